@@ -1,0 +1,35 @@
+find_program(BPF_CLANG NAMES clang REQUIRED)
+find_program(BPFTOOL NAMES bpftool HINTS /usr/sbin REQUIRED)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(bpf_arch arm64)
+else()
+  set(bpf_arch x86)
+endif()
+
+# Compiles SOURCE and embeds it in NAME.skel.h, which users of the target NAME can include.
+function(add_bpf_skeleton name source)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  file(MAKE_DIRECTORY ${folder})
+  add_custom_command(
+    OUTPUT ${folder}/${name}.skel.h
+    COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -O2 -g ${ADDRTOP_WARNINGS} -D__TARGET_ARCH_${ARGV2}
+            -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+            -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=.
+            -MD -MF ${folder}/${name}.d -MT ${folder}/${name}.skel.h
+            -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${folder}/with-dwarf.o
+    # Linking drops the DWARF and keeps the BTF.
+    COMMAND ${BPFTOOL} gen object ${folder}/${name}.o ${folder}/with-dwarf.o
+    COMMAND ${BPFTOOL} gen skeleton ${folder}/${name}.o name ${name} > ${folder}/${name}.skel.h
+    DEPENDS ${source}
+    DEPFILE ${folder}/${name}.d
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    COMMENT "Building BPF skeleton ${name}")
+  add_custom_target(${name}_skeleton DEPENDS ${folder}/${name}.skel.h)
+  add_library(${name} INTERFACE)
+  add_dependencies(${name} ${name}_skeleton)
+  target_include_directories(${name} SYSTEM INTERFACE ${folder})
+  target_link_libraries(${name} INTERFACE PkgConfig::libbpf)
+endfunction()
+
+add_bpf_skeleton(sampler_bpf sampler.bpf.c ${bpf_arch})

@@ -1,0 +1,80 @@
+/* The memory through which userspace steers the programs and reads their counts. */
+#pragma once
+
+#include "filter.h"
+#include "table.h"
+
+/* Narrows events that fire for every task on a CPU down to the target. */
+enum at_scope { AT_SCOPE_ANY, AT_SCOPE_USER, AT_SCOPE_PROCESSES, AT_SCOPE_THREADS };
+
+/* Work that is done only when the filter, the grouping or the recording uses its result. */
+enum at_want {
+  AT_WANT_COMM = 1 << 0,
+  AT_WANT_CGROUP = 1 << 1,
+  AT_WANT_FAULT_KIND = 1 << 2,
+  AT_WANT_CHAIN = 1 << 3,
+  AT_WANT_MEMORY_FIELDS = 1 << 4, /* weight and data_src */
+};
+
+/* Fixed for a run, and read-only, so that the verifier removes what the run does not use. */
+struct at_settings {
+  struct at_filter filter;
+  struct at_grouping grouping;
+  __u64 fault_period; /* one completed fault in this many is a sample */
+  __u32 wakeup_bytes; /* the reader is woken each time a ring has taken this much */
+  __u32 want;         /* at_want bits for kept samples */
+  __u32 filter_wants; /* those that must be ready before the filter runs */
+  __u32 aggregate;
+  __u32 scope_uid;
+  __u32 pid_namespace; /* the inode of ours; 0 in the initial one */
+  __u32 event_count;
+};
+
+enum { AT_MAX_EVENTS = 16 };
+
+/* How the program tells a run's events apart. Inherited events do not keep attach cookies. */
+struct at_event {
+  __u64 config; /* a breakpoint has its address here */
+  __u32 type;
+  __u32 op; /* the at_op that every sample of the event is, or 0 */
+};
+
+/* Written by userspace while the programs run. */
+struct at_control {
+  struct at_threshold threshold;
+  __u32 armed; /* starts and stops all threads and CPUs at once */
+  __u32 scope; /* an at_scope; known only once attaching has succeeded */
+  __u32 bank;  /* the half of each table that the programs use */
+  struct at_event events[AT_MAX_EVENTS];
+};
+
+struct at_counters {
+  __u64 runs; /* also outside the target: compared with the events' counts to find skipped runs */
+  __u64 seen;
+  __u64 filtered;
+  __u64 lost;
+  __u64 filtered_latency_sum;
+  __u64 filtered_latency_max;
+};
+
+/* One for each CPU. The kernel runs one perf_event program at a time on a CPU, so none of this
+ * needs atomics. */
+struct at_cpu {
+  struct at_counters counters;
+  __u64 faults_since_sample;
+  __u32 bytes_since_wakeup;
+  __u16 table_tries;
+  __u16 table_evictions;
+  __u64 bypass_left; /* samples still to be sent past a table that was thrashing */
+  struct at_candidate candidate;
+} __attribute__((aligned(64)));
+
+/* Replayed samples, packed as at_candidate but with only the extra words that each has. */
+enum { AT_REPLAY_BYTES = 256 * 1024 };
+
+struct at_replay_input {
+  /* The slack lets the verifier see that a whole at_candidate fits at any offset. */
+  __u64 words[(AT_REPLAY_BYTES + sizeof(struct at_candidate)) / 8];
+};
+
+enum { AT_MEMBER_WORDS = (1 << AT_PID_BITS) / 64 };

@@ -1,0 +1,132 @@
+/* Times page faults by pairing each thread's entry event with its completion event. */
+#pragma once
+
+#include "event.bpf.h"
+
+enum presence { PRESENCE_UNKNOWN, PAGE_WAS_MISSING, PAGE_WAS_MAPPED };
+
+struct fault_entry {
+  __u64 time; /* 0 when no fault is open */
+  __u64 addr;
+  __u64 numa_faults;
+  __u32 presence;
+};
+
+/* Task storage has no capacity to run out of, and goes away with its thread. */
+struct {
+  __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+  __uint(map_flags, BPF_F_NO_PREALLOC);
+  __type(key, int);
+  __type(value, struct fault_entry);
+} open_faults SEC(".maps");
+
+AT_INLINE __u64 numa_faults_of(const struct task_struct* task) {
+  if (!bpf_core_field_exists(task->numa_faults_locality)) return 0;
+  return task->numa_faults_locality[0] + task->numa_faults_locality[1];
+}
+
+AT_INLINE __u32 presence_at_entry(struct bpf_perf_event_data* ctx) {
+  if (!(READ_KERNEL_CONTEXT(ctx, data, sample_flags) & PERF_SAMPLE_DATA_PAGE_SIZE)) {
+    return PRESENCE_UNKNOWN;
+  }
+  return read_page_size(ctx) != 0 ? PAGE_WAS_MAPPED : PAGE_WAS_MISSING;
+}
+
+SEC("perf_event")
+int on_fault_entry(struct bpf_perf_event_data* ctx) {
+  if (!in_target(control.scope == AT_SCOPE_ANY ? 0 : current_ids())) return 0;
+  struct task_struct* task = bpf_get_current_task_btf();
+  struct fault_entry* entry =
+      bpf_task_storage_get(&open_faults, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+  if (!entry) return 0;
+  entry->addr = read_addr(ctx);
+  entry->presence = presence_at_entry(ctx);
+  if (entry->presence == PAGE_WAS_MAPPED) entry->numa_faults = numa_faults_of(task);
+  /* Last, so that our own work stays out of the latency. */
+  entry->time = bpf_ktime_get_ns();
+  return 0;
+}
+
+struct kind_query {
+  __u32 presence;
+  __u32 kind;
+};
+
+static long kind_from_mapping(struct task_struct* task, struct vm_area_struct* vma,
+                              struct kind_query* query) {
+  (void)task;
+  const bool can_copy = (vma->vm_flags & (AT_VM_WRITE | AT_VM_MAYSHARE)) == AT_VM_WRITE;
+  if (can_copy && query->presence == PAGE_WAS_MAPPED) {
+    query->kind = AT_FAULT_COW;
+  } else if (vma->vm_file) {
+    if (!can_copy || query->presence == PAGE_WAS_MISSING) query->kind = AT_FAULT_FILE;
+  } else if (query->presence == PAGE_WAS_MISSING) {
+    query->kind = AT_FAULT_FIRST_TOUCH;
+  }
+  return 0;
+}
+
+/* 0 where the kind cannot be known, as when another thread is changing the mappings. */
+AT_INLINE __u32 minor_fault_kind(struct task_struct* task, const struct fault_entry* entry,
+                                 __u64 addr) {
+  struct kind_query query = {.presence = entry ? entry->presence : PRESENCE_UNKNOWN};
+  /* NUMA balancing also faults on mapped pages, and copies nothing for the program. */
+  if (entry && query.presence == PAGE_WAS_MAPPED && entry->numa_faults != numa_faults_of(task)) {
+    return 0;
+  }
+  bpf_find_vma(task, addr, kind_from_mapping, &query, 0);
+  return query.kind;
+}
+
+AT_INLINE int complete_fault(struct bpf_perf_event_data* ctx, bool major) {
+  const __u32 cpu = bpf_get_smp_processor_id();
+  const __u32 lane = cpu;
+  struct at_cpu* state = bpf_map_lookup_elem(&lanes, &lane);
+  if (!state) return 0;
+  state->counters.runs++;
+  const __u64 ids = current_ids();
+  if (!in_target(ids)) return 0;
+
+  struct task_struct* task = bpf_get_current_task_btf();
+  struct fault_entry* entry = bpf_task_storage_get(&open_faults, task, 0, 0);
+  __u64 entered = 0;
+  if (entry) {
+    entered = entry->time;
+    entry->time = 0;
+  }
+  if (++state->faults_since_sample < settings.fault_period) return 0;
+  state->faults_since_sample = 0;
+
+  const __u64 now = bpf_ktime_get_ns();
+  struct at_sample* sample = &state->candidate.sample;
+  begin_sample(ctx, &state->candidate, cpu, ids);
+  sample->time = now;
+  sample->period = settings.fault_period;
+  sample->level = major ? AT_LEVEL_MAJOR_FAULT : AT_LEVEL_MINOR_FAULT;
+  sample->page_shift = at_log2(read_page_size(ctx));
+  /* An entry that ended in SIGSEGV stays behind, and must not time another fault. */
+  if (entry && entered != 0 && entry->addr == sample->addr) {
+    sample->latency = now - entered;
+    sample->flags |= AT_HAS_LATENCY;
+  } else {
+    entry = 0;
+  }
+
+  if (major) {
+    sample->fault = AT_FAULT_MAJOR;
+  } else if (settings.filter_wants & AT_WANT_FAULT_KIND) {
+    sample->fault = minor_fault_kind(task, entry, sample->addr);
+  }
+  if (!passes_filter(state, &state->candidate)) return 0;
+  if (!major && (settings.want & ~settings.filter_wants & AT_WANT_FAULT_KIND)) {
+    sample->fault = minor_fault_kind(task, entry, sample->addr);
+  }
+  finish_sample(ctx, state, cpu);
+  return 0;
+}
+
+SEC("perf_event")
+int on_minor_fault(struct bpf_perf_event_data* ctx) { return complete_fault(ctx, false); }
+
+SEC("perf_event")
+int on_major_fault(struct bpf_perf_event_data* ctx) { return complete_fault(ctx, true); }

@@ -1,0 +1,100 @@
+/* The few kernel members that the programs read. CO-RE finds their offsets at load time. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/perf_event.h>
+#include <linux/types.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+/* The public context, spelled out so that no header of the target architecture is needed. */
+#if defined(__TARGET_ARCH_x86)
+enum { AT_REGISTER_WORDS = 21, AT_IP_REGISTER = 16 };
+#elif defined(__TARGET_ARCH_arm64)
+enum { AT_REGISTER_WORDS = 34, AT_IP_REGISTER = 32 };
+#else
+#error "addrtop supports x86-64 and arm64"
+#endif
+
+struct bpf_perf_event_data {
+  __u64 regs[AT_REGISTER_WORDS];
+  __u64 sample_period;
+  __u64 addr;
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+union perf_sample_weight___at {
+  __u64 full;
+};
+
+union perf_mem_data_src___at {
+  __u64 val;
+};
+
+struct perf_sample_data {
+  __u64 sample_flags;
+  __u64 addr;
+  __u64 data_page_size;
+  union perf_sample_weight___at weight;
+  union perf_mem_data_src___at data_src;
+};
+
+struct perf_event_attr___at {
+  __u32 type;
+  __u64 config;
+  __u64 bp_addr;
+};
+
+struct perf_event {
+  struct perf_event_attr___at attr;
+};
+
+struct bpf_perf_event_data_kern {
+  struct perf_sample_data* data;
+  struct perf_event* event;
+};
+
+struct ns_common {
+  unsigned int inum;
+};
+
+struct pid_namespace {
+  struct ns_common ns;
+};
+
+struct upid {
+  int nr;
+  struct pid_namespace* ns;
+};
+
+struct pid {
+  unsigned int level;
+  struct upid numbers[1];
+};
+
+struct task_struct {
+  int pid;
+  int tgid;
+  struct task_struct* group_leader;
+  struct pid* thread_pid;
+  __u64 self_exec_id;
+  unsigned long numa_faults_locality[3];
+};
+
+struct file;
+
+struct vm_area_struct {
+  unsigned long vm_flags;
+  struct file* vm_file;
+};
+
+#pragma clang attribute pop
+
+enum { AT_VM_WRITE = 0x2, AT_VM_MAYSHARE = 0x80 };
+
+/* The verifier's own list of kfuncs tells whether this kernel has the one below. */
+enum special_kfunc_type { KF_bpf_cast_to_kern_ctx };
+
+extern void* bpf_cast_to_kern_ctx(void* ctx) __ksym __weak;

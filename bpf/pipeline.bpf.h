@@ -1,0 +1,125 @@
+/* What happens to every sample, live or replayed: filter, then table or ring, and the counts. */
+#pragma once
+
+#include "control.h"
+#include "kernel_types.bpf.h"
+
+const volatile struct at_settings settings = {};
+struct at_control control = {};
+
+/* Userspace sizes these three. A lane is a CPU, or the single producer of a replay. */
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(map_flags, BPF_F_MMAPABLE);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct at_cpu);
+} lanes SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(map_flags, BPF_F_MMAPABLE);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct at_set);
+} tables SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+  __uint(max_entries, 1);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(__u32));
+} rings SEC(".maps");
+
+enum { THRASH_WINDOW = 4096, BYPASS_SAMPLES = 16 * THRASH_WINDOW };
+
+AT_INLINE bool ring_send(struct at_cpu* state, __u32 lane, void* record, __u32 size) {
+  void* ring = bpf_map_lookup_elem(&rings, &lane);
+  if (!ring) return false;
+  /* By default the kernel would interrupt a reader that keeps up once for every sample. */
+  const __u32 unannounced = state->bytes_since_wakeup + size;
+  const bool wake = unannounced >= settings.wakeup_bytes;
+  if (bpf_ringbuf_output(ring, record, size, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) != 0) {
+    return false;
+  }
+  state->bytes_since_wakeup = wake ? 0 : unannounced;
+  return true;
+}
+
+AT_INLINE bool send_sample(struct at_cpu* state, __u32 lane, struct at_candidate* candidate) {
+  __u64 words = candidate->sample.extra_words;
+  /* Keeps clang from checking one copy of the value and passing on another. */
+  asm volatile("" : "+r"(words));
+  if (words > AT_MAX_EXTRA_WORDS) return false;
+  return ring_send(state, lane, &candidate->sample, sizeof(struct at_sample) + words * 8);
+}
+
+/* A table that evicts on most samples only adds cache misses, so it then gets a rest. */
+AT_INLINE bool table_is_resting(struct at_cpu* state) {
+  if (state->bypass_left != 0) {
+    state->bypass_left--;
+    return true;
+  }
+  if (++state->table_tries == THRASH_WINDOW) {
+    if (state->table_evictions > THRASH_WINDOW / 4 * 3) state->bypass_left = BYPASS_SAMPLES;
+    state->table_tries = 0;
+    state->table_evictions = 0;
+  }
+  return false;
+}
+
+AT_INLINE bool aggregate(struct at_cpu* state, __u32 lane, struct at_candidate* candidate,
+                         __u64 exec_count) {
+  struct at_sample* sample = &candidate->sample;
+  at_project(&settings.grouping, sample);
+  if (!at_fits_slot(sample) || table_is_resting(state)) return send_sample(state, lane, candidate);
+
+  struct at_slot row;
+  const bool named = settings.grouping.by_identity;
+  at_slot_from_sample(&row, sample, named ? at_identity(candidate->comm, exec_count) : 0);
+  const __u32 table = lane * 2 + (*(volatile __u32*)&control.bank & 1);
+  const __u32 index =
+      table * (settings.grouping.set_mask + 1) + at_set_index(&settings.grouping, &row);
+  struct at_set* set = bpf_map_lookup_elem(&tables, &index);
+  if (!set) return false;
+  if (at_set_add(&settings.grouping, set, &row)) return true;
+
+  struct at_slot* victim = at_set_victim(set);
+  if (victim->count != 0) {
+    /* With the ring full, losing the new sample costs less than losing the old row. */
+    if (!ring_send(state, lane, victim, sizeof *victim)) return false;
+    state->table_evictions++;
+  }
+  *victim = row;
+  return true;
+}
+
+/* The two steps below are global functions, which the verifier checks once and apart from their
+ * callers. Inlined, every path through the filter would multiply every path through the table. */
+
+/* Counts the sample as seen, and as filtered if it is. */
+__noinline int passes_filter(struct at_cpu* state, const struct at_candidate* candidate) {
+  if (!state || !candidate) return false;
+  const struct at_sample* sample = &candidate->sample;
+  struct at_counters* counters = &state->counters;
+  counters->seen++;
+  if (at_meets_threshold(&control.threshold, sample) &&
+      at_filter_keeps(&settings.filter, sample, candidate->comm, 0)) {
+    return true;
+  }
+  counters->filtered++;
+  counters->filtered_latency_sum += sample->latency;
+  if (sample->latency > counters->filtered_latency_max) {
+    counters->filtered_latency_max = sample->latency;
+  }
+  return false;
+}
+
+__noinline int deliver(struct at_cpu* state, __u32 lane, struct at_candidate* candidate,
+                       __u64 exec_count) {
+  if (!state || !candidate) return 0;
+  const bool delivered = settings.aggregate ? aggregate(state, lane, candidate, exec_count)
+                                            : send_sample(state, lane, candidate);
+  if (!delivered) state->counters.lost++;
+  return 0;
+}

@@ -1,0 +1,96 @@
+/* The one record that every source produces. */
+#pragma once
+
+#include "shared.h"
+
+/* Recordings store the numbers of every enum in this file: append, never renumber. */
+
+enum at_sample_flag {
+  AT_HAS_TIME = 1 << 0,
+  AT_HAS_PID = 1 << 1,
+  AT_HAS_TID = 1 << 2,
+  AT_HAS_CPU = 1 << 3,
+  AT_HAS_IP = 1 << 4,
+  AT_HAS_ADDR = 1 << 5,
+  AT_HAS_LATENCY = 1 << 6,
+  AT_HAS_DATA_SRC = 1 << 7,
+  AT_HAS_PERIOD = 1 << 8, /* without it `period` is 1, so that the sample still has a weight */
+  AT_HAS_CGROUP = 1 << 9,
+  AT_IN_KERNEL = 1 << 10, /* meaningful with AT_HAS_IP */
+  AT_IS_ROW = 1 << 11,    /* stands for several samples: see AT_EXTRA_ROW */
+  AT_CHAIN_CUT = 1 << 12, /* the call chain was longer than a record can hold */
+};
+
+/* Where the access was served. 0 is unknown. */
+enum at_level {
+  AT_LEVEL_L1 = 1,
+  AT_LEVEL_L1_MISS,
+  AT_LEVEL_LFB,
+  AT_LEVEL_L2,
+  AT_LEVEL_L2_MISS,
+  AT_LEVEL_L3,
+  AT_LEVEL_L4,
+  AT_LEVEL_CACHE,
+  AT_LEVEL_L3_MISS,
+  AT_LEVEL_RAM,
+  AT_LEVEL_REMOTE_CACHE,
+  AT_LEVEL_REMOTE_RAM,
+  AT_LEVEL_CXL,
+  AT_LEVEL_PMEM,
+  AT_LEVEL_UNCACHED,
+  AT_LEVEL_IO,
+  AT_LEVEL_MINOR_FAULT,
+  AT_LEVEL_MAJOR_FAULT,
+  AT_LEVEL_COUNT,
+};
+
+/* Bits, since an atomic both loads and stores. 0 is unknown. */
+enum at_op { AT_OP_LOAD = 1, AT_OP_STORE = 2, AT_OP_PREFETCH = 4, AT_OP_EXEC = 8 };
+
+/* 0 is unknown, or not a fault. */
+enum at_fault { AT_FAULT_FIRST_TOUCH = 1, AT_FAULT_COW, AT_FAULT_FILE, AT_FAULT_MAJOR };
+
+/* A field whose flag is clear holds 0, so that equal samples are equal bytes. */
+struct at_sample {
+  __u16 flags;
+  __u16 cpu;
+  __u8 level;
+  __u8 op;
+  __u8 fault;
+  __u8 page_shift; /* log2 of the data page's size; 0 is unknown */
+  __u32 pid;
+  __u32 tid;
+  __u64 time; /* ns; CLOCK_MONOTONIC for live sources */
+  __u64 ip;
+  __u64 addr;
+  __u64 latency;  /* in the run's unit: cycles or ns */
+  __u64 data_src; /* perf_mem_data_src, as the driver gave it */
+  __u64 period;
+  __u32 cgroup;      /* low half of the cgroup v2 id */
+  __u16 event;       /* index into the run's events */
+  __u16 extra_words; /* 64-bit words that follow this struct */
+};
+static_assert(sizeof(struct at_sample) == 72, "the replay program and the rings rely on this size");
+#ifdef __cplusplus
+static_assert(__has_unique_object_representations(at_sample), "padding would carry stale bytes");
+#endif
+
+/* The words after a sample are blocks: one header word, then the block's own words. */
+enum at_extra_kind {
+  /* Count, then latency sum. Always first. The sample's `latency` is then the maximum, its
+   * `period` the sum and its `time` the earliest. */
+  AT_EXTRA_ROW = 1,
+  AT_EXTRA_KERNEL_CHAIN, /* innermost frame first */
+  AT_EXTRA_USER_CHAIN,
+};
+
+enum { AT_MAX_EXTRA_WORDS = 1024, AT_COMM_WORDS = 2 };
+
+AT_INLINE __u64 at_extra_header(__u32 kind, __u32 words) { return (__u64)kind << 32 | words; }
+
+/* A sample on its way through the filter, which can also test the thread's name. */
+struct at_candidate {
+  __u64 comm[AT_COMM_WORDS]; /* zero-padded; all zero if unknown */
+  struct at_sample sample;
+  __u64 extra[AT_MAX_EXTRA_WORDS];
+};

@@ -1,0 +1,5 @@
+/* The one BPF object. Userspace loads only the programs that a run needs. */
+#include "faults.bpf.h"
+#include "replay.bpf.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";

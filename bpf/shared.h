@@ -1,0 +1,18 @@
+/* What lets one header compile as BPF C and as C++. */
+#pragma once
+
+#include <linux/types.h>
+
+#define AT_INLINE static inline __attribute__((always_inline, unused))
+
+#ifdef __cplusplus
+#define AT_SETTING const
+#else
+#define static_assert _Static_assert
+#define bool _Bool
+#define true 1
+#define false 0
+/* Volatile, or clang would fold in the zeroes it sees at build time. The verifier folds the
+ * real values at load time. */
+#define AT_SETTING const volatile
+#endif

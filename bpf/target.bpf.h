@@ -1,0 +1,77 @@
+/* Who is running, in our pid namespace's numbers, and whether that is the target. */
+#pragma once
+
+#include "pipeline.bpf.h"
+
+/* One bit for each pid or tid of the target, where the scope needs that. */
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(map_flags, BPF_F_MMAPABLE);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, __u64);
+} members SEC(".maps");
+
+enum { MAX_NAMESPACE_DEPTH = 32 };
+
+/* 0 for a task that our namespace cannot see. */
+__noinline int number_in_our_namespace(__u64 task_address) {
+  const struct pid* pid = BPF_CORE_READ((struct task_struct*)task_address, thread_pid);
+  const __u32 deepest = BPF_CORE_READ(pid, level);
+  const char* numbers = (const char*)pid + bpf_core_field_offset(struct pid, numbers);
+  for (__u32 level = 0; level <= MAX_NAMESPACE_DEPTH && level <= deepest; level++) {
+    const struct upid* upid = (const void*)(numbers + level * bpf_core_type_size(struct upid));
+    if (BPF_CORE_READ(upid, ns, ns.inum) == settings.pid_namespace) return BPF_CORE_READ(upid, nr);
+  }
+  return 0;
+}
+
+/* The pid in the upper half and the tid in the lower. */
+AT_INLINE __u64 ids_of(const struct task_struct* task) {
+  if (!settings.pid_namespace) {
+    return (__u64)BPF_CORE_READ(task, tgid) << 32 | (__u32)BPF_CORE_READ(task, pid);
+  }
+  const __u32 pid = number_in_our_namespace((__u64)BPF_CORE_READ(task, group_leader));
+  return (__u64)pid << 32 | (__u32)number_in_our_namespace((__u64)task);
+}
+
+AT_INLINE __u64 current_ids(void) {
+  if (!settings.pid_namespace) return bpf_get_current_pid_tgid();
+  return ids_of((const struct task_struct*)bpf_get_current_task());
+}
+
+AT_INLINE __u32 member_id(__u64 ids) {
+  return control.scope == AT_SCOPE_THREADS ? (__u32)ids : ids >> 32;
+}
+
+AT_INLINE bool is_member(__u32 id) {
+  const __u32 index = id / 64;
+  const __u64* word = bpf_map_lookup_elem(&members, &index);
+  return word && ((*word >> (id % 64)) & 1);
+}
+
+AT_INLINE bool in_target(__u64 ids) {
+  if (!*(volatile __u32*)&control.armed) return false;
+  if (control.scope == AT_SCOPE_ANY) return true;
+  if (control.scope == AT_SCOPE_USER) {
+    return (__u32)bpf_get_current_uid_gid() == settings.scope_uid;
+  }
+  return is_member(member_id(ids));
+}
+
+/* Runs before the new task does. Writing the bit either way also settles a reused pid. */
+SEC("raw_tp/sched_process_fork")
+int follow_fork(struct bpf_raw_tracepoint_args* ctx) {
+  const __u32 parent = member_id(ids_of((const struct task_struct*)ctx->args[0]));
+  const __u32 child = member_id(ids_of((const struct task_struct*)ctx->args[1]));
+  const __u32 index = child / 64;
+  __u64* word = bpf_map_lookup_elem(&members, &index);
+  if (!word || child == parent || child == 0) return 0;
+  const __u64 bit = 1ULL << (child % 64);
+  if (is_member(parent)) {
+    __sync_fetch_and_or(word, bit);
+  } else if (*word & bit) {
+    __sync_fetch_and_and(word, ~bit);
+  }
+  return 0;
+}
