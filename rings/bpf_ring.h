@@ -1,0 +1,95 @@
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+#include <span>
+
+#include "rings/shared_memory.h"
+
+namespace addrtop::rings {
+
+using Record = std::span<const std::byte>;
+
+// Rings share a budget, so that a large host does not lock up a gigabyte.
+constexpr std::size_t default_ring_size(std::size_t cpus) {
+  constexpr std::size_t budget = std::size_t{32} << 20;
+  constexpr std::size_t largest = std::size_t{4} << 20;
+  constexpr std::size_t smallest = std::size_t{256} << 10;
+  return std::clamp(std::bit_floor(budget / std::max<std::size_t>(cpus, 1)), smallest, largest);
+}
+
+// Reads a BPF ring buffer in place. libbpf's reader makes a call and a store for every record.
+class BpfRing {
+ public:
+  static constexpr std::size_t batch_records = 512;
+
+  BpfRing(UniqueFd map, std::size_t size)
+      : map_(std::move(map)),
+        size_(size),
+        consumer_page_(map_.get(), page_size(), SharedMemory::Access::read_write),
+        // The kernel maps the data twice in a row, so no record wraps.
+        producer_pages_(map_.get(), page_size() + 2 * size, SharedMemory::Access::read_only,
+                        page_size()),
+        data_(producer_pages_.at(page_size())) {}
+
+  [[nodiscard]] int fd() const { return map_.get(); }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+  // The room that a record takes.
+  static constexpr std::size_t footprint(std::size_t payload) {
+    return (payload + BPF_RINGBUF_HDR_SZ + 7) & ~std::size_t{7};
+  }
+
+  // May be called from any thread. The kernel never lets a ring become entirely full.
+  [[nodiscard]] std::size_t free_bytes() const {
+    const std::uint64_t consumed = consumer().load(std::memory_order_acquire);
+    return size_ - 1 - (producer().load(std::memory_order_acquire) - consumed);
+  }
+
+  // Hands `sink` the records that were committed when the call began, so a busy ring cannot
+  // starve the others. They point into the ring and expire when `sink` returns.
+  template <typename Sink>
+  void drain(Sink&& sink) {
+    const std::uint64_t end = producer().load(std::memory_order_acquire);
+    std::uint64_t position = consumer().load(std::memory_order_relaxed);
+    bool busy = false;
+    while (position < end && !busy) {
+      std::size_t count = 0;
+      while (position < end && count < batch_records) {
+        std::byte* header = data_ + (position & (size_ - 1));
+        const std::uint32_t word = std::atomic_ref(*reinterpret_cast<std::uint32_t*>(header))
+                                       .load(std::memory_order_acquire);
+        busy = (word & BPF_RINGBUF_BUSY_BIT) != 0;
+        if (busy) break;
+        const std::size_t length = word & ~std::uint32_t{BPF_RINGBUF_DISCARD_BIT};
+        if (length == word) batch_[count++] = Record(header + BPF_RINGBUF_HDR_SZ, length);
+        position += footprint(length);
+      }
+      if (count != 0) sink(std::span<const Record>(batch_.data(), count));
+      // The kernel may overwrite all before this position as soon as it sees it.
+      consumer().store(position, std::memory_order_release);
+    }
+  }
+
+ private:
+  [[nodiscard]] std::atomic_ref<std::uint64_t> consumer() const {
+    return std::atomic_ref(*consumer_page_.at<std::uint64_t>());
+  }
+  [[nodiscard]] std::atomic_ref<std::uint64_t> producer() const {
+    return std::atomic_ref(*producer_pages_.at<std::uint64_t>());
+  }
+
+  UniqueFd map_;
+  std::size_t size_;
+  SharedMemory consumer_page_;
+  SharedMemory producer_pages_;
+  std::byte* data_;
+  std::array<Record, batch_records> batch_;
+};
+
+}  // namespace addrtop::rings

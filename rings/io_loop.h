@@ -1,0 +1,52 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+
+namespace addrtop::rings {
+
+// One write or sync. It must stay in place while `pending`.
+struct IoRequest {
+  int fd = -1;
+  std::span<const std::byte> bytes;     // empty for a sync
+  std::optional<std::uint64_t> offset;  // none for a pipe
+  bool pending = false;
+  long result = 0;  // bytes written, or a negative errno
+};
+
+// Waits on descriptors and on writes at once. It calls nobody back, so code that it woke may
+// wait on it again. One thread uses it.
+class IoLoop {
+ public:
+  static constexpr unsigned max_requests = 32;
+
+  virtual ~IoLoop() = default;
+  [[nodiscard]] virtual std::string_view name() const = 0;
+
+  // Each time that `fd` signals new input, `tag`'s bits are set in what take_ready() returns.
+  virtual void watch(int fd, std::uint32_t tag) = 0;
+  virtual void submit(IoRequest& request) = 0;
+  // Returns when something signalled or completed, or after `timeout`.
+  virtual void wait(std::chrono::nanoseconds timeout) = 0;
+
+  [[nodiscard]] bool has_ready() const { return ready_ != 0; }
+  std::uint32_t take_ready() { return std::exchange(ready_, 0); }
+
+ protected:
+  void mark_ready(std::uint32_t tag) { ready_ |= tag; }
+
+ private:
+  std::uint32_t ready_ = 0;
+};
+
+// Throws std::system_error where io_uring is forbidden or missing.
+std::unique_ptr<IoLoop> make_uring_loop();
+std::unique_ptr<IoLoop> make_epoll_loop();
+
+}  // namespace addrtop::rings
