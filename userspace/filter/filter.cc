@@ -1,0 +1,192 @@
+#include "filter/filter.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "filter/lexer.h"
+
+namespace addrtop {
+namespace {
+
+using filter::Comparison;
+using filter::Expression;
+using filter::Operand;
+using filter::Relation;
+
+u64 in_unit_of(const RunInfo& run, Latency latency) {
+  const bool comparable = latency.unit == run.latency_unit || run.latency_unit == LatencyUnit::none;
+  if (comparable || latency.value == 0) return latency.value;
+  if (run.latency_unit == LatencyUnit::ns) {
+    throw usage_error(
+        fmt::format("{} without a unit is cycles, but these samples have their latency in time",
+                    latency.value),
+        fmt::format("add ns, us or ms, as in {}us; cycles need a hardware source (pebs, ibs, spe)",
+                    latency.value));
+  }
+  if (run.host.cpu_khz == 0) {
+    throw usage_error("these samples have their latency in cycles, and the CPU's speed is unknown",
+                      "give the latency in cycles, as a number without a unit");
+  }
+  const double cycles = static_cast<double>(latency.value) * static_cast<double>(run.host.cpu_khz);
+  return static_cast<u64>(std::min(std::round(cycles / 1e6), 0x1p63));
+}
+
+// Both ends are included; a first above the second matches nothing.
+std::pair<u64, u64> range_of(Relation relation, u64 first, u64 second) {
+  constexpr std::pair<u64, u64> nothing{1, 0};
+  constexpr u64 most = ~u64{0};
+  switch (relation) {
+    case Relation::less: return first == 0 ? nothing : std::pair<u64, u64>{0, first - 1};
+    case Relation::at_most: return {0, first};
+    case Relation::greater: return first == most ? nothing : std::pair{first + 1, most};
+    case Relation::at_least: return {first, most};
+    case Relation::within: return second == 0 ? nothing : std::pair{first, second - 1};
+    default: return {first, first};
+  }
+}
+
+bool time_matches(const Comparison& comparison, const Sample& sample, u64 start_time) {
+  if (!has(sample, AT_HAS_TIME)) return false;
+  const auto timestamp = [start_time](const Operand& operand) {
+    return operand.number + (operand.is_time ? std::min(start_time, ~operand.number) : 0);
+  };
+  const auto [first, last] =
+      range_of(comparison.relation, timestamp(comparison.first), timestamp(comparison.second));
+  return (sample.time >= first && sample.time <= last) !=
+         (comparison.relation == Relation::not_equal);
+}
+
+// By its whole path, or by the file's name alone.
+bool mapping_matches(const Comparison& comparison, const Sample& sample,
+                     const ProcessTable& processes) {
+  const auto name = processes.mapping_name(sample);
+  if (!name) return false;
+  const std::string_view path = processes.names().text(*name);
+  const std::string& wanted = comparison.first.text;
+  const bool same = path == wanted || path.substr(path.rfind('/') + 1) == wanted;
+  return same != (comparison.relation == Relation::not_equal);
+}
+
+}  // namespace
+
+// Emits terms from the last to the first, so that the targets of each jump already exist.
+class Filter::Compiler {
+ public:
+  Compiler(std::string_view source, const RunInfo& run, bool for_kernel)
+      : source_(source), run_(run), for_kernel_(for_kernel) {}
+
+  at_filter compile(const Expression& expression) {
+    const u8 entry = emit(expression, AT_FILTER_KEEP, AT_FILTER_DROP, false);
+    std::ranges::reverse(terms_);
+    std::ranges::reverse(comparisons_);
+    const auto renumbered = [this](u8 target) {
+      return target >= AT_FILTER_KEEP ? target : static_cast<u8>(terms_.size() - 1 - target);
+    };
+    at_filter program{static_cast<u32>(terms_.size()), renumbered(entry), {}};
+    for (at_term& term : terms_) {
+      term.if_true = renumbered(term.if_true);
+      term.if_false = renumbered(term.if_false);
+    }
+    std::ranges::copy(terms_, program.terms);
+    return program;
+  }
+
+  // One for each term, after compile().
+  [[nodiscard]] const std::vector<const Comparison*>& comparisons() const { return comparisons_; }
+
+ private:
+  u8 emit(const Expression& expression, u8 if_true, u8 if_false, bool under_not) {
+    using Kind = Expression::Kind;
+    if (expression.kind == Kind::negation) {
+      // NOLINTNEXTLINE(readability-suspicious-call-argument): the swap is the negation
+      return emit(expression.operands[0], if_false, if_true, !under_not);
+    }
+    if (expression.kind != Kind::comparison) {
+      u8& rest = expression.kind == Kind::all_of ? if_true : if_false;
+      for (auto last = expression.operands.rbegin(); last != expression.operands.rend(); ++last) {
+        rest = emit(*last, if_true, if_false, under_not);
+      }
+      return rest;
+    }
+    // The kernel assumes whichever result helps the sample through.
+    if (for_kernel_ && expression.comparison.test == AT_TEST_GIVEN) {
+      return under_not ? if_false : if_true;
+    }
+    at_term term = term_for(expression.comparison);
+    term.if_true = if_true;
+    term.if_false = if_false;
+    terms_.push_back(term);
+    comparisons_.push_back(&expression.comparison);
+    return static_cast<u8>(terms_.size() - 1);
+  }
+
+  [[nodiscard]] at_term term_for(const Comparison& comparison) const {
+    at_term term{};
+    term.field = static_cast<u8>(comparison.field);
+    term.test = static_cast<u8>(comparison.test);
+    term.negated = comparison.relation == Relation::not_equal ? 1 : 0;
+    if (comparison.test == AT_TEST_COMM) {
+      const Comm comm = pack_comm(comparison.first.text);
+      std::tie(term.first, term.second) = std::pair{comm[0], comm[1]};
+    } else {
+      const u64 first = number_of(comparison, comparison.first);
+      std::tie(term.first, term.second) =
+          range_of(comparison.relation, first, number_of(comparison, comparison.second));
+    }
+    return term;
+  }
+
+  [[nodiscard]] u64 number_of(const Comparison& comparison, const Operand& operand) const {
+    if (comparison.field != AT_FIELD_LATENCY) return operand.number;
+    try {
+      return in_unit_of(run_,
+                        {operand.number, operand.is_time ? LatencyUnit::ns : LatencyUnit::cycles});
+    } catch (const Error& error) {
+      throw filter::error_at(source_, operand.offset, error.what(), error.fix());
+    }
+  }
+
+  std::string_view source_;
+  const RunInfo& run_;
+  bool for_kernel_;
+  std::vector<at_term> terms_;
+  std::vector<const Comparison*> comparisons_;
+};
+
+Filter::Filter(const FilterRequest& request, const RunInfo& run) {
+  if (request.min_latency) {
+    threshold_ = {.latency = in_unit_of(run, *request.min_latency), .enabled = 1};
+    const LatencyUnit unit =
+        run.latency_unit == LatencyUnit::none ? request.min_latency->unit : run.latency_unit;
+    descriptions_.push_back(fmt::format("latency >= {} {}", threshold_.latency, name_of(unit)));
+  }
+  if (!request.expression) return;
+
+  const std::string& source = descriptions_.emplace_back(*request.expression);
+  const Expression expression = filter::parse(source);
+  kernel_part_ = Compiler(source, run, true).compile(expression);
+  Compiler compiler(source, run, false);
+  whole_ = compiler.compile(expression);
+  for (unsigned index = 0; index < whole_.term_count; ++index) {
+    const Comparison& comparison = *compiler.comparisons()[index];
+    if (comparison.test == AT_TEST_GIVEN) given_.push_back({index, comparison});
+    if (!contains(fields_, comparison.column)) fields_.push_back(comparison.column);
+  }
+  reads_comm_ = contains(fields_, Field::comm);
+}
+
+bool Filter::keeps(const Sample& sample, const ProcessTable& processes, u64 start_time) const {
+  if (!at_meets_threshold(&threshold_, &sample)) return false;
+  u64 results = 0;
+  for (const auto& [index, comparison] : given_) {
+    const bool holds = comparison.field == AT_FIELD_TIME
+                           ? time_matches(comparison, sample, start_time)
+                           : mapping_matches(comparison, sample, processes);
+    if (holds) results |= u64{1} << index;
+  }
+  const Comm comm = reads_comm_ ? processes.comm(sample) : Comm{};
+  return at_filter_keeps(&whole_, &sample, comm.data(), results);
+}
+
+}  // namespace addrtop

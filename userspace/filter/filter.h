@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "filter/expression.h"
+#include "model/process_table.h"
+#include "model/run.h"
+
+namespace addrtop {
+
+// `--min-latency` and `--filter`, before the source and its latency unit are known.
+struct FilterRequest {
+  std::optional<Latency> min_latency;
+  std::optional<std::string> expression;
+};
+
+// A filter compiled for one run.
+class Filter {
+ public:
+  // Throws a usage error for bad syntax, or for a latency that `run` cannot be compared with.
+  Filter(const FilterRequest& request, const RunInfo& run);
+
+  [[nodiscard]] bool keeps_everything() const { return descriptions_.empty(); }
+  [[nodiscard]] const std::vector<std::string>& descriptions() const { return descriptions_; }
+  // Not counting the threshold.
+  [[nodiscard]] const Fields& fields() const { return fields_; }
+  [[nodiscard]] const at_threshold& threshold() const { return threshold_; }
+
+  // Keeps every sample that the whole filter might. It is the whole unless needs_userspace().
+  [[nodiscard]] const at_filter& kernel_part() const { return kernel_part_; }
+  [[nodiscard]] bool needs_userspace() const { return !given_.empty(); }
+  // Whether keeps() must see samples in time order, with the process table kept in step.
+  [[nodiscard]] bool needs_order() const { return needs_userspace() || reads_comm_; }
+
+  [[nodiscard]] bool keeps(const Sample& sample, const ProcessTable& processes,
+                           u64 start_time) const;
+
+ private:
+  // A term that only userspace can decide.
+  struct Given {
+    unsigned index;
+    filter::Comparison comparison;
+  };
+  class Compiler;
+
+  std::vector<std::string> descriptions_;
+  Fields fields_;
+  at_threshold threshold_{};
+  at_filter whole_{.term_count = 0, .entry = AT_FILTER_KEEP, .terms = {}};
+  at_filter kernel_part_ = whole_;
+  std::vector<Given> given_;
+  bool reads_comm_ = false;
+};
+
+}  // namespace addrtop

@@ -1,0 +1,182 @@
+#include <fmt/format.h>
+
+#include "filter/expression.h"
+#include "filter/lexer.h"
+#include "filter/operands.h"
+#include "model/text.h"
+
+namespace addrtop::filter {
+namespace {
+
+constexpr int max_depth = 200;
+
+std::optional<Relation> relation_of(const Token& token) {
+  if (token.is("==")) return Relation::equal;
+  if (token.is("!=")) return Relation::not_equal;
+  if (token.is("<")) return Relation::less;
+  if (token.is("<=")) return Relation::at_most;
+  if (token.is(">")) return Relation::greater;
+  if (token.is(">=")) return Relation::at_least;
+  if (token.kind == Token::Kind::word && lower_case(token.text) == "in") return Relation::within;
+  return {};
+}
+
+// Each level is one bit, and nearer levels have lower ones, so an order is a set of bits.
+u64 levels_matching(const Comparison& comparison) {
+  const u64 below_first = comparison.first.number - 1;
+  switch (comparison.relation) {
+    case Relation::less: return below_first;
+    case Relation::at_most: return below_first | comparison.first.number;
+    case Relation::greater: return ~(below_first | comparison.first.number);
+    case Relation::at_least: return ~below_first;
+    default: return ~below_first & (comparison.second.number - 1);
+  }
+}
+
+class Parser {
+ public:
+  explicit Parser(std::string_view source) : source_(source), tokens_(tokenize(source)) {}
+
+  Expression parse_whole() {
+    Expression expression = parse_joined(0);
+    if (peek().is(")")) fail("this ) closes nothing", "remove it, or add a ( before it");
+    if (peek().kind != Token::Kind::end) fail_expecting("&& or ||", "join terms with && or ||");
+    return expression;
+  }
+
+ private:
+  // From the loosest: perf's comma means "and", yet binds less than ||.
+  static constexpr std::array<std::string_view, 3> joiners{",", "||", "&&"};
+
+  Expression parse_joined(std::size_t level) {
+    if (level == joiners.size()) return parse_unary();
+    const std::string_view joiner = joiners.at(level);
+    Expression joined{.kind = joiner == "||" ? Expression::Kind::any_of : Expression::Kind::all_of};
+    do {
+      joined.operands.push_back(parse_joined(level + 1));
+    } while (accept(joiner));
+    return joined.operands.size() == 1 ? std::move(joined.operands[0]) : std::move(joined);
+  }
+
+  Expression parse_unary() {
+    if (++depth_ > max_depth) {
+      fail(fmt::format("nested more than {} deep", max_depth), "remove needless ( and !");
+    }
+    Expression expression;
+    if (accept("!")) {
+      expression.kind = Expression::Kind::negation;
+      expression.operands.push_back(parse_unary());
+    } else if (accept("(")) {
+      expression = parse_joined(0);
+      if (!accept(")")) fail_expecting(")", "close every ( with a )");
+    } else {
+      expression.comparison = parse_comparison();
+    }
+    --depth_;
+    return expression;
+  }
+
+  const FieldSyntax& parse_field() {
+    const std::string fields = "the fields are: " + field_names();
+    if (peek().kind != Token::Kind::word) fail_expecting("a field", fields);
+    try {
+      refuse_symbolic_name(lower_case(peek().text));
+    } catch (const Error& error) {
+      fail(error.what(), error.fix());
+    }
+    const FieldSyntax* syntax = find_field(peek().text);
+    if (syntax == nullptr) fail(fmt::format("unknown field '{}'", peek().text), fields);
+    if (++terms_ > AT_MAX_TERMS) {
+      fail(fmt::format("more than {} comparisons", int{AT_MAX_TERMS}),
+           "merge neighbouring values with 'in A..B'");
+    }
+    ++next_;
+    return *syntax;
+  }
+
+  Comparison parse_comparison() {
+    const FieldSyntax& syntax = parse_field();
+    Comparison comparison{.field = syntax.field, .column = syntax.column};
+    if (syntax.kind == ValueKind::word) comparison.test = AT_TEST_BITS;
+    if (syntax.field == AT_FIELD_COMM) comparison.test = AT_TEST_COMM;
+    if (syntax.field >= AT_FIELD_TIME) comparison.test = AT_TEST_GIVEN;
+
+    const auto relation = relation_of(peek());
+    if (!relation && syntax.kind == ValueKind::boolean) {
+      comparison.first.number = 1;
+      return comparison;
+    }
+    if (!relation) fail_expecting("a comparison", "use == != < <= > >= or 'in A..B'");
+    comparison.relation = *relation;
+    const bool orders = relation != Relation::equal && relation != Relation::not_equal;
+    const bool is_level = syntax.field == AT_FIELD_LEVEL;
+    if (orders && !is_level && (syntax.kind == ValueKind::word || syntax.kind == ValueKind::text)) {
+      fail(fmt::format("the values of {} have no order", syntax.name), "use == or !=");
+    }
+    ++next_;
+
+    comparison.first = parse_value(syntax);
+    if (relation == Relation::within) {
+      if (!accept("..")) fail_expecting("..", "write a range as A..B, which excludes B");
+      comparison.second = parse_value(syntax);
+    }
+    if (orders && is_level) {
+      comparison.first.number = levels_matching(comparison);
+      comparison.relation = Relation::equal;
+    }
+    return comparison;
+  }
+
+  Operand parse_value(const FieldSyntax& syntax) {
+    const Token& token = peek();
+    if (token.kind != Token::Kind::word && token.kind != Token::Kind::quoted) {
+      fail_expecting("a value", describe_values(syntax));
+    }
+    auto operand = read_value(syntax, token.text);
+    if (!operand) {
+      fail(fmt::format("'{}' is no value of {}", token.text, syntax.name), describe_values(syntax));
+    }
+    ++next_;
+    // A unit may stand apart, as in "10 us".
+    if (syntax.kind != ValueKind::text && peek().kind == Token::Kind::word) {
+      if (auto with_unit = read_value(syntax, token.text + " " + peek().text)) {
+        operand = std::move(with_unit);
+        ++next_;
+      }
+    }
+    operand->text = token.text;
+    operand->offset = token.offset;
+    return *operand;
+  }
+
+  [[nodiscard]] const Token& peek() const { return tokens_[next_]; }
+
+  bool accept(std::string_view symbol) {
+    if (!peek().is(symbol)) return false;
+    ++next_;
+    return true;
+  }
+
+  [[noreturn]] void fail(const std::string& cause, std::string fix) const {
+    throw error_at(source_, peek().offset, cause, std::move(fix));
+  }
+
+  [[noreturn]] void fail_expecting(std::string_view what, std::string fix) const {
+    fail(peek().kind == Token::Kind::end
+             ? fmt::format("expected {}, but the filter ends here", what)
+             : fmt::format("expected {}, found '{}'", what, peek().text),
+         std::move(fix));
+  }
+
+  std::string_view source_;
+  std::vector<Token> tokens_;
+  std::size_t next_ = 0;
+  int depth_ = 0;
+  int terms_ = 0;
+};
+
+}  // namespace
+
+Expression parse(std::string_view source) { return Parser(source).parse_whole(); }
+
+}  // namespace addrtop::filter

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace addrtop {
+
+// What can be asked of a sample: the keys of `--by` and the columns of `--fields`.
+enum class Field {
+  addr,
+  line,
+  page,
+  bucket,
+  pagesize,
+  mapping,
+  ip,
+  pid,
+  tid,
+  comm,
+  thread,
+  cgroup,
+  cpu,
+  node,
+  op,
+  level,
+  fault,
+  time,
+  // Columns only.
+  latency,
+  period,
+  data_src,
+  snoop,
+  tlb,
+  locked,
+  kernel,
+  event,
+  callchain,
+};
+
+using Fields = std::vector<Field>;
+
+std::string_view name_of(Field field);
+std::string join_names(std::span<const Field> fields);
+
+// Both take a comma-separated list, and throw a usage error that lists the choices.
+Fields parse_keys(std::string_view list);
+Fields parse_columns(std::string_view list);
+
+bool contains(std::span<const Field> fields, Field field);
+// An address means something only within its process.
+bool is_address(Field field);
+// The value depends on what the process looked like at the sample's time.
+bool is_named(Field field);
+
+// Throws if `name` is one of those that take symbol tables to work out.
+void refuse_symbolic_name(std::string_view name);
+
+}  // namespace addrtop

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+
+#include "model/integers.h"
+
+namespace addrtop {
+
+// A change in what the numbers in samples mean. Each kind uses only some of the members.
+struct ProcessEvent {
+  // Recordings store these numbers.
+  enum class Kind : u8 { mapping = 1, rename, exec, fork, exit, cgroup };
+
+  Kind kind = Kind::mapping;
+  u64 time = 0;  // 0 for what was already so when the run began
+  u32 pid = 0;
+  u32 tid = 0;
+  u32 parent_pid = 0;
+  u32 parent_tid = 0;
+  u64 start = 0;
+  u64 length = 0;
+  u64 file_offset = 0;
+  u64 device = 0;  // major << 32 | minor
+  u64 inode = 0;   // also a cgroup's id
+  u32 protection = 0;
+  u32 map_flags = 0;
+  std::string name{};      // a mapping's path, a thread's name or a cgroup's path
+  std::string build_id{};  // raw bytes
+
+  bool operator==(const ProcessEvent&) const = default;
+};
+
+// The pid under which perf lists the kernel's own mappings.
+constexpr u32 kernel_pid = ~u32{0};
+
+}  // namespace addrtop

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/grouping.h"
+
+namespace addrtop {
+
+enum class LatencyUnit { none, cycles, ns };
+
+// The machine on which the samples were taken. An empty string or a 0 is unknown.
+struct HostFacts {
+  std::string name;
+  std::string kernel;
+  std::string kernel_build_id;  // in hex
+  std::string arch;
+  std::string cpu_model;
+  u64 cpus = 0;
+  u64 cpu_khz = 0;  // nominal; turns a threshold in time into cycles
+  u64 page_size = 0;
+  u64 line_size = 0;
+};
+
+// What is known of a run before its first sample.
+struct RunInfo {
+  std::string source;
+  std::string path;
+  std::string replay_of;  // the source that first took the samples of a replay
+  std::string target;
+  std::vector<std::string> events;
+  std::vector<std::string> filters;  // all that the samples have passed
+  LatencyUnit latency_unit = LatencyUnit::none;
+  bool has_call_chains = false;
+  std::optional<u64> start_time;       // on the samples' clock
+  std::optional<u64> start_wall_time;  // the same moment, in ns since 1970
+  std::optional<Grouping> aggregated;  // set where rows stand in for samples
+  HostFacts host;
+};
+
+// Counts of samples, never of rows.
+struct Totals {
+  u64 filtered = 0;
+  u64 kept = 0;
+  u64 lost = 0;
+  u64 filtered_latency_sum = 0;
+  u64 filtered_latency_max = 0;
+  u64 throttled_ns = 0;
+  u64 lost_process_events = 0;
+  std::optional<u64> skipped;  // by the kernel, before our program ran; known at period 1
+
+  [[nodiscard]] u64 seen() const { return filtered + kept + lost; }
+
+  Totals& operator+=(const Totals& more) {
+    filtered += more.filtered;
+    kept += more.kept;
+    lost += more.lost;
+    filtered_latency_sum += more.filtered_latency_sum;
+    filtered_latency_max = std::max(filtered_latency_max, more.filtered_latency_max);
+    throttled_ns += more.throttled_ns;
+    lost_process_events += more.lost_process_events;
+    if (more.skipped) skipped = skipped.value_or(0) + *more.skipped;
+    return *this;
+  }
+};
+
+// How a run ended.
+struct Outcome {
+  Totals totals;
+  bool complete = true;  // false if a file was cut short or damaged
+  std::vector<std::string> warnings{};
+
+  Outcome& operator+=(const Outcome& more) {
+    totals += more.totals;
+    complete = complete && more.complete;
+    warnings.insert(warnings.end(), more.warnings.begin(), more.warnings.end());
+    return *this;
+  }
+};
+
+}  // namespace addrtop

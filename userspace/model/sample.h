@@ -1,0 +1,124 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "bpf/table.h"
+#include "model/integers.h"
+
+namespace addrtop {
+
+// Its extra words follow it in memory, so a copy of the struct alone must not be asked for them.
+using Sample = at_sample;
+using SampleBatch = std::span<const Sample* const>;
+
+constexpr std::size_t sample_words = sizeof(Sample) / sizeof(u64);
+
+inline bool has(const Sample& sample, at_sample_flag flag) { return (sample.flags & flag) != 0; }
+
+inline std::span<const u64> extra_words(const Sample& sample) {
+  return {reinterpret_cast<const u64*>(&sample + 1), sample.extra_words};
+}
+
+// The words of one block; none if the sample has no such block.
+inline std::span<const u64> extra_block(const Sample& sample, at_extra_kind kind) {
+  for (auto rest = extra_words(sample); !rest.empty();) {
+    const std::size_t length = std::min<std::size_t>(static_cast<u32>(rest[0]), rest.size() - 1);
+    if (rest[0] >> 32 == kind) return rest.subspan(1, length);
+    rest = rest.subspan(1 + length);
+  }
+  return {};
+}
+
+constexpr std::size_t row_extra_words = 3;
+
+// How many samples this one stands for.
+inline u64 count_of(const Sample& sample) {
+  return has(sample, AT_IS_ROW) ? extra_words(sample)[1] : 1;
+}
+
+inline u64 latency_sum_of(const Sample& sample) {
+  return has(sample, AT_IS_ROW) ? extra_words(sample)[2] : sample.latency;
+}
+
+inline bool is_kernel_address(u64 address) { return address >> 63 != 0; }
+
+// A thread's name as the kernel stores it.
+using Comm = std::array<u64, AT_COMM_WORDS>;
+
+inline Comm pack_comm(std::string_view name) {
+  Comm comm{};
+  name.copy(reinterpret_cast<char*>(comm.data()), sizeof comm - 1);
+  return comm;
+}
+
+// Samples with their extra words, for whoever cannot read them in place. It keeps its memory
+// when cleared, so that it stops allocating once it is warm.
+class SampleBuffer {
+ public:
+  // The result is valid until the next addition.
+  Sample& add(const Sample& sample, std::span<const u64> extra) {
+    const std::size_t start = used_;
+    used_ += sample_words + extra.size();
+    if (used_ > words_.size()) words_.resize(used_ + used_ / 2);
+    std::memcpy(&words_[start], &sample, sizeof sample);
+    std::ranges::copy(extra, words_.data() + start + sample_words);
+    ++size_;
+    auto& added = *reinterpret_cast<Sample*>(&words_[start]);
+    added.extra_words = static_cast<u16>(extra.size());
+    return added;
+  }
+
+  void add(const Sample& sample) { add(sample, extra_words(sample)); }
+
+  void add_row(const Sample& sample, u64 count, u64 latency_sum) {
+    const std::array<u64, row_extra_words> extra{at_extra_header(AT_EXTRA_ROW, 2), count,
+                                                 latency_sum};
+    add(sample, extra).flags |= AT_IS_ROW;
+  }
+
+  void add_row(const at_slot& slot) {
+    Sample sample;
+    at_sample_from_slot(&sample, &slot);
+    add_row(sample, slot.count, slot.latency_sum);
+  }
+
+  // Leaves the sets empty.
+  void take_rows(std::span<at_set> sets) {
+    for (at_set& set : sets) {
+      for (at_slot& slot : set.ways) {
+        if (slot.count == 0) continue;
+        add_row(slot);
+        slot.count = 0;
+      }
+    }
+  }
+
+  // Valid until the buffer changes.
+  SampleBatch batch() {
+    pointers_.resize(size_);
+    const u64* next = words_.data();
+    for (const Sample*& pointer : pointers_) {
+      pointer = reinterpret_cast<const Sample*>(next);
+      next += sample_words + pointer->extra_words;
+    }
+    return pointers_;
+  }
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] bool empty() const { return size_ == 0; }
+  void clear() { size_ = used_ = 0; }
+
+ private:
+  std::vector<u64> words_;
+  std::vector<const Sample*> pointers_;
+  std::size_t used_ = 0;
+  std::size_t size_ = 0;
+};
+
+}  // namespace addrtop

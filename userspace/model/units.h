@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/run.h"
+
+// Numbers as people type and read them. Parsers return nothing for text that is not one.
+namespace addrtop {
+
+// Decimal, or hex after 0x. Underscores may group the digits.
+std::optional<u64> parse_integer(std::string_view text);
+// With ns, us, ms, s, m or h; the result is in ns.
+std::optional<u64> parse_time(std::string_view text);
+// Bytes, or with K, M, G or T, which are powers of 1024.
+std::optional<u64> parse_size(std::string_view text);
+// As in 0,2-5; the result is sorted.
+std::optional<std::vector<u32>> parse_cpu_list(std::string_view text);
+
+// The nominal speed in a name such as "Xeon E5-2650 v2 @ 2.60GHz"; 0 if it has none.
+u64 khz_in_model_name(std::string_view model);
+
+struct Latency {
+  u64 value = 0;
+  LatencyUnit unit = LatencyUnit::cycles;
+};
+
+// A bare number is cycles.
+std::optional<Latency> parse_latency(std::string_view text);
+
+std::string_view name_of(LatencyUnit unit);
+std::string format_count(u64 count);
+std::string format_time(u64 ns);
+std::string format_size(u64 bytes);
+// Cycles come without their unit.
+std::string format_latency(u64 value, LatencyUnit unit);
+
+}  // namespace addrtop

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "bpf/data_source.h"
+#include "model/integers.h"
+
+// The words for a sample's coded fields, as outputs print them and filters read them.
+namespace addrtop {
+
+struct Word {
+  std::string_view text;
+  u64 bits;
+};
+
+constexpr u64 bit(unsigned number) { return u64{1} << number; }
+
+// From near to far, which is how `level < RAM` compares.
+inline constexpr auto level_words = std::to_array<Word>({
+    {"L1", bit(AT_LEVEL_L1)},
+    {"L1-miss", bit(AT_LEVEL_L1_MISS)},
+    {"LFB", bit(AT_LEVEL_LFB)},
+    {"L2", bit(AT_LEVEL_L2)},
+    {"L2-miss", bit(AT_LEVEL_L2_MISS)},
+    {"L3", bit(AT_LEVEL_L3)},
+    {"L4", bit(AT_LEVEL_L4)},
+    {"cache", bit(AT_LEVEL_CACHE)},
+    {"L3-miss", bit(AT_LEVEL_L3_MISS)},
+    {"RAM", bit(AT_LEVEL_RAM)},
+    {"remote-cache", bit(AT_LEVEL_REMOTE_CACHE)},
+    {"remote-RAM", bit(AT_LEVEL_REMOTE_RAM)},
+    {"CXL", bit(AT_LEVEL_CXL)},
+    {"PMEM", bit(AT_LEVEL_PMEM)},
+    {"uncached", bit(AT_LEVEL_UNCACHED)},
+    {"IO", bit(AT_LEVEL_IO)},
+    {"minor", bit(AT_LEVEL_MINOR_FAULT)},
+    {"major", bit(AT_LEVEL_MAJOR_FAULT)},
+});
+static_assert(level_words.size() == AT_LEVEL_COUNT - 1);
+
+inline constexpr auto fault_words = std::to_array<Word>({
+    {"first-touch", bit(AT_FAULT_FIRST_TOUCH)},
+    {"copy-on-write", bit(AT_FAULT_COW)},
+    {"file", bit(AT_FAULT_FILE)},
+    {"major", bit(AT_FAULT_MAJOR)},
+});
+
+// In the next three, a value with several bits prints as the first word that it has.
+inline constexpr auto op_words = std::to_array<Word>({
+    {"store", AT_OP_STORE},
+    {"load", AT_OP_LOAD},
+    {"prefetch", AT_OP_PREFETCH},
+    {"exec", AT_OP_EXEC},
+});
+
+inline constexpr auto snoop_words = std::to_array<Word>({
+    {"hitm", AT_SNOOP_HITM},
+    {"fwd", AT_SNOOP_FORWARD},
+    {"peer", AT_SNOOP_PEER},
+    {"hit", AT_SNOOP_HIT},
+    {"miss", AT_SNOOP_MISS},
+    {"none", AT_SNOOP_NONE},
+});
+
+inline constexpr auto tlb_words = std::to_array<Word>({
+    {"hit", AT_TLB_HIT},
+    {"miss", AT_TLB_MISS},
+    {"walk", AT_TLB_WALK},
+    {"fault", AT_TLB_FAULT},
+    {"L1-hit", AT_TLB_L1_HIT},
+    {"L1-miss", AT_TLB_L1_MISS},
+    {"L2-hit", AT_TLB_L2_HIT},
+    {"L2-miss", AT_TLB_L2_MISS},
+});
+
+// Empty if there is none.
+constexpr std::string_view word_for(std::span<const Word> words, u64 bits) {
+  for (const Word& word : words) {
+    if ((word.bits & bits) != 0) return word.text;
+  }
+  return {};
+}
+
+}  // namespace addrtop
