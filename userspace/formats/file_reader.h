@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+
+#include "formats/input_file.h"
+#include "model/sink.h"
+
+namespace addrtop {
+
+// Streams one recording or perf.data file.
+class FileReader {
+ public:
+  virtual ~FileReader() = default;
+  [[nodiscard]] virtual const RunInfo& info() const = 0;
+  // Once, up to and including on_end(). Damage shows in the outcome, and throws nothing.
+  virtual void read(Sink& sink) = 0;
+};
+
+// Reads the header from `input`, which must outlive the reader. For anything that is not one of
+// the two formats, the error says what it is.
+std::unique_ptr<FileReader> open_reader(InputFile& input);
+
+}  // namespace addrtop

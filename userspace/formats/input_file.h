@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "formats/bytes.h"
+#include "rings/unique_fd.h"
+
+namespace addrtop {
+
+// A file or a pipe, read forward through a window.
+class InputFile {
+ public:
+  // "-" is standard input.
+  explicit InputFile(const std::string& path);
+
+  // For messages.
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] u64 position() const { return position_; }
+  // None for a pipe.
+  [[nodiscard]] std::optional<u64> size() const { return size_; }
+
+  // All that is buffered, which is at least `size` bytes unless the file ends first. Valid until
+  // the next peek.
+  Bytes peek(std::size_t size) {
+    if (end_ - start_ < size) refill(size);
+    return Bytes(window_).subspan(start_, end_ - start_);
+  }
+
+  // Returns whether the file had that many bytes.
+  bool skip(u64 size);
+
+  // Copies a pipe, of which nothing has been skipped yet, to a temporary file.
+  void make_seekable();
+  void seek(u64 position);
+
+ private:
+  void refill(std::size_t size);
+
+  std::string name_;
+  rings::UniqueFd fd_;
+  std::optional<u64> size_;
+  std::vector<std::byte> window_;
+  std::size_t start_ = 0;
+  std::size_t end_ = 0;
+  u64 position_ = 0;
+};
+
+}  // namespace addrtop

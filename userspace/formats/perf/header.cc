@@ -1,0 +1,237 @@
+#include "formats/perf/header.h"
+
+#include <fmt/format.h>
+
+#include "model/units.h"
+
+namespace addrtop::perf {
+namespace {
+
+enum Feature : u64 {
+  build_ids = 2,
+  host_name = 3,
+  os_release = 4,
+  arch = 6,
+  cpu_count = 7,
+  cpu_description = 8,
+  cpu_id = 9,
+  event_descriptions = 12,
+  pmu_mappings = 16,
+  sample_time = 21,
+};
+
+constexpr std::array used_features{build_ids,    host_name,       os_release, arch,
+                                   cpu_count,    cpu_description, cpu_id,     event_descriptions,
+                                   pmu_mappings, sample_time};
+
+struct Section {
+  u64 offset;
+  u64 size;
+};
+
+constexpr u64 pipe_header_size = 16;
+constexpr u64 max_section_size = u64{64} << 20;
+constexpr std::size_t max_events = 0xffff;
+constexpr std::size_t max_event_ids = std::size_t{4} << 20;
+constexpr std::size_t feature_bitmap_size = 32;
+constexpr u64 update_of_name = 2;
+
+bool is_inside(const InputFile& input, Section section) {
+  const u64 size = input.size().value();
+  return section.offset <= size && section.size <= size - section.offset;
+}
+
+std::vector<std::byte> load(InputFile& input, Section section) {
+  if (!is_inside(input, section)) throw Malformed("a section lies outside the file");
+  if (section.size > max_section_size) throw Malformed("a section is larger than 64 MiB");
+  input.seek(section.offset);
+  const Bytes bytes = ByteReader(input.peek(section.size)).take(section.size);
+  return {bytes.begin(), bytes.end()};
+}
+
+std::string read_text(ByteReader& in) { return std::string(in.padded_text(in.read<u32>())); }
+
+}  // namespace
+
+Header::Header(InputFile& input) {
+  ByteReader start(input.peek(pipe_header_size));
+  start.read<u64>();
+  if (start.read<u64>() == pipe_header_size) {
+    input.skip(pipe_header_size);
+  } else {
+    // In file mode the names and host facts come after the records.
+    input.make_seekable();
+    read_sections(input);
+  }
+}
+
+void Header::read_sections(InputFile& input) {
+  const auto fixed =
+      load(input, {pipe_header_size, sizeof(u64) + 3 * sizeof(Section) + feature_bitmap_size});
+  ByteReader in(fixed);
+  const auto entry_size = in.read<u64>();
+  const auto entries = load(input, in.read<Section>());
+  const auto data = in.read<Section>();
+  in.read<Section>();
+  if (entry_size < PERF_ATTR_SIZE_VER0 + sizeof(Section))
+    throw Malformed("its events are too short");
+  for (ByteReader list(entries); !list.empty();) {
+    const Bytes attr = list.take(entry_size - sizeof(Section));
+    add_event(attr, load(input, list.read<Section>()));
+  }
+
+  // perf fills in the size last, so a killed one leaves 0.
+  unfinished_ = data.size == 0 || !is_inside(input, data);
+  if (!unfinished_) {
+    data_end_ = data.offset + data.size;
+    read_features(input, in.rest());
+  }
+  input.seek(data.offset);
+}
+
+// After the records stands a table with one section for each bit that is set.
+void Header::read_features(InputFile& input, Bytes bitmap) {
+  u64 entry = data_end_.value();
+  for (u64 feature = 0; feature < 8 * bitmap.size(); ++feature) {
+    if ((static_cast<unsigned>(bitmap[feature / 8]) >> (feature % 8) & 1U) == 0) continue;
+    try {
+      const auto section = ByteReader(load(input, {entry, sizeof(Section)})).read<Section>();
+      if (!is_inside(input, section)) unfinished_ = true;
+      if (std::ranges::count(used_features, feature) != 0)
+        absorb_feature(feature, load(input, section));
+    } catch (const Malformed&) {
+      unfinished_ = true;
+    }
+    entry += sizeof(Section);
+  }
+}
+
+// An older attr lacks the last fields, which are then 0; those of a newer one are not needed.
+void Header::add_event(Bytes attr, Bytes ids) {
+  if (events_.size() == max_events) throw Malformed("it has too many events");
+  if (event_by_id_.size() + ids.size() / sizeof(u64) > max_event_ids)
+    throw Malformed("it has too many ids");
+  Event event{};
+  std::memcpy(&event.attr, attr.data(), std::min(attr.size(), sizeof event.attr));
+  event.name = fmt::format("event {}:{:#x}", event.attr.type, event.attr.config);
+  for (ByteReader list(ids); !list.empty();) {
+    event_by_id_[list.read<u64>()] = static_cast<u16>(events_.size());
+  }
+  events_.push_back(std::move(event));
+}
+
+void Header::absorb(const Record& record) {
+  ByteReader in(record.body);
+  if (record.type == header_attr) {
+    ByteReader attr_start(record.body);
+    attr_start.read<u32>();
+    const Bytes attr = in.take(std::max<u32>(attr_start.read<u32>(), PERF_ATTR_SIZE_VER0));
+    add_event(attr, in.rest());
+  } else if (record.type == header_feature) {
+    const auto feature = in.read<u64>();
+    if (!in.empty()) absorb_feature(feature, in.rest());
+  } else if (record.type == header_build_id) {
+    absorb_build_id(record);
+  } else if (record.type == event_update && in.read<u64>() == update_of_name) {
+    const auto event = event_by_id_.find(in.read<u64>());
+    if (event != event_by_id_.end()) events_[event->second].name = in.padded_text(in.rest().size());
+  }
+}
+
+void Header::absorb_feature(u64 feature, Bytes payload) {
+  ByteReader in(payload);
+  if (in.empty()) return;
+  switch (feature) {
+    case host_name: host_.name = read_text(in); break;
+    case os_release: host_.kernel = read_text(in); break;
+    case arch: host_.arch = read_text(in); break;
+    case cpu_count: host_.cpus = in.read<u32>(); break;
+    case cpu_id: cpu_id_ = read_text(in); break;
+    case event_descriptions: absorb_event_names(in); break;
+    case cpu_description:
+      host_.cpu_model = read_text(in);
+      host_.cpu_khz = khz_in_model_name(host_.cpu_model);
+      break;
+    case sample_time:
+      if (const auto first = in.read<u64>(); first != 0) first_sample_time_ = first;
+      break;
+    case pmu_mappings:
+      for (auto left = in.read<u32>(); left != 0; --left) {
+        const auto type = in.read<u32>();
+        pmu_names_[type] = read_text(in);
+      }
+      break;
+    case build_ids:
+      while (!in.empty()) {
+        absorb_build_id(Record(in.take(ByteReader(in.rest()).read<perf_event_header>().size)));
+      }
+      break;
+    default: break;
+  }
+}
+
+void Header::absorb_event_names(ByteReader in) {
+  const auto count = in.read<u32>();
+  const auto attr_size = in.read<u32>();
+  for (std::size_t index = 0; index < count && index < events_.size(); ++index) {
+    in.take(attr_size);
+    const auto ids = in.read<u32>();
+    events_[index].name = read_text(in);
+    in.take_array(ids, sizeof(u64));
+  }
+}
+
+void Header::absorb_build_id(const Record& record) {
+  ByteReader in(record.body);
+  in.read<u32>();
+  const std::string_view id = as_text(in.take(20));
+  const auto stated_size = static_cast<u8>(in.read<u32>());
+  const bool size_is_stated = (record.misc & (1U << 15)) != 0;
+  build_ids_[std::string(in.padded_text(in.rest().size()))] =
+      size_is_stated ? id.substr(0, stated_size) : id;
+}
+
+u16 Header::event_of(const Record& record) const {
+  if (events_.empty()) throw Malformed("it names no event");
+  if (events_.size() == 1) return 0;
+  // Records that perf made up have the id 0, and the first event's layout.
+  const u64 id = event_id_of(events_[0].attr, record).value_or(0);
+  if (const auto found = event_by_id_.find(id); found != event_by_id_.end()) return found->second;
+  if (id != 0 && record.type == PERF_RECORD_SAMPLE && !event_by_id_.empty()) {
+    throw Malformed("a sample belongs to no event");
+  }
+  return 0;
+}
+
+std::string Header::build_id_of(const std::string& path) const {
+  const auto found = build_ids_.find(path);
+  return found == build_ids_.end() ? std::string() : found->second;
+}
+
+// Empty for an event that is not one of the memory samplers.
+std::string Header::source_of(const Event& event) const {
+  const auto pmu = pmu_names_.find(event.attr.type);
+  if (pmu != pmu_names_.end() && pmu->second.starts_with("ibs_")) return "ibs";
+  if (event.attr.precise_ip == 0 || (event.attr.sample_type & PERF_SAMPLE_DATA_SRC) == 0) return {};
+  // AMD's kernel driver hands precise events to IBS.
+  if (cpu_id_.starts_with("AuthenticAMD")) return "ibs";
+  return (event.attr.sample_type & PERF_SAMPLE_WEIGHT_TYPE) != 0 ? "pebs" : "";
+}
+
+RunInfo Header::run_info() const {
+  RunInfo info;
+  info.source = "event";
+  info.path = "mmap";
+  info.start_time = first_sample_time_;
+  info.host = host_;
+  for (const Event& event : events_) {
+    info.events.push_back(event.name);
+    if (const std::string source = source_of(event); !source.empty()) info.source = source;
+    if ((event.attr.sample_type & PERF_SAMPLE_WEIGHT_TYPE) != 0)
+      info.latency_unit = LatencyUnit::cycles;
+    if ((event.attr.sample_type & PERF_SAMPLE_CALLCHAIN) != 0) info.has_call_chains = true;
+  }
+  return info;
+}
+
+}  // namespace addrtop::perf

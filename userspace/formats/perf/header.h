@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "formats/input_file.h"
+#include "formats/perf/records.h"
+#include "model/run.h"
+
+namespace addrtop::perf {
+
+// The records that perf itself adds to the kernel's.
+enum UserRecord : u32 {
+  first_user_record = 64,
+  header_attr = 64,
+  header_tracing_data = 66,
+  header_build_id = 67,
+  finished_round = 68,
+  auxtrace = 71,
+  event_update = 78,
+  header_feature = 80,
+  compressed = 81,
+  compressed2 = 83,
+};
+
+struct Event {
+  perf_event_attr attr;
+  std::string name;
+};
+
+// What a perf.data file says about its records: from sections in file mode, and from leading
+// records in pipe mode. Parsers throw Malformed.
+class Header {
+ public:
+  // Leaves `input` at the first record.
+  explicit Header(InputFile& input);
+
+  // Ignores a record that describes nothing.
+  void absorb(const Record& record);
+
+  // Where the records end; none if they run to the end of the file.
+  [[nodiscard]] std::optional<u64> data_end() const { return data_end_; }
+  // Whether perf did not get to finish the file, or its end was cut off.
+  [[nodiscard]] bool is_unfinished() const { return unfinished_; }
+
+  [[nodiscard]] const std::vector<Event>& events() const { return events_; }
+  [[nodiscard]] u16 event_of(const Record& record) const;
+  [[nodiscard]] std::string build_id_of(const std::string& path) const;
+  [[nodiscard]] RunInfo run_info() const;
+
+ private:
+  void read_sections(InputFile& input);
+  void read_features(InputFile& input, Bytes bitmap);
+  void add_event(Bytes attr, Bytes ids);
+  void absorb_feature(u64 feature, Bytes payload);
+  void absorb_event_names(ByteReader in);
+  void absorb_build_id(const Record& record);
+  [[nodiscard]] std::string source_of(const Event& event) const;
+
+  std::vector<Event> events_;
+  std::unordered_map<u64, u16> event_by_id_;
+  std::map<u32, std::string> pmu_names_;
+  std::unordered_map<std::string, std::string> build_ids_;
+  HostFacts host_;
+  std::string cpu_id_;
+  std::optional<u64> first_sample_time_;
+  std::optional<u64> data_end_;
+  bool unfinished_ = false;
+};
+
+}  // namespace addrtop::perf

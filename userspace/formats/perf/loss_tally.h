@@ -1,0 +1,56 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "formats/perf/records.h"
+
+namespace addrtop::perf {
+
+// Adds up what perf records say about loss and throttling.
+class LossTally {
+ public:
+  // Ignores records of other kinds. `time` is the record's own, where it has one.
+  void count(const Record& record, std::optional<u64> time) {
+    ByteReader in(record.body);
+    if (record.type == PERF_RECORD_LOST) {
+      in.read<u64>();
+      overrun_ += in.read<u64>();
+    } else if (record.type == PERF_RECORD_LOST_SAMPLES) {
+      counter_for(record, time) += in.read<u64>();
+    } else if (record.type == PERF_RECORD_THROTTLE || record.type == PERF_RECORD_UNTHROTTLE) {
+      const auto when = in.read<u64>();
+      in.read<u64>();
+      count_throttling(record.type == PERF_RECORD_THROTTLE, in.read<u64>(), when);
+    }
+  }
+
+  [[nodiscard]] u64 lost() const { return dropped_by_hardware_ + std::max(overrun_, summarized_); }
+  [[nodiscard]] u64 filtered() const { return filtered_; }
+  [[nodiscard]] u64 throttled_ns() const { return throttled_ns_; }
+
+ private:
+  static constexpr u16 dropped_by_bpf_filter = 1 << 15;
+
+  u64& counter_for(const Record& record, std::optional<u64> time) {
+    if ((record.misc & dropped_by_bpf_filter) != 0) return filtered_;
+    // perf 6.1 and later end a file by telling the overruns again, in records without a time.
+    return time == 0 ? summarized_ : dropped_by_hardware_;
+  }
+
+  void count_throttling(bool begins, u64 stream, u64 time) {
+    if (begins) {
+      throttled_since_[stream] = time;
+    } else if (const auto since = throttled_since_.extract(stream)) {
+      throttled_ns_ += time - std::min(time, since.mapped());
+    }
+  }
+
+  u64 overrun_ = 0;
+  u64 summarized_ = 0;
+  u64 dropped_by_hardware_ = 0;
+  u64 filtered_ = 0;
+  u64 throttled_ns_ = 0;
+  std::unordered_map<u64, u64> throttled_since_;
+};
+
+}  // namespace addrtop::perf

@@ -1,0 +1,140 @@
+#include "formats/perf/reader.h"
+
+#include <fmt/format.h>
+
+#include "formats/perf/header.h"
+#include "formats/perf/loss_tally.h"
+#include "formats/perf/record_stream.h"
+
+namespace addrtop::perf {
+namespace {
+
+constexpr std::size_t batch_size = 1024;
+
+class Reader final : public FileReader {
+ public:
+  explicit Reader(InputFile& input)
+      : input_(input), header_(input), records_(input, header_.data_end()) {
+    // In pipe mode the header is made of records, which come before the kernel's first.
+    for (advance(); record_ && record_->type >= first_user_record && record_->type != auxtrace;
+         advance()) {
+      header_.absorb(*record_);
+    }
+    if (header_.events().empty()) throw Malformed("it names no event");
+    info_ = header_.run_info();
+  }
+
+  [[nodiscard]] const RunInfo& info() const override { return info_; }
+
+  void read(Sink& sink) override {
+    for (; record_; advance()) {
+      try {
+        handle(*record_, sink);
+      } catch (const Malformed&) {
+        ++(record_->type == PERF_RECORD_SAMPLE ? unreadable_samples_ : unreadable_others_);
+      }
+    }
+    flush(sink);
+    sink.on_end(outcome());
+  }
+
+ private:
+  void advance() {
+    try {
+      record_ = records_.next();
+    } catch (const Malformed& damage) {
+      record_.reset();
+      broken_by_ = damage.what();
+    }
+  }
+
+  void handle(const Record& record, Sink& sink) {
+    if (record.type == PERF_RECORD_SAMPLE) {
+      const u16 event = header_.event_of(record);
+      parse_sample(header_.events()[event].attr, record, event, samples_);
+      if (samples_.size() == batch_size) flush(sink);
+    } else if (record.type < first_user_record) {
+      handle_side_record(record, sink);
+    } else if (record.type == finished_round) {
+      // perf has now emptied every ring once more, so nothing older than the last round remains.
+      flush(sink);
+      sink.on_checkpoint({totals(), std::exchange(latest_of_last_round_, latest_time_)});
+    } else if (record.type == auxtrace) {
+      has_trace_data_ = true;
+    } else {
+      header_.absorb(record);
+    }
+  }
+
+  void handle_side_record(const Record& record, Sink& sink) {
+    const auto time = time_of(header_.events()[header_.event_of(record)].attr, record);
+    losses_.count(record, time);
+    auto event = parse_process_event(record);
+    if (!event) return;
+    // Without a time, its place among the samples must do.
+    if (!time) flush(sink);
+    event->time = time.value_or(latest_time_);
+    if (event->kind == ProcessEvent::Kind::mapping && event->build_id.empty()) {
+      event->build_id = header_.build_id_of(event->name);
+    }
+    sink.on_process_event(*event);
+  }
+
+  void flush(Sink& sink) {
+    if (samples_.empty()) return;
+    const SampleBatch batch = samples_.batch();
+    for (const Sample* sample : batch) latest_time_ = std::max(latest_time_, sample->time);
+    kept_ += batch.size();
+    sink.on_samples(batch);
+    samples_.clear();
+  }
+
+  [[nodiscard]] Totals totals() const {
+    Totals totals;
+    totals.filtered = losses_.filtered();
+    totals.kept = kept_;
+    totals.lost = losses_.lost() + unreadable_samples_;
+    totals.throttled_ns = losses_.throttled_ns();
+    return totals;
+  }
+
+  [[nodiscard]] Outcome outcome() const {
+    Outcome outcome{.totals = totals()};
+    const auto warn = [&](std::string_view what) {
+      outcome.warnings.push_back(fmt::format("{} {}", input_.name(), what));
+    };
+    if (broken_by_) {
+      warn(fmt::format("is cut short or damaged near byte {} ({}); it is read up to there",
+                       input_.position(), *broken_by_));
+    } else if (header_.is_unfinished()) {
+      warn("is cut short, or perf did not finish it; it is read to its last whole record");
+    }
+    if (const u64 unreadable = unreadable_samples_ + unreadable_others_; unreadable != 0) {
+      warn(fmt::format("has {} damaged records, which are left out", unreadable));
+    }
+    outcome.complete = outcome.warnings.empty();
+    if (has_trace_data_) warn("also holds hardware trace data, which addrtop does not decode");
+    return outcome;
+  }
+
+  InputFile& input_;
+  Header header_;
+  RecordStream records_;
+  std::optional<Record> record_;
+  RunInfo info_;
+  SampleBuffer samples_;
+  LossTally losses_;
+  u64 kept_ = 0;
+  u64 unreadable_samples_ = 0;
+  u64 unreadable_others_ = 0;
+  u64 latest_time_ = 0;
+  u64 latest_of_last_round_ = 0;
+  bool has_trace_data_ = false;
+  std::optional<std::string> broken_by_;
+};
+
+}  // namespace
+
+std::unique_ptr<FileReader> open(InputFile& input) { return std::make_unique<Reader>(input); }
+
+}  // namespace addrtop::perf

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "formats/file_reader.h"
+
+namespace addrtop::perf {
+
+constexpr std::string_view file_magic = "PERFILE2";
+
+// Throws Malformed if the file's header is damaged.
+std::unique_ptr<FileReader> open(InputFile& input);
+
+}  // namespace addrtop::perf

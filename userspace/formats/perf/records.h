@@ -1,0 +1,39 @@
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include <optional>
+
+#include "formats/bytes.h"
+#include "model/process_event.h"
+#include "model/sample.h"
+
+// The kernel's perf records, whether from a ring or from a file. Parsers throw Malformed.
+namespace addrtop::perf {
+
+struct Record {
+  u32 type;
+  u16 misc;
+  Bytes body;  // after the header
+
+  explicit Record(Bytes whole) {
+    ByteReader in(whole);
+    const auto header = in.read<perf_event_header>();
+    type = header.type;
+    misc = header.misc;
+    body = in.rest();
+  }
+};
+
+// Adds the sample to `out`, with `event` as its event's index.
+void parse_sample(const perf_event_attr& attr, const Record& record, u16 event, SampleBuffer& out);
+
+// Where the event's records have one.
+std::optional<u64> event_id_of(const perf_event_attr& attr, const Record& record);
+// Of a record that is not a sample.
+std::optional<u64> time_of(const perf_event_attr& attr, const Record& record);
+
+// Nothing for a record of another kind. The event's time is left for the caller to set.
+std::optional<ProcessEvent> parse_process_event(const Record& record);
+
+}  // namespace addrtop::perf

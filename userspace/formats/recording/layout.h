@@ -1,0 +1,41 @@
+#pragma once
+
+#include "formats/bytes.h"
+
+// The container of a recording. docs/format.md specifies it.
+namespace addrtop::recording {
+
+constexpr std::string_view file_magic{"ADDRTOP\0", 8};
+constexpr u32 format_version = 1;
+
+struct FileHeader {
+  u64 magic;
+  u32 version;
+  u32 inverted_version;  // tells a damaged header from a newer one
+};
+static_assert(sizeof(FileHeader) == 16);
+
+enum class ChunkKind : u32 { info = 1, samples, process_events, checkpoint, end };
+
+// After damage, a reader finds the next chunk by this.
+constexpr std::string_view chunk_magic =
+    "\xa7"
+    "CHK";
+constexpr u32 max_chunk_size = u32{64} << 20;
+
+struct ChunkHeader {
+  u32 magic;
+  ChunkKind kind;
+  u32 size;
+  u32 header_check;  // so that a damaged size is never trusted
+  u64 payload_check;
+
+  bool operator==(const ChunkHeader&) const = default;
+};
+static_assert(sizeof(ChunkHeader) == 24);
+
+FileHeader file_header();
+ChunkHeader header_for(ChunkKind kind, Bytes payload);
+bool is_intact(const ChunkHeader& header);
+
+}  // namespace addrtop::recording

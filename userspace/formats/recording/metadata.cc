@@ -1,0 +1,177 @@
+#include "formats/recording/metadata.h"
+
+#include <nlohmann/json.hpp>
+
+#include "model/error.h"
+#include "model/units.h"
+
+namespace addrtop::recording {
+namespace {
+
+using nlohmann::json;
+
+// Each list of members below serves both directions, so the two cannot drift apart.
+
+template <typename Host, typename Visit>
+void visit_host(Host& host, Visit visit) {
+  visit("name", host.name);
+  visit("kernel", host.kernel);
+  visit("kernel_build_id", host.kernel_build_id);
+  visit("arch", host.arch);
+  visit("cpu_model", host.cpu_model);
+  visit("cpus", host.cpus);
+  visit("cpu_khz", host.cpu_khz);
+  visit("page_size", host.page_size);
+  visit("line_size", host.line_size);
+}
+
+template <typename Info, typename Visit>
+void visit_info(Info& info, Visit visit) {
+  visit("source", info.source);
+  visit("path", info.path);
+  visit("replay_of", info.replay_of);
+  visit("target", info.target);
+  visit("events", info.events);
+  visit("filters", info.filters);
+  visit("call_chains", info.has_call_chains);
+  visit("start_time", info.start_time);
+  visit("start_wall_time", info.start_wall_time);
+}
+
+template <typename Sizes, typename Visit>
+void visit_sizes(Sizes& grouping, Visit visit) {
+  visit("line_size", grouping.line_size);
+  visit("bucket_size", grouping.bucket_size);
+  visit("interval", grouping.interval);
+}
+
+template <typename Event, typename Visit>
+void visit_numbers(Event& event, Visit visit) {
+  visit(event.time);
+  visit(event.pid);
+  visit(event.tid);
+  visit(event.parent_pid);
+  visit(event.parent_tid);
+  visit(event.start);
+  visit(event.length);
+  visit(event.file_offset);
+  visit(event.device);
+  visit(event.inode);
+  visit(event.protection);
+  visit(event.map_flags);
+}
+
+template <typename Point, typename Visit>
+void visit_counts(Point& checkpoint, Visit visit) {
+  visit(checkpoint.settled_time);
+  visit(checkpoint.totals.filtered);
+  visit(checkpoint.totals.kept);
+  visit(checkpoint.totals.lost);
+  visit(checkpoint.totals.filtered_latency_sum);
+  visit(checkpoint.totals.filtered_latency_max);
+  visit(checkpoint.totals.throttled_ns);
+  visit(checkpoint.totals.lost_process_events);
+}
+
+struct PutMember {
+  json& object;
+
+  template <typename T>
+  void operator()(const char* key, const T& value) const {
+    object[key] = value;
+  }
+  void operator()(const char* key, const std::optional<u64>& value) const {
+    if (value) object[key] = *value;
+  }
+};
+
+struct GetMember {
+  const json& object;
+
+  template <typename T>
+  void operator()(const char* key, T& value) const {
+    if (object.contains(key)) object[key].get_to(value);
+  }
+  void operator()(const char* key, std::optional<u64>& value) const {
+    if (object.contains(key)) value = object[key].get<u64>();
+  }
+};
+
+Grouping decode_grouping(const json& object) {
+  Grouping grouping{.keys = parse_keys(object.at("keys").get<std::string>())};
+  visit_sizes(grouping, [&object](const char* key, u64& size) {
+    object.at(key).get_to(size);
+    if (size == 0) throw Malformed("a size of its keys is 0");
+  });
+  return grouping;
+}
+
+bool limit_nesting(int depth, json::parse_event_t /*event*/, json& /*value*/) {
+  if (depth > 32) throw Malformed("its description is nested too deep");
+  return true;
+}
+
+}  // namespace
+
+std::string encode_info(const RunInfo& info) {
+  json object;
+  visit_info(info, PutMember{object});
+  visit_host(info.host, PutMember{object["host"]});
+  object["latency_unit"] = name_of(info.latency_unit);
+  if (info.aggregated) {
+    object["aggregated"]["keys"] = join_names(info.aggregated->keys);
+    visit_sizes(*info.aggregated, PutMember{object["aggregated"]});
+  }
+  return object.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+RunInfo decode_info(Bytes payload) {
+  try {
+    const json object = json::parse(as_text(payload), limit_nesting);
+    RunInfo info;
+    visit_info(info, GetMember{object});
+    visit_host(info.host, GetMember{object.at("host")});
+    for (const LatencyUnit unit : {LatencyUnit::cycles, LatencyUnit::ns}) {
+      if (object.at("latency_unit") == name_of(unit)) info.latency_unit = unit;
+    }
+    if (object.contains("aggregated")) info.aggregated = decode_grouping(object["aggregated"]);
+    return info;
+  } catch (const json::exception& error) {
+    throw Malformed(error.what());
+  } catch (const Error& error) {
+    throw Malformed(error.what());
+  }
+}
+
+void encode_process_event(const ProcessEvent& event, ByteWriter& out) {
+  out.varint(static_cast<u64>(event.kind));
+  visit_numbers(event, [&out](u64 number) { out.varint(number); });
+  out.sized(std::as_bytes(std::span(event.name)));
+  out.sized(std::as_bytes(std::span(event.build_id)));
+}
+
+std::optional<ProcessEvent> decode_process_event(Bytes record) {
+  ByteReader in(record);
+  const u64 kind = in.varint();
+  if (kind == 0 || kind > static_cast<u64>(ProcessEvent::Kind::cgroup)) return {};
+  ProcessEvent event{.kind = static_cast<ProcessEvent::Kind>(kind)};
+  visit_numbers(event, [&in]<typename T>(T& number) { number = static_cast<T>(in.varint()); });
+  event.name = as_text(in.sized());
+  event.build_id = as_text(in.sized());
+  return event;
+}
+
+void encode_checkpoint(const Checkpoint& checkpoint, ByteWriter& out) {
+  visit_counts(checkpoint, [&out](u64 count) { out.varint(count); });
+  out.varint(checkpoint.totals.skipped ? *checkpoint.totals.skipped + 1 : 0);
+}
+
+Checkpoint decode_checkpoint(Bytes payload) {
+  ByteReader in(payload);
+  Checkpoint checkpoint;
+  visit_counts(checkpoint, [&in](u64& count) { count = in.varint(); });
+  if (const u64 skipped = in.varint(); skipped != 0) checkpoint.totals.skipped = skipped - 1;
+  return checkpoint;
+}
+
+}  // namespace addrtop::recording

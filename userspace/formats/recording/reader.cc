@@ -1,0 +1,141 @@
+#include "formats/recording/reader.h"
+
+#include <fmt/format.h>
+
+#include "formats/recording/layout.h"
+#include "formats/recording/metadata.h"
+#include "formats/recording/sample_chunk.h"
+#include "model/error.h"
+
+namespace addrtop::recording {
+namespace {
+
+struct Chunk {
+  ChunkKind kind;
+  Bytes payload;
+};
+
+class Reader final : public FileReader {
+ public:
+  explicit Reader(InputFile& input) : input_(input) {
+    const auto header = ByteReader(input.peek(sizeof(FileHeader))).read<FileHeader>();
+    if (header.version != ~header.inverted_version) throw Malformed("its version is unreadable");
+    if (header.version > format_version) {
+      throw failure(fmt::format("{} has format version {}, and this addrtop reads up to {}",
+                                input.name(), header.version, format_version),
+                    "read it with a newer addrtop");
+    }
+    input.skip(sizeof header);
+    const auto first = next_chunk();
+    if (!first || first->kind != ChunkKind::info) throw Malformed("its description is missing");
+    info_ = decode_info(first->payload);
+  }
+
+  [[nodiscard]] const RunInfo& info() const override { return info_; }
+
+  void read(Sink& sink) override {
+    while (const auto chunk = next_chunk()) {
+      try {
+        deliver(*chunk, sink);
+      } catch (const Malformed&) {
+        note_damage();
+      }
+    }
+    sink.on_end(outcome());
+  }
+
+ private:
+  // Passes over whatever is not a whole, intact chunk.
+  std::optional<Chunk> next_chunk() {
+    for (Bytes bytes; (bytes = input_.peek(sizeof(ChunkHeader))).size() >= sizeof(ChunkHeader);) {
+      const auto header = ByteReader(bytes).read<ChunkHeader>();
+      if (is_intact(header)) {
+        const std::size_t size = sizeof header + header.size;
+        bytes = input_.peek(size);
+        if (bytes.size() < size) return {};
+        const Bytes payload = bytes.subspan(sizeof header, header.size);
+        const bool intact = header_for(header.kind, payload) == header;
+        if (!intact) note_damage();
+        input_.skip(size);
+        if (intact) return Chunk{header.kind, payload};
+      } else {
+        note_damage();
+        // The last bytes may be the start of a magic number.
+        input_.skip(
+            std::min(as_text(bytes).find(chunk_magic, 1), bytes.size() - chunk_magic.size()));
+      }
+    }
+    return {};
+  }
+
+  void deliver(const Chunk& chunk, Sink& sink) {
+    switch (chunk.kind) {
+      case ChunkKind::samples: {
+        const SampleBatch batch = samples_.decode(chunk.payload);
+        for (const Sample* sample : batch) kept_ += count_of(*sample);
+        sink.on_samples(batch);
+        break;
+      }
+      case ChunkKind::process_events:
+        for (ByteReader in(decompressor_.decompress(chunk.payload, max_chunk_size)); !in.empty();) {
+          if (const auto event = decode_process_event(in.sized())) sink.on_process_event(*event);
+        }
+        break;
+      case ChunkKind::checkpoint:
+      case ChunkKind::end: {
+        const Checkpoint checkpoint = decode_checkpoint(chunk.payload);
+        recorded_ = checkpoint.totals;
+        if (chunk.kind == ChunkKind::end) ended_ = true;
+        sink.on_checkpoint({totals(), checkpoint.settled_time});
+        break;
+      }
+      default: break;  // a later version's
+    }
+  }
+
+  void note_damage() {
+    if (!first_damage_) first_damage_ = input_.position();
+  }
+
+  [[nodiscard]] Totals totals() const {
+    Totals totals = recorded_;
+    totals.kept = kept_;
+    return totals;
+  }
+
+  [[nodiscard]] Outcome outcome() const {
+    Outcome outcome{.totals = totals()};
+    // Samples that were kept, but that the file does not yield, are lost.
+    if (recorded_.kept > kept_) outcome.totals.lost += recorded_.kept - kept_;
+    if (first_damage_) {
+      outcome.warnings.push_back(
+          fmt::format("{} is damaged near byte {}; the damaged chunks are left out", input_.name(),
+                      *first_damage_));
+    } else if (ended_ && recorded_.kept != kept_) {
+      outcome.warnings.push_back(
+          fmt::format("{} does not hold the samples it counts", input_.name()));
+    }
+    if (!ended_) {
+      outcome.warnings.push_back(
+          fmt::format("{} is cut short, or still being written; it is read to its last whole chunk",
+                      input_.name()));
+    }
+    outcome.complete = outcome.warnings.empty();
+    return outcome;
+  }
+
+  InputFile& input_;
+  RunInfo info_;
+  SampleChunkDecoder samples_;
+  Decompressor decompressor_;
+  Totals recorded_;
+  u64 kept_ = 0;
+  bool ended_ = false;
+  std::optional<u64> first_damage_;
+};
+
+}  // namespace
+
+std::unique_ptr<FileReader> open(InputFile& input) { return std::make_unique<Reader>(input); }
+
+}  // namespace addrtop::recording

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "formats/recording/layout.h"
+#include "formats/recording/sample_chunk.h"
+#include "model/clock.h"
+#include "model/sink.h"
+#include "rings/file_writer.h"
+
+namespace addrtop::recording {
+
+// Writes what it receives as a recording. Checkpoints are its clock: they must keep coming.
+class Writer final : public Sink {
+ public:
+  Writer(const RunInfo& info, rings::FileWriter& file);
+
+  void on_samples(SampleBatch batch) override;
+  void on_process_event(const ProcessEvent& event) override;
+  void on_checkpoint(const Checkpoint& checkpoint) override;
+  void on_end(const Outcome& outcome) override;
+
+ private:
+  // With the collection of aggregates and the sync, this stays inside the promised second.
+  static constexpr u64 flush_period = 350'000'000;
+
+  void write_pending();
+  void write_process_events();
+  void write_checkpoint(ChunkKind kind);
+  void write_chunk(ChunkKind kind, Bytes payload);
+
+  rings::FileWriter& file_;
+  SampleChunkEncoder samples_;
+  ByteWriter process_events_;
+  ByteWriter scratch_;
+  Compressor compressor_;
+  Checkpoint checkpoint_;
+  bool has_news_ = false;
+  Cadence flushes_{flush_period};
+};
+
+}  // namespace addrtop::recording

@@ -1,0 +1,59 @@
+#include "formats/zstd.h"
+
+#include <zstd.h>
+
+#include <algorithm>
+
+namespace addrtop {
+namespace {
+
+// Columns gain little from more, and the consumer's CPU time is the headline.
+constexpr int compression_level = 1;
+
+std::size_t checked(std::size_t result) {
+  if (ZSTD_isError(result) != 0) throw Malformed(ZSTD_getErrorName(result));
+  return result;
+}
+
+void grow(std::vector<std::byte>& buffer, std::size_t size) {
+  buffer.resize(std::max(buffer.size(), size));
+}
+
+}  // namespace
+
+Compressor::Compressor() : context_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
+  if (!context_) throw std::bad_alloc();
+}
+
+Bytes Compressor::compress(Bytes plain) {
+  grow(output_, ZSTD_compressBound(plain.size()));
+  return Bytes(output_).first(
+      checked(ZSTD_compressCCtx(context_.get(), output_.data(), output_.size(), plain.data(),
+                                plain.size(), compression_level)));
+}
+
+Decompressor::Decompressor() : context_(ZSTD_createDCtx(), ZSTD_freeDCtx) {
+  if (!context_) throw std::bad_alloc();
+}
+
+Bytes Decompressor::decompress(Bytes frame, std::size_t max_size) {
+  // An unknown size and an error are both huge values.
+  const auto size = ZSTD_getFrameContentSize(frame.data(), frame.size());
+  if (size > max_size) throw Malformed("compressed data has a wrong size");
+  grow(output_, size);
+  return Bytes(output_).first(checked(
+      ZSTD_decompressDCtx(context_.get(), output_.data(), size, frame.data(), frame.size())));
+}
+
+Bytes Decompressor::continue_stream(Bytes& input) {
+  grow(output_, ZSTD_DStreamOutSize());
+  ZSTD_inBuffer from{input.data(), input.size(), 0};
+  ZSTD_outBuffer to{output_.data(), output_.size(), 0};
+  do {
+    checked(ZSTD_decompressStream(context_.get(), &to, &from));
+  } while (to.pos == 0 && from.pos < from.size);
+  input = input.subspan(from.pos);
+  return Bytes(output_).first(to.pos);
+}
+
+}  // namespace addrtop

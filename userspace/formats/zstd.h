@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+
+#include "formats/bytes.h"
+
+struct ZSTD_CCtx_s;
+struct ZSTD_DCtx_s;
+
+// Results point into the object, and expire at its next call. Bad input throws Malformed.
+namespace addrtop {
+
+class Compressor {
+ public:
+  Compressor();
+  // One frame.
+  Bytes compress(Bytes plain);
+
+ private:
+  std::unique_ptr<ZSTD_CCtx_s, std::size_t (*)(ZSTD_CCtx_s*)> context_;
+  std::vector<std::byte> output_;
+};
+
+class Decompressor {
+ public:
+  Decompressor();
+  // One whole frame.
+  Bytes decompress(Bytes frame, std::size_t max_size);
+  // The next piece of a stream, taken from the front of `input`. Empty once it needs more input.
+  Bytes continue_stream(Bytes& input);
+
+ private:
+  std::unique_ptr<ZSTD_DCtx_s, std::size_t (*)(ZSTD_DCtx_s*)> context_;
+  std::vector<std::byte> output_;
+};
+
+}  // namespace addrtop
