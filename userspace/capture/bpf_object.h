@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "bpf/control.h"
+#include "model/integers.h"
+#include "rings/bpf_ring.h"
+
+struct sampler_bpf;
+
+namespace addrtop {
+
+enum class Program { event, fault_entry, minor_fault, major_fault, follow_fork, replay };
+
+// The BPF programs and their maps, loaded and mapped. Nothing else knows libbpf.
+class BpfObject {
+ public:
+  // Only `programs` are loaded. Each of `lanes`, which are sorted and below `lane_limit`, gets a
+  // ring.
+  BpfObject(const at_settings& settings, std::span<const Program> programs,
+            const std::vector<u32>& lanes, u32 lane_limit, std::size_t ring_size);
+  BpfObject(const BpfObject&) = delete;
+  BpfObject& operator=(const BpfObject&) = delete;
+  ~BpfObject();
+
+  [[nodiscard]] int program_fd(Program program) const;
+  [[nodiscard]] at_control& control() const;
+  [[nodiscard]] std::span<const at_cpu> lanes() const { return lanes_; }
+  [[nodiscard]] std::span<at_set> tables() const { return tables_; }
+  [[nodiscard]] std::span<u64> replay_input() const { return replay_input_; }
+  [[nodiscard]] std::span<rings::BpfRing> rings() { return rings_; }
+
+  // Makes the children of members members. Needs Program::follow_fork.
+  void follow_forks();
+  // Returns whether `id` was new.
+  bool add_member(u32 id);
+
+  // Pushes `count` samples from the start of the replay input through the pipeline.
+  void run_replay(u64 count) const;
+
+  // Returns when every program that was running at the call has finished. Any thread may call it.
+  void wait_for_programs() const;
+
+ private:
+  template <typename T>
+  std::span<T> map_array(int fd, std::size_t count);
+  void install_rings(const std::vector<u32>& lanes);
+
+  std::unique_ptr<sampler_bpf, void (*)(sampler_bpf*)> skeleton_;
+  std::vector<rings::SharedMemory> mappings_;
+  std::span<at_cpu> lanes_;
+  std::span<at_set> tables_;
+  std::span<u64> members_;
+  std::span<u64> replay_input_;
+  std::vector<rings::BpfRing> rings_;
+  u32 first_lane_;
+  rings::UniqueFd fork_link_;
+};
+
+}  // namespace addrtop

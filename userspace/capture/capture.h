@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+
+#include "filter/filter.h"
+#include "model/sink.h"
+#include "rings/io_loop.h"
+
+namespace addrtop {
+
+// How samples travel, whatever their source.
+struct CaptureOptions {
+  std::optional<Grouping> grouping;  // aggregate in the kernel
+  std::optional<std::size_t> ring_size;
+  u32 table_slots = 2048;
+  bool call_chains = false;
+  // What the user should know, but that is no failure.
+  std::function<void(const std::string&)> notify = [](const std::string& /*text*/) {};
+};
+
+// A source that is set up and ready to start. One thread calls all of this.
+class Capture {
+ public:
+  virtual ~Capture() = default;
+
+  // From now on `loop` reports `tag` whenever drain() should be called.
+  virtual void start(rings::IoLoop& loop, std::uint32_t tag) = 0;
+  virtual void drain(Sink& sink) = 0;
+  // Drains too, and ends with a checkpoint. Call it several times a second.
+  virtual void checkpoint(Sink& sink) = 0;
+  // As of the last of the two calls above.
+  [[nodiscard]] virtual bool has_ended() const = 0;
+  // Delivers everything that is left, then on_end().
+  virtual void finish(Sink& sink) = 0;
+};
+
+}  // namespace addrtop

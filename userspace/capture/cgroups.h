@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "model/integers.h"
+
+namespace addrtop {
+
+// The folder that -G means. It takes a folder, or a path as /proc/PID/cgroup shows it.
+std::string find_cgroup_folder(const std::string& name);
+
+// Those of its descendants too.
+std::vector<u32> processes_in_cgroup(const std::string& folder);
+
+// The path of every v2 cgroup, by the id that samples carry.
+std::unordered_map<u32, std::string> list_cgroups();
+
+}  // namespace addrtop

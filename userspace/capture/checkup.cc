@@ -1,0 +1,82 @@
+#include "capture/checkup.h"
+
+#include <fmt/format.h>
+
+#include "capture/live_capture.h"
+#include "capture/refusals.h"
+#include "events/system_files.h"
+#include "rings/bpf_ring.h"
+
+namespace addrtop {
+namespace {
+
+Finding unless(std::string subject, const std::optional<Error>& obstacle, std::string detail) {
+  if (obstacle) return {std::move(subject), false, obstacle->what(), obstacle->fix()};
+  return {std::move(subject), true, std::move(detail)};
+}
+
+std::optional<Error> obstacle_to_source(const SourceRequest& request,
+                                        const HardwareSupport& hardware) {
+  try {
+    const SourcePlan plan = plan_source(request, hardware);
+    TargetRequest ourselves;
+    ourselves.tids = {static_cast<u32>(::gettid())};
+    const Target target(ourselves);
+    CaptureOptions options;
+    options.ring_size = rings::page_size();
+    open_live_capture(plan, target, nullptr, Filter({}, {}), options);
+    return {};
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::system_error& error) {
+    return failure(error.what(), "look for a reason in the kernel log");
+  }
+}
+
+std::optional<Error> obstacle_to_uring(const Privileges& privileges) {
+  try {
+    rings::make_uring_loop();
+    return {};
+  } catch (const std::system_error& error) {
+    return failure(explain_uring_failure(error.code().value(), privileges).what(),
+                   "none is needed: addrtop uses epoll instead");
+  }
+}
+
+std::vector<Finding> check_system() {
+  const Privileges privileges = current_privileges();
+  const bool has_btf = ::access("/sys/kernel/btf/vmlinux", R_OK) == 0;
+  return {
+      {"btf", has_btf,
+       has_btf ? "the kernel describes its types" : "/sys/kernel/btf/vmlinux is missing",
+       has_btf ? "" : "use a kernel built with CONFIG_DEBUG_INFO_BTF"},
+      unless("bpf", obstacle_to_bpf(privileges), "this user may load programs"),
+      unless("perf", obstacle_to_perf(privileges),
+             fmt::format("this user may open events (perf_event_paranoid is {})",
+                         privileges.perf_event_paranoid.value_or(0))),
+      unless("io_uring", obstacle_to_uring(privileges), "available"),
+  };
+}
+
+}  // namespace
+
+Checkup check_this_host() {
+  const HardwareSupport hardware = probe_hardware();
+  Checkup checkup{check_system(), {}, plan_source({}, hardware).source};
+  static u64 watched = 0;
+  for (const auto& [source, gives] : {std::pair{"pebs", "Intel's sampled loads and stores"},
+                                      {"ibs", "AMD's sampled operations"},
+                                      {"spe", "Arm's sampled operations"},
+                                      {"faults", "page faults, with their latency"},
+                                      {"watch", "every access to an address"},
+                                      {"event", "any perf event, with -e"}}) {
+    SourceRequest request;
+    request.source = source;
+    if (request.source == "watch") request.watches = {fmt::format("{}", fmt::ptr(&watched))};
+    if (request.source == "event") request.events = {"page-faults"};
+    checkup.sources.push_back(unless(source, obstacle_to_source(request, hardware), gives));
+  }
+  return checkup;
+}
+
+}  // namespace addrtop

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/integers.h"
+#include "rings/unique_fd.h"
+
+namespace addrtop {
+
+// A child that waits until everything is ready for it. One that was never started is removed;
+// one that was is left to run, whatever happens to us.
+class Command {
+ public:
+  // Make it before any thread, and before signals are blocked.
+  Command(const std::vector<std::string>& arguments, bool output_to_stderr);
+  Command(const Command&) = delete;
+  Command& operator=(const Command&) = delete;
+  ~Command();
+
+  [[nodiscard]] u32 pid() const { return static_cast<u32>(pid_); }
+  [[nodiscard]] bool is_loaded() const { return state_ != State::waiting; }
+  [[nodiscard]] bool is_started() const { return state_ == State::started; }
+
+  // Has the kernel load the program, and holds it before its first instruction.
+  void load();
+  void start();
+
+  // As a shell reports it; nothing while the command runs.
+  std::optional<int> exit_status();
+  void send(int signal);
+
+ private:
+  enum class State { waiting, loaded, started };
+
+  void tell_to_exec();
+  void check_exec();
+
+  std::string program_;
+  pid_t pid_ = -1;
+  rings::UniqueFd channel_;
+  State state_ = State::waiting;
+  std::optional<int> exit_status_;
+};
+
+}  // namespace addrtop

@@ -1,0 +1,121 @@
+#include "capture/kernel_pipeline.h"
+
+namespace addrtop {
+namespace {
+
+std::size_t ring_size_for(const CaptureOptions& options, std::size_t lanes) {
+  const std::size_t asked = options.ring_size.value_or(rings::default_ring_size(lanes));
+  return std::bit_ceil(std::max(asked, rings::page_size()));
+}
+
+at_settings complete_settings(at_settings settings, const CaptureOptions& options,
+                              const Filter& filter, std::size_t ring_size) {
+  settings.filter = filter.kernel_part();
+  settings.wakeup_bytes = static_cast<u32>(ring_size / 4);
+  if (contains(filter.fields(), Field::comm)) settings.filter_wants |= AT_WANT_COMM;
+  if (contains(filter.fields(), Field::fault)) settings.filter_wants |= AT_WANT_FAULT_KIND;
+
+  const auto& grouping = options.grouping;
+  if (!grouping || grouping->has(Field::cgroup)) settings.want |= AT_WANT_CGROUP;
+  if (!grouping || grouping->has(Field::fault)) settings.want |= AT_WANT_FAULT_KIND;
+  if (options.call_chains) settings.want |= AT_WANT_CHAIN;
+  // Rows could not be filtered any further.
+  if (grouping && !filter.needs_userspace()) {
+    settings.aggregate = 1;
+    settings.grouping = grouping->table_settings(options.table_slots);
+  }
+  return settings;
+}
+
+u64 read_counter(const u64& counter) { return __atomic_load_n(&counter, __ATOMIC_RELAXED); }
+
+}  // namespace
+
+class KernelPipeline::Counter final : public Stage {
+ public:
+  Counter(u64& kept, Sink& next) : Stage(next), kept_(kept) {}
+
+  void on_samples(SampleBatch batch) override {
+    for (const Sample* sample : batch) kept_ += count_of(*sample);
+    Stage::on_samples(batch);
+  }
+
+ private:
+  u64& kept_;
+};
+
+KernelPipeline::KernelPipeline(const CaptureOptions& options, const Filter& filter, Layout layout)
+    : object_(complete_settings(layout.settings, options, filter,
+                                ring_size_for(options, layout.lanes.size())),
+              layout.programs, layout.lanes, layout.lane_limit,
+              ring_size_for(options, layout.lanes.size())) {
+  object_.control().threshold = filter.threshold();
+  if (object_.tables().size() > 1) {
+    tables_.emplace(object_.tables(), options.table_slots / AT_WAYS, object_.control(),
+                    [this] { object_.wait_for_programs(); });
+  }
+}
+
+void KernelPipeline::watch_rings(rings::IoLoop& loop, std::uint32_t tag) {
+  for (const rings::BpfRing& ring : object_.rings()) loop.watch(ring.fd(), tag);
+}
+
+void KernelPipeline::drain(Sink& sink) {
+  Counter counted(kept_, sink);
+  const auto pass_on = [&](std::span<const rings::Record> records) {
+    std::size_t count = 0;
+    rows_.clear();
+    for (const rings::Record record : records) {
+      if (record.size() == sizeof(at_slot)) {
+        rows_.add_row(*reinterpret_cast<const at_slot*>(record.data()));
+      } else {
+        samples_[count++] = reinterpret_cast<const Sample*>(record.data());
+      }
+    }
+    if (count != 0) counted.on_samples(std::span(samples_).first(count));
+    if (!rows_.empty()) counted.on_samples(rows_.batch());
+  };
+  for (rings::BpfRing& ring : object_.rings()) ring.drain(pass_on);
+}
+
+u64 KernelPipeline::settle(Sink& sink, u64 handled_until) {
+  Counter counted(kept_, sink);
+  const u64 settled = tables_ ? tables_->advance(counted, handled_until) : handled_until;
+  // After the tables, since a row that has left them may still be in a ring.
+  drain(sink);
+  return settled;
+}
+
+void KernelPipeline::drain_everything(Sink& sink) {
+  object_.wait_for_programs();
+  drain(sink);
+  Counter counted(kept_, sink);
+  if (tables_) tables_->collect_everything(counted);
+  is_drained_ = true;
+}
+
+Totals KernelPipeline::totals() const {
+  Totals totals;
+  u64 seen = 0;
+  for (const at_cpu& lane : object_.lanes()) {
+    Totals part;
+    part.filtered = read_counter(lane.counters.filtered);
+    part.lost = read_counter(lane.counters.lost);
+    part.filtered_latency_sum = read_counter(lane.counters.filtered_latency_sum);
+    part.filtered_latency_max = read_counter(lane.counters.filtered_latency_max);
+    totals += part;
+    seen += read_counter(lane.counters.seen);
+  }
+  totals.kept = kept_;
+  // Nothing is under way any more, so whatever was seen and did not arrive is lost.
+  if (is_drained_ && seen > totals.seen()) totals.lost += seen - totals.seen();
+  return totals;
+}
+
+u64 KernelPipeline::program_runs() const {
+  u64 runs = 0;
+  for (const at_cpu& lane : object_.lanes()) runs += read_counter(lane.counters.runs);
+  return runs;
+}
+
+}  // namespace addrtop

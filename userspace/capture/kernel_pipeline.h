@@ -1,0 +1,46 @@
+#pragma once
+
+#include "capture/bpf_object.h"
+#include "capture/capture.h"
+#include "capture/table_collector.h"
+
+namespace addrtop {
+
+// The way from the BPF programs to a sink, which live sources and replay share.
+class KernelPipeline {
+ public:
+  struct Layout {
+    std::vector<Program> programs;
+    std::vector<u32> lanes;
+    u32 lane_limit = 1;
+    at_settings settings{};  // only what depends on the source
+  };
+
+  KernelPipeline(const CaptureOptions& options, const Filter& filter, Layout layout);
+
+  [[nodiscard]] BpfObject& object() { return object_; }
+
+  void watch_rings(rings::IoLoop& loop, std::uint32_t tag);
+  void drain(Sink& sink);
+  // Takes the time up to which the programs have handled every sample, and returns the time up to
+  // which the sink has them.
+  u64 settle(Sink& sink, u64 handled_until);
+  // For when no program will start any more.
+  void drain_everything(Sink& sink);
+
+  [[nodiscard]] Totals totals() const;
+  [[nodiscard]] u64 program_runs() const;
+
+ private:
+  // Counts the samples that reach the sink, so that `kept` is never a claim.
+  class Counter;
+
+  BpfObject object_;
+  std::optional<TableCollector> tables_;
+  std::array<const Sample*, rings::BpfRing::batch_records> samples_{};
+  SampleBuffer rows_;
+  u64 kept_ = 0;
+  bool is_drained_ = false;
+};
+
+}  // namespace addrtop

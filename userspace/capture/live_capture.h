@@ -1,0 +1,18 @@
+#pragma once
+
+#include "capture/capture.h"
+#include "capture/command.h"
+#include "capture/target.h"
+#include "events/source_plan.h"
+
+namespace addrtop {
+
+RunInfo describe_live_run(const SourcePlan& plan, const Target& target);
+
+// `target` and `command`, which may be null, must outlive the capture. It does not start the
+// command.
+std::unique_ptr<Capture> open_live_capture(const SourcePlan& plan, const Target& target,
+                                           Command* command, const Filter& filter,
+                                           const CaptureOptions& options);
+
+}  // namespace addrtop

@@ -1,0 +1,122 @@
+#include "capture/procfs.h"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <map>
+
+#include "events/system_files.h"
+#include "model/text.h"
+#include "model/units.h"
+
+namespace addrtop {
+namespace {
+
+std::vector<u32> numbered_entries(const std::string& folder) {
+  std::vector<u32> numbers;
+  for (const std::string& name : list_folder(folder)) {
+    if (const auto number = parse_integer(name)) numbers.push_back(static_cast<u32>(*number));
+  }
+  return numbers;
+}
+
+std::optional<u32> first_number_in_status(u32 tid, std::string_view key) {
+  const std::string value = value_of_key(read_setting(fmt::format("/proc/{}/status", tid)), key);
+  const auto number = parse_integer(value.substr(0, value.find('\t')));
+  if (!number) return {};
+  return static_cast<u32>(*number);
+}
+
+// "start-end perms offset major:minor inode path"
+std::optional<ProcessEvent> parse_mapping(u32 pid, std::string_view line) {
+  const auto fields = split_at(line, " ");
+  if (fields.size() < 5 || fields[1].size() < 4) return {};
+  const auto range = split_at(fields[0], "-");
+  const auto device = split_at(fields[3], ":");
+  if (range.size() != 2 || device.size() != 2) return {};
+  const auto hex = [](std::string_view digits) {
+    return parse_integer(fmt::format("0x{}", digits)).value_or(0);
+  };
+  const std::string_view permissions = fields[1];
+  ProcessEvent mapping{.kind = ProcessEvent::Kind::mapping, .pid = pid, .tid = pid};
+  mapping.start = hex(range[0]);
+  mapping.length = hex(range[1]) - mapping.start;
+  mapping.file_offset = hex(fields[2]);
+  mapping.device = hex(device[0]) << 32 | hex(device[1]);
+  mapping.inode = parse_integer(fields[4]).value_or(0);
+  if (permissions[0] == 'r') mapping.protection |= PROT_READ;
+  if (permissions[1] == 'w') mapping.protection |= PROT_WRITE;
+  if (permissions[2] == 'x') mapping.protection |= PROT_EXEC;
+  mapping.map_flags = permissions[3] == 's' ? MAP_SHARED : MAP_PRIVATE;
+  if (fields.size() > 5) mapping.name.assign(fields[5].begin(), line.end());
+  return mapping;
+}
+
+}  // namespace
+
+std::optional<TaskStatus> task_status(u32 tid) {
+  const std::string text = read_setting(fmt::format("/proc/{0}/task/{0}/stat", tid));
+  // The name before these fields may hold spaces and parentheses.
+  const auto fields = split_at(std::string_view(text).substr(text.rfind(')') + 1), " ");
+  constexpr std::size_t first_field = 3;  // as proc(5) numbers them
+  if (fields.size() + first_field <= 22) return {};
+  const auto number = [&fields](std::size_t field) {
+    return parse_integer(fields[field - first_field]).value_or(0);
+  };
+  return TaskStatus{fields[0][0], static_cast<u32>(number(4)), number(10), number(14), number(20),
+                    number(22)};
+}
+
+std::optional<u32> process_of(u32 tid) { return first_number_in_status(tid, "Tgid"); }
+
+std::optional<u32> real_user_of(u32 pid) { return first_number_in_status(pid, "Uid"); }
+
+std::vector<u32> all_processes() { return numbered_entries("/proc"); }
+
+std::vector<u32> threads_of(u32 pid) { return numbered_entries(fmt::format("/proc/{}/task", pid)); }
+
+std::set<u32> process_trees(const std::vector<u32>& roots) {
+  std::multimap<u32, u32> children;
+  for (const u32 pid : all_processes()) {
+    const auto status = task_status(pid);
+    if (status && pid != static_cast<u32>(::getpid())) children.emplace(status->parent_pid, pid);
+  }
+  std::set<u32> found;
+  for (std::vector<u32> open = roots; !open.empty();) {
+    const u32 pid = open.back();
+    open.pop_back();
+    if (!found.insert(pid).second) continue;
+    const auto [first, last] = children.equal_range(pid);
+    for (auto child = first; child != last; ++child) open.push_back(child->second);
+  }
+  return found;
+}
+
+std::vector<ProcessEvent> snapshot_process(u32 pid) {
+  std::vector<ProcessEvent> events;
+  std::string maps;
+  for (const u32 tid : threads_of(pid)) {
+    const std::string folder = fmt::format("/proc/{}/task/{}/", pid, tid);
+    std::string name = read_text_file(folder + "comm").value_or("");
+    if (name.empty()) continue;
+    name.pop_back();
+    events.push_back({.kind = ProcessEvent::Kind::rename, .pid = pid, .tid = tid, .name = name});
+    // A main thread that has exited shows none.
+    if (maps.empty()) maps = read_text_file(folder + "maps").value_or("");
+  }
+  for (const std::string_view line : split_lines(maps)) {
+    if (auto mapping = parse_mapping(pid, line)) events.push_back(std::move(*mapping));
+  }
+  return events;
+}
+
+u32 own_pid_namespace() {
+  constexpr u32 initial = 0xeffffffc;
+  struct stat status {};
+  if (::stat("/proc/self/ns/pid", &status) != 0 || status.st_ino == initial) return 0;
+  return static_cast<u32>(status.st_ino);
+}
+
+}  // namespace addrtop

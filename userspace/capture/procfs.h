@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "model/process_event.h"
+
+namespace addrtop {
+
+struct TaskStatus {
+  char state = 'X';
+  u32 parent_pid = 0;
+  u64 minor_faults = 0;
+  u64 user_ticks = 0;
+  u64 threads = 0;
+  u64 start_ticks = 0;
+};
+
+// Of one thread. These three give nothing for a task that is gone.
+std::optional<TaskStatus> task_status(u32 tid);
+std::optional<u32> process_of(u32 tid);
+std::optional<u32> real_user_of(u32 pid);
+
+std::vector<u32> all_processes();
+std::vector<u32> threads_of(u32 pid);
+// `roots` and their descendants, apart from ourselves and ours.
+std::set<u32> process_trees(const std::vector<u32>& roots);
+
+// The thread names and mappings that a process has now, as events at time 0.
+std::vector<ProcessEvent> snapshot_process(u32 pid);
+
+// The inode of our pid namespace; 0 for the initial one.
+u32 own_pid_namespace();
+
+}  // namespace addrtop

@@ -1,0 +1,127 @@
+#include "capture/refusals.h"
+
+#include <fmt/format.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "events/system_files.h"
+#include "model/text.h"
+#include "model/units.h"
+
+namespace addrtop {
+namespace {
+
+// Called with nonsense, the kernel itself says EINVAL before it looks at privileges.
+bool is_intercepted(long result) { return result >= 0 || errno != EINVAL; }
+
+Error blocked_by_seccomp(std::string_view call) {
+  return failure(fmt::format("a seccomp filter blocks the {} system call", call),
+                 fmt::format("allow {} in the container's seccomp profile or the unit's "
+                             "SystemCallFilter, or run addrtop on the host",
+                             call));
+}
+
+Error refused_by_security_module(const EventSpec& event, int error) {
+  return failure(fmt::format("the kernel refuses {} although the privileges suffice: {}",
+                             event.name, errno_text(error)),
+                 "look for SELinux, AppArmor or lockdown messages in the kernel log");
+}
+
+}  // namespace
+
+Privileges current_privileges() {
+  const std::string status = read_setting("/proc/self/status");
+  const u64 effective = parse_integer("0x" + value_of_key(status, "CapEff")).value_or(0);
+  const std::string users = read_setting("/proc/self/uid_map");
+  Privileges privileges;
+  privileges.sys_admin = (effective >> CAP_SYS_ADMIN & 1) != 0;
+  privileges.bpf = (effective >> CAP_BPF & 1) != 0;
+  privileges.perfmon = (effective >> CAP_PERFMON & 1) != 0;
+  privileges.in_user_namespace = !users.empty() && !users.ends_with(" 4294967295");
+  const std::string paranoid = read_setting("/proc/sys/kernel/perf_event_paranoid");
+  if (!paranoid.empty()) privileges.perf_event_paranoid = std::stoi(paranoid);
+  privileges.has_seccomp_filter = value_of_key(status, "Seccomp") == "2";
+  if (privileges.has_seccomp_filter) {
+    privileges.seccomp_blocks_perf =
+        is_intercepted(::syscall(SYS_perf_event_open, nullptr, 0, 0, 0, ~0UL));
+    privileges.seccomp_blocks_bpf = is_intercepted(::syscall(SYS_bpf, -1, nullptr, 0));
+  }
+  return privileges;
+}
+
+std::optional<Error> obstacle_to_bpf(const Privileges& privileges) {
+  if (privileges.seccomp_blocks_bpf) return blocked_by_seccomp("bpf");
+  if (privileges.in_user_namespace) {
+    return failure("missing capability: inside a user namespace, CAP_BPF does not count",
+                   "run addrtop on the host, or in a container that shares the host's users");
+  }
+  if (privileges.sys_admin || (privileges.bpf && privileges.perfmon)) return {};
+  std::string_view missing = "CAP_BPF and CAP_PERFMON";
+  if (privileges.bpf != privileges.perfmon) missing = privileges.bpf ? "CAP_PERFMON" : "CAP_BPF";
+  return failure(fmt::format("missing capability: loading the BPF programs needs {}", missing),
+                 "run it with sudo, or grant them: setcap cap_bpf,cap_perfmon=ep addrtop");
+}
+
+std::optional<Error> obstacle_to_perf(const Privileges& privileges) {
+  if (privileges.seccomp_blocks_perf) return blocked_by_seccomp("perf_event_open");
+  if (!privileges.perf_event_paranoid) {
+    return failure("this kernel has no perf events", "use one built with CONFIG_PERF_EVENTS");
+  }
+  const int paranoid = *privileges.perf_event_paranoid;
+  const bool capable = !privileges.in_user_namespace;
+  if ((capable && privileges.sys_admin) || paranoid <= 0) return {};
+  if (paranoid >= 3) {
+    return failure(fmt::format("kernel.perf_event_paranoid is {}, which leaves perf events to "
+                               "CAP_SYS_ADMIN alone; CAP_PERFMON is not enough",
+                               paranoid),
+                   "run it with sudo, or: sysctl kernel.perf_event_paranoid=2");
+  }
+  if (capable && privileges.perfmon) return {};
+  return failure(
+      fmt::format("kernel.perf_event_paranoid is {}, so this needs CAP_PERFMON", paranoid),
+      "run it with sudo, grant CAP_PERFMON, or: sysctl kernel.perf_event_paranoid=0");
+}
+
+Error explain_open_failure(int error, const EventSpec& event, const Privileges& privileges) {
+  const perf_event_attr& attr = event.attr;
+  if (error == EACCES || error == EPERM || error == ENOSYS || privileges.seccomp_blocks_perf) {
+    return obstacle_to_perf(privileges).value_or(refused_by_security_module(event, error));
+  }
+  if (error == EMFILE || error == ENFILE) {
+    return failure("too many open files for the events",
+                   "raise the limit with ulimit -n, or narrow the CPUs with -C");
+  }
+  if (error == ENOSPC && attr.type == PERF_TYPE_BREAKPOINT) {
+    return failure("no debug register is free for " + event.name,
+                   "watch fewer addresses (x86-64 has four), and detach debuggers");
+  }
+  if (error == ENOENT || error == ENODEV || error == EOPNOTSUPP) {
+    return failure(
+        fmt::format("missing hardware: this host cannot sample {} (common in virtual machines)",
+                    event.name),
+        "use --source faults or a software event; 'addrtop doctor' says what works here");
+  }
+  const auto fastest = parse_integer(read_setting("/proc/sys/kernel/perf_event_max_sample_rate"));
+  if (error == EINVAL && attr.freq != 0 && fastest && attr.sample_freq > *fastest) {
+    return usage_error(
+        fmt::format("a rate of {} is above kernel.perf_event_max_sample_rate", attr.sample_freq),
+        fmt::format("give -F {} or less", *fastest));
+  }
+  return failure(fmt::format("cannot open the event {}: {}", event.name, errno_text(error)),
+                 "check its period and modifiers; 'addrtop doctor' says what works here");
+}
+
+Error explain_uring_failure(int error, const Privileges& privileges) {
+  const std::string fix = "use --io epoll or --io auto, which write the same file";
+  const std::string disabled = read_setting("/proc/sys/kernel/io_uring_disabled");
+  if (error == EPERM && (disabled == "2" || (disabled == "1" && !privileges.sys_admin))) {
+    return failure("io_uring is turned off by kernel.io_uring_disabled", fix);
+  }
+  if (privileges.has_seccomp_filter && (error == EPERM || error == ENOSYS || error == EACCES)) {
+    return failure("a seccomp filter blocks io_uring", fix);
+  }
+  return failure("io_uring is not available: " + errno_text(error), fix);
+}
+
+}  // namespace addrtop

@@ -1,0 +1,98 @@
+#include "events/host.h"
+
+#include <elf.h>
+#include <fmt/format.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "events/system_files.h"
+#include "model/text.h"
+#include "model/units.h"
+
+namespace addrtop {
+namespace {
+
+// The first CPU's part only: reading on would ask every CPU for its speed.
+std::string cpu_description() {
+  std::string text(4096, '\0');
+  if (FILE* file = std::fopen("/proc/cpuinfo", "re")) {
+    text.resize(std::fread(text.data(), 1, text.size(), file));
+    static_cast<void>(std::fclose(file));
+  }
+  return text;
+}
+
+u64 nominal_khz(std::string_view cpuinfo, std::string_view model) {
+  if (const u64 khz = khz_in_model_name(model); khz != 0) return khz;
+  for (const char* name : {"base_frequency", "cpuinfo_max_freq"}) {
+    const auto khz =
+        parse_integer(read_setting(fmt::format("/sys/devices/system/cpu/cpu0/cpufreq/{}", name)));
+    if (khz) return *khz;
+  }
+  const std::string mhz = value_of_key(cpuinfo, "cpu MHz");
+  return parse_integer(mhz.substr(0, mhz.find('.'))).value_or(0) * 1000;
+}
+
+std::string kernel_build_id() {
+  const std::string notes = read_text_file("/sys/kernel/notes").value_or("");
+  const auto padded = [](std::size_t size) { return (size + 3) & ~std::size_t{3}; };
+  for (std::size_t offset = 0; offset + sizeof(Elf64_Nhdr) <= notes.size();) {
+    Elf64_Nhdr note;
+    std::memcpy(&note, &notes[offset], sizeof note);
+    const std::size_t name = offset + sizeof note;
+    const std::size_t value = name + padded(note.n_namesz);
+    offset = value + padded(note.n_descsz);
+    if (offset <= notes.size() && note.n_type == NT_GNU_BUILD_ID &&
+        notes.compare(name, 3, "GNU") == 0) {
+      return to_hex(notes.substr(value, note.n_descsz));
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+HostFacts describe_host() {
+  utsname system{};
+  ::uname(&system);
+  const std::string cpuinfo = cpu_description();
+  const std::string model = value_of_key(cpuinfo, "model name");
+  return {.name = system.nodename,
+          .kernel = system.release,
+          .kernel_build_id = kernel_build_id(),
+          .arch = system.machine,
+          .cpu_model = model,
+          .cpus = online_cpus().size(),
+          .cpu_khz = nominal_khz(cpuinfo, model),
+          .page_size = static_cast<u64>(::sysconf(_SC_PAGESIZE)),
+          .line_size = static_cast<u64>(std::max(::sysconf(_SC_LEVEL1_DCACHE_LINESIZE), 0L))};
+}
+
+HardwareSupport probe_hardware() {
+  const std::string devices = "/sys/bus/event_source/devices/";
+  HardwareSupport support;
+  for (const std::string& pmu : list_folder(devices)) {
+    if (pmu == "ibs_op") support.source = "ibs";
+    if (pmu.starts_with("arm_spe")) support.source = "spe";
+    if (!read_setting(devices + pmu + "/events/mem-loads").empty()) support.source = "pebs";
+  }
+  support.in_virtual_machine =
+      value_of_key(cpu_description(), "flags").find("hypervisor") != std::string::npos;
+  return support;
+}
+
+Error hardware_unavailable(std::string_view source, const HardwareSupport& support) {
+  const std::string others = "use --source faults, --watch or -e";
+  if (support.source == source) {
+    return failure(
+        fmt::format("this host has {}, but this version cannot sample it live", source),
+        "record with 'perf mem record', then read the file with 'addrtop report -i perf.data'");
+  }
+  return failure(fmt::format("missing hardware: this host exposes no {} PMU{}", source,
+                             support.in_virtual_machine ? " (it is a virtual machine)" : ""),
+                 others);
+}
+
+}  // namespace addrtop
