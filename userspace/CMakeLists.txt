@@ -1,0 +1,26 @@
+# One library for each folder, so that the links below show which may use which.
+function(add_part name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
+  add_library(addrtop_${name} STATIC ${sources})
+  target_include_directories(addrtop_${name} PUBLIC ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(addrtop_${name} ${ARGN})
+endfunction()
+
+add_part(model PUBLIC fmt::fmt)
+add_part(filter PUBLIC addrtop_model)
+add_part(formats PUBLIC addrtop_model addrtop_rings
+                 PRIVATE PkgConfig::libzstd PkgConfig::libxxhash nlohmann_json::nlohmann_json)
+add_part(events PUBLIC addrtop_model addrtop_rings)
+add_part(symbols PUBLIC addrtop_model PRIVATE addrtop_rings PkgConfig::libdw)
+add_part(capture PUBLIC addrtop_events addrtop_filter addrtop_formats addrtop_symbols
+                 PRIVATE sampler_bpf)
+add_part(analysis PUBLIC addrtop_filter)
+add_part(views PUBLIC addrtop_analysis)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
+add_executable(addrtop ${cli_sources})
+target_link_libraries(addrtop PRIVATE addrtop_capture addrtop_views CLI11::CLI11)
+set_source_files_properties(cli/command_line.cc PROPERTIES
+                            COMPILE_DEFINITIONS ADDRTOP_VERSION="${PROJECT_VERSION}")
+set_target_properties(addrtop PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS addrtop)

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "model/process_table.h"
+#include "model/run.h"
+
+namespace addrtop {
+
+// A field's value as outputs need it.
+struct Cell {
+  enum class Kind { absent, number, hex, text, boolean };
+
+  Kind kind = Kind::absent;
+  u64 number = 0;
+  std::string_view text{};
+};
+
+inline Cell number_cell(std::optional<u64> number) {
+  return number ? Cell{Cell::Kind::number, *number} : Cell{};
+}
+
+// Absent if the text is empty.
+inline Cell text_cell(std::string_view text) {
+  return text.empty() ? Cell{} : Cell{Cell::Kind::text, 0, text};
+}
+
+// A number that stands for the field; nothing where the sample lacks it. `sizes` gives those of
+// lines, buckets and intervals. Not for the call chain, which is no single value.
+std::optional<u64> value_of(Field field, const Sample& sample, const Grouping& sizes,
+                            const ProcessTable& processes);
+
+// The cell's text lives as long as `names` and `info` do.
+Cell cell_of(Field field, std::optional<u64> value, const NamePool& names, const RunInfo& info);
+
+}  // namespace addrtop

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "bpf/table.h"
+#include "model/integers.h"
+
+namespace addrtop {
+
+// Numbers keys of a fixed count of words 0, 1, 2 and so on, as they first appear. It allocates only
+// when it doubles.
+class KeyIndex {
+ public:
+  explicit KeyIndex(std::size_t key_words) : key_words_(key_words), slots_(1024) {}
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] std::span<const u64> key(std::size_t index) const {
+    return std::span(keys_).subspan(index * key_words_, key_words_);
+  }
+
+  // The result equals the earlier size() if the key is new.
+  std::size_t index_of(const u64* words) {
+    u64 mixed = 0;
+    for (std::size_t i = 0; i < key_words_; ++i) mixed = at_mix(mixed, words[i]);
+    const auto hash = static_cast<u32>(mixed);
+    std::size_t place = hash & (slots_.size() - 1);
+    for (; slots_[place].number != 0; place = (place + 1) & (slots_.size() - 1)) {
+      const std::size_t index = slots_[place].number - 1;
+      if (slots_[place].hash == hash && is_key(index, words)) return index;
+    }
+    keys_.insert(keys_.end(), words, words + key_words_);
+    slots_[place] = {hash, static_cast<u32>(++size_)};
+    if (2 * size_ > slots_.size()) grow();
+    return size_ - 1;
+  }
+
+ private:
+  struct Slot {
+    u32 hash = 0;
+    u32 number = 0;  // the index plus one; 0 is empty
+  };
+
+  [[nodiscard]] bool is_key(std::size_t index, const u64* words) const {
+    u64 difference = 0;
+    for (std::size_t i = 0; i < key_words_; ++i)
+      difference |= keys_[index * key_words_ + i] ^ words[i];
+    return difference == 0;
+  }
+
+  void grow() {
+    std::vector<Slot> larger(2 * slots_.size());
+    for (const Slot slot : slots_) {
+      if (slot.number == 0) continue;
+      std::size_t place = slot.hash & (larger.size() - 1);
+      while (larger[place].number != 0) place = (place + 1) & (larger.size() - 1);
+      larger[place] = slot;
+    }
+    slots_ = std::move(larger);
+  }
+
+  std::size_t key_words_;
+  std::size_t size_ = 0;
+  std::vector<Slot> slots_;
+  std::vector<u64> keys_;
+};
+
+}  // namespace addrtop

@@ -1,0 +1,212 @@
+#include "analysis/ranking.h"
+
+#include <numeric>
+
+#include "model/vocabulary.h"
+
+namespace addrtop {
+namespace {
+
+constexpr std::size_t max_key_words = 32;
+constexpr std::size_t fault_codes = 8;
+
+Fields columns_for(const Grouping& grouping) {
+  Fields columns;
+  if (grouping.is_per_process() && !grouping.has(Field::pid)) columns.push_back(Field::pid);
+  if (grouping.has(Field::thread) && !grouping.has(Field::tid)) columns.push_back(Field::tid);
+  columns.insert(columns.end(), grouping.keys.begin(), grouping.keys.end());
+  return columns;
+}
+
+}  // namespace
+
+Ranking::Ranking(Grouping grouping, const ProcessTable& processes)
+    : grouping_(std::move(grouping)),
+      processes_(processes),
+      columns_(columns_for(grouping_)),
+      pid_is_implied_(grouping_.is_per_process() && !grouping_.has(Field::pid)),
+      by_data_address_(std::ranges::any_of(
+          grouping_.keys, [](Field key) { return is_address(key) && key != Field::ip; })),
+      by_ip_(grouping_.has(Field::ip)),
+      groups_(columns_.size() + 1),
+      by_level_(AT_LEVEL_COUNT),
+      by_fault_(fault_codes) {}
+
+// Kernel addresses are the same in every process, so such a row belongs to none.
+bool Ranking::is_kernels_own(const Sample& sample) const {
+  const bool has_addr = by_data_address_ && has(sample, AT_HAS_ADDR);
+  const bool has_ip = by_ip_ && has(sample, AT_HAS_IP);
+  return (has_addr || has_ip) && (!has_addr || is_kernel_address(sample.addr)) &&
+         (!has_ip || has(sample, AT_IN_KERNEL));
+}
+
+void Ranking::on_samples(SampleBatch batch) {
+  std::array<u64, max_key_words> key{};
+  for (const Sample* sample : batch) {
+    u64 absent = 0;
+    for (std::size_t column = 0; column < columns_.size(); ++column) {
+      const auto value = value_of(columns_[column], *sample, grouping_, processes_);
+      key[column] = value.value_or(0);
+      if (!value) absent |= u64{1} << column;
+    }
+    if (pid_is_implied_ && is_kernels_own(*sample)) {
+      key[0] = 0;
+      absent |= 1;
+    }
+    key[columns_.size()] = absent;
+
+    const std::size_t group = groups_.index_of(key.data());
+    if (group == tallies_.size()) tallies_.emplace_back();
+    tallies_[group].add(*sample);
+    if (has(*sample, AT_HAS_LATENCY)) {
+      const u64 cell_key = group * AT_LATENCY_BUCKETS + at_latency_bucket(sample->latency);
+      const std::size_t cell = cells_.index_of(&cell_key);
+      if (cell == cell_counts_.size()) cell_counts_.push_back(0);
+      cell_counts_[cell] += count_of(*sample);
+    }
+    by_level_[sample->level].add(*sample);
+    if (sample->fault != 0) by_fault_[sample->fault].add(*sample);
+    first_time_ = std::min(first_time_, sample->time);
+  }
+}
+
+// Only for a label beside the pid, so it works without the cost of putting samples in order.
+void Ranking::on_process_event(const ProcessEvent& event) {
+  using Kind = ProcessEvent::Kind;
+  if (event.pid != event.tid) return;
+  if (event.kind == Kind::fork) process_names_[event.pid].parent = event.parent_pid;
+  if (event.kind != Kind::rename && event.kind != Kind::exec) return;
+  ProcessName& known = process_names_[event.pid];
+  if (event.time >= known.time) known = {event.time, event.name, known.parent};
+}
+
+class Ranking::Builder {
+ public:
+  Builder(const Ranking& ranking, const RunInfo& info, SortBy sort)
+      : ranking_(ranking), info_(info), sort_(sort) {
+    for (const Distribution& level : ranking.by_level_) whole_ += level;
+  }
+
+  [[nodiscard]] const Distribution& whole() const { return whole_; }
+
+  [[nodiscard]] ReportTable ranked(std::size_t top) const {
+    const std::vector<u32> order = best_groups(top);
+    const auto buckets = buckets_of(order);
+    ReportTable table{ranking_.columns_, {}};
+    table.rows.reserve(order.size());
+    for (std::size_t rank = 0; rank < order.size(); ++rank) {
+      ReportRow& row =
+          table.rows.emplace_back(row_for(ranking_.tallies_[order[rank]], buckets[rank]));
+      const std::span<const u64> key = ranking_.groups_.key(order[rank]);
+      for (std::size_t column = 0; column < table.columns.size(); ++column) {
+        const auto value =
+            (key.back() >> column & 1) != 0 ? std::nullopt : std::optional(key[column]);
+        row.cells.push_back(cell(table.columns[column], value));
+        if (table.columns[column] == Field::pid && value)
+          row.process_name = process_name(static_cast<u32>(*value));
+      }
+    }
+    return table;
+  }
+
+  // `parts` is indexed by the field's code; those without one go last.
+  [[nodiscard]] ReportTable breakdown(Field field, std::span<const Distribution> parts) const {
+    ReportTable table{{field}, {}};
+    const auto add = [&](const Distribution& part, std::optional<u64> value) {
+      if (part.tally().samples == 0) return;
+      table.rows.emplace_back(row_for(part.tally(), part.buckets())).cells = {cell(field, value)};
+    };
+    for (unsigned code = 1; code < parts.size(); ++code) add(parts[code], bit(code));
+    if (!table.rows.empty()) add(parts[0], {});
+    return table;
+  }
+
+ private:
+  [[nodiscard]] double measure(const Tally& tally) const {
+    return sort_ == SortBy::latency ? tally.weighted_latency : static_cast<double>(tally.weight);
+  }
+
+  [[nodiscard]] Cell cell(Field field, std::optional<u64> value) const {
+    return cell_of(field, value, ranking_.processes_.names(), info_);
+  }
+
+  [[nodiscard]] ReportRow row_for(const Tally& tally, std::span<const BucketCount> buckets) const {
+    const double total = measure(whole_.tally());
+    return {{},
+            tally.samples,
+            tally.weight,
+            total > 0 ? measure(tally) / total : 0,
+            summarize_latency(tally, buckets)};
+  }
+
+  // Ties go by key, so that the order never depends on how the samples arrived.
+  [[nodiscard]] std::vector<u32> best_groups(std::size_t top) const {
+    std::vector<u32> order(ranking_.tallies_.size());
+    std::iota(order.begin(), order.end(), 0);
+    const auto is_better = [this](u32 left, u32 right) {
+      const auto score = [this](u32 group) {
+        const Tally& tally = ranking_.tallies_[group];
+        return std::pair{measure(tally), tally.samples};
+      };
+      if (score(left) != score(right)) return score(left) > score(right);
+      return std::ranges::lexicographical_compare(ranking_.groups_.key(left),
+                                                  ranking_.groups_.key(right));
+    };
+    if (top != 0 && top < order.size()) {
+      std::ranges::nth_element(order, order.begin() + static_cast<std::ptrdiff_t>(top), is_better);
+      order.resize(top);
+    }
+    std::ranges::sort(order, is_better);
+    return order;
+  }
+
+  [[nodiscard]] std::vector<std::vector<BucketCount>> buckets_of(
+      const std::vector<u32>& groups) const {
+    constexpr u32 not_shown = ~u32{0};
+    std::vector<u32> rank_of(ranking_.tallies_.size(), not_shown);
+    for (u32 rank = 0; rank < groups.size(); ++rank) rank_of[groups[rank]] = rank;
+    std::vector<std::vector<BucketCount>> buckets(groups.size());
+    for (std::size_t index = 0; index < ranking_.cell_counts_.size(); ++index) {
+      const u64 key = ranking_.cells_.key(index)[0];
+      const u32 rank = rank_of[key / AT_LATENCY_BUCKETS];
+      if (rank == not_shown) continue;
+      buckets[rank].push_back(
+          {static_cast<u32>(key % AT_LATENCY_BUCKETS), ranking_.cell_counts_[index]});
+    }
+    for (auto& list : buckets) std::ranges::sort(list, {}, &BucketCount::bucket);
+    return buckets;
+  }
+
+  // A child that never renamed itself has its parent's name.
+  [[nodiscard]] std::string_view process_name(u32 pid) const {
+    for (int generation = 0; generation < 64; ++generation) {
+      const auto known = ranking_.process_names_.find(pid);
+      if (known == ranking_.process_names_.end()) break;
+      if (!known->second.name.empty()) return known->second.name;
+      pid = known->second.parent;
+    }
+    return {};
+  }
+
+  const Ranking& ranking_;
+  const RunInfo& info_;
+  SortBy sort_;
+  Distribution whole_;
+};
+
+Report Ranking::report(const RunInfo& info, SortBy sort, std::size_t top) const {
+  const Builder builder(*this, info, sort);
+  std::vector<BucketCount> histogram = builder.whole().buckets();
+  return {.info = info,
+          .outcome = outcome_,
+          .sort = sort,
+          .ranking = builder.ranked(top),
+          .row_count = tallies_.size(),
+          .levels = builder.breakdown(Field::level, by_level_),
+          .faults = builder.breakdown(Field::fault, by_fault_),
+          .latency = summarize_latency(builder.whole().tally(), histogram),
+          .histogram = std::move(histogram),
+          .first_time = first_time_ - first_time_ % grouping_.interval};
+}
+
+}  // namespace addrtop

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "analysis/field_value.h"
+#include "analysis/tally.h"
+
+namespace addrtop {
+
+enum class SortBy { samples, latency };
+
+struct ReportRow {
+  std::vector<Cell> cells;
+  u64 samples = 0;
+  u64 weight = 0;
+  double share = 0;  // of all kept samples' weight, or of their latency when sorted by that
+  std::optional<LatencySummary> latency;
+  std::string_view process_name{};  // the last one of the row's pid
+};
+
+struct ReportTable {
+  Fields columns;
+  std::vector<ReportRow> rows;
+};
+
+// Everything that a report shows, in any format.
+struct Report {
+  RunInfo info;
+  Outcome outcome;
+  SortBy sort = SortBy::samples;
+  ReportTable ranking;
+  std::size_t row_count = 0;  // before --top
+  ReportTable levels;         // empty if no sample has one
+  ReportTable faults;         // likewise
+  std::optional<LatencySummary> latency;
+  std::vector<BucketCount> histogram;
+  u64 first_time = 0;
+};
+
+}  // namespace addrtop

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "model/clock.h"
+#include "model/process_table.h"
+#include "model/sink.h"
+
+namespace addrtop {
+
+// The kernel's table, run natively: it turns the plain samples of an aggregating run into rows.
+// Rows that arrive as such pass through.
+class RowFolder final : public Stage {
+ public:
+  // With named keys, `processes` must be kept at the time of each batch.
+  RowFolder(const Grouping& grouping, const ProcessTable& processes, Sink& next);
+
+  void on_samples(SampleBatch batch) override;
+  void on_checkpoint(const Checkpoint& checkpoint) override;
+  void on_end(const Outcome& outcome) override;
+
+ private:
+  static constexpr u32 slots = 32768;
+  static constexpr u64 emptying_period = 250'000'000;
+
+  void fold(Sample sample, u64 identity);
+  void empty_table();
+  void pass_on_rows();
+
+  at_grouping settings_;
+  const ProcessTable& processes_;
+  std::vector<at_set> sets_;  // empty until the first plain sample
+  bool holds_rows_ = false;
+  SampleBuffer rows_;
+  Cadence emptyings_{emptying_period};
+  u64 settled_time_ = 0;
+};
+
+}  // namespace addrtop

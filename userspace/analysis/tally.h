@@ -1,0 +1,69 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "model/sample.h"
+
+namespace addrtop {
+
+// The sums over a set of samples.
+struct Tally {
+  u64 samples = 0;
+  u64 weight = 0;  // the sum of their periods
+  u64 timed = 0;   // how many have a latency
+  u64 latency_sum = 0;
+  u64 latency_max = 0;
+  double weighted_latency = 0;
+
+  void add(const Sample& sample) {
+    const u64 count = count_of(sample);
+    samples += count;
+    weight += sample.period;
+    if (!has(sample, AT_HAS_LATENCY)) return;
+    const u64 sum = latency_sum_of(sample);
+    timed += count;
+    latency_sum += sum;
+    latency_max = std::max(latency_max, sample.latency);
+    const double weighted = static_cast<double>(sum) * static_cast<double>(sample.period);
+    weighted_latency += count == 1 ? weighted : weighted / static_cast<double>(count);
+  }
+};
+
+struct BucketCount {
+  u32 bucket;
+  u64 samples;
+};
+
+struct LatencySummary {
+  u64 sum;
+  u64 max;
+  u64 p50;
+  u64 p99;
+};
+
+// `buckets` are in rising order. Nothing if no sample has a latency.
+std::optional<LatencySummary> summarize_latency(const Tally& tally,
+                                                std::span<const BucketCount> buckets);
+
+// A tally with all its buckets, for the few sets that can afford them.
+class Distribution {
+ public:
+  void add(const Sample& sample) {
+    tally_.add(sample);
+    if (has(sample, AT_HAS_LATENCY)) counts_[at_latency_bucket(sample.latency)] += count_of(sample);
+  }
+
+  Distribution& operator+=(const Distribution& other);
+
+  [[nodiscard]] const Tally& tally() const { return tally_; }
+  // Without the empty ones.
+  [[nodiscard]] std::vector<BucketCount> buckets() const;
+
+ private:
+  Tally tally_;
+  std::array<u64, AT_LATENCY_BUCKETS> counts_{};
+};
+
+}  // namespace addrtop

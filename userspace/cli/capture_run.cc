@@ -1,0 +1,118 @@
+#include "cli/capture_run.h"
+
+#include <fmt/format.h>
+
+#include "analysis/sample_route.h"
+#include "capture/live_capture.h"
+#include "cli/messages.h"
+#include "cli/outcome_keeper.h"
+#include "views/summary.h"
+
+namespace addrtop::cli {
+namespace {
+
+// Shows the totals as they grow, and tells of the first loss when it happens.
+class CaptureProgress final : public Stage {
+ public:
+  CaptureProgress(bool wanted, Sink& next) : Stage(next), line_(wanted) {}
+
+  void on_checkpoint(const Checkpoint& checkpoint) override {
+    if (checkpoint.totals.lost != 0 && !std::exchange(told_of_loss_, true)) {
+      say("warning: samples are being lost");
+    }
+    if (line_.is_due()) {
+      ProgressLine::show(fmt::format("{} s: {}", (now() - started_) / ns_per_second,
+                                     describe_totals(checkpoint.totals)));
+    }
+    Stage::on_checkpoint(checkpoint);
+  }
+
+ private:
+  ProgressLine line_;
+  u64 started_ = now();
+  bool told_of_loss_ = false;
+};
+
+}  // namespace
+
+CaptureRun::CaptureRun(const Options& options, bool command_output_to_stderr) : options_(options) {
+  options.replay ? plan_replay() : plan_live_run();
+  const Filter& filter = filter_.emplace(options.filter, info_);
+  info_.filters.insert(info_.filters.end(), filter.descriptions().begin(),
+                       filter.descriptions().end());
+
+  CaptureOptions capture = options.capture;
+  capture.notify = say;
+  if (!options.keys.empty())
+    info_.aggregated = capture.grouping = grouping_for(options, options.keys, info_);
+  info_.has_call_chains = (info_.has_call_chains || capture.call_chains) && !info_.aggregated;
+
+  Command* command = nullptr;
+  if (!options.target.command.empty())
+    command = &command_.emplace(options.target.command, command_output_to_stderr);
+  session_.emplace(options.io, command);
+  if (replay_) {
+    capture_ = open_replay_capture(*replay_, filter, capture);
+  } else {
+    capture_ = open_live_capture(*plan_, *target_, command, filter, capture);
+    info_.start_time = now();
+    info_.start_wall_time = now(CLOCK_REALTIME);
+  }
+}
+
+void CaptureRun::plan_replay() {
+  const SourceRequest& source = options_.source;
+  if (!options_.target.empty() || !source.events.empty() || !source.watches.empty() ||
+      source.period || source.frequency || (source.source != "auto" && source.source != "replay")) {
+    throw usage_error(
+        "--replay takes its samples from the file, and goes with no target, source or period",
+        "drop those flags; --filter can still choose by pid or cpu");
+  }
+  info_ = replay_.emplace(*options_.replay, options_.repeat.value_or(1)).describe_run();
+}
+
+void CaptureRun::plan_live_run() {
+  if (options_.repeat || options_.source.source == "replay") {
+    throw usage_error("there is no file to replay", "add --replay FILE");
+  }
+  plan_ = plan_source(options_.source, probe_hardware());
+  info_ = describe_live_run(*plan_, target_.emplace(options_.target));
+}
+
+void CaptureRun::start() {
+  session_->start(*capture_);
+  const bool chose = plan_ && !plan_->reason.empty();
+  say(fmt::format("{}, io {}{}", describe_source(info_), loop().name(),
+                  chose ? " (auto: " + plan_->reason + ")" : ""));
+}
+
+void CaptureRun::run(Sink& sink, bool sink_needs_order, ProcessTable& processes,
+                     bool shows_progress) {
+  CaptureProgress progress(shows_progress, sink);
+  OutcomeKeeper keeper(progress);
+  const SampleRoute route(filter_->needs_userspace() ? &*filter_ : nullptr, sink_needs_order,
+                          processes, info_.start_time, keeper);
+  session_->run(*capture_, route.entry(), options_.duration);
+  say_outcome(info_, keeper.outcome());
+}
+
+int CaptureRun::conclude(const std::function<void()>& work) {
+  std::optional<int> our_failure;
+  try {
+    work();
+  } catch (const OutputClosed&) {
+    throw;
+  } catch (const std::exception& exception) {
+    our_failure = say_failure(exception);
+  }
+  capture_.reset();
+  if (command_ && command_->is_started() && !command_->exit_status() &&
+      !session_->was_asked_to_stop()) {
+    say(fmt::format("sampling has ended; waiting for {} (pid {}) to exit",
+                    options_.target.command[0], command_->pid()));
+  }
+  const int status = session_->wait_for_command();
+  return our_failure.value_or(status);
+}
+
+}  // namespace addrtop::cli

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "capture/replay_capture.h"
+#include "cli/options.h"
+
+namespace addrtop::cli {
+
+// A live run or a replay. When the constructor returns, everything that can be checked has been,
+// and the command has not started.
+class CaptureRun {
+ public:
+  CaptureRun(const Options& options, bool command_output_to_stderr);
+
+  [[nodiscard]] const RunInfo& info() const { return info_; }
+  [[nodiscard]] rings::IoLoop& loop() { return session_->loop(); }
+
+  void start();
+  // Says the outcome too.
+  void run(Sink& sink, bool sink_needs_order, ProcessTable& processes, bool shows_progress);
+
+  // Calls `work`, which starts and runs. Whether that fails or not, it then detaches and waits for
+  // the command. Returns the exit status.
+  int conclude(const std::function<void()>& work);
+
+ private:
+  void plan_replay();
+  void plan_live_run();
+
+  const Options& options_;
+  std::optional<ReplayFile> replay_;
+  std::optional<SourcePlan> plan_;
+  std::optional<Target> target_;
+  RunInfo info_;
+  std::optional<Filter> filter_;
+  std::optional<Command> command_;
+  std::optional<Session> session_;
+  std::unique_ptr<Capture> capture_;
+};
+
+}  // namespace addrtop::cli

@@ -1,0 +1,72 @@
+#include "cli/file_run.h"
+
+#include <fmt/format.h>
+
+#include "analysis/sample_route.h"
+#include "cli/messages.h"
+#include "cli/outcome_keeper.h"
+
+namespace addrtop::cli {
+namespace {
+
+class ReadProgress final : public Stage {
+ public:
+  ReadProgress(const InputFile& input, bool wanted, Sink& next)
+      : Stage(next), input_(input), line_(wanted) {}
+
+  void on_samples(SampleBatch batch) override {
+    if (line_.is_due()) {
+      const auto size = input_.size();
+      const std::string done = size ? fmt::format("{}%", 100 * input_.position() / *size)
+                                    : format_size(input_.position());
+      ProgressLine::show(fmt::format("read {} of {}", done, input_.name()));
+    }
+    Stage::on_samples(batch);
+  }
+
+ private:
+  const InputFile& input_;
+  ProgressLine line_;
+};
+
+}  // namespace
+
+FileRun::FileRun(const std::string& path, const FilterRequest& filter)
+    : input_(path), reader_(open_reader(input_)), info_(reader_->info()), filter_(filter, info_) {
+  info_.filters.insert(info_.filters.end(), filter_.descriptions().begin(),
+                       filter_.descriptions().end());
+}
+
+void FileRun::require(const Grouping& wanted) const {
+  if (!info_.aggregated) return;
+  const Grouping& stored = *info_.aggregated;
+  const auto lacks = [&](std::string_view what) {
+    return usage_error(
+        fmt::format("{} holds counts by {}, and cannot {}", name(), join_names(stored.keys), what),
+        "keep to those keys, or record again with others, or without --by");
+  };
+  for (const Field key : wanted.keys) {
+    if (stored.can_answer(key, wanted)) continue;
+    throw lacks(
+        fmt::format("be grouped by {}{}", name_of(key), stored.has(key) ? " at that size" : ""));
+  }
+  if (filter_.threshold().enabled != 0) throw lacks("be filtered by latency");
+  for (const Field field : filter_.fields()) {
+    // A row spans times and latencies, so a bound on either could cut through it.
+    if (field == Field::time || !stored.can_answer(field, wanted)) {
+      throw lacks(fmt::format("be filtered by {}", name_of(field)));
+    }
+  }
+}
+
+Outcome FileRun::read(Sink& sink, bool sink_needs_order, ProcessTable& processes,
+                      bool shows_progress) {
+  OutcomeKeeper keeper(sink);
+  const SampleRoute route(filter_.keeps_everything() ? nullptr : &filter_, sink_needs_order,
+                          processes, info_.start_time, keeper);
+  ReadProgress progress(input_, shows_progress, route.entry());
+  reader_->read(progress);
+  return keeper.outcome();
+}
+
+}  // namespace addrtop::cli

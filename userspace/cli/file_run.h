@@ -1,0 +1,29 @@
+#pragma once
+
+#include "cli/options.h"
+#include "formats/file_reader.h"
+
+namespace addrtop::cli {
+
+// A recording or perf.data file, opened and with the filter compiled for it.
+class FileRun {
+ public:
+  FileRun(const std::string& path, const FilterRequest& filter);
+
+  [[nodiscard]] const std::string& name() const { return input_.name(); }
+  [[nodiscard]] const RunInfo& info() const { return info_; }
+
+  // Throws a usage error if the file is aggregated, and lacks one of `wanted`'s keys or of the
+  // filter's fields.
+  void require(const Grouping& wanted) const;
+
+  Outcome read(Sink& sink, bool sink_needs_order, ProcessTable& processes, bool shows_progress);
+
+ private:
+  InputFile input_;
+  std::unique_ptr<FileReader> reader_;
+  RunInfo info_;
+  Filter filter_;
+};
+
+}  // namespace addrtop::cli

@@ -1,0 +1,251 @@
+#include "cli/flags.h"
+
+#include <fmt/format.h>
+
+#include "model/text.h"
+
+namespace addrtop::cli {
+namespace {
+
+using Text = const std::string&;
+
+template <typename T>
+T require(std::optional<T> value, Text text, std::string_view what, std::string fix) {
+  if (!value) throw usage_error(fmt::format("'{}' is not {}", text, what), std::move(fix));
+  return std::move(*value);
+}
+
+std::optional<u64> within(std::optional<u64> value, u64 least, u64 most = ~u64{0} >> 1) {
+  return value && *value >= least && *value <= most ? value : std::nullopt;
+}
+
+u64 count(Text text, u64 least = 1) {
+  return require(within(parse_integer(text), least), text, "a count",
+                 fmt::format("give a whole number, {} or more", least));
+}
+
+// As for sleep(1), a bare number is seconds.
+u64 duration(Text text) {
+  const auto time = parse_time(text);
+  return require(within(time ? time : parse_time(text + "s"), 1), text, "a length of time",
+                 "give a time above 0, such as 500ms, 10s or 2m");
+}
+
+void add_ids(std::vector<u32>& ids, Text list) {
+  const auto items = split_list(list);
+  if (items.empty())
+    throw usage_error("the list is empty", "give one or more ids, such as 4242,4243");
+  for (const std::string_view item : items) {
+    ids.push_back(static_cast<u32>(require(within(parse_integer(item), 1, 0x7fffffff),
+                                           std::string(item), "a process or thread id",
+                                           "give numbers, as ps or pgrep prints them")));
+  }
+}
+
+template <typename T>
+T choice(Text text, std::initializer_list<std::pair<std::string_view, T>> choices) {
+  std::string names;
+  for (const auto& [name, value] : choices) {
+    if (name == lower_case(trim(text))) return value;
+    names.append(" ").append(name);
+  }
+  throw usage_error(fmt::format("'{}' is not one of its values", text), "choose from:" + names);
+}
+
+void add_fields(Fields& fields, const Fields& more) {
+  for (const Field field : more) {
+    if (!contains(fields, field)) fields.push_back(field);
+  }
+}
+
+FlagGroup target_flags() {
+  return {"Target (or -- COMMAND)",
+          {{"-p,--pid", "PID,...", "These processes, with their threads and children",
+            [](Options& options, Text text) { add_ids(options.target.pids, text); }},
+           {"-t,--tid", "TID,...", "These threads, and those they start",
+            [](Options& options, Text text) { add_ids(options.target.tids, text); }},
+           {"-u,--uid", "USER", "Every process of this user",
+            [](Options& options, Text text) { options.target.user = trim(text); }},
+           {"-G,--cgroup", "CGROUP", "This cgroup and those below it",
+            [](Options& options, Text text) { options.target.cgroup = trim(text); }},
+           {"-C,--cpu", "CPUS", "Only on these CPUs, as in 0,2-3",
+            [](Options& options, Text text) {
+              options.target.cpus =
+                  require(parse_cpu_list(text), text, "a list of CPUs", "write it as 0,2-3");
+            }},
+           {"-a,--all-cpus", "", "The whole system",
+            [](Options& options, Text) { options.target.all = true; }},
+           {"--duration", "TIME", "Stop sampling after this long, as in 10s",
+            [](Options& options, Text text) { options.duration = duration(text); }}},
+          true};
+}
+
+FlagGroup source_flags() {
+  return {"Source",
+          {{"--source", "NAME", "auto (the default), faults, watch or event",
+            [](Options& options, Text text) { options.source.source = lower_case(trim(text)); }},
+           {"-e,--event", "EVENT,...", "Sample these perf events, as in page-faults:u",
+            [](Options& options, Text text) { options.source.events.push_back(text); }},
+           {"--watch", "WHERE[/LEN][:w]", "Sample each access to an address or a variable",
+            [](Options& options, Text text) { options.source.watches.push_back(text); }},
+           {"-c,--count", "PERIOD", "Take one sample in this many events",
+            [](Options& options, Text text) { options.source.period = count(text); }},
+           {"-F,--freq", "HZ", "Take about this many samples a second",
+            [](Options& options, Text text) { options.source.frequency = count(text); }},
+           {"-g", "", "Record call chains",
+            [](Options& options, Text) { options.capture.call_chains = true; }},
+           {"--replay", "FILE", "Push a recording or perf.data through the BPF programs",
+            [](Options& options, Text text) { options.replay = text; }},
+           {"--repeat", "N", "Replay it this many times",
+            [](Options& options, Text text) { options.repeat = count(text); }},
+           {"--path", "PATH", "auto or bpf",
+            [](Options&, Text text) {
+              if (choice<bool>(text, {{"auto", false}, {"bpf", false}, {"mmap", true}})) {
+                throw usage_error("this version has no mmap path", "use --path bpf");
+              }
+            }},
+           {"--io", "KIND", "auto, uring or epoll",
+            [](Options& options, Text text) {
+              options.io = choice<IoChoice>(text, {{"auto", IoChoice::automatic},
+                                                   {"uring", IoChoice::uring},
+                                                   {"epoll", IoChoice::epoll}});
+            }},
+           {"--ring-size", "BYTES", "Of each CPU's ring; rounded up to a power of two",
+            [](Options& options, Text text) {
+              options.capture.ring_size = require(within(parse_size(text), 1, u64{1} << 30), text,
+                                                  "a size up to 1G", "give one such as 256K or 8M");
+            }}},
+          true};
+}
+
+// Given twice, both must hold.
+void add_filter(Options& options, Text text) {
+  filter::parse(text);
+  auto& expression = options.filter.expression;
+  expression = expression ? fmt::format("({}) && ({})", *expression, text) : text;
+}
+
+FlagGroup filter_flags() {
+  return {
+      "Filter",
+      {{"--min-latency", "N", "Keep latencies of N or more: cycles, or a time with ns, us or ms",
+        [](Options& options, Text text) {
+          options.filter.min_latency = options.source.min_latency =
+              require(parse_latency(text), text, "a latency",
+                      "give cycles, such as 200, or a time, such as 50us");
+        }},
+       {"--filter", "EXPR", "Keep samples that match, as in 'pid == 42 && latency > 1ms'",
+        add_filter}}};
+}
+
+Flag keys_flag(std::string help) {
+  return {"--by", "KEY,...", std::move(help),
+          [](Options& options, Text text) { add_fields(options.keys, parse_keys(text)); }};
+}
+
+Flag bucket_flag() {
+  return {"--bucket", "SIZE", "The size of the key 'bucket' (2M)", [](Options& options, Text text) {
+            options.bucket_size =
+                require(within(parse_size(text), 1), text, "a size", "give one such as 64K or 2M");
+          }};
+}
+
+Flag interval_flag(std::string help) {
+  return {"--interval", "TIME", std::move(help),
+          [](Options& options, Text text) { options.interval = duration(text); }};
+}
+
+Flag input_flag(std::string help) {
+  return {"-i,--input", "FILE", std::move(help),
+          [](Options& options, Text text) { options.inputs.push_back(text); }, true};
+}
+
+Flag format_flag() {
+  return {"--format", "FORMAT", "table (the default), json or csv",
+          [](Options& options, Text text) {
+            options.format = choice<Format>(
+                text, {{"table", Format::table}, {"json", Format::json}, {"csv", Format::csv}});
+          }};
+}
+
+Subcommand record_subcommand() {
+  static constexpr u64 most_slots = u64{1} << 16;
+  const FlagGroup output{
+      "Output",
+      {{"-o,--output", "FILE", "Where to record (addrtop.data); a previous file becomes FILE.old",
+        [](Options& options, Text text) { options.output = text; }},
+       keys_flag("Store counts by these keys, aggregated in the kernel"),
+       interval_flag("Count each such interval apart (1s)"),
+       bucket_flag(),
+       {"--table-slots", "N", "Rows in each CPU's table (2048); counts are exact at any size",
+        [](Options& options, Text text) {
+          options.capture.table_slots = std::bit_ceil(
+              static_cast<u32>(require(within(parse_integer(text), 2, most_slots), text,
+                                       "a table size", fmt::format("give 2 to {}", most_slots))));
+        }}}};
+  return {"record",
+          "Sample a target into a file",
+          "  addrtop record -- ./server --port 8080\n"
+          "  addrtop record -p 4242 --duration 10s --by page\n"
+          "  addrtop record --replay perf.data --min-latency 100",
+          {target_flags(), source_flags(), filter_flags(), output},
+          run_record,
+          true};
+}
+
+Subcommand trace_subcommand() {
+  const FlagGroup output{
+      "Input and output",
+      {input_flag("Read a recording or perf.data instead of a target; - is a pipe"),
+       format_flag(),
+       {"--fields", "FIELD,...", "The columns, as in time,pid,tid,cpu,ip,addr,latency,data_src",
+        [](Options& options, Text text) { add_fields(options.columns, parse_columns(text)); }},
+       bucket_flag()}};
+  return {"trace",
+          "Print one line for each kept sample",
+          "  addrtop trace --min-latency 100us -p 4242\n"
+          "  addrtop trace --watch counter:w -- ./app\n"
+          "  addrtop trace -i perf.data --format csv --fields time,addr,latency",
+          {target_flags(), source_flags(), filter_flags(), output},
+          run_trace,
+          true};
+}
+
+Subcommand report_subcommand() {
+  const FlagGroup output{"Input and output",
+                         {input_flag("Recordings or perf.data files (addrtop.data); - is a pipe"),
+                          format_flag(),
+                          keys_flag("addr line page bucket pagesize mapping ip pid tid comm thread "
+                                    "cgroup cpu node op level fault time (line)"),
+                          {"--sort", "ORDER", "samples (the default) or latency",
+                           [](Options& options, Text text) {
+                             options.sort = choice<SortBy>(text, {{"samples", SortBy::samples},
+                                                                  {"latency", SortBy::latency}});
+                           }},
+                          {"--top", "N", "Show this many rows (20); 0 shows all",
+                           [](Options& options, Text text) { options.top = count(text, 0); }},
+                          bucket_flag(),
+                          interval_flag("The length of the key 'time' (1s)")}};
+  return {"report",
+          "Rank and histogram recordings or perf.data files",
+          "  addrtop report\n"
+          "  addrtop report --by mapping,ip --sort latency\n"
+          "  addrtop report -i perf.data --filter 'op == load && level >= L3' --format json",
+          {output, filter_flags()},
+          run_report};
+}
+
+}  // namespace
+
+std::vector<Subcommand> subcommands() {
+  return {record_subcommand(),
+          trace_subcommand(),
+          report_subcommand(),
+          {"doctor",
+           "Say what this host can do, and why not the rest",
+           "  sudo addrtop doctor",
+           {{"Output", {format_flag()}}},
+           run_doctor}};
+}
+
+}  // namespace addrtop::cli

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "cli/options.h"
+
+// What each flag means, apart from the library that parses them.
+namespace addrtop::cli {
+
+struct Flag {
+  std::string names;       // as in "-p,--pid"
+  std::string value_name;  // empty for a switch
+  std::string help;
+  // Called for each occurrence. Throws a usage error, whose cause lacks the flag's name.
+  std::function<void(Options&, const std::string&)> apply;
+  bool takes_many = false;  // as in -i A B
+};
+
+struct FlagGroup {
+  std::string title;
+  std::vector<Flag> flags;
+  bool steers_capture = false;
+};
+
+struct Subcommand {
+  std::string name;
+  std::string purpose;
+  std::string examples;
+  std::vector<FlagGroup> groups;
+  int (*run)(const Options&);
+  bool takes_command = false;
+};
+
+std::vector<Subcommand> subcommands();
+
+}  // namespace addrtop::cli

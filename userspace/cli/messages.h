@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string_view>
+
+#include "model/clock.h"
+#include "model/error.h"
+#include "model/sink.h"
+
+// Everything that goes to standard error.
+namespace addrtop::cli {
+
+void say(std::string_view message);
+// Returns the exit status for it.
+int say_failure(const std::exception& exception);
+void say_warnings(const Outcome& outcome);
+// The totals, the warnings, and why nothing was kept if so.
+void say_outcome(const RunInfo& info, const Outcome& outcome);
+
+// A line that rewrites itself on a terminal, and is nothing elsewhere. Short work never shows it.
+class ProgressLine {
+ public:
+  explicit ProgressLine(bool wanted);
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine();
+
+  [[nodiscard]] bool is_due() { return enabled_ && updates_.is_due(now()); }
+  static void show(std::string_view text);
+
+ private:
+  bool enabled_;
+  Cadence updates_{250'000'000};
+};
+
+}  // namespace addrtop::cli

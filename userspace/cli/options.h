@@ -1,0 +1,56 @@
+#pragma once
+
+#include "analysis/report.h"
+#include "capture/session.h"
+#include "capture/target.h"
+#include "events/source_plan.h"
+#include "views/output.h"
+
+namespace addrtop::cli {
+
+constexpr const char* default_file = "addrtop.data";
+
+// The command line, with every value checked for its form.
+struct Options {
+  TargetRequest target;
+  std::optional<u64> duration;
+
+  SourceRequest source;
+  std::optional<std::string> replay;
+  std::optional<u64> repeat;
+  CaptureOptions capture;
+  IoChoice io = IoChoice::automatic;
+
+  FilterRequest filter;
+
+  std::vector<std::string> inputs;
+  std::string output = default_file;
+  Format format = Format::table;
+  Fields keys;
+  Fields columns;
+  std::optional<u64> bucket_size;
+  std::optional<u64> interval;
+  SortBy sort = SortBy::samples;
+  std::optional<std::size_t> top;
+
+  // The first flag, if any, that makes sense only for a live run or a replay.
+  std::string capture_flag;
+};
+
+// With the sizes of the flags, else of an aggregated file, else of the host.
+Grouping grouping_for(const Options& options, Fields keys, const RunInfo& info);
+
+// Each returns the exit status.
+int run_record(const Options& options);
+int run_trace(const Options& options);
+int run_report(const Options& options);
+int run_doctor(const Options& options);
+
+struct Invocation {
+  int (*run)(const Options&) = nullptr;  // null after --help or --version
+  Options options;
+};
+
+Invocation parse_command_line(std::vector<std::string> arguments);
+
+}  // namespace addrtop::cli

@@ -1,0 +1,90 @@
+#include <fmt/format.h>
+
+#include <list>
+
+#include "analysis/ranking.h"
+#include "cli/file_run.h"
+#include "cli/messages.h"
+#include "views/report_view.h"
+#include "views/summary.h"
+
+namespace addrtop::cli {
+namespace {
+
+constexpr std::size_t default_top = 20;
+
+// Describes several files as one run.
+RunInfo merged_info(const std::list<FileRun>& files) {
+  RunInfo merged = files.front().info();
+  for (const FileRun& file : files) {
+    const RunInfo& info = file.info();
+    if (merged.latency_unit == LatencyUnit::none) merged.latency_unit = info.latency_unit;
+    if (info.latency_unit != LatencyUnit::none && info.latency_unit != merged.latency_unit) {
+      throw usage_error(
+          fmt::format("{} has its latencies in {}, and an earlier file in {}", file.name(),
+                      name_of(info.latency_unit), name_of(merged.latency_unit)),
+          "report on them separately");
+    }
+    for (const auto member :
+         {&RunInfo::source, &RunInfo::path, &RunInfo::replay_of, &RunInfo::target}) {
+      if (merged.*member != info.*member) merged.*member = "mixed";
+    }
+    for (const auto list : {&RunInfo::events, &RunInfo::filters}) {
+      for (const std::string& item : info.*list) {
+        if (std::ranges::count(merged.*list, item) == 0) (merged.*list).push_back(item);
+      }
+    }
+    if (info.host.name != merged.host.name) merged.host = {};
+    if (!merged.aggregated) merged.aggregated = info.aggregated;
+  }
+  return merged;
+}
+
+void print(const Report& report, Format format) {
+  Output output(STDOUT_FILENO);
+  if (format == Format::table) print_report_table(report, output);
+  if (format == Format::json) print_report_json(report, output);
+  if (format == Format::csv) print_report_csv(report, output);
+  output.flush();
+
+  // CSV has no place of its own for the source and the totals.
+  if (format == Format::csv) {
+    say(describe_source(report.info));
+    say_outcome(report.info, report.outcome);
+    return;
+  }
+  say_warnings(report.outcome);
+  if (format == Format::json && report.outcome.totals.kept == 0) {
+    say(explain_emptiness(report.info, report.outcome.totals));
+  }
+}
+
+}  // namespace
+
+int run_report(const Options& options) {
+  std::list<FileRun> files;
+  for (const std::string& path : options.inputs) files.emplace_back(path, options.filter);
+  if (files.empty()) files.emplace_back(default_file, options.filter);
+  const RunInfo info = merged_info(files);
+  if (options.sort == SortBy::latency && info.latency_unit == LatencyUnit::none) {
+    throw usage_error("--sort latency needs latencies, and these samples have none",
+                      "use --sort samples, or record with --source faults");
+  }
+
+  Fields keys = options.keys;
+  if (keys.empty()) keys = info.aggregated ? info.aggregated->keys : Fields{Field::line};
+  const Grouping grouping = grouping_for(options, keys, info);
+  for (const FileRun& file : files) file.require(grouping);
+
+  NamePool names;
+  ProcessTable processes(names);
+  Ranking ranking(grouping, processes);
+  for (FileRun& file : files) {
+    processes.clear();
+    file.read(ranking, grouping.needs_names() || grouping.has(Field::cgroup), processes, true);
+  }
+  print(ranking.report(info, options.sort, options.top.value_or(default_top)), options.format);
+  return 0;
+}
+
+}  // namespace addrtop::cli

@@ -1,0 +1,60 @@
+#include <fmt/format.h>
+
+#include "cli/capture_run.h"
+#include "cli/file_run.h"
+#include "cli/messages.h"
+#include "views/summary.h"
+#include "views/trace_view.h"
+
+namespace addrtop::cli {
+namespace {
+
+// The view with what it needs.
+struct Tracer {
+  Tracer(const Options& options, const RunInfo& info)
+      : view(
+            options.columns.empty() ? default_trace_columns(info, options.format) : options.columns,
+            options.format, info, grouping_for(options, {}, info), processes, output) {}
+
+  NamePool names;
+  ProcessTable processes{names};
+  Output output{STDOUT_FILENO};
+  TraceView view;
+};
+
+// On a terminal the lines themselves are the progress, and through a pager it would be in the way.
+bool shows_progress() {
+  return ::lseek(STDOUT_FILENO, 0, SEEK_CUR) >= 0 && ::isatty(STDOUT_FILENO) == 0;
+}
+
+int trace_file(const Options& options) {
+  if (!options.capture_flag.empty()) {
+    throw usage_error(fmt::format("-i reads a file, and {} is for sampling", options.capture_flag),
+                      "drop one of them; --filter chooses among a file's samples");
+  }
+  if (options.inputs.size() > 1) throw usage_error("trace reads one file", "run it once for each");
+  FileRun file(options.inputs[0], options.filter);
+  if (const auto& stored = file.info().aggregated) {
+    throw usage_error(fmt::format("{} holds counts by {}, not samples to trace", file.name(),
+                                  join_names(stored->keys)),
+                      "read it with 'addrtop report', or record without --by");
+  }
+  say(describe_source(file.info()));
+  Tracer tracer(options, file.info());
+  say_outcome(file.info(), file.read(tracer.view, true, tracer.processes, shows_progress()));
+  return 0;
+}
+
+}  // namespace
+
+int run_trace(const Options& options) {
+  if (!options.inputs.empty()) return trace_file(options);
+  CaptureRun capture(options, options.format != Format::table);
+  return capture.conclude([&] {
+    Tracer tracer(options, capture.info());
+    capture.start();
+    capture.run(tracer.view, true, tracer.processes, shows_progress());
+  });
+}
+
+}  // namespace addrtop::cli

@@ -1,0 +1,101 @@
+#include "views/summary.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "model/units.h"
+
+namespace addrtop {
+namespace {
+
+std::string latency_with_unit(u64 value, LatencyUnit unit) {
+  return format_latency(value, unit) + (unit == LatencyUnit::cycles ? " cycles" : "");
+}
+
+std::string explain_silence(const RunInfo& info) {
+  const bool counts_faults =
+      info.source == "faults" || std::ranges::all_of(info.events, [](const std::string& name) {
+        return name.find("faults") != std::string::npos;
+      });
+  if (info.target.empty() || info.source == "replay") return "the file holds none";
+  if (info.source == "watch") {
+    return "the target did not touch the watched bytes. Addresses move from run to run, so watch "
+           "a symbol, or attach with -p to the process that the address came from";
+  }
+  if (counts_faults) {
+    return "the target completed no page fault, or fewer than -c asks for. A busy program whose "
+           "memory is already mapped takes none: sample it from its start, sample for longer, or "
+           "see where it spends its time with -e cpu-clock";
+  }
+  return "the target was idle, or the event did not occur often enough for one sample. Sample for "
+         "longer, lower -c or raise -F";
+}
+
+}  // namespace
+
+std::string describe_source(const RunInfo& info) {
+  std::string source = info.source;
+  if (!info.replay_of.empty()) source += " of " + info.replay_of;
+  if (info.source != "faults" && info.replay_of != "faults" && !info.events.empty()) {
+    constexpr std::size_t most = 4;
+    const auto shown = std::span(info.events).first(std::min(most, info.events.size()));
+    source +=
+        fmt::format(" ({}{})", fmt::join(shown, ", "), info.events.size() > most ? ", ..." : "");
+  }
+  return fmt::format("source {}, path {}", source, info.path);
+}
+
+std::string describe_totals(const Totals& totals) {
+  return fmt::format("{} seen = {} filtered + {} kept + {} lost", format_count(totals.seen()),
+                     format_count(totals.filtered), format_count(totals.kept),
+                     format_count(totals.lost));
+}
+
+std::string describe_filtered(const RunInfo& info, const Totals& totals) {
+  if (totals.filtered_latency_sum == 0) return {};
+  return fmt::format("the filtered samples took {} in all, the slowest {}",
+                     latency_with_unit(totals.filtered_latency_sum, info.latency_unit),
+                     latency_with_unit(totals.filtered_latency_max, info.latency_unit));
+}
+
+std::vector<std::string> list_warnings(const Outcome& outcome) {
+  std::vector<std::string> warnings = outcome.warnings;
+  const Totals& totals = outcome.totals;
+  if (totals.lost != 0) {
+    warnings.push_back(fmt::format(
+        "{} of {} samples were lost ({:.3g}%){}", format_count(totals.lost),
+        format_count(totals.seen()),
+        100.0 * static_cast<double>(totals.lost) / static_cast<double>(totals.seen()),
+        outcome.complete ? "; a larger --ring-size or -c, or a narrower filter, loses fewer" : ""));
+  }
+  if (totals.skipped.value_or(0) != 0) {
+    warnings.push_back(
+        fmt::format("the kernel skipped {} more events while other BPF work ran on their CPU",
+                    format_count(*totals.skipped)));
+  }
+  if (totals.throttled_ns != 0) {
+    warnings.push_back(fmt::format("the kernel throttled sampling for {}; a lower rate avoids that",
+                                   format_time(totals.throttled_ns)));
+  }
+  if (totals.lost_process_events != 0) {
+    warnings.push_back(fmt::format(
+        "{} records of mappings and threads were lost, so some names may be missing or stale",
+        format_count(totals.lost_process_events)));
+  }
+  return warnings;
+}
+
+std::string explain_emptiness(const RunInfo& info, const Totals& totals) {
+  if (totals.seen() == 0) return "no samples: " + explain_silence(info);
+  if (totals.filtered == 0) return "no samples: all were lost";
+  const std::string advice =
+      info.latency_unit == LatencyUnit::none
+          ? "These samples have no latency, and a comparison with a value that a sample lacks is "
+            "false"
+          : "Loosen it; a comparison with a value that a sample lacks is false";
+  return fmt::format("no samples: the filter ({}) dropped all {}. {}",
+                     fmt::join(info.filters, "; "), format_count(totals.filtered), advice);
+}
+
+}  // namespace addrtop

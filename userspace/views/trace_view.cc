@@ -1,0 +1,179 @@
+#include "views/trace_view.h"
+
+#include "model/units.h"
+#include "views/json_writer.h"
+#include "views/text_table.h"
+
+namespace addrtop {
+namespace {
+
+// Lines cannot wait to be measured, so each column has the width of its usual values.
+std::size_t width_of(Field column) {
+  if (is_address(column)) return 18;
+  switch (column) {
+    case Field::cpu: return 3;
+    case Field::op:
+    case Field::snoop: return 5;
+    case Field::comm:
+    case Field::thread: return 15;
+    case Field::time:
+    case Field::fault:
+    case Field::data_src: return 13;
+    case Field::mapping:
+    case Field::cgroup:
+    case Field::event: return 24;
+    default: return 8;
+  }
+}
+
+bool is_right_aligned(Field column) {
+  return contains(
+      std::array{Field::time, Field::pid, Field::tid, Field::cpu, Field::latency, Field::period},
+      column);
+}
+
+template <typename Visit>
+void for_each_frame(const Sample& sample, Visit visit) {
+  for (const at_extra_kind side : {AT_EXTRA_KERNEL_CHAIN, AT_EXTRA_USER_CHAIN}) {
+    for (const u64 frame : extra_block(sample, side)) visit(Cell{Cell::Kind::hex, frame});
+  }
+  if (has(sample, AT_CHAIN_CUT)) visit(text_cell("..."));
+}
+
+}  // namespace
+
+Fields default_trace_columns(const RunInfo& info, Format format) {
+  const bool of_faults = info.source == "faults" || info.replay_of == "faults";
+  const bool timed = info.latency_unit != LatencyUnit::none;
+  Fields columns;
+  if (format != Format::table) {
+    columns = parse_columns(
+        "time,pid,tid,cpu,ip,addr,latency,data_src,period,comm,op,level,fault,pagesize,mapping");
+  } else {
+    columns = parse_columns("time,comm,pid,tid,cpu,ip,addr");
+    if (timed) columns.push_back(Field::latency);
+    if (of_faults) columns.push_back(Field::fault);
+    if (timed && !of_faults) columns.insert(columns.end(), {Field::op, Field::level});
+    if (!timed && info.events.size() > 1) columns.push_back(Field::event);
+    columns.push_back(Field::mapping);
+  }
+  if (info.has_call_chains) columns.push_back(Field::callchain);
+  return columns;
+}
+
+TraceView::TraceView(Fields columns, Format format, const RunInfo& info, Grouping sizes,
+                     const ProcessTable& processes, Output& output)
+    : columns_(std::move(columns)),
+      format_(format),
+      info_(info),
+      sizes_(std::move(sizes)),
+      processes_(processes),
+      output_(output),
+      start_time_(info.start_time) {
+  sizes_.interval = 1;
+  // Programs count on the header row; people are better served by an explanation alone.
+  if (format == Format::csv) print_heading();
+}
+
+void TraceView::on_samples(SampleBatch batch) {
+  if (format_ == Format::table && !has_heading_) print_heading();
+  for (const Sample* sample : batch) {
+    format_ == Format::json ? print_json(*sample) : print_cells(*sample);
+    output_.flush_if_large();
+  }
+}
+
+void TraceView::print_heading() {
+  std::string& out = output_.text();
+  for (std::size_t column = 0; column < columns_.size(); ++column) {
+    const std::size_t start = out.size();
+    const std::string_view name = name_of(columns_[column]);
+    out += format_ == Format::table ? upper_case(name) : std::string(name);
+    end_cell(column, start);
+  }
+  has_heading_ = true;
+}
+
+Cell TraceView::cell(Field column, const Sample& sample) const {
+  return cell_of(column, value_of(column, sample, sizes_, processes_), processes_.names(), info_);
+}
+
+void TraceView::print_json(const Sample& sample) {
+  JsonWriter json(output_.text());
+  json.open({}, '{');
+  for (const Field column : columns_) {
+    if (column == Field::callchain && info_.has_call_chains) {
+      json.open(name_of(column), '[');
+      for_each_frame(sample, [&json](const Cell& frame) { json.add({}, frame); });
+      json.close(']');
+    } else {
+      json.add(name_of(column), cell(column, sample));
+    }
+  }
+  json.close('}');
+  output_.text() += '\n';
+}
+
+void TraceView::print_cells(const Sample& sample) {
+  if (!start_time_) start_time_ = sample.time;
+  for (std::size_t column = 0; column < columns_.size(); ++column) {
+    const Field field = columns_[column];
+    const std::size_t start = output_.text().size();
+    if (field == Field::callchain) {
+      append_chain(sample);
+    } else if (format_ == Format::table) {
+      append_for_people(field, cell(field, sample));
+    } else {
+      append_cell(output_.text(), cell(field, sample), format_);
+    }
+    end_cell(column, start);
+  }
+}
+
+// The formatted numbers are short enough for a string's own buffer: no line allocates.
+void TraceView::append_for_people(Field column, const Cell& cell) {
+  std::string& out = output_.text();
+  const bool is_number = cell.kind == Cell::Kind::number;
+  if (is_number && column == Field::time) {
+    const u64 since_start = cell.number - std::min(cell.number, start_time_.value_or(0));
+    fmt::format_to(std::back_inserter(out), "{}.{:06}", since_start / ns_per_second,
+                   since_start % ns_per_second / 1000);
+  } else if (is_number && column == Field::latency) {
+    out += format_latency(cell.number, info_.latency_unit);
+  } else if (is_number && column == Field::pagesize) {
+    out += format_size(cell.number);
+  } else {
+    append_cell(out, cell, Format::table);
+  }
+}
+
+void TraceView::append_chain(const Sample& sample) {
+  std::string& out = output_.text();
+  const std::size_t start = out.size();
+  for_each_frame(sample, [&](const Cell& frame) {
+    if (out.size() != start) out += ' ';
+    append_cell(out, frame, format_);
+  });
+  if (out.size() == start) append_cell(out, {}, format_);
+}
+
+void TraceView::end_cell(std::size_t column, std::size_t start) {
+  std::string& out = output_.text();
+  const bool is_last = column + 1 == columns_.size();
+  if (format_ == Format::table) {
+    const std::size_t width = width_of(columns_[column]);
+    const std::size_t padding =
+        width - std::min(width, count_code_points(std::string_view(out).substr(start)));
+    if (is_right_aligned(columns_[column])) {
+      out.insert(start, padding, ' ');
+    } else if (!is_last) {
+      out.append(padding, ' ');
+    }
+  } else if (columns_.size() == 1 && out.size() == start) {
+    out += "\"\"";  // CSV readers skip an empty line
+  }
+  const char separator = format_ == Format::csv ? ',' : ' ';
+  out += is_last ? '\n' : separator;
+}
+
+}  // namespace addrtop
