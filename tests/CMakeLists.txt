@@ -1,0 +1,25 @@
+find_package(Catch2 REQUIRED)
+find_package(rapidcheck REQUIRED)
+pkg_check_modules(libseccomp REQUIRED IMPORTED_TARGET libseccomp)
+
+cmake_path(SET default_captures NORMALIZE ${PROJECT_SOURCE_DIR}/../shared/captures)
+set(ADDRTOP_CAPTURES ${default_captures} CACHE PATH "Real perf.data files; tests that need them skip without")
+
+add_executable(workload workloads/workload.cc)
+target_include_directories(workload PRIVATE .)
+target_compile_options(workload PRIVATE -O1 -fno-omit-frame-pointer)
+target_link_libraries(workload PRIVATE Threads::Threads)
+
+file(GLOB test_sources CONFIGURE_DEPENDS support/*.cc unit/*.cc end_to_end/*.cc)
+add_executable(addrtop_tests ${test_sources})
+target_include_directories(addrtop_tests PRIVATE .)
+# The tests spend their time in the program that they run, so build time matters more.
+target_compile_options(addrtop_tests PRIVATE -O0)
+target_compile_definitions(addrtop_tests PRIVATE
+  ADDRTOP_PROGRAM="$<TARGET_FILE:addrtop>"
+  WORKLOAD_PROGRAM="$<TARGET_FILE:workload>"
+  CAPTURES_FOLDER="${ADDRTOP_CAPTURES}")
+target_link_libraries(addrtop_tests PRIVATE addrtop_capture addrtop_views Catch2::Catch2 rapidcheck
+                      nlohmann_json::nlohmann_json PkgConfig::libseccomp PkgConfig::libzstd)
+add_dependencies(addrtop_tests addrtop workload)
+add_test(NAME addrtop_tests COMMAND addrtop_tests)

@@ -1,0 +1,155 @@
+// Files that perf wrote on real hardware, against what perf itself printed for them.
+#include <filesystem>
+#include <regex>
+
+#include "support/addrtop.h"
+
+using namespace test;
+
+namespace {
+
+std::vector<Row> expected_samples(const std::string& name) {
+  const std::string path = capture(name + ".expected.tsv");
+  return parse_table(
+      std::filesystem::exists(path) ? read_file(path) : succeed({"zcat", path + ".gz"}).out, '\t');
+}
+
+void check_fields(const std::vector<Row>& ours, const std::vector<Row>& perfs) {
+  REQUIRE(ours.size() == perfs.size());
+  for (std::size_t i = 0; i < ours.size(); ++i) {
+    Row expected = perfs[i];
+    for (auto& [name, value] : expected) {
+      const bool zero_is_absent = name == "addr" || name == "weight";
+      if (value == "-" || (zero_is_absent && number(value) == 0)) value.clear();
+    }
+    expected["time"] = expected.extract("time_ns").mapped();
+    expected["latency"] = expected.extract("weight").mapped();
+    if (ours[i] != expected) REQUIRE(json(ours[i]) == json(expected));
+  }
+}
+
+// The file's name and its count of SAMPLE records, from each row of the README's tables.
+std::map<std::string, std::uint64_t> sample_counts() {
+  std::map<std::string, std::uint64_t> counts;
+  const std::regex row(R"(^\| `(.*\.perf\.data)` \|[^|]*\|[^|]*\| (\d+) \|)");
+  for (const std::string& line : split(read_file(capture("README.md")), '\n')) {
+    if (std::smatch match; std::regex_search(line, match, row)) counts[match[1]] = number(match[2]);
+  }
+  REQUIRE(counts.size() >= 27);
+  return counts;
+}
+
+const char* const all_fields = "pid,tid,cpu,time,ip,addr,latency,data_src,event";
+constexpr std::array memory_captures{"pebs-mem-broadwell", "pebs-loadlat-skylake-server",
+                                     "pebs-loadlat-ivybridge-rhel6", "ibs-cycles-zen5",
+                                     "pebs-cycles-addr-skylake"};
+
+}  // namespace
+
+TEST_CASE("memory captures read as perf reads them") {
+  NEEDS_CAPTURES();
+  for (const std::string name : memory_captures) {
+    INFO(name);
+    check_fields(trace(all_fields, {"-i", capture(name + ".perf.data")}), expected_samples(name));
+  }
+}
+
+TEST_CASE("memory captures come through the kernel unchanged") {
+  NEEDS_CAPTURES();
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  for (const std::string name : memory_captures) {
+    INFO(name);
+    succeed(addrtop + Arguments{"record", "--replay", capture(name + ".perf.data")});
+    check_fields(trace(all_fields), expected_samples(name));
+  }
+}
+
+TEST_CASE("the BPF filter keeps Broadwell's 70 loads of 100 cycles or more") {
+  NEEDS_CAPTURES();
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  succeed(addrtop + Arguments{"record", "--replay", capture("pebs-mem-broadwell.perf.data"),
+                              "--min-latency", "100"});
+
+  std::vector<Row> slow;
+  std::uint64_t quick_cycles = 0;
+  for (const Row& row : expected_samples("pebs-mem-broadwell")) {
+    const std::uint64_t weight = number(row.at("weight"));
+    if (weight >= 100) slow.push_back(row);
+    if (weight < 100) quick_cycles += weight;
+  }
+  check_fields(trace(all_fields), slow);
+  const json result = report();
+  CHECK(result["totals"] == json{{"seen", 2449}, {"filtered", 2367}, {"kept", 70}, {"lost", 12}});
+  CHECK(result["filtered_latency_sum"] == quick_cycles);
+  CHECK(result["source"] == "replay");
+  CHECK(result["path"] == "bpf");
+  CHECK(result["latency_unit"] == "cycles");
+}
+
+TEST_CASE("every capture keeps the SAMPLE records that its README counts") {
+  NEEDS_CAPTURES();
+  for (const auto& [name, count] : sample_counts()) {
+    INFO(name);
+    const json result = report({"-i", capture(name)});
+    CHECK(result["totals"]["kept"] == count);
+    CHECK(result["complete"] == true);
+  }
+}
+
+TEST_CASE("every capture keeps them through a replay too") {
+  NEEDS_CAPTURES();
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  for (const auto& [name, count] : sample_counts()) {
+    INFO(name);
+    succeed(addrtop + Arguments{"record", "--replay", capture(name)});
+    CHECK(report()["totals"]["kept"] == count);
+  }
+}
+
+TEST_CASE("Broadwell's levels are those of its data_src words") {
+  NEEDS_CAPTURES();
+  std::map<std::string, int> counts;
+  const json result = report({"-i", capture("pebs-mem-broadwell.perf.data"), "--by", "op,level"});
+  for (const json& row : result["rows"]) {
+    counts[row["op"].get<std::string>() + " " + row["level"].get<std::string>()] = row["samples"];
+    if (row["op"] == "store") CHECK(row["latency_sum"].is_null());
+  }
+  // Counted in the expected file, and decoded by hand from the kernel's header.
+  CHECK(counts == std::map<std::string, int>{{"load L1", 1079},
+                                             {"load LFB", 57},
+                                             {"load L2", 11},
+                                             {"load L3", 26},
+                                             {"load L3-miss", 6},
+                                             {"load RAM", 1},
+                                             {"store L1", 1241},
+                                             {"store L1-miss", 16}});
+}
+
+TEST_CASE("call chains match perf script's") {
+  NEEDS_CAPTURES();
+  const std::string file = capture("callchain-sandybridge.perf.data");
+  std::vector<std::string> expected(1);
+  for (const std::string& line :
+       split(succeed({"perf", "script", "-f", "-i", file, "-F", "ip", "--max-stack", "1000"}).out,
+             '\n')) {
+    if (line.find_first_not_of(" \t") != std::string::npos) {
+      // perf prints offsets into the files that it knows, which keep an address's last 12 bits.
+      expected.back() += hex(std::stoull(line, nullptr, 16) & 0xfff) + " ";
+    } else if (!expected.back().empty()) {
+      expected.emplace_back();
+    }
+  }
+  expected.pop_back();
+  std::vector<std::string> ours;
+  for (const Row& row : trace("callchain", {"-i", file})) {
+    ours.emplace_back();
+    for (const std::string& frame : split(row.at("callchain"), ' '))
+      ours.back() += hex(number(frame) & 0xfff) + " ";
+  }
+  REQUIRE(ours.size() == 1768);
+  REQUIRE(expected.size() == 1768);
+  for (std::size_t i = 0; i < ours.size(); ++i) REQUIRE(ours[i] == expected[i]);
+}

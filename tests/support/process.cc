@@ -1,0 +1,155 @@
+#include "support/process.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <seccomp.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+#include <thread>
+#include <utility>
+
+namespace test {
+namespace {
+
+int capture_file() {
+  const int fd = ::memfd_create("captured", MFD_CLOEXEC);
+  // Several processes write to it.
+  ::fcntl(fd, F_SETFL, O_APPEND);
+  return fd;
+}
+
+std::string read_descriptor(int fd) { return read_file("/proc/self/fd/" + std::to_string(fd)); }
+
+}  // namespace
+
+Arguments operator+(Arguments left, const Arguments& right) {
+  left.insert(left.end(), right.begin(), right.end());
+  return left;
+}
+
+Process::Process(const Arguments& arguments, const std::function<void()>& before_exec)
+    : out_(capture_file()), err_(capture_file()) {
+  std::array<int, 2> input{};
+  if (::pipe2(input.data(), O_CLOEXEC) != 0) throw std::runtime_error("no pipe");
+  std::vector<char*> argv;
+  for (const std::string& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
+  argv.push_back(nullptr);
+  pid_ = ::fork();
+  if (pid_ == 0) {
+    ::setsid();
+    ::dup2(input[0], STDIN_FILENO);
+    ::dup2(out_, STDOUT_FILENO);
+    ::dup2(err_, STDERR_FILENO);
+    for (const int number : {SIGPIPE, SIGINT}) static_cast<void>(std::signal(number, SIG_DFL));
+    // Opened first: another user may be unable to reach the build folder.
+    const int program = ::open(argv[0], O_PATH | O_CLOEXEC);
+    if (before_exec) before_exec();
+    if (arguments[0].starts_with('/')) ::fexecve(program, argv.data(), environ);
+    ::execvp(argv[0], argv.data());
+    ::_exit(127);
+  }
+  ::close(input[0]);
+  in_ = input[1];
+}
+
+Process::~Process() {
+  ::kill(-pid_, SIGKILL);
+  if (!status_) ::waitpid(pid_, nullptr, 0);
+  for (const int fd : {in_, out_, err_}) ::close(fd);
+}
+
+std::string Process::out() const { return read_descriptor(out_); }
+std::string Process::err() const { return read_descriptor(err_); }
+
+bool Process::is_running() {
+  int status = 0;
+  if (!status_ && ::waitpid(pid_, &status, WNOHANG) == pid_) {
+    status_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+  }
+  return !status_;
+}
+
+void Process::wait_for(const std::string& text) {
+  const auto has_appeared = [&] { return (out() + err()).find(text) != std::string::npos; };
+  wait_until([&] { return !is_running() || has_appeared(); }, text);
+  if (!has_appeared()) throw std::runtime_error("exited without saying '" + text + "': " + err());
+}
+
+void Process::send_line() const {
+  if (::write(in_, "\n", 1) != 1) throw std::runtime_error("the child reads no more: " + err());
+}
+
+void Process::signal(int number) const { ::kill(pid_, number); }
+
+Finished Process::finish() {
+  ::close(std::exchange(in_, -1));
+  wait_until([this] { return !is_running(); }, "a child's exit");
+  return {status_.value(), out(), err()};
+}
+
+Finished run(const Arguments& arguments, const std::function<void()>& before_exec) {
+  return Process(arguments, before_exec).finish();
+}
+
+Finished shell(const std::string& script) { return run({"sh", "-c", script}); }
+
+void wait_until(const std::function<bool()>& condition, const std::string& what) {
+  using namespace std::chrono_literals;
+  const auto deadline = std::chrono::steady_clock::now() + 120s;
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > deadline)
+      throw std::runtime_error("gave up waiting for " + what);
+    std::this_thread::sleep_for(3ms);
+  }
+}
+
+ScratchFolder::ScratchFolder()
+    : path_(std::filesystem::temp_directory_path() / "addrtop-test-XXXXXX"),
+      previous_(std::filesystem::current_path()) {
+  if (::mkdtemp(path_.data()) == nullptr) throw std::runtime_error("no scratch folder");
+  std::filesystem::permissions(path_, std::filesystem::perms::all);
+  std::filesystem::current_path(path_);
+}
+
+ScratchFolder::~ScratchFolder() {
+  std::error_code ignored;
+  std::filesystem::current_path(previous_, ignored);
+  std::filesystem::remove_all(path_, ignored);
+}
+
+std::string read_file(const std::string& path) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(path, std::ios::binary).rdbuf();
+  return bytes.str();
+}
+
+void write_file(const std::string& path, const std::string& bytes) {
+  std::ofstream(path, std::ios::binary) << bytes;
+}
+
+std::vector<std::string> split(const std::string& text, char separator) {
+  std::vector<std::string> pieces;
+  std::istringstream stream(text);
+  for (std::string piece; std::getline(stream, piece, separator);) pieces.push_back(piece);
+  return pieces;
+}
+
+void become_nobody() {
+  constexpr uid_t nobody = 65534;
+  if (::setgroups(0, nullptr) != 0 || ::setgid(nobody) != 0 || ::setuid(nobody) != 0) ::_exit(126);
+}
+
+void block_system_call(int number) {
+  scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+  seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), number, 0);
+  if (seccomp_load(filter) != 0) ::_exit(126);
+}
+
+}  // namespace test
