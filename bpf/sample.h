@@ -82,6 +82,14 @@ enum at_extra_kind {
   AT_EXTRA_ROW = 1,
   AT_EXTRA_KERNEL_CHAIN, /* innermost frame first */
   AT_EXTRA_USER_CHAIN,
+  /* Each of the next five is one word, and is left out where the value is unknown. */
+  AT_EXTRA_PHYS_ADDR,
+  AT_EXTRA_INSTRUCTION_LATENCY, /* cycles, for the whole instruction */
+  AT_EXTRA_ISSUE_LATENCY,       /* cycles from dispatch to issue */
+  AT_EXTRA_TRANSLATION_LATENCY, /* cycles spent translating the address */
+  AT_EXTRA_TRANSACTION,         /* perf's PERF_TXN word */
+  AT_EXTRA_REGISTERS,           /* a mask of perf's register numbers, then a value for each bit */
+  AT_EXTRA_BRANCHES,            /* perf_branch_entry: from, to and flags; the newest first */
 };
 
 enum { AT_MAX_EXTRA_WORDS = 1024, AT_COMM_WORDS = 2 };

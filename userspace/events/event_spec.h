@@ -11,7 +11,11 @@
 namespace addrtop {
 
 // What an event's overflows are for.
-enum class EventRole { sample, fault_entry, minor_fault, major_fault };
+// A leader only counts: it has no program, and yields no samples.
+enum class EventRole { sample, fault_entry, minor_fault, major_fault, leader };
+
+// Whose rules an event follows, and so how its samples are read.
+enum class Driver { generic, pebs, ibs_op, ibs_fetch, spe };
 
 // One perf event, before it is opened on a target.
 struct EventSpec {
@@ -19,6 +23,14 @@ struct EventSpec {
   perf_event_attr attr{};
   EventRole role = EventRole::sample;
   std::optional<Watch> watch{};  // if it names a symbol, the breakpoint is not aimed yet
+  Driver driver = Driver::generic;
+  std::vector<u32> cpus{};              // those that its PMU serves; empty for all
+  std::optional<std::size_t> leader{};  // the index of its group's leader, which comes earlier
+  u8 least_precision = 0;  // if opening fails, attr.precise_ip may be lowered as far as this
+  // What the driver cannot leave out itself, and we must.
+  bool drops_user = false;
+  bool drops_kernel = false;
+  bool drops_non_memory = false;
 };
 
 // The argument of -e: names separated by commas, each with optional modifiers, as in
