@@ -12,8 +12,8 @@
 namespace addrtop {
 namespace {
 
-// Called with nonsense, the kernel itself says EINVAL before it looks at privileges.
-bool is_intercepted(long result) { return result >= 0 || errno != EINVAL; }
+// Called with nonsense, the kernel itself finds that out before it looks at privileges.
+bool is_intercepted(long result) { return result >= 0 || (errno != EINVAL && errno != EFAULT); }
 
 Error blocked_by_seccomp(std::string_view call) {
   return failure(fmt::format("a seccomp filter blocks the {} system call", call),
@@ -45,7 +45,7 @@ Privileges current_privileges() {
   if (privileges.has_seccomp_filter) {
     privileges.seccomp_blocks_perf =
         is_intercepted(::syscall(SYS_perf_event_open, nullptr, 0, 0, 0, ~0UL));
-    privileges.seccomp_blocks_bpf = is_intercepted(::syscall(SYS_bpf, -1, nullptr, 0));
+    privileges.seccomp_blocks_bpf = is_intercepted(::syscall(SYS_bpf, 0xfff, nullptr, 0));
   }
   return privileges;
 }
