@@ -10,11 +10,13 @@ target_include_directories(workload PRIVATE .)
 target_compile_options(workload PRIVATE -O1 -fno-omit-frame-pointer)
 target_link_libraries(workload PRIVATE Threads::Threads)
 
-file(GLOB test_sources CONFIGURE_DEPENDS support/*.cc unit/*.cc end_to_end/*.cc)
-add_executable(addrtop_tests ${test_sources})
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
+file(GLOB test_sources CONFIGURE_DEPENDS unit/*.cc end_to_end/*.cc)
+add_executable(addrtop_tests ${support_sources} ${test_sources})
 target_include_directories(addrtop_tests PRIVATE .)
 # The tests spend their time in the program that they run, so build time matters more.
 target_compile_options(addrtop_tests PRIVATE -O0)
+set_source_files_properties(support/addrtop.cc PROPERTIES COMPILE_OPTIONS -O1)
 target_compile_definitions(addrtop_tests PRIVATE
   ADDRTOP_PROGRAM="$<TARGET_FILE:addrtop>"
   WORKLOAD_PROGRAM="$<TARGET_FILE:workload>"

@@ -4,6 +4,7 @@
 #if __has_include(<catch2/catch_all.hpp>)
 #include <catch2/catch_all.hpp>
 #define CATCH_LISTENER_BASE EventListenerBase
+using Catch::Approx;
 #else
 #define CATCH_CONFIG_EXTERNAL_INTERFACES
 #define CATCH_CONFIG_FAST_COMPILE
