@@ -1,0 +1,2 @@
+add_executable(demo workloads/demo.cc)
+add_executable(fault_loop workloads/fault_loop.cc)
