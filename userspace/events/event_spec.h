@@ -31,11 +31,8 @@ struct EventSpec {
   bool drops_user = false;
   bool drops_kernel = false;
   bool drops_non_memory = false;
+  bool has_latency = false;  // in cycles, on at least some of its samples
 };
-
-// The argument of -e: names separated by commas, each with optional modifiers, as in
-// "page-faults:u,cs". The result has no period yet.
-std::vector<EventSpec> parse_events(std::string_view list);
 
 bool is_clock(const perf_event_attr& attr);
 // Only events that arrive by interrupt are ever throttled.

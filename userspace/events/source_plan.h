@@ -1,12 +1,22 @@
 #pragma once
 
 #include "events/event_spec.h"
+#include "events/hardware.h"
 #include "events/host.h"
+#include "model/extra_state.h"
+#include "model/filter_bounds.h"
 #include "model/units.h"
 
+// From flags to perf events, in two steps: the filter is compiled between them, since it needs the
+// source's latency unit, and the events need its bounds. Neither step opens an event, and both
+// throw for a request that the source cannot meet.
 namespace addrtop {
 
-// The flags that choose what is sampled.
+enum class Path { automatic, bpf, mmap };
+
+std::string_view name_of(Path path);
+
+// The flags that choose what is sampled, and what the user is allowed.
 struct SourceRequest {
   std::string source = "auto";
   std::vector<std::string> events;
@@ -14,17 +24,29 @@ struct SourceRequest {
   std::optional<u64> period;
   std::optional<u64> frequency;
   std::optional<Latency> min_latency;
+  Path path = Path::automatic;
+  bool can_use_bpf = true;
+  bool can_sample_kernel = true;
+  ExtraState extra;
 };
 
-struct SourcePlan {
+struct SourceChoice {
   std::string source;
   std::string reason;  // why `auto` chose it; empty if it was asked for
-  std::vector<EventSpec> events;
   LatencyUnit latency_unit = LatencyUnit::none;
+  Path path = Path::bpf;  // never automatic
+};
+
+// Whoever opens the events sets disabled, inherit, enable_on_exec, the clock and wakeup_watermark.
+struct SourcePlan : SourceChoice {
+  std::vector<EventSpec> events{};
+  std::string hardware_filter{};  // as in "loads, latency > 199 cycles"; empty for none
   u64 fault_period = 1;
 };
 
-// Makes no system call. Throws for a request that the source cannot meet.
-SourcePlan plan_source(const SourceRequest& request, const HardwareSupport& hardware);
+SourceChoice choose_source(const SourceRequest& request, const HardwareSupport& hardware);
+
+SourcePlan plan_source(const SourceRequest& request, const SourceChoice& choice,
+                       const HardwareSupport& hardware, const FilterBounds& bounds);
 
 }  // namespace addrtop
