@@ -31,6 +31,7 @@ find_package(nlohmann_json REQUIRED)
 foreach(library libbpf liburing libzstd libxxhash libdw)
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
+find_library(LIBPFM pfm REQUIRED)
 
 include(GNUInstallDirs)
 

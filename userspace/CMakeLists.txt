@@ -10,7 +10,7 @@ add_part(model PUBLIC fmt::fmt)
 add_part(filter PUBLIC addrtop_model)
 add_part(formats PUBLIC addrtop_model addrtop_rings
                  PRIVATE PkgConfig::libzstd PkgConfig::libxxhash nlohmann_json::nlohmann_json)
-add_part(events PUBLIC addrtop_model addrtop_rings)
+add_part(events PUBLIC addrtop_model addrtop_rings PRIVATE ${LIBPFM})
 add_part(symbols PUBLIC addrtop_model PRIVATE addrtop_rings PkgConfig::libdw)
 add_part(capture PUBLIC addrtop_events addrtop_filter addrtop_formats addrtop_symbols
                  PRIVATE sampler_bpf)

@@ -18,7 +18,7 @@ Finding unless(std::string subject, const std::optional<Error>& obstacle, std::s
 std::optional<Error> obstacle_to_source(const SourceRequest& request,
                                         const HardwareSupport& hardware) {
   try {
-    const SourcePlan plan = plan_source(request, hardware);
+    const SourcePlan plan = plan_source(request, choose_source(request, hardware), hardware, {});
     TargetRequest ourselves;
     ourselves.tids = {static_cast<u32>(::gettid())};
     const Target target(ourselves);
@@ -62,7 +62,7 @@ std::vector<Finding> check_system() {
 
 Checkup check_this_host() {
   const HardwareSupport hardware = probe_hardware();
-  Checkup checkup{check_system(), {}, plan_source({}, hardware).source};
+  Checkup checkup{check_system(), {}, choose_source({}, hardware).source};
   static u64 watched = 0;
   for (const auto& [source, gives] : {std::pair{"pebs", "Intel's sampled loads and stores"},
                                       {"ibs", "AMD's sampled operations"},

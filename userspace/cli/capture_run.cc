@@ -75,7 +75,8 @@ void CaptureRun::plan_live_run() {
   if (options_.repeat || options_.source.source == "replay") {
     throw usage_error("there is no file to replay", "add --replay FILE");
   }
-  plan_ = plan_source(options_.source, probe_hardware());
+  const HardwareSupport hardware = probe_hardware();
+  plan_ = plan_source(options_.source, choose_source(options_.source, hardware), hardware, {});
   info_ = describe_live_run(*plan_, target_.emplace(options_.target));
 }
 

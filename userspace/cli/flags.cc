@@ -235,12 +235,24 @@ Subcommand report_subcommand() {
           run_report};
 }
 
+Subcommand list_subcommand() {
+  const Flag word{"word", "WORD", "Show only the entries that contain this, in either case",
+                  [](Options& options, Text text) { options.list_word = text; }};
+  return {"list",
+          "List the sources, and the events that -e takes",
+          "  addrtop list\n"
+          "  addrtop list mem-loads --format json",
+          {{"Output", {word, format_flag()}}},
+          run_list};
+}
+
 }  // namespace
 
 std::vector<Subcommand> subcommands() {
   return {record_subcommand(),
           trace_subcommand(),
           report_subcommand(),
+          list_subcommand(),
           {"doctor",
            "Say what this host can do, and why not the rest",
            "  sudo addrtop doctor",

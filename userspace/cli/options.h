@@ -32,6 +32,7 @@ struct Options {
   std::optional<u64> interval;
   SortBy sort = SortBy::samples;
   std::optional<std::size_t> top;
+  std::string list_word;
 
   // The first flag, if any, that makes sense only for a live run or a replay.
   std::string capture_flag;
@@ -44,6 +45,7 @@ Grouping grouping_for(const Options& options, Fields keys, const RunInfo& info);
 int run_record(const Options& options);
 int run_trace(const Options& options);
 int run_report(const Options& options);
+int run_list(const Options& options);
 int run_doctor(const Options& options);
 
 struct Invocation {

@@ -14,16 +14,6 @@
 namespace addrtop {
 namespace {
 
-// The first CPU's part only: reading on would ask every CPU for its speed.
-std::string cpu_description() {
-  std::string text(4096, '\0');
-  if (FILE* file = std::fopen("/proc/cpuinfo", "re")) {
-    text.resize(std::fread(text.data(), 1, text.size(), file));
-    static_cast<void>(std::fclose(file));
-  }
-  return text;
-}
-
 u64 nominal_khz(std::string_view cpuinfo, std::string_view model) {
   if (const u64 khz = khz_in_model_name(model); khz != 0) return khz;
   for (const char* name : {"base_frequency", "cpuinfo_max_freq"}) {
@@ -70,29 +60,14 @@ HostFacts describe_host() {
           .line_size = static_cast<u64>(std::max(::sysconf(_SC_LEVEL1_DCACHE_LINESIZE), 0L))};
 }
 
-HardwareSupport probe_hardware() {
-  const std::string devices = "/sys/bus/event_source/devices/";
-  HardwareSupport support;
-  for (const std::string& pmu : list_folder(devices)) {
-    if (pmu == "ibs_op") support.source = "ibs";
-    if (pmu.starts_with("arm_spe")) support.source = "spe";
-    if (!read_setting(devices + pmu + "/events/mem-loads").empty()) support.source = "pebs";
+// The first CPU's part only: reading on would ask every CPU for its speed.
+std::string cpu_description(const std::string& root) {
+  std::string text(4096, '\0');
+  if (FILE* file = std::fopen((root + "/proc/cpuinfo").c_str(), "re")) {
+    text.resize(std::fread(text.data(), 1, text.size(), file));
+    static_cast<void>(std::fclose(file));
   }
-  support.in_virtual_machine =
-      value_of_key(cpu_description(), "flags").find("hypervisor") != std::string::npos;
-  return support;
-}
-
-Error hardware_unavailable(std::string_view source, const HardwareSupport& support) {
-  const std::string others = "use --source faults, --watch or -e";
-  if (support.source == source) {
-    return failure(
-        fmt::format("this host has {}, but this version cannot sample it live", source),
-        "record with 'perf mem record', then read the file with 'addrtop report -i perf.data'");
-  }
-  return failure(fmt::format("missing hardware: this host exposes no {} PMU{}", source,
-                             support.in_virtual_machine ? " (it is a virtual machine)" : ""),
-                 others);
+  return text;
 }
 
 }  // namespace addrtop

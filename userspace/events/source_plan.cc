@@ -3,65 +3,24 @@
 #include <fmt/format.h>
 
 #include "bpf/control.h"
+#include "events/drivers.h"
+#include "events/event_syntax.h"
+#include "events/hardware_sources.h"
+#include "events/periods.h"
+#include "events/sample_fields.h"
 
 namespace addrtop {
 namespace {
 
-// Not a round number, so that it does not lock step with periodic work.
-constexpr u64 default_frequency = 997;
-// The kernel's timer is never faster, whatever period the samples claim.
-constexpr u64 shortest_clock_period = 10'000;
-
-void choose_source(const SourceRequest& request, const HardwareSupport& hardware,
-                   SourcePlan& plan) {
-  const bool has_events = !request.events.empty();
-  const bool has_watches = !request.watches.empty();
-  plan.source = request.source;
-  if (plan.source == "auto" && (has_events || has_watches)) {
-    plan.source = has_events ? "event" : "watch";
-  } else if (plan.source == "auto") {
-    plan.source = "faults";
-    plan.reason = hardware.source.empty() ? "this host has no PEBS, IBS or SPE"
-                                          : "this version does not sample " + hardware.source;
-  }
-  for (const auto& [source, flag, given] :
-       {std::tuple{"event", "-e", has_events}, {"watch", "--watch", has_watches}}) {
-    if (plan.source == source && !given) {
-      throw usage_error(fmt::format("--source {} needs {}", source, flag),
-                        fmt::format("add {}", flag));
-    }
-    if (plan.source != source && given) {
-      throw usage_error(fmt::format("{} does not go with the source '{}'", flag, plan.source),
-                        "a run has one source: keep one of --source, -e and --watch");
-    }
-  }
-}
-
-void set_period(const SourceRequest& request, EventSpec& event) {
-  perf_event_attr& attr = event.attr;
-  if (request.frequency || (!request.period && can_be_throttled(attr))) {
-    attr.freq = 1;
-    attr.sample_freq = request.frequency.value_or(default_frequency);
-    return;
-  }
-  attr.sample_period = request.period.value_or(1);
-  if (is_clock(attr) && attr.sample_period < shortest_clock_period) {
-    throw usage_error(fmt::format("the period of {} is in ns, and {} is too short", event.name,
-                                  attr.sample_period),
-                      fmt::format("give -c {} or more, or a rate with -F", shortest_clock_period));
-  }
-}
-
-// Both ends of a fault must be seen to time it, so the events run at period 1 and BPF thins them.
+// Both ends of a fault must be seen to time it, so the events run at period 1 and we thin them.
 void plan_faults(const SourceRequest& request, SourcePlan& plan) {
   if (request.frequency) {
     throw usage_error(
         "the faults source has no rate to set with -F",
         "use -c N to keep one fault in N, or -e page-faults -F HZ, which has no latency");
   }
-  plan.latency_unit = LatencyUnit::ns;
   plan.fault_period = request.period.value_or(1);
-  plan.events = parse_events("page-faults,minor-faults,major-faults");
+  plan.events = parse_events({"page-faults,minor-faults,major-faults"}, {});
   plan.events[0].role = EventRole::fault_entry;
   plan.events[1].role = EventRole::minor_fault;
   plan.events[2].role = EventRole::major_fault;
@@ -71,54 +30,67 @@ void plan_faults(const SourceRequest& request, SourcePlan& plan) {
   }
 }
 
-void plan_events(const SourceRequest& request, SourcePlan& plan) {
-  for (const std::string& list : request.events) {
-    for (EventSpec& event : parse_events(list)) plan.events.push_back(std::move(event));
+Error needs_privilege(std::string_view what) {
+  return failure(fmt::format("this user may not sample the kernel, and {}", what),
+                 "run with sudo or CAP_PERFMON, or set kernel.perf_event_paranoid to 1 or less");
+}
+
+void stay_in_user_mode(const ExtraState& extra, EventSpec& event) {
+  if (extra.physical_address) throw needs_privilege("physical addresses count as the kernel's");
+  if ((extra.branches & (PERF_SAMPLE_BRANCH_KERNEL | PERF_SAMPLE_BRANCH_HV)) != 0) {
+    throw needs_privilege("the branch filter asks for its branches");
   }
-  for (const std::string& text : request.watches) {
-    EventSpec event{.name = text, .watch = parse_watch(text)};
-    event.attr.type = PERF_TYPE_BREAKPOINT;
-    if (event.watch->symbol.empty()) aim_breakpoint(event.attr, *event.watch, 0, 0);
-    plan.events.push_back(std::move(event));
+  if (event.attr.exclude_user != 0) throw needs_privilege(event.name + " leaves out user mode");
+  event.attr.exclude_kernel = 1;
+  event.attr.exclude_hv = 1;
+}
+
+// IBS samples every mode. Newer kernels can drop some afterwards, but go by where the interrupt
+// arrived, so we always check the sampled ip too.
+void settle_ibs_modes(const Pmu& pmu, bool can_sample_kernel, EventSpec& event) {
+  perf_event_attr& attr = event.attr;
+  if (attr.exclude_guest != 0 || attr.exclude_host != 0) {
+    throw usage_error(event.name + " cannot tell guests from the host", "drop the G or H");
+  }
+  event.drops_user = attr.exclude_user != 0;
+  event.drops_kernel = attr.exclude_kernel != 0;
+  if (pmu.formats.contains("swfilt") && (event.drops_user || event.drops_kernel)) {
+    return set_field(pmu, "swfilt", 1, attr);
+  }
+  if (!can_sample_kernel) throw needs_privilege("this kernel's IBS driver cannot leave it out");
+  attr.exclude_user = 0;
+  attr.exclude_kernel = 0;
+  attr.exclude_hv = 0;
+}
+
+}  // namespace
+
+SourcePlan plan_source(const SourceRequest& request, const SourceChoice& choice,
+                       const HardwareSupport& hardware, const FilterBounds& bounds) {
+  SourcePlan plan{choice};
+  if (plan.source == "faults") {
+    plan_faults(request, plan);
+  } else if (plan.source == "event") {
+    plan.events = parse_events(request.events, hardware);
+  } else if (plan.source == "watch") {
+    for (const std::string& text : request.watches) plan.events.push_back(watch_event(text));
+  } else {
+    plan_hardware_source(hardware, bounds, plan);
   }
   if (plan.events.size() > AT_MAX_EVENTS) {
     throw usage_error(fmt::format("a run takes at most {} events", int{AT_MAX_EVENTS}),
                       "name fewer");
   }
-  for (EventSpec& event : plan.events) set_period(request, event);
-}
 
-}  // namespace
-
-SourcePlan plan_source(const SourceRequest& request, const HardwareSupport& hardware) {
-  if (request.period && request.frequency) {
-    throw usage_error("-c and -F both set how often to sample", "keep one of them");
-  }
-  SourcePlan plan;
-  choose_source(request, hardware, plan);
-  if (plan.source == "faults") {
-    plan_faults(request, plan);
-  } else if (plan.source == "event" || plan.source == "watch") {
-    plan_events(request, plan);
-  } else if (plan.source == "pebs" || plan.source == "ibs" || plan.source == "spe") {
-    throw hardware_unavailable(plan.source, hardware);
-  } else if (plan.source == "timer") {
-    throw usage_error("this version has no timer source",
-                      "use --source faults, or -e cpu-clock for samples without data addresses");
-  } else {
-    throw usage_error(fmt::format("unknown source '{}'", plan.source),
-                      "choose from: auto faults watch event pebs ibs spe");
-  }
-
-  if (request.min_latency && plan.latency_unit == LatencyUnit::none) {
-    throw usage_error(
-        fmt::format("--min-latency needs latencies, and {} has none", plan.events[0].name),
-        "use --source faults with a time, such as 10us, or drop --min-latency");
-  }
+  check_memory_state(request.extra, hardware, plan.events);
   for (EventSpec& event : plan.events) {
     event.attr.size = sizeof event.attr;
-    // No PERF_SAMPLE_PERIOD: with it, a software event samples every occurrence.
-    event.attr.sample_type |= PERF_SAMPLE_ADDR;
+    if (!request.can_sample_kernel) stay_in_user_mode(request.extra, event);
+    if (event.driver == Driver::ibs_op || event.driver == Driver::ibs_fetch) {
+      settle_ibs_modes(*pmu_of(event, hardware), request.can_sample_kernel, event);
+    }
+    set_period(request, hardware, event);
+    set_sample_fields(request.extra, plan.path, hardware, event);
   }
   return plan;
 }

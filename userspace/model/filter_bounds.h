@@ -14,6 +14,7 @@ struct FilterBounds {
   u64 ops = ~u64{0};                   // bit N: a sample whose `op` is N may be kept
   u64 levels = ~u64{0};                // likewise for `level`; in both, bit 0 is "unknown"
   bool needs_tlb_miss = false;
+  // These two speak of samples with an ip, as those of hardware are.
   bool allows_user = true;
   bool allows_kernel = true;
 

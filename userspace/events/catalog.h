@@ -1,0 +1,18 @@
+#pragma once
+
+#include "events/hardware.h"
+
+namespace addrtop {
+
+// Something that --source or -e can name.
+struct CatalogEntry {
+  std::string kind;  // source, software, hardware, cache, pmu, term or vendor
+  std::string name;
+  std::string detail;
+  bool available = true;
+};
+
+// Those that hold `word` in their kind, name or detail, in either case.
+std::vector<CatalogEntry> list_catalog(const HardwareSupport& hardware, std::string_view word);
+
+}  // namespace addrtop

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "events/event_spec.h"
+#include "events/hardware.h"
+
+namespace addrtop {
+
+// The events for a name without modifiers: one, or one for each PMU that has it. In turn, `name`
+// is tried as a generic event, a raw code, an event in sysfs, and one that libpfm4 knows.
+std::vector<EventSpec> events_named(std::string_view name, const HardwareSupport& hardware);
+
+// Whether `name` is a generic event, a raw code or a core's event in sysfs.
+bool is_event_name(std::string_view name, const HardwareSupport& hardware);
+// The events for name/terms/, as in page-faults/period=10/, where is_event_name(name).
+std::vector<EventSpec> events_named_with(std::string_view name, std::string_view terms,
+                                         const HardwareSupport& hardware);
+
+// The events for pmu/terms/. `cpu` stands for every kind of core, `arm_spe` for each arm_spe_N.
+std::vector<EventSpec> events_of_pmu(std::string_view pmu, std::string_view terms,
+                                     const HardwareSupport& hardware);
+
+EventSpec event_on(const Pmu& pmu, std::string_view terms);
+
+}  // namespace addrtop
