@@ -114,6 +114,7 @@ void Header::add_event(Bytes attr, Bytes ids) {
   Event event{};
   std::memcpy(&event.attr, attr.data(), std::min(attr.size(), sizeof event.attr));
   event.name = fmt::format("event {}:{:#x}", event.attr.type, event.attr.config);
+  event.id_count = ids.size() / sizeof(u64);
   for (ByteReader list(ids); !list.empty();) {
     event_by_id_[list.read<u64>()] = static_cast<u16>(events_.size());
   }

@@ -26,6 +26,7 @@ enum UserRecord : u32 {
 struct Event {
   perf_event_attr attr;
   std::string name;
+  std::size_t id_count;  // how many times it was opened
 };
 
 // What a perf.data file says about its records: from sections in file mode, and from leading
@@ -46,6 +47,8 @@ class Header {
   [[nodiscard]] const std::vector<Event>& events() const { return events_; }
   [[nodiscard]] u16 event_of(const Record& record) const;
   [[nodiscard]] std::string build_id_of(const std::string& path) const;
+  [[nodiscard]] const std::string& cpu_identity() const { return cpu_id_; }
+  [[nodiscard]] u64 cpus() const { return host_.cpus; }
   [[nodiscard]] RunInfo run_info() const;
 
  private:

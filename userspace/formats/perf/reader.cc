@@ -5,6 +5,7 @@
 #include "formats/perf/header.h"
 #include "formats/perf/loss_tally.h"
 #include "formats/perf/record_stream.h"
+#include "formats/perf/spe_trace.h"
 
 namespace addrtop::perf {
 namespace {
@@ -19,9 +20,14 @@ class Reader final : public FileReader {
     for (advance(); record_ && record_->type >= first_user_record && record_->type != auxtrace;
          advance()) {
       header_.absorb(*record_);
+      spe_.absorb_user_record(*record_);
     }
     if (header_.events().empty()) throw Malformed("it names no event");
     info_ = header_.run_info();
+    if (spe_.is_present()) {
+      info_.source = "spe";
+      info_.latency_unit = LatencyUnit::cycles;
+    }
   }
 
   [[nodiscard]] const RunInfo& info() const override { return info_; }
@@ -34,6 +40,7 @@ class Reader final : public FileReader {
         ++(record_->type == PERF_RECORD_SAMPLE ? unreadable_samples_ : unreadable_others_);
       }
     }
+    spe_.finish(spe_output(sink));
     flush(sink);
     sink.on_end(outcome());
   }
@@ -57,18 +64,39 @@ class Reader final : public FileReader {
       handle_side_record(record, sink);
     } else if (record.type == finished_round) {
       // perf has now emptied every ring once more, so nothing older than the last round remains.
+      spe_.end_round(spe_output(sink));
       flush(sink);
-      sink.on_checkpoint({totals(), std::exchange(latest_of_last_round_, latest_time_)});
+      const u64 settled = std::exchange(latest_of_last_round_, latest_time_);
+      sink.on_checkpoint({totals(), std::min(settled, spe_.settled_time())});
+    } else if (record.type == auxtrace && spe_.is_present()) {
+      read_spe_chunk(record, sink);
     } else if (record.type == auxtrace) {
       has_trace_data_ = true;
     } else {
       header_.absorb(record);
+      spe_.absorb_user_record(record);
     }
   }
 
+  SpeTrace::Output spe_output(Sink& sink) {
+    return {samples_, [this, &sink] { flush(sink); }};
+  }
+
+  void read_spe_chunk(const Record& record, Sink& sink) {
+    spe_.begin_chunk(record);
+    const SpeTrace::Output output = spe_output(sink);
+    Bytes part;
+    do {
+      part = records_.next_payload();
+      spe_.add_data(part, output);
+    } while (!part.empty());
+  }
+
   void handle_side_record(const Record& record, Sink& sink) {
-    const auto time = time_of(header_.events()[header_.event_of(record)].attr, record);
+    const perf_event_attr& attr = header_.events()[header_.event_of(record)].attr;
+    const auto time = time_of(attr, record);
     losses_.count(record, time);
+    spe_.absorb_kernel_record(attr, record);
     auto event = parse_process_event(record);
     if (!event) return;
     // Without a time, its place among the samples must do.
@@ -77,6 +105,7 @@ class Reader final : public FileReader {
     if (event->kind == ProcessEvent::Kind::mapping && event->build_id.empty()) {
       event->build_id = header_.build_id_of(event->name);
     }
+    spe_.apply(*event);
     sink.on_process_event(*event);
   }
 
@@ -91,9 +120,9 @@ class Reader final : public FileReader {
 
   [[nodiscard]] Totals totals() const {
     Totals totals;
-    totals.filtered = losses_.filtered();
+    totals.filtered = losses_.filtered() + spe_.filtered();
     totals.kept = kept_;
-    totals.lost = losses_.lost() + unreadable_samples_;
+    totals.lost = losses_.lost() + unreadable_samples_ + spe_.lost();
     totals.throttled_ns = losses_.throttled_ns();
     return totals;
   }
@@ -112,7 +141,8 @@ class Reader final : public FileReader {
     if (const u64 unreadable = unreadable_samples_ + unreadable_others_; unreadable != 0) {
       warn(fmt::format("has {} damaged records, which are left out", unreadable));
     }
-    outcome.complete = outcome.warnings.empty();
+    outcome.complete = outcome.warnings.empty() && !spe_.is_damaged();
+    for (const std::string& warning : spe_.warnings()) warn(warning);
     if (has_trace_data_) warn("also holds hardware trace data, which addrtop does not decode");
     return outcome;
   }
@@ -120,6 +150,7 @@ class Reader final : public FileReader {
   InputFile& input_;
   Header header_;
   RecordStream records_;
+  SpeTrace spe_{header_};
   std::optional<Record> record_;
   RunInfo info_;
   SampleBuffer samples_;

@@ -33,6 +33,17 @@ std::optional<Record> RecordStream::next() {
   }
 }
 
+Bytes RecordStream::next_payload() {
+  u64 wanted = trailing_bytes_;
+  if (end_) wanted = std::min(wanted, *end_ - std::min(*end_, input_.position()));
+  if (wanted == 0) return {};
+  const Bytes buffered = input_.peek(1);
+  const Bytes part = buffered.first(std::min<u64>(wanted, buffered.size()));
+  input_.skip(part.size());
+  trailing_bytes_ -= part.size();
+  return part;
+}
+
 std::optional<Record> RecordStream::next_stored() {
   if (trailing_bytes_ != 0 && !input_.skip(std::exchange(trailing_bytes_, 0))) {
     throw Malformed("it ends inside a record");

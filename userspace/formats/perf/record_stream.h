@@ -15,6 +15,9 @@ class RecordStream {
   // Nothing at the end. The record is valid until the next call. Throws Malformed where the
   // following record cannot be found.
   std::optional<Record> next();
+  // The next part of the data that follows an AUXTRACE record; empty at its end, or the file's.
+  // It ends the life of the record, and of the part before.
+  Bytes next_payload();
 
  private:
   std::optional<Record> next_stored();

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "bpf/spe.h"
+#include "formats/perf/records.h"
+#include "model/process_table.h"
+
+namespace addrtop::spe {
+
+// Who had each CPU and what each thread was, at any time in the recent past. SPE data needs the
+// past because it arrives long after it was taken. The oldest facts give way to new ones.
+class Tasks {
+ public:
+  // In any order, but before the data that they concern is decoded.
+  void apply(const ProcessEvent& event);
+  // Takes SWITCH, SWITCH_CPU_WIDE, ITRACE_START and LOST records, and ignores others. They need
+  // sample_id_all with the tid, the time and the CPU. Throws Malformed.
+  void absorb(const perf_event_attr& attr, const perf::Record& record);
+  void add_turn(u32 cpu, u64 time, at_spe_task task);
+
+  // The turn that covers `time`, and all later ones. Never empty.
+  [[nodiscard]] std::span<const at_spe_turn> turns_from(u32 cpu, u64 time) const;
+  [[nodiscard]] at_spe_thread thread_at(u32 tid, u64 time);
+  // Changes whenever an answer of thread_at() may have. Never 0.
+  [[nodiscard]] u64 threads_version() const { return threads_version_; }
+
+ private:
+  struct State {
+    u64 since;
+    u32 pid;
+    Comm comm;
+    u64 exec_count;
+  };
+
+  void apply_waiting_events();
+  void remember_state(const ProcessEvent& event);
+  void remember_exit(const ProcessEvent& event);
+
+  std::unordered_map<u32, std::vector<at_spe_turn>> turns_;  // each starts at time 0
+  std::unordered_map<u32, std::vector<State>> threads_;
+  std::deque<std::pair<u64, u32>> exits_;  // time and tid
+  std::vector<ProcessEvent> waiting_;
+  NamePool names_;
+  ProcessTable present_{names_};
+  u64 threads_version_ = 1;
+};
+
+}  // namespace addrtop::spe
