@@ -23,6 +23,8 @@ class PerfRing {
         data_(pages_.at(page_size())) {}
 
   [[nodiscard]] int fd() const { return event_.get(); }
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] perf_event_mmap_page& control() const { return *pages_.at<perf_event_mmap_page>(); }
 
   // Hands `sink` each record, header included. It expires when `sink` returns.
   template <typename Sink>
