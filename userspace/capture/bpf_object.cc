@@ -9,6 +9,7 @@
 #include <cstdarg>
 #include <future>
 
+#include "bpf/spe_input.h"
 #include "capture/refusals.h"
 #include "model/units.h"
 
@@ -44,6 +45,7 @@ bpf_program* find_program(const sampler_bpf& skeleton, Program program) {
     case Program::major_fault: return skeleton.progs.on_major_fault;
     case Program::follow_fork: return skeleton.progs.follow_fork;
     case Program::replay: return skeleton.progs.replay;
+    case Program::spe: return skeleton.progs.decode_spe;
   }
   return nullptr;
 }
@@ -89,6 +91,7 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   bpf_map__set_max_entries(maps.tables, sets);
   bpf_map__set_max_entries(maps.members, member_words);
   bpf_map__set_autocreate(maps.replay_input, is_wanted(Program::replay));
+  bpf_map__set_autocreate(maps.spe_input, is_wanted(Program::spe));
   bpf_map__set_autocreate(maps.open_faults, is_wanted(Program::fault_entry));
 
   rings_.reserve(lanes.size());
@@ -103,6 +106,9 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   members_ = map_array<u64>(bpf_map__fd(maps.members), member_words);
   if (is_wanted(Program::replay)) {
     replay_input_ = map_array<u64>(bpf_map__fd(maps.replay_input), AT_REPLAY_BYTES / sizeof(u64));
+  }
+  if (is_wanted(Program::spe)) {
+    spe_input_ = map_array<at_spe_input>(bpf_map__fd(maps.spe_input), 1).data();
   }
 }
 
@@ -159,6 +165,17 @@ void BpfObject::run_replay(u64 count) const {
     throw failure(
         "the kernel did not run the replay program: " + errno_text(result != 0 ? -result : EIO),
         "read the file without --replay, with 'addrtop report -i' or 'addrtop trace -i'");
+  }
+}
+
+void BpfObject::run_spe() const {
+  bpf_test_run_opts options{};
+  options.sz = sizeof options;
+  const int result = bpf_prog_test_run_opts(program_fd(Program::spe), &options);
+  if (result != 0 || options.retval != 0) {
+    throw failure(
+        "the kernel did not run the SPE program: " + errno_text(result != 0 ? -result : EIO),
+        "use --path mmap");
   }
 }
 

@@ -8,11 +8,12 @@
 #include "model/integers.h"
 #include "rings/bpf_ring.h"
 
+struct at_spe_input;
 struct sampler_bpf;
 
 namespace addrtop {
 
-enum class Program { event, fault_entry, minor_fault, major_fault, follow_fork, replay };
+enum class Program { event, fault_entry, minor_fault, major_fault, follow_fork, replay, spe };
 
 // The BPF programs and their maps, loaded and mapped. Nothing else knows libbpf.
 class BpfObject {
@@ -40,6 +41,10 @@ class BpfObject {
   // Pushes `count` samples from the start of the replay input through the pipeline.
   void run_replay(u64 count) const;
 
+  // These need Program::spe, which runs until the input says why it has stopped.
+  [[nodiscard]] at_spe_input& spe_input() const { return *spe_input_; }
+  void run_spe() const;
+
   // Returns when every program that was running at the call has finished. Any thread may call it.
   void wait_for_programs() const;
 
@@ -54,6 +59,7 @@ class BpfObject {
   std::span<at_set> tables_;
   std::span<u64> members_;
   std::span<u64> replay_input_;
+  at_spe_input* spe_input_ = nullptr;
   std::vector<rings::BpfRing> rings_;
   u32 first_lane_;
   rings::UniqueFd fork_link_;
