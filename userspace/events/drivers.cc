@@ -71,6 +71,7 @@ const Pmu* pmu_of(const EventSpec& event, const HardwareSupport& hardware) {
 void recognise_driver(EventSpec& event, const HardwareSupport& hardware) {
   const Pmu* pmu = pmu_of(event, hardware);
   if (pmu == nullptr) return;
+  event.cpus = pmu->cpus;
   if (pmu->is_core) return recognise_pebs(event, *pmu);
   if (pmu->name == "ibs_op") event.driver = Driver::ibs_op;
   if (pmu->name == "ibs_fetch") event.driver = Driver::ibs_fetch;
