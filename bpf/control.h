@@ -1,6 +1,7 @@
 /* The memory through which userspace steers the programs and reads their counts. */
 #pragma once
 
+#include "event_traits.h"
 #include "filter.h"
 #include "table.h"
 
@@ -14,6 +15,13 @@ enum at_want {
   AT_WANT_FAULT_KIND = 1 << 2,
   AT_WANT_CHAIN = 1 << 3,
   AT_WANT_MEMORY_FIELDS = 1 << 4, /* weight and data_src */
+  AT_WANT_PAGE_SIZE = 1 << 5,
+  AT_WANT_PHYS_ADDR = 1 << 6,
+  AT_WANT_LATENCIES = 1 << 7,
+  AT_WANT_TRANSACTION = 1 << 8,
+  AT_WANT_REGISTERS = 1 << 9,
+  AT_WANT_BRANCHES = 1 << 10,
+  AT_WANT_BRANCHES_AS_CHAIN = 1 << 11,
 };
 
 /* Fixed for a run, and read-only, so that the verifier removes what the run does not use. */
@@ -32,20 +40,13 @@ struct at_settings {
 
 enum { AT_MAX_EVENTS = 16 };
 
-/* How the program tells a run's events apart. Inherited events do not keep attach cookies. */
-struct at_event {
-  __u64 config; /* a breakpoint has its address here */
-  __u32 type;
-  __u32 op; /* the at_op that every sample of the event is, or 0 */
-};
-
 /* Written by userspace while the programs run. */
 struct at_control {
   struct at_threshold threshold;
-  __u32 armed; /* starts and stops all threads and CPUs at once */
-  __u32 scope; /* an at_scope; known only once attaching has succeeded */
-  __u32 bank;  /* the half of each table that the programs use */
-  struct at_event events[AT_MAX_EVENTS];
+  __u32 armed;                 /* starts and stops all threads and CPUs at once */
+  __u32 scope;                 /* an at_scope; known only once attaching has succeeded */
+  __u32 bank;                  /* the half of each table that the programs use */
+  __u32 traits[AT_MAX_EVENTS]; /* of each event */
 };
 
 struct at_counters {
@@ -75,6 +76,8 @@ enum { AT_REPLAY_BYTES = 256 * 1024 };
 struct at_replay_input {
   /* The slack lets the verifier see that a whole at_candidate fits at any offset. */
   __u64 words[(AT_REPLAY_BYTES + sizeof(struct at_candidate)) / 8];
+  /* On the stack, the verifier of Linux 6.12 would follow it through every turn of the loop. */
+  __u64 next_word;
 };
 
 enum { AT_MEMBER_WORDS = (1 << AT_PID_BITS) / 64 };

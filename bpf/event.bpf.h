@@ -1,47 +1,26 @@
 /* Turns a perf event's overflow into a sample. */
 #pragma once
 
+#include "extra.bpf.h"
 #include "target.bpf.h"
 
-/* Plain loads where the kernel allows them; on Linux 6.1, probe reads. */
-#define READ_KERNEL_CONTEXT(ctx, pointer, member)                                       \
-  (bpf_core_enum_value_exists(enum special_kfunc_type, KF_bpf_cast_to_kern_ctx)         \
-       ? ((struct bpf_perf_event_data_kern*)bpf_cast_to_kern_ctx(ctx))->pointer->member \
-       : BPF_CORE_READ((struct bpf_perf_event_data_kern*)(ctx), pointer, member))
-
-/* A field that the driver did not flag holds stack garbage on Linux 6.1; 0 stands for unknown. */
-#define READ_SAMPLE_FIELD(ctx, flag, member)               \
-  ((READ_KERNEL_CONTEXT(ctx, data, sample_flags) & (flag)) \
-       ? READ_KERNEL_CONTEXT(ctx, data, member)            \
-       : 0)
-
-enum { MAX_CHAIN_FRAMES = 127 };
-
-AT_INLINE __u64 read_addr(struct bpf_perf_event_data* ctx) {
-  return READ_SAMPLE_FIELD(ctx, PERF_SAMPLE_ADDR, addr);
-}
-
-AT_INLINE __u64 read_page_size(struct bpf_perf_event_data* ctx) {
-  return READ_SAMPLE_FIELD(ctx, PERF_SAMPLE_DATA_PAGE_SIZE, data_page_size);
-}
-
-AT_INLINE void read_memory_fields(struct bpf_perf_event_data* ctx, struct at_sample* sample) {
-  /* Drivers fill only parts of the upper half; the access's latency is the lower one. */
-  sample->latency = (__u32)READ_SAMPLE_FIELD(ctx, PERF_SAMPLE_WEIGHT_TYPE, weight.full);
+AT_INLINE void read_memory_fields(struct bpf_perf_event_data* ctx, struct at_sample* sample,
+                                  __u32 traits) {
+  struct at_ibs_raw raw = {};
+  if (traits & AT_IS_IBS_FETCH) {
+    if (read_ibs_raw(ctx, &raw, AT_IBS_FETCH_RAW_SIZE)) at_ibs_read_fetch(sample, &raw);
+    return;
+  }
+  sample->latency = (__u32)read_weight(ctx);
   if (sample->latency != 0) sample->flags |= AT_HAS_LATENCY;
   const __u64 data_src = READ_SAMPLE_FIELD(ctx, PERF_SAMPLE_DATA_SRC, data_src.val);
   if (at_op_of(data_src) != 0) at_set_data_src(sample, data_src);
 }
 
+/* Inherited events do not keep attach cookies, so userspace puts the index in a spare attribute. */
 AT_INLINE __u32 event_index(struct bpf_perf_event_data* ctx) {
   if (settings.event_count < 2) return 0;
-  const __u32 type = READ_KERNEL_CONTEXT(ctx, event, attr.type);
-  const __u64 config = type == PERF_TYPE_BREAKPOINT ? READ_KERNEL_CONTEXT(ctx, event, attr.bp_addr)
-                                                    : READ_KERNEL_CONTEXT(ctx, event, attr.config);
-  for (__u32 index = 1; index < AT_MAX_EVENTS && index < settings.event_count; index++) {
-    if (control.events[index].type == type && control.events[index].config == config) return index;
-  }
-  return 0;
+  return READ_KERNEL_CONTEXT(ctx, event, attr.sig_data) % AT_MAX_EVENTS;
 }
 
 /* Fills what every event has. The clock is left for later, since the filter never needs it. */
@@ -65,16 +44,6 @@ AT_INLINE void begin_sample(struct bpf_perf_event_data* ctx, struct at_candidate
   if (settings.filter_wants & AT_WANT_COMM) bpf_get_current_comm(candidate->comm, 16);
 }
 
-/* Returns the number of words that the block took. */
-AT_INLINE __u32 read_chain(struct bpf_perf_event_data* ctx, __u64* block, __u32 kind) {
-  const __u64 side = kind == AT_EXTRA_USER_CHAIN ? BPF_F_USER_STACK : 0;
-  const long bytes = bpf_get_stack(ctx, block + 1, MAX_CHAIN_FRAMES * 8, side);
-  if (bytes < 8) return 0;
-  const __u32 frames = (bytes / 8) & MAX_CHAIN_FRAMES;
-  block[0] = at_extra_header(kind, frames);
-  return frames + 1;
-}
-
 /* Adds what only kept samples need, and sends the sample on. */
 AT_INLINE void finish_sample(struct bpf_perf_event_data* ctx, struct at_cpu* state, __u32 cpu) {
   struct at_candidate* candidate = &state->candidate;
@@ -83,13 +52,7 @@ AT_INLINE void finish_sample(struct bpf_perf_event_data* ctx, struct at_cpu* sta
     sample->cgroup = bpf_get_current_cgroup_id();
     sample->flags |= AT_HAS_CGROUP;
   }
-  if (settings.want & AT_WANT_CHAIN) {
-    __u32 words = 0;
-    if (sample->flags & AT_IN_KERNEL) {
-      words = read_chain(ctx, candidate->extra, AT_EXTRA_KERNEL_CHAIN);
-    }
-    sample->extra_words = words + read_chain(ctx, candidate->extra + words, AT_EXTRA_USER_CHAIN);
-  }
+  add_extra_state(ctx, candidate);
   __u64 exec_count = 0;
   if (settings.grouping.by_identity) {
     bpf_get_current_comm(candidate->comm, 16);
@@ -111,10 +74,18 @@ int on_event(struct bpf_perf_event_data* ctx) {
 
   struct at_sample* sample = &state->candidate.sample;
   begin_sample(ctx, &state->candidate, cpu, ids);
-  const __u32 event = event_index(ctx) % AT_MAX_EVENTS;
+  const __u32 event = event_index(ctx);
+  const __u32 traits = control.traits[event];
+  if (at_is_in_dropped_mode(traits, sample)) return 0;
   sample->event = event;
-  sample->op = control.events[event].op;
-  if (settings.want & AT_WANT_MEMORY_FIELDS) read_memory_fields(ctx, sample);
+  if (traits & AT_ONLY_STORES) sample->op = AT_OP_STORE;
+  if (settings.want & AT_WANT_MEMORY_FIELDS) read_memory_fields(ctx, sample, traits);
+  if (settings.want & AT_WANT_PAGE_SIZE) sample->page_shift = at_log2(read_page_size(ctx));
+  if (at_is_unwanted_op(traits, sample)) {
+    state->counters.seen++;
+    state->counters.filtered++;
+    return 0;
+  }
   if (!passes_filter(state, &state->candidate)) return 0;
   sample->time = bpf_ktime_get_ns();
   finish_sample(ctx, state, cpu);

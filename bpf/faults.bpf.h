@@ -60,7 +60,7 @@ static long kind_from_mapping(struct task_struct* task, struct vm_area_struct* v
     query->kind = AT_FAULT_COW;
   } else if (vma->vm_file) {
     if (!can_copy || query->presence == PAGE_WAS_MISSING) query->kind = AT_FAULT_FILE;
-  } else if (query->presence == PAGE_WAS_MISSING) {
+  } else if (query->presence == PAGE_WAS_MISSING && !vma->vm_ops) {
     query->kind = AT_FAULT_FIRST_TOUCH;
   }
   return 0;

@@ -20,7 +20,7 @@ enum at_field {
   AT_FIELD_TLB,
   AT_FIELD_FAULT,
   AT_FIELD_COMM,
-  /* Only userspace knows these. It passes their results in: see at_filter_keeps. */
+  /* Only userspace knows these. It passes their results in: see at_filter_step. */
   AT_FIELD_TIME,
   AT_FIELD_MAPPING,
 };
@@ -91,19 +91,14 @@ AT_INLINE bool at_term_holds(AT_SETTING struct at_term* term, const struct at_sa
   return matches != (term->negated != 0);
 }
 
-/* Bit N of `given` is the result of term N, where that is an AT_TEST_GIVEN. */
-AT_INLINE bool at_filter_keeps(AT_SETTING struct at_filter* filter, const struct at_sample* sample,
-                               const __u64* comm, __u64 given) {
-  __u32 next = filter->entry;
-  /* Jumps only go forward, so one pass serves, and the verifier sees a loop that ends. */
-  for (__u32 index = 0; index < AT_MAX_TERMS && next < filter->term_count; index++) {
-    if (index != next) continue;
-    AT_SETTING struct at_term* term = &filter->terms[index];
-    const bool holds = term->test == AT_TEST_GIVEN ? ((given >> index) & 1) != 0
-                                                   : at_term_holds(term, sample, comm);
-    next = holds ? term->if_true : term->if_false;
-  }
-  return next == AT_FILTER_KEEP;
+/* Runs one term, and returns the next or the verdict. Jumps only go forward. Bit N of `given` is
+ * the result of term N, where that is an AT_TEST_GIVEN. */
+AT_INLINE __u32 at_filter_step(AT_SETTING struct at_filter* filter, __u32 index,
+                               const struct at_sample* sample, const __u64* comm, __u64 given) {
+  AT_SETTING struct at_term* term = &filter->terms[index % AT_MAX_TERMS];
+  const bool holds =
+      term->test == AT_TEST_GIVEN ? ((given >> index) & 1) != 0 : at_term_holds(term, sample, comm);
+  return holds ? term->if_true : term->if_false;
 }
 
 /* `--min-latency` is kept apart from the terms so that it can change while they stay read-only. */

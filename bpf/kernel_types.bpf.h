@@ -33,8 +33,20 @@ union perf_mem_data_src___at {
   __u64 val;
 };
 
+struct perf_raw_frag {
+  void* data;
+  __u32 size;
+};
+
+struct perf_raw_record {
+  struct perf_raw_frag frag;
+};
+
 struct perf_sample_data {
   __u64 sample_flags;
+  struct perf_raw_record* raw;
+  __u64 txn;
+  __u64 phys_addr;
   __u64 addr;
   __u64 data_page_size;
   union perf_sample_weight___at weight;
@@ -42,9 +54,7 @@ struct perf_sample_data {
 };
 
 struct perf_event_attr___at {
-  __u32 type;
-  __u64 config;
-  __u64 bp_addr;
+  __u64 sig_data;
 };
 
 struct perf_event {
@@ -52,6 +62,7 @@ struct perf_event {
 };
 
 struct bpf_perf_event_data_kern {
+  void* regs;
   struct perf_sample_data* data;
   struct perf_event* event;
 };
@@ -84,10 +95,12 @@ struct task_struct {
 };
 
 struct file;
+struct vm_operations_struct;
 
 struct vm_area_struct {
   unsigned long vm_flags;
   struct file* vm_file;
+  const struct vm_operations_struct* vm_ops;
 };
 
 #pragma clang attribute pop

@@ -94,8 +94,23 @@ AT_INLINE bool aggregate(struct at_cpu* state, __u32 lane, struct at_candidate* 
   return true;
 }
 
-/* The two steps below are global functions, which the verifier checks once and apart from their
- * callers. Inlined, every path through the filter would multiply every path through the table. */
+/* The functions marked __noinline are global, so the verifier checks each once and apart from its
+ * callers. Inlined, the paths through each term would multiply those through all that follows. */
+
+__noinline int run_term(__u32 index, const struct at_candidate* candidate) {
+  if (!candidate) return AT_FILTER_DROP;
+  return (int)at_filter_step(&settings.filter, index, &candidate->sample, candidate->comm, 0);
+}
+
+AT_INLINE bool filter_keeps(const struct at_candidate* candidate) {
+  const __u32 count = settings.filter.term_count;
+  __u32 next = settings.filter.entry;
+  /* The verifier knows the first term, and reduces it to its comparison. */
+  if (next < count)
+    next = at_filter_step(&settings.filter, next, &candidate->sample, candidate->comm, 0);
+  for (__u32 steps = 1; steps < count && next < count; steps++) next = run_term(next, candidate);
+  return next == AT_FILTER_KEEP;
+}
 
 /* Counts the sample as seen, and as filtered if it is. */
 __noinline int passes_filter(struct at_cpu* state, const struct at_candidate* candidate) {
@@ -103,8 +118,7 @@ __noinline int passes_filter(struct at_cpu* state, const struct at_candidate* ca
   const struct at_sample* sample = &candidate->sample;
   struct at_counters* counters = &state->counters;
   counters->seen++;
-  if (at_meets_threshold(&control.threshold, sample) &&
-      at_filter_keeps(&settings.filter, sample, candidate->comm, 0)) {
+  if (at_meets_threshold(&control.threshold, sample) && filter_keeps(candidate)) {
     return true;
   }
   counters->filtered++;

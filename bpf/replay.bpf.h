@@ -12,22 +12,21 @@ struct {
 } replay_input SEC(".maps");
 
 /* Each sample is preceded by its process's exec count. */
-static long replay_one(__u32 index, __u64* offset) {
-  (void)index;
+static long replay_one(__u32 index, void* unused) {
+  (void)unused;
   const __u32 only = 0;
   struct at_cpu* state = bpf_map_lookup_elem(&lanes, &only);
   struct at_replay_input* input = bpf_map_lookup_elem(&replay_input, &only);
   if (!state || !input) return 1;
-  __u64* item = &input->words[*offset % (AT_REPLAY_BYTES / 8)];
+  if (index == 0) input->next_word = 0;
+  __u64* item = &input->words[input->next_word % (AT_REPLAY_BYTES / 8)];
   struct at_candidate* candidate = (struct at_candidate*)(item + 1);
-  *offset += 1 + __builtin_offsetof(struct at_candidate, extra) / 8 + candidate->sample.extra_words;
+  input->next_word +=
+      1 + __builtin_offsetof(struct at_candidate, extra) / 8 + candidate->sample.extra_words;
   if (passes_filter(state, candidate)) deliver(state, only, candidate, item[0]);
   return 0;
 }
 
 /* The argument is the number of samples. */
 SEC("raw_tp")
-int replay(struct bpf_raw_tracepoint_args* ctx) {
-  __u64 offset = 0;
-  return bpf_loop(ctx->args[0], replay_one, &offset, 0);
-}
+int replay(struct bpf_raw_tracepoint_args* ctx) { return bpf_loop(ctx->args[0], replay_one, 0, 0); }

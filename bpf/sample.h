@@ -92,6 +92,15 @@ enum at_extra_kind {
   AT_EXTRA_BRANCHES,            /* perf_branch_entry: from, to and flags; the newest first */
 };
 
+/* perf's numbers of the registers that a sample can carry: the general ones, the ip and the flags.
+ */
+#if defined(__aarch64__) || defined(__TARGET_ARCH_arm64)
+#define AT_GENERAL_REGISTERS 0x1ffffffffULL
+#else
+#define AT_GENERAL_REGISTERS \
+  0xff03ffULL /* without the segment registers, which PEBS does not record */
+#endif
+
 enum { AT_MAX_EXTRA_WORDS = 1024, AT_COMM_WORDS = 2 };
 
 AT_INLINE __u64 at_extra_header(__u32 kind, __u32 words) { return (__u64)kind << 32 | words; }

@@ -26,19 +26,28 @@ class PerfRing {
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] perf_event_mmap_page& control() const { return *pages_.at<perf_event_mmap_page>(); }
 
+  // Where the kernel has written up to.
+  [[nodiscard]] std::uint64_t head() const {
+    return std::atomic_ref(control().data_head).load(std::memory_order_acquire);
+  }
+
   // Hands `sink` each record, header included. It expires when `sink` returns.
   template <typename Sink>
   void drain(Sink&& sink) {
-    auto* control = pages_.at<perf_event_mmap_page>();
-    const std::uint64_t head = std::atomic_ref(control->data_head).load(std::memory_order_acquire);
-    std::uint64_t tail = control->data_tail;
-    while (tail < head) {
+    drain_until(head(), sink);
+  }
+
+  // `end` is an earlier result of head().
+  template <typename Sink>
+  void drain_until(std::uint64_t end, Sink&& sink) {
+    std::uint64_t tail = control().data_tail;
+    while (tail < end) {
       const std::size_t offset = tail & (size_ - 1);
       const std::size_t length = reinterpret_cast<const perf_event_header*>(data_ + offset)->size;
       sink(contiguous(offset, length));
       tail += length;
     }
-    std::atomic_ref(control->data_tail).store(tail, std::memory_order_release);
+    std::atomic_ref(control().data_tail).store(tail, std::memory_order_release);
   }
 
  private:

@@ -1,6 +1,7 @@
 #include "analysis/field_value.h"
 
 #include "bpf/filter.h"
+#include "model/nodes.h"
 #include "model/vocabulary.h"
 
 namespace addrtop {
@@ -20,8 +21,8 @@ std::optional<u64> rounded_down(std::optional<u64> value, u64 step) {
 
 }  // namespace
 
-std::optional<u64> value_of(Field field, const Sample& sample, const Grouping& sizes,
-                            const ProcessTable& processes) {
+std::optional<u64> value_of(Field field, const Sample& sample, const FieldContext& context) {
+  const auto& [sizes, processes, nodes] = context;
   switch (field) {
     case Field::addr: return coded(sample, AT_FIELD_ADDR);
     case Field::line: return rounded_down(coded(sample, AT_FIELD_ADDR), sizes.line_size);
@@ -49,7 +50,17 @@ std::optional<u64> value_of(Field field, const Sample& sample, const Grouping& s
     case Field::event: return sample.event;
     case Field::data_src:
       return has(sample, AT_HAS_DATA_SRC) ? std::optional(sample.data_src) : std::nullopt;
-    case Field::node:  // known only from a physical address, which no source gives
+    case Field::phys_addr: return extra_value(sample, AT_EXTRA_PHYS_ADDR);
+    case Field::instruction_latency: return extra_value(sample, AT_EXTRA_INSTRUCTION_LATENCY);
+    case Field::issue_latency: return extra_value(sample, AT_EXTRA_ISSUE_LATENCY);
+    case Field::translation_latency: return extra_value(sample, AT_EXTRA_TRANSLATION_LATENCY);
+    case Field::transaction: return extra_value(sample, AT_EXTRA_TRANSACTION);
+    case Field::node:
+      if (const auto address = extra_value(sample, AT_EXTRA_PHYS_ADDR))
+        return node_of(nodes, *address);
+      break;
+    case Field::registers:
+    case Field::branches:
     case Field::callchain: break;
   }
   return {};
@@ -57,7 +68,10 @@ std::optional<u64> value_of(Field field, const Sample& sample, const Grouping& s
 
 Cell cell_of(Field field, std::optional<u64> value, const NamePool& names, const RunInfo& info) {
   if (!value) return {};
-  if (is_address(field) || field == Field::data_src) return {Cell::Kind::hex, *value};
+  if (is_address(field) ||
+      contains(std::array{Field::data_src, Field::phys_addr, Field::transaction}, field)) {
+    return {Cell::Kind::hex, *value};
+  }
   if (is_named(field) || field == Field::cgroup) return {Cell::Kind::text, 0, names.text(*value)};
   switch (field) {
     case Field::op:

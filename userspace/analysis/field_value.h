@@ -25,10 +25,15 @@ inline Cell text_cell(std::string_view text) {
   return text.empty() ? Cell{} : Cell{Cell::Kind::text, 0, text};
 }
 
-// A number that stands for the field; nothing where the sample lacks it. `sizes` gives those of
-// lines, buckets and intervals. Not for the call chain, which is no single value.
-std::optional<u64> value_of(Field field, const Sample& sample, const Grouping& sizes,
-                            const ProcessTable& processes);
+// What a sample's fields are read against.
+struct FieldContext {
+  const Grouping& sizes;  // of lines, buckets and intervals
+  const ProcessTable& processes;
+  const std::vector<NodeRange>& nodes;
+};
+
+// A number that stands for the field; nothing where the sample lacks it, or the field is a list.
+std::optional<u64> value_of(Field field, const Sample& sample, const FieldContext& context);
 
 // The cell's text lives as long as `names` and `info` do.
 Cell cell_of(Field field, std::optional<u64> value, const NamePool& names, const RunInfo& info);

@@ -45,7 +45,7 @@ void Ranking::on_samples(SampleBatch batch) {
   for (const Sample* sample : batch) {
     u64 absent = 0;
     for (std::size_t column = 0; column < columns_.size(); ++column) {
-      const auto value = value_of(columns_[column], *sample, grouping_, processes_);
+      const auto value = value_of(columns_[column], *sample, {grouping_, processes_, nodes_});
       key[column] = value.value_or(0);
       if (!value) absent |= u64{1} << column;
     }

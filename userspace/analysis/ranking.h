@@ -13,6 +13,8 @@ class Ranking final : public Sink {
   // With named keys, `processes` must be kept at the time of each batch.
   Ranking(Grouping grouping, const ProcessTable& processes);
 
+  // Before each run.
+  void begin(const RunInfo& info) { nodes_ = info.host.nodes; }
   void on_samples(SampleBatch batch) override;
   void on_process_event(const ProcessEvent& event) override;
   void on_end(const Outcome& outcome) override { outcome_ += outcome; }
@@ -32,6 +34,7 @@ class Ranking final : public Sink {
 
   Grouping grouping_;
   const ProcessTable& processes_;
+  std::vector<NodeRange> nodes_;
   Fields columns_;  // the keys, after the pid and tid that they imply
   bool pid_is_implied_;
   bool by_data_address_;

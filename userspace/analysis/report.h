@@ -21,6 +21,18 @@ struct ReportTable {
   std::vector<ReportRow> rows;
 };
 
+struct BranchRow {
+  std::optional<u64> pid;
+  u64 from = 0;
+  u64 to = 0;
+  u64 count = 0;
+  u64 weight = 0;
+  double share = 0;
+  std::optional<u64> mispredicted{};
+  std::optional<u64> cycles{};  // their sum
+  u64 timed = 0;                // how many of them have cycles
+};
+
 // Everything that a report shows, in any format.
 struct Report {
   RunInfo info;
@@ -33,6 +45,7 @@ struct Report {
   std::optional<LatencySummary> latency;
   std::vector<BucketCount> histogram;
   u64 first_time = 0;
+  std::optional<std::vector<BranchRow>> branches{};  // shown instead of the ranking
 };
 
 }  // namespace addrtop

@@ -3,14 +3,19 @@
 namespace addrtop {
 
 RowFolder::RowFolder(const Grouping& grouping, const ProcessTable& processes, Sink& next)
-    : Stage(next), settings_(grouping.table_settings(slots)), processes_(processes) {}
+    : Stage(next),
+      settings_(grouping.table_settings(slots)),
+      by_mapping_(grouping.has(Field::mapping)),
+      processes_(processes) {}
 
 void RowFolder::on_samples(SampleBatch batch) {
   for (const Sample* sample : batch) {
     if (has(*sample, AT_IS_ROW)) {
       rows_.add(*sample);
     } else if (settings_.by_identity != 0) {
-      fold(*sample, at_identity(processes_.comm(*sample).data(), processes_.exec_count(*sample)));
+      const u64 mapping = by_mapping_ ? processes_.mapping_name(*sample).value_or(~u32{0}) : 0;
+      fold(*sample,
+           at_identity(processes_.comm(*sample).data(), processes_.exec_count(*sample)) + mapping);
     } else {
       fold(*sample, 0);
     }

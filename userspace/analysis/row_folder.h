@@ -26,6 +26,7 @@ class RowFolder final : public Stage {
   void pass_on_rows();
 
   at_grouping settings_;
+  bool by_mapping_;
   const ProcessTable& processes_;
   std::vector<at_set> sets_;  // empty until the first plain sample
   bool holds_rows_ = false;

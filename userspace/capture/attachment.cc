@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "capture/procfs.h"
+#include "capture/refusals.h"
 #include "events/system_files.h"
 #include "model/clock.h"
 
@@ -16,15 +17,21 @@ constexpr int attach_attempts = 3;
 constexpr std::size_t max_task_events = 4096;
 constexpr u64 clone_wait = 60'000'000;
 
-// Nothing if a thread came or went meanwhile, since a listing can then skip others.
-std::optional<std::vector<u32>> list_threads(const Target& target) {
+struct Listing {
   std::vector<u32> tids;
+  bool is_whole = true;  // a listing can skip threads when others come or go meanwhile
+
+  bool operator==(const Listing&) const = default;
+};
+
+Listing list_threads(const Target& target) {
+  Listing listing;
   for (const u32 pid : target.processes()) {
     const std::vector<u32> threads = threads_of(pid);
-    if (threads.size() != task_status(pid).value_or(TaskStatus{}).threads) return {};
-    tids.insert(tids.end(), threads.begin(), threads.end());
+    if (threads.size() != task_status(pid).value_or(TaskStatus{}).threads) listing.is_whole = false;
+    listing.tids.insert(listing.tids.end(), threads.begin(), threads.end());
   }
-  return tids;
+  return listing;
 }
 
 // A child inherits events early in clone() and shows in /proc late, so one that was begun before
@@ -47,131 +54,163 @@ bool earlier_clones_finish(const std::vector<u32>& tids) {
   return false;
 }
 
-std::size_t task_event_budget() {
+std::size_t task_event_budget(bool may_watch_cpus) {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
-  return std::min<std::size_t>(max_task_events, limit.rlim_cur / 2);
+  return may_watch_cpus ? std::min<std::size_t>(max_task_events, limit.rlim_cur / 2)
+                        : limit.rlim_cur / 4 * 3;
 }
+
+class Attacher {
+ public:
+  Attacher(std::vector<EventSpec>& events, const DeliveryContext& context, Delivery& delivery,
+           OpenEvents& open)
+      : events_(events),
+        context_(context),
+        target_(context.target),
+        delivery_(delivery),
+        open_(open),
+        may_watch_cpus_(may_watch_cpus(current_privileges())),
+        // Before Linux 6.2 it cannot follow a task at all.
+        prefers_cpus_(may_watch_cpus_ && std::ranges::any_of(events, is_ibs)) {}
+
+  void attach(const Command* command) {
+    using Members = Delivery::Members;
+    switch (target_.kind()) {
+      case Target::Kind::command:
+        if (prefers_cpus_ &&
+            open_on_cpus(Members::processes, [command] { return std::vector{command->pid()}; }))
+          break;
+        open_at(
+            {.task = static_cast<int>(command->pid()), .starts_at_exec = !command->is_loaded()});
+        break;
+      case Target::Kind::user:
+        delivery_.keep_only_user() ? open_at({}) : attach_to_tasks(Members::processes);
+        break;
+      case Target::Kind::processes: attach_to_tasks(Members::processes); break;
+      case Target::Kind::threads: attach_to_tasks(Members::threads); break;
+      case Target::Kind::cgroup: {
+        const auto folder = rings::checked_fd(
+            ::open(target_.cgroup_folder().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+            "open the cgroup");
+        open_at({.task = folder.get(), .is_cgroup = true});
+        break;
+      }
+      case Target::Kind::system: open_at({}); break;
+    }
+  }
+
+ private:
+  void attach_to_tasks(Delivery::Members kind) {
+    const bool by_thread = kind == Delivery::Members::threads;
+    const auto members = [&] { return by_thread ? target_.ids() : target_.processes(); };
+    if (prefers_cpus_ && open_on_cpus(kind, members)) return;
+    if (by_thread ? open_on_threads(target_.ids()) : open_on_settled_processes()) return;
+    if (may_watch_cpus_ && open_on_cpus(kind, members)) {
+      context_.options.notify(
+          "the target has too many or too short-lived threads to attach to each; "
+          "sampling on every CPU, and picking it out");
+      return;
+    }
+    // Each thread is listed before any has events, so none is covered twice.
+    if (by_thread || !open_on_threads(list_threads(target_).tids)) {
+      throw failure(
+          "the target has too many threads to open events for each on every CPU",
+          "choose CPUs with -C or threads with -t, raise ulimit -n, or as root use -G or -a");
+    }
+    context_.options.notify(
+        "warning: the target keeps starting threads, and one born while addrtop attached may "
+        "be missed; starting it with -- is exact");
+  }
+
+  // A thread born while we attach may have inherited all, some or none of the events, and nothing
+  // says which. So an attempt counts only if no thread was born during it.
+  bool open_on_settled_processes() {
+    for (int attempt = 0; attempt < attach_attempts; ++attempt) {
+      const Listing before = list_threads(target_);
+      if (!before.is_whole) continue;
+      if (!open_on_threads(before.tids)) return false;
+      if (earlier_clones_finish(before.tids) && list_threads(target_) == before) return true;
+      open_.clear();
+      delivery_.forget_events();
+    }
+    return false;
+  }
+
+  bool open_on_threads(const std::vector<u32>& tids) {
+    std::size_t per_thread = 0;
+    for (const EventSpec& event : events_) per_thread += cpus_for(event, true).size();
+    if (per_thread * tids.size() > task_event_budget(may_watch_cpus_)) return false;
+    for (const u32 tid : tids) open_at({.task = static_cast<int>(tid)});
+    return true;
+  }
+
+  // Exact for any target, but other tasks pay for their samples too.
+  bool open_on_cpus(Delivery::Members kind, const std::function<std::vector<u32>()>& members) {
+    if (!delivery_.keep_only(kind, members)) return false;
+    open_at({});
+    return true;
+  }
+
+  void open_at(EventSite site) {
+    const std::size_t first = open_.size();
+    for (std::size_t index = 0; index < events_.size(); ++index) {
+      EventSpec& event = events_[index];
+      for (const int cpu : cpus_for(event, site.is_on_task())) {
+        site.cpu = cpu;
+        site.leader = leader_of(event, cpu, first);
+        rings::UniqueFd fd = open_event(event, site);
+        if (!fd) return;
+        const OpenEvent& opened =
+            open_.emplace_back(OpenEvent{std::move(fd), &event, static_cast<u16>(index), site});
+        event.role == EventRole::sideband
+            ? context_.sideband.connect(opened.fd.get(), static_cast<u32>(cpu))
+            : delivery_.connect(opened);
+      }
+    }
+    // Backward, so that a group starts whole, and the sideband before the samples.
+    for (std::size_t index = open_.size(); index > first && !site.starts_at_exec; --index) {
+      control_event(open_[index - 1].fd.get(), PERF_EVENT_IOC_ENABLE);
+    }
+  }
+
+  // Among the events opened at this site, from `first` on.
+  [[nodiscard]] int leader_of(const EventSpec& event, int cpu, std::size_t first) const {
+    if (!event.leader) return -1;
+    for (const OpenEvent& other : std::span(open_).subspan(first)) {
+      if (other.index == *event.leader && other.site.cpu == cpu) return other.fd.get();
+    }
+    return -1;
+  }
+
+  [[nodiscard]] std::vector<int> cpus_for(const EventSpec& event, bool on_task) const {
+    // A fault that completes on a chosen CPU may have begun on any, and a mapping is made anywhere.
+    const bool anywhere = target_.cpus().empty() || event.role == EventRole::fault_entry ||
+                          event.role == EventRole::sideband;
+    // An inherited event can have a ring only on one CPU, and a group's events must agree.
+    const bool has_groups = std::ranges::any_of(
+        events_, [](const EventSpec& other) { return other.leader.has_value(); });
+    const bool needs_ring = event.role == EventRole::sideband || delivery_.needs_ring(event);
+    if (on_task && anywhere && !has_groups && !needs_ring) return {-1};
+    const std::vector<u32> cpus = cpus_of(event, anywhere ? online_cpus_ : target_.cpus());
+    return {cpus.begin(), cpus.end()};
+  }
+
+  std::vector<EventSpec>& events_;
+  const DeliveryContext& context_;
+  const Target& target_;
+  Delivery& delivery_;
+  OpenEvents& open_;
+  bool may_watch_cpus_;
+  bool prefers_cpus_;
+  std::vector<u32> online_cpus_ = online_cpus();
+};
 
 }  // namespace
 
-Program program_for(EventRole role) {
-  switch (role) {
-    case EventRole::fault_entry: return Program::fault_entry;
-    case EventRole::minor_fault: return Program::minor_fault;
-    case EventRole::major_fault: return Program::major_fault;
-    default: return Program::event;
-  }
-}
-
-Attachment::Attachment(std::vector<EventSpec> events, const Target& target, const Command* command,
-                       KernelPipeline& pipeline, const Sideband& sideband)
-    : events_(std::move(events)),
-      target_(target),
-      pipeline_(pipeline),
-      sideband_(sideband),
-      online_cpus_(online_cpus()) {
-  switch (target.kind()) {
-    case Target::Kind::command:
-      open_at({.task = static_cast<int>(command->pid()), .starts_at_exec = !command->is_loaded()});
-      break;
-    case Target::Kind::processes:
-      if (!open_on_settled_processes()) open_on_cpus_for_members();
-      break;
-    case Target::Kind::threads:
-      if (!open_on_threads(target.ids())) open_on_cpus_for_members();
-      break;
-    case Target::Kind::cgroup: {
-      const auto folder = rings::checked_fd(
-          ::open(target.cgroup_folder().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
-          "open the cgroup");
-      open_at({.task = folder.get(), .is_cgroup = true});
-      break;
-    }
-    case Target::Kind::user: pipeline.object().control().scope = AT_SCOPE_USER; [[fallthrough]];
-    case Target::Kind::system: open_at({}); break;
-  }
-}
-
-void Attachment::open_at(EventSite site) {
-  for (const EventSpec& event : events_) {
-    for (const int cpu : cpus_for(event, site.task >= 0 && !site.is_cgroup)) {
-      site.cpu = cpu;
-      rings::UniqueFd fd = open_event(event, site);
-      if (!fd) return;
-      // Not through libbpf, which would enable the event at once and take over its descriptor.
-      control_event(fd, PERF_EVENT_IOC_SET_BPF,
-                    pipeline_.object().program_fd(program_for(event.role)));
-      if (can_be_throttled(event.attr)) {
-        control_event(fd, PERF_EVENT_IOC_SET_OUTPUT, sideband_.ring_fd(static_cast<u32>(cpu)));
-      }
-      if (!site.starts_at_exec) control_event(fd, PERF_EVENT_IOC_ENABLE);
-      open_.push_back({std::move(fd), &event});
-    }
-  }
-}
-
-std::vector<int> Attachment::cpus_for(const EventSpec& event, bool on_task) const {
-  // A fault that completes on a chosen CPU may have begun on any.
-  const bool anywhere = target_.cpus().empty() || event.role == EventRole::fault_entry;
-  // Throttling is told only in a ring, which an inherited event can have only on one CPU.
-  if (on_task && anywhere && !can_be_throttled(event.attr)) return {-1};
-  const std::vector<u32>& cpus = anywhere ? online_cpus_ : target_.cpus();
-  return {cpus.begin(), cpus.end()};
-}
-
-bool Attachment::open_on_threads(const std::vector<u32>& tids) {
-  std::size_t per_thread = 0;
-  for (const EventSpec& event : events_) per_thread += cpus_for(event, true).size();
-  if (per_thread * tids.size() > task_event_budget()) return false;
-  for (const u32 tid : tids) open_at({.task = static_cast<int>(tid)});
-  return true;
-}
-
-// A thread born while we attach may have inherited all, some or none of the events, and nothing
-// says which. So an attempt counts only if no thread was born during it.
-bool Attachment::open_on_settled_processes() {
-  for (int attempt = 0; attempt < attach_attempts; ++attempt) {
-    const auto tids = list_threads(target_);
-    if (!tids) continue;
-    if (!open_on_threads(*tids)) return false;
-    if (earlier_clones_finish(*tids) && list_threads(target_) == tids) return true;
-    open_.clear();
-    runs_before_ = pipeline_.program_runs();
-  }
-  return false;
-}
-
-// Exact for any target, but other tasks pay for a call into BPF too.
-void Attachment::open_on_cpus_for_members() {
-  fell_back_ = true;
-  BpfObject& object = pipeline_.object();
-  const bool by_thread = target_.kind() == Target::Kind::threads;
-  object.control().scope = by_thread ? AT_SCOPE_THREADS : AT_SCOPE_PROCESSES;
-  object.follow_forks();
-  // BPF adds the children of whoever is a member, so this ends when only they remain.
-  for (bool added = true; added;) {
-    added = false;
-    for (const u32 id : by_thread ? target_.ids() : target_.processes())
-      added |= object.add_member(id);
-  }
-  open_at({});
-}
-
-void Attachment::disable() {
-  for (const OpenEvent& event : open_) control_event(event.fd, PERF_EVENT_IOC_DISABLE);
-}
-
-std::optional<u64> Attachment::skipped_samples() const {
-  u64 occurrences = 0;
-  for (const OpenEvent& event : open_) {
-    if (event.spec->role == EventRole::fault_entry) continue;
-    if (event.spec->attr.freq != 0 || event.spec->attr.sample_period != 1) return {};
-    u64 count = 0;
-    if (::read(event.fd.get(), &count, sizeof count) != sizeof count) return {};
-    occurrences += count;
-  }
-  return occurrences - std::min(occurrences, pipeline_.program_runs() - runs_before_);
+void attach(std::vector<EventSpec>& events, const Command* command, const DeliveryContext& context,
+            Delivery& delivery, OpenEvents& open_events) {
+  Attacher(events, context, delivery, open_events).attach(command);
 }
 
 }  // namespace addrtop

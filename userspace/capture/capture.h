@@ -13,7 +13,7 @@ struct CaptureOptions {
   std::optional<Grouping> grouping;  // aggregate in the kernel
   std::optional<std::size_t> ring_size;
   u32 table_slots = 2048;
-  bool call_chains = false;
+  ExtraState extra{};
   // What the user should know, but that is no failure.
   std::function<void(const std::string&)> notify = [](const std::string& /*text*/) {};
 };
@@ -23,6 +23,8 @@ class Capture {
  public:
   virtual ~Capture() = default;
 
+  // Adds what is known only once everything is set up.
+  virtual void describe(RunInfo& /*info*/) {}
   // From now on `loop` reports `tag` whenever drain() should be called.
   virtual void start(rings::IoLoop& loop, std::uint32_t tag) = 0;
   virtual void drain(Sink& sink) = 0;

@@ -2,10 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "capture/live_capture.h"
+#include "capture/own_thread.h"
 #include "capture/refusals.h"
 #include "events/system_files.h"
-#include "rings/bpf_ring.h"
 
 namespace addrtop {
 namespace {
@@ -18,13 +17,7 @@ Finding unless(std::string subject, const std::optional<Error>& obstacle, std::s
 std::optional<Error> obstacle_to_source(const SourceRequest& request,
                                         const HardwareSupport& hardware) {
   try {
-    const SourcePlan plan = plan_source(request, choose_source(request, hardware), hardware, {});
-    TargetRequest ourselves;
-    ourselves.tids = {static_cast<u32>(::gettid())};
-    const Target target(ourselves);
-    CaptureOptions options;
-    options.ring_size = rings::page_size();
-    open_live_capture(plan, target, nullptr, Filter({}, {}), options);
+    const OwnThreadCapture capture(request, hardware);
     return {};
   } catch (const Error& error) {
     return error;
@@ -51,8 +44,9 @@ std::vector<Finding> check_system() {
        has_btf ? "the kernel describes its types" : "/sys/kernel/btf/vmlinux is missing",
        has_btf ? "" : "use a kernel built with CONFIG_DEBUG_INFO_BTF"},
       unless("bpf", obstacle_to_bpf(privileges), "this user may load programs"),
-      unless("perf", obstacle_to_perf(privileges),
-             fmt::format("this user may open events (perf_event_paranoid is {})",
+      unless("perf", obstacle_to_perf(privileges, false),
+             fmt::format("this user may sample {} (perf_event_paranoid is {})",
+                         may_watch_cpus(privileges) ? "every task" : "their own processes",
                          privileges.perf_event_paranoid.value_or(0))),
       unless("io_uring", obstacle_to_uring(privileges), "available"),
   };
@@ -62,19 +56,17 @@ std::vector<Finding> check_system() {
 
 Checkup check_this_host() {
   const HardwareSupport hardware = probe_hardware();
-  Checkup checkup{check_system(), {}, choose_source({}, hardware).source};
+  const SourceChoice automatic = choose_source(with_own_privileges({}), hardware);
+  Checkup checkup{check_system(), {}, automatic.source, std::string(name_of(automatic.path))};
   static u64 watched = 0;
   for (const auto& [source, gives] : {std::pair{"pebs", "Intel's sampled loads and stores"},
                                       {"ibs", "AMD's sampled operations"},
                                       {"spe", "Arm's sampled operations"},
                                       {"faults", "page faults, with their latency"},
                                       {"watch", "every access to an address"},
-                                      {"event", "any perf event, with -e"}}) {
-    SourceRequest request;
-    request.source = source;
-    if (request.source == "watch") request.watches = {fmt::format("{}", fmt::ptr(&watched))};
-    if (request.source == "event") request.events = {"page-faults"};
-    checkup.sources.push_back(unless(source, obstacle_to_source(request, hardware), gives));
+                                      {"event", "the events that 'addrtop list' shows, with -e"}}) {
+    checkup.sources.push_back(
+        unless(source, obstacle_to_source(request_for(source, &watched), hardware), gives));
   }
   return checkup;
 }

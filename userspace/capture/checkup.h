@@ -16,6 +16,7 @@ struct Checkup {
   std::vector<Finding> system;
   std::vector<Finding> sources;
   std::string automatic_source;
+  std::string automatic_path;
 };
 
 // Finds out by trying: each source is loaded and attached to the calling thread.

@@ -105,8 +105,4 @@ std::optional<int> Command::exit_status() {
   return exit_status_;
 }
 
-void Command::send(int signal) {
-  if (!exit_status()) ::kill(pid_, signal);
-}
-
 }  // namespace addrtop

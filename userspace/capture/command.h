@@ -13,7 +13,7 @@ namespace addrtop {
 // one that was is left to run, whatever happens to us.
 class Command {
  public:
-  // Make it before any thread, and before signals are blocked.
+  // Make it before any thread, and before signals are caught.
   Command(const std::vector<std::string>& arguments, bool output_to_stderr);
   Command(const Command&) = delete;
   Command& operator=(const Command&) = delete;
@@ -29,7 +29,6 @@ class Command {
 
   // As a shell reports it; nothing while the command runs.
   std::optional<int> exit_status();
-  void send(int signal);
 
  private:
   enum class State { waiting, loaded, started };

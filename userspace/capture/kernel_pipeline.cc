@@ -18,9 +18,10 @@ at_settings complete_settings(at_settings settings, const CaptureOptions& option
   const auto& grouping = options.grouping;
   if (!grouping || grouping->has(Field::cgroup)) settings.want |= AT_WANT_CGROUP;
   if (!grouping || grouping->has(Field::fault)) settings.want |= AT_WANT_FAULT_KIND;
-  if (options.call_chains) settings.want |= AT_WANT_CHAIN;
-  // Rows could not be filtered any further.
-  if (grouping && !filter.needs_userspace()) {
+
+  // Rows could not be filtered any further, and the kernel cannot tell when an address passes from
+  // one mapping to another.
+  if (grouping && !filter.needs_userspace() && !grouping->has(Field::mapping)) {
     settings.aggregate = 1;
     settings.grouping = grouping->table_settings(options.table_slots);
   }

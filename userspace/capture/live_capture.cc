@@ -4,8 +4,9 @@
 #include <sys/resource.h>
 
 #include "capture/attachment.h"
-#include "capture/procfs.h"
-#include "events/system_files.h"
+#include "capture/fault_pairing.h"
+#include "capture/refusals.h"
+#include "model/clock.h"
 #include "symbols/variables.h"
 
 namespace addrtop {
@@ -53,82 +54,80 @@ std::vector<EventSpec> with_symbols_resolved(std::vector<EventSpec> events, cons
   return events;
 }
 
-KernelPipeline::Layout layout_for(const SourcePlan& plan, const Target& target) {
-  KernelPipeline::Layout layout{.programs = {},
-                                .lanes = target.cpus().empty() ? online_cpus() : target.cpus(),
-                                .lane_limit = cpu_number_limit()};
-  for (const EventSpec& event : plan.events) layout.programs.push_back(program_for(event.role));
-  if (!target.ids().empty()) layout.programs.push_back(Program::follow_fork);
-  layout.settings.fault_period = plan.fault_period;
-  layout.settings.scope_uid = target.uid();
-  layout.settings.pid_namespace = own_pid_namespace();
-  layout.settings.event_count = static_cast<u32>(plan.events.size());
-  return layout;
+bool uses(const SourcePlan& plan, Driver driver) {
+  return std::ranges::count(plan.events, driver, &EventSpec::driver) != 0;
 }
 
-// Only a command that has yet to exec can have events of its own on every CPU at little cost.
-EventSite sideband_site(const Target& target, const Command* command) {
-  if (target.kind() != Target::Kind::command) return {};
-  return {.task = static_cast<int>(command->pid()), .starts_at_exec = !command->is_loaded()};
+bool hardware_takes_times(const SourcePlan& plan) {
+  return uses(plan, Driver::spe) || (plan.path == Path::mmap && uses(plan, Driver::pebs));
+}
+
+std::unique_ptr<Delivery> make_delivery(const DeliveryContext& context) {
+  if (uses(context.plan, Driver::spe)) return make_spe_delivery(context);
+  return context.plan.path == Path::bpf ? make_bpf_delivery(context) : make_ring_delivery(context);
 }
 
 class LiveCapture final : public Capture {
  public:
-  LiveCapture(const SourcePlan& plan, const std::vector<EventSpec>& events, const Target& target,
-              const Command* command, const Filter& filter, const CaptureOptions& options)
+  LiveCapture(const SourcePlan& plan, const Target& target, Command* command, const Filter& filter,
+              CaptureOptions options, bool hears_everyone)
       : target_(target),
-        pipeline_(options, filter, layout_for(plan, target)),
-        sideband_(sideband_site(target, command), online_cpus()),
-        attachment_(events, target, command, pipeline_, sideband_) {
-    at_event* identity = pipeline_.object().control().events;
-    for (const EventSpec& event : events) {
-      const bool stores = event.watch && event.watch->writes_only;
-      *identity++ = {event.watch ? event.attr.bp_addr : event.attr.config, event.attr.type,
-                     stores ? u32{AT_OP_STORE} : 0};
+        options_(std::move(options)),
+        events_(with_symbols_resolved(plan.events, target, command, options_)),
+        clock_(hardware_takes_times(plan)),
+        sideband_(clock_, hears_everyone) {
+    const DeliveryContext context{plan, target, filter, options_, open_events_, clock_, sideband_};
+    delivery_ = make_delivery(context);
+    for (const EventSpec& companion : delivery_->companions()) events_.push_back(companion);
+    if (!hears_everyone) events_.push_back(sideband_.task_event());
+    for (std::size_t index = 0; index < plan.events.size(); ++index) {
+      clock_.apply_to(events_[index].attr);
+      delivery_->prepare(events_[index], static_cast<u16>(index));
     }
+    attach(events_, command, context, *delivery_, open_events_);
+    check_events(plan);
+
     // After the sideband has begun, so that no change falls between the two.
     for (const u32 pid : target.processes()) sideband_.adopt(pid);
     if (target.kind() == Target::Kind::command) {
       command->is_loaded() ? sideband_.adopt(command->pid()) : sideband_.expect(command->pid());
     }
-    if (attachment_.fell_back_to_cpus()) {
-      options.notify(
-          "the target has too many or too short-lived threads to attach to each; "
-          "sampling on every CPU, and picking it out in the kernel");
-    }
+  }
+
+  void describe(RunInfo& info) override {
+    info.start_time = clock_.now();
+    info.start_wall_time = now(CLOCK_REALTIME);
   }
 
   void start(rings::IoLoop& loop, std::uint32_t tag) override {
-    pipeline_.watch_rings(loop, tag);
     sideband_.watch_rings(loop, tag);
-    set_armed(1);
+    delivery_->start(loop, tag);
   }
 
   void drain(Sink& sink) override {
     Noticing noticing(sideband_, sink);
-    pipeline_.drain(noticing);
-    sideband_.read_rings();
+    delivery_->drain(noticing);
   }
 
   void checkpoint(Sink& sink) override {
     has_ended_ = target_.has_ended();
     Noticing noticing(sideband_, sink);
-    const u64 settled = pipeline_.settle(noticing, now() - time_in_flight);
+    const u64 time = clock_.now();
+    const u64 settled = delivery_->settle(noticing, time - std::min(time, time_in_flight));
     sideband_.deliver(sink);
-    sink.on_checkpoint({totals(), settled});
+    sink.on_checkpoint({outcome().totals, settled});
   }
 
   [[nodiscard]] bool has_ended() const override { return has_ended_; }
 
   void finish(Sink& sink) override {
-    set_armed(0);
-    attachment_.disable();
+    delivery_->disarm();
+    for (const OpenEvent& event : open_events_)
+      control_event(event.fd.get(), PERF_EVENT_IOC_DISABLE);
     Noticing noticing(sideband_, sink);
-    pipeline_.drain_everything(noticing);
+    delivery_->drain_everything(noticing);
     sideband_.deliver(sink);
-    Outcome outcome{.totals = totals()};
-    outcome.totals.skipped = attachment_.skipped_samples();
-    sink.on_end(outcome);
+    sink.on_end(outcome());
   }
 
  private:
@@ -144,18 +143,40 @@ class LiveCapture final : public Capture {
     Sideband& sideband_;
   };
 
-  void set_armed(u32 armed) { std::atomic_ref(pipeline_.object().control().armed).store(armed); }
+  void check_events(const SourcePlan& plan) const {
+    if (open_events_.empty() && !target_.cpus().empty()) {
+      throw usage_error(fmt::format("none of the chosen CPUs has {}", plan.events.back().name),
+                        "give -C others");
+    }
+    for (std::size_t index = 0; index < plan.events.size(); ++index) {
+      if (events_[index].attr.precise_ip != 1 || plan.events[index].attr.precise_ip < 2) continue;
+      options_.notify(
+          fmt::format("{} has only precision 1 here: its ip is that of the next instruction",
+                      events_[index].name));
+    }
+  }
 
-  [[nodiscard]] Totals totals() const {
-    Totals totals = pipeline_.totals();
-    sideband_.add_to(totals);
-    return totals;
+  [[nodiscard]] Outcome outcome() const {
+    Outcome outcome = delivery_->outcome();
+    sideband_.add_to(outcome.totals);
+    const bool is_on_tasks = !open_events_.empty() && open_events_[0].site.is_on_task();
+    if (is_on_tasks && !sideband_.set_id_programs().empty()) {
+      outcome.warnings.push_back(
+          fmt::format("the kernel stops sampling a task when it runs a set-id program, so {} and "
+                      "its children are missing; "
+                      "as root, -G or -a covers them",
+                      fmt::join(sideband_.set_id_programs(), ", ")));
+    }
+    return outcome;
   }
 
   const Target& target_;
-  KernelPipeline pipeline_;
+  CaptureOptions options_;
+  std::vector<EventSpec> events_;
+  EventClock clock_;
   Sideband sideband_;
-  Attachment attachment_;
+  std::unique_ptr<Delivery> delivery_;
+  OpenEvents open_events_;
   bool has_ended_ = false;
 };
 
@@ -164,11 +185,12 @@ class LiveCapture final : public Capture {
 RunInfo describe_live_run(const SourcePlan& plan, const Target& target) {
   RunInfo info;
   info.source = plan.source;
-  info.path = "bpf";
+  info.path = name_of(plan.path);
+  info.hardware_filter = plan.hardware_filter;
   info.target = target.description();
   for (const EventSpec& event : plan.events) info.events.push_back(event.name);
   info.latency_unit = plan.latency_unit;
-  info.host = describe_host();
+
   return info;
 }
 
@@ -176,9 +198,30 @@ std::unique_ptr<Capture> open_live_capture(const SourcePlan& plan, const Target&
                                            Command* command, const Filter& filter,
                                            const CaptureOptions& options) {
   raise_descriptor_limit();
-  return std::make_unique<LiveCapture>(plan,
-                                       with_symbols_resolved(plan.events, target, command, options),
-                                       target, command, filter, options);
+  const Privileges privileges = current_privileges();
+  const bool on_whole_cpus =
+      target.kind() == Target::Kind::system || target.kind() == Target::Kind::cgroup;
+  auto obstacle = plan.path == Path::bpf ? obstacle_to_bpf(privileges) : std::nullopt;
+  if (!obstacle) obstacle = obstacle_to_perf(privileges, on_whole_cpus);
+  if (obstacle) throw std::move(*obstacle);
+
+  // A command's own sideband spares all other processes, but a running target would need one on
+  // every thread and CPU.
+  const bool follows_command =
+      target.kind() == Target::Kind::command && std::ranges::none_of(plan.events, is_ibs);
+  auto capture = std::make_unique<LiveCapture>(plan, target, command, filter, options,
+                                               may_watch_cpus(privileges) && !follows_command);
+  if (plan.source == "faults" && plan.path == Path::mmap)
+    return with_paired_faults(std::move(capture), plan);
+  return capture;
+}
+
+SourceRequest with_own_privileges(SourceRequest request) {
+  const Privileges privileges = current_privileges();
+  request.can_use_bpf = !obstacle_to_bpf(privileges);
+  // Who may not open any event should hear that, and not of a consequence.
+  request.can_sample_kernel = may_sample_kernel(privileges) || obstacle_to_perf(privileges, false);
+  return request;
 }
 
 }  // namespace addrtop

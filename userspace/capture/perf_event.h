@@ -11,12 +11,21 @@ struct EventSite {
   int cpu = -1;   // -1 for wherever the task runs
   bool is_cgroup = false;
   bool starts_at_exec = false;
+  int leader = -1;
+
+  [[nodiscard]] bool is_on_task() const { return task >= 0 && !is_cgroup; }
 };
 
-// The event is disabled, and on a task it is inherited. The result is empty if the task has
-// exited; any other refusal throws with its explanation.
-rings::UniqueFd open_event(const EventSpec& event, const EventSite& site);
+// As a site's task: the calling thread alone, without its children.
+constexpr int this_thread = 0;
 
-void control_event(const rings::UniqueFd& event, unsigned long request, int argument = 0);
+// The event is disabled, and on a task it is inherited. Its precision is lowered as far as allowed
+// and needed. The result is empty if the task has exited; any other refusal throws.
+rings::UniqueFd open_event(EventSpec& event, const EventSite& site);
+
+void control_event(int event, unsigned long request, int argument = 0);
+
+// An event that counts nothing, and whose records tell their time. Any user may open it on a task.
+EventSpec dummy_event(std::string name);
 
 }  // namespace addrtop

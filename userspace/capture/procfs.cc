@@ -5,9 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <map>
 
 #include "events/system_files.h"
+#include "model/error.h"
 #include "model/text.h"
 #include "model/units.h"
 
@@ -60,13 +62,15 @@ std::optional<TaskStatus> task_status(u32 tid) {
   const std::string text = read_setting(fmt::format("/proc/{0}/task/{0}/stat", tid));
   // The name before these fields may hold spaces and parentheses.
   const auto fields = split_at(std::string_view(text).substr(text.rfind(')') + 1), " ");
+
   constexpr std::size_t first_field = 3;  // as proc(5) numbers them
-  if (fields.size() + first_field <= 22) return {};
+  if (fields.size() + first_field <= 47) return {};
   const auto number = [&fields](std::size_t field) {
     return parse_integer(fields[field - first_field]).value_or(0);
   };
-  return TaskStatus{fields[0][0], static_cast<u32>(number(4)), number(10), number(14), number(20),
-                    number(22)};
+  return TaskStatus{
+      fields[0][0], static_cast<u32>(number(4)), number(10), number(14), number(20), number(22),
+      number(47)};
 }
 
 std::optional<u32> process_of(u32 tid) { return first_number_in_status(tid, "Tgid"); }
@@ -110,6 +114,13 @@ std::vector<ProcessEvent> snapshot_process(u32 pid) {
     if (auto mapping = parse_mapping(pid, line)) events.push_back(std::move(*mapping));
   }
   return events;
+}
+
+void require_own_procfs() {
+  std::error_code missing;
+  if (std::filesystem::read_symlink("/proc/self", missing) == std::to_string(::getpid())) return;
+  throw failure("/proc is missing, or belongs to another pid namespace",
+                "mount this one's: mount -t proc proc /proc");
 }
 
 u32 own_pid_namespace() {

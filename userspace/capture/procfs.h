@@ -15,6 +15,8 @@ struct TaskStatus {
   u64 user_ticks = 0;
   u64 threads = 0;
   u64 start_ticks = 0;
+
+  u64 heap_start = 0;
 };
 
 // Of one thread. These three give nothing for a task that is gone.
@@ -29,6 +31,9 @@ std::set<u32> process_trees(const std::vector<u32>& roots);
 
 // The thread names and mappings that a process has now, as events at time 0.
 std::vector<ProcessEvent> snapshot_process(u32 pid);
+
+// Throws if /proc is that of another pid namespace, where our numbers mean other tasks.
+void require_own_procfs();
 
 // The inode of our pid namespace; 0 for the initial one.
 u32 own_pid_namespace();

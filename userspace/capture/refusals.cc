@@ -38,6 +38,7 @@ Privileges current_privileges() {
   privileges.sys_admin = (effective >> CAP_SYS_ADMIN & 1) != 0;
   privileges.bpf = (effective >> CAP_BPF & 1) != 0;
   privileges.perfmon = (effective >> CAP_PERFMON & 1) != 0;
+  privileges.ipc_lock = (effective >> CAP_IPC_LOCK & 1) != 0;
   privileges.in_user_namespace = !users.empty() && !users.ends_with(" 4294967295");
   const std::string paranoid = read_setting("/proc/sys/kernel/perf_event_paranoid");
   if (!paranoid.empty()) privileges.perf_event_paranoid = std::stoi(paranoid);
@@ -60,10 +61,10 @@ std::optional<Error> obstacle_to_bpf(const Privileges& privileges) {
   std::string_view missing = "CAP_BPF and CAP_PERFMON";
   if (privileges.bpf != privileges.perfmon) missing = privileges.bpf ? "CAP_PERFMON" : "CAP_BPF";
   return failure(fmt::format("missing capability: loading the BPF programs needs {}", missing),
-                 "run it with sudo, or grant them: setcap cap_bpf,cap_perfmon=ep addrtop");
+                 "run it with sudo, grant them with setcap, or use --path mmap");
 }
 
-std::optional<Error> obstacle_to_perf(const Privileges& privileges) {
+std::optional<Error> obstacle_to_perf(const Privileges& privileges, bool on_whole_cpus) {
   if (privileges.seccomp_blocks_perf) return blocked_by_seccomp("perf_event_open");
   if (!privileges.perf_event_paranoid) {
     return failure("this kernel has no perf events", "use one built with CONFIG_PERF_EVENTS");
@@ -77,16 +78,34 @@ std::optional<Error> obstacle_to_perf(const Privileges& privileges) {
                                paranoid),
                    "run it with sudo, or: sysctl kernel.perf_event_paranoid=2");
   }
-  if (capable && privileges.perfmon) return {};
+  if (!on_whole_cpus || (capable && privileges.perfmon)) return {};
   return failure(
-      fmt::format("kernel.perf_event_paranoid is {}, so this needs CAP_PERFMON", paranoid),
-      "run it with sudo, grant CAP_PERFMON, or: sysctl kernel.perf_event_paranoid=0");
+      fmt::format(
+          "missing capability: kernel.perf_event_paranoid is {}, so sampling whole CPUs or cgroups "
+          "needs CAP_PERFMON",
+          paranoid),
+      "run it with sudo, or sample your own process with -p or -- COMMAND");
 }
 
-Error explain_open_failure(int error, const EventSpec& event, const Privileges& privileges) {
+bool may_sample_kernel(const Privileges& privileges) {
+  return may_watch_cpus(privileges) || privileges.perf_event_paranoid <= 1;
+}
+
+Error explain_open_failure(int error, const EventSpec& event, int task,
+                           const Privileges& privileges) {
   const perf_event_attr& attr = event.attr;
   if (error == EACCES || error == EPERM || error == ENOSYS || privileges.seccomp_blocks_perf) {
-    return obstacle_to_perf(privileges).value_or(refused_by_security_module(event, error));
+    if (auto obstacle = obstacle_to_perf(privileges, task < 0)) return std::move(*obstacle);
+    if (task > 0 && !may_watch_cpus(privileges)) {
+      return failure(
+          fmt::format("missing capability: task {} is another user's, or a set-id program", task),
+          "run it with sudo or CAP_PERFMON, or sample a process of your own");
+    }
+    return refused_by_security_module(event, error);
+  }
+  if (error == EBUSY) {
+    return failure("another program has the hardware of " + event.name + " to itself",
+                   "stop other profilers");
   }
   if (error == EMFILE || error == ENFILE) {
     return failure("too many open files for the events",

@@ -176,6 +176,7 @@ class ReplayCapture final : public Capture {
 
   void stop_producer() {
     exchange_.cancelled = true;
+    file_.hang_up();
     exchange_.announce_drain();
     if (producer_.joinable()) producer_.join();
   }

@@ -14,6 +14,8 @@ class ReplayFile {
   [[nodiscard]] u64 passes() const { return passes_; }
   // Call it once for each pass.
   void read(Sink& sink);
+  // Ends a read that waits for a pipe.
+  void hang_up() { input_.hang_up(); }
 
  private:
   InputFile input_;

@@ -1,53 +1,37 @@
 #include "capture/sideband.h"
 
 #include "capture/cgroups.h"
+#include "capture/perf_event.h"
 #include "capture/procfs.h"
-#include "model/clock.h"
-#include "model/error.h"
+#include "events/system_files.h"
 
 namespace addrtop {
 namespace {
 
-// Within the 516 KiB for each CPU that a user may lock without CAP_IPC_LOCK.
-constexpr std::size_t ring_size = std::size_t{256} << 10;
-
-EventSpec sideband_event() {
-  EventSpec event{.name = "mappings and thread names"};
-  perf_event_attr& attr = event.attr;
-  attr.type = PERF_TYPE_SOFTWARE;
-  attr.config = PERF_COUNT_SW_DUMMY;
-  attr.sample_type = PERF_SAMPLE_TIME;
-  attr.sample_id_all = attr.mmap = attr.mmap2 = attr.mmap_data = 1;
-  attr.comm = attr.comm_exec = attr.task = 1;
-  attr.exclude_kernel = attr.exclude_hv = 1;
-  attr.watermark = 1;
-  attr.wakeup_watermark = ring_size / 4;
-  return event;
-}
+// A user without CAP_IPC_LOCK may lock 516 KiB for each CPU, and needs more of it for samples.
+constexpr std::size_t ring_size_for_everyone = std::size_t{256} << 10;
+constexpr std::size_t ring_size_for_tasks = std::size_t{128} << 10;
 
 }  // namespace
 
-Sideband::Sideband(EventSite site, const std::vector<u32>& cpus) : event_(sideband_event()) {
-  for (const u32 cpu : cpus) {
-    site.cpu = static_cast<int>(cpu);
-    rings::UniqueFd event = open_event(event_, site);
-    if (!event) throw failure("the command was stopped before it could start", "run it again");
-    if (!site.starts_at_exec) control_event(event, PERF_EVENT_IOC_ENABLE);
-    try {
-      rings_.try_emplace(cpu, std::move(event), ring_size);
-    } catch (const std::system_error& error) {
-      throw failure("cannot map a perf ring: " + error.code().message(),
-                    "raise ulimit -l or kernel.perf_event_mlock_kb, or grant CAP_IPC_LOCK");
-    }
+Sideband::Sideband(const EventClock& clock, bool hears_everyone)
+    : event_(dummy_event("mappings and thread names")) {
+  perf_event_attr& attr = event_.attr;
+  clock.apply_to(attr);
+  const EventSpec holder = event_;
+  event_.role = EventRole::sideband;
+  attr.mmap = attr.mmap2 = attr.mmap_data = attr.comm = attr.comm_exec = attr.task = 1;
+  for (const u32 cpu : online_cpus()) {
+    rings_.add(holder, cpu, hears_everyone ? ring_size_for_everyone : ring_size_for_tasks);
+    if (!hears_everyone) continue;
+    const int fd = on_cpus_.emplace_back(open_event(event_, {.cpu = static_cast<int>(cpu)})).get();
+    connect(fd, cpu);
+    control_event(fd, PERF_EVENT_IOC_ENABLE);
   }
 }
 
-void Sideband::watch_rings(rings::IoLoop& loop, std::uint32_t tag) const {
-  for (const auto& [cpu, ring] : rings_) loop.watch(ring.fd(), tag);
-}
-
 void Sideband::adopt(u32 pid) {
-  if (!followed_.insert(pid).second) return;
+  if (!followed_.add(pid)) return;
   for (ProcessEvent& event : snapshot_process(pid)) accepted_.push_back(std::move(event));
 }
 
@@ -65,9 +49,11 @@ void Sideband::notice(SampleBatch batch) {
 }
 
 void Sideband::read_rings() {
-  for (auto& [cpu, ring] : rings_) {
+  for (auto& [cpu, ring] : rings_.by_cpu()) {
     ring.drain([this](Bytes bytes) {
       const perf::Record record(bytes);
+      // PEBS can send a record round the program.
+      if (record.type == PERF_RECORD_SAMPLE) ++stray_samples_;
       losses_.count(record, {});
       if (auto event = perf::parse_process_event(record)) {
         event->time = perf::time_of(event_.attr, record).value_or(0);
@@ -78,13 +64,19 @@ void Sideband::read_rings() {
 }
 
 void Sideband::deliver(Sink& sink) {
-  // A later event may come from a child whose fork is in a ring that was read just too early.
-  const u64 cutoff = now();
+  // An event from a child may be read before its fork, in a ring that was read just too early. By
+  // a second reading the forks of all that the first brought are in.
+  read_rings();
+  u64 cutoff = 0;
+  for (const ProcessEvent& event : heard_) cutoff = std::max(cutoff, event.time);
   read_rings();
   std::ranges::stable_sort(heard_, {}, &ProcessEvent::time);
   auto next = heard_.begin();
   for (; next != heard_.end() && next->time <= cutoff; ++next) {
-    if (concerns_target(*next)) accepted_.push_back(std::move(*next));
+    // After an exec the events tell everything, even of a process that is gone by now.
+    if (next->kind == ProcessEvent::Kind::exec && strangers_.contains(next->pid))
+      followed_.add(next->pid);
+    if (followed_.accept(*next)) accepted_.push_back(std::move(*next));
   }
   heard_.erase(heard_.begin(), next);
 
@@ -95,25 +87,11 @@ void Sideband::deliver(Sink& sink) {
   for (ProcessEvent& event : accepted_) {
     if ((event.protection & PROT_EXEC) != 0 && event.inode != 0)
       event.build_id = build_ids_.of(event);
+    if (listener_) listener_(event);
     sink.on_process_event(event);
   }
   accepted_.clear();
   if (!new_cgroups_.empty()) name_new_cgroups(sink);
-}
-
-bool Sideband::concerns_target(const ProcessEvent& event) {
-  if (event.kind == ProcessEvent::Kind::fork && event.pid != event.parent_pid) {
-    // Either way this settles a pid that is being reused.
-    if (!followed_.contains(event.parent_pid)) {
-      followed_.erase(event.pid);
-      return false;
-    }
-    followed_.insert(event.pid);
-  }
-  // After an exec the events tell everything, even of a process that is gone by now.
-  if (event.kind == ProcessEvent::Kind::exec && strangers_.contains(event.pid))
-    followed_.insert(event.pid);
-  return followed_.contains(event.pid);
 }
 
 void Sideband::name_new_cgroups(Sink& sink) {
@@ -129,7 +107,8 @@ void Sideband::name_new_cgroups(Sink& sink) {
 
 void Sideband::add_to(Totals& totals) const {
   totals.throttled_ns += losses_.throttled_ns();
-  totals.lost_process_events += losses_.lost();
+  totals.lost_process_events += losses_.overrun();
+  totals.lost += losses_.dropped_by_hardware() + stray_samples_;
 }
 
 }  // namespace addrtop

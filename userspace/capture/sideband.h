@@ -1,13 +1,14 @@
 #pragma once
 
-#include <map>
+#include <functional>
 #include <unordered_set>
 
-#include "capture/perf_event.h"
+#include "capture/event_clock.h"
+#include "capture/followed_processes.h"
+#include "capture/ring_set.h"
 #include "formats/perf/loss_tally.h"
 #include "model/sink.h"
-#include "rings/io_loop.h"
-#include "rings/perf_ring.h"
+
 #include "symbols/build_id.h"
 
 namespace addrtop {
@@ -16,16 +17,23 @@ namespace addrtop {
 // throttling. Where it hears of every process, it passes on only those of the target.
 class Sideband {
  public:
-  // `site` is a command that has yet to exec, or every task. Each CPU gets a ring.
-  Sideband(EventSite site, const std::vector<u32>& cpus);
+  // Without `hears_everyone`, it hears only of the tasks on which task_event() is opened.
+  Sideband(const EventClock& clock, bool hears_everyone);
 
-  [[nodiscard]] int ring_fd(u32 cpu) const { return rings_.at(cpu).fd(); }
-  void watch_rings(rings::IoLoop& loop, std::uint32_t tag) const;
+  [[nodiscard]] const EventSpec& task_event() const { return event_; }
+  // Sends the records of an event on `cpu` here.
+  void connect(int event, u32 cpu) const { rings_.connect(event, cpu); }
+  void watch_rings(rings::IoLoop& loop, std::uint32_t tag) const { rings_.watch(loop, tag); }
+  // `listener` gets each event before the sink does.
+  void listen(std::function<void(const ProcessEvent&)> listener) {
+    listener_ = std::move(listener);
+  }
 
   // Takes a process as it is now, and follows it and its children from here on.
   void adopt(u32 pid);
   // The same for one whose whole story the events will tell.
-  void expect(u32 pid) { followed_.insert(pid); }
+  void expect(u32 pid) { followed_.add(pid); }
+  [[nodiscard]] bool follows(u32 pid) const { return followed_.contains(pid); }
   // A process or cgroup that turns up in samples is adopted at the next deliver().
   void notice(SampleBatch batch);
 
@@ -35,18 +43,24 @@ class Sideband {
   void deliver(Sink& sink);
 
   void add_to(Totals& totals) const;
+  // Of the programs from which the kernel took the events of their task.
+  [[nodiscard]] const std::set<std::string>& set_id_programs() const {
+    return followed_.set_id_programs();
+  }
 
  private:
-  bool concerns_target(const ProcessEvent& event);
   void name_new_cgroups(Sink& sink);
 
   EventSpec event_;
-  std::map<u32, rings::PerfRing> rings_;
+  RingSet rings_;
+  std::vector<rings::UniqueFd> on_cpus_;
+  std::function<void(const ProcessEvent&)> listener_;
+  u64 stray_samples_ = 0;
   perf::LossTally losses_;
   BuildIds build_ids_;
   std::vector<ProcessEvent> heard_;
   std::vector<ProcessEvent> accepted_;
-  std::unordered_set<u32> followed_;
+  FollowedProcesses followed_;
   std::unordered_set<u32> strangers_;
   std::unordered_set<u32> seen_cgroups_;
   std::vector<u32> new_cgroups_;

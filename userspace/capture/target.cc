@@ -46,6 +46,7 @@ Target::Target(const TargetRequest& request) {
         "nothing to sample",
         "add a target: -- COMMAND, -p PID, -t TID, -u USER, -G CGROUP, -C CPUS or -a");
   }
+  require_own_procfs();
   if (!request.pids.empty()) {
     take_tasks(Kind::processes, request.pids);
   } else if (!request.tids.empty()) {

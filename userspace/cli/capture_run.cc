@@ -4,8 +4,10 @@
 
 #include "analysis/sample_route.h"
 #include "capture/live_capture.h"
+#include "capture/stop_signals.h"
 #include "cli/messages.h"
 #include "cli/outcome_keeper.h"
+#include "filter/bounds.h"
 #include "views/summary.h"
 
 namespace addrtop::cli {
@@ -14,11 +16,13 @@ namespace {
 // Shows the totals as they grow, and tells of the first loss when it happens.
 class CaptureProgress final : public Stage {
  public:
-  CaptureProgress(bool wanted, Sink& next) : Stage(next), line_(wanted) {}
+  CaptureProgress(bool wanted, bool is_live, Sink& next)
+      : Stage(next), line_(wanted), warns_of_loss_(is_live) {}
 
   void on_checkpoint(const Checkpoint& checkpoint) override {
-    if (checkpoint.totals.lost != 0 && !std::exchange(told_of_loss_, true)) {
-      say("warning: samples are being lost");
+    if (checkpoint.totals.lost != 0 && std::exchange(warns_of_loss_, false)) {
+      say("warning: samples are being lost; a larger --ring-size or -c, or a narrower filter, "
+          "loses fewer");
     }
     if (line_.is_due()) {
       ProgressLine::show(fmt::format("{} s: {}", (now() - started_) / ns_per_second,
@@ -29,15 +33,15 @@ class CaptureProgress final : public Stage {
 
  private:
   ProgressLine line_;
+  bool warns_of_loss_;
   u64 started_ = now();
-  bool told_of_loss_ = false;
 };
 
 }  // namespace
 
 CaptureRun::CaptureRun(const Options& options, bool command_output_to_stderr) : options_(options) {
   options.replay ? plan_replay() : plan_live_run();
-  const Filter& filter = filter_.emplace(options.filter, info_);
+  const Filter& filter = filter_.value();
   info_.filters.insert(info_.filters.end(), filter.descriptions().begin(),
                        filter.descriptions().end());
 
@@ -45,7 +49,8 @@ CaptureRun::CaptureRun(const Options& options, bool command_output_to_stderr) : 
   capture.notify = say;
   if (!options.keys.empty())
     info_.aggregated = capture.grouping = grouping_for(options, options.keys, info_);
-  info_.has_call_chains = (info_.has_call_chains || capture.call_chains) && !info_.aggregated;
+  capture.extra = info_.extra;
+  if (info_.aggregated) info_.extra = {};
 
   Command* command = nullptr;
   if (!options.target.command.empty())
@@ -55,20 +60,21 @@ CaptureRun::CaptureRun(const Options& options, bool command_output_to_stderr) : 
     capture_ = open_replay_capture(*replay_, filter, capture);
   } else {
     capture_ = open_live_capture(*plan_, *target_, command, filter, capture);
-    info_.start_time = now();
-    info_.start_wall_time = now(CLOCK_REALTIME);
   }
+  capture_->describe(info_);
 }
 
 void CaptureRun::plan_replay() {
   const SourceRequest& source = options_.source;
   if (!options_.target.empty() || !source.events.empty() || !source.watches.empty() ||
-      source.period || source.frequency || (source.source != "auto" && source.source != "replay")) {
+      source.period || source.frequency || source.path == Path::mmap ||
+      (source.source != "auto" && source.source != "replay")) {
     throw usage_error(
-        "--replay takes its samples from the file, and goes with no target, source or period",
+        "--replay takes its samples from the file, and goes with no target, source, period or path",
         "drop those flags; --filter can still choose by pid or cpu");
   }
   info_ = replay_.emplace(*options_.replay, options_.repeat.value_or(1)).describe_run();
+  filter_.emplace(options_.filter, info_);
 }
 
 void CaptureRun::plan_live_run() {
@@ -76,8 +82,21 @@ void CaptureRun::plan_live_run() {
     throw usage_error("there is no file to replay", "add --replay FILE");
   }
   const HardwareSupport hardware = probe_hardware();
-  plan_ = plan_source(options_.source, choose_source(options_.source, hardware), hardware, {});
+  SourceRequest request = with_own_privileges(options_.source);
+  const SourceChoice choice = choose_source(request, hardware);
+  // The filter needs the source's unit, and the events need to know what the filter could keep.
+  RunInfo measured;
+  measured.latency_unit = choice.latency_unit;
+  measured.host = describe_host();
+  const Filter& filter = filter_.emplace(options_.filter, measured);
+  for (const Fields& asked : {options_.keys, options_.columns, filter.fields()}) {
+    if (contains(asked, Field::pagesize) && choice.source != "spe") request.extra.page_size = true;
+  }
+  plan_ = plan_source(request, choice, hardware, bounds_of(filter));
   info_ = describe_live_run(*plan_, target_.emplace(options_.target));
+  info_.host = measured.host;
+  info_.extra = request.extra;
+  if (request.extra.physical_address) info_.host.nodes = describe_nodes();
 }
 
 void CaptureRun::start() {
@@ -89,26 +108,29 @@ void CaptureRun::start() {
 
 void CaptureRun::run(Sink& sink, bool sink_needs_order, ProcessTable& processes,
                      bool shows_progress) {
-  CaptureProgress progress(shows_progress, sink);
+  CaptureProgress progress(shows_progress, !replay_, sink);
   OutcomeKeeper keeper(progress);
-  const SampleRoute route(filter_->needs_userspace() ? &*filter_ : nullptr, sink_needs_order,
-                          processes, info_.start_time, keeper);
+  const bool filters_here =
+      info_.path == "mmap" ? !filter_->keeps_everything() : filter_->needs_userspace();
+  const SampleRoute route(filters_here ? &*filter_ : nullptr, sink_needs_order, processes,
+                          info_.start_time, keeper);
   session_->run(*capture_, route.entry(), options_.duration);
   say_outcome(info_, keeper.outcome());
 }
 
 int CaptureRun::conclude(const std::function<void()>& work) {
   std::optional<int> our_failure;
+  bool is_quiet = false;
   try {
     work();
   } catch (const OutputClosed&) {
-    throw;
+    is_quiet = true;
   } catch (const std::exception& exception) {
     our_failure = say_failure(exception);
   }
   capture_.reset();
-  if (command_ && command_->is_started() && !command_->exit_status() &&
-      !session_->was_asked_to_stop()) {
+  if (command_ && command_->is_started() && !command_->exit_status() && !is_quiet &&
+      !stop_signals::stop_was_asked()) {
     say(fmt::format("sampling has ended; waiting for {} (pid {}) to exit",
                     options_.target.command[0], command_->pid()));
   }

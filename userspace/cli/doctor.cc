@@ -1,26 +1,30 @@
 #include <fmt/format.h>
 
 #include "capture/checkup.h"
+#include "capture/selftest.h"
 #include "cli/options.h"
 #include "views/json_writer.h"
 
 namespace addrtop::cli {
 namespace {
 
-void append_text(std::string& out, std::string_view title, const std::vector<Finding>& findings) {
+void append_text(std::string& out, std::string_view title, const std::vector<Finding>& findings,
+                 bool are_verdicts = false) {
   out += fmt::format("\n{}\n", title);
+  const auto [good, bad] = are_verdicts ? std::pair{"pass", "FAIL"} : std::pair{"yes", "no"};
   for (const Finding& finding : findings) {
-    out += fmt::format("  {:<9}{:<5}{}\n", finding.subject, finding.works ? "yes" : "no",
+    out += fmt::format("  {:<12}{:<5}{}\n", finding.subject, finding.works ? good : bad,
                        printable(finding.detail));
-    if (!finding.fix.empty()) out += fmt::format("{:16}fix: {}\n", "", printable(finding.fix));
+    if (!finding.fix.empty()) out += fmt::format("{:19}fix: {}\n", "", printable(finding.fix));
   }
 }
 
-void append_json(JsonWriter& json, std::string_view key, const std::vector<Finding>& findings) {
+void append_json(JsonWriter& json, std::string_view key, const std::vector<Finding>& findings,
+                 std::string_view works = "available") {
   json.open(key, '{');
   for (const Finding& finding : findings) {
     json.open(finding.subject, '{');
-    json.add_boolean("available", finding.works);
+    json.add_boolean(works, finding.works);
     json.add_text("detail", finding.detail);
     json.add_text("fix", finding.fix);
     json.close('}');
@@ -42,6 +46,8 @@ void append_csv(std::string& out, const std::vector<Finding>& findings) {
 int run_doctor(const Options& options) {
   const HostFacts host = describe_host();
   const Checkup checkup = check_this_host();
+  const auto verdicts =
+      options.runs_selftest ? run_selftests(checkup.sources) : std::vector<Finding>{};
   Output output(STDOUT_FILENO);
   std::string& out = output.text();
   if (options.format == Format::json) {
@@ -49,14 +55,17 @@ int run_doctor(const Options& options) {
     json.open({}, '{');
     json.add_text("kernel", host.kernel);
     json.add_text("auto", checkup.automatic_source);
+    json.add_text("path", checkup.automatic_path);
     append_json(json, "system", checkup.system);
     append_json(json, "sources", checkup.sources);
+    if (options.runs_selftest) append_json(json, "selftest", verdicts, "passed");
     json.close('}');
     out += '\n';
   } else if (options.format == Format::csv) {
     out += "subject,available,detail,fix\n";
     append_csv(out, checkup.system);
     append_csv(out, checkup.sources);
+    append_csv(out, verdicts);
   } else {
     append_printable(out,
                      fmt::format("Linux {} on {}, {} CPUs{}{}", host.kernel, host.arch, host.cpus,
@@ -64,11 +73,17 @@ int run_doctor(const Options& options) {
     out += '\n';
     append_text(out, "System", checkup.system);
     append_text(out, "Sources", checkup.sources);
-    out += fmt::format("\n--source auto chooses {}. 'addrtop report' needs none of this.\n",
-                       checkup.automatic_source);
+    if (!verdicts.empty()) append_text(out, "Self-test", verdicts, true);
+    out += fmt::format(
+        "\n--source auto chooses {}, on the {} path. 'addrtop report' needs none of this.\n",
+        checkup.automatic_source, checkup.automatic_path);
   }
   output.flush();
-  return 0;
+  if (options.runs_selftest && verdicts.empty()) {
+    throw failure("no source works for this user, so nothing was tested",
+                  "follow one of the fixes above");
+  }
+  return std::ranges::all_of(verdicts, &Finding::works) ? 0 : 1;
 }
 
 }  // namespace addrtop::cli

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "events/branch_filter.h"
 #include "model/text.h"
 
 namespace addrtop::cli {
@@ -82,7 +83,7 @@ FlagGroup target_flags() {
 
 FlagGroup source_flags() {
   return {"Source",
-          {{"--source", "NAME", "auto (the default), faults, watch or event",
+          {{"--source", "NAME", "auto (the default), pebs, ibs, spe, faults, watch or event",
             [](Options& options, Text text) { options.source.source = lower_case(trim(text)); }},
            {"-e,--event", "EVENT,...", "Sample these perf events, as in page-faults:u",
             [](Options& options, Text text) { options.source.events.push_back(text); }},
@@ -92,17 +93,15 @@ FlagGroup source_flags() {
             [](Options& options, Text text) { options.source.period = count(text); }},
            {"-F,--freq", "HZ", "Take about this many samples a second",
             [](Options& options, Text text) { options.source.frequency = count(text); }},
-           {"-g", "", "Record call chains",
-            [](Options& options, Text) { options.capture.call_chains = true; }},
+
            {"--replay", "FILE", "Push a recording or perf.data through the BPF programs",
             [](Options& options, Text text) { options.replay = text; }},
            {"--repeat", "N", "Replay it this many times",
             [](Options& options, Text text) { options.repeat = count(text); }},
-           {"--path", "PATH", "auto or bpf",
-            [](Options&, Text text) {
-              if (choice<bool>(text, {{"auto", false}, {"bpf", false}, {"mmap", true}})) {
-                throw usage_error("this version has no mmap path", "use --path bpf");
-              }
+           {"--path", "PATH", "auto, bpf (filter in the kernel) or mmap (needs no CAP_BPF)",
+            [](Options& options, Text text) {
+              options.source.path = choice<Path>(
+                  text, {{"auto", Path::automatic}, {"bpf", Path::bpf}, {"mmap", Path::mmap}});
             }},
            {"--io", "KIND", "auto, uring or epoll",
             [](Options& options, Text text) {
@@ -115,6 +114,49 @@ FlagGroup source_flags() {
               options.capture.ring_size = require(within(parse_size(text), 1, u64{1} << 30), text,
                                                   "a size up to 1G", "give one such as 256K or 8M");
             }}},
+          true};
+}
+
+Flag extra_switch(std::string names, std::string help, bool ExtraState::*member) {
+  return {std::move(names), "", std::move(help),
+          [member](Options& options, Text) { options.source.extra.*member = true; }};
+}
+
+void set_branches(Options& options, u64 branches) {
+  u64& asked = options.source.extra.branches;
+  if (asked != 0 && asked != branches) {
+    throw usage_error("the CPU has one branch stack, and an earlier flag asks for other branches",
+                      "keep one of -b, -j and --call-graph lbr");
+  }
+  asked = branches;
+}
+
+void set_call_graph(Options& options, Text text) {
+  if (choice<bool>(text, {{"fp", false}, {"lbr", true}})) {
+    set_branches(options, parse_branch_filter("stack,u,no_flags,no_cycles"));
+  } else {
+    options.source.extra.call_chains = true;
+  }
+}
+
+FlagGroup extra_flags() {
+  return {"Extra state",
+          {extra_switch("-g", "Call chains, from frame pointers", &ExtraState::call_chains),
+           {"--call-graph", "KIND", "fp (as -g), or lbr for the CPU's own stack of calls",
+            set_call_graph},
+           {"-b,--branch-any", "", "Branch stacks",
+            [](Options& options, Text) { set_branches(options, parse_branch_filter("any")); }},
+           {"-j,--branch-filter", "KIND,...", "Branch stacks of these kinds, as in any_call,u",
+            [](Options& options, Text text) { set_branches(options, parse_branch_filter(text)); }},
+           extra_switch("-I,--intr-regs", "The general registers", &ExtraState::registers),
+           extra_switch("--phys-data", "The physical address, and so the NUMA node",
+                        &ExtraState::physical_address),
+           extra_switch("--data-page-size", "The size of the data's page", &ExtraState::page_size),
+           extra_switch("--latencies", "Instruction, issue and translation latencies",
+                        &ExtraState::latencies),
+           extra_switch("--transaction", "Transaction flags", &ExtraState::transaction),
+           {"-d,--data", "", "Data addresses; always on", [](Options&, Text) {}},
+           {"-W,--weight", "", "Latencies; always on", [](Options&, Text) {}}},
           true};
 }
 
@@ -188,7 +230,7 @@ Subcommand record_subcommand() {
           "  addrtop record -- ./server --port 8080\n"
           "  addrtop record -p 4242 --duration 10s --by page\n"
           "  addrtop record --replay perf.data --min-latency 100",
-          {target_flags(), source_flags(), filter_flags(), output},
+          {target_flags(), source_flags(), extra_flags(), filter_flags(), output},
           run_record,
           true};
 }
@@ -206,7 +248,7 @@ Subcommand trace_subcommand() {
           "  addrtop trace --min-latency 100us -p 4242\n"
           "  addrtop trace --watch counter:w -- ./app\n"
           "  addrtop trace -i perf.data --format csv --fields time,addr,latency",
-          {target_flags(), source_flags(), filter_flags(), output},
+          {target_flags(), source_flags(), extra_flags(), filter_flags(), output},
           run_trace,
           true};
 }
@@ -222,6 +264,8 @@ Subcommand report_subcommand() {
                              options.sort = choice<SortBy>(text, {{"samples", SortBy::samples},
                                                                   {"latency", SortBy::latency}});
                            }},
+                          {"--branches", "", "Rank the entries of branch stacks instead",
+                           [](Options& options, Text) { options.ranks_branches = true; }},
                           {"--top", "N", "Show this many rows (20); 0 shows all",
                            [](Options& options, Text text) { options.top = count(text, 0); }},
                           bucket_flag(),
@@ -255,8 +299,11 @@ std::vector<Subcommand> subcommands() {
           list_subcommand(),
           {"doctor",
            "Say what this host can do, and why not the rest",
-           "  sudo addrtop doctor",
-           {{"Output", {format_flag()}}},
+           "  sudo addrtop doctor --selftest",
+           {{"Options",
+             {{"--selftest", "", "Also check each source against accesses that are known",
+               [](Options& options, Text) { options.runs_selftest = true; }},
+              format_flag()}}},
            run_doctor}};
 }
 

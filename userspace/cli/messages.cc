@@ -48,7 +48,7 @@ void say_outcome(const RunInfo& info, const Outcome& outcome) {
   const std::string filtered = describe_filtered(info, outcome.totals);
   say(describe_totals(outcome.totals) + (filtered.empty() ? "" : "; " + filtered));
   say_warnings(outcome);
-  if (outcome.totals.kept == 0) say(explain_emptiness(info, outcome.totals));
+  if (outcome.totals.kept == 0) say(explain_emptiness(info, outcome));
 }
 
 ProgressLine::ProgressLine(bool wanted) : enabled_(wanted && ::isatty(STDERR_FILENO) != 0) {}

@@ -32,6 +32,8 @@ struct Options {
   std::optional<u64> interval;
   SortBy sort = SortBy::samples;
   std::optional<std::size_t> top;
+  bool ranks_branches = false;
+  bool runs_selftest = false;
   std::string list_word;
 
   // The first flag, if any, that makes sense only for a live run or a replay.

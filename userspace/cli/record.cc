@@ -15,8 +15,9 @@ void check_flags(const Options& options) {
                                   options.interval ? "--interval" : "--bucket"),
                       "add --by, or give that flag to 'addrtop report'");
   }
-  if (!options.keys.empty() && options.capture.call_chains) {
-    throw usage_error("--by stores counts, which have no call chains", "drop -g or --by");
+  if (!options.keys.empty() && options.source.extra.needs_single_samples()) {
+    throw usage_error("--by stores counts, which have no call chains or other extra state",
+                      "record without --by, and give it to 'addrtop report'");
   }
 }
 

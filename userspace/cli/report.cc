@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "analysis/branch_ranking.h"
 #include "analysis/ranking.h"
 #include "cli/file_run.h"
 #include "cli/messages.h"
@@ -25,8 +26,8 @@ RunInfo merged_info(const std::list<FileRun>& files) {
                       name_of(info.latency_unit), name_of(merged.latency_unit)),
           "report on them separately");
     }
-    for (const auto member :
-         {&RunInfo::source, &RunInfo::path, &RunInfo::replay_of, &RunInfo::target}) {
+    for (const auto member : {&RunInfo::source, &RunInfo::path, &RunInfo::replay_of,
+                              &RunInfo::target, &RunInfo::hardware_filter}) {
       if (merged.*member != info.*member) merged.*member = "mixed";
     }
     for (const auto list : {&RunInfo::events, &RunInfo::filters}) {
@@ -35,9 +36,25 @@ RunInfo merged_info(const std::list<FileRun>& files) {
       }
     }
     if (info.host.name != merged.host.name) merged.host = {};
+    merged.extra.branches |= info.extra.branches;
     if (!merged.aggregated) merged.aggregated = info.aggregated;
   }
   return merged;
+}
+
+void check_request(const Options& options, const RunInfo& info) {
+  if (options.ranks_branches && !options.keys.empty()) {
+    throw usage_error("--branches has its own keys: from and to", "drop --by");
+  }
+  if (options.ranks_branches && !info.extra.has_branch_stacks()) {
+    throw usage_error("--branches needs branch stacks, and these samples have none",
+                      "record with -b or -j");
+  }
+  if (options.sort == SortBy::latency && info.latency_unit == LatencyUnit::none &&
+      !options.ranks_branches) {
+    throw usage_error("--sort latency needs latencies, and these samples have none",
+                      "use --sort samples, or record with a source that has them");
+  }
 }
 
 void print(const Report& report, Format format) {
@@ -55,7 +72,7 @@ void print(const Report& report, Format format) {
   }
   say_warnings(report.outcome);
   if (format == Format::json && report.outcome.totals.kept == 0) {
-    say(explain_emptiness(report.info, report.outcome.totals));
+    say(explain_emptiness(report.info, report.outcome));
   }
 }
 
@@ -66,10 +83,7 @@ int run_report(const Options& options) {
   for (const std::string& path : options.inputs) files.emplace_back(path, options.filter);
   if (files.empty()) files.emplace_back(default_file, options.filter);
   const RunInfo info = merged_info(files);
-  if (options.sort == SortBy::latency && info.latency_unit == LatencyUnit::none) {
-    throw usage_error("--sort latency needs latencies, and these samples have none",
-                      "use --sort samples, or record with --source faults");
-  }
+  check_request(options, info);
 
   Fields keys = options.keys;
   if (keys.empty()) keys = info.aggregated ? info.aggregated->keys : Fields{Field::line};
@@ -79,11 +93,20 @@ int run_report(const Options& options) {
   NamePool names;
   ProcessTable processes(names);
   Ranking ranking(grouping, processes);
+  BranchRanking branches(ranking);
+  Sink& sink = options.ranks_branches ? static_cast<Sink&>(branches) : ranking;
   for (FileRun& file : files) {
     processes.clear();
-    file.read(ranking, grouping.needs_names() || grouping.has(Field::cgroup), processes, true);
+    ranking.begin(file.info());
+    file.read(sink, grouping.needs_names() || grouping.has(Field::cgroup), processes, true);
   }
-  print(ranking.report(info, options.sort, options.top.value_or(default_top)), options.format);
+  const std::size_t top = options.top.value_or(default_top);
+  Report report = ranking.report(info, options.sort, top);
+  if (options.ranks_branches) {
+    report.branches = branches.rows(options.sort, top);
+    report.row_count = branches.size();
+  }
+  print(report, options.format);
   return 0;
 }
 

@@ -12,7 +12,7 @@ namespace addrtop {
 
 // What an event's overflows are for.
 // A leader only counts: it has no program, and yields no samples.
-enum class EventRole { sample, fault_entry, minor_fault, major_fault, leader };
+enum class EventRole { sample, fault_entry, minor_fault, major_fault, leader, sideband };
 
 // Whose rules an event follows, and so how its samples are read.
 enum class Driver { generic, pebs, ibs_op, ibs_fetch, spe };
@@ -32,7 +32,18 @@ struct EventSpec {
   bool drops_kernel = false;
   bool drops_non_memory = false;
   bool has_latency = false;  // in cycles, on at least some of its samples
+  bool times_instruction = false;
 };
+
+inline bool is_ibs(const EventSpec& event) {
+  return event.driver == Driver::ibs_op || event.driver == Driver::ibs_fetch;
+}
+
+// Those of `cpus` that the event's PMU serves.
+std::vector<u32> cpus_of(const EventSpec& event, std::vector<u32> cpus);
+
+// As at_trait bits.
+u32 traits_of(const EventSpec& event);
 
 bool is_clock(const perf_event_attr& attr);
 // Only events that arrive by interrupt are ever throttled.

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "events/system_files.h"
+#include "model/nodes.h"
 #include "model/text.h"
 #include "model/units.h"
 
@@ -43,6 +44,29 @@ std::string kernel_build_id() {
 }
 
 }  // namespace
+
+std::vector<NodeRange> describe_nodes(const std::string& root) {
+  const std::string system = root + "/sys/devices/system/";
+  const auto number_after = [](std::string_view prefix, std::string_view name) {
+    return name.starts_with(prefix) ? parse_integer(name.substr(prefix.size())) : std::nullopt;
+  };
+  const u64 block_size =
+      parse_integer("0x" + read_setting(system + "memory/block_size_bytes")).value_or(0);
+  std::vector<NodeRange> blocks;
+  std::vector<u64> nodes;
+  for (const std::string& folder : list_folder(system + "node")) {
+    const auto node = number_after("node", folder);
+    if (!node) continue;
+    nodes.push_back(*node);
+    for (const std::string& name : list_folder(fmt::format("{}node/{}", system, folder))) {
+      if (const auto block = number_after("memory", name))
+        blocks.push_back({*block * block_size, (*block + 1) * block_size, *node});
+    }
+  }
+  // That holds also without memory hotplug, whose blocks these are.
+  if (nodes.size() == 1) return {{0, ~u64{0}, nodes[0]}};
+  return joined_ranges(std::move(blocks));
+}
 
 HostFacts describe_host() {
   utsname system{};

@@ -7,6 +7,8 @@
 namespace addrtop {
 
 HostFacts describe_host();
+// Empty on a kernel that does not tell.
+std::vector<NodeRange> describe_nodes(const std::string& root = "/");
 
 // The start of /proc/cpuinfo, which covers the first CPU.
 std::string cpu_description(const std::string& root = "/");

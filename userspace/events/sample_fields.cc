@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "bpf/sample.h"
 #include "events/drivers.h"
 
 namespace addrtop {
@@ -37,6 +38,7 @@ void set_spe_fields(const ExtraState& extra, const Pmu& pmu, EventSpec& event) {
   if (extra.physical_address) set_field(pmu, "pa_enable", 1, event.attr);
   event.attr.sample_type = identity;
   event.attr.sample_id_all = 1;
+  event.attr.watermark = 1;
 }
 
 u64 memory_fields(const ExtraState& extra, const EventSpec& event) {
@@ -51,10 +53,17 @@ u64 memory_fields(const ExtraState& extra, const EventSpec& event) {
   return fields;
 }
 
+void ask_for_registers(perf_event_attr& attr) {
+  attr.sample_type |= PERF_SAMPLE_REGS_INTR;
+  attr.sample_regs_intr = AT_GENERAL_REGISTERS;
+}
+
 void set_bpf_delivery(const ExtraState& extra, perf_event_attr& attr) {
   if (attr.precise_ip == 0) return;
   // Otherwise PEBS batches its records, and all but the last of a batch go round the program.
   attr.wakeup_events = 1;
+  // Otherwise the program would see those of the interrupt, not those that PEBS recorded.
+  if (extra.registers) ask_for_registers(attr);
   // Without it, a program that reads stacks cannot be attached to a precise event.
   if (extra.call_chains) attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
 }
@@ -66,10 +75,7 @@ void set_mmap_delivery(const ExtraState& extra, perf_event_attr& attr) {
   // With a fixed period, this bit would make a software event sample every occurrence.
   if (attr.freq != 0) attr.sample_type |= PERF_SAMPLE_PERIOD;
   if (extra.call_chains) attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
-  if (extra.registers) {
-    attr.sample_type |= PERF_SAMPLE_REGS_INTR;
-    attr.sample_regs_intr = general_registers;
-  }
+  if (extra.registers) ask_for_registers(attr);
 }
 
 }  // namespace
@@ -91,6 +97,7 @@ void set_sample_fields(const ExtraState& extra, Path path, const HardwareSupport
   }
   if (event.driver == Driver::spe) return set_spe_fields(extra, *pmu_of(event, hardware), event);
   attr.sample_type |= memory_fields(extra, event);
+  event.times_instruction = has_more_latencies(event, hardware);
   path == Path::mmap ? set_mmap_delivery(extra, attr) : set_bpf_delivery(extra, attr);
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "bpf/control.h"
 #include "events/drivers.h"
 #include "events/event_syntax.h"
@@ -82,11 +84,17 @@ SourcePlan plan_source(const SourceRequest& request, const SourceChoice& choice,
                       "name fewer");
   }
 
+  const auto spe_events = std::ranges::count(plan.events, Driver::spe, &EventSpec::driver);
+  if (spe_events != 0 && spe_events != std::ssize(plan.events)) {
+    throw usage_error("SPE does not go with other events in one run", "record them separately");
+  }
+  plan.midrs = hardware.midrs;
+
   check_memory_state(request.extra, hardware, plan.events);
   for (EventSpec& event : plan.events) {
     event.attr.size = sizeof event.attr;
     if (!request.can_sample_kernel) stay_in_user_mode(request.extra, event);
-    if (event.driver == Driver::ibs_op || event.driver == Driver::ibs_fetch) {
+    if (is_ibs(event)) {
       settle_ibs_modes(*pmu_of(event, hardware), request.can_sample_kernel, event);
     }
     set_period(request, hardware, event);

@@ -42,6 +42,7 @@ struct SourcePlan : SourceChoice {
   std::vector<EventSpec> events{};
   std::string hardware_filter{};  // as in "loads, latency > 199 cycles"; empty for none
   u64 fault_period = 1;
+  std::vector<u64> midrs{};  // by CPU; they tell how to read SPE's data sources
 };
 
 SourceChoice choose_source(const SourceRequest& request, const HardwareSupport& hardware);

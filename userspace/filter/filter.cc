@@ -186,7 +186,10 @@ bool Filter::keeps(const Sample& sample, const ProcessTable& processes, u64 star
     if (holds) results |= u64{1} << index;
   }
   const Comm comm = reads_comm_ ? processes.comm(sample) : Comm{};
-  return at_filter_keeps(&whole_, &sample, comm.data(), results);
+  u32 next = whole_.entry;
+  while (next < whole_.term_count)
+    next = at_filter_step(&whole_, next, &sample, comm.data(), results);
+  return next == AT_FILTER_KEEP;
 }
 
 }  // namespace addrtop

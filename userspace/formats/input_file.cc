@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <poll.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -46,6 +47,7 @@ void InputFile::refill(std::size_t size) {
   while (end_ < size) {
     // Grown as the bytes arrive, so that a false size in a small file reserves nothing.
     if (end_ == window_.size()) window_.resize(std::min(2 * end_, size));
+    if (!size_ && !wait_for_pipe()) return;
     const ssize_t count = ::read(fd_.get(), window_.data() + end_, window_.size() - end_);
     if (count == 0) return;
     if (count > 0) {
@@ -55,6 +57,14 @@ void InputFile::refill(std::size_t size) {
                     "check the disk, or read a copy");
     }
   }
+}
+
+bool InputFile::wait_for_pipe() {
+  constexpr int patience_ms = 100;
+  for (pollfd readable{fd_.get(), POLLIN, 0}; !is_hung_up_;) {
+    if (::poll(&readable, 1, patience_ms) > 0) return true;
+  }
+  return false;
 }
 
 bool InputFile::skip(u64 size) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <string>
 
@@ -30,12 +31,16 @@ class InputFile {
   // Returns whether the file had that many bytes.
   bool skip(u64 size);
 
+  // Makes a pipe end here, also for another thread that waits for it.
+  void hang_up() { is_hung_up_ = true; }
+
   // Copies a pipe, of which nothing has been skipped yet, to a temporary file.
   void make_seekable();
   void seek(u64 position);
 
  private:
   void refill(std::size_t size);
+  bool wait_for_pipe();
 
   std::string name_;
   rings::UniqueFd fd_;
@@ -44,6 +49,7 @@ class InputFile {
   std::size_t start_ = 0;
   std::size_t end_ = 0;
   u64 position_ = 0;
+  std::atomic<bool> is_hung_up_ = false;
 };
 
 }  // namespace addrtop

@@ -23,6 +23,21 @@ fs::file_type type_of(const std::string& path) {
   return (trusted ? fs::status(path, ignored) : fs::symlink_status(path, ignored)).type();
 }
 
+// Asked beforehand, since the renaming comes only after the command has started.
+bool may_rename(const std::string& path) {
+  struct statx file {};
+  struct stat folder {};
+  if (::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_UID, &file) != 0 ||
+      ::stat(fs::path(path).replace_filename(".").c_str(), &folder) != 0) {
+    return true;
+  }
+  const uid_t user = ::geteuid();
+  const bool is_guarded =
+      (folder.st_mode & S_ISVTX) != 0 && user != 0 && user != file.stx_uid && user != folder.st_uid;
+  return !is_guarded && (file.stx_attributes &
+                         (STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND | STATX_ATTR_MOUNT_ROOT)) == 0;
+}
+
 }  // namespace
 
 bool is_standard_output(const std::string& path) { return path == "-" || path == "/dev/stdout"; }
@@ -43,6 +58,10 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
       throw failure(fmt::format("{} is in the way, and is {}", name,
                                 found == fs::file_type::directory ? "a directory" : "not a file"),
                     "give -o the name of a file");
+    }
+    if (!may_rename(name)) {
+      throw failure(name + " cannot be replaced: it is another user's, immutable or a mount point",
+                    "give -o another name");
     }
   }
   create_beside();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <linux/perf_event.h>
+
 #include "model/integers.h"
 
 namespace addrtop {
@@ -13,6 +15,17 @@ struct ExtraState {
   bool latencies = false;  // of the instruction, its issue and its translation
   bool transaction = false;
   u64 branches = 0;  // PERF_SAMPLE_BRANCH_* bits; with CALL_STACK they make the call chain
+
+  [[nodiscard]] bool branches_are_calls() const {
+    return (branches & PERF_SAMPLE_BRANCH_CALL_STACK) != 0;
+  }
+  [[nodiscard]] bool has_call_chains() const { return call_chains || branches_are_calls(); }
+  [[nodiscard]] bool has_branch_stacks() const { return branches != 0 && !branches_are_calls(); }
+  // Whether any of it follows the sample, where a row of counts has no place for it.
+  [[nodiscard]] bool needs_single_samples() const {
+    return call_chains || registers || physical_address || latencies || transaction ||
+           branches != 0;
+  }
 };
 
 }  // namespace addrtop

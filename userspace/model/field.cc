@@ -11,11 +11,40 @@
 namespace addrtop {
 namespace {
 
-constexpr auto names = std::to_array<std::string_view>(
-    {"addr",  "line",  "page",   "bucket", "pagesize", "mapping",  "ip",
-     "pid",   "tid",   "comm",   "thread", "cgroup",   "cpu",      "node",
-     "op",    "level", "fault",  "time",   "latency",  "period",   "data_src",
-     "snoop", "tlb",   "locked", "kernel", "event",    "callchain"});
+constexpr auto names = std::to_array<std::string_view>({"addr",
+                                                        "line",
+                                                        "page",
+                                                        "bucket",
+                                                        "pagesize",
+                                                        "mapping",
+                                                        "ip",
+                                                        "pid",
+                                                        "tid",
+                                                        "comm",
+                                                        "thread",
+                                                        "cgroup",
+                                                        "cpu",
+                                                        "node",
+                                                        "op",
+                                                        "level",
+                                                        "fault",
+                                                        "time",
+                                                        "latency",
+                                                        "period",
+                                                        "data_src",
+                                                        "snoop",
+                                                        "tlb",
+                                                        "locked",
+                                                        "kernel",
+                                                        "event",
+                                                        "phys_addr",
+                                                        "instruction_latency",
+                                                        "issue_latency",
+                                                        "translation_latency",
+                                                        "transaction",
+                                                        "registers",
+                                                        "branches",
+                                                        "callchain"});
 static_assert(names.size() == static_cast<std::size_t>(Field::callchain) + 1);
 
 Fields parse_list(std::string_view list, std::span<const std::string_view> choices,

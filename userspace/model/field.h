@@ -36,6 +36,14 @@ enum class Field {
   locked,
   kernel,
   event,
+  phys_addr,
+  instruction_latency,
+  issue_latency,
+  translation_latency,
+  transaction,
+  // These three are lists.
+  registers,
+  branches,
   callchain,
 };
 

@@ -55,7 +55,7 @@ bool Grouping::can_answer(Field field, const Grouping& asked) const {
     case Field::line:
     case Field::page:
     case Field::bucket: return address_is_kept;
-    case Field::mapping: return address_is_kept && needs_names();
+
     case Field::comm:
     case Field::thread: return has(Field::comm) || has(Field::thread);
     case Field::pid: return (kept & AT_HAS_PID) != 0;

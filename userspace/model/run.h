@@ -4,11 +4,19 @@
 #include <string>
 #include <vector>
 
+#include "model/extra_state.h"
 #include "model/grouping.h"
 
 namespace addrtop {
 
 enum class LatencyUnit { none, cycles, ns };
+
+// Physical memory from `start` up to `end`.
+struct NodeRange {
+  u64 start;
+  u64 end;
+  u64 node;
+};
 
 // The machine on which the samples were taken. An empty string or a 0 is unknown.
 struct HostFacts {
@@ -21,6 +29,7 @@ struct HostFacts {
   u64 cpu_khz = 0;  // nominal; turns a threshold in time into cycles
   u64 page_size = 0;
   u64 line_size = 0;
+  std::vector<NodeRange> nodes{};  // sorted; gathered only for samples with physical addresses
 };
 
 // What is known of a run before its first sample.
@@ -32,7 +41,8 @@ struct RunInfo {
   std::vector<std::string> events;
   std::vector<std::string> filters;  // all that the samples have passed
   LatencyUnit latency_unit = LatencyUnit::none;
-  bool has_call_chains = false;
+  std::string hardware_filter;  // what never became a sample, and so is not in `seen`
+  ExtraState extra;
   std::optional<u64> start_time;       // on the samples' clock
   std::optional<u64> start_wall_time;  // the same moment, in ns since 1970
   std::optional<Grouping> aggregated;  // set where rows stand in for samples

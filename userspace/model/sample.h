@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -33,6 +34,12 @@ inline std::span<const u64> extra_block(const Sample& sample, at_extra_kind kind
     rest = rest.subspan(1 + length);
   }
   return {};
+}
+
+// Of a block of one word.
+inline std::optional<u64> extra_value(const Sample& sample, at_extra_kind kind) {
+  const auto block = extra_block(sample, kind);
+  return block.empty() ? std::nullopt : std::optional(block[0]);
 }
 
 constexpr std::size_t row_extra_words = 3;
@@ -72,6 +79,12 @@ class SampleBuffer {
     auto& added = *reinterpret_cast<Sample*>(&words_[start]);
     added.extra_words = static_cast<u16>(extra.size());
     return added;
+  }
+
+  // Takes back the result of the last add().
+  void remove_last(const Sample& added) {
+    used_ -= sample_words + added.extra_words;
+    --size_;
   }
 
   void add(const Sample& sample) { add(sample, extra_words(sample)); }

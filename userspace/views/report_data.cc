@@ -39,6 +39,43 @@ void add_table(JsonWriter& json, std::string_view key, const ReportTable& table,
   json.close(']');
 }
 
+auto members_of(const BranchRow& row) {
+  return std::to_array<std::pair<std::string_view, Cell>>(
+      {{"pid", number_cell(row.pid)},
+       {"from", {Cell::Kind::hex, row.from}},
+       {"to", {Cell::Kind::hex, row.to}},
+       {"count", number_cell(row.count)},
+       {"mispredicted", number_cell(row.mispredicted)},
+       {"cycles", number_cell(row.cycles)},
+       {"weight", number_cell(row.weight)}});
+}
+
+void add_branches(JsonWriter& json, const std::vector<BranchRow>& rows, Output& output) {
+  json.open("rows", '[');
+  for (const BranchRow& row : rows) {
+    json.open({}, '{');
+    for (const auto& [name, cell] : members_of(row)) json.add(name, cell);
+    json.add_fraction("share", row.share);
+    json.close('}');
+    output.flush_if_large();
+  }
+  json.close(']');
+}
+
+void print_branches_csv(const std::vector<BranchRow>& rows, Output& output) {
+  std::string& out = output.text();
+  for (const auto& [name, cell] : members_of({})) out.append(name) += ',';
+  out += "share\n";
+  for (const BranchRow& row : rows) {
+    for (const auto& [name, cell] : members_of(row)) {
+      append_cell(out, cell, Format::csv);
+      out += ',';
+    }
+    fmt::format_to(std::back_inserter(out), "{:.6g}\n", row.share);
+    output.flush_if_large();
+  }
+}
+
 void add_histogram(JsonWriter& json, std::span<const BucketCount> buckets) {
   json.open("histogram", '[');
   for (const auto [bucket, samples] : buckets) {
@@ -90,6 +127,7 @@ void print_report_json(const Report& report, Output& output) {
   json.add_text("target", info.target);
   json.add_texts("events", info.events);
   json.add_texts("filters", info.filters);
+  json.add_text("hardware_filter", info.hardware_filter);
   add_host(json, info.host);
   json.add_texts("warnings", list_warnings(report.outcome));
   add_latency(json, report.latency);
@@ -97,12 +135,14 @@ void print_report_json(const Report& report, Output& output) {
   add_table(json, "levels", report.levels, output);
   add_table(json, "faults", report.faults, output);
   json.add_number("row_count", report.row_count);
-  add_table(json, "rows", report.ranking, output);
+  report.branches ? add_branches(json, *report.branches, output)
+                  : add_table(json, "rows", report.ranking, output);
   json.close('}');
   output.text() += '\n';
 }
 
 void print_report_csv(const Report& report, Output& output) {
+  if (report.branches) return print_branches_csv(*report.branches, output);
   std::string& out = output.text();
   for (const Field column : report.ranking.columns) out.append(name_of(column)) += ',';
   out += "samples,";

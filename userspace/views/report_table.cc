@@ -25,16 +25,11 @@ class TablePrinter {
     print_heading();
     if (report_.outcome.totals.kept == 0) {
       line("");
-      line(explain_emptiness(report_.info, report_.outcome.totals));
+      line(explain_emptiness(report_.info, report_.outcome));
       return;
     }
-    const std::size_t shown = report_.ranking.rows.size();
-    print_table(
-        fmt::format("Ranked by {}{}", report_.sort == SortBy::latency ? "latency" : "samples",
-                    shown == report_.row_count ? ""
-                                               : fmt::format(": the first {} of {} rows", shown,
-                                                             format_count(report_.row_count))),
-        report_.ranking);
+    if (report_.branches) return print_branches(*report_.branches);
+    print_table(ranking_title("Ranked", report_.ranking.rows.size()), report_.ranking);
     if (report_.latency) print_histogram(*report_.latency);
     print_table("By level", report_.levels);
     print_table("By kind of fault, where it is known", report_.faults);
@@ -48,6 +43,38 @@ class TablePrinter {
 
   [[nodiscard]] std::string latency(u64 value) const {
     return format_latency(value, report_.info.latency_unit);
+  }
+
+  [[nodiscard]] std::string ranking_title(std::string_view what, std::size_t shown) const {
+    std::string title =
+        fmt::format("{} by {}", what, report_.sort == SortBy::latency ? "latency" : "samples");
+    if (shown != report_.row_count)
+      title += fmt::format(": the first {} of {} rows", shown, format_count(report_.row_count));
+    return title;
+  }
+
+  void print_branches(const std::vector<BranchRow>& rows) {
+    TextTable table;
+    table.add_column("SHARE", Align::right);
+    table.add_column("", Align::left);
+    for (const char* heading : {"COUNT", "MISPREDICTED", "MEAN CYCLES"})
+      table.add_column(heading, Align::right);
+    for (const char* heading : {"PID", "FROM", "TO"}) table.add_column(heading, Align::left);
+    for (const BranchRow& row : rows) {
+      table.add_cell(fmt::format("{:.1f}%", 100 * row.share));
+      table.add_cell(share_bar(row.share, share_bar_width));
+      table.add_cell(format_count(row.count));
+      table.add_cell(row.mispredicted ? format_count(*row.mispredicted) : "-");
+      table.add_cell(row.cycles ? fmt::format("{:.1f}", static_cast<double>(*row.cycles) /
+                                                            static_cast<double>(row.timed))
+                                : "-");
+      table.add_cell(row.pid ? std::to_string(*row.pid) : "-");
+      table.add_cell(fmt::format("{:#x}", row.from));
+      table.add_cell(fmt::format("{:#x}", row.to));
+    }
+    line("");
+    line(ranking_title("Branches ranked", rows.size()));
+    table.append_to(out_);
   }
 
   void print_heading() {

@@ -23,6 +23,12 @@ std::string explain_silence(const RunInfo& info) {
     return "the target did not touch the watched bytes. Addresses move from run to run, so watch "
            "a symbol, or attach with -p to the process that the address came from";
   }
+  if (!info.hardware_filter.empty()) {
+    return fmt::format(
+        "the hardware counts only {}, and met too few for one sample. Sample for longer, "
+        "lower -c, or loosen the filter",
+        info.hardware_filter);
+  }
   if (counts_faults) {
     return "the target completed no page fault, or fewer than -c asks for. A busy program whose "
            "memory is already mapped takes none: sample it from its start, sample for longer, or "
@@ -43,7 +49,9 @@ std::string describe_source(const RunInfo& info) {
     source +=
         fmt::format(" ({}{})", fmt::join(shown, ", "), info.events.size() > most ? ", ..." : "");
   }
-  return fmt::format("source {}, path {}", source, info.path);
+  return fmt::format(
+      "source {}, path {}{}", source, info.path,
+      info.hardware_filter.empty() ? "" : ", hardware_filter (" + info.hardware_filter + ")");
 }
 
 std::string describe_totals(const Totals& totals) {
@@ -63,11 +71,10 @@ std::vector<std::string> list_warnings(const Outcome& outcome) {
   std::vector<std::string> warnings = outcome.warnings;
   const Totals& totals = outcome.totals;
   if (totals.lost != 0) {
-    warnings.push_back(fmt::format(
-        "{} of {} samples were lost ({:.3g}%){}", format_count(totals.lost),
-        format_count(totals.seen()),
-        100.0 * static_cast<double>(totals.lost) / static_cast<double>(totals.seen()),
-        outcome.complete ? "; a larger --ring-size or -c, or a narrower filter, loses fewer" : ""));
+    warnings.push_back(
+        fmt::format("{} of {} samples were lost ({:.3g}%)", format_count(totals.lost),
+                    format_count(totals.seen()),
+                    100.0 * static_cast<double>(totals.lost) / static_cast<double>(totals.seen())));
   }
   if (totals.skipped.value_or(0) != 0) {
     warnings.push_back(
@@ -86,9 +93,13 @@ std::vector<std::string> list_warnings(const Outcome& outcome) {
   return warnings;
 }
 
-std::string explain_emptiness(const RunInfo& info, const Totals& totals) {
+std::string explain_emptiness(const RunInfo& info, const Outcome& outcome) {
+  const Totals& totals = outcome.totals;
+  if (totals.seen() == 0 && !outcome.warnings.empty()) return "no samples: " + outcome.warnings[0];
   if (totals.seen() == 0) return "no samples: " + explain_silence(info);
   if (totals.filtered == 0) return "no samples: all were lost";
+  if (info.filters.empty())
+    return "no samples: none of the sampled operations was a load or a store";
   const std::string advice =
       info.latency_unit == LatencyUnit::none
           ? "These samples have no latency, and a comparison with a value that a sample lacks is "

@@ -21,6 +21,6 @@ std::string describe_filtered(const RunInfo& info, const Totals& totals);
 std::vector<std::string> list_warnings(const Outcome& outcome);
 
 // Why nothing was kept, and what to try.
-std::string explain_emptiness(const RunInfo& info, const Totals& totals);
+std::string explain_emptiness(const RunInfo& info, const Outcome& outcome);
 
 }  // namespace addrtop

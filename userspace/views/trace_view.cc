@@ -1,7 +1,7 @@
 #include "views/trace_view.h"
 
 #include "model/units.h"
-#include "views/json_writer.h"
+#include "views/sample_lists.h"
 #include "views/text_table.h"
 
 namespace addrtop {
@@ -9,7 +9,7 @@ namespace {
 
 // Lines cannot wait to be measured, so each column has the width of its usual values.
 std::size_t width_of(Field column) {
-  if (is_address(column)) return 18;
+  if (is_address(column) || column == Field::phys_addr) return 18;
   switch (column) {
     case Field::cpu: return 3;
     case Field::op:
@@ -22,7 +22,7 @@ std::size_t width_of(Field column) {
     case Field::mapping:
     case Field::cgroup:
     case Field::event: return 24;
-    default: return 8;
+    default: return std::max<std::size_t>(8, name_of(column).size());
   }
 }
 
@@ -32,12 +32,19 @@ bool is_right_aligned(Field column) {
       column);
 }
 
-template <typename Visit>
-void for_each_frame(const Sample& sample, Visit visit) {
-  for (const at_extra_kind side : {AT_EXTRA_KERNEL_CHAIN, AT_EXTRA_USER_CHAIN}) {
-    for (const u64 frame : extra_block(sample, side)) visit(Cell{Cell::Kind::hex, frame});
-  }
-  if (has(sample, AT_CHAIN_CUT)) visit(text_cell("..."));
+void add_extra_columns(const ExtraState& extra, Fields& columns) {
+  const auto add_if = [&columns](bool wanted, std::string_view names) {
+    for (const Field column : parse_columns(names)) {
+      if (wanted && !contains(columns, column)) columns.push_back(column);
+    }
+  };
+  add_if(extra.page_size, "pagesize");
+  add_if(extra.physical_address, "phys_addr,node");
+  add_if(extra.latencies, "instruction_latency,issue_latency,translation_latency");
+  add_if(extra.transaction, "transaction");
+  add_if(extra.registers, "registers");
+  add_if(extra.has_branch_stacks(), "branches");
+  add_if(extra.has_call_chains(), "callchain");
 }
 
 }  // namespace
@@ -57,7 +64,7 @@ Fields default_trace_columns(const RunInfo& info, Format format) {
     if (!timed && info.events.size() > 1) columns.push_back(Field::event);
     columns.push_back(Field::mapping);
   }
-  if (info.has_call_chains) columns.push_back(Field::callchain);
+  add_extra_columns(info.extra, columns);
   return columns;
 }
 
@@ -95,17 +102,16 @@ void TraceView::print_heading() {
 }
 
 Cell TraceView::cell(Field column, const Sample& sample) const {
-  return cell_of(column, value_of(column, sample, sizes_, processes_), processes_.names(), info_);
+  return cell_of(column, value_of(column, sample, {sizes_, processes_, info_.host.nodes}),
+                 processes_.names(), info_);
 }
 
 void TraceView::print_json(const Sample& sample) {
   JsonWriter json(output_.text());
   json.open({}, '{');
   for (const Field column : columns_) {
-    if (column == Field::callchain && info_.has_call_chains) {
-      json.open(name_of(column), '[');
-      for_each_frame(sample, [&json](const Cell& frame) { json.add({}, frame); });
-      json.close(']');
+    if (is_list(column)) {
+      add_list(json, column, sample, info_.host.arch);
     } else {
       json.add(name_of(column), cell(column, sample));
     }
@@ -119,8 +125,9 @@ void TraceView::print_cells(const Sample& sample) {
   for (std::size_t column = 0; column < columns_.size(); ++column) {
     const Field field = columns_[column];
     const std::size_t start = output_.text().size();
-    if (field == Field::callchain) {
-      append_chain(sample);
+    if (is_list(field)) {
+      append_list(output_.text(), field, sample, info_.host.arch);
+      if (output_.text().size() == start) append_cell(output_.text(), {}, format_);
     } else if (format_ == Format::table) {
       append_for_people(field, cell(field, sample));
     } else {
@@ -145,16 +152,6 @@ void TraceView::append_for_people(Field column, const Cell& cell) {
   } else {
     append_cell(out, cell, Format::table);
   }
-}
-
-void TraceView::append_chain(const Sample& sample) {
-  std::string& out = output_.text();
-  const std::size_t start = out.size();
-  for_each_frame(sample, [&](const Cell& frame) {
-    if (out.size() != start) out += ' ';
-    append_cell(out, frame, format_);
-  });
-  if (out.size() == start) append_cell(out, {}, format_);
 }
 
 void TraceView::end_cell(std::size_t column, std::size_t start) {

@@ -23,7 +23,7 @@ class TraceView final : public Sink {
   void print_json(const Sample& sample);
   void print_cells(const Sample& sample);
   void append_for_people(Field column, const Cell& cell);
-  void append_chain(const Sample& sample);
+
   void end_cell(std::size_t column, std::size_t start);
   [[nodiscard]] Cell cell(Field column, const Sample& sample) const;
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "model/nodes.h"
 #include "model/units.h"
 
 namespace addrtop::perf {
@@ -18,11 +19,12 @@ enum Feature : u64 {
   event_descriptions = 12,
   pmu_mappings = 16,
   sample_time = 21,
+  memory_topology = 22,
 };
 
-constexpr std::array used_features{build_ids,    host_name,       os_release, arch,
-                                   cpu_count,    cpu_description, cpu_id,     event_descriptions,
-                                   pmu_mappings, sample_time};
+constexpr std::array used_features{
+    build_ids, host_name,          os_release,   arch,        cpu_count,      cpu_description,
+    cpu_id,    event_descriptions, pmu_mappings, sample_time, memory_topology};
 
 struct Section {
   u64 offset;
@@ -149,6 +151,7 @@ void Header::absorb_feature(u64 feature, Bytes payload) {
     case cpu_count: host_.cpus = in.read<u32>(); break;
     case cpu_id: cpu_id_ = read_text(in); break;
     case event_descriptions: absorb_event_names(in); break;
+    case memory_topology: absorb_memory_topology(in); break;
     case cpu_description:
       host_.cpu_model = read_text(in);
       host_.cpu_khz = khz_in_model_name(host_.cpu_model);
@@ -182,6 +185,27 @@ void Header::absorb_event_names(ByteReader in) {
   }
 }
 
+// For each node, a bitmap of the memory blocks that it has.
+void Header::absorb_memory_topology(ByteReader in) {
+  constexpr std::size_t max_blocks = std::size_t{1} << 20;
+  if (in.read<u64>() != 1) return;
+  const auto block_size = in.read<u64>();
+  std::vector<NodeRange> blocks;
+  for (auto left = in.read<u64>(); left != 0; --left) {
+    const auto node = in.read<u64>();
+    in.read<u64>();
+    const auto bits = in.read<u64>();
+    for (u64 first = 0; first < bits; first += 64) {
+      for (auto word = in.read<u64>(); word != 0; word &= word - 1) {
+        if (blocks.size() == max_blocks) throw Malformed("it has too many memory blocks");
+        const u64 start = (first + static_cast<u64>(std::countr_zero(word))) * block_size;
+        blocks.push_back({start, start + block_size, node});
+      }
+    }
+  }
+  host_.nodes = joined_ranges(std::move(blocks));
+}
+
 void Header::absorb_build_id(const Record& record) {
   ByteReader in(record.body);
   in.read<u32>();
@@ -209,10 +233,22 @@ std::string Header::build_id_of(const std::string& path) const {
   return found == build_ids_.end() ? std::string() : found->second;
 }
 
+std::string_view Header::pmu_of(const Event& event) const {
+  const auto pmu = pmu_names_.find(event.attr.type);
+  return pmu == pmu_names_.end() ? std::string_view() : pmu->second;
+}
+
+SampleLayout Header::layout_of(u16 event) const {
+  // The kernel has zeroed the parts of the weight that the driver does not know.
+  SampleLayout layout{events_[event].attr, AT_TIMES_INSTRUCTION, event};
+  if (pmu_of(events_[event]) == "ibs_op") layout.traits |= AT_IS_IBS_OP;
+  if (pmu_of(events_[event]) == "ibs_fetch") layout.traits |= AT_IS_IBS_FETCH;
+  return layout;
+}
+
 // Empty for an event that is not one of the memory samplers.
 std::string Header::source_of(const Event& event) const {
-  const auto pmu = pmu_names_.find(event.attr.type);
-  if (pmu != pmu_names_.end() && pmu->second.starts_with("ibs_")) return "ibs";
+  if (pmu_of(event).starts_with("ibs_")) return "ibs";
   if (event.attr.precise_ip == 0 || (event.attr.sample_type & PERF_SAMPLE_DATA_SRC) == 0) return {};
   // AMD's kernel driver hands precise events to IBS.
   if (cpu_id_.starts_with("AuthenticAMD")) return "ibs";
@@ -228,9 +264,17 @@ RunInfo Header::run_info() const {
   for (const Event& event : events_) {
     info.events.push_back(event.name);
     if (const std::string source = source_of(event); !source.empty()) info.source = source;
-    if ((event.attr.sample_type & PERF_SAMPLE_WEIGHT_TYPE) != 0)
+    const auto records = [&event](u64 fields) { return (event.attr.sample_type & fields) != 0; };
+    if (records(PERF_SAMPLE_WEIGHT_TYPE) ||
+        (pmu_of(event) == "ibs_fetch" && records(PERF_SAMPLE_RAW))) {
       info.latency_unit = LatencyUnit::cycles;
-    if ((event.attr.sample_type & PERF_SAMPLE_CALLCHAIN) != 0) info.has_call_chains = true;
+    }
+    info.extra.call_chains |= records(PERF_SAMPLE_CALLCHAIN);
+    info.extra.registers |= records(PERF_SAMPLE_REGS_INTR);
+    info.extra.physical_address |= records(PERF_SAMPLE_PHYS_ADDR);
+    info.extra.page_size |= records(PERF_SAMPLE_DATA_PAGE_SIZE);
+    info.extra.transaction |= records(PERF_SAMPLE_TRANSACTION);
+    if (records(PERF_SAMPLE_BRANCH_STACK)) info.extra.branches |= event.attr.branch_sample_type;
   }
   return info;
 }

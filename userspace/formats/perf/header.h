@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "formats/input_file.h"
-#include "formats/perf/records.h"
+#include "formats/perf/sample_parser.h"
 #include "model/run.h"
 
 namespace addrtop::perf {
@@ -50,6 +50,7 @@ class Header {
   [[nodiscard]] const std::string& cpu_identity() const { return cpu_id_; }
   [[nodiscard]] u64 cpus() const { return host_.cpus; }
   [[nodiscard]] RunInfo run_info() const;
+  [[nodiscard]] SampleLayout layout_of(u16 event) const;
 
  private:
   void read_sections(InputFile& input);
@@ -57,6 +58,8 @@ class Header {
   void add_event(Bytes attr, Bytes ids);
   void absorb_feature(u64 feature, Bytes payload);
   void absorb_event_names(ByteReader in);
+  void absorb_memory_topology(ByteReader in);
+  [[nodiscard]] std::string_view pmu_of(const Event& event) const;
   void absorb_build_id(const Record& record);
   [[nodiscard]] std::string source_of(const Event& event) const;
 

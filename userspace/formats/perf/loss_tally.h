@@ -25,6 +25,9 @@ class LossTally {
   }
 
   [[nodiscard]] u64 lost() const { return dropped_by_hardware_ + std::max(overrun_, summarized_); }
+  // The two parts of that, for a live ring.
+  [[nodiscard]] u64 overrun() const { return overrun_; }
+  [[nodiscard]] u64 dropped_by_hardware() const { return dropped_by_hardware_; }
   [[nodiscard]] u64 filtered() const { return filtered_; }
   [[nodiscard]] u64 throttled_ns() const { return throttled_ns_; }
 

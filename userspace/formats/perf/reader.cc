@@ -58,7 +58,9 @@ class Reader final : public FileReader {
   void handle(const Record& record, Sink& sink) {
     if (record.type == PERF_RECORD_SAMPLE) {
       const u16 event = header_.event_of(record);
-      parse_sample(header_.events()[event].attr, record, event, samples_);
+      while (layouts_.size() <= event)
+        layouts_.push_back(header_.layout_of(static_cast<u16>(layouts_.size())));
+      parse_sample(layouts_[event], record, samples_);
       if (samples_.size() == batch_size) flush(sink);
     } else if (record.type < first_user_record) {
       handle_side_record(record, sink);
@@ -153,6 +155,7 @@ class Reader final : public FileReader {
   SpeTrace spe_{header_};
   std::optional<Record> record_;
   RunInfo info_;
+  std::vector<SampleLayout> layouts_;
   SampleBuffer samples_;
   LossTally losses_;
   u64 kept_ = 0;

@@ -2,20 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "bpf/data_source.h"
-
 namespace addrtop::perf {
 namespace {
-
-// Newer than Debian 12's headers.
-constexpr u64 branch_counters = u64{1} << 19;
-constexpr u32 no_task = ~u32{0};
-constexpr std::size_t branch_entry_size = 24;
-
-// One word for each of these bits that is set.
-std::size_t size_of_fields(u64 bits) {
-  return sizeof(u64) * static_cast<std::size_t>(std::popcount(bits));
-}
 
 // A record that is not a sample ends with TID, TIME, ID, STREAM_ID, CPU and IDENTIFIER.
 u64 read_from_trailer(const perf_event_attr& attr, const Record& record, u64 field_and_later) {
@@ -26,133 +14,6 @@ u64 read_from_trailer(const perf_event_attr& attr, const Record& record, u64 fie
 
 constexpr u64 id_and_later =
     PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
-
-class SampleParser {
- public:
-  SampleParser(const perf_event_attr& attr, const Record& record)
-      : attr_(attr), in_(record.body), misc_(record.misc) {}
-
-  // The order of these calls is the order of the fields.
-  void parse(u16 event, SampleBuffer& out) {
-    sample_.event = event;
-    read_fixed_fields();
-    if (wants(PERF_SAMPLE_READ)) skip_counter_values();
-    if (wants(PERF_SAMPLE_CALLCHAIN)) read_call_chain();
-    if (wants(PERF_SAMPLE_RAW)) in_.take(in_.read<u32>());
-    if (wants(PERF_SAMPLE_BRANCH_STACK)) skip_branch_stack();
-    if (wants(PERF_SAMPLE_REGS_USER)) skip_registers(attr_.sample_regs_user);
-    if (wants(PERF_SAMPLE_STACK_USER) && !in_.take(word()).empty()) word();
-    if (wants(PERF_SAMPLE_WEIGHT_TYPE)) read_weight();
-    if (wants(PERF_SAMPLE_DATA_SRC)) at_set_data_src(&sample_, word());
-    if (wants(PERF_SAMPLE_TRANSACTION)) word();
-    if (wants(PERF_SAMPLE_REGS_INTR)) skip_registers(attr_.sample_regs_intr);
-    if (wants(PERF_SAMPLE_PHYS_ADDR)) word();
-    if (wants(PERF_SAMPLE_CGROUP)) set_unless_zero(sample_.cgroup, word(), AT_HAS_CGROUP);
-    if (wants(PERF_SAMPLE_DATA_PAGE_SIZE)) sample_.page_shift = static_cast<u8>(at_log2(word()));
-    out.add(sample_, std::span(extra_).first(extra_size_));
-  }
-
- private:
-  [[nodiscard]] bool wants(u64 field) const { return (attr_.sample_type & field) != 0; }
-  u64 word() { return in_.read<u64>(); }
-
-  template <typename T>
-  void set(T& field, u64 value, at_sample_flag flag) {
-    field = static_cast<T>(value);
-    sample_.flags |= static_cast<u16>(flag);
-  }
-
-  template <typename T>
-  void set_unless_zero(T& field, u64 value, at_sample_flag flag) {
-    if (value != 0) set(field, value, flag);
-  }
-
-  void read_fixed_fields() {
-    if (wants(PERF_SAMPLE_IDENTIFIER)) word();
-    if (wants(PERF_SAMPLE_IP)) read_ip();
-    if (wants(PERF_SAMPLE_TID)) {
-      if (const auto pid = in_.read<u32>(); pid != no_task) set(sample_.pid, pid, AT_HAS_PID);
-      if (const auto tid = in_.read<u32>(); tid != no_task) set(sample_.tid, tid, AT_HAS_TID);
-    }
-    if (wants(PERF_SAMPLE_TIME)) set(sample_.time, word(), AT_HAS_TIME);
-    if (wants(PERF_SAMPLE_ADDR)) set_unless_zero(sample_.addr, word(), AT_HAS_ADDR);
-    in_.take(size_of_fields(attr_.sample_type & (PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID)));
-    if (wants(PERF_SAMPLE_CPU)) {
-      if (const auto cpu = static_cast<u32>(word()); cpu <= 0xffff)
-        set(sample_.cpu, cpu, AT_HAS_CPU);
-    }
-    sample_.period = 1;
-    if (wants(PERF_SAMPLE_PERIOD)) {
-      set_unless_zero(sample_.period, word(), AT_HAS_PERIOD);
-    } else if (attr_.freq == 0) {
-      set_unless_zero(sample_.period, attr_.sample_period, AT_HAS_PERIOD);
-    }
-  }
-
-  // A precise ip and the interrupt can be in different modes, so the ip decides. Only a 32-bit
-  // kernel's addresses need the mode.
-  void read_ip() {
-    set_unless_zero(sample_.ip, word(), AT_HAS_IP);
-    const bool in_kernel_mode = (misc_ & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
-    if (is_kernel_address(sample_.ip) || (in_kernel_mode && sample_.ip >> 31 == 1)) {
-      sample_.flags |= AT_IN_KERNEL;
-    }
-  }
-
-  void read_weight() {
-    const u64 weight = word();
-    const u64 latency = wants(PERF_SAMPLE_WEIGHT_STRUCT) ? static_cast<u32>(weight) : weight;
-    set_unless_zero(sample_.latency, latency, AT_HAS_LATENCY);
-  }
-
-  void skip_counter_values() {
-    const u64 format = attr_.read_format;
-    const u64 counters = (format & PERF_FORMAT_GROUP) != 0 ? word() : 1;
-    in_.take(
-        size_of_fields(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)));
-    in_.take_array(counters,
-                   sizeof(u64) + size_of_fields(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST)));
-  }
-
-  void skip_branch_stack() {
-    const u64 entries = word();
-    if ((attr_.branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX) != 0) word();
-    in_.take_array(entries, branch_entry_size);
-    if ((attr_.branch_sample_type & branch_counters) != 0) in_.take_array(entries, sizeof(u64));
-  }
-
-  void skip_registers(u64 mask) {
-    if (word() != PERF_SAMPLE_REGS_ABI_NONE) in_.take(size_of_fields(mask));
-  }
-
-  // Markers among the frames say whose the following ones are.
-  void read_call_chain() {
-    at_extra_kind side = has(sample_, AT_IN_KERNEL) ? AT_EXTRA_KERNEL_CHAIN : AT_EXTRA_USER_CHAIN;
-    u64* header = nullptr;
-    for (ByteReader frames(in_.take_array(word(), sizeof(u64))); !frames.empty();) {
-      const auto frame = frames.read<u64>();
-      if (frame >= PERF_CONTEXT_MAX) {
-        const bool user = frame == PERF_CONTEXT_USER || frame == PERF_CONTEXT_GUEST_USER;
-        side = user ? AT_EXTRA_USER_CHAIN : AT_EXTRA_KERNEL_CHAIN;
-      } else if (extra_size_ + 2 > extra_.size()) {
-        sample_.flags |= AT_CHAIN_CUT;
-      } else {
-        if (header == nullptr || *header >> 32 != side) {
-          header = &(extra_.at(extra_size_++) = at_extra_header(side, 0));
-        }
-        extra_.at(extra_size_++) = frame;
-        ++*header;
-      }
-    }
-  }
-
-  const perf_event_attr& attr_;
-  ByteReader in_;
-  u16 misc_;
-  Sample sample_{};
-  std::size_t extra_size_ = 0;
-  std::array<u64, AT_MAX_EXTRA_WORDS> extra_;  // not cleared: it is 8 KiB, for every sample
-};
 
 ProcessEvent parse_mapping(const Record& record) {
   ByteReader in(record.body);
@@ -182,10 +43,6 @@ ProcessEvent parse_mapping(const Record& record) {
 }
 
 }  // namespace
-
-void parse_sample(const perf_event_attr& attr, const Record& record, u16 event, SampleBuffer& out) {
-  SampleParser(attr, record).parse(event, out);
-}
 
 std::optional<u64> event_id_of(const perf_event_attr& attr, const Record& record) {
   const bool identified = (attr.sample_type & PERF_SAMPLE_IDENTIFIER) != 0;

@@ -25,8 +25,10 @@ struct Record {
   }
 };
 
-// Adds the sample to `out`, with `event` as its event's index.
-void parse_sample(const perf_event_attr& attr, const Record& record, u16 event, SampleBuffer& out);
+// One word for each of these bits that is set.
+inline std::size_t size_of_fields(u64 bits) {
+  return sizeof(u64) * static_cast<std::size_t>(std::popcount(bits));
+}
 
 // Where the event's records have one.
 std::optional<u64> event_id_of(const perf_event_attr& attr, const Record& record);

@@ -15,7 +15,7 @@ struct FileHeader {
 };
 static_assert(sizeof(FileHeader) == 16);
 
-enum class ChunkKind : u32 { info = 1, samples, process_events, checkpoint, end };
+enum class ChunkKind : u32 { info = 1, samples, process_events, checkpoint, end, warning };
 
 // After damage, a reader finds the next chunk by this.
 constexpr std::string_view chunk_magic =

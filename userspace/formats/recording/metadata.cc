@@ -5,6 +5,10 @@
 #include "model/error.h"
 #include "model/units.h"
 
+namespace addrtop {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeRange, start, end, node)
+}  // namespace addrtop
+
 namespace addrtop::recording {
 namespace {
 
@@ -23,6 +27,7 @@ void visit_host(Host& host, Visit visit) {
   visit("cpu_khz", host.cpu_khz);
   visit("page_size", host.page_size);
   visit("line_size", host.line_size);
+  visit("nodes", host.nodes);
 }
 
 template <typename Info, typename Visit>
@@ -33,7 +38,14 @@ void visit_info(Info& info, Visit visit) {
   visit("target", info.target);
   visit("events", info.events);
   visit("filters", info.filters);
-  visit("call_chains", info.has_call_chains);
+  visit("hardware_filter", info.hardware_filter);
+  visit("call_chains", info.extra.call_chains);
+  visit("registers", info.extra.registers);
+  visit("physical_addresses", info.extra.physical_address);
+  visit("page_sizes", info.extra.page_size);
+  visit("latencies", info.extra.latencies);
+  visit("transactions", info.extra.transaction);
+  visit("branch_sample_type", info.extra.branches);
   visit("start_time", info.start_time);
   visit("start_wall_time", info.start_wall_time);
 }

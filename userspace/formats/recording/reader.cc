@@ -89,6 +89,7 @@ class Reader final : public FileReader {
         sink.on_checkpoint({totals(), checkpoint.settled_time});
         break;
       }
+      case ChunkKind::warning: warnings_.emplace_back(as_text(chunk.payload)); break;
       default: break;  // a later version's
     }
   }
@@ -121,6 +122,7 @@ class Reader final : public FileReader {
                       input_.name()));
     }
     outcome.complete = outcome.warnings.empty();
+    outcome.warnings.insert(outcome.warnings.end(), warnings_.begin(), warnings_.end());
     return outcome;
   }
 
@@ -129,6 +131,7 @@ class Reader final : public FileReader {
   SampleChunkDecoder samples_;
   Decompressor decompressor_;
   Totals recorded_;
+  std::vector<std::string> warnings_;  // those of the run itself
   u64 kept_ = 0;
   bool ended_ = false;
   std::optional<u64> first_damage_;

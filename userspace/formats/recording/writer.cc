@@ -51,6 +51,8 @@ void Writer::on_checkpoint(const Checkpoint& checkpoint) {
 void Writer::on_end(const Outcome& outcome) {
   checkpoint_ = {outcome.totals, end_of_time};
   write_pending();
+  for (const std::string& warning : outcome.warnings)
+    write_chunk(ChunkKind::warning, std::as_bytes(std::span(warning)));
   write_checkpoint(ChunkKind::end);
   file_.finish();
 }

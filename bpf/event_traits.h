@@ -1,0 +1,25 @@
+/* What must be known of an event to read its samples, on either path. */
+#pragma once
+
+#include "sample.h"
+
+enum at_trait {
+  /* The first three are what a driver cannot leave out itself. */
+  AT_DROPS_USER = 1 << 0,
+  AT_DROPS_KERNEL = 1 << 1,
+  AT_DROPS_NON_MEMORY = 1 << 2,
+  AT_TIMES_INSTRUCTION = 1 << 3, /* the weight's second part is valid */
+  AT_IS_IBS_OP = 1 << 4,
+  AT_IS_IBS_FETCH = 1 << 5,
+  AT_ONLY_STORES = 1 << 6,
+};
+
+/* Such a sample is outside the target, as if the driver had excluded it. */
+AT_INLINE bool at_is_in_dropped_mode(__u32 traits, const struct at_sample* sample) {
+  return (traits & ((sample->flags & AT_IN_KERNEL) != 0 ? AT_DROPS_KERNEL : AT_DROPS_USER)) != 0;
+}
+
+/* Such a sample counts as filtered. */
+AT_INLINE bool at_is_unwanted_op(__u32 traits, const struct at_sample* sample) {
+  return (traits & AT_DROPS_NON_MEMORY) != 0 && (sample->op & (AT_OP_LOAD | AT_OP_STORE)) == 0;
+}

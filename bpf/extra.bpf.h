@@ -1,0 +1,99 @@
+/* The state that follows a sample only on request. */
+#pragma once
+
+#include "context.bpf.h"
+#include "pipeline.bpf.h"
+
+enum { MAX_BLOCK_WORDS = 127, MAX_BRANCHES = 32, BRANCH_WORDS = 3 };
+
+/* Where the next block's own words go, with room for the largest. */
+AT_INLINE __u64* open_block(struct at_candidate* candidate) {
+  /* All blocks together stay below half of the words, and the verifier can see this bound. */
+  const __u32 used = *(volatile __u16*)&candidate->sample.extra_words % (AT_MAX_EXTRA_WORDS / 2);
+  return &candidate->extra[used + 1];
+}
+
+AT_INLINE void close_block(struct at_candidate* candidate, __u64* block, __u32 kind, __u32 words) {
+  block[-1] = at_extra_header(kind, words);
+  candidate->sample.extra_words += 1 + words;
+}
+
+AT_INLINE void add_unless_zero(struct at_candidate* candidate, __u32 kind, __u64 value) {
+  if (value == 0) return;
+  __u64* block = open_block(candidate);
+  block[0] = value;
+  close_block(candidate, block, kind, 1);
+}
+
+AT_INLINE void add_chain(struct bpf_perf_event_data* ctx, struct at_candidate* candidate,
+                         __u32 kind) {
+  __u64* block = open_block(candidate);
+  const __u64 side = kind == AT_EXTRA_USER_CHAIN ? BPF_F_USER_STACK : 0;
+  const long bytes = bpf_get_stack(ctx, block, MAX_BLOCK_WORDS * 8, side);
+  if (bytes >= 8) close_block(candidate, block, kind, (__u64)bytes / 8);
+}
+
+AT_INLINE void add_registers(struct bpf_perf_event_data* ctx, struct at_candidate* candidate) {
+  enum { COUNT = __builtin_popcountll(AT_GENERAL_REGISTERS) };
+  __u64* block = open_block(candidate);
+  block[0] = AT_GENERAL_REGISTERS;
+  const void* registers = BPF_CORE_READ((struct bpf_perf_event_data_kern*)ctx, regs);
+#if defined(__TARGET_ARCH_x86)
+  /* Where each of perf's registers is in the kernel's frame, in the order of their numbers. */
+  const __u8 places[COUNT] = {10, 5, 11, 12, 13, 14, 4, 19, 16, 18, 9, 8, 7, 6, 3, 2, 1, 0};
+  __u64* frame = block + 1 + COUNT;
+  if (bpf_probe_read_kernel(frame, sizeof ctx->regs, registers) != 0) return;
+#pragma unroll
+  for (int i = 0; i < COUNT; i++) block[1 + i] = frame[places[i]];
+#else
+  if (bpf_probe_read_kernel(block + 1, COUNT * 8, registers) != 0) return;
+#endif
+  close_block(candidate, block, AT_EXTRA_REGISTERS, 1 + COUNT);
+}
+
+AT_INLINE void add_branches(struct bpf_perf_event_data* ctx, struct at_candidate* candidate) {
+  __u64* block = open_block(candidate);
+  const long bytes = bpf_read_branch_records(ctx, block, MAX_BRANCHES * BRANCH_WORDS * 8, 0);
+  if (bytes <= 0) return;
+  if (!(settings.want & AT_WANT_BRANCHES_AS_CHAIN)) {
+    close_block(candidate, block, AT_EXTRA_BRANCHES, (__u64)bytes / 8);
+    return;
+  }
+  /* The branches are the calls that have not returned, so where they come from are the callers. */
+  const __u64 innermost_call = block[0];
+  block[0] = (candidate->sample.flags & AT_IN_KERNEL) ? block[1] : candidate->sample.ip;
+  block[1] = innermost_call;
+#pragma unroll
+  for (int i = 1; i < MAX_BRANCHES; i++) block[1 + i] = block[i * BRANCH_WORDS];
+  close_block(candidate, block, AT_EXTRA_USER_CHAIN, 1 + (__u64)bytes / 8 / BRANCH_WORDS);
+}
+
+AT_INLINE void add_latencies(struct bpf_perf_event_data* ctx, struct at_candidate* candidate) {
+  const __u32 traits = control.traits[candidate->sample.event % AT_MAX_EVENTS];
+  /* Without the first part, the driver has not written the second either. */
+  if ((traits & AT_TIMES_INSTRUCTION) && (candidate->sample.flags & AT_HAS_LATENCY)) {
+    add_unless_zero(candidate, AT_EXTRA_INSTRUCTION_LATENCY, (__u16)(read_weight(ctx) >> 32));
+  }
+  struct at_ibs_raw raw = {};
+  if ((traits & AT_IS_IBS_OP) && read_ibs_raw(ctx, &raw, sizeof raw)) {
+    add_unless_zero(candidate, AT_EXTRA_TRANSLATION_LATENCY, at_ibs_translation_latency(&raw));
+  }
+}
+
+AT_INLINE void add_extra_state(struct bpf_perf_event_data* ctx, struct at_candidate* candidate) {
+  if (settings.want & AT_WANT_CHAIN) {
+    if (candidate->sample.flags & AT_IN_KERNEL) add_chain(ctx, candidate, AT_EXTRA_KERNEL_CHAIN);
+    add_chain(ctx, candidate, AT_EXTRA_USER_CHAIN);
+  }
+  if (settings.want & AT_WANT_BRANCHES) add_branches(ctx, candidate);
+  if (settings.want & AT_WANT_REGISTERS) add_registers(ctx, candidate);
+  if (settings.want & AT_WANT_LATENCIES) add_latencies(ctx, candidate);
+  if (settings.want & AT_WANT_PHYS_ADDR) {
+    add_unless_zero(candidate, AT_EXTRA_PHYS_ADDR,
+                    READ_SAMPLE_FIELD(ctx, PERF_SAMPLE_PHYS_ADDR, phys_addr));
+  }
+  if (settings.want & AT_WANT_TRANSACTION) {
+    add_unless_zero(candidate, AT_EXTRA_TRANSACTION,
+                    READ_SAMPLE_FIELD(ctx, PERF_SAMPLE_TRANSACTION, txn));
+  }
+}

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "analysis/key_index.h"
+#include "analysis/report.h"
+#include "model/sink.h"
+
+namespace addrtop {
+
+// Counts the entries of branch stacks by process, origin and target.
+class BranchRanking final : public Stage {
+ public:
+  using Stage::Stage;
+
+  void on_samples(SampleBatch batch) override;
+
+  [[nodiscard]] std::size_t size() const { return rows_.size(); }
+  // By weight, or by cycles for SortBy::latency. A `top` of 0 is all rows.
+  [[nodiscard]] std::vector<BranchRow> rows(SortBy sort, std::size_t top) const;
+
+ private:
+  KeyIndex index_{3};
+  std::vector<BranchRow> rows_;
+};
+
+}  // namespace addrtop

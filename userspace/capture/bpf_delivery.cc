@@ -1,0 +1,151 @@
+// The bpf path: a program on each event filters and aggregates in the kernel.
+#include "capture/delivery.h"
+#include "capture/kernel_pipeline.h"
+#include "capture/procfs.h"
+#include "events/system_files.h"
+
+namespace addrtop {
+namespace {
+
+Program program_for(EventRole role) {
+  switch (role) {
+    case EventRole::fault_entry: return Program::fault_entry;
+    case EventRole::minor_fault: return Program::minor_fault;
+    case EventRole::major_fault: return Program::major_fault;
+    default: return Program::event;
+  }
+}
+
+u32 wants_of(const ExtraState& extra) {
+  u32 wants = 0;
+  if (extra.call_chains) wants |= AT_WANT_CHAIN;
+  if (extra.registers) wants |= AT_WANT_REGISTERS;
+  if (extra.physical_address) wants |= AT_WANT_PHYS_ADDR;
+  if (extra.page_size) wants |= AT_WANT_PAGE_SIZE;
+  if (extra.latencies) wants |= AT_WANT_LATENCIES;
+  if (extra.transaction) wants |= AT_WANT_TRANSACTION;
+  if (extra.branches != 0) wants |= AT_WANT_BRANCHES;
+  if (extra.branches_are_calls()) wants |= AT_WANT_BRANCHES_AS_CHAIN;
+  return wants;
+}
+
+KernelPipeline::Layout layout_for(const DeliveryContext& context) {
+  const Target& target = context.target;
+  KernelPipeline::Layout layout{.programs = {},
+                                .lanes = target.cpus().empty() ? online_cpus() : target.cpus(),
+                                .lane_limit = cpu_number_limit()};
+  at_settings& settings = layout.settings;
+  settings.want = wants_of(context.options.extra);
+  bool may_pick_members = !target.ids().empty();
+  for (const EventSpec& event : context.plan.events) {
+    layout.programs.push_back(program_for(event.role));
+    if (event.driver != Driver::generic) settings.want |= AT_WANT_MEMORY_FIELDS;
+    if (is_ibs(event)) may_pick_members = true;
+  }
+  if (may_pick_members) layout.programs.push_back(Program::follow_fork);
+  settings.fault_period = context.plan.fault_period;
+  settings.scope_uid = target.uid();
+  settings.pid_namespace = own_pid_namespace();
+  settings.event_count = static_cast<u32>(context.plan.events.size());
+  return layout;
+}
+
+class BpfDelivery final : public Delivery {
+ public:
+  explicit BpfDelivery(const DeliveryContext& context)
+      : context_(context),
+        pipeline_(context.options, context.filter, layout_for(context)),
+        object_(pipeline_.object()) {}
+
+  void prepare(EventSpec& event, u16 index) override {
+    event.attr.sig_data = index;
+    object_.control().traits[index] = traits_of(event);
+  }
+
+  // Throttling is told only in a ring.
+  [[nodiscard]] bool needs_ring(const EventSpec& event) const override {
+    return can_be_throttled(event.attr);
+  }
+
+  void connect(const OpenEvent& event) override {
+    if (event.spec->role == EventRole::leader) return;
+    // Not through libbpf, which would enable the event at once and take over its descriptor.
+    control_event(event.fd.get(), PERF_EVENT_IOC_SET_BPF,
+                  object_.program_fd(program_for(event.spec->role)));
+    if (needs_ring(*event.spec))
+      context_.sideband.connect(event.fd.get(), static_cast<u32>(event.site.cpu));
+  }
+
+  void forget_events() override { runs_before_ = pipeline_.program_runs(); }
+
+  bool keep_only_user() override {
+    object_.control().scope = AT_SCOPE_USER;
+    return true;
+  }
+
+  bool keep_only(Members kind, const std::function<std::vector<u32>()>& list) override {
+    object_.control().scope = kind == Members::threads ? AT_SCOPE_THREADS : AT_SCOPE_PROCESSES;
+    object_.follow_forks();
+    // BPF adds the children of whoever is a member, so this ends when only they remain.
+    for (bool added = true; added;) {
+      added = false;
+      for (const u32 id : list()) added |= object_.add_member(id);
+    }
+    return true;
+  }
+
+  void start(rings::IoLoop& loop, std::uint32_t tag) override {
+    pipeline_.watch_rings(loop, tag);
+    std::atomic_ref(object_.control().armed).store(1);
+  }
+
+  void drain(Sink& sink) override {
+    pipeline_.drain(sink);
+    context_.sideband.read_rings();
+  }
+
+  u64 settle(Sink& sink, u64 taken_until) override { return pipeline_.settle(sink, taken_until); }
+
+  void disarm() override { std::atomic_ref(object_.control().armed).store(0); }
+
+  void drain_everything(Sink& sink) override {
+    pipeline_.drain_everything(sink);
+    skipped_ = count_skipped();
+  }
+
+  [[nodiscard]] Outcome outcome() const override {
+    Outcome outcome{.totals = pipeline_.totals()};
+    outcome.totals.skipped = skipped_;
+    return outcome;
+  }
+
+ private:
+  // Only known where every occurrence is a sample.
+  [[nodiscard]] std::optional<u64> count_skipped() const {
+    u64 occurrences = 0;
+    for (const OpenEvent& event : context_.open_events) {
+      if (event.spec->role == EventRole::fault_entry || event.spec->role == EventRole::sideband)
+        continue;
+      const perf_event_attr& attr = event.spec->attr;
+      if (attr.freq != 0 || attr.sample_period != 1 || can_be_throttled(attr)) return {};
+      u64 count = 0;
+      if (::read(event.fd.get(), &count, sizeof count) != sizeof count) return {};
+      occurrences += count;
+    }
+    return occurrences - std::min(occurrences, pipeline_.program_runs() - runs_before_);
+  }
+
+  DeliveryContext context_;
+  KernelPipeline pipeline_;
+  BpfObject& object_;
+  u64 runs_before_ = 0;
+  std::optional<u64> skipped_;
+};
+
+}  // namespace
+
+std::unique_ptr<Delivery> make_bpf_delivery(const DeliveryContext& context) {
+  return std::make_unique<BpfDelivery>(context);
+}
+
+}  // namespace addrtop

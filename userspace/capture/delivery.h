@@ -1,0 +1,69 @@
+#pragma once
+
+#include "capture/capture.h"
+#include "capture/event_clock.h"
+#include "capture/open_events.h"
+#include "capture/sideband.h"
+#include "capture/target.h"
+#include "events/source_plan.h"
+
+namespace addrtop {
+
+// What a delivery is made for. All of it outlives the delivery.
+struct DeliveryContext {
+  const SourcePlan& plan;
+  const Target& target;
+  const Filter& filter;
+  const CaptureOptions& options;
+  const OpenEvents& open_events;
+  EventClock& clock;
+  Sideband& sideband;
+};
+
+// How the samples of live events reach a sink: through BPF, through perf's rings, or from SPE's
+// buffers.
+class Delivery {
+ public:
+  enum class Members { processes, threads };
+
+  virtual ~Delivery() = default;
+
+  // Before it is opened.
+  virtual void prepare(EventSpec& /*event*/, u16 /*index*/) {}
+  // Further events to open after those of the plan, and to connect too.
+  [[nodiscard]] virtual std::vector<EventSpec> companions() const { return {}; }
+  // Whether it must be opened once for each CPU, even on a task.
+  [[nodiscard]] virtual bool needs_ring(const EventSpec& /*event*/) const { return true; }
+  virtual void connect(const OpenEvent& event) = 0;
+  // The events connected so far were closed again.
+  virtual void forget_events() {}
+
+  // These two narrow events that fire for every task, and return whether this delivery can.
+  virtual bool keep_only_user() { return false; }
+  // `list` gives the present members; their future children are members too.
+  virtual bool keep_only(Members /*kind*/, const std::function<std::vector<u32>()>& /*list*/) {
+    return false;
+  }
+
+  // Whatever happened before is not seen.
+  virtual void start(rings::IoLoop& loop, std::uint32_t tag) = 0;
+  // It also makes room in the sideband's rings.
+  virtual void drain(Sink& sink) = 0;
+  // Returns the time up to which the sink has every sample, given that up to which they were taken.
+  virtual u64 settle(Sink& sink, u64 taken_until) {
+    drain(sink);
+    return taken_until;
+  }
+  // Before the events are disabled.
+  virtual void disarm() {}
+  // After that.
+  virtual void drain_everything(Sink& sink) { drain(sink); }
+
+  [[nodiscard]] virtual Outcome outcome() const = 0;
+};
+
+std::unique_ptr<Delivery> make_bpf_delivery(const DeliveryContext& context);
+std::unique_ptr<Delivery> make_ring_delivery(const DeliveryContext& context);
+std::unique_ptr<Delivery> make_spe_delivery(const DeliveryContext& context);
+
+}  // namespace addrtop

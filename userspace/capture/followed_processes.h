@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <unordered_map>
+
+#include "model/process_event.h"
+
+namespace addrtop {
+
+// The processes of a live target, kept up to date from events in time order.
+class FollowedProcesses {
+ public:
+  // Returns whether it is new.
+  bool add(u32 pid) { return processes_.try_emplace(pid).second; }
+
+  [[nodiscard]] bool contains(u32 pid) const { return processes_.contains(pid); }
+
+  // Returns whether the event is about one of them. It names a mapping that starts the heap.
+  bool accept(ProcessEvent& event);
+
+  [[nodiscard]] const std::set<std::string>& set_id_programs() const { return set_id_programs_; }
+
+ private:
+  struct Process {
+    std::optional<std::string> loading;  // a program, from its exec to its first mapping
+    std::optional<u64> heap_start;
+  };
+
+  std::unordered_map<u32, Process> processes_;
+  std::set<std::string> set_id_programs_;
+};
+
+}  // namespace addrtop

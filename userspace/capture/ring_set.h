@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+
+#include "events/event_spec.h"
+#include "model/error.h"
+#include "rings/io_loop.h"
+#include "rings/perf_ring.h"
+
+namespace addrtop {
+
+Error cannot_lock_memory(const std::system_error& error);
+rings::PerfRing map_ring(rings::UniqueFd event, std::size_t size);
+
+// One perf ring for each CPU, into which the events on that CPU write.
+class RingSet {
+ public:
+  // The ring belongs to an idle event of our own, so it outlives any task and any attempt to
+  // attach. It wakes its reader when a quarter full.
+  void add(EventSpec holder, u32 cpu, std::size_t size);
+  // The ring is that of `event`, which is open on `cpu`.
+  rings::PerfRing& add_own_ring_of(int event, u32 cpu, std::size_t size);
+
+  void connect(int event, u32 cpu) const;
+  void watch(rings::IoLoop& loop, std::uint32_t tag) const;
+
+  [[nodiscard]] std::map<u32, rings::PerfRing>& by_cpu() { return rings_; }
+
+ private:
+  std::map<u32, rings::PerfRing> rings_;
+};
+
+// What the user asked for, or the default for this many CPUs, within what this user may lock.
+std::size_t perf_ring_size(std::optional<std::size_t> asked, std::size_t cpus,
+                           std::size_t rings_per_cpu);
+
+}  // namespace addrtop

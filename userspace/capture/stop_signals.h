@@ -1,0 +1,18 @@
+#pragma once
+
+#include "model/integers.h"
+#include "rings/doorbell.h"
+
+// Ctrl-C, SIGTERM and SIGHUP. The first asks the run to stop; a later one ends the program at once,
+// wherever it is stuck.
+namespace addrtop::stop_signals {
+
+// For the rest of the program. The doorbell rings for a stop signal, and when a child ends.
+const rings::Doorbell& catch_them();
+
+bool stop_was_asked();
+
+// They then go on to this process too; 0 is none.
+void forward_to(u32 pid);
+
+}  // namespace addrtop::stop_signals

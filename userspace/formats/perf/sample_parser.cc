@@ -1,0 +1,214 @@
+#include "formats/perf/sample_parser.h"
+
+#include "bpf/data_source.h"
+#include "bpf/ibs.h"
+
+namespace addrtop::perf {
+namespace {
+
+// Newer than Debian 12's headers.
+constexpr u64 branch_counters = u64{1} << 19;
+constexpr u32 no_task = ~u32{0};
+// Each leaves room for the other, and for the small blocks.
+constexpr std::size_t max_chain_words = 512;
+constexpr std::size_t max_branches = 128;
+
+class SampleParser {
+ public:
+  SampleParser(const SampleLayout& layout, const Record& record)
+      : attr_(layout.attr), traits_(layout.traits), in_(record.body), misc_(record.misc) {
+    sample_.event = layout.event;
+    if ((traits_ & AT_ONLY_STORES) != 0) sample_.op = AT_OP_STORE;
+  }
+
+  // The order of these calls is the order of the fields.
+  Sample& parse(SampleBuffer& out) {
+    read_fixed_fields();
+    if (wants(PERF_SAMPLE_READ)) skip_counter_values();
+    if (wants(PERF_SAMPLE_CALLCHAIN)) read_call_chain();
+    if (wants(PERF_SAMPLE_RAW)) read_raw();
+    if (wants(PERF_SAMPLE_BRANCH_STACK)) read_branch_stack();
+    if (wants(PERF_SAMPLE_REGS_USER))
+      read_registers(attr_.sample_regs_user, !wants(PERF_SAMPLE_REGS_INTR));
+    if (wants(PERF_SAMPLE_STACK_USER) && !in_.take(word()).empty()) word();
+    if (wants(PERF_SAMPLE_WEIGHT_TYPE)) read_weight();
+    if (wants(PERF_SAMPLE_DATA_SRC)) read_data_source();
+    if (wants(PERF_SAMPLE_TRANSACTION)) add_unless_zero(AT_EXTRA_TRANSACTION, word());
+    if (wants(PERF_SAMPLE_REGS_INTR)) read_registers(attr_.sample_regs_intr, true);
+    if (wants(PERF_SAMPLE_PHYS_ADDR)) add_unless_zero(AT_EXTRA_PHYS_ADDR, word());
+    if (wants(PERF_SAMPLE_CGROUP)) set_unless_zero(sample_.cgroup, word(), AT_HAS_CGROUP);
+    if (wants(PERF_SAMPLE_DATA_PAGE_SIZE)) sample_.page_shift = static_cast<u8>(at_log2(word()));
+    return out.add(sample_, std::span(extra_).first(extra_size_));
+  }
+
+ private:
+  void open_block(at_extra_kind kind) {
+    block_ = &(extra_.at(extra_size_++) = at_extra_header(kind, 0));
+  }
+
+  void add_word(u64 value) {
+    extra_.at(extra_size_++) = value;
+    ++*block_;
+  }
+
+  void add_words(Bytes bytes) {
+    for (ByteReader words(bytes); !words.empty();) add_word(words.read<u64>());
+  }
+
+  void add_unless_zero(at_extra_kind kind, u64 value) {
+    if (value == 0) return;
+    open_block(kind);
+    add_word(value);
+  }
+
+  [[nodiscard]] bool wants(u64 field) const { return (attr_.sample_type & field) != 0; }
+  u64 word() { return in_.read<u64>(); }
+
+  template <typename T>
+  void set(T& field, u64 value, at_sample_flag flag) {
+    field = static_cast<T>(value);
+    sample_.flags |= static_cast<u16>(flag);
+  }
+
+  template <typename T>
+  void set_unless_zero(T& field, u64 value, at_sample_flag flag) {
+    if (value != 0) set(field, value, flag);
+  }
+
+  void read_fixed_fields() {
+    if (wants(PERF_SAMPLE_IDENTIFIER)) word();
+    if (wants(PERF_SAMPLE_IP)) read_ip();
+    if (wants(PERF_SAMPLE_TID)) {
+      if (const auto pid = in_.read<u32>(); pid != no_task) set(sample_.pid, pid, AT_HAS_PID);
+      if (const auto tid = in_.read<u32>(); tid != no_task) set(sample_.tid, tid, AT_HAS_TID);
+    }
+    if (wants(PERF_SAMPLE_TIME)) set(sample_.time, word(), AT_HAS_TIME);
+    if (wants(PERF_SAMPLE_ADDR)) set_unless_zero(sample_.addr, word(), AT_HAS_ADDR);
+    in_.take(size_of_fields(attr_.sample_type & (PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID)));
+    if (wants(PERF_SAMPLE_CPU)) {
+      if (const auto cpu = static_cast<u32>(word()); cpu <= 0xffff)
+        set(sample_.cpu, cpu, AT_HAS_CPU);
+    }
+    sample_.period = 1;
+    if (wants(PERF_SAMPLE_PERIOD)) {
+      set_unless_zero(sample_.period, word(), AT_HAS_PERIOD);
+    } else if (attr_.freq == 0) {
+      set_unless_zero(sample_.period, attr_.sample_period, AT_HAS_PERIOD);
+    }
+  }
+
+  // A precise ip and the interrupt can be in different modes, so the ip decides. Only a 32-bit
+  // kernel's addresses need the mode.
+  void read_ip() {
+    set_unless_zero(sample_.ip, word(), AT_HAS_IP);
+    const bool in_kernel_mode = (misc_ & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+    if (is_kernel_address(sample_.ip) || (in_kernel_mode && sample_.ip >> 31 == 1)) {
+      sample_.flags |= AT_IN_KERNEL;
+    }
+  }
+
+  void read_weight() {
+    const u64 weight = word();
+    const u64 latency = wants(PERF_SAMPLE_WEIGHT_STRUCT) ? static_cast<u32>(weight) : weight;
+    set_unless_zero(sample_.latency, latency, AT_HAS_LATENCY);
+    if ((traits_ & AT_TIMES_INSTRUCTION) != 0 && wants(PERF_SAMPLE_WEIGHT_STRUCT) && latency != 0) {
+      add_unless_zero(AT_EXTRA_INSTRUCTION_LATENCY, static_cast<u16>(weight >> 32));
+    }
+  }
+
+  void read_data_source() {
+    const u64 data_src = word();
+    // The driver leaves it empty for a fetch, of which the raw registers have told more.
+    if (sample_.op != AT_OP_EXEC) at_set_data_src(&sample_, data_src);
+  }
+
+  void read_raw() {
+    const Bytes bytes = in_.take(in_.read<u32>());
+    at_ibs_raw raw{};
+    std::memcpy(&raw, bytes.data(), std::min(bytes.size(), sizeof raw));
+    if ((traits_ & AT_IS_IBS_FETCH) != 0 && bytes.size() >= AT_IBS_FETCH_RAW_SIZE)
+      at_ibs_read_fetch(&sample_, &raw);
+    if ((traits_ & AT_IS_IBS_OP) != 0)
+      add_unless_zero(AT_EXTRA_TRANSLATION_LATENCY, at_ibs_translation_latency(&raw));
+  }
+
+  void skip_counter_values() {
+    const u64 format = attr_.read_format;
+    const u64 counters = (format & PERF_FORMAT_GROUP) != 0 ? word() : 1;
+    in_.take(
+        size_of_fields(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)));
+    in_.take_array(counters,
+                   sizeof(u64) + size_of_fields(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST)));
+  }
+
+  void read_branch_stack() {
+    const u64 count = word();
+    if ((attr_.branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX) != 0) word();
+    const Bytes entries = in_.take_array(count, sizeof(perf_branch_entry));
+    if ((attr_.branch_sample_type & branch_counters) != 0) in_.take_array(count, sizeof(u64));
+    if (count == 0) return;
+    if (count > max_branches) sample_.flags |= AT_CHAIN_CUT;
+    const Bytes kept =
+        entries.first(std::min<u64>(count, max_branches) * sizeof(perf_branch_entry));
+    if ((attr_.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK) != 0)
+      return add_callers(ByteReader(kept));
+    open_block(AT_EXTRA_BRANCHES);
+    add_words(kept);
+  }
+
+  // The branches are the calls that have not returned, so where they come from are the callers.
+  // They replace what frame pointers gave.
+  void add_callers(ByteReader calls) {
+    if (block_ != nullptr && *block_ >> 32 == AT_EXTRA_USER_CHAIN) {
+      extra_size_ = static_cast<std::size_t>(block_ - extra_.data());
+    }
+    open_block(AT_EXTRA_USER_CHAIN);
+    add_word(has(sample_, AT_IN_KERNEL) ? ByteReader(calls).read<perf_branch_entry>().to
+                                        : sample_.ip);
+    while (!calls.empty()) add_word(calls.read<perf_branch_entry>().from);
+  }
+
+  void read_registers(u64 mask, bool keep) {
+    if (word() == PERF_SAMPLE_REGS_ABI_NONE) return;
+    const Bytes values = in_.take(size_of_fields(mask));
+    if (!keep) return;
+    open_block(AT_EXTRA_REGISTERS);
+    add_word(mask);
+    add_words(values);
+  }
+
+  // Markers among the frames say whose the following ones are.
+  void read_call_chain() {
+    at_extra_kind side = has(sample_, AT_IN_KERNEL) ? AT_EXTRA_KERNEL_CHAIN : AT_EXTRA_USER_CHAIN;
+
+    for (ByteReader frames(in_.take_array(word(), sizeof(u64))); !frames.empty();) {
+      const auto frame = frames.read<u64>();
+      if (frame >= PERF_CONTEXT_MAX) {
+        const bool user = frame == PERF_CONTEXT_USER || frame == PERF_CONTEXT_GUEST_USER;
+        side = user ? AT_EXTRA_USER_CHAIN : AT_EXTRA_KERNEL_CHAIN;
+      } else if (extra_size_ >= max_chain_words) {
+        sample_.flags |= AT_CHAIN_CUT;
+      } else {
+        if (block_ == nullptr || *block_ >> 32 != side) open_block(side);
+        add_word(frame);
+      }
+    }
+  }
+
+  const perf_event_attr& attr_;
+  u32 traits_;
+  ByteReader in_;
+  u16 misc_;
+  Sample sample_{};
+  std::size_t extra_size_ = 0;
+  u64* block_ = nullptr;                       // the header of the last one
+  std::array<u64, AT_MAX_EXTRA_WORDS> extra_;  // not cleared: it is 8 KiB, for every sample
+};
+
+}  // namespace
+
+Sample& parse_sample(const SampleLayout& layout, const Record& record, SampleBuffer& out) {
+  return SampleParser(layout, record).parse(out);
+}
+
+}  // namespace addrtop::perf

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "bpf/event_traits.h"
+#include "formats/perf/records.h"
+
+namespace addrtop::perf {
+
+// How to read one event's samples.
+struct SampleLayout {
+  perf_event_attr attr;
+  u32 traits;  // at_trait bits
+  u16 event;   // its index in the run
+};
+
+// Adds the sample to `out`, and returns it. Throws Malformed.
+Sample& parse_sample(const SampleLayout& layout, const Record& record, SampleBuffer& out);
+
+}  // namespace addrtop::perf

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "views/json_writer.h"
+
+// The fields of a sample that are lists: its call chain, branch stack and registers.
+namespace addrtop {
+
+inline bool is_list(Field field) { return field >= Field::registers; }
+
+// null if the sample has none. `arch` is the sampled machine's, which names the registers.
+void add_list(JsonWriter& json, Field field, const Sample& sample, std::string_view arch);
+// Items with spaces between them; nothing if the sample has none.
+void append_list(std::string& out, Field field, const Sample& sample, std::string_view arch);
+
+}  // namespace addrtop
