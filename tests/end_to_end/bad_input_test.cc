@@ -105,14 +105,14 @@ TEST_CASE("a missing capability, seccomp and missing hardware are told apart") {
                     "missing hardware");
 }
 
-TEST_CASE("perf_event_paranoid is named where it is what refuses", "[live]") {
-  NEEDS_ROOT();
-  SKIP_UNLESS(std::stoi(read_file("/proc/sys/kernel/perf_event_paranoid")) >= 3,
-              "below level 3, perf_event_paranoid refuses nobody who may load BPF; the virtual "
-              "machines run this");
+// Only a guest may have the setting changed.
+TEST_CASE("perf_event_paranoid is named where it is what refuses", "[.][guest]") {
+  REQUIRE(::secure_getenv("ADDRTOP_TEST_GUEST") != nullptr);
+  write_file("/proc/sys/kernel/perf_event_paranoid", "3");
   const auto without_admin = [] { ::prctl(PR_CAPBSET_DROP, CAP_SYS_ADMIN); };
   check_one_message(run_beside_a_recording({"--source", "faults"}, without_admin), 1,
                     "CAP_PERFMON is not enough");
+  check_one_message(run_beside_a_recording({}, become_nobody), 1, "perf_event_paranoid is 3");
 }
 
 TEST_CASE("a file that is no recording is called what it is") {
@@ -165,4 +165,14 @@ TEST_CASE("doctor says what works, and why the rest does not", "[live]") {
   const json bpf = json::parse(unprivileged.out)["system"]["bpf"];
   CHECK(bpf["available"] == false);
   CHECK_THAT(bpf["fix"], contains("sudo"));
+}
+
+TEST_CASE("doctor's self-test passes on each path", "[live]") {
+  NEEDS_ROOT();
+  const json verdicts =
+      json::parse(run(addrtop + Arguments{"doctor", "--selftest", "--format", "json"}).out)
+          .at("selftest");
+  INFO(verdicts.dump(1));
+  for (const char* name : {"faults/bpf", "faults/mmap", "event/bpf", "event/mmap"})
+    CHECK(verdicts.at(name)["passed"] == true);
 }

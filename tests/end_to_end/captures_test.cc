@@ -153,3 +153,46 @@ TEST_CASE("call chains match perf script's") {
   REQUIRE(expected.size() == 1768);
   for (std::size_t i = 0; i < ours.size(); ++i) REQUIRE(ours[i] == expected[i]);
 }
+
+TEST_CASE("branch stacks match perf script's, and --branches counts them") {
+  NEEDS_CAPTURES();
+  const std::string file = capture(GENERATE("lbr-skylake.perf.data", "lbr-amd-spec.perf.data",
+                                            "lbr-raw-callchain-sandybridge.perf.data",
+                                            "branch-hwindex-etm-injected.perf.data"));
+  CAPTURE(file);
+  std::vector<std::string> expected;
+  std::map<std::string, std::array<std::uint64_t, 3>> sums;  // count, mispredicted and cycles
+  for (const std::string& line :
+       split(succeed({"perf", "script", "-f", "--no-itrace", "-i", file, "-F", "brstack"}).out,
+             '\n')) {
+    expected.emplace_back();
+    for (const std::string& entry : split(line, ' ')) {
+      // from/to/prediction/transaction/abort/cycles/...
+      const auto parts = split(entry, '/');
+      if (parts.size() < 6) continue;
+      const std::string edge = parts[0] + "/" + parts[1];
+      expected.back() += edge + "/" + parts[2] + "/" + (parts[5] == "0" ? "-" : parts[5]) + " ";
+      auto& sum = sums[edge];
+      sum = {sum[0] + 1, sum[1] + (parts[2] == "M" ? 1 : 0), sum[2] + number(parts[5])};
+    }
+  }
+  std::vector<std::string> ours;
+  for (const Row& row : trace("branches", {"-i", file}))
+    ours.push_back(row.at("branches").empty() ? "" : row.at("branches") + " ");
+  REQUIRE(ours.size() == expected.size());
+  for (std::size_t i = 0; i < ours.size(); ++i) REQUIRE(ours[i] == expected[i]);
+
+  sums.erase("0x0/0x0");
+  REQUIRE(!sums.empty());
+  decltype(sums) reported;
+  const auto or_zero = [](const std::string& cell) { return cell.empty() ? 0 : number(cell); };
+  for (const Row& row : parse_table(succeed(addrtop + Arguments{"report", "-i", file, "--branches",
+                                                                "--top", "0", "--format", "csv"})
+                                        .out,
+                                    ',')) {
+    auto& sum = reported[row.at("from") + "/" + row.at("to")];
+    sum = {sum[0] + number(row.at("count")), sum[1] + or_zero(row.at("mispredicted")),
+           sum[2] + or_zero(row.at("cycles"))};
+  }
+  CHECK((reported == sums));
+}

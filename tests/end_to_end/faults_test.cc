@@ -38,13 +38,16 @@ TEST_CASE("every fault of a known workload is one sample", "[live]") {
   const ScratchFolder folder;
   const Arguments source = GENERATE(Arguments{"--source", "faults", "--io", "uring"},
                                     Arguments{"--source", "faults", "--io", "epoll"},
-                                    Arguments{"-e", "page-faults", "-c", "1"});
+                                    Arguments{"-e", "page-faults", "-c", "1"},
+                                    Arguments{"--source", "faults", "--path", "mmap"},
+                                    Arguments{"-e", "page-faults", "--path", "mmap"});
   CAPTURE(source);
   const Finished recorded = record(source, {"pages", "3000", "4"});
   check_equal(traced_faults(), expected_faults(3000));
   const json result = report(only_region + Arguments{"--by", "page"});
   check_pages(result, 3000);
-  CHECK(result["skipped"] == 0);
+  CHECK(result["skipped"] == (result["path"] == "bpf" ? json(0) : json()));
+  CHECK((result["path"] == "mmap") == (source.back() == "mmap"));
   CHECK(result["latency_unit"] == (source[0] == "-e" ? json() : json("ns")));
 
   std::map<std::uint64_t, std::string> tids;
@@ -63,7 +66,9 @@ TEST_CASE("every fault of a known workload is one sample", "[live]") {
 TEST_CASE("counts by page are exact with 100 times more pages than slots", "[live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
-  record(only_region + Arguments{"--source", "faults", "--by", "page", "--table-slots", "128"},
+  const std::string path = GENERATE("bpf", "mmap");
+  record(only_region + Arguments{"--source", "faults", "--by", "page", "--table-slots", "128",
+                                 "--path", path},
          {"pages", "12800", "3"});
   check_pages(report(), 12800);
 }
@@ -80,17 +85,22 @@ TEST_CASE("counts by page are exact at the default table size, across many colle
 TEST_CASE("counts by thread name are made in the kernel", "[live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
-  record(only_region + Arguments{"--source", "faults", "--by", "comm,mapping"},
-         {"pages", "900", "2"});
+  record(only_region + Arguments{"--source", "faults", "--by", "comm"}, {"pages", "900", "2"});
   std::map<std::string, std::uint64_t> counts;
   const json result = report();
-  for (const json& row : result["rows"]) {
-    counts[row["comm"]] = row["samples"];
-    CHECK(row["mapping"] == "[anon]");
-  }
+  for (const json& row : result["rows"]) counts[row["comm"]] = row["samples"];
   CHECK(counts ==
         std::map<std::string, std::uint64_t>{{"worker-0", sum(expected_faults(900, 0, 2))},
                                              {"worker-1", sum(expected_faults(900, 1, 2))}});
+}
+
+TEST_CASE("counts by mapping are exact when an address is reused") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  record(only_region + Arguments{"--source", "faults", "--by", "mapping"}, {"remap", "300"});
+  const json rows = report()["rows"];
+  REQUIRE(rows.size() == 2);
+  CHECK(json{rows[0]["samples"], rows[1]["samples"]} == json{300, 300});
 }
 
 TEST_CASE("the kernel filters on a thread's name", "[live]") {
@@ -105,8 +115,9 @@ TEST_CASE("--min-latency keeps the faults that a userfaultfd handler delayed", "
   const ScratchFolder folder;
   constexpr std::uint64_t pages = 4000;
   constexpr std::uint64_t threshold = 25'000'000;
-  const Finished recorded =
-      record(only_region + Arguments{"--min-latency", "25ms"}, {"slow", std::to_string(pages)});
+  const std::string path = GENERATE("bpf", "mmap");
+  const Finished recorded = record(only_region + Arguments{"--min-latency", "25ms", "--path", path},
+                                   {"slow", std::to_string(pages)});
   Counts own_clock;
   std::uint64_t all_accesses = 0;
   for (const Row& row : parse_table(recorded.out, ','))
@@ -164,7 +175,8 @@ TEST_CASE("-c thins the samples, which then carry that period", "[live]") {
   const ScratchFolder folder;
   const Arguments source =
       GENERATE(Arguments{"--source", "faults"}, Arguments{"-e", "page-faults"});
-  record(source + only_region + Arguments{"-c", "10"}, {"pages", "3000"});
+  const std::string path = GENERATE("bpf", "mmap");
+  record(source + only_region + Arguments{"-c", "10", "--path", path}, {"pages", "3000"});
   const json result = report({"--by", "pid"});
   const json& row = result["rows"].at(0);
   // Each CPU counts for itself, and the program's other faults fall in between.
@@ -172,14 +184,20 @@ TEST_CASE("-c thins the samples, which then carry that period", "[live]") {
   CHECK(row["weight"] == 10 * row["samples"].get<int>());
 }
 
-TEST_CASE("-g records the callers", "[live]") {
+TEST_CASE("-g records the callers, and -I the registers", "[live]") {
   NEEDS_ROOT();
+  const std::string path = GENERATE("bpf", "mmap");
   const ScratchFolder folder;
   const auto return_addresses =
-      split(split(record(only_region + Arguments{"-g", "--source", "faults"}, {"nested"}).out, '\n')
+      split(split(record(only_region + Arguments{"-g", "-I", "--source", "faults", "--path", path},
+                         {"nested"})
+                      .out,
+                  '\n')
                 .at(0),
             ' ');
-  const Row sample = trace("ip,callchain").at(0);
+  const Row sample = trace("ip,callchain,registers").at(0);
+  CHECK_THAT(sample.at("registers"),
+             contains("ip=" + sample.at("ip")) || contains("pc=" + sample.at("ip")));
   const auto frames = split(sample.at("callchain"), ' ');
   REQUIRE(frames.size() >= 3);
   CHECK(std::vector(frames.begin(), frames.begin() + 3) ==
@@ -189,14 +207,16 @@ TEST_CASE("-g records the callers", "[live]") {
 TEST_CASE("several events stay apart, and a clock gives no address", "[live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
-  succeed(addrtop + Arguments{"record", "-e", "cpu-clock", "-e", "minor-faults:u", "--", "sh", "-c",
-                              "$0 pages 300; $0 spin 100", WORKLOAD_PROGRAM});
+  const std::string path = GENERATE("bpf", "mmap");
+  succeed(addrtop + Arguments{"record", "--path", path, "-e", "minor-faults:u,minor-faults:k", "-e",
+                              "cpu-clock", "--", "sh", "-c", "$0 pages 300; $0 spin 100",
+                              WORKLOAD_PROGRAM});
   check_equal(traced_faults(), expected_faults(300));
   std::set<std::pair<std::string, bool>> kinds;
   for (const Row& row : trace("event,addr"))
     kinds.emplace(row.at("event"), !row.at("addr").empty());
-  CHECK(kinds ==
-        std::set<std::pair<std::string, bool>>{{"cpu-clock", false}, {"minor-faults:u", true}});
+  CHECK(kinds == std::set<std::pair<std::string, bool>>{
+                     {"cpu-clock", false}, {"minor-faults:u", true}, {"minor-faults:k", true}});
 }
 
 TEST_CASE("a live trace prints the samples in time order", "[live]") {

@@ -5,8 +5,10 @@
 
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 
 #include "support/known_faults.h"
+#include "support/perf_data.h"
 
 using namespace test;
 
@@ -55,6 +57,66 @@ TEST_CASE("with a tiny ring and a paused reader, every sample is kept, filtered 
   for (const char* format : {"table", "json", "csv"}) {
     CHECK_THAT(succeed(addrtop + Arguments{"report", "--format", format}).err,
                contains("samples were lost"));
+  }
+}
+
+TEST_CASE("on the mmap path too, what a paused reader misses is counted", "[live]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  const Arguments source =
+      GENERATE(Arguments{"--source", "faults"}, Arguments{"-e", "minor-faults"});
+  Process target(workload + Arguments{"pages", "3000", "1", "wait"});
+  target.wait_for("ready");
+  Recording recording(source +
+                      Arguments{"-p", target.pid_text(), "--ring-size", "4096", "--path", "mmap"});
+  pause(recording);
+  target.send_line();
+  target.wait_for("done");
+  recording.signal(SIGCONT);
+  recording.stop();
+  const std::uint64_t lost = report()["totals"]["lost"];
+  const std::uint64_t missing = sum(expected_faults(3000)) - sum(traced_faults());
+  CHECK(missing > 0);
+  // The thread takes a few faults of its own as it ends.
+  CHECK(lost - missing < 50);
+}
+
+TEST_CASE("a closed output ends a trace quietly, with the command's status") {
+  NEEDS_ROOT();
+  const Finished piped = succeed({"bash", "-c",
+                                  "$0 trace --source faults -- sh -c \"$1 pages 9000 >&2; exit 7\" "
+                                  "| true; echo ${PIPESTATUS[0]}",
+                                  ADDRTOP_PROGRAM, WORKLOAD_PROGRAM});
+  CHECK(piped.out == "7\n");
+  CHECK_THAT(piped.err, !contains("fix:"));
+}
+
+TEST_CASE("a stop signal also ends a wait for a pipe") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  REQUIRE(::mkfifo("pipe", 0600) == 0);
+  SECTION("a replay still finishes its file") {
+    Process recording(addrtop + Arguments{"record", "--replay", "pipe"});
+    std::ofstream feed("pipe");
+    feed << PerfData().sample({.time = 1}).pipe() << std::flush;
+    recording.wait_for(", path ");
+    recording.signal(SIGINT);
+    CHECK(recording.finish().status == 0);
+    CHECK(report()["complete"] == true);
+  }
+  SECTION("output that nobody reads takes a second one") {
+    const std::fstream unread("pipe");
+    Recording recording(faults + Arguments{"-o", "pipe", "-g", "--"} + workload +
+                        Arguments{"pages", "50000", "1", "wait"});
+    recording.send_line();
+    recording.wait_for("done");
+    wait_until(
+        [&] {
+          recording.signal(SIGTERM);
+          return !recording.is_running();
+        },
+        "the end");
+    CHECK(recording.finish().status == 128 + SIGTERM);
   }
 }
 

@@ -121,7 +121,7 @@ TEST_CASE("random keys give the same rows in BPF, natively and in a naive model"
   });
 }
 
-TEST_CASE("a row counts past the width of a slot's counter") {
+TEST_CASE("a row counts past the width of a slot's counter", "[live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   PerfData data;

@@ -61,7 +61,7 @@ TEST_CASE("perf.data reads alike in every mode, compression and attr size") {
   }
 }
 
-TEST_CASE("a replay loses nothing through the smallest ring, and can repeat") {
+TEST_CASE("a replay loses nothing through the smallest ring, and can repeat", "[live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   write_file("in", many_samples().lost(3).pipe());

@@ -9,7 +9,10 @@ using namespace test;
 
 namespace {
 
-const Arguments faults{"--source", "faults"};
+// A test that calls this runs once for each path.
+Arguments faults_on_each_path() {
+  return {"--source", "faults", "--path", GENERATE("bpf", "mmap")};
+}
 
 // A workload that has yet to do its work.
 class Waiting : public Process {
@@ -65,6 +68,7 @@ class Cgroups {
 TEST_CASE("-p follows present and future threads and children, and no one else", "[live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
+  const Arguments faults = faults_on_each_path();
   const Arguments program = GENERATE(Arguments{"pages", "900", "5"}, Arguments{"family", "900"});
   Waiting target(program);
   Waiting bystander({"pages", "900"});
@@ -81,6 +85,7 @@ TEST_CASE("-p follows present and future threads and children, and no one else",
 TEST_CASE("-p misses and doubles no thread of a process that keeps replacing them", "[live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
+  const Arguments faults = faults_on_each_path();
   const std::string chains = GENERATE("1", "3", "6");
   Waiting target({"churn", "600", chains});
   Waiting bystander({"pages", "600"});
@@ -94,19 +99,21 @@ TEST_CASE("-p misses and doubles no thread of a process that keeps replacing the
 TEST_CASE("-p still follows children when there are too many threads to attach to each", "[live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
+  const Arguments faults = faults_on_each_path();
   Waiting target({"family", "600"});
   Waiting crowd({"pages", "1", "1500"});  // never told to work
   Waiting bystander({"family", "600"});
   Recording recording(faults + Arguments{"-p", target.pid_text() + "," + crowd.pid_text()});
   bystander.work();
   target.work();
-  CHECK_THAT(recording.stop().err, contains("picking it out in the kernel"));
+  CHECK_THAT(recording.stop().err, contains("picking it out"));
   check_equal(traced_faults(), expected_faults(600));
 }
 
 TEST_CASE("-t samples one thread", "[live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
+  const Arguments faults = faults_on_each_path();
   Waiting target({"pages", "900", "4"});
   const std::string out = target.out();
   const std::string tid = split(out.substr(out.find("thread 1 ") + 9), '\n').at(0);
@@ -124,6 +131,7 @@ TEST_CASE("-t samples one thread", "[live]") {
 TEST_CASE("-u samples one user's processes", "[live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
+  const Arguments faults{"--source", "faults"};
   constexpr uid_t unused_uid = 61'234;
   Waiting bystander({"pages", "500"});
   Recording recording(faults + Arguments{"-u", std::to_string(unused_uid)});
@@ -140,6 +148,7 @@ TEST_CASE("-u samples one user's processes", "[live]") {
 TEST_CASE("-G samples a cgroup and those below it", "[live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
+  const Arguments faults{"--source", "faults"};
   const Cgroups cgroups;
   SKIP_UNLESS(cgroups.exist(), "no cgroup2 hierarchy is mounted for writing");
   Waiting target({"pages", "400"}, [&] { write_file(cgroups.inner() + "/cgroup.procs", "0"); });
@@ -158,6 +167,7 @@ TEST_CASE("-C samples on the chosen CPUs, and -a everywhere", "[live]") {
   NEEDS_ROOT();
   SKIP_UNLESS(::sysconf(_SC_NPROCESSORS_ONLN) >= 2, "it needs two CPUs");
   const ScratchFolder folder;
+  const Arguments faults = faults_on_each_path();
   Waiting on_first({"pages", "300"}, pin_to(0));
   Waiting on_second({"pages", "500"}, pin_to(1));
   const Arguments ours = faults + Arguments{"--filter", "pid == " + on_first.pid_text() +
@@ -183,6 +193,7 @@ TEST_CASE("-C samples on the chosen CPUs, and -a everywhere", "[live]") {
 TEST_CASE("inside a pid namespace, samples carry its pids", "[live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
+  const Arguments faults = faults_on_each_path();
   const Finished recorded =
       succeed(Arguments{"unshare", "-p", "-f", "--mount-proc"} + addrtop + Arguments{"record"} +
               faults + Arguments{"--"} + workload + Arguments{"pages", "100"});
@@ -227,4 +238,42 @@ TEST_CASE("--watch counts each access to a variable, and none to its neighbours"
     CHECK_THAT(failed.err, contains("no global or static variable 'no_such_thing'"));
     CHECK(failed.out.empty());
   }
+}
+
+TEST_CASE("a user without privileges samples their own command and process") {
+  NEEDS_ROOT();
+  SKIP_UNLESS(std::stoi(read_file("/proc/sys/kernel/perf_event_paranoid")) <= 2,
+              "perf_event_paranoid forbids it; the virtual machines run the like");
+  const ScratchFolder folder;
+  std::filesystem::copy(WORKLOAD_PROGRAM, "workload");
+  const Finished started =
+      run(addrtop + Arguments{"record", "--source", "faults", "--", "./workload", "family", "600"},
+          become_nobody);
+  CHECK_THAT(started.err, contains("path mmap"));
+  check_equal(traced_faults(), expected_faults(600));
+
+  Waiting target({"pages", "500", "3"}, become_nobody);
+  Process recording(addrtop + Arguments{"record", "--source", "faults", "-p", target.pid_text()},
+                    become_nobody);
+  recording.wait_for("path mmap");
+  target.work();
+  target.finish();
+  CHECK(recording.finish().status == 0);
+  check_equal(traced_faults(), expected_faults(500));
+
+  const Finished refused =
+      run(addrtop + Arguments{"record", "--source", "faults", "-p", std::to_string(::getpid())},
+          become_nobody);
+  CHECK_THAT(refused.err, contains("another user's"));
+}
+
+TEST_CASE("a set-id program, which the kernel hides, is not passed over in silence", "[live]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  std::filesystem::copy(WORKLOAD_PROGRAM, "setgid-program");
+  REQUIRE((::chown("setgid-program", 0, 65534) == 0 && ::chmod("setgid-program", 02755) == 0));
+  succeed(addrtop +
+          Arguments{"record", "--source", "faults", "--", "./setgid-program", "pages", "100"});
+  const bool was_sampled = !traced_faults().empty();  // as on a nosuid mount
+  CHECK((report()["warnings"].dump().find("setgid-program") == std::string::npos) == was_sampled);
 }

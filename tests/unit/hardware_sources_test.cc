@@ -142,7 +142,9 @@ TEST_CASE("PEBS is batched on the mmap path, and never under a program") {
     request.path = path;
     for (const EventSpec& event : plan(alder_lake(), request).events) {
       if (event.role == EventRole::sample) CHECK(is_batched(event.attr) == (path == Path::mmap));
-      if (path == Path::bpf) CHECK((event.attr.sample_type & PERF_SAMPLE_REGS_INTR) == 0);
+      // PEBS records the registers only if the event asks for them, whoever reads them.
+      CHECK(((event.attr.sample_type & PERF_SAMPLE_REGS_INTR) != 0) ==
+            (request.extra.registers && event.role == EventRole::sample));
     }
   }
 }

@@ -200,7 +200,7 @@ TEST_CASE("SPE: both decoders give the generated samples") {
   CHECK(kernel.totals.lost == 0);
 }
 
-TEST_CASE("SPE: the kernel filters and aggregates") {
+TEST_CASE("SPE: the kernel filters and aggregates", "[live]") {
   NEEDS_ROOT();
   Scene scene;
   const std::string bytes = spe_bytes(scene.records);
