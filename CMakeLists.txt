@@ -17,6 +17,11 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
 
+find_program(MOLD mold)
+if(MOLD)
+  add_link_options(-fuse-ld=mold)
+endif()
+
 set(ADDRTOP_WARNINGS -Wall -Wextra -Wshadow)
 if(ADDRTOP_WERROR)
   list(APPEND ADDRTOP_WARNINGS -Werror)

@@ -22,6 +22,7 @@ enum at_want {
   AT_WANT_REGISTERS = 1 << 9,
   AT_WANT_BRANCHES = 1 << 10,
   AT_WANT_BRANCHES_AS_CHAIN = 1 << 11,
+  AT_WANT_USER_STACK = 1 << 12,
 };
 
 /* Fixed for a run, and read-only, so that the verifier removes what the run does not use. */

@@ -22,7 +22,7 @@ enum at_field {
   AT_FIELD_COMM,
   /* Only userspace knows these. It passes their results in: see at_filter_step. */
   AT_FIELD_TIME,
-  AT_FIELD_MAPPING,
+  AT_FIELD_NAME,
 };
 
 enum at_test {

@@ -16,9 +16,10 @@ enum at_sample_flag {
   AT_HAS_DATA_SRC = 1 << 7,
   AT_HAS_PERIOD = 1 << 8, /* without it `period` is 1, so that the sample still has a weight */
   AT_HAS_CGROUP = 1 << 9,
-  AT_IN_KERNEL = 1 << 10, /* meaningful with AT_HAS_IP */
-  AT_IS_ROW = 1 << 11,    /* stands for several samples: see AT_EXTRA_ROW */
-  AT_CHAIN_CUT = 1 << 12, /* the call chain was longer than a record can hold */
+  AT_IN_KERNEL = 1 << 10,    /* meaningful with AT_HAS_IP */
+  AT_IS_ROW = 1 << 11,       /* stands for several samples: see AT_EXTRA_ROW */
+  AT_CHAIN_CUT = 1 << 12,    /* the call chain was longer than a record can hold */
+  AT_CHAIN_BROKEN = 1 << 13, /* unwinding failed before the outermost frame */
 };
 
 /* Where the access was served. 0 is unknown. */
@@ -50,6 +51,24 @@ enum at_op { AT_OP_LOAD = 1, AT_OP_STORE = 2, AT_OP_PREFETCH = 4, AT_OP_EXEC = 8
 /* 0 is unknown, or not a fault. */
 enum at_fault { AT_FAULT_FIRST_TOUCH = 1, AT_FAULT_COW, AT_FAULT_FILE, AT_FAULT_MAJOR };
 
+/* Whether a timer sample's address could be worked out from the registers, or why not. 0 for other
+ * sources. */
+enum at_recovery {
+  AT_RECOVERED = 1,
+  AT_RECOVERED_AT_BRANCH_TARGET, /* less certain: a jump may have led past the instruction */
+  AT_NO_MEMORY_OPERAND,
+  AT_REGISTER_OVERWRITTEN,
+  AT_GATHER,
+  AT_UNKNOWN_PREDECESSOR,
+  AT_NO_BOUNDARIES, /* as in JIT code */
+  AT_UNREADABLE_CODE,
+  AT_UNSUPPORTED_FORM,
+  AT_KERNEL_MODE,
+  AT_RECOVERY_COUNT,
+};
+
+enum { AT_UNKNOWN_EVENT = 255 };
+
 /* A field whose flag is clear holds 0, so that equal samples are equal bytes. */
 struct at_sample {
   __u16 flags;
@@ -67,13 +86,25 @@ struct at_sample {
   __u64 data_src; /* perf_mem_data_src, as the driver gave it */
   __u64 period;
   __u32 cgroup;      /* low half of the cgroup v2 id */
-  __u16 event;       /* index into the run's events */
+  __u8 event;        /* index into the run's events, or AT_UNKNOWN_EVENT */
+  __u8 access;       /* see at_access */
   __u16 extra_words; /* 64-bit words that follow this struct */
 };
 static_assert(sizeof(struct at_sample) == 72, "the replay program and the rings rely on this size");
 #ifdef __cplusplus
 static_assert(__has_unique_object_representations(at_sample), "padding would carry stale bytes");
 #endif
+
+/* `width` is in bytes; it is kept if it is a power of two, and 0 is unknown. */
+AT_INLINE __u8 at_access(__u32 recovery, __u32 width) {
+  __u32 code = 0;
+  for (__u32 shift = 0; shift < 7; shift++) code = width == 1U << shift ? shift + 1 : code;
+  return (__u8)(code << 4 | recovery);
+}
+AT_INLINE __u32 at_recovery_of(const struct at_sample* sample) { return sample->access & 0xfU; }
+AT_INLINE __u32 at_width_of(const struct at_sample* sample) {
+  return (1U << (sample->access >> 4)) >> 1;
+}
 
 /* The words after a sample are blocks: one header word, then the block's own words. */
 enum at_extra_kind {
@@ -90,6 +121,10 @@ enum at_extra_kind {
   AT_EXTRA_TRANSACTION,         /* perf's PERF_TXN word */
   AT_EXTRA_REGISTERS,           /* a mask of perf's register numbers, then a value for each bit */
   AT_EXTRA_BRANCHES,            /* perf_branch_entry: from, to and flags; the newest first */
+  /* Only on the way to the unwinder: the user registers, as in AT_EXTRA_REGISTERS, and the stack
+   * from their stack pointer up. */
+  AT_EXTRA_USER_REGISTERS,
+  AT_EXTRA_USER_STACK,
 };
 
 /* perf's numbers of the registers that a sample can carry: the general ones, the ip and the flags.

@@ -78,7 +78,7 @@ AT_INLINE void at_spe_set_addresses(struct at_sample* sample, const struct at_sp
 AT_INLINE void at_spe_start_sample(struct at_sample* sample, const struct at_spe_parser* record,
                                    const struct at_spe_origin* origin) {
   __builtin_memset(sample, 0, sizeof *sample);
-  sample->event = origin->event;
+  sample->event = (__u8)origin->event;
   sample->period = origin->period != 0 ? origin->period : 1;
   if (origin->period != 0) sample->flags |= AT_HAS_PERIOD;
   if (origin->cpu <= 0xffff) {

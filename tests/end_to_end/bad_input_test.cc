@@ -130,7 +130,7 @@ TEST_CASE("a file that is no recording is called what it is") {
                                           {"stub", "cut short"},
                                           {"newer", "format version 9"},
                                           {"packed", "is compressed"},
-                                          {ADDRTOP_PROGRAM, "is a program"}}) {
+                                          {paths::addrtop, "is a program"}}) {
     check_one_message(run(addrtop + Arguments{"report", "-i", name}), 1, cause);
     check_one_message(run(addrtop + Arguments{"record", "--replay", name}), 1, cause);
   }

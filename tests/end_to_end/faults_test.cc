@@ -210,7 +210,7 @@ TEST_CASE("several events stay apart, and a clock gives no address", "[live]") {
   const std::string path = GENERATE("bpf", "mmap");
   succeed(addrtop + Arguments{"record", "--path", path, "-e", "minor-faults:u,minor-faults:k", "-e",
                               "cpu-clock", "--", "sh", "-c", "$0 pages 300; $0 spin 100",
-                              WORKLOAD_PROGRAM});
+                              paths::workload});
   check_equal(traced_faults(), expected_faults(300));
   std::set<std::pair<std::string, bool>> kinds;
   for (const Row& row : trace("event,addr"))

@@ -86,7 +86,7 @@ TEST_CASE("a closed output ends a trace quietly, with the command's status") {
   const Finished piped = succeed({"bash", "-c",
                                   "$0 trace --source faults -- sh -c \"$1 pages 9000 >&2; exit 7\" "
                                   "| true; echo ${PIPESTATUS[0]}",
-                                  ADDRTOP_PROGRAM, WORKLOAD_PROGRAM});
+                                  paths::addrtop, paths::workload});
   CHECK(piped.out == "7\n");
   CHECK_THAT(piped.err, !contains("fix:"));
 }
@@ -168,7 +168,7 @@ TEST_CASE("a recording can go through a pipe") {
   const std::string io = GENERATE("uring", "epoll");
   succeed({"sh", "-c",
            "$0 record --source faults --io " + io + " -o - -- $1 pages 500 | cat > piped",
-           ADDRTOP_PROGRAM, WORKLOAD_PROGRAM});
+           paths::addrtop, paths::workload});
   check_equal(traced_faults("piped"), expected_faults(500));
 }
 

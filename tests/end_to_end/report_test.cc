@@ -56,7 +56,7 @@ TEST_CASE("perf.data reads alike in every mode, compression and attr size") {
     const Finished piped =
         succeed({"sh", "-c",
                  "cat addrtop.data | $0 trace -i - --format csv --fields addr,latency,callchain",
-                 ADDRTOP_PROGRAM});
+                 paths::addrtop});
     check_many_samples(parse_table(piped.out, ','));
   }
 }
@@ -139,7 +139,7 @@ TEST_CASE("the table has bars, a histogram and levels, and needs no privileges")
                              (i == 100 ? PERF_MEM_S(LVL, LOC_RAM) : PERF_MEM_S(LVL, L1))});
   }
   save(data);
-  const Finished shown = run(Arguments{ADDRTOP_PROGRAM, "report"}, [] {
+  const Finished shown = run(Arguments{paths::addrtop, "report"}, [] {
     ::setenv("LC_ALL", "C", 1);
     if (::geteuid() == 0) become_nobody();
   });
@@ -207,7 +207,7 @@ TEST_CASE("an aggregated file answers for its keys, and names them when asked fo
 TEST_CASE("progress shows on a terminal, and nowhere else") {
   const ScratchFolder folder;
   write_file("in", many_samples().pipe());
-  const std::string slowly = "(head -c 300000 in; sleep 1; tail -c +300001 in) | " ADDRTOP_PROGRAM
+  const std::string slowly = "(head -c 300000 in; sleep 1; tail -c +300001 in) | " + addrtop[0] +
                              " report -i - > /dev/null";
   CHECK_THAT(succeed({"script", "-qec", slowly, "/dev/null"}).out, contains("of standard input"));
   CHECK(shell(slowly).err.empty());

@@ -245,7 +245,7 @@ TEST_CASE("a user without privileges samples their own command and process") {
   SKIP_UNLESS(std::stoi(read_file("/proc/sys/kernel/perf_event_paranoid")) <= 2,
               "perf_event_paranoid forbids it; the virtual machines run the like");
   const ScratchFolder folder;
-  std::filesystem::copy(WORKLOAD_PROGRAM, "workload");
+  std::filesystem::copy(paths::workload, "workload");
   const Finished started =
       run(addrtop + Arguments{"record", "--source", "faults", "--", "./workload", "family", "600"},
           become_nobody);
@@ -270,7 +270,7 @@ TEST_CASE("a user without privileges samples their own command and process") {
 TEST_CASE("a set-id program, which the kernel hides, is not passed over in silence", "[live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
-  std::filesystem::copy(WORKLOAD_PROGRAM, "setgid-program");
+  std::filesystem::copy(paths::workload, "setgid-program");
   REQUIRE((::chown("setgid-program", 0, 65534) == 0 && ::chmod("setgid-program", 02755) == 0));
   succeed(addrtop +
           Arguments{"record", "--source", "faults", "--", "./setgid-program", "pages", "100"});

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "support/catch.h"
+#include "support/paths.h"
 #include "support/process.h"
 
 // Runs the built program as a user would.
@@ -13,10 +14,12 @@ namespace test {
 using nlohmann::json;
 using Row = std::map<std::string, std::string>;
 
-inline const Arguments addrtop{ADDRTOP_PROGRAM};
-inline const Arguments workload{WORKLOAD_PROGRAM};
+inline const Arguments addrtop{paths::addrtop};
+inline const Arguments workload{paths::workload};
 
-inline std::string capture(const std::string& name) { return CAPTURES_FOLDER "/" + name; }
+inline std::string capture(const std::string& name) {
+  return paths::captures_folder + std::string("/") + name;
+}
 
 // Fails the test unless the status is 0.
 Finished succeed(const Arguments& arguments);

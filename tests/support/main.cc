@@ -1,5 +1,6 @@
 #define CATCH_CONFIG_RUNNER
 #include "support/catch.h"
+#include "support/paths.h"
 
 #include <unistd.h>
 
@@ -48,7 +49,8 @@ bool test::runs_as_root() {
 }
 
 bool test::has_captures() {
-  return runs_if(std::filesystem::exists(CAPTURES_FOLDER), "there is no folder " CAPTURES_FOLDER);
+  return runs_if(std::filesystem::exists(paths::captures_folder),
+                 std::string("there is no folder ") + paths::captures_folder);
 }
 
 int main(int argc, char** argv) {

@@ -50,7 +50,8 @@ SampleBuffer random_samples(std::size_t count, u64 noise) {
                         .data_src = next(),
                         .period = next(),
                         .cgroup = static_cast<u32>(next()),
-                        .event = static_cast<u16>(next()),
+                        .event = static_cast<u8>(next()),
+                        .access = 0,
                         .extra_words = 0};
     Words extra(next() % 4);
     std::ranges::generate(extra, next);

@@ -90,9 +90,9 @@ TEST_CASE("a PEBS event by name gets its leader", "[.][guest]") {
 
 TEST_CASE("throttling is reported", "[.][guest]") {
   const EmulatedPmu pmu({"zen3"});
-  record_operations({"--path", GENERATE("bpf", "mmap")},
-                    {"sh", "-c", "$0 4 " + std::to_string(EMULATED_THROTTLE) + "; sleep 0.1",
-                     OPERATIONS_PROGRAM});
+  record_operations(
+      {"--path", GENERATE("bpf", "mmap")},
+      {"sh", "-c", "$0 4 " + std::to_string(EMULATED_THROTTLE) + "; sleep 0.1", paths::operations});
   CHECK(report()["throttled_ns"] > 0);
 }
 

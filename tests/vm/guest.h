@@ -9,7 +9,7 @@ namespace test {
 constexpr std::uint64_t operation_count = 1200;
 
 inline Arguments operations(unsigned flags = 0, std::uint64_t count = operation_count) {
-  return {OPERATIONS_PROGRAM, std::to_string(count), std::to_string(flags)};
+  return {paths::operations, std::to_string(count), std::to_string(flags)};
 }
 
 // While this lives, the guest has that kind of PMU, and users may sample their own processes.

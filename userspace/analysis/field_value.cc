@@ -13,6 +13,10 @@ std::optional<u64> coded(const Sample& sample, at_field field) {
   return value;
 }
 
+std::optional<u64> unless(u64 value, u64 unknown) {
+  return value == unknown ? std::nullopt : std::optional(value);
+}
+
 std::optional<u64> rounded_down(std::optional<u64> value, u64 step) {
   if (!value) return {};
   // A division for every sample would show in a report's time.
@@ -43,11 +47,18 @@ std::optional<u64> value_of(Field field, const Sample& sample, const FieldContex
     case Field::tlb: return coded(sample, AT_FIELD_TLB);
     case Field::locked: return coded(sample, AT_FIELD_LOCKED);
     case Field::kernel: return coded(sample, AT_FIELD_KERNEL);
-    case Field::mapping: return processes.mapping_name(sample);
+    case Field::mapping:
+    case Field::object:
+    case Field::field:
+    case Field::function:
+    case Field::srcline:
+    case Field::caller: return processes.name(field, sample);
+    case Field::recovery: return unless(bit(at_recovery_of(&sample)), 1);
+    case Field::width: return unless(at_width_of(&sample), 0);
     case Field::comm:
     case Field::thread: return processes.thread_name(sample);
     case Field::cgroup: return processes.cgroup_name(sample);
-    case Field::event: return sample.event;
+    case Field::event: return unless(sample.event, AT_UNKNOWN_EVENT);
     case Field::data_src:
       return has(sample, AT_HAS_DATA_SRC) ? std::optional(sample.data_src) : std::nullopt;
     case Field::phys_addr: return extra_value(sample, AT_EXTRA_PHYS_ADDR);
@@ -79,6 +90,7 @@ Cell cell_of(Field field, std::optional<u64> value, const NamePool& names, const
                                                             : word_for(op_words, *value));
     case Field::level: return text_cell(word_for(level_words, *value));
     case Field::fault: return text_cell(word_for(fault_words, *value));
+    case Field::recovery: return text_cell(word_for(recovery_words, *value));
     case Field::snoop: return text_cell(word_for(snoop_words, *value));
     case Field::tlb: return text_cell(word_for(tlb_words, *value));
     case Field::event: return *value < info.events.size() ? text_cell(info.events[*value]) : Cell{};

@@ -2,7 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include "cli/flags.h"
+#include "cli/subcommands.h"
 
 namespace addrtop::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "capture/checkup.h"
 #include "capture/selftest.h"
-#include "cli/options.h"
+#include "cli/flag_values.h"
 #include "views/json_writer.h"
 
 namespace addrtop::cli {
@@ -40,8 +40,6 @@ void append_csv(std::string& out, const std::vector<Finding>& findings) {
     out += '\n';
   }
 }
-
-}  // namespace
 
 int run_doctor(const Options& options) {
   const HostFacts host = describe_host();
@@ -84,6 +82,18 @@ int run_doctor(const Options& options) {
                   "follow one of the fixes above");
   }
   return std::ranges::all_of(verdicts, &Finding::works) ? 0 : 1;
+}
+
+}  // namespace
+
+Subcommand doctor_subcommand() {
+  const Flag selftest{"--selftest", "", "Also check each source against accesses that are known",
+                      [](Options& options, Text) { options.runs_selftest = true; }};
+  return {"doctor",
+          "Say what this host can do, and why not the rest",
+          "  sudo addrtop doctor --selftest",
+          {{"Options", {selftest, format_flag()}}},
+          run_doctor};
 }
 
 }  // namespace addrtop::cli

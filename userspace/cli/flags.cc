@@ -2,35 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "cli/flag_values.h"
 #include "events/branch_filter.h"
-#include "model/text.h"
 
 namespace addrtop::cli {
 namespace {
-
-using Text = const std::string&;
-
-template <typename T>
-T require(std::optional<T> value, Text text, std::string_view what, std::string fix) {
-  if (!value) throw usage_error(fmt::format("'{}' is not {}", text, what), std::move(fix));
-  return std::move(*value);
-}
-
-std::optional<u64> within(std::optional<u64> value, u64 least, u64 most = ~u64{0} >> 1) {
-  return value && *value >= least && *value <= most ? value : std::nullopt;
-}
-
-u64 count(Text text, u64 least = 1) {
-  return require(within(parse_integer(text), least), text, "a count",
-                 fmt::format("give a whole number, {} or more", least));
-}
-
-// As for sleep(1), a bare number is seconds.
-u64 duration(Text text) {
-  const auto time = parse_time(text);
-  return require(within(time ? time : parse_time(text + "s"), 1), text, "a length of time",
-                 "give a time above 0, such as 500ms, 10s or 2m");
-}
 
 void add_ids(std::vector<u32>& ids, Text list) {
   const auto items = split_list(list);
@@ -43,21 +19,36 @@ void add_ids(std::vector<u32>& ids, Text list) {
   }
 }
 
-template <typename T>
-T choice(Text text, std::initializer_list<std::pair<std::string_view, T>> choices) {
-  std::string names;
-  for (const auto& [name, value] : choices) {
-    if (name == lower_case(trim(text))) return value;
-    names.append(" ").append(name);
-  }
-  throw usage_error(fmt::format("'{}' is not one of its values", text), "choose from:" + names);
+Flag extra_switch(std::string names, std::string help, bool ExtraState::*member) {
+  return {std::move(names), "", std::move(help),
+          [member](Options& options, Text) { options.source.extra.*member = true; }};
 }
 
-void add_fields(Fields& fields, const Fields& more) {
-  for (const Field field : more) {
-    if (!contains(fields, field)) fields.push_back(field);
+void set_branches(Options& options, u64 branches) {
+  u64& asked = options.source.extra.branches;
+  if (asked != 0 && asked != branches) {
+    throw usage_error("the CPU has one branch stack, and an earlier flag asks for other branches",
+                      "keep one of -b, -j and --call-graph lbr");
+  }
+  asked = branches;
+}
+
+void set_call_graph(Options& options, Text text) {
+  if (choice<bool>(text, {{"fp", false}, {"lbr", true}})) {
+    set_branches(options, parse_branch_filter("stack,u,no_flags,no_cycles"));
+  } else {
+    options.source.extra.call_chains = true;
   }
 }
+
+// Given twice, both must hold.
+void add_filter(Options& options, Text text) {
+  filter::parse(text);
+  auto& expression = options.filter.expression;
+  expression = expression ? fmt::format("({}) && ({})", *expression, text) : text;
+}
+
+}  // namespace
 
 FlagGroup target_flags() {
   return {"Target (or -- COMMAND)",
@@ -83,7 +74,7 @@ FlagGroup target_flags() {
 
 FlagGroup source_flags() {
   return {"Source",
-          {{"--source", "NAME", "auto (the default), pebs, ibs, spe, faults, watch or event",
+          {{"--source", "NAME", "auto (the default), pebs, ibs, spe, timer, faults, watch or event",
             [](Options& options, Text text) { options.source.source = lower_case(trim(text)); }},
            {"-e,--event", "EVENT,...", "Sample these perf events, as in page-faults:u",
             [](Options& options, Text text) { options.source.events.push_back(text); }},
@@ -117,28 +108,6 @@ FlagGroup source_flags() {
           true};
 }
 
-Flag extra_switch(std::string names, std::string help, bool ExtraState::*member) {
-  return {std::move(names), "", std::move(help),
-          [member](Options& options, Text) { options.source.extra.*member = true; }};
-}
-
-void set_branches(Options& options, u64 branches) {
-  u64& asked = options.source.extra.branches;
-  if (asked != 0 && asked != branches) {
-    throw usage_error("the CPU has one branch stack, and an earlier flag asks for other branches",
-                      "keep one of -b, -j and --call-graph lbr");
-  }
-  asked = branches;
-}
-
-void set_call_graph(Options& options, Text text) {
-  if (choice<bool>(text, {{"fp", false}, {"lbr", true}})) {
-    set_branches(options, parse_branch_filter("stack,u,no_flags,no_cycles"));
-  } else {
-    options.source.extra.call_chains = true;
-  }
-}
-
 FlagGroup extra_flags() {
   return {"Extra state",
           {extra_switch("-g", "Call chains, from frame pointers", &ExtraState::call_chains),
@@ -158,13 +127,6 @@ FlagGroup extra_flags() {
            {"-d,--data", "", "Data addresses; always on", [](Options&, Text) {}},
            {"-W,--weight", "", "Latencies; always on", [](Options&, Text) {}}},
           true};
-}
-
-// Given twice, both must hold.
-void add_filter(Options& options, Text text) {
-  filter::parse(text);
-  auto& expression = options.filter.expression;
-  expression = expression ? fmt::format("({}) && ({})", *expression, text) : text;
 }
 
 FlagGroup filter_flags() {
@@ -208,103 +170,6 @@ Flag format_flag() {
             options.format = choice<Format>(
                 text, {{"table", Format::table}, {"json", Format::json}, {"csv", Format::csv}});
           }};
-}
-
-Subcommand record_subcommand() {
-  static constexpr u64 most_slots = u64{1} << 16;
-  const FlagGroup output{
-      "Output",
-      {{"-o,--output", "FILE", "Where to record (addrtop.data); a previous file becomes FILE.old",
-        [](Options& options, Text text) { options.output = text; }},
-       keys_flag("Store counts by these keys, aggregated in the kernel"),
-       interval_flag("Count each such interval apart (1s)"),
-       bucket_flag(),
-       {"--table-slots", "N", "Rows in each CPU's table (2048); counts are exact at any size",
-        [](Options& options, Text text) {
-          options.capture.table_slots = std::bit_ceil(
-              static_cast<u32>(require(within(parse_integer(text), 2, most_slots), text,
-                                       "a table size", fmt::format("give 2 to {}", most_slots))));
-        }}}};
-  return {"record",
-          "Sample a target into a file",
-          "  addrtop record -- ./server --port 8080\n"
-          "  addrtop record -p 4242 --duration 10s --by page\n"
-          "  addrtop record --replay perf.data --min-latency 100",
-          {target_flags(), source_flags(), extra_flags(), filter_flags(), output},
-          run_record,
-          true};
-}
-
-Subcommand trace_subcommand() {
-  const FlagGroup output{
-      "Input and output",
-      {input_flag("Read a recording or perf.data instead of a target; - is a pipe"),
-       format_flag(),
-       {"--fields", "FIELD,...", "The columns, as in time,pid,tid,cpu,ip,addr,latency,data_src",
-        [](Options& options, Text text) { add_fields(options.columns, parse_columns(text)); }},
-       bucket_flag()}};
-  return {"trace",
-          "Print one line for each kept sample",
-          "  addrtop trace --min-latency 100us -p 4242\n"
-          "  addrtop trace --watch counter:w -- ./app\n"
-          "  addrtop trace -i perf.data --format csv --fields time,addr,latency",
-          {target_flags(), source_flags(), extra_flags(), filter_flags(), output},
-          run_trace,
-          true};
-}
-
-Subcommand report_subcommand() {
-  const FlagGroup output{"Input and output",
-                         {input_flag("Recordings or perf.data files (addrtop.data); - is a pipe"),
-                          format_flag(),
-                          keys_flag("addr line page bucket pagesize mapping ip pid tid comm thread "
-                                    "cgroup cpu node op level fault time (line)"),
-                          {"--sort", "ORDER", "samples (the default) or latency",
-                           [](Options& options, Text text) {
-                             options.sort = choice<SortBy>(text, {{"samples", SortBy::samples},
-                                                                  {"latency", SortBy::latency}});
-                           }},
-                          {"--branches", "", "Rank the entries of branch stacks instead",
-                           [](Options& options, Text) { options.ranks_branches = true; }},
-                          {"--top", "N", "Show this many rows (20); 0 shows all",
-                           [](Options& options, Text text) { options.top = count(text, 0); }},
-                          bucket_flag(),
-                          interval_flag("The length of the key 'time' (1s)")}};
-  return {"report",
-          "Rank and histogram recordings or perf.data files",
-          "  addrtop report\n"
-          "  addrtop report --by mapping,ip --sort latency\n"
-          "  addrtop report -i perf.data --filter 'op == load && level >= L3' --format json",
-          {output, filter_flags()},
-          run_report};
-}
-
-Subcommand list_subcommand() {
-  const Flag word{"word", "WORD", "Show only the entries that contain this, in either case",
-                  [](Options& options, Text text) { options.list_word = text; }};
-  return {"list",
-          "List the sources, and the events that -e takes",
-          "  addrtop list\n"
-          "  addrtop list mem-loads --format json",
-          {{"Output", {word, format_flag()}}},
-          run_list};
-}
-
-}  // namespace
-
-std::vector<Subcommand> subcommands() {
-  return {record_subcommand(),
-          trace_subcommand(),
-          report_subcommand(),
-          list_subcommand(),
-          {"doctor",
-           "Say what this host can do, and why not the rest",
-           "  sudo addrtop doctor --selftest",
-           {{"Options",
-             {{"--selftest", "", "Also check each source against accesses that are known",
-               [](Options& options, Text) { options.runs_selftest = true; }},
-              format_flag()}}},
-           run_doctor}};
 }
 
 }  // namespace addrtop::cli

@@ -9,6 +9,8 @@
 // What each flag means, apart from the library that parses them.
 namespace addrtop::cli {
 
+using Text = const std::string&;
+
 struct Flag {
   std::string names;       // as in "-p,--pid"
   std::string value_name;  // empty for a switch
@@ -29,10 +31,19 @@ struct Subcommand {
   std::string purpose;
   std::string examples;
   std::vector<FlagGroup> groups;
-  int (*run)(const Options&);
+  int (*run)(const Options&);  // returns the exit status
   bool takes_command = false;
 };
 
-std::vector<Subcommand> subcommands();
+// What several subcommands share.
+FlagGroup target_flags();
+FlagGroup source_flags();
+FlagGroup extra_flags();
+FlagGroup filter_flags();
+Flag keys_flag(std::string help);
+Flag bucket_flag();
+Flag interval_flag(std::string help);
+Flag input_flag(std::string help);
+Flag format_flag();
 
 }  // namespace addrtop::cli

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
+#include "cli/flag_values.h"
 #include "cli/messages.h"
-#include "cli/options.h"
 #include "events/catalog.h"
 #include "views/json_writer.h"
 
@@ -44,8 +44,6 @@ void append_csv(std::string& out, const Entries& entries) {
   }
 }
 
-}  // namespace
-
 int run_list(const Options& options) {
   const Entries entries = list_catalog(probe_hardware(), options.list_word);
   if (entries.empty()) say(fmt::format("no source or event matches '{}'", options.list_word));
@@ -59,6 +57,19 @@ int run_list(const Options& options) {
   }
   output.flush();
   return 0;
+}
+
+}  // namespace
+
+Subcommand list_subcommand() {
+  const Flag word{"word", "WORD", "Show only the entries that contain this, in either case",
+                  [](Options& options, Text text) { options.list_word = text; }};
+  return {"list",
+          "List the sources, and the events that -e takes",
+          "  addrtop list\n"
+          "  addrtop list mem-loads --format json",
+          {{"Output", {word, format_flag()}}},
+          run_list};
 }
 
 }  // namespace addrtop::cli

@@ -33,8 +33,11 @@ struct Options {
   SortBy sort = SortBy::samples;
   std::optional<std::size_t> top;
   bool ranks_branches = false;
+  bool finds_sharing = false;
   bool runs_selftest = false;
   std::string list_word;
+  std::string export_format;
+  bool output_is_given = false;
 
   // The first flag, if any, that makes sense only for a live run or a replay.
   std::string capture_flag;
@@ -42,13 +45,6 @@ struct Options {
 
 // With the sizes of the flags, else of an aggregated file, else of the host.
 Grouping grouping_for(const Options& options, Fields keys, const RunInfo& info);
-
-// Each returns the exit status.
-int run_record(const Options& options);
-int run_trace(const Options& options);
-int run_report(const Options& options);
-int run_list(const Options& options);
-int run_doctor(const Options& options);
 
 struct Invocation {
   int (*run)(const Options&) = nullptr;  // null after --help or --version

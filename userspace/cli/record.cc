@@ -2,9 +2,11 @@
 
 #include "analysis/row_folder.h"
 #include "cli/capture_run.h"
+#include "cli/flag_values.h"
 #include "cli/messages.h"
 #include "formats/output_file.h"
 #include "formats/recording/writer.h"
+#include "symbols/named_processes.h"
 
 namespace addrtop::cli {
 namespace {
@@ -25,8 +27,9 @@ void record(CaptureRun& capture, OutputFile& output) {
   const RunInfo& info = capture.info();
   rings::FileWriter file(capture.loop(), output.fd());
   recording::Writer writer(info, file);
-  NamePool names;
-  ProcessTable processes(names);
+  NamedProcesses named;
+  named.begin(info, info.replay_of.empty());
+  ProcessTable& processes = named.table();
   std::optional<RowFolder> folder;
   if (info.aggregated) folder.emplace(*info.aggregated, processes, writer);
 
@@ -36,8 +39,6 @@ void record(CaptureRun& capture, OutputFile& output) {
               info.aggregated && info.aggregated->needs_names(), processes, true);
   say(fmt::format("wrote {} ({})", output.path(), format_size(file.size())));
 }
-
-}  // namespace
 
 int run_record(const Options& options) {
   check_flags(options);
@@ -50,6 +51,33 @@ int run_record(const Options& options) {
       throw output.write_error(error.code().value());
     }
   });
+}
+
+}  // namespace
+
+Subcommand record_subcommand() {
+  static constexpr u64 most_slots = u64{1} << 16;
+  const FlagGroup output{
+      "Output",
+      {{"-o,--output", "FILE", "Where to record (addrtop.data); a previous file becomes FILE.old",
+        [](Options& options, Text text) { options.output = text; }},
+       keys_flag("Store counts by these keys, aggregated in the kernel"),
+       interval_flag("Count each such interval apart (1s)"),
+       bucket_flag(),
+       {"--table-slots", "N", "Rows in each CPU's table (2048); counts are exact at any size",
+        [](Options& options, Text text) {
+          options.capture.table_slots = std::bit_ceil(
+              static_cast<u32>(require(within(parse_integer(text), 2, most_slots), text,
+                                       "a table size", fmt::format("give 2 to {}", most_slots))));
+        }}}};
+  return {"record",
+          "Sample a target into a file",
+          "  addrtop record -- ./server --port 8080\n"
+          "  addrtop record -p 4242 --duration 10s --by page\n"
+          "  addrtop record --replay perf.data --min-latency 100",
+          {target_flags(), source_flags(), extra_flags(), filter_flags(), output},
+          run_record,
+          true};
 }
 
 }  // namespace addrtop::cli

@@ -5,7 +5,9 @@
 #include "analysis/branch_ranking.h"
 #include "analysis/ranking.h"
 #include "cli/file_run.h"
+#include "cli/flag_values.h"
 #include "cli/messages.h"
+#include "symbols/named_processes.h"
 #include "views/report_view.h"
 #include "views/summary.h"
 
@@ -76,8 +78,6 @@ void print(const Report& report, Format format) {
   }
 }
 
-}  // namespace
-
 int run_report(const Options& options) {
   std::list<FileRun> files;
   for (const std::string& path : options.inputs) files.emplace_back(path, options.filter);
@@ -90,13 +90,13 @@ int run_report(const Options& options) {
   const Grouping grouping = grouping_for(options, keys, info);
   for (const FileRun& file : files) file.require(grouping);
 
-  NamePool names;
-  ProcessTable processes(names);
+  NamedProcesses named;
+  ProcessTable& processes = named.table();
   Ranking ranking(grouping, processes);
   BranchRanking branches(ranking);
   Sink& sink = options.ranks_branches ? static_cast<Sink&>(branches) : ranking;
   for (FileRun& file : files) {
-    processes.clear();
+    named.begin(file.info(), false);
     ranking.begin(file.info());
     file.read(sink, grouping.needs_names() || grouping.has(Field::cgroup), processes, true);
   }
@@ -106,8 +106,38 @@ int run_report(const Options& options) {
     report.branches = branches.rows(options.sort, top);
     report.row_count = branches.size();
   }
+  for (std::string& warning : named.take_warnings())
+    report.outcome.warnings.push_back(std::move(warning));
   print(report, options.format);
   return 0;
+}
+
+}  // namespace
+
+Subcommand report_subcommand() {
+  const FlagGroup output{"Input and output",
+                         {input_flag("Recordings or perf.data files (addrtop.data); - is a pipe"),
+                          format_flag(),
+                          keys_flag("addr line page bucket pagesize mapping ip pid tid comm thread "
+                                    "cgroup cpu node op level fault time (line)"),
+                          {"--sort", "ORDER", "samples (the default) or latency",
+                           [](Options& options, Text text) {
+                             options.sort = choice<SortBy>(text, {{"samples", SortBy::samples},
+                                                                  {"latency", SortBy::latency}});
+                           }},
+                          {"--branches", "", "Rank the entries of branch stacks instead",
+                           [](Options& options, Text) { options.ranks_branches = true; }},
+                          {"--top", "N", "Show this many rows (20); 0 shows all",
+                           [](Options& options, Text text) { options.top = count(text, 0); }},
+                          bucket_flag(),
+                          interval_flag("The length of the key 'time' (1s)")}};
+  return {"report",
+          "Rank and histogram recordings or perf.data files",
+          "  addrtop report\n"
+          "  addrtop report --by mapping,ip --sort latency\n"
+          "  addrtop report -i perf.data --filter 'op == load && level >= L3' --format json",
+          {output, filter_flags()},
+          run_report};
 }
 
 }  // namespace addrtop::cli

@@ -2,7 +2,9 @@
 
 #include "cli/capture_run.h"
 #include "cli/file_run.h"
+#include "cli/flag_values.h"
 #include "cli/messages.h"
+#include "symbols/named_processes.h"
 #include "views/summary.h"
 #include "views/trace_view.h"
 
@@ -14,10 +16,12 @@ struct Tracer {
   Tracer(const Options& options, const RunInfo& info)
       : view(
             options.columns.empty() ? default_trace_columns(info, options.format) : options.columns,
-            options.format, info, grouping_for(options, {}, info), processes, output) {}
+            options.format, info, grouping_for(options, {}, info), processes, output) {
+    named.begin(info, options.inputs.empty() && !options.replay);
+  }
 
-  NamePool names;
-  ProcessTable processes{names};
+  NamedProcesses named;
+  ProcessTable& processes = named.table();
   Output output{STDOUT_FILENO};
   TraceView view;
 };
@@ -45,8 +49,6 @@ int trace_file(const Options& options) {
   return 0;
 }
 
-}  // namespace
-
 int run_trace(const Options& options) {
   if (!options.inputs.empty()) return trace_file(options);
   CaptureRun capture(options, options.format != Format::table);
@@ -55,6 +57,26 @@ int run_trace(const Options& options) {
     capture.start();
     capture.run(tracer.view, true, tracer.processes, shows_progress());
   });
+}
+
+}  // namespace
+
+Subcommand trace_subcommand() {
+  const FlagGroup output{
+      "Input and output",
+      {input_flag("Read a recording or perf.data instead of a target; - is a pipe"),
+       format_flag(),
+       {"--fields", "FIELD,...", "The columns, as in time,pid,tid,cpu,ip,addr,latency,data_src",
+        [](Options& options, Text text) { add_fields(options.columns, parse_columns(text)); }},
+       bucket_flag()}};
+  return {"trace",
+          "Print one line for each kept sample",
+          "  addrtop trace --min-latency 100us -p 4242\n"
+          "  addrtop trace --watch counter:w -- ./app\n"
+          "  addrtop trace -i perf.data --format csv --fields time,addr,latency",
+          {target_flags(), source_flags(), extra_flags(), filter_flags(), output},
+          run_trace,
+          true};
 }
 
 }  // namespace addrtop::cli

@@ -26,7 +26,7 @@ constexpr auto fields = std::to_array<FieldSyntax>({
     {"fault", AT_FIELD_FAULT, Field::fault, Kind::word, fault_words},
     {"pagesize", AT_FIELD_PAGE_SIZE, Field::pagesize, Kind::size},
     {"period", AT_FIELD_PERIOD, Field::period, Kind::number},
-    {"mapping", AT_FIELD_MAPPING, Field::mapping, Kind::text},
+    {"mapping", AT_FIELD_NAME, Field::mapping, Kind::text},
     {"time", AT_FIELD_TIME, Field::time, Kind::time},
 });
 

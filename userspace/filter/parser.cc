@@ -79,11 +79,6 @@ class Parser {
   const FieldSyntax& parse_field() {
     const std::string fields = "the fields are: " + field_names();
     if (peek().kind != Token::Kind::word) fail_expecting("a field", fields);
-    try {
-      refuse_symbolic_name(lower_case(peek().text));
-    } catch (const Error& error) {
-      fail(error.what(), error.fix());
-    }
     const FieldSyntax* syntax = find_field(peek().text);
     if (syntax == nullptr) fail(fmt::format("unknown field '{}'", peek().text), fields);
     if (++terms_ > AT_MAX_TERMS) {

@@ -9,6 +9,7 @@ namespace addrtop {
 // What samples carry only on request, since each costs time in the interrupt.
 struct ExtraState {
   bool call_chains = false;
+  bool user_stack = false;  // copied, to unwind the user part of the call chain
   bool registers = false;
   bool physical_address = false;
   bool page_size = false;

@@ -11,40 +11,15 @@
 namespace addrtop {
 namespace {
 
-constexpr auto names = std::to_array<std::string_view>({"addr",
-                                                        "line",
-                                                        "page",
-                                                        "bucket",
-                                                        "pagesize",
-                                                        "mapping",
-                                                        "ip",
-                                                        "pid",
-                                                        "tid",
-                                                        "comm",
-                                                        "thread",
-                                                        "cgroup",
-                                                        "cpu",
-                                                        "node",
-                                                        "op",
-                                                        "level",
-                                                        "fault",
-                                                        "time",
-                                                        "latency",
-                                                        "period",
-                                                        "data_src",
-                                                        "snoop",
-                                                        "tlb",
-                                                        "locked",
-                                                        "kernel",
-                                                        "event",
-                                                        "phys_addr",
-                                                        "instruction_latency",
-                                                        "issue_latency",
-                                                        "translation_latency",
-                                                        "transaction",
-                                                        "registers",
-                                                        "branches",
-                                                        "callchain"});
+// clang-format off
+constexpr auto names = std::to_array<std::string_view>({
+    "addr", "line", "page", "bucket", "pagesize", "mapping", "object", "field", "ip", "function",
+    "srcline", "caller", "pid", "tid", "comm", "thread", "cgroup", "cpu", "node", "op", "level",
+    "fault", "recovery", "time",
+    "latency", "period", "width", "data_src", "snoop", "tlb", "locked", "kernel", "event",
+    "phys_addr", "instruction_latency", "issue_latency", "translation_latency", "transaction",
+    "registers", "branches", "callchain"});
+// clang-format on
 static_assert(names.size() == static_cast<std::size_t>(Field::callchain) + 1);
 
 Fields parse_list(std::string_view list, std::span<const std::string_view> choices,
@@ -53,7 +28,6 @@ Fields parse_list(std::string_view list, std::span<const std::string_view> choic
   Fields fields;
   for (const std::string_view item : split_list(list)) {
     const std::string name = lower_case(item);
-    refuse_symbolic_name(name);
     const auto found = std::ranges::find(choices, name);
     if (found == choices.end()) throw usage_error(fmt::format("unknown {} '{}'", noun, item), fix);
     const auto field = static_cast<Field>(found - choices.begin());
@@ -92,14 +66,15 @@ bool is_address(Field field) {
 }
 
 bool is_named(Field field) {
-  return contains(std::array{Field::mapping, Field::comm, Field::thread}, field);
+  return names_data(field) || names_code(field) || field == Field::comm || field == Field::thread;
 }
 
-void refuse_symbolic_name(std::string_view name) {
-  if (name == "object" || name == "field" || name == "function" || name == "srcline") {
-    throw usage_error(fmt::format("'{}' needs symbols, which this version does not read", name),
-                      "use mapping or addr for data, and ip for code");
-  }
+bool names_data(Field field) {
+  return field == Field::mapping || field == Field::object || field == Field::field;
+}
+
+bool names_code(Field field) {
+  return field == Field::function || field == Field::srcline || field == Field::caller;
 }
 
 }  // namespace addrtop

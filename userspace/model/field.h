@@ -15,7 +15,12 @@ enum class Field {
   bucket,
   pagesize,
   mapping,
+  object,
+  field,
   ip,
+  function,
+  srcline,
+  caller,
   pid,
   tid,
   comm,
@@ -26,10 +31,12 @@ enum class Field {
   op,
   level,
   fault,
+  recovery,
   time,
   // Columns only.
   latency,
   period,
+  width,
   data_src,
   snoop,
   tlb,
@@ -61,8 +68,8 @@ bool contains(std::span<const Field> fields, Field field);
 bool is_address(Field field);
 // The value depends on what the process looked like at the sample's time.
 bool is_named(Field field);
-
-// Throws if `name` is one of those that take symbol tables to work out.
-void refuse_symbolic_name(std::string_view name);
+// Those of them that are about the data address, and about the code.
+bool names_data(Field field);
+bool names_code(Field field);
 
 }  // namespace addrtop

@@ -9,7 +9,19 @@ namespace addrtop {
 // A change in what the numbers in samples mean. Each kind uses only some of the members.
 struct ProcessEvent {
   // Recordings store these numbers.
-  enum class Kind : u8 { mapping = 1, rename, exec, fork, exit, cgroup };
+  enum class Kind : u8 {
+    mapping = 1,
+    rename,
+    exec,
+    fork,
+    exit,
+    cgroup,
+    named_range,  // `name` is the object at `start`, such as an allocation's site
+    range_ended,  // the one at `start`; with a `length`, all that begin within it
+    symbol,       // of code or data that no file will tell later: the kernel's, or a JIT's
+    stack,        // `start` is an address in the stack of thread `tid`
+    last = stack,
+  };
 
   Kind kind = Kind::mapping;
   u64 time = 0;  // 0 for what was already so when the run began

@@ -6,6 +6,24 @@ namespace {
 // A thread is still sampled while it dies, after its exit was announced.
 constexpr u64 remembered_after_exit = 10 * ns_per_second;
 
+u64 end_of(const ProcessEvent& event) { return event.start + std::min(event.length, ~event.start); }
+
+template <typename Map>
+Map& own_copy(std::shared_ptr<Map>& shared) {
+  if (shared.use_count() != 1) {
+    shared = shared ? std::make_shared<Map>(*shared) : std::make_shared<Map>();
+  }
+  return *shared;
+}
+
+// `map` may be null.
+template <typename Map>
+const typename Map::mapped_type* covering(const Map* map, u64 address) {
+  if (map == nullptr) return nullptr;
+  auto entry = map->upper_bound(address);
+  return entry == map->begin() || (--entry)->second.end <= address ? nullptr : &entry->second;
+}
+
 }  // namespace
 
 u32 NamePool::intern(std::string_view name) {
@@ -22,6 +40,7 @@ void ProcessTable::apply(const ProcessEvent& event) {
     case Kind::fork: add_child(event); break;
     case Kind::exec:
       processes_[event.pid].space.reset();
+      processes_[event.pid].ranges.reset();
       ++processes_[event.pid].exec_count;
       [[fallthrough]];
     case Kind::rename: living_thread(event.pid, event.tid).name = names_.intern(event.name); break;
@@ -31,10 +50,17 @@ void ProcessTable::apply(const ProcessEvent& event) {
       forget_long_dead(event.time);
       break;
     case Kind::cgroup: cgroups_[static_cast<u32>(event.inode)] = names_.intern(event.name); break;
+    case Kind::named_range:
+    case Kind::range_ended: change_ranges(event); break;
+    case Kind::symbol:
+    case Kind::stack: break;
   }
+  if (event.kind != Kind::named_range && event.kind != Kind::range_ended) ++generation_;
+  if (namer_ != nullptr) namer_->on_process_event(event);
 }
 
 void ProcessTable::clear() {
+  ++generation_;
   processes_.clear();
   threads_.clear();
   cgroups_.clear();
@@ -43,24 +69,36 @@ void ProcessTable::clear() {
 
 // The kernel announces no munmap, so a new mapping replaces whatever it overlaps.
 void ProcessTable::add_mapping(const ProcessEvent& event) {
-  const u64 end = event.start + std::min(event.length, ~event.start);
+  const u64 end = end_of(event);
   if (end == event.start) return;
-  auto& shared = processes_[event.pid].space;
-  if (shared.use_count() != 1) {
-    shared = shared ? std::make_shared<AddressSpace>(*shared) : std::make_shared<AddressSpace>();
-  }
-  AddressSpace& space = *shared;
+  AddressSpace& space = own_copy(processes_[event.pid].space);
   const auto split_at = [&space](u64 address) {
     auto before = space.lower_bound(address);
     if (before == space.begin() || (--before)->second.end <= address) return;
-    space.emplace(address, before->second);
+    Mapping& rest = space.emplace(address, before->second).first->second;
+    rest.file_offset += address - std::exchange(rest.start, address);
     before->second.end = address;
   };
   split_at(event.start);
   split_at(end);
   space.erase(space.lower_bound(event.start), space.lower_bound(end));
   const bool anonymous = event.name.empty() || event.name == "//anon";
-  space.emplace(event.start, Region{end, names_.intern(anonymous ? "[anon]" : event.name)});
+  Mapping& added = space[event.start];
+  added = {event.start,       end,
+           event.file_offset, event.device,
+           event.inode,       event.protection,
+           event.map_flags,   names_.intern(anonymous ? "[anon]" : event.name)};
+  if (!event.build_id.empty()) added.build_id = names_.intern(event.build_id);
+}
+
+// A new range ends every one that it overlaps, whose own end we may have missed.
+void ProcessTable::change_ranges(const ProcessEvent& event) {
+  Ranges& ranges = own_copy(processes_[event.pid].ranges);
+  const bool is_new = event.kind == ProcessEvent::Kind::named_range;
+  auto first = ranges.lower_bound(event.start);
+  if (is_new && first != ranges.begin() && std::prev(first)->second.end > event.start) --first;
+  ranges.erase(first, ranges.upper_bound(event.length == 0 ? event.start : end_of(event) - 1));
+  if (is_new) ranges.emplace(event.start, Range{end_of(event), names_.intern(event.name)});
 }
 
 void ProcessTable::add_child(const ProcessEvent& event) {
@@ -70,9 +108,10 @@ void ProcessTable::add_child(const ProcessEvent& event) {
   living_thread(event.pid, event.tid).name = inherited_name;
   if (event.pid != event.parent_pid) {
     const auto from = processes_.find(event.parent_pid);
-    auto space = from == processes_.end() ? nullptr : from->second.space;
+    const Process inherited = from == processes_.end() ? Process{} : from->second;
     Process& child = processes_[event.pid];
-    child.space = std::move(space);
+    child.space = inherited.space;
+    child.ranges = inherited.ranges;
     ++child.exec_count;
   }
 }
@@ -109,15 +148,39 @@ std::optional<u32> ProcessTable::thread_name(const Sample& sample) const {
   return thread->second.name;
 }
 
+const std::map<u64, Mapping>& ProcessTable::mappings(u32 pid) const {
+  static const AddressSpace none;
+  const auto process = processes_.find(pid);
+  return process == processes_.end() || !process->second.space ? none : *process->second.space;
+}
+
+const Mapping* ProcessTable::mapping_at(u32 pid, u64 address) const {
+  return covering(&mappings(is_kernel_address(address) ? kernel_pid : pid), address);
+}
+
+std::span<const Frame> ProcessTable::frames(u32 pid, u64 ip) const {
+  return namer_ != nullptr ? namer_->frames(pid, ip) : std::span<const Frame>{};
+}
+
+std::optional<u32> ProcessTable::name(Field field, const Sample& sample) const {
+  if (namer_ != nullptr) return namer_->name(field, sample);
+  if (!names_data(field) || !has(sample, AT_HAS_ADDR)) return {};
+  const auto range = field == Field::mapping ? std::nullopt : range_name(sample.pid, sample.addr);
+  return range ? range : mapping_name(sample);
+}
+
+std::optional<u32> ProcessTable::range_name(u32 pid, u64 address) const {
+  const auto process = processes_.find(pid);
+  if (process == processes_.end()) return {};
+  const Range* range = covering(process->second.ranges.get(), address);
+  return range != nullptr ? std::optional(range->name) : std::nullopt;
+}
+
 std::optional<u32> ProcessTable::mapping_name(const Sample& sample) const {
   if (!has(sample, AT_HAS_ADDR)) return {};
   if (is_kernel_address(sample.addr)) return kernel_name_;
-  const auto process = processes_.find(sample.pid);
-  if (!has(sample, AT_HAS_PID) || process == processes_.end() || !process->second.space) return {};
-  const AddressSpace& space = *process->second.space;
-  auto region = space.upper_bound(sample.addr);
-  if (region == space.begin() || (--region)->second.end <= sample.addr) return {};
-  return region->second.name;
+  const Mapping* mapping = has(sample, AT_HAS_PID) ? mapping_at(sample.pid, sample.addr) : nullptr;
+  return mapping != nullptr ? std::optional(mapping->name) : std::nullopt;
 }
 
 std::optional<u32> ProcessTable::cgroup_name(const Sample& sample) const {

@@ -7,8 +7,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "model/process_event.h"
-#include "model/sample.h"
+#include "model/namer.h"
 
 namespace addrtop {
 
@@ -23,6 +22,19 @@ class NamePool {
   std::unordered_map<std::string_view, u32> ids_;
 };
 
+// What is left of a mapping after those that came later. Names are ids in the pool.
+struct Mapping {
+  u64 start = 0;
+  u64 end = 0;
+  u64 file_offset = 0;  // of `start`
+  u64 device = 0;
+  u64 inode = 0;
+  u32 protection = 0;
+  u32 map_flags = 0;
+  u32 name = 0;
+  std::optional<u32> build_id{};  // raw bytes
+};
+
 // Threads and address spaces as they are after the events applied so far. Apply events in time
 // order, between the samples, and the answers are those of each sample's time.
 class ProcessTable {
@@ -33,7 +45,21 @@ class ProcessTable {
   // Before the events of another run.
   void clear();
 
-  // These three give ids in the pool.
+  // Without one, only mappings and named ranges have names. It must outlive its use here.
+  void set_namer(Namer* namer) { namer_ = namer; }
+
+  // Valid until the next event. Kernel addresses are looked up under kernel_pid.
+  [[nodiscard]] const Mapping* mapping_at(u32 pid, u64 address) const;
+  // By start; none for an unknown process.
+  [[nodiscard]] const std::map<u64, Mapping>& mappings(u32 pid) const;
+  // Changes whenever an answer about mappings may have.
+  [[nodiscard]] u64 generation() const { return generation_; }
+  // As Namer::frames().
+  [[nodiscard]] std::span<const Frame> frames(u32 pid, u64 ip) const;
+
+  // These give ids in the pool. The first is for the fields of names_data() and names_code().
+  [[nodiscard]] std::optional<u32> name(Field field, const Sample& sample) const;
+  [[nodiscard]] std::optional<u32> range_name(u32 pid, u64 address) const;
   [[nodiscard]] std::optional<u32> thread_name(const Sample& sample) const;
   [[nodiscard]] std::optional<u32> mapping_name(const Sample& sample) const;
   [[nodiscard]] std::optional<u32> cgroup_name(const Sample& sample) const;
@@ -43,14 +69,16 @@ class ProcessTable {
   [[nodiscard]] const NamePool& names() const { return names_; }
 
  private:
-  struct Region {
+  struct Range {
     u64 end;
     u32 name;
   };
-  using AddressSpace = std::map<u64, Region>;
+  using Ranges = std::map<u64, Range>;
+  using AddressSpace = std::map<u64, Mapping>;
 
   struct Process {
     std::shared_ptr<AddressSpace> space;  // shared with forked children until one changes it
+    std::shared_ptr<Ranges> ranges;       // likewise
     u64 exec_count = 0;
     u32 threads = 0;
   };
@@ -61,12 +89,15 @@ class ProcessTable {
   };
 
   void add_mapping(const ProcessEvent& event);
+  void change_ranges(const ProcessEvent& event);
   void add_child(const ProcessEvent& event);
   Thread& living_thread(u32 pid, u32 tid);
   void remove_thread(u32 tid);
   void forget_long_dead(u64 now);
 
   NamePool& names_;
+  Namer* namer_ = nullptr;
+  u64 generation_ = 0;
   u32 kernel_name_ = names_.intern("[kernel]");
   std::unordered_map<u32, Process> processes_;
   std::unordered_map<u32, Thread> threads_;

@@ -47,6 +47,20 @@ inline constexpr auto fault_words = std::to_array<Word>({
     {"major", bit(AT_FAULT_MAJOR)},
 });
 
+inline constexpr auto recovery_words = std::to_array<Word>({
+    {"exact", bit(AT_RECOVERED)},
+    {"branch-target", bit(AT_RECOVERED_AT_BRANCH_TARGET)},
+    {"no-memory-operand", bit(AT_NO_MEMORY_OPERAND)},
+    {"register-overwritten", bit(AT_REGISTER_OVERWRITTEN)},
+    {"gather", bit(AT_GATHER)},
+    {"unknown-predecessor", bit(AT_UNKNOWN_PREDECESSOR)},
+    {"no-boundaries", bit(AT_NO_BOUNDARIES)},
+    {"unreadable-code", bit(AT_UNREADABLE_CODE)},
+    {"unsupported", bit(AT_UNSUPPORTED_FORM)},
+    {"kernel", bit(AT_KERNEL_MODE)},
+});
+static_assert(recovery_words.size() == AT_RECOVERY_COUNT - 1);
+
 // In the next three, a value with several bits prints as the first word that it has.
 inline constexpr auto op_words = std::to_array<Word>({
     {"store", AT_OP_STORE},

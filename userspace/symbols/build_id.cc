@@ -1,32 +1,16 @@
 #include "symbols/build_id.h"
 
 #include <elfutils/libdwelf.h>
-#include <fcntl.h>
-#include <fmt/format.h>
-#include <sys/stat.h>
 
 #include <memory>
 
-#include "rings/unique_fd.h"
+#include "symbols/mapped_file.h"
 
 namespace addrtop {
 namespace {
 
-// The target chooses these paths, so look before opening: a FIFO or a device could hang us.
-rings::UniqueFd open_if_inode(const std::string& path, u64 inode) {
-  const rings::UniqueFd handle(::open(path.c_str(), O_PATH | O_CLOEXEC));
-  struct stat status {};
-  if (!handle || ::fstat(handle.get(), &status) != 0) return {};
-  if (!S_ISREG(status.st_mode) || status.st_ino != inode) return {};
-  const std::string same_file = fmt::format("/proc/self/fd/{}", handle.get());
-  return rings::UniqueFd(::open(same_file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-}
-
 std::string read_build_id(const ProcessEvent& mapping) {
-  // Through the process's own root for a container; by the plain path if the process is gone.
-  auto file =
-      open_if_inode(fmt::format("/proc/{}/root{}", mapping.pid, mapping.name), mapping.inode);
-  if (!file) file = open_if_inode(mapping.name, mapping.inode);
+  const auto file = open_mapped_file(mapping.pid, mapping.name, mapping.inode);
   if (!file) return {};
   elf_version(EV_CURRENT);
   const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(file.get(), ELF_C_READ, nullptr),

@@ -17,7 +17,7 @@ class SampleParser {
  public:
   SampleParser(const SampleLayout& layout, const Record& record)
       : attr_(layout.attr), traits_(layout.traits), in_(record.body), misc_(record.misc) {
-    sample_.event = layout.event;
+    sample_.event = static_cast<u8>(std::min<u16>(layout.event, AT_UNKNOWN_EVENT));
     if ((traits_ & AT_ONLY_STORES) != 0) sample_.op = AT_OP_STORE;
   }
 

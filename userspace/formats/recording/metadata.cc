@@ -165,7 +165,7 @@ void encode_process_event(const ProcessEvent& event, ByteWriter& out) {
 std::optional<ProcessEvent> decode_process_event(Bytes record) {
   ByteReader in(record);
   const u64 kind = in.varint();
-  if (kind == 0 || kind > static_cast<u64>(ProcessEvent::Kind::cgroup)) return {};
+  if (kind == 0 || kind > static_cast<u64>(ProcessEvent::Kind::last)) return {};
   ProcessEvent event{.kind = static_cast<ProcessEvent::Kind>(kind)};
   visit_numbers(event, [&in]<typename T>(T& number) { number = static_cast<T>(in.varint()); });
   event.name = as_text(in.sized());

@@ -51,13 +51,15 @@ constexpr std::array columns{
     column<&Sample::fault>(15, Encoding::plain),
     column<&Sample::extra_words>(extra_count_id, Encoding::plain),
     column<&Sample::page_shift>(18, Encoding::plain),
+    column<&Sample::access>(19, Encoding::plain),
 };
 
-constexpr std::size_t known_ids = 19;
+constexpr std::size_t known_ids = 20;
 
 void check_and_complete(Sample& sample) {
   if (has(sample, AT_HAS_DATA_SRC)) at_set_data_src(&sample, sample.data_src);
-  if (sample.level >= AT_LEVEL_COUNT || sample.page_shift >= 64 || sample.fault >= 8) {
+  if (sample.level >= AT_LEVEL_COUNT || sample.page_shift >= 64 || sample.fault >= 8 ||
+      at_recovery_of(&sample) >= AT_RECOVERY_COUNT) {
     throw Malformed("a sample has an impossible value");
   }
   if (has(sample, AT_IS_ROW) && (sample.extra_words < row_extra_words ||

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "cli/flags.h"
+
+namespace addrtop::cli {
+
+// Each is in the file of its name.
+Subcommand record_subcommand();
+Subcommand trace_subcommand();
+Subcommand report_subcommand();
+Subcommand export_subcommand();
+Subcommand stat_subcommand();
+Subcommand list_subcommand();
+Subcommand doctor_subcommand();
+
+inline std::vector<Subcommand> subcommands() {
+  return {record_subcommand(), trace_subcommand(), report_subcommand(), export_subcommand(),
+          stat_subcommand(),   list_subcommand(),  doctor_subcommand()};
+}
+
+}  // namespace addrtop::cli

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "model/process_table.h"
+#include "model/run.h"
+
+namespace addrtop {
+
+// A process table that also knows symbols. It reads no file until such a name is asked for.
+class NamedProcesses {
+ public:
+  NamedProcesses();
+  NamedProcesses(const NamedProcesses&) = delete;
+  NamedProcesses& operator=(const NamedProcesses&) = delete;
+  ~NamedProcesses();
+
+  // Before each run. `is_live` if its processes are running on this host now. Names keep their ids.
+  void begin(const RunInfo& info, bool is_live);
+
+  [[nodiscard]] ProcessTable& table() { return table_; }
+  [[nodiscard]] NamePool& names() { return names_; }
+
+  // Why names are missing, and how to get them; each is given once.
+  std::vector<std::string> take_warnings();
+
+ private:
+  class Symbolizer;
+
+  NamePool names_;
+  ProcessTable table_{names_};
+  std::unique_ptr<Symbolizer> symbolizer_;
+};
+
+}  // namespace addrtop
