@@ -3,6 +3,7 @@
 
 #include "context.bpf.h"
 #include "pipeline.bpf.h"
+#include "user_state.bpf.h"
 
 enum { MAX_BLOCK_WORDS = 127, MAX_BRANCHES = 32, BRANCH_WORDS = 3 };
 
@@ -33,22 +34,38 @@ AT_INLINE void add_chain(struct bpf_perf_event_data* ctx, struct at_candidate* c
   if (bytes >= 8) close_block(candidate, block, kind, (__u64)bytes / 8);
 }
 
-AT_INLINE void add_registers(struct bpf_perf_event_data* ctx, struct at_candidate* candidate) {
-  enum { COUNT = __builtin_popcountll(AT_GENERAL_REGISTERS) };
+/* `registers` is a frame in the kernel. Returns a copy of it that lasts until the next block. */
+AT_INLINE const __u64* add_register_block(struct at_candidate* candidate, __u32 kind,
+                                          const void* registers) {
   __u64* block = open_block(candidate);
+  __u64* frame = block + 1 + GENERAL_REGISTER_COUNT;
+  if (bpf_probe_read_kernel(frame, AT_REGISTER_WORDS * 8, registers) != 0) return 0;
   block[0] = AT_GENERAL_REGISTERS;
-  const void* registers = BPF_CORE_READ((struct bpf_perf_event_data_kern*)ctx, regs);
-#if defined(__TARGET_ARCH_x86)
-  /* Where each of perf's registers is in the kernel's frame, in the order of their numbers. */
-  const __u8 places[COUNT] = {10, 5, 11, 12, 13, 14, 4, 19, 16, 18, 9, 8, 7, 6, 3, 2, 1, 0};
-  __u64* frame = block + 1 + COUNT;
-  if (bpf_probe_read_kernel(frame, sizeof ctx->regs, registers) != 0) return;
-#pragma unroll
-  for (int i = 0; i < COUNT; i++) block[1 + i] = frame[places[i]];
-#else
-  if (bpf_probe_read_kernel(block + 1, COUNT * 8, registers) != 0) return;
-#endif
-  close_block(candidate, block, AT_EXTRA_REGISTERS, 1 + COUNT);
+  order_registers(block + 1, frame);
+  close_block(candidate, block, kind, 1 + GENERAL_REGISTER_COUNT);
+  return frame;
+}
+
+AT_INLINE void add_registers(struct bpf_perf_event_data* ctx, struct at_candidate* candidate) {
+  add_register_block(candidate, AT_EXTRA_REGISTERS,
+                     BPF_CORE_READ((struct bpf_perf_event_data_kern*)ctx, regs));
+}
+
+/* It takes all the room that is left, so no block can follow it. The registers are those with which
+ * the task entered the kernel: unlike a precise event's own, they match the stack. */
+__noinline int add_user_stack(struct at_candidate* candidate) {
+  const __u64 end = main_stack_end();
+  if (!candidate || end == 0) return 0;
+  const __u64* frame =
+      add_register_block(candidate, AT_EXTRA_USER_REGISTERS,
+                         (const void*)bpf_task_pt_regs(bpf_get_current_task_btf()));
+  if (!frame) return 0;
+  candidate->sample.flags |= AT_CHAIN_BROKEN; /* until it is unwound */
+  __u64* block = open_block(candidate);
+  const __u64 first = *(volatile __u16*)&candidate->sample.extra_words + 1;
+  const __u64 after = copy_stack(candidate->extra, first, AT_MAX_EXTRA_WORDS, frame[FRAME_SP], end);
+  close_block(candidate, block, AT_EXTRA_USER_STACK, after - first);
+  return 0;
 }
 
 AT_INLINE void add_branches(struct bpf_perf_event_data* ctx, struct at_candidate* candidate) {
@@ -83,7 +100,7 @@ AT_INLINE void add_latencies(struct bpf_perf_event_data* ctx, struct at_candidat
 AT_INLINE void add_extra_state(struct bpf_perf_event_data* ctx, struct at_candidate* candidate) {
   if (settings.want & AT_WANT_CHAIN) {
     if (candidate->sample.flags & AT_IN_KERNEL) add_chain(ctx, candidate, AT_EXTRA_KERNEL_CHAIN);
-    add_chain(ctx, candidate, AT_EXTRA_USER_CHAIN);
+    if (!(settings.want & AT_WANT_USER_STACK)) add_chain(ctx, candidate, AT_EXTRA_USER_CHAIN);
   }
   if (settings.want & AT_WANT_BRANCHES) add_branches(ctx, candidate);
   if (settings.want & AT_WANT_REGISTERS) add_registers(ctx, candidate);
@@ -96,4 +113,5 @@ AT_INLINE void add_extra_state(struct bpf_perf_event_data* ctx, struct at_candid
     add_unless_zero(candidate, AT_EXTRA_TRANSACTION,
                     READ_SAMPLE_FIELD(ctx, PERF_SAMPLE_TRANSACTION, txn));
   }
+  if (settings.want & AT_WANT_USER_STACK) add_user_stack(candidate);
 }

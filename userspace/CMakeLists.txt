@@ -16,7 +16,7 @@ add_part(formats PUBLIC addrtop_model addrtop_rings
 add_part(events PUBLIC addrtop_model addrtop_rings PRIVATE ${LIBPFM})
 add_part(symbols PUBLIC addrtop_model addrtop_rings PRIVATE PkgConfig::libdw)
 add_part(capture PUBLIC addrtop_events addrtop_filter addrtop_formats addrtop_symbols
-                 PRIVATE sampler_bpf)
+                 PRIVATE addrtop_unwind sampler_bpf)
 add_part(analysis PUBLIC addrtop_filter)
 add_part(views PUBLIC addrtop_analysis)
 

@@ -8,12 +8,20 @@
 
 namespace addrtop {
 
+// How heap objects get the names of their allocation sites.
+struct AllocationOptions {
+  u64 min_size = 1024;
+  std::vector<std::string> wrappers{};  // functions whose callers are the sites
+  u64 cost_limit = 20;                  // percent of the target's CPU time; 100 for none
+};
+
 // How samples travel, whatever their source.
 struct CaptureOptions {
   std::optional<Grouping> grouping;  // aggregate in the kernel
   std::optional<std::size_t> ring_size;
   u32 table_slots = 2048;
   ExtraState extra{};
+  std::optional<AllocationOptions> allocations{};
   // What the user should know, but that is no failure.
   std::function<void(const std::string&)> notify = [](const std::string& /*text*/) {};
 };

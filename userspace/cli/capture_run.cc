@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "analysis/sample_route.h"
-#include "capture/live_capture.h"
+#include "capture/full_capture.h"
 #include "capture/stop_signals.h"
 #include "cli/messages.h"
 #include "cli/outcome_keeper.h"
@@ -58,8 +58,9 @@ CaptureRun::CaptureRun(const Options& options, bool command_output_to_stderr) : 
   session_.emplace(options.io, command);
   if (replay_) {
     capture_ = open_replay_capture(*replay_, filter, capture);
+    if (info_.extra.call_chains) capture_ = with_unwinding(std::move(capture_), info_.host, false);
   } else {
-    capture_ = open_live_capture(*plan_, *target_, command, filter, capture);
+    capture_ = open_full_capture(*plan_, *target_, command, filter, capture);
   }
   capture_->describe(info_);
 }

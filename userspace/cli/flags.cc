@@ -34,11 +34,18 @@ void set_branches(Options& options, u64 branches) {
 }
 
 void set_call_graph(Options& options, Text text) {
-  if (choice<bool>(text, {{"fp", false}, {"lbr", true}})) {
+  enum class Kind { fp, dwarf, lbr };
+  const Kind kind =
+      choice<Kind>(text, {{"fp", Kind::fp}, {"dwarf", Kind::dwarf}, {"lbr", Kind::lbr}});
+  ExtraState& extra = options.source.extra;
+  if (kind == Kind::lbr) {
     set_branches(options, parse_branch_filter("stack,u,no_flags,no_cycles"));
   } else {
-    options.source.extra.call_chains = true;
+    extra.call_chains = true;
   }
+  if (kind == Kind::dwarf) extra.user_stack = true;
+  if (extra.user_stack && extra.branches_are_calls())
+    throw usage_error("dwarf and lbr both give the user's call chain", "keep one of them");
 }
 
 // Given twice, both must hold.
@@ -111,8 +118,8 @@ FlagGroup source_flags() {
 FlagGroup extra_flags() {
   return {"Extra state",
           {extra_switch("-g", "Call chains, from frame pointers", &ExtraState::call_chains),
-           {"--call-graph", "KIND", "fp (as -g), or lbr for the CPU's own stack of calls",
-            set_call_graph},
+           {"--call-graph", "KIND",
+            "fp (as -g), dwarf (needs no frame pointers) or lbr (the CPU's own)", set_call_graph},
            {"-b,--branch-any", "", "Branch stacks",
             [](Options& options, Text) { set_branches(options, parse_branch_filter("any")); }},
            {"-j,--branch-filter", "KIND,...", "Branch stacks of these kinds, as in any_call,u",

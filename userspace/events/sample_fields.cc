@@ -68,6 +68,13 @@ void set_bpf_delivery(const ExtraState& extra, perf_event_attr& attr) {
   if (extra.call_chains) attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
 }
 
+void ask_for_user_stack(perf_event_attr& attr) {
+  attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+  attr.sample_regs_user |= AT_GENERAL_REGISTERS;
+  attr.sample_stack_user = AT_MAX_EXTRA_WORDS * sizeof(u64);
+  attr.exclude_callchain_user = 1;
+}
+
 void set_mmap_delivery(const ExtraState& extra, perf_event_attr& attr) {
   attr.sample_type |= identity;
   attr.sample_id_all = 1;
@@ -99,6 +106,9 @@ void set_sample_fields(const ExtraState& extra, Path path, const HardwareSupport
   attr.sample_type |= memory_fields(extra, event);
   event.times_instruction = has_more_latencies(event, hardware);
   path == Path::mmap ? set_mmap_delivery(extra, attr) : set_bpf_delivery(extra, attr);
+  // Only the time of a fault's entry is used.
+  if (path == Path::mmap && extra.user_stack && event.role != EventRole::fault_entry)
+    ask_for_user_stack(attr);
 }
 
 void check_memory_state(const ExtraState& extra, const HardwareSupport& hardware,

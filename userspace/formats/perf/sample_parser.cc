@@ -28,16 +28,21 @@ class SampleParser {
     if (wants(PERF_SAMPLE_CALLCHAIN)) read_call_chain();
     if (wants(PERF_SAMPLE_RAW)) read_raw();
     if (wants(PERF_SAMPLE_BRANCH_STACK)) read_branch_stack();
-    if (wants(PERF_SAMPLE_REGS_USER))
-      read_registers(attr_.sample_regs_user, !wants(PERF_SAMPLE_REGS_INTR));
-    if (wants(PERF_SAMPLE_STACK_USER) && !in_.take(word()).empty()) word();
+    if (wants(PERF_SAMPLE_REGS_USER)) user_registers_ = read_registers(attr_.sample_regs_user);
+    if (wants(PERF_SAMPLE_STACK_USER)) read_user_stack();
     if (wants(PERF_SAMPLE_WEIGHT_TYPE)) read_weight();
     if (wants(PERF_SAMPLE_DATA_SRC)) read_data_source();
     if (wants(PERF_SAMPLE_TRANSACTION)) add_unless_zero(AT_EXTRA_TRANSACTION, word());
-    if (wants(PERF_SAMPLE_REGS_INTR)) read_registers(attr_.sample_regs_intr, true);
+    if (wants(PERF_SAMPLE_REGS_INTR)) {
+      add_registers(AT_EXTRA_REGISTERS, attr_.sample_regs_intr,
+                    read_registers(attr_.sample_regs_intr));
+    } else if (!has_stack_to_unwind()) {
+      add_registers(AT_EXTRA_REGISTERS, attr_.sample_regs_user, user_registers_);
+    }
     if (wants(PERF_SAMPLE_PHYS_ADDR)) add_unless_zero(AT_EXTRA_PHYS_ADDR, word());
     if (wants(PERF_SAMPLE_CGROUP)) set_unless_zero(sample_.cgroup, word(), AT_HAS_CGROUP);
     if (wants(PERF_SAMPLE_DATA_PAGE_SIZE)) sample_.page_shift = static_cast<u8>(at_log2(word()));
+    if (has_stack_to_unwind()) add_user_state();
     return out.add(sample_, std::span(extra_).first(extra_size_));
   }
 
@@ -168,13 +173,40 @@ class SampleParser {
     while (!calls.empty()) add_word(calls.read<perf_branch_entry>().from);
   }
 
-  void read_registers(u64 mask, bool keep) {
-    if (word() == PERF_SAMPLE_REGS_ABI_NONE) return;
-    const Bytes values = in_.take(size_of_fields(mask));
-    if (!keep) return;
-    open_block(AT_EXTRA_REGISTERS);
+  Bytes read_registers(u64 mask) {
+    return word() == PERF_SAMPLE_REGS_ABI_NONE ? Bytes{} : in_.take(size_of_fields(mask));
+  }
+
+  void add_registers(at_extra_kind kind, u64 mask, Bytes values) {
+    if (values.empty()) return;
+    open_block(kind);
     add_word(mask);
     add_words(values);
+  }
+
+  // The record has room for the size that was asked for, and then says how much is filled.
+  void read_user_stack() {
+    const Bytes room = in_.take(word());
+    if (!room.empty()) user_stack_ = room.first(std::min<u64>(word(), room.size()));
+  }
+
+  [[nodiscard]] bool has_stack_to_unwind() const {
+    return wants(PERF_SAMPLE_STACK_USER) && wants(PERF_SAMPLE_CALLCHAIN) &&
+           attr_.exclude_callchain_user != 0;
+  }
+
+  // Last, since the stack takes all the room that is left.
+  void add_user_state() {
+    if (user_registers_.empty()) return;
+    sample_.flags |= AT_CHAIN_BROKEN;  // until it is unwound
+    if (extra_size_ + user_registers_.size() / sizeof(u64) + 3 > extra_.size()) return;
+    add_registers(AT_EXTRA_USER_REGISTERS, attr_.sample_regs_user, user_registers_);
+    open_block(AT_EXTRA_USER_STACK);
+    const std::size_t words =
+        std::min(user_stack_.size() / sizeof(u64), extra_.size() - extra_size_);
+    if (words != 0) std::memcpy(&extra_[extra_size_], user_stack_.data(), words * sizeof(u64));
+    extra_size_ += words;
+    *block_ += words;
   }
 
   // Markers among the frames say whose the following ones are.
@@ -200,6 +232,8 @@ class SampleParser {
   ByteReader in_;
   u16 misc_;
   Sample sample_{};
+  Bytes user_registers_;
+  Bytes user_stack_;
   std::size_t extra_size_ = 0;
   u64* block_ = nullptr;                       // the header of the last one
   std::array<u64, AT_MAX_EXTRA_WORDS> extra_;  // not cleared: it is 8 KiB, for every sample

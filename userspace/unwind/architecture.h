@@ -1,0 +1,43 @@
+#pragma once
+
+#include <elf.h>
+
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "model/integers.h"
+
+namespace addrtop::unwind {
+
+// Registers go by their DWARF numbers here.
+struct Architecture {
+  u16 machine;  // as in an ELF header
+  std::span<const u8> perf_numbers;
+  unsigned sp;
+  unsigned pc;
+  u64 kept_by_calls;  // a bit for each register
+  u64 address_mask;   // a return address may be signed in its upper bits
+};
+
+constexpr std::size_t max_registers = 33;
+
+inline constexpr auto x86_perf_numbers =
+    std::to_array<u8>({0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8});
+inline constexpr Architecture x86{EM_X86_64, x86_perf_numbers, 7, 16, 0xf048, ~u64{0}};
+
+inline constexpr auto arm_perf_numbers = [] {
+  std::array<u8, max_registers> numbers{};
+  for (std::size_t number = 0; number < numbers.size(); ++number)
+    numbers.at(number) = static_cast<u8>(number);
+  return numbers;
+}();
+inline constexpr Architecture arm{EM_AARCH64, arm_perf_numbers, 31, 32, 0x3ff80000, ~u64{0} >> 16};
+
+// By the name that uname gives; null for one that cannot be unwound.
+inline const Architecture* architecture_named(std::string_view name) {
+  if (name == "x86_64") return &x86;
+  return name == "aarch64" ? &arm : nullptr;
+}
+
+}  // namespace addrtop::unwind
