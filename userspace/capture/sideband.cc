@@ -86,7 +86,7 @@ void Sideband::deliver(Sink& sink) {
 
   for (ProcessEvent& event : accepted_) {
     if ((event.protection & PROT_EXEC) != 0 && event.inode != 0)
-      event.build_id = build_ids_.of(event);
+      event.build_id = build_ids_.of(event, event.pid, end_of_time);
     if (listener_) listener_(event);
     sink.on_process_event(event);
   }

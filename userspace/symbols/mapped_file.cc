@@ -2,27 +2,89 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/openat2.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 namespace addrtop {
 namespace {
 
-// The target chooses these paths, so look before opening: a FIFO or a device could hang us.
-rings::UniqueFd open_if_inode(const std::string& path, u64 inode) {
-  const rings::UniqueFd handle(::open(path.c_str(), O_PATH | O_CLOEXEC));
+// Each binary in use stays open, and a whole host has more of them than the usual soft limit.
+void allow_many_open_files() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// `handle` is an O_PATH descriptor, which lets us look before opening.
+rings::UniqueFd reopen_if_regular(const rings::UniqueFd& handle) {
+  constexpr int many = 512;
   struct stat status {};
-  if (!handle || ::fstat(handle.get(), &status) != 0) return {};
-  if (!S_ISREG(status.st_mode) || status.st_ino != inode) return {};
+  if (!handle || ::fstat(handle.get(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
+  if (handle.get() >= many) allow_many_open_files();
   const std::string same_file = fmt::format("/proc/self/fd/{}", handle.get());
   return rings::UniqueFd(::open(same_file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 }
 
+rings::UniqueFd if_inode(rings::UniqueFd file, u64 inode) {
+  struct stat status {};
+  if (!file || ::fstat(file.get(), &status) != 0 || status.st_ino != inode) return {};
+  return file;
+}
+
 }  // namespace
+
+rings::UniqueFd open_regular_file(const std::string& path) {
+  return reopen_if_regular(rings::UniqueFd(::open(path.c_str(), O_PATH | O_CLOEXEC)));
+}
+
+rings::UniqueFd open_root(u32 pid) {
+  const std::string path = fmt::format("/proc/{}/root", pid);
+  return rings::UniqueFd(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+}
+
+rings::UniqueFd open_regular_file(const rings::UniqueFd& root, const std::string& path,
+                                  Links links) {
+  if (!root) return {};
+  const int flags = O_PATH | O_CLOEXEC | (links == Links::refuse ? O_NOFOLLOW : 0);
+  open_how how{.flags = static_cast<u64>(flags), .mode = 0, .resolve = RESOLVE_IN_ROOT};
+  auto handle =
+      static_cast<int>(::syscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof how));
+  // Older container runtimes forbid the call.
+  if (handle < 0 && (errno == ENOSYS || errno == EPERM))
+    handle = ::openat(root.get(), ("./" + path).c_str(), flags);
+  return reopen_if_regular(rings::UniqueFd(handle));
+}
 
 rings::UniqueFd open_mapped_file(u32 pid, const std::string& path, u64 inode) {
   // Through the process's own root for a container; by the plain path if the process is gone.
-  auto file = open_if_inode(fmt::format("/proc/{}/root{}", pid, path), inode);
-  return file ? std::move(file) : open_if_inode(path, inode);
+  auto file = if_inode(open_regular_file(fmt::format("/proc/{}/root{}", pid, path)), inode);
+  return file ? std::move(file) : if_inode(open_regular_file(path), inode);
 }
+
+rings::UniqueFd open_mapped_file(u32 pid, const std::string& path, u64 inode, u64 start, u64 end) {
+  if (auto file = open_mapped_file(pid, path, inode)) return file;
+  // Only root may follow the first of these links.
+  auto file = open_regular_file(fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, start, end));
+  if (!file) file = open_regular_file(fmt::format("/proc/{}/exe", pid));
+  return if_inode(std::move(file), inode);
+}
+
+bool is_path_on_disk(std::string_view name) {
+  for (const std::string_view memory : {"//", "/dev/zero", "/SYSV", "/anon_hugepage", "/memfd:"}) {
+    if (name.starts_with(memory)) return false;
+  }
+  return name.starts_with('/');
+}
+
+std::string_view plain_path(std::string_view name) {
+  constexpr std::string_view remark = " (deleted)";
+  if (name.ends_with(remark)) name.remove_suffix(remark.size());
+  return name;
+}
+
+std::string_view file_name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 }  // namespace addrtop

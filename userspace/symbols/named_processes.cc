@@ -1,14 +1,56 @@
 #include "symbols/named_processes.h"
 
+#include <bit>
+
+#include "symbols/code_names.h"
+#include "symbols/data_names.h"
+
 namespace addrtop {
 
-class NamedProcesses::Symbolizer {};
+class NamedProcesses::Symbolizer final : public Namer {
+ public:
+  Symbolizer(const ProcessTable& table, NamePool& names)
+      : layouts_(table, names, warnings_),
+        code_(table, layouts_, names, warnings_),
+        data_(table, layouts_, names, warnings_) {}
 
-NamedProcesses::NamedProcesses() = default;
+  void begin(const RunInfo& info, bool is_live) {
+    layouts_.begin(is_live);
+    data_.begin(std::has_single_bit(info.host.page_size) ? info.host.page_size : page_key_size);
+  }
+
+  void on_process_event(const ProcessEvent& event) override {
+    if (event.kind == ProcessEvent::Kind::named_range) data_.expect_named_ranges();
+    layouts_.apply(event);
+  }
+
+  std::optional<u32> name(Field field, const Sample& sample) override {
+    return names_data(field) ? data_.name(field, sample) : code_.name(field, sample);
+  }
+
+  std::span<const Frame> frames(u32 pid, u64 ip) override { return code_.frames(pid, ip); }
+
+  std::vector<std::string> take_warnings() { return warnings_.take(); }
+
+ private:
+  NameWarnings warnings_;
+  ProcessLayouts layouts_;
+  CodeNames code_;
+  DataNames data_;
+};
+
+NamedProcesses::NamedProcesses() : symbolizer_(std::make_unique<Symbolizer>(table_, names_)) {
+  table_.set_namer(symbolizer_.get());
+  begin({}, false);
+}
+
 NamedProcesses::~NamedProcesses() = default;
 
-void NamedProcesses::begin(const RunInfo& /*info*/, bool /*is_live*/) { table_.clear(); }
+void NamedProcesses::begin(const RunInfo& info, bool is_live) {
+  table_.clear();
+  symbolizer_->begin(info, is_live);
+}
 
-std::vector<std::string> NamedProcesses::take_warnings() { return {}; }
+std::vector<std::string> NamedProcesses::take_warnings() { return symbolizer_->take_warnings(); }
 
 }  // namespace addrtop

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+
+#include "model/process_table.h"
+#include "symbols/name_warnings.h"
+
+namespace addrtop {
+
+// One build of a program or library, with the names in it. Each of its parts is read when a name
+// first needs it.
+class Binary {
+ public:
+  using Lack = NameWarnings::Lack;
+
+  // All that is known of one instruction.
+  struct Code {
+    u32 function = 0;
+    u32 srcline = 0;
+    std::optional<u32> inlined_in;  // the next of the user's functions around `function`
+    std::vector<Frame> frames;
+    Lack lack_of_function = Lack::nothing;
+    Lack lack_of_srcline = Lack::nothing;
+  };
+
+  // Where it lies in a process.
+  struct Image {
+    u64 bias;  // to add to the file's own addresses
+    u64 start;
+    u64 end;
+    bool can_be_unloaded;
+  };
+
+  struct Answer {
+    std::optional<u32> name;
+    Lack lack = Lack::nothing;
+  };
+
+  Binary(std::string_view path, std::string_view id, NamePool& names, NameWarnings& warnings);
+  Binary(const Binary&) = delete;
+  Binary& operator=(const Binary&) = delete;
+  ~Binary();
+
+  // Call it before those below. Only the first call looks for the file, which `pid` has at
+  // `mapping`.
+  void open(u32 pid, const Mapping& mapping);
+  // Why the file could not be opened.
+  [[nodiscard]] Lack failure() const { return failure_; }
+  [[nodiscard]] NameWarnings::Account& account() const { return account_; }
+
+  // It lives as long as this object.
+  const Code& code_at(u64 file_offset);
+
+  // From one of its executable mappings.
+  [[nodiscard]] std::optional<Image> image(const Mapping& code) const;
+  // Whether another mapping of the file is one of the image's segments, and not a plain view.
+  [[nodiscard]] bool is_segment(const Image& image, const Mapping& mapping) const;
+
+  // These two take the file's own addresses. `width` is that of the access, or 0.
+  Answer variable_at(u64 address);
+  Answer field_at(u64 address, u32 width);
+
+ private:
+  class Contents;
+
+  Code describe(u64 file_offset);
+  u32 name_offset(u64 offset);
+
+  std::string path_;
+  std::string id_;
+  NamePool& names_;
+  NameWarnings::Account& account_;
+  Lack failure_ = Lack::nothing;
+  std::unique_ptr<Contents> contents_;
+  std::unordered_map<u64, Code> code_;
+  std::string field_;  // keeps its memory between calls
+};
+
+}  // namespace addrtop

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include <optional>
+#include <string>
+
+#include "model/integers.h"
+
+// Questions about one entry of the DWARF tree. libdw notes things in the entries that it is given,
+// so they are passed by value.
+namespace addrtop::dwarf {
+
+// Deeper than any program nests, and a bound on what a damaged file can make us do.
+constexpr int max_depth = 64;
+
+template <typename Visit>
+void for_each_child(Dwarf_Die parent, Visit visit) {
+  Dwarf_Die child;
+  if (dwarf_child(&parent, &child) != 0) return;
+  do {
+    visit(child);
+  } while (dwarf_siblingof(&child, &child) == 0);
+}
+
+// The linker leaves the entries of code that it has discarded, with a start of 0 or 1.
+template <typename Visit>
+void for_each_range(Dwarf_Die entry, Visit visit) {
+  Dwarf_Addr base = 0;
+  Dwarf_Addr start = 0;
+  Dwarf_Addr end = 0;
+  for (ptrdiff_t next = 0; (next = dwarf_ranges(&entry, next, &base, &start, &end)) > 0;) {
+    if (start > 1) visit(start, end);
+  }
+}
+
+inline int tag_of(Dwarf_Die entry) { return dwarf_tag(&entry); }
+inline bool has(Dwarf_Die entry, unsigned attribute) {
+  return dwarf_hasattr(&entry, attribute) != 0;
+}
+inline bool is_record(int tag) {
+  return tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type;
+}
+
+// These also look at the declaration that an entry completes, or of which it is a copy.
+std::optional<u64> number(Dwarf_Die entry, unsigned attribute);
+std::string_view text(Dwarf_Die entry, unsigned attribute);
+std::optional<Dwarf_Die> reference(Dwarf_Die entry, unsigned attribute);
+std::string_view file(Dwarf_Die entry, unsigned attribute);
+
+// With the namespaces, classes and functions around it, in the form of short_name().
+std::string qualified_name(Dwarf_Die entry);
+
+// Whether it is declared in a header of the compiler, or of the C, C++ or Rust library.
+bool is_from_standard_library(Dwarf_Die entry);
+
+}  // namespace addrtop::dwarf

@@ -1,0 +1,150 @@
+#include "symbols/file_search.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <array>
+#include <filesystem>
+
+#include "model/text.h"
+#include "symbols/binary_cache.h"
+#include "symbols/build_id.h"
+#include "symbols/debuginfod.h"
+#include "symbols/mapped_file.h"
+
+namespace addrtop {
+namespace {
+
+using binary_cache::Part;
+
+constexpr std::string_view debug_folder = "/usr/lib/debug";
+
+std::string by_build_id(std::string_view folder, std::string_view id, std::string_view suffix) {
+  return fmt::format("{}/.build-id/{}/{}{}", folder, to_hex(id.substr(0, 1)), to_hex(id.substr(1)),
+                     suffix);
+}
+
+std::optional<ElfFile> if_id(rings::UniqueFd file, std::string_view id) {
+  auto elf = ElfFile::from(std::move(file));
+  return elf && elf->has_id(id) ? std::move(elf) : std::nullopt;
+}
+
+// A copy has a stamp of its own, so only its name in the cache tells what it is.
+std::optional<ElfFile> from_own_cache(std::string_view id, Part part) {
+  auto copy = binary_cache::open(id, part);
+  return is_stamp(id) ? ElfFile::from(std::move(copy)) : if_id(std::move(copy), id);
+}
+
+std::optional<ElfFile> from_perfs_cache(std::string_view id) {
+  const char* home = ::secure_getenv("HOME");
+  if (home == nullptr) return {};
+  return if_id(open_regular_file(by_build_id(home + std::string("/.debug"), id, "/elf")), id);
+}
+
+// The CRC-32 of .gnu_debuglink.
+u32 checksum_of(const ElfFile& file) {
+  std::array<u32, 256> table{};
+  for (u32 byte = 0; byte < table.size(); ++byte) {
+    table[byte] = byte;
+    for (int bit = 0; bit < 8; ++bit)
+      table[byte] = table[byte] >> 1 ^ (table[byte] & 1) * 0xedb88320;
+  }
+  std::vector<u8> block(std::size_t{1} << 16);
+  u32 sum = ~u32{0};
+  off_t offset = 0;
+  for (ssize_t size = 0; (size = ::pread(file.fd(), block.data(), block.size(), offset)) > 0;
+       offset += size) {
+    for (const u8 byte : std::span(block).first(static_cast<std::size_t>(size)))
+      sum = table[(sum ^ byte) & 0xff] ^ sum >> 8;
+  }
+  return ~sum;
+}
+
+// Shared DWARF may be nothing but strings.
+bool has_debug_sections(const ElfFile& file) {
+  return file.has_symbols() || file.has_dwarf() || file.section(".debug_str") != nullptr;
+}
+
+}  // namespace
+
+FoundBinary find_binary(const WantedBinary& wanted, u32 pid, const Mapping& mapping) {
+  FoundBinary found;
+  const auto accepts = [&](std::optional<ElfFile> file) {
+    if (file && file->has_id(wanted.id)) {
+      found.file = std::move(file);
+    } else if (file) {
+      found.path_has_another = true;
+    }
+    return found.file.has_value();
+  };
+  if (wanted.id.empty()) return found;
+  if (wanted.path == "[vdso]") {
+    if (accepts(ElfFile::own_vdso())) return found;
+  } else if (accepts(ElfFile::from(open_regular_file(std::string(plain_path(wanted.path))))) ||
+             accepts(ElfFile::from(open_regular_file(open_root(pid), wanted.path))) ||
+             accepts(ElfFile::from(
+                 open_mapped_file(pid, wanted.path, mapping.inode, mapping.start, mapping.end)))) {
+    return found;
+  }
+  found.file = from_own_cache(wanted.id, Part::binary);
+  if (!found.file) found.file = from_perfs_cache(wanted.id);
+  if (!found.file) found.file = if_id(debuginfod::fetch_binary(wanted.id), wanted.id);
+  return found;
+}
+
+WantedDebugFile debug_file_for(const ElfFile& file, const WantedBinary& binary) {
+  WantedDebugFile wanted{is_stamp(binary.id) ? binary.id : file.id(), {}, {}};
+  if (!is_stamp(wanted.id)) wanted.paths.push_back(by_build_id(debug_folder, wanted.id, ".debug"));
+  GElf_Word checksum = 0;
+  if (const char* name = dwelf_elf_gnu_debuglink(file.elf(), &checksum)) {
+    const std::string folder = binary.path.substr(0, binary.path.rfind('/'));
+    for (const std::string& place :
+         {folder, folder + "/.debug", std::string(debug_folder) + folder})
+      wanted.paths.push_back(fmt::format("{}/{}", place, name));
+    if (is_stamp(wanted.id)) wanted.checksum = checksum;
+  }
+  return wanted;
+}
+
+// The section is a path, a zero byte and a build id.
+std::optional<WantedDebugFile> shared_dwarf_for(const ElfFile& file) {
+  Elf_Scn* section = file.section(".gnu_debugaltlink");
+  const Elf_Data* data = section != nullptr ? elf_getdata(section, nullptr) : nullptr;
+  if (data == nullptr || data->d_buf == nullptr) return {};
+  const std::string_view link(static_cast<const char*>(data->d_buf), data->d_size);
+  const std::string_view path = link.substr(0, link.find('\0'));
+  if (path.size() + 1 >= link.size()) return WantedDebugFile{};
+  const std::string id(link.substr(path.size() + 1));
+  return WantedDebugFile{
+      id,
+      {by_build_id(debug_folder, id, ".debug"), std::filesystem::path(folder_of(file)) / path},
+      {}};
+}
+
+std::optional<ElfFile> find_debug_file_in(const rings::UniqueFd& root,
+                                          const WantedDebugFile& wanted) {
+  for (const std::string& path : wanted.paths) {
+    auto file = ElfFile::from(open_regular_file(root, path));
+    if (!file || !has_debug_sections(*file)) continue;
+    if (wanted.checksum ? checksum_of(*file) == *wanted.checksum : file->has_id(wanted.id))
+      return file;
+  }
+  return {};
+}
+
+std::optional<ElfFile> find_debug_file(const WantedDebugFile& wanted, u32 pid) {
+  auto file = find_debug_file_in(rings::UniqueFd(::open("/", O_PATH | O_CLOEXEC)), wanted);
+  if (!file) file = find_debug_file_in(open_root(pid), wanted);
+  if (!file) file = from_own_cache(wanted.id, Part::debug_file);
+  if (!file) file = if_id(debuginfod::fetch_debug_file(wanted.id), wanted.id);
+  return file;
+}
+
+std::string folder_of(const ElfFile& file) {
+  std::error_code unknown;
+  return std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.fd()), unknown)
+      .parent_path();
+}
+
+}  // namespace addrtop

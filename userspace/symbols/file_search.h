@@ -1,0 +1,43 @@
+#pragma once
+
+#include "model/process_table.h"
+#include "symbols/elf_file.h"
+
+// Finding the files that hold a binary's names. None is returned unless its id or its checksum
+// shows that it is the right one.
+namespace addrtop {
+
+// A binary as a process knew it.
+struct WantedBinary {
+  std::string path;
+  std::string id;
+};
+
+// A separate debug file. DWARF that several binaries share, as dwz makes it, is one too.
+struct WantedDebugFile {
+  std::string id;
+  std::vector<std::string> paths;
+  std::optional<u32> checksum;  // for a binary without a build id
+};
+
+struct FoundBinary {
+  std::optional<ElfFile> file;
+  bool path_has_another = false;
+};
+
+// `pid` had it at `mapping`, and may be gone.
+FoundBinary find_binary(const WantedBinary& wanted, u32 pid, const Mapping& mapping);
+
+WantedDebugFile debug_file_for(const ElfFile& file, const WantedBinary& binary);
+// Nothing if the DWARF of `file` is whole.
+std::optional<WantedDebugFile> shared_dwarf_for(const ElfFile& file);
+
+std::optional<ElfFile> find_debug_file_in(const rings::UniqueFd& root,
+                                          const WantedDebugFile& wanted);
+// On this host, in the root of `pid`, in our cache, and at last through debuginfod.
+std::optional<ElfFile> find_debug_file(const WantedDebugFile& wanted, u32 pid);
+
+// Where `file` is now; empty if that is unknown.
+std::string folder_of(const ElfFile& file);
+
+}  // namespace addrtop

@@ -1,0 +1,83 @@
+#include "symbols/name_warnings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "symbols/debuginfod.h"
+
+namespace addrtop {
+namespace {
+
+constexpr u64 fair_share = 10;  // one answer in so many
+
+std::string listed(const std::vector<std::string_view>& paths) {
+  constexpr std::size_t most = 3;
+  const auto shown = static_cast<std::ptrdiff_t>(std::min(paths.size(), most));
+  const std::string first =
+      fmt::format("{}", fmt::join(paths.begin(), paths.begin() + shown, ", "));
+  return paths.size() <= most ? first : fmt::format("{} and {} more", first, paths.size() - most);
+}
+
+}  // namespace
+
+// Those with the most misses first.
+std::vector<std::string_view> NameWarnings::take_paths(Lack lack) {
+  const auto index = static_cast<std::size_t>(lack);
+  std::vector<std::pair<u64, std::string_view>> found;
+  for (auto& [path, account] : accounts_) {
+    const auto& misses = account.misses[index];
+    const auto matters = [&](std::size_t subject) {
+      return misses[subject] != 0 &&
+             (lack >= Lack::changed_file || misses[subject] * fair_share >= answers_[subject]);
+    };
+    if ((matters(0) || matters(1)) && !std::exchange(account.is_told[index], true))
+      found.emplace_back(~(misses[0] + misses[1]), path);
+  }
+  std::ranges::sort(found);
+  std::vector<std::string_view> paths(found.size());
+  std::ranges::transform(found, paths.begin(), [](const auto& entry) { return entry.second; });
+  return paths;
+}
+
+std::string NameWarnings::take_hint() {
+  std::string lacking;
+  if (const auto paths = take_paths(Lack::symbols); !paths.empty()) {
+    lacking = fmt::format("no symbols for {}, so offsets stand in for names", listed(paths));
+  } else if (const auto others = take_paths(Lack::debug_info); !others.empty()) {
+    lacking = fmt::format("no debug information for {}, so offsets stand in for lines and fields",
+                          listed(others));
+  }
+  if (lacking.empty() || std::exchange(has_hinted_, true)) return {};
+  return fmt::format(
+      "{}; install the debug package (-dbgsym, -debuginfo), or build with -g{}", lacking,
+      debuginfod::is_configured() ? " (debuginfod gave none; it needs libdebuginfod1)"
+                                  : ", or set DEBUGINFOD_URLS to your distribution's server");
+}
+
+std::vector<std::string> NameWarnings::take() {
+  std::vector<std::string> warnings;
+  const auto tell = [&](Lack lack, fmt::format_string<std::string> text) {
+    if (const auto paths = take_paths(lack); !paths.empty())
+      warnings.push_back(fmt::format(text, listed(paths)));
+  };
+  tell(Lack::changed_file,
+       "the build id of {} has changed since the samples were taken, so file offsets stand in for "
+       "names; put the sampled build back, or record again");
+  tell(Lack::missing_file,
+       "cannot read {}, so file offsets stand in for names; put the sampled build there, report on "
+       "the sampled host, or set DEBUGINFOD_URLS");
+  tell(Lack::unidentified_file,
+       "cannot tell which build of {} was sampled, so file offsets stand in for names; it had "
+       "changed or gone before its build id was read");
+  tell(Lack::perf_map,
+       "some code in {} has no names; have the JIT write /tmp/perf-PID.map, as node "
+       "--perf-basic-prof and python -X perf do");
+  tell(Lack::kernel_symbols,
+       "some code in {} has no names, since the kernel hid its symbols or is not the running one; "
+       "record as root");
+  if (std::string hint = take_hint(); !hint.empty()) warnings.push_back(std::move(hint));
+  return warnings;
+}
+
+}  // namespace addrtop

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "model/integers.h"
+
+namespace addrtop {
+
+// Keeps track of why names are missing, to say so where it matters.
+class NameWarnings {
+ public:
+  enum class Subject { code, data };
+  enum class Lack : u8 {
+    nothing,
+    // These are told if they spoil a fair share of the names.
+    debug_info,
+    symbols,
+    kernel_symbols,
+    perf_map,
+    // These always are.
+    changed_file,
+    missing_file,
+    unidentified_file,
+  };
+
+  // The answers that one binary, or the like, could not give.
+  struct Account {
+    static constexpr std::size_t lacks = static_cast<std::size_t>(Lack::unidentified_file) + 1;
+
+    std::array<std::array<u64, 2>, lacks> misses{};
+    std::array<bool, lacks> is_told{};
+  };
+
+  // It lives as long as this object.
+  Account& account_of(std::string_view path) { return accounts_[std::string(path)]; }
+
+  // `account` may be null if nothing is lacking.
+  void count(Subject subject, Account* account, Lack lack) {
+    ++answers_[static_cast<std::size_t>(subject)];
+    if (lack != Lack::nothing)
+      ++account->misses[static_cast<std::size_t>(lack)][static_cast<std::size_t>(subject)];
+  }
+
+  std::vector<std::string> take();
+
+ private:
+  std::vector<std::string_view> take_paths(Lack lack);
+  std::string take_hint();
+
+  std::map<std::string, Account> accounts_;
+  std::array<u64, 2> answers_{};
+  bool has_hinted_ = false;
+};
+
+}  // namespace addrtop

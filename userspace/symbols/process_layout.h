@@ -1,0 +1,58 @@
+#pragma once
+
+#include "symbols/binary.h"
+#include "symbols/symbol_map.h"
+
+namespace addrtop {
+
+// What a process's mappings do not tell by themselves: which binaries are loaded where, whose
+// stacks are which, and the symbols of generated code.
+class ProcessLayout {
+ public:
+  // A binary, by one of its executable mappings.
+  struct Load {
+    Mapping code;
+    std::shared_ptr<Binary> binary;
+    u64 data_end = 0;  // of the file's writable mappings; its .bss starts here
+    u64 anonymous_end = 0;
+    // The kernel announces no munmap. So if something else was mapped over a library's .bss, that
+    // is the only sign that the library is gone.
+    u64 lowest_other_mapping = ~u64{0};
+
+    [[nodiscard]] bool is_of(const Mapping& mapping) const {
+      return mapping.name == code.name && mapping.inode == code.inode;
+    }
+  };
+
+  struct Stack {
+    u64 address;  // at or near its top
+    u32 tid;
+  };
+
+  // `binary` is null unless the mapping is executable and of a file. `was_there` if the mapping
+  // was found in place and not seen being made.
+  void add_mapping(const Mapping& mapping, std::shared_ptr<Binary> binary, bool was_there);
+  // The last one that starts at or before the address, and the next. Either may be null.
+  [[nodiscard]] std::array<const Load*, 2> loads_around(u64 address) const;
+
+  void add_stack(u32 tid, u64 address);
+  void remove_stack(u32 tid);
+  // The last one below the address, and the next.
+  [[nodiscard]] std::array<std::optional<Stack>, 2> stacks_around(u64 address) const;
+
+  void add_symbol(const ProcessEvent& event);
+  [[nodiscard]] const SymbolMap::Symbol* symbol_at(u64 address) const {
+    return symbols_ ? symbols_->find(address) : nullptr;
+  }
+
+  // That of a child, whose one thread runs on the stack of the thread that forked.
+  [[nodiscard]] ProcessLayout forked(u32 parent_tid, u32 child_tid) const;
+
+ private:
+  std::vector<Load> loads_;  // by start
+  std::map<u64, u32> stack_owners_;
+  std::unordered_map<u32, u64> stack_addresses_;
+  std::shared_ptr<SymbolMap> symbols_;  // shared with forked children until one changes it
+};
+
+}  // namespace addrtop

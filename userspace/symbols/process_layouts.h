@@ -1,0 +1,38 @@
+#pragma once
+
+#include "symbols/process_layout.h"
+
+namespace addrtop {
+
+// The layouts of a run's processes, and the binaries that they share. Both are dropped some time
+// after their last process has gone.
+class ProcessLayouts {
+ public:
+  ProcessLayouts(const ProcessTable& table, NamePool& names, NameWarnings& warnings)
+      : table_(table), names_(names), warnings_(warnings) {}
+
+  // Before each run.
+  void begin(bool is_live);
+  // After the table has applied it.
+  void apply(const ProcessEvent& event);
+
+  // Valid until the next event. The kernel's symbols are under kernel_pid.
+  [[nodiscard]] const ProcessLayout& of(u32 pid) const;
+  // Null unless the mapping is executable, and of a file.
+  std::shared_ptr<Binary> binary_of(const Mapping& mapping);
+
+ private:
+  void add_mapping(const ProcessEvent& event);
+  void drop_unused();
+
+  const ProcessTable& table_;
+  NamePool& names_;
+  NameWarnings& warnings_;
+  bool is_live_ = false;
+  std::unordered_map<u32, ProcessLayout> layouts_;
+  std::map<std::pair<u32, std::optional<u32>>, std::shared_ptr<Binary>>
+      binaries_;  // by path and id
+  std::size_t exits_until_drop_ = 0;
+};
+
+}  // namespace addrtop

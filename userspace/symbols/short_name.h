@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace addrtop {
+
+// A symbol as people know it: demangled, and without its return type, template arguments,
+// parameters, version and the suffixes of the compiler's copies.
+std::string short_name(std::string_view symbol);
+
+// The same for a name that is not mangled.
+std::string without_signature(std::string_view name);
+
+}  // namespace addrtop
