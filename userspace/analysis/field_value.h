@@ -35,6 +35,12 @@ struct FieldContext {
 // A number that stands for the field; nothing where the sample lacks it, or the field is a list.
 std::optional<u64> value_of(Field field, const Sample& sample, const FieldContext& context);
 
+// For the fields of names_data() and names_code(); empty if unknown.
+inline std::string_view text_of(Field field, const Sample& sample, const ProcessTable& processes) {
+  const auto name = processes.name(field, sample);
+  return name ? processes.names().text(*name) : std::string_view();
+}
+
 // The cell's text lives as long as `names` and `info` do.
 Cell cell_of(Field field, std::optional<u64> value, const NamePool& names, const RunInfo& info);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -22,18 +23,34 @@ class KeyIndex {
 
   // The result equals the earlier size() if the key is new.
   std::size_t index_of(const u64* words) {
-    u64 mixed = 0;
-    for (std::size_t i = 0; i < key_words_; ++i) mixed = at_mix(mixed, words[i]);
-    const auto hash = static_cast<u32>(mixed);
-    std::size_t place = hash & (slots_.size() - 1);
-    for (; slots_[place].number != 0; place = (place + 1) & (slots_.size() - 1)) {
-      const std::size_t index = slots_[place].number - 1;
-      if (slots_[place].hash == hash && is_key(index, words)) return index;
-    }
+    const u32 hash = hash_of(words);
+    const std::size_t place = place_for(words, hash);
+    if (slots_[place].number != 0) return slots_[place].number - 1;
     keys_.insert(keys_.end(), words, words + key_words_);
     slots_[place] = {hash, static_cast<u32>(++size_)};
     if (2 * size_ > slots_.size()) grow();
     return size_ - 1;
+  }
+
+  [[nodiscard]] std::optional<std::size_t> find(const u64* words) const {
+    const u32 number = slots_[place_for(words, hash_of(words))].number;
+    return number != 0 ? std::optional<std::size_t>(number - 1) : std::nullopt;
+  }
+
+  // For each of `firsts`, those of `values` whose key begins with it. `values` go by index.
+  template <typename Value>
+  [[nodiscard]] std::vector<std::vector<Value>> gather(std::span<const u32> firsts,
+                                                       const std::vector<Value>& values) const {
+    std::vector<std::vector<Value>> lists(firsts.size());
+    if (firsts.empty()) return lists;
+    std::vector<std::vector<Value>*> list_of(*std::ranges::max_element(firsts) + std::size_t{1});
+    for (std::size_t i = 0; i < firsts.size(); ++i) list_of[firsts[i]] = &lists[i];
+    for (std::size_t index = 0; index < size_; ++index) {
+      const u64 first = key(index)[0];
+      if (first < list_of.size() && list_of[first] != nullptr)
+        list_of[first]->push_back(values[index]);
+    }
+    return lists;
   }
 
  private:
@@ -41,6 +58,21 @@ class KeyIndex {
     u32 hash = 0;
     u32 number = 0;  // the index plus one; 0 is empty
   };
+
+  [[nodiscard]] u32 hash_of(const u64* words) const {
+    u64 mixed = 0;
+    for (std::size_t i = 0; i < key_words_; ++i) mixed = at_mix(mixed, words[i]);
+    return static_cast<u32>(mixed);
+  }
+
+  // The key's slot, or the empty one that it would take.
+  [[nodiscard]] std::size_t place_for(const u64* words, u32 hash) const {
+    std::size_t place = hash & (slots_.size() - 1);
+    for (; slots_[place].number != 0; place = (place + 1) & (slots_.size() - 1)) {
+      if (slots_[place].hash == hash && is_key(slots_[place].number - 1, words)) break;
+    }
+    return place;
+  }
 
   [[nodiscard]] bool is_key(std::size_t index, const u64* words) const {
     u64 difference = 0;

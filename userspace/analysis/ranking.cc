@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::size_t max_key_words = 32;
 constexpr std::size_t fault_codes = 8;
+constexpr std::size_t instructions_of_row = 5;
 
 Fields columns_for(const Grouping& grouping) {
   Fields columns;
@@ -20,6 +21,10 @@ Fields columns_for(const Grouping& grouping) {
 
 }  // namespace
 
+bool is_local_to_run(Field key) {
+  return is_address(key) || contains(std::array{Field::pid, Field::tid, Field::thread}, key);
+}
+
 Ranking::Ranking(Grouping grouping, const ProcessTable& processes)
     : grouping_(std::move(grouping)),
       processes_(processes),
@@ -28,9 +33,30 @@ Ranking::Ranking(Grouping grouping, const ProcessTable& processes)
       by_data_address_(std::ranges::any_of(
           grouping_.keys, [](Field key) { return is_address(key) && key != Field::ip; })),
       by_ip_(grouping_.has(Field::ip)),
+      is_per_run_(std::ranges::any_of(grouping_.keys, is_local_to_run)),
+      has_details_(grouping_.has(Field::object) && grouping_.has(Field::function) &&
+                   !grouping_.is_per_process()),
       groups_(columns_.size() + 1),
+      instructions_(&processes),
+      lines_(grouping_.line_size),
       by_level_(AT_LEVEL_COUNT),
       by_fault_(fault_codes) {}
+
+void Ranking::begin(const RunInfo& info, u32 run, std::string_view input) {
+  nodes_ = info.host.nodes;
+  run_ = run;
+  if (run >= inputs_.size()) inputs_.resize(run + 1);
+  inputs_[run] = input;
+  if (info.aggregated && !info.aggregated->can_answer(Field::line, grouping_)) tells_lines_ = false;
+}
+
+void Ranking::on_end(const Outcome& outcome) {
+  outcome_ += outcome;
+  first_time_ = std::min(first_time_, run_start_);
+  if (run_start_ < run_end_) span_ += run_end_ - run_start_;
+  run_start_ = end_of_time;
+  run_end_ = 0;
+}
 
 // Kernel addresses are the same in every process, so such a row belongs to none.
 bool Ranking::is_kernels_own(const Sample& sample) const {
@@ -42,6 +68,7 @@ bool Ranking::is_kernels_own(const Sample& sample) const {
 
 void Ranking::on_samples(SampleBatch batch) {
   std::array<u64, max_key_words> key{};
+  const u64 run_bits = is_per_run_ ? u64{run_} << 32 : 0;
   for (const Sample* sample : batch) {
     u64 absent = 0;
     for (std::size_t column = 0; column < columns_.size(); ++column) {
@@ -53,11 +80,15 @@ void Ranking::on_samples(SampleBatch batch) {
       key[0] = 0;
       absent |= 1;
     }
-    key[columns_.size()] = absent;
+    key[columns_.size()] = run_bits | absent;
 
     const std::size_t group = groups_.index_of(key.data());
     if (group == tallies_.size()) tallies_.emplace_back();
     tallies_[group].add(*sample);
+    if (has_details_) {
+      instructions_.add(static_cast<u32>(group), run_, *sample);
+      if (tells_lines_) lines_.add(static_cast<u32>(group), run_, *sample);
+    }
     if (has(*sample, AT_HAS_LATENCY)) {
       const u64 cell_key = group * AT_LATENCY_BUCKETS + at_latency_bucket(sample->latency);
       const std::size_t cell = cells_.index_of(&cell_key);
@@ -66,7 +97,8 @@ void Ranking::on_samples(SampleBatch batch) {
     }
     by_level_[sample->level].add(*sample);
     if (sample->fault != 0) by_fault_[sample->fault].add(*sample);
-    first_time_ = std::min(first_time_, sample->time);
+    run_start_ = std::min(run_start_, sample->time);
+    run_end_ = std::max(run_end_, sample->time);
   }
 }
 
@@ -74,9 +106,10 @@ void Ranking::on_samples(SampleBatch batch) {
 void Ranking::on_process_event(const ProcessEvent& event) {
   using Kind = ProcessEvent::Kind;
   if (event.pid != event.tid) return;
-  if (event.kind == Kind::fork) process_names_[event.pid].parent = event.parent_pid;
+  const u64 process = u64{run_} << 32 | event.pid;
+  if (event.kind == Kind::fork) process_names_[process].parent = event.parent_pid;
   if (event.kind != Kind::rename && event.kind != Kind::exec) return;
-  ProcessName& known = process_names_[event.pid];
+  ProcessName& known = process_names_[process];
   if (event.time >= known.time) known = {event.time, event.name, known.parent};
 }
 
@@ -93,19 +126,23 @@ class Ranking::Builder {
     const std::vector<u32> order = best_groups(top);
     const auto buckets = buckets_of(order);
     ReportTable table{ranking_.columns_, {}};
+    table.has_inputs = ranking_.is_per_run_ && ranking_.inputs_.size() > 1;
     table.rows.reserve(order.size());
     for (std::size_t rank = 0; rank < order.size(); ++rank) {
       ReportRow& row =
           table.rows.emplace_back(row_for(ranking_.tallies_[order[rank]], buckets[rank]));
       const std::span<const u64> key = ranking_.groups_.key(order[rank]);
+      const u64 run = key.back() >> 32;
+      if (table.has_inputs) row.input = ranking_.inputs_[run];
       for (std::size_t column = 0; column < table.columns.size(); ++column) {
         const auto value =
             (key.back() >> column & 1) != 0 ? std::nullopt : std::optional(key[column]);
         row.cells.push_back(cell(table.columns[column], value));
         if (table.columns[column] == Field::pid && value)
-          row.process_name = process_name(static_cast<u32>(*value));
+          row.process_name = process_name(run, static_cast<u32>(*value));
       }
     }
+    if (ranking_.has_details_) add_details(table, order);
     return table;
   }
 
@@ -114,7 +151,9 @@ class Ranking::Builder {
     ReportTable table{{field}, {}};
     const auto add = [&](const Distribution& part, std::optional<u64> value) {
       if (part.tally().samples == 0) return;
-      table.rows.emplace_back(row_for(part.tally(), part.buckets())).cells = {cell(field, value)};
+      ReportRow& row = table.rows.emplace_back(row_for(part.tally(), part.buckets()));
+      row.cells = {cell(field, value)};
+      row.histogram = part.buckets();
     };
     for (unsigned code = 1; code < parts.size(); ++code) add(parts[code], bit(code));
     if (!table.rows.empty()) add(parts[0], {});
@@ -122,8 +161,14 @@ class Ranking::Builder {
   }
 
  private:
-  [[nodiscard]] double measure(const Tally& tally) const {
-    return sort_ == SortBy::latency ? tally.weighted_latency : static_cast<double>(tally.weight);
+  void add_details(ReportTable& table, std::span<const u32> groups) const {
+    auto code = ranking_.instructions_.hottest(groups, sort_, instructions_of_row);
+    const auto lines = ranking_.lines_.spreads(groups);
+    table.has_details = true;
+    for (std::size_t rank = 0; rank < groups.size(); ++rank) {
+      table.rows[rank].code = std::move(code[rank]);
+      if (ranking_.tells_lines_) table.rows[rank].lines = lines[rank];
+    }
   }
 
   [[nodiscard]] Cell cell(Field field, std::optional<u64> value) const {
@@ -131,12 +176,12 @@ class Ranking::Builder {
   }
 
   [[nodiscard]] ReportRow row_for(const Tally& tally, std::span<const BucketCount> buckets) const {
-    const double total = measure(whole_.tally());
     return {{},
             tally.samples,
             tally.weight,
-            total > 0 ? measure(tally) / total : 0,
-            summarize_latency(tally, buckets)};
+            share_of(tally.measure(sort_), whole_.tally().measure(sort_)),
+            summarize_latency(tally, buckets),
+            tally.measure(sort_)};
   }
 
   // Ties go by key, so that the order never depends on how the samples arrived.
@@ -146,7 +191,7 @@ class Ranking::Builder {
     const auto is_better = [this](u32 left, u32 right) {
       const auto score = [this](u32 group) {
         const Tally& tally = ranking_.tallies_[group];
-        return std::pair{measure(tally), tally.samples};
+        return std::pair{tally.measure(sort_), tally.samples};
       };
       if (score(left) != score(right)) return score(left) > score(right);
       return std::ranges::lexicographical_compare(ranking_.groups_.key(left),
@@ -178,9 +223,9 @@ class Ranking::Builder {
   }
 
   // A child that never renamed itself has its parent's name.
-  [[nodiscard]] std::string_view process_name(u32 pid) const {
+  [[nodiscard]] std::string_view process_name(u64 run, u32 pid) const {
     for (int generation = 0; generation < 64; ++generation) {
-      const auto known = ranking_.process_names_.find(pid);
+      const auto known = ranking_.process_names_.find(run << 32 | pid);
       if (known == ranking_.process_names_.end()) break;
       if (!known->second.name.empty()) return known->second.name;
       pid = known->second.parent;
@@ -197,16 +242,19 @@ class Ranking::Builder {
 Report Ranking::report(const RunInfo& info, SortBy sort, std::size_t top) const {
   const Builder builder(*this, info, sort);
   std::vector<BucketCount> histogram = builder.whole().buckets();
+  const u64 first_time = std::min(first_time_, run_start_);
   return {.info = info,
           .outcome = outcome_,
           .sort = sort,
+          .whole = builder.whole().tally(),
           .ranking = builder.ranked(top),
           .row_count = tallies_.size(),
           .levels = builder.breakdown(Field::level, by_level_),
           .faults = builder.breakdown(Field::fault, by_fault_),
           .latency = summarize_latency(builder.whole().tally(), histogram),
           .histogram = std::move(histogram),
-          .first_time = first_time_ - first_time_ % grouping_.interval};
+          .first_time = first_time - first_time % grouping_.interval,
+          .span = span_};
 }
 
 }  // namespace addrtop

@@ -1,10 +1,14 @@
 #pragma once
 
-#include "analysis/key_index.h"
+#include "analysis/instruction_ranking.h"
+#include "analysis/line_spread.h"
 #include "analysis/report.h"
 #include "model/sink.h"
 
 namespace addrtop {
+
+// Whether the key's values mean something only within one run, as a pid or an address does.
+bool is_local_to_run(Field key);
 
 // Groups samples by their keys. Its memory follows the number of distinct keys, not of samples.
 // It may receive several runs, one after the other.
@@ -13,11 +17,15 @@ class Ranking final : public Sink {
   // With named keys, `processes` must be kept at the time of each batch.
   Ranking(Grouping grouping, const ProcessTable& processes);
 
-  // Before each run.
-  void begin(const RunInfo& info) { nodes_ = info.host.nodes; }
+  // Before each run. `run` numbers the distinct files, whose processes are never taken for each
+  // other's, and `input` names this one.
+  void begin(const RunInfo& info, u32 run = 0, std::string_view input = {});
   void on_samples(SampleBatch batch) override;
   void on_process_event(const ProcessEvent& event) override;
-  void on_end(const Outcome& outcome) override { outcome_ += outcome; }
+  void on_end(const Outcome& outcome) override;
+
+  // Whether rows also tell their instructions and cache lines, as those of the default keys do.
+  [[nodiscard]] bool has_details() const { return has_details_; }
 
   // A `top` of 0 is all rows. The report's texts live as long as this object and the names do.
   [[nodiscard]] Report report(const RunInfo& info, SortBy sort, std::size_t top) const;
@@ -39,14 +47,24 @@ class Ranking final : public Sink {
   bool pid_is_implied_;
   bool by_data_address_;
   bool by_ip_;
-  KeyIndex groups_;  // each column's value, then a mask of those that are absent
+  bool is_per_run_;
+  bool has_details_;
+  bool tells_lines_ = true;
+  u32 run_ = 0;
+  std::vector<std::string_view> inputs_;
+  KeyIndex groups_;  // each column's value, then the run and a mask of those that are absent
+  InstructionRanking instructions_;
+  LineCounter lines_;
   std::vector<Tally> tallies_;
   KeyIndex cells_{1};  // a group and one of its latency buckets
   std::vector<u64> cell_counts_;
   std::vector<Distribution> by_level_;
   std::vector<Distribution> by_fault_;
-  std::unordered_map<u32, ProcessName> process_names_;
+  std::unordered_map<u64, ProcessName> process_names_;  // by run and pid
   u64 first_time_ = end_of_time;
+  u64 run_start_ = end_of_time;
+  u64 run_end_ = 0;
+  u64 span_ = 0;
   Outcome outcome_;
 };
 

@@ -1,43 +1,15 @@
 #pragma once
 
-#include "analysis/field_value.h"
-#include "analysis/tally.h"
+#include "analysis/report_rows.h"
 
 namespace addrtop {
-
-enum class SortBy { samples, latency };
-
-struct ReportRow {
-  std::vector<Cell> cells;
-  u64 samples = 0;
-  u64 weight = 0;
-  double share = 0;  // of all kept samples' weight, or of their latency when sorted by that
-  std::optional<LatencySummary> latency;
-  std::string_view process_name{};  // the last one of the row's pid
-};
-
-struct ReportTable {
-  Fields columns;
-  std::vector<ReportRow> rows;
-};
-
-struct BranchRow {
-  std::optional<u64> pid;
-  u64 from = 0;
-  u64 to = 0;
-  u64 count = 0;
-  u64 weight = 0;
-  double share = 0;
-  std::optional<u64> mispredicted{};
-  std::optional<u64> cycles{};  // their sum
-  u64 timed = 0;                // how many of them have cycles
-};
 
 // Everything that a report shows, in any format.
 struct Report {
   RunInfo info;
   Outcome outcome;
   SortBy sort = SortBy::samples;
+  Tally whole;
   ReportTable ranking;
   std::size_t row_count = 0;  // before --top
   ReportTable levels;         // empty if no sample has one
@@ -45,7 +17,19 @@ struct Report {
   std::optional<LatencySummary> latency;
   std::vector<BucketCount> histogram;
   u64 first_time = 0;
+  u64 span = 0;  // ns from the first sample to the last, summed over the files
   std::optional<std::vector<BranchRow>> branches{};  // shown instead of the ranking
+  std::optional<TimeReport> time{};
+  std::optional<std::vector<SharingRow>> sharing{};  // none if not looked for, or unknowable
+  bool ranks_sharing = false;                        // it is shown instead of the ranking
 };
+
+// Of a replay, the source that first took the samples.
+inline const std::string& first_source(const RunInfo& info) {
+  return info.replay_of.empty() ? info.source : info.replay_of;
+}
+
+// The samples' periods are ns of CPU time.
+inline bool measures_time(const RunInfo& info) { return first_source(info) == "timer"; }
 
 }  // namespace addrtop

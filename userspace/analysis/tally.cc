@@ -27,13 +27,18 @@ std::optional<LatencySummary> summarize_latency(const Tally& tally,
                         percentile(tally, buckets, 99)};
 }
 
+Tally& Tally::operator+=(const Tally& other) {
+  samples += other.samples;
+  weight += other.weight;
+  timed += other.timed;
+  latency_sum += other.latency_sum;
+  latency_max = std::max(latency_max, other.latency_max);
+  weighted_latency += other.weighted_latency;
+  return *this;
+}
+
 Distribution& Distribution::operator+=(const Distribution& other) {
-  tally_.samples += other.tally_.samples;
-  tally_.weight += other.tally_.weight;
-  tally_.timed += other.tally_.timed;
-  tally_.latency_sum += other.tally_.latency_sum;
-  tally_.latency_max = std::max(tally_.latency_max, other.tally_.latency_max);
-  tally_.weighted_latency += other.tally_.weighted_latency;
+  tally_ += other.tally_;
   for (std::size_t bucket = 0; bucket < counts_.size(); ++bucket)
     counts_[bucket] += other.counts_[bucket];
   return *this;

@@ -8,6 +8,10 @@
 
 namespace addrtop {
 
+enum class SortBy { samples, latency };
+
+inline double share_of(double part, double whole) { return whole > 0 ? part / whole : 0; }
+
 // The sums over a set of samples.
 struct Tally {
   u64 samples = 0;
@@ -28,6 +32,13 @@ struct Tally {
     latency_max = std::max(latency_max, sample.latency);
     const double weighted = static_cast<double>(sum) * static_cast<double>(sample.period);
     weighted_latency += count == 1 ? weighted : weighted / static_cast<double>(count);
+  }
+
+  Tally& operator+=(const Tally& other);
+
+  // What orders rows, and what their shares are of.
+  [[nodiscard]] double measure(SortBy sort) const {
+    return sort == SortBy::latency ? weighted_latency : static_cast<double>(weight);
   }
 };
 

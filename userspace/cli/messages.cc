@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "analysis/report.h"
 #include "model/text.h"
 #include "views/summary.h"
 
@@ -47,6 +48,8 @@ void say_warnings(const Outcome& outcome) {
 void say_outcome(const RunInfo& info, const Outcome& outcome) {
   const std::string filtered = describe_filtered(info, outcome.totals);
   say(describe_totals(outcome.totals) + (filtered.empty() ? "" : "; " + filtered));
+  if (measures_time(info) && outcome.totals.kept != 0)
+    say("these samples measure time, not access counts");
   say_warnings(outcome);
   if (outcome.totals.kept == 0) say(explain_emptiness(info, outcome));
 }

@@ -1,75 +1,91 @@
 #include <fmt/format.h>
+#include <unistd.h>
 
-#include <list>
+#include <filesystem>
 
-#include "analysis/branch_ranking.h"
-#include "analysis/ranking.h"
-#include "cli/file_run.h"
 #include "cli/flag_values.h"
 #include "cli/messages.h"
-#include "symbols/named_processes.h"
+#include "cli/report_inputs.h"
+#include "cli/subcommands.h"
+#include "formats/output_file.h"
+#include "html/html_report.h"
+#include "views/diff_view.h"
 #include "views/report_view.h"
 #include "views/summary.h"
+#include "views/wording.h"
 
 namespace addrtop::cli {
 namespace {
 
 constexpr std::size_t default_top = 20;
 
-// Describes several files as one run.
-RunInfo merged_info(const std::list<FileRun>& files) {
-  RunInfo merged = files.front().info();
-  for (const FileRun& file : files) {
-    const RunInfo& info = file.info();
-    if (merged.latency_unit == LatencyUnit::none) merged.latency_unit = info.latency_unit;
-    if (info.latency_unit != LatencyUnit::none && info.latency_unit != merged.latency_unit) {
-      throw usage_error(
-          fmt::format("{} has its latencies in {}, and an earlier file in {}", file.name(),
-                      name_of(info.latency_unit), name_of(merged.latency_unit)),
-          "report on them separately");
-    }
-    for (const auto member : {&RunInfo::source, &RunInfo::path, &RunInfo::replay_of,
-                              &RunInfo::target, &RunInfo::hardware_filter}) {
-      if (merged.*member != info.*member) merged.*member = "mixed";
-    }
-    for (const auto list : {&RunInfo::events, &RunInfo::filters}) {
-      for (const std::string& item : info.*list) {
-        if (std::ranges::count(merged.*list, item) == 0) (merged.*list).push_back(item);
-      }
-    }
-    if (info.host.name != merged.host.name) merged.host = {};
-    merged.extra.branches |= info.extra.branches;
-    if (!merged.aggregated) merged.aggregated = info.aggregated;
-  }
-  return merged;
-}
+// What no other subcommand has.
+struct ReportFlags {
+  bool is_html = false;
+  std::vector<std::string> compared;
+};
 
-void check_request(const Options& options, const RunInfo& info) {
-  if (options.ranks_branches && !options.keys.empty()) {
+// A subcommand runs from a plain function, which can capture nothing.
+ReportFlags report_flags;
+
+void check_flags(const Options& options) {
+  const auto refuse = [](bool both, std::string_view first, std::string_view second) {
+    if (!both) return;
+    throw usage_error(fmt::format("{} does not go with {}", first, second), "drop one of them");
+  };
+  const bool compares = !report_flags.compared.empty();
+  if (options.ranks_branches && !options.keys.empty())
     throw usage_error("--branches has its own keys: from and to", "drop --by");
-  }
-  if (options.ranks_branches && !info.extra.has_branch_stacks()) {
-    throw usage_error("--branches needs branch stacks, and these samples have none",
-                      "record with -b or -j");
-  }
-  if (options.sort == SortBy::latency && info.latency_unit == LatencyUnit::none &&
-      !options.ranks_branches) {
-    throw usage_error("--sort latency needs latencies, and these samples have none",
-                      "use --sort samples, or record with a source that has them");
-  }
+  if (options.finds_sharing && !options.keys.empty())
+    throw usage_error("--sharing has its own key: the cache line", "drop --by");
+  refuse(options.finds_sharing && options.ranks_branches, "--sharing", "--branches");
+  refuse(report_flags.is_html && options.ranks_branches, "--format html", "--branches");
+  refuse(compares && options.ranks_branches, "--diff", "--branches");
+  refuse(compares && options.finds_sharing, "--diff", "--sharing");
+  refuse(compares && report_flags.is_html, "--diff", "--format html");
+  refuse(compares && !options.inputs.empty(), "--diff", "-i");
+  if (compares && report_flags.compared.size() != 2)
+    throw usage_error("--diff compares two files", "name them, as in: --diff old.data new.data");
 }
 
-void print(const Report& report, Format format) {
-  Output output(STDOUT_FILENO);
-  if (format == Format::table) print_report_table(report, output);
-  if (format == Format::json) print_report_json(report, output);
-  if (format == Format::csv) print_report_csv(report, output);
-  output.flush();
+// Standard output, or the file of -o, which appears only when it is whole.
+class Destination {
+ public:
+  Destination(const Options& options, std::span<const std::string> inputs) {
+    if (!options.output_is_given || is_standard_output(options.output)) {
+      if (report_flags.is_html && ::isatty(STDOUT_FILENO) != 0)
+        throw usage_error("the output is a terminal, and this is a web page", "add -o report.html");
+      return;
+    }
+    for (const std::string& input : inputs) {
+      std::error_code missing;
+      if (std::filesystem::equivalent(input, options.output, missing))
+        throw usage_error(options.output + " is an input too", "give -o another name");
+    }
+    output_ = Output(file_.emplace(options.output).fd());
+  }
 
-  // CSV has no place of its own for the source and the totals.
+  Output& output() { return output_; }
+
+  void finish() {
+    output_.flush();
+    if (file_) file_->publish();
+  }
+
+ private:
+  std::optional<OutputFile> file_;
+  Output output_{STDOUT_FILENO};
+};
+
+// What the format has no place for goes to standard error.
+void say_the_rest(const Report& report, Format format) {
   if (format == Format::csv) {
     say(describe_source(report.info));
     say_outcome(report.info, report.outcome);
+    if (report.time && report.outcome.totals.kept != 0) {
+      for (const std::string& sentence : describe_time(*report.time)) say(sentence);
+    }
+    for (const std::string& finding : list_findings(report)) say(finding);
     return;
   }
   say_warnings(report.outcome);
@@ -78,65 +94,130 @@ void print(const Report& report, Format format) {
   }
 }
 
+Fields keys_for(const Options& options, const RunInfo& info) {
+  if (!options.keys.empty()) return options.keys;
+  return info.aggregated ? info.aggregated->keys : Fields{Field::object, Field::function};
+}
+
+ReportRequest request_for(const Options& options, const RunInfo& info) {
+  ReportRequest request;
+  request.sort = options.sort;
+  request.has_pictures = report_flags.is_html;
+  request.top = options.top.value_or(report_flags.is_html ? 0 : default_top);
+  if (options.ranks_branches) request.subject = ReportRequest::Subject::branches;
+  // The page always has the sharing, below the ranking.
+  if (options.finds_sharing && !report_flags.is_html)
+    request.subject = ReportRequest::Subject::sharing;
+  if (report_flags.is_html && (request.top == 0 || request.top > most_html_rows))
+    request.top = most_html_rows;
+  const bool has_keys = request.subject == ReportRequest::Subject::keys;
+  request.grouping = grouping_for(options, has_keys ? keys_for(options, info) : Fields{}, info);
+  return request;
+}
+
+void report_on_files(const Options& options) {
+  const std::vector<std::string> paths =
+      options.inputs.empty() ? std::vector<std::string>{default_file} : options.inputs;
+  ReportInputs inputs(paths, options.filter);
+  Destination destination(options, paths);
+  const Report report = inputs.read(request_for(options, inputs.info()));
+  Output& output = destination.output();
+  if (report_flags.is_html) {
+    output.text() = html_report(report, inputs.maker().heat_map(), inputs.maker().call_tree());
+  } else if (options.format == Format::table) {
+    print_report_table(report, output);
+  } else {
+    options.format == Format::json ? print_report_json(report, output)
+                                   : print_report_csv(report, output);
+  }
+  destination.finish();
+  say_the_rest(report, options.format);
+}
+
+void compare_files(const Options& options) {
+  const std::span<const std::string> paths = report_flags.compared;
+  ReportInputs before(paths.first(1), options.filter);
+  ReportInputs after(paths.last(1), options.filter);
+  ReportRequest request =
+      request_for(options, before.info().aggregated ? before.info() : after.info());
+  for (const Field key : request.grouping.keys) {
+    if (!is_local_to_run(key) && key != Field::time) continue;
+    throw usage_error(
+        fmt::format("--diff compares by name, and the key {} means something only within one run",
+                    name_of(key)),
+        "use keys such as object, field, function, srcline, mapping or comm");
+  }
+  Destination destination(options, paths);
+  const std::size_t top = std::exchange(request.top, 0);
+  const Report old_report = before.read(request);
+  const Report new_report = after.read(request);
+  print_diff(diff_of(old_report, new_report, top), options.format, destination.output());
+  destination.finish();
+  for (const Report* report : {&old_report, &new_report}) {
+    const std::string& path = paths[report == &old_report ? 0 : 1];
+    if (options.format == Format::csv) {
+      say(fmt::format("{}: {}, {}", path, describe_source(report->info),
+                      describe_totals(report->outcome.totals)));
+    }
+    for (const std::string& warning : list_warnings(report->outcome))
+      say(fmt::format("warning: {}: {}", path, warning));
+  }
+}
+
 int run_report(const Options& options) {
-  std::list<FileRun> files;
-  for (const std::string& path : options.inputs) files.emplace_back(path, options.filter);
-  if (files.empty()) files.emplace_back(default_file, options.filter);
-  const RunInfo info = merged_info(files);
-  check_request(options, info);
-
-  Fields keys = options.keys;
-  if (keys.empty()) keys = info.aggregated ? info.aggregated->keys : Fields{Field::line};
-  const Grouping grouping = grouping_for(options, keys, info);
-  for (const FileRun& file : files) file.require(grouping);
-
-  NamedProcesses named;
-  ProcessTable& processes = named.table();
-  Ranking ranking(grouping, processes);
-  BranchRanking branches(ranking);
-  Sink& sink = options.ranks_branches ? static_cast<Sink&>(branches) : ranking;
-  for (FileRun& file : files) {
-    named.begin(file.info(), false);
-    ranking.begin(file.info());
-    file.read(sink, grouping.needs_names() || grouping.has(Field::cgroup), processes, true);
-  }
-  const std::size_t top = options.top.value_or(default_top);
-  Report report = ranking.report(info, options.sort, top);
-  if (options.ranks_branches) {
-    report.branches = branches.rows(options.sort, top);
-    report.row_count = branches.size();
-  }
-  for (std::string& warning : named.take_warnings())
-    report.outcome.warnings.push_back(std::move(warning));
-  print(report, options.format);
+  check_flags(options);
+  report_flags.compared.empty() ? report_on_files(options) : compare_files(options);
   return 0;
+}
+
+void set_report_format(Options& options, Text text) {
+  const auto format = choice<std::optional<Format>>(
+      text, {{"table", Format::table}, {"json", Format::json}, {"csv", Format::csv}, {"html", {}}});
+  report_flags.is_html = !format;
+  options.format = format.value_or(Format::table);
 }
 
 }  // namespace
 
 Subcommand report_subcommand() {
-  const FlagGroup output{"Input and output",
-                         {input_flag("Recordings or perf.data files (addrtop.data); - is a pipe"),
-                          format_flag(),
-                          keys_flag("addr line page bucket pagesize mapping ip pid tid comm thread "
-                                    "cgroup cpu node op level fault time (line)"),
-                          {"--sort", "ORDER", "samples (the default) or latency",
-                           [](Options& options, Text text) {
-                             options.sort = choice<SortBy>(text, {{"samples", SortBy::samples},
-                                                                  {"latency", SortBy::latency}});
-                           }},
-                          {"--branches", "", "Rank the entries of branch stacks instead",
-                           [](Options& options, Text) { options.ranks_branches = true; }},
-                          {"--top", "N", "Show this many rows (20); 0 shows all",
-                           [](Options& options, Text text) { options.top = count(text, 0); }},
-                          bucket_flag(),
-                          interval_flag("The length of the key 'time' (1s)")}};
+  const FlagGroup files{
+      "Input and output",
+      {input_flag("Recordings or perf.data files (addrtop.data); - is a pipe"),
+       {"--format", "FORMAT", "table (the default), json, csv or html", set_report_format},
+       {"-o,--output", "FILE", "Write here, for the owner only, not to standard output",
+        [](Options& options, Text text) {
+          options.output = text;
+          options.output_is_given = true;
+        }}}};
+  const FlagGroup ranking{
+      "Ranking",
+      {keys_flag("addr line page bucket pagesize mapping object field ip function srcline caller "
+                 "pid tid comm thread cgroup cpu node op level fault recovery time "
+                 "(object,function)"),
+       {"--sort", "ORDER", "samples (the default) or latency",
+        [](Options& options, Text text) {
+          options.sort =
+              choice<SortBy>(text, {{"samples", SortBy::samples}, {"latency", SortBy::latency}});
+        }},
+       {"--top", "N", "Show this many rows (20); 0 shows all",
+        [](Options& options, Text text) { options.top = count(text, 0); }},
+       {"--sharing", "", "Rank the cache lines that threads share, truly or falsely",
+        [](Options& options, Text) { options.finds_sharing = true; }},
+       {"--diff", "OLD NEW", "Show what got hotter and colder between two files",
+        [](Options&, Text text) { report_flags.compared.push_back(text); }, true},
+       {"--branches", "", "Rank the entries of branch stacks",
+        [](Options& options, Text) { options.ranks_branches = true; }},
+       bucket_flag(),
+       interval_flag("The length of the key 'time' (1s)")}};
   return {"report",
           "Rank and histogram recordings or perf.data files",
           "  addrtop report\n"
+          "  addrtop report --sharing\n"
+          "  addrtop report --diff addrtop.data.old addrtop.data\n"
+          "  addrtop report --format html -o report.html\n"
           "  addrtop report --by mapping,ip --sort latency\n"
           "  addrtop report -i perf.data --filter 'op == load && level >= L3' --format json",
-          {output, filter_flags()},
+          {files, ranking, filter_flags()},
           run_report};
 }
 

@@ -4,6 +4,7 @@
 
 #include "model/text.h"
 #include "views/output.h"
+#include "views/short_name.h"
 
 namespace addrtop {
 
@@ -11,6 +12,15 @@ namespace addrtop {
 class JsonWriter {
  public:
   explicit JsonWriter(std::string& out) : out_(out) {}
+  // This one also sends on long lists as they grow.
+  explicit JsonWriter(Output& output) : out_(output.text()), output_(&output) {}
+
+  // For a document of bounded size: longer texts are shortened, and lists of texts are cut.
+  void limit_texts(std::size_t width, std::size_t count) {
+    text_width_ = width;
+    text_count_ = count;
+  }
+  [[nodiscard]] bool has_cut_texts() const { return has_cut_texts_; }
 
   // `bracket` is { or [. Inside an array, and at the top, there is no key.
   void open(std::string_view key, char bracket) {
@@ -26,7 +36,9 @@ class JsonWriter {
 
   void add(std::string_view key, const Cell& cell) {
     begin_value(key);
-    append_cell(out_, cell, Format::json);
+    if (cell.text.size() <= text_width_) return append_cell(out_, cell, Format::json);
+    has_cut_texts_ = true;
+    append_json_string(out_, shorten_name(cell.text, text_width_));
   }
 
   void add_number(std::string_view key, std::optional<u64> number) {
@@ -37,14 +49,36 @@ class JsonWriter {
     add(key, {Cell::Kind::boolean, value ? 1U : 0U});
   }
 
-  void add_fraction(std::string_view key, double value) {
+  void add_fraction(std::string_view key, std::optional<double> value) {
+    if (!value) return add(key, {});
     begin_value(key);
-    fmt::format_to(std::back_inserter(out_), "{:.6g}", value);
+    fmt::format_to(std::back_inserter(out_), "{:.6g}", *value);
   }
 
   void add_texts(std::string_view key, std::span<const std::string> texts) {
     open(key, '[');
-    for (const std::string& text : texts) add_text({}, text);
+    has_cut_texts_ = has_cut_texts_ || texts.size() > text_count_;
+    for (const std::string& text : texts.first(std::min(texts.size(), text_count_)))
+      add_text({}, text);
+    close(']');
+  }
+
+  void add_numbers(std::string_view key, std::span<const u32> numbers) {
+    open(key, '[');
+    for (const u32 number : numbers) add_number({}, number);
+    close(']');
+  }
+
+  // An array with one object for each of `rows`, whose members `add_members(row)` adds.
+  template <typename Rows, typename AddMembers>
+  void add_objects(std::string_view key, const Rows& rows, AddMembers add_members) {
+    open(key, '[');
+    for (const auto& row : rows) {
+      open({}, '{');
+      add_members(row);
+      close('}');
+      if (output_ != nullptr) output_->flush_if_large();
+    }
     close(']');
   }
 
@@ -55,7 +89,11 @@ class JsonWriter {
   }
 
   std::string& out_;
+  Output* output_ = nullptr;
   bool is_first_ = true;
+  std::size_t text_width_ = std::string::npos;
+  std::size_t text_count_ = std::string::npos;
+  bool has_cut_texts_ = false;
 };
 
 }  // namespace addrtop

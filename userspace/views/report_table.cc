@@ -6,22 +6,27 @@
 #include "model/text.h"
 #include "model/units.h"
 #include "views/report_view.h"
+#include "views/sharing_table.h"
 #include "views/summary.h"
 #include "views/text_table.h"
+#include "views/wording.h"
 
 namespace addrtop {
 namespace {
 
 using Align = TextTable::Align;
+using LatencyColumn = std::pair<const char*, u64 LatencySummary::*>;
 
 constexpr std::size_t share_bar_width = 10;
 constexpr std::size_t histogram_bar_width = 40;
+constexpr std::size_t rows_of_side_table = 5;
 
 class TablePrinter {
  public:
   TablePrinter(const Report& report, std::string& out) : report_(report), out_(out) {}
 
   void print() {
+    if (!report_.ranks_sharing) print_findings();
     print_heading();
     if (report_.outcome.totals.kept == 0) {
       line("");
@@ -29,7 +34,12 @@ class TablePrinter {
       return;
     }
     if (report_.branches) return print_branches(*report_.branches);
+    if (report_.ranks_sharing) return print_sharing(*report_.sharing);
     print_table(ranking_title("Ranked", report_.ranking.rows.size()), report_.ranking);
+    if (report_.time) {
+      print_unaddressed(report_.time->unaddressed);
+      print_kernel_functions(*report_.time);
+    }
     if (report_.latency) print_histogram(*report_.latency);
     print_table("By level", report_.levels);
     print_table("By kind of fault, where it is known", report_.faults);
@@ -46,11 +56,72 @@ class TablePrinter {
   }
 
   [[nodiscard]] std::string ranking_title(std::string_view what, std::size_t shown) const {
+    const char* weight = report_.time ? "time" : "samples";
     std::string title =
-        fmt::format("{} by {}", what, report_.sort == SortBy::latency ? "latency" : "samples");
+        fmt::format("{} by {}", what, report_.sort == SortBy::latency ? "latency" : weight);
     if (shown != report_.row_count)
       title += fmt::format(": the first {} of {} rows", shown, format_count(report_.row_count));
     return title;
+  }
+
+  void print_findings() {
+    const std::vector<std::string> findings = list_findings(report_);
+    if (findings.empty()) return;
+    for (const std::string& finding : findings) append_paragraph(out_, finding);
+    line("(addrtop report --sharing shows the offsets and threads)");
+    line("");
+  }
+
+  void print_sharing(const std::vector<SharingRow>& rows) {
+    line("");
+    if (rows.empty()) {
+      return append_paragraph(
+          out_, "No sharing found: on no cache line did threads take turns while one wrote.");
+    }
+    line(ranking_title("Shared cache lines, ranked", rows.size()));
+    append_sharing_tables(out_, rows);
+  }
+
+  void print_unaddressed(std::span<const InstructionRow> rows) {
+    if (rows.empty()) return;
+    rows = rows.first(std::min(rows.size(), rows_of_side_table));
+    const bool is_named = std::ranges::any_of(rows, [](const InstructionRow& row) {
+      return !row.place.function.empty() || !row.place.binary.empty();
+    });
+    TextTable table;
+    for (const char* heading : {"SHARE", "SAMPLES"}) table.add_column(heading, Align::right);
+    table.add_column("REASON", Align::left);
+    if (is_named) table.add_name_column("FUNCTION");
+    table.add_name_column("INSTRUCTION");
+    if (is_named) table.add_spare_column("IP");
+    for (const InstructionRow& row : rows) {
+      table.add_cell(percent(row.share));
+      table.add_cell(format_count(row.tally.samples));
+      table.add_name(recovery_name(row.recovery));
+      if (is_named) table.add_name(row.place.function);
+      table.add_name(describe_place(row.place));
+      if (is_named) table.add_cell(fmt::format("{:#x}", row.place.ip));
+    }
+    line("");
+    line("The hottest instructions without an address");
+    table.append_to(out_);
+  }
+
+  void print_kernel_functions(const TimeReport& time) {
+    const std::span<const KernelRow> rows = time.kernel_functions;
+    if (rows.empty()) return;
+    TextTable table;
+    for (const char* heading : {"SHARE", "SAMPLES"}) table.add_column(heading, Align::right);
+    for (const char* heading : {"FUNCTION", "CALLER"}) table.add_name_column(heading);
+    for (const KernelRow& row : rows.first(std::min(rows.size(), rows_of_side_table))) {
+      table.add_cell(percent(time.share(row.tally)));
+      table.add_cell(format_count(row.tally.samples));
+      table.add_name(row.function);
+      table.add_name(row.caller);
+    }
+    line("");
+    line("The hottest functions in the kernel, with the user function that called in");
+    table.append_to(out_);
   }
 
   void print_branches(const std::vector<BranchRow>& rows) {
@@ -61,7 +132,7 @@ class TablePrinter {
       table.add_column(heading, Align::right);
     for (const char* heading : {"PID", "FROM", "TO"}) table.add_column(heading, Align::left);
     for (const BranchRow& row : rows) {
-      table.add_cell(fmt::format("{:.1f}%", 100 * row.share));
+      table.add_cell(percent(row.share));
       table.add_cell(share_bar(row.share, share_bar_width));
       table.add_cell(format_count(row.count));
       table.add_cell(row.mispredicted ? format_count(*row.mispredicted) : "-");
@@ -86,6 +157,9 @@ class TablePrinter {
     if (const std::string filtered = describe_filtered(info, report_.outcome.totals);
         !filtered.empty())
       line(filtered);
+    if (!report_.time || report_.outcome.totals.kept == 0) return;
+    for (const std::string& sentence : describe_time(*report_.time))
+      append_paragraph(out_, sentence);
   }
 
   [[nodiscard]] std::string key_text(Field field, const Cell& cell) const {
@@ -99,37 +173,71 @@ class TablePrinter {
     return text;
   }
 
+  // The rows of the default keys have three names each, which leave little room for numbers.
+  [[nodiscard]] std::vector<LatencyColumn> latency_columns(const ReportTable& source) const {
+    if (!report_.latency) return {};
+    const bool cycles = report_.info.latency_unit == LatencyUnit::cycles;
+    const LatencyColumn sum{cycles ? "CYCLES" : "LATENCY", &LatencySummary::sum};
+    const LatencyColumn median{"P50", &LatencySummary::p50};
+    const LatencyColumn tail{"P99", &LatencySummary::p99};
+    if (source.has_details) return {report_.sort == SortBy::latency ? sum : median, tail};
+    return {sum, median, tail, {"MAX", &LatencySummary::max}};
+  }
+
+  void add_keys(TextTable& table, const ReportTable& source, const ReportRow& row) const {
+    const u32 recovery = row.code.empty() ? 0 : row.code.front().recovery;
+    for (std::size_t column = 0; column < source.columns.size(); ++column) {
+      const Field field = source.columns[column];
+      std::string text = key_text(field, row.cells[column]);
+      if (field == Field::pid && !contains(source.columns, Field::comm) &&
+          !row.process_name.empty()) {
+        append_printable(text += ' ', row.process_name);
+      }
+      if (field == Field::object && row.cells[column].text.empty() &&
+          recovery >= AT_NO_MEMORY_OPERAND) {
+        text = recovery == AT_KERNEL_MODE ? "(in the kernel)" : "(no address)";
+      }
+      table.add_cell(std::move(text));
+    }
+  }
+
+  static void add_details(TextTable& table, const ReportRow& row) {
+    table.add_name(row.code.empty() ? "" : describe_place(row.code.front().place));
+    table.add_name(row.code.empty() ? "" : fmt::format("{:#x}", row.code.front().place.ip));
+    table.add_cell(row.lines ? format_count(row.lines->lines) : "-");
+    table.add_cell(std::string(row.lines ? name_of(row.lines->spread) : ""));
+  }
+
   void print_table(const std::string& title, const ReportTable& source) {
     if (source.rows.empty()) return;
-    const bool timed = report_.latency.has_value();
-    const bool labels_pids = !contains(source.columns, Field::comm);
+    const std::vector<LatencyColumn> latencies = latency_columns(source);
     TextTable table;
     table.add_column("SHARE", Align::right);
     table.add_column("", Align::left);
     table.add_column("SAMPLES", Align::right);
-    if (timed) {
-      const bool cycles = report_.info.latency_unit == LatencyUnit::cycles;
-      for (const char* heading : {cycles ? "CYCLES" : "LATENCY", "P50", "P99", "MAX"})
-        table.add_column(heading, Align::right);
+    for (const auto& [heading, member] : latencies) table.add_column(heading, Align::right);
+    if (source.has_inputs) table.add_name_column("INPUT");
+    for (const Field column : source.columns) {
+      std::string heading = upper_case(name_of(column));
+      names_data(column) || names_code(column) ? table.add_name_column(std::move(heading))
+                                               : table.add_column(std::move(heading), Align::left);
     }
-    for (const Field column : source.columns)
-      table.add_column(upper_case(name_of(column)), Align::left);
+    if (source.has_details) {
+      table.add_name_column("HOTTEST");
+      table.add_spare_column("IP");
+      table.add_column("LINES", Align::right);
+      table.add_column("", Align::left);
+    }
 
     for (const ReportRow& row : source.rows) {
-      table.add_cell(fmt::format("{:.1f}%", 100 * row.share));
+      table.add_cell(percent(row.share));
       table.add_cell(share_bar(row.share, share_bar_width));
       table.add_cell(format_count(row.samples));
-      for (const auto member : {&LatencySummary::sum, &LatencySummary::p50, &LatencySummary::p99,
-                                &LatencySummary::max}) {
-        if (timed) table.add_cell(row.latency ? latency(*row.latency.*member) : "-");
-      }
-      for (std::size_t column = 0; column < source.columns.size(); ++column) {
-        std::string text = key_text(source.columns[column], row.cells[column]);
-        if (source.columns[column] == Field::pid && labels_pids && !row.process_name.empty()) {
-          append_printable(text += ' ', row.process_name);
-        }
-        table.add_cell(std::move(text));
-      }
+      for (const auto& [heading, member] : latencies)
+        table.add_cell(row.latency ? latency(*row.latency.*member) : "-");
+      if (source.has_inputs) table.add_name(row.input);
+      add_keys(table, source, row);
+      if (source.has_details) add_details(table, row);
     }
     line("");
     line(title);

@@ -23,16 +23,20 @@ std::string explain_silence(const RunInfo& info) {
     return "the target did not touch the watched bytes. Addresses move from run to run, so watch "
            "a symbol, or attach with -p to the process that the address came from";
   }
+  if (info.source == "timer") {
+    return "the target used too little CPU time for one tick of the timer, which does not see a "
+           "thread that sleeps or waits. Sample for longer, put it under load, or raise -F";
+  }
   if (!info.hardware_filter.empty()) {
     return fmt::format(
         "the hardware counts only {}, and met too few for one sample. Sample for longer, "
-        "lower -c, or loosen the filter",
+        "lower -c, loosen the filter, or see where the time goes with --source timer",
         info.hardware_filter);
   }
   if (counts_faults) {
     return "the target completed no page fault, or fewer than -c asks for. A busy program whose "
            "memory is already mapped takes none: sample it from its start, sample for longer, or "
-           "see where it spends its time with -e cpu-clock";
+           "see where it spends its time with --source timer";
   }
   return "the target was idle, or the event did not occur often enough for one sample. Sample for "
          "longer, lower -c or raise -F";

@@ -1,11 +1,18 @@
 #include "views/text_table.h"
 
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdlib>
+#include <numeric>
+#include <utility>
 
 #include "model/text.h"
+#include "model/units.h"
+#include "views/short_name.h"
 
 namespace addrtop {
 namespace {
@@ -19,28 +26,92 @@ bool locale_is_utf8() {
   return false;
 }
 
+std::size_t screen_width() {
+  const char* columns = ::secure_getenv("COLUMNS");
+  if (const auto asked = parse_integer(columns != nullptr ? columns : ""); asked > 0U)
+    return *asked;
+  winsize window{};
+  return ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col != 0 ? window.ws_col
+                                                                                : 100;
+}
+
 }  // namespace
 
-void TextTable::add_column(std::string heading, Align align) {
-  aligns_.push_back(align);
+void TextTable::add(std::string heading, Kind kind) {
+  kinds_.push_back(kind);
   cells_.push_back(std::move(heading));
 }
 
-void TextTable::append_to(std::string& out) const {
-  const std::size_t columns = aligns_.size();
+void TextTable::add_column(std::string heading, Align align) {
+  add(std::move(heading), align == Align::left ? Kind::left : Kind::right);
+}
+
+void TextTable::add_name_column(std::string heading) { add(std::move(heading), Kind::name); }
+
+void TextTable::add_spare_column(std::string heading) { add(std::move(heading), Kind::spare); }
+
+void TextTable::add_name(std::string_view name) { add_cell(name.empty() ? "-" : printable(name)); }
+
+std::vector<std::size_t> TextTable::fitted_widths() const {
+  constexpr std::size_t shortest_name = 16;
+  const std::size_t columns = kinds_.size();
   std::vector<std::size_t> widths(columns);
   for (std::size_t i = 0; i < cells_.size(); ++i) {
     widths[i % columns] = std::max(widths[i % columns], count_code_points(cells_[i]));
   }
-  for (std::size_t i = 0; i < cells_.size(); ++i) {
-    const std::size_t column = i % columns;
-    const std::size_t padding = widths[column] - count_code_points(cells_[i]);
-    if (aligns_[column] == Align::right) out.append(padding, ' ');
-    out += cells_[i];
-    if (aligns_[column] == Align::left) out.append(padding, ' ');
-    out += "  ";
-    if (column + 1 == columns) out.erase(out.find_last_not_of(' ') + 1) += '\n';
+  const std::size_t room = screen_width();
+  std::size_t total = std::accumulate(widths.begin(), widths.end(), 2 * (columns - 1));
+  for (std::size_t column = 0; column < columns && total > room; ++column) {
+    if (kinds_[column] == Kind::spare)
+      total -= 2 + std::exchange(widths[column], std::string::npos);
   }
+  for (; total > room; --total) {
+    std::size_t* widest = nullptr;
+    for (std::size_t column = 0; column < columns; ++column) {
+      if (kinds_[column] == Kind::name && (widest == nullptr || widths[column] > *widest))
+        widest = &widths[column];
+    }
+    if (widest == nullptr || *widest <= shortest_name) break;
+    --*widest;
+  }
+  return widths;
+}
+
+void TextTable::append_to(std::string& out) const {
+  const std::vector<std::size_t> widths = fitted_widths();
+  std::string shortened;
+  for (std::size_t i = 0; i < cells_.size(); ++i) {
+    const std::size_t column = i % widths.size();
+    if (widths[column] != std::string::npos) {
+      std::string_view text = cells_[i];
+      if (kinds_[column] == Kind::name) text = shortened = shorten_name(text, widths[column]);
+      const std::size_t padding = widths[column] - count_code_points(text);
+      if (kinds_[column] == Kind::right) out.append(padding, ' ');
+      out += text;
+      out.append(kinds_[column] == Kind::right ? 2 : padding + 2, ' ');
+    }
+    if (column + 1 == widths.size()) out.erase(out.find_last_not_of(' ') + 1) += '\n';
+  }
+}
+
+void append_paragraph(std::string& out, std::string_view text) {
+  const std::string whole = printable(text);
+  const std::size_t room = screen_width();
+  const std::size_t indent = std::min(whole.find_first_not_of(' '), whole.size());
+  out.append(indent, ' ');
+  std::size_t used = indent;
+  bool is_first = true;
+  for (const std::string_view word : split_at(whole, " ")) {
+    const std::size_t width = count_code_points(word);
+    if (!std::exchange(is_first, false)) {
+      const bool wraps = used + 1 + width > room;
+      wraps ? out.append("\n").append(indent + 2, ' ') : out.append(" ");
+      used = wraps ? indent + 2 : used + 1;
+    }
+    out += word;
+    used += width;
+  }
+  out += '\n';
 }
 
 std::string share_bar(double fraction, std::size_t width) {

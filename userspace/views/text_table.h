@@ -1,24 +1,41 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace addrtop {
 
-// Columns as wide as their widest cell. Cells are already printable.
+// Columns as wide as their widest cell, unless the screen is too narrow for that.
 class TextTable {
  public:
   enum class Align { left, right };
 
   void add_column(std::string heading, Align align);
-  // Cells fill the columns from left to right, then the next row.
+  // Its cells are shortened to fit the screen.
+  void add_name_column(std::string heading);
+  // It is shown only if everything fits.
+  void add_spare_column(std::string heading);
+
+  // Cells fill the columns from left to right, then the next row. `text` is already printable.
   void add_cell(std::string text) { cells_.push_back(std::move(text)); }
+  // For any text; an empty one is a dash.
+  void add_name(std::string_view name);
   void append_to(std::string& out) const;
 
  private:
-  std::vector<Align> aligns_;
+  enum class Kind { left, right, name, spare };
+
+  void add(std::string heading, Kind kind);
+  // npos for a column that is left out.
+  [[nodiscard]] std::vector<std::size_t> fitted_widths() const;
+
+  std::vector<Kind> kinds_;
   std::vector<std::string> cells_;
 };
+
+// Makes `text` printable, and wraps it at the width of the screen.
+void append_paragraph(std::string& out, std::string_view text);
 
 // `fraction` of `width` columns; in eighths of one where the locale is UTF-8.
 std::string share_bar(double fraction, std::size_t width);

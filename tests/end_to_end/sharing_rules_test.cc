@@ -1,0 +1,182 @@
+// The verdicts of `report --sharing`, on samples that the tests choose.
+#include <linux/perf_event.h>
+
+#include "support/made_up_run.h"
+#include "support/perf_data.h"
+#include "support/report_rows.h"
+
+using namespace test;
+
+namespace {
+
+constexpr u64 the_line = 0x7000'0040;
+
+Tick writer_at(u32 tid, u64 offset, u32 width = 8) {
+  return {.tid = tid, .addr = the_line + offset, .width = width};
+}
+
+Tick reader_at(u32 tid, u64 offset) {
+  return {.tid = tid, .addr = the_line + offset, .op = AT_OP_LOAD};
+}
+
+json shared_lines(MadeUpRun& made_up) {
+  made_up.save();
+  return any_report({"--sharing"})["rows"];
+}
+
+// Of the only shared line.
+std::string verdict_on(MadeUpRun& made_up) {
+  const json rows = shared_lines(made_up);
+  REQUIRE(rows.size() <= 1);
+  return rows.empty() ? "none" : rows[0]["verdict"].get<std::string>();
+}
+
+std::string verdict_on_turns(const std::vector<Tick>& ticks) {
+  return verdict_on(MadeUpRun().in_turns(ticks, 30));
+}
+
+}  // namespace
+
+TEST_CASE("a shared line has its offsets, threads and counts in every format", "[sharing]") {
+  const ScratchFolder folder;
+  MadeUpRun made_up;
+  made_up.mapping(100, 0x7000'0000, 0x1000, "[heap]").tick(writer_at(100, 32), 10);
+  made_up.in_turns({writer_at(101, 0), reader_at(102, 8), writer_at(101, 0)}, 30);
+  const json rows = shared_lines(made_up);
+  CHECK(pick(rows, {"line", "pids", "object", "verdict", "samples", "share"}) ==
+        rows_of({{hex(the_line), {100}, "[heap]", "false", 90, 0.9}}));
+  CHECK(pick(rows[0]["offsets"], {"offset", "tids", "reads", "writes", "hitm"}) ==
+        rows_of({{0, {101}, 60, 60, nullptr}, {8, {102}, 30, 0, nullptr}}));
+  CHECK(pick(json(parse_table(report_text({"--sharing", "--format", "csv"}), ',')),
+             {"verdict", "offset", "tids", "writes", "ip"}) ==
+        rows_of({{"false", "0", "101", "60", "0x401000"}, {"false", "8", "102", "0", "0x401000"}}));
+  CHECK_THAT(report_text({"--sharing"}), contains("false sharing of line " + hex(the_line)));
+  CHECK(
+      report_text().starts_with("90% [heap] (byte 0 of its line), falsely shared with [heap] "
+                                "(byte 8 of its line), written at"));
+}
+
+TEST_CASE("the verdict follows the bytes that threads have in common", "[sharing]") {
+  const ScratchFolder folder;
+  CHECK(verdict_on_turns({writer_at(1, 0), writer_at(2, 8)}) == "false");
+  CHECK(verdict_on_turns({writer_at(1, 0), writer_at(2, 0)}) == "true");
+  CHECK(verdict_on_turns({writer_at(1, 0), reader_at(2, 0)}) == "true");
+  CHECK(verdict_on_turns({writer_at(1, 0, 8), writer_at(2, 4, 4)}) == "true");
+  CHECK(verdict_on_turns({writer_at(1, 0, 4), writer_at(2, 4, 4)}) == "false");
+  CHECK(verdict_on_turns({writer_at(1, 0), reader_at(2, 8), reader_at(3, 8)}) == "false");
+  CHECK(verdict_on_turns({reader_at(1, 0), reader_at(2, 8)}) == "none");
+  CHECK(verdict_on_turns({writer_at(1, 0), writer_at(1, 8)}) == "none");
+  CHECK(verdict_on_turns({writer_at(1, 56), writer_at(2, 64)}) == "none");
+  // Both use both counters, though never the same one in a row.
+  CHECK(verdict_on_turns({writer_at(1, 0), writer_at(2, 8), reader_at(3, 16), writer_at(2, 0),
+                          writer_at(1, 8), writer_at(2, 0), writer_at(1, 8), writer_at(2, 8)}) ==
+        "true");
+}
+
+TEST_CASE("a line with both kinds of sharing gets the verdict of most meetings", "[sharing]") {
+  const ScratchFolder folder;
+  const bool mostly_true = GENERATE(false, true);
+  MadeUpRun made_up;
+  made_up.in_turns({writer_at(1, 0), writer_at(2, 0)}, mostly_true ? 50 : 10)
+      .in_turns({writer_at(1, 8), writer_at(2, 16)}, mostly_true ? 10 : 50);
+  const json rows = shared_lines(made_up);
+  CHECK(rows.at(0)["verdict"] == (mostly_true ? "true" : "false"));
+  CHECK(pick(rows[0]["offsets"], {"verdict"}) == rows_of({{"true"}, {"false"}, {"false"}}));
+}
+
+TEST_CASE("a thread that seldom reads the others' counters leaves them false", "[sharing]") {
+  const ScratchFolder folder;
+  MadeUpRun made_up;
+  for (u64 i = 0; i < 20; ++i)
+    made_up.in_turns({writer_at(1, 0), writer_at(2, 8)}, 20).tick(reader_at(3, i % 2 * 8));
+  CHECK(verdict_on(made_up) == "false");
+}
+
+TEST_CASE("strays and lines that are handed on get no verdict", "[sharing]") {
+  const ScratchFolder folder;
+  MadeUpRun made_up;
+  SECTION("one stray sample") {
+    made_up.tick(writer_at(1, 0), 500).tick(writer_at(2, 8)).tick(writer_at(1, 0), 500);
+  }
+  SECTION("set up by main, and then only read") {
+    made_up.tick(writer_at(1, 0), 50).in_turns({reader_at(1, 0), reader_at(2, 8)}, 50);
+  }
+  SECTION("a stack that main prepares for one short thread after another") {
+    for (u32 tid = 2; tid < 50; ++tid) made_up.tick(writer_at(1, 0), 3).tick(writer_at(tid, 8), 5);
+  }
+  SECTION("a block that two threads have in long phases") {
+    for (u32 phase = 0; phase < 12; ++phase) made_up.tick(writer_at(phase % 2, phase % 2 * 8), 150);
+  }
+  SECTION("the kernel's data for one CPU") {
+    made_up.in_turns({{.tid = 1, .addr = ~u64{63}}, {.tid = 2, .addr = ~u64{7}}}, 50);
+  }
+  CHECK(verdict_on(made_up) == "none");
+}
+
+TEST_CASE("processes share a line only through the same place in the same file", "[sharing]") {
+  const ScratchFolder folder;
+  const auto verdict = [](u64 first_inode, u64 inode, u64 offset, u64 start) {
+    MadeUpRun made_up;
+    made_up.mapping(1, 0x10000, 0x2000, "/dev/shm/a", first_inode)
+        .mapping(2, start, 0x1000, "/run/a", inode, offset)
+        .in_turns({{.pid = 1, .tid = 1, .addr = 0x11000}, {.pid = 2, .tid = 2, .addr = start}}, 9);
+    return verdict_on(made_up);
+  };
+  CHECK(verdict(7, 7, 0x1000, 0x50000) == "true");
+  CHECK(pick(any_report({"--sharing"})["rows"][0]["threads"], {"pid", "line"}) ==
+        rows_of({{1, "0x11000"}, {2, "0x50000"}}));
+  CHECK(verdict(7, 7, 0, 0x11000) == "none");
+  CHECK(verdict(7, 8, 0x1000, 0x11000) == "none");
+  CHECK(verdict(0, 0, 0x1000, 0x11000) == "none");
+}
+
+TEST_CASE("threads of different files share nothing", "[sharing]") {
+  const ScratchFolder folder;
+  MadeUpRun().tick(writer_at(1, 0), 2).save("a");
+  MadeUpRun().tick(writer_at(2, 8), 2).save("b");
+  CHECK(any_report({"--sharing", "-i", "a", "b", "a", "b", "a", "b", "a"})["rows"].empty());
+}
+
+TEST_CASE("HITM stands for the write that a load-only event never sees", "[sharing]") {
+  const ScratchFolder folder;
+  const auto rows_with = [](u64 snoop, u64 second_offset) {
+    PerfData data;
+    for (u32 i = 0; i < 10; ++i) {
+      data.sample({.time = 1000 * millisecond * i,
+                   .tid = 101 + i % 2,
+                   .addr = the_line + i % 2 * second_offset,
+                   .data_src = PERF_MEM_S(OP, LOAD) | snoop});
+    }
+    write_file("addrtop.data", data.file());
+    return any_report({"--sharing"})["rows"];
+  };
+  const json rows = rows_with(PERF_MEM_S(SNOOP, HITM), 8);
+  CHECK(rows.at(0)["verdict"] == "false");
+  CHECK(pick(rows[0]["offsets"], {"reads", "writes", "hitm"}) == rows_of({{5, 0, 5}, {5, 0, 5}}));
+  CHECK(rows_with(PERF_MEM_S(SNOOP, HITM), 0).at(0)["verdict"] == "true");
+  CHECK(rows_with(PERF_MEM_S(SNOOP, HIT), 8).empty());
+  CHECK_THAT(succeed(test::addrtop + Arguments{"report", "--sharing"}).err,
+             contains("no sample shows a write"));
+}
+
+TEST_CASE("samples that cannot tell sharing are refused", "[sharing]") {
+  const ScratchFolder folder;
+  write_file("addrtop.data", PerfData().sample({.time = 1, .addr = the_line}).file());
+  check_refusal({"--sharing"}, "read or written");
+  CHECK_FALSE(report().contains("sharing"));
+  check_refusal({"--sharing", "--by", "line"}, "its own key");
+  MadeUpRun made_up;
+  made_up.info.source = "faults";
+  made_up.save();
+  check_refusal({"--sharing"}, "page faults");
+  made_up.info.aggregated = ::addrtop::Grouping{{::addrtop::Field::line}};
+  made_up.save();
+  check_refusal({"--sharing"}, "counts by line");
+}
+
+TEST_CASE("a real single-threaded capture has no sharing", "[sharing]") {
+  NEEDS_CAPTURES();
+  const json result = any_report({"--sharing", "-i", capture("pebs-mem-broadwell.perf.data")});
+  CHECK(result["totals"]["kept"] == 2437);
+  CHECK(result["rows"].empty());
+}

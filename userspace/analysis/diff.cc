@@ -1,0 +1,54 @@
+#include "analysis/diff.h"
+
+#include <cmath>
+#include <map>
+
+namespace addrtop {
+namespace {
+
+std::string why_incomparable(const RunInfo& before, const RunInfo& after) {
+  if (first_source(before) != first_source(after)) return "their sources differ";
+  if (!measures_time(before) && before.events != after.events) return "their events differ";
+  if (before.filters != after.filters || before.hardware_filter != after.hardware_filter)
+    return "their filters differ";
+  return {};
+}
+
+// Chance moves a count of n samples by about its root.
+double variance_of(double value, u64 samples) {
+  return samples == 0 ? 0 : value * value / static_cast<double>(samples);
+}
+
+}  // namespace
+
+Diff diff_of(const Report& before, const Report& after, std::size_t top) {
+  using Key = std::vector<std::tuple<Cell::Kind, u64, std::string_view>>;
+  std::map<Key, DiffRow> joined;
+  const auto join = [&joined](const Report& report, DiffSide DiffRow::*side) {
+    for (const ReportRow& row : report.ranking.rows) {
+      Key key;
+      for (const Cell& cell : row.cells) key.emplace_back(cell.kind, cell.number, cell.text);
+      DiffRow& both = joined[key];
+      both.cells = row.cells;
+      both.*side = {row.samples, row.weight, row.share, row.measure};
+    }
+  };
+  join(before, &DiffRow::before);
+  join(after, &DiffRow::after);
+
+  Diff diff{before, after, why_incomparable(before.info, after.info), {}, joined.size()};
+  const auto compared = diff.is_comparable() ? &DiffSide::measure : &DiffSide::share;
+  for (auto& [key, row] : joined) {
+    row.change = row.after.*compared - row.before.*compared;
+    row.is_significant =
+        std::abs(row.change) > 3 * std::sqrt(variance_of(row.before.*compared, row.before.samples) +
+                                             variance_of(row.after.*compared, row.after.samples));
+    diff.rows.push_back(std::move(row));
+  }
+  std::ranges::stable_sort(diff.rows, std::greater(),
+                           [](const DiffRow& row) { return std::abs(row.change); });
+  keep_first(diff.rows, top);
+  return diff;
+}
+
+}  // namespace addrtop

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "analysis/key_index.h"
+#include "analysis/report_rows.h"
+
+namespace addrtop {
+
+// `sample` has an ip. The texts live as long as the names do.
+CodePlace place_of(const Sample& sample, const ProcessTable& processes);
+
+// Tallies the instructions within each of the caller's groups. Each is named once, when first seen.
+class InstructionRanking {
+ public:
+  // Without `processes` they get no names.
+  explicit InstructionRanking(const ProcessTable* processes) : processes_(processes) {}
+
+  // `run` tells apart the processes of different files.
+  void add(u32 group, u32 run, const Sample& sample);
+
+  // The first `top` of each of `groups`, with shares of their group. The same place in the same
+  // binary is one instruction, wherever each process loaded it.
+  [[nodiscard]] std::vector<std::vector<InstructionRow>> hottest(std::span<const u32> groups,
+                                                                 SortBy sort,
+                                                                 std::size_t top) const;
+
+ private:
+  const ProcessTable* processes_;
+  KeyIndex index_{3};  // group; run and pid; ip
+  std::vector<InstructionRow> rows_;
+};
+
+}  // namespace addrtop

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <deque>
+
+#include "analysis/branch_ranking.h"
+#include "analysis/call_tree.h"
+#include "analysis/heat_map.h"
+#include "analysis/ranking.h"
+#include "analysis/sharing.h"
+#include "analysis/time_split.h"
+
+namespace addrtop {
+
+struct ReportRequest {
+  enum class Subject { keys, branches, sharing };
+
+  Subject subject = Subject::keys;
+  Grouping grouping;
+  SortBy sort = SortBy::samples;
+  std::size_t top = 0;  // 0 is all rows
+  bool has_pictures = false;
+};
+
+// Runs the analyses that one report needs, and no others, over one or more files.
+class ReportMaker final : public Sink {
+ public:
+  // `info` describes all the files together.
+  ReportMaker(ReportRequest request, RunInfo info, const ProcessTable& processes);
+  ReportMaker(const ReportMaker&) = delete;
+  ReportMaker& operator=(const ReportMaker&) = delete;
+
+  // Whether `processes` must be kept at the time of each batch.
+  [[nodiscard]] bool needs_order() const;
+
+  // Before each file. One that is given twice keeps its processes; no two others share any.
+  void begin(const RunInfo& info, const std::string& input);
+  void on_samples(SampleBatch batch) override;
+  void on_process_event(const ProcessEvent& event) override { ranking_.on_process_event(event); }
+  void on_end(const Outcome& outcome) override { ranking_.on_end(outcome); }
+
+  // Its texts live as long as this object and the names do. Throws a usage error if it is about
+  // sharing and the samples cannot tell.
+  [[nodiscard]] Report report() const;
+
+  // Null unless pictures were asked for and the samples allow them.
+  [[nodiscard]] const HeatMap* heat_map() const { return heat_map_ ? &*heat_map_ : nullptr; }
+  [[nodiscard]] const CallTree* call_tree() const { return call_tree_ ? &*call_tree_ : nullptr; }
+
+ private:
+  void add_sharing(Report& report) const;
+
+  ReportRequest request_;
+  RunInfo info_;
+  std::deque<std::string> inputs_;
+  Ranking ranking_;
+  std::optional<BranchRanking> branches_;
+  std::optional<TimeSplit> time_split_;
+  std::optional<Sharing> sharing_;
+  std::optional<HeatMap> heat_map_;
+  std::optional<CallTree> call_tree_;
+};
+
+}  // namespace addrtop

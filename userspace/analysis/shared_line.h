@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory_resource>
+
+#include "analysis/report_rows.h"
+
+namespace addrtop {
+
+// Whether the sample says which thread read or wrote which address, and when.
+bool tells_access(const Sample& sample);
+// A store, or a load that is locked or that found the line modified in another core's cache.
+bool shows_write(const Sample& sample);
+
+// The accesses to one cache line, and what they say about sharing.
+//
+// Two accesses "meet" when a thread comes back to the line soon, another thread has been there in
+// between, and one of the two wrote. A line that is only handed on has no such returns.
+class SharedLine {
+ public:
+  explicit SharedLine(std::pmr::memory_resource* memory) : touches_(memory) {}
+
+  // In time order. `offset` is the sample's within the line.
+  void add(const Sample& sample, u32 offset, const ProcessTable& processes);
+  void forget_before(u64 time);
+
+  // How many distinct accesses it holds, which is what its memory follows.
+  [[nodiscard]] std::size_t size() const { return touches_.size(); }
+  // Lines with more of it are the last to be forgotten.
+  [[nodiscard]] std::pair<u64, u64> interest() const { return {meetings_, sequence_}; }
+
+  [[nodiscard]] std::optional<Verdict> verdict() const;
+  // Without its share and input; nothing without a verdict.
+  [[nodiscard]] std::optional<SharingRow> row() const;
+
+ private:
+  // One thread's samples of one instruction at one offset.
+  struct Touch {
+    SharingThread thread;
+    u32 offset = 0;
+    u32 width = 0;
+    u32 op = 0;
+    CodePlace place{};
+    std::string_view object{};
+    std::string_view field{};
+    Tally tally{};
+    std::optional<u64> hitm{};
+    u64 meetings = 0;
+    u64 last_time = 0;
+    u64 last_meeting = 0;
+    u64 last_sequence = 0;
+    bool last_showed_write = false;
+  };
+  class Judge;
+
+  Touch& touch_for(const Sample& sample, u32 offset, const ProcessTable& processes);
+  Touch* met_by(const Sample& sample);
+
+  std::pmr::vector<Touch> touches_;
+  Tally displaced_;  // of touches that made room for others
+  u64 sequence_ = 0;
+  u64 meetings_ = 0;
+  u16 last_cpu_ = 0;
+};
+
+}  // namespace addrtop

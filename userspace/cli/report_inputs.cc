@@ -1,0 +1,99 @@
+#include "cli/report_inputs.h"
+
+#include <fmt/format.h>
+
+#include "model/units.h"
+
+namespace addrtop::cli {
+namespace {
+
+RunInfo merged_info(const std::list<FileRun>& files) {
+  RunInfo merged = files.front().info();
+  for (const FileRun& file : files) {
+    const RunInfo& info = file.info();
+    if (merged.latency_unit == LatencyUnit::none) merged.latency_unit = info.latency_unit;
+    if (info.latency_unit != LatencyUnit::none && info.latency_unit != merged.latency_unit) {
+      throw usage_error(
+          fmt::format("{} has its latencies in {}, and an earlier file in {}", file.name(),
+                      name_of(info.latency_unit), name_of(merged.latency_unit)),
+          "report on them separately");
+    }
+    for (const auto member : {&RunInfo::source, &RunInfo::path, &RunInfo::replay_of,
+                              &RunInfo::target, &RunInfo::hardware_filter}) {
+      if (merged.*member != info.*member) merged.*member = "mixed";
+    }
+    for (const auto list : {&RunInfo::events, &RunInfo::filters}) {
+      for (const std::string& item : info.*list) {
+        if (std::ranges::count(merged.*list, item) == 0) (merged.*list).push_back(item);
+      }
+    }
+    if (info.host.name != merged.host.name) merged.host = {};
+    merged.extra.branches |= info.extra.branches;
+    merged.extra.call_chains = merged.extra.call_chains || info.extra.has_call_chains();
+    if (!merged.aggregated) merged.aggregated = info.aggregated;
+  }
+  // A replay's samples are of the same kind as those that it replayed.
+  const std::string& source = first_source(files.front().info());
+  const auto is_alike = [&](const FileRun& file) { return first_source(file.info()) == source; };
+  if (merged.source == "mixed")
+    merged.replay_of = std::ranges::all_of(files, is_alike) ? source : "";
+  return merged;
+}
+
+void check_tells_sharing(const FileRun& file) {
+  const RunInfo& info = file.info();
+  if (info.aggregated) {
+    throw usage_error(fmt::format("{} holds counts by {}, and --sharing needs single samples",
+                                  file.name(), join_names(info.aggregated->keys)),
+                      "record again without --by");
+  }
+  if (first_source(info) == "faults") {
+    throw usage_error(
+        fmt::format("{} holds page faults, which say nothing about cache lines", file.name()),
+        "record with --source timer, pebs, ibs or spe");
+  }
+}
+
+}  // namespace
+
+ReportInputs::ReportInputs(std::span<const std::string> paths, const FilterRequest& filter) {
+  for (const std::string& path : paths) files_.emplace_back(path, filter);
+  info_ = merged_info(files_);
+}
+
+void ReportInputs::check(const ReportRequest& request) const {
+  const bool ranks_branches = request.subject == ReportRequest::Subject::branches;
+  if (ranks_branches && !info_.extra.has_branch_stacks()) {
+    throw usage_error("--branches needs branch stacks, and these samples have none",
+                      "record with -b or -j");
+  }
+  if (request.sort == SortBy::latency && info_.latency_unit == LatencyUnit::none &&
+      !ranks_branches) {
+    throw usage_error("--sort latency needs latencies, and these samples have none",
+                      "use --sort samples, or record with a source that has them");
+  }
+  for (const FileRun& file : files_) {
+    if (request.subject == ReportRequest::Subject::sharing) check_tells_sharing(file);
+    file.require(request.grouping);
+  }
+}
+
+Report ReportInputs::read(const ReportRequest& request) {
+  check(request);
+  ReportMaker& maker = maker_.emplace(request, info_, named_.table());
+  for (FileRun& file : files_) {
+    named_.begin(file.info(), false);
+    maker.begin(file.info(), file.name());
+    file.read(maker, maker.needs_order(), named_.table(), true);
+  }
+  Report report = maker.report();
+  std::vector<std::string>& warnings = report.outcome.warnings;
+  for (std::string& warning : named_.take_warnings()) warnings.push_back(std::move(warning));
+  if (first_source(info_) == "mixed") {
+    warnings.emplace_back(
+        "the files come from different sources, so the shares add up weights of different kinds");
+  }
+  return report;
+}
+
+}  // namespace addrtop::cli

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <list>
+
+#include "analysis/report_maker.h"
+#include "cli/file_run.h"
+#include "symbols/named_processes.h"
+
+namespace addrtop::cli {
+
+// The files of one report, opened, and what is made of them.
+class ReportInputs {
+ public:
+  // Throws a usage error for files that cannot be added up.
+  ReportInputs(std::span<const std::string> paths, const FilterRequest& filter);
+
+  // Describes the files as one run.
+  [[nodiscard]] const RunInfo& info() const { return info_; }
+
+  // Once. Throws a usage error if a file lacks what `request` needs. The report's texts live as
+  // long as this object.
+  Report read(const ReportRequest& request);
+  // After read().
+  [[nodiscard]] const ReportMaker& maker() const { return *maker_; }
+
+ private:
+  void check(const ReportRequest& request) const;
+
+  std::list<FileRun> files_;
+  RunInfo info_;
+  NamedProcesses named_;
+  std::optional<ReportMaker> maker_;
+};
+
+}  // namespace addrtop::cli

@@ -1,0 +1,153 @@
+#include "views/diff_view.h"
+
+#include <cmath>
+
+#include "model/units.h"
+#include "views/csv_writer.h"
+#include "views/report_json.h"
+#include "views/summary.h"
+#include "views/text_table.h"
+#include "views/wording.h"
+
+namespace addrtop {
+namespace {
+
+std::string_view direction_of(const DiffRow& row) {
+  if (row.change == 0) return "same";
+  return row.change > 0 ? "hotter" : "colder";
+}
+
+template <typename Writer>
+void add_diff_row(Writer& out, const Diff& diff, const DiffRow& row) {
+  const Fields& columns = diff.before.ranking.columns;
+  for (std::size_t column = 0; column < columns.size(); ++column)
+    out.add(name_of(columns[column]), row.cells[column]);
+  out.add_number("old_samples", row.before.samples);
+  out.add_number("new_samples", row.after.samples);
+  out.add_number("old_weight", row.before.weight);
+  out.add_number("new_weight", row.after.weight);
+  out.add_fraction("old_share", row.before.share);
+  out.add_fraction("new_share", row.after.share);
+  out.add_fraction("delta", diff.is_comparable() ? std::optional(row.change) : std::nullopt);
+  out.add_fraction("delta_share", row.after.share - row.before.share);
+  out.add_text("change", direction_of(row));
+  out.add("significant", {Cell::Kind::boolean, row.is_significant ? 1U : 0U});
+}
+
+void print_diff_json(const Diff& diff, Output& output) {
+  JsonWriter json(output);
+  json.open({}, '{');
+  for (const Report* report : {&diff.before, &diff.after}) {
+    json.open(report == &diff.before ? "old" : "new", '{');
+    add_report_summary(json, *report);
+    json.close('}');
+  }
+  json.add_boolean("comparable", diff.is_comparable());
+  json.add_number("row_count", diff.row_count);
+  json.add_objects("rows", diff.rows, [&](const DiffRow& row) { add_diff_row(json, diff, row); });
+  json.close('}');
+  output.text() += '\n';
+}
+
+class DiffPrinter {
+ public:
+  DiffPrinter(const Diff& diff, std::string& out) : diff_(diff), out_(out) {}
+
+  void print() {
+    print_run("old", diff_.before);
+    print_run("new", diff_.after);
+    out_ += '\n';
+    append_paragraph(out_, describe_whole());
+    for (const char* direction : {"colder", "hotter"}) print_rows(direction);
+    const auto changed = [](const DiffRow& row) { return row.change != 0; };
+    out_ += '\n';
+    if (std::ranges::none_of(diff_.rows, changed)) return append_paragraph(out_, "No row changed.");
+    append_paragraph(out_, fmt::format("The {} largest changes of {} rows. ~ marks one that is "
+                                       "within the noise of sampling.",
+                                       std::ranges::count_if(diff_.rows, changed),
+                                       format_count(diff_.row_count)));
+  }
+
+ private:
+  [[nodiscard]] std::string amount(double measure) const {
+    const auto whole = static_cast<u64>(std::min(std::abs(measure) + 0.5, 1e19));
+    if (diff_.before.sort == SortBy::latency)
+      return format_latency(whole, diff_.before.info.latency_unit);
+    return measures_time(diff_.before.info) ? format_time(whole) : format_count(whole);
+  }
+
+  [[nodiscard]] std::string describe_whole() const {
+    if (!diff_.is_comparable()) {
+      return fmt::format("Only shares compare, since {}. A share also moves when the others do.",
+                         diff_.incomparable_because);
+    }
+    const SortBy sort = diff_.before.sort;
+    const double before = diff_.before.whole.measure(sort);
+    const double after = diff_.after.whole.measure(sort);
+    const char* what = measures_time(diff_.before.info) ? "CPU time (not access counts)" : "Events";
+    return fmt::format(
+        "{} in all: {} before, {} after{}. Amounts compare if both runs did the same work.",
+        sort == SortBy::latency ? "Latency" : what, amount(before), amount(after),
+        before > 0 ? fmt::format(" ({:+.0f}%)", 100 * (after - before) / before) : "");
+  }
+
+  void print_run(std::string_view label, const Report& report) {
+    append_paragraph(
+        out_, fmt::format("{}: {}{}", label, describe_source(report.info),
+                          report.info.target.empty() ? "" : ", target " + report.info.target));
+    append_paragraph(out_, fmt::format("  {}, over {}", describe_totals(report.outcome.totals),
+                                       format_time(report.span)));
+    const std::vector<std::string> findings = list_findings(report);
+    for (const std::string& finding : findings) append_paragraph(out_, "  " + finding);
+    if (report.sharing && findings.empty() &&
+        !list_findings(&report == &diff_.before ? diff_.after : diff_.before).empty())
+      append_paragraph(out_, "  no costly sharing of a cache line");
+  }
+
+  void print_rows(std::string_view direction) {
+    const Fields& columns = diff_.before.ranking.columns;
+    TextTable table;
+    table.add_column("CHANGE", TextTable::Align::right);
+    if (diff_.is_comparable()) {
+      for (const char* heading : {"OLD", "NEW"}) table.add_column(heading, TextTable::Align::right);
+    }
+    for (const char* heading : {"OLD SHARE", "NEW SHARE"})
+      table.add_column(heading, TextTable::Align::right);
+    for (const Field column : columns) table.add_name_column(upper_case(name_of(column)));
+    bool has_rows = false;
+    for (const DiffRow& row : diff_.rows) {
+      if (direction_of(row) != direction) continue;
+      has_rows = true;
+      table.add_cell(
+          fmt::format("{}{}{}", row.is_significant ? "" : "~ ", row.change > 0 ? '+' : '-',
+                      diff_.is_comparable() ? amount(row.change) : percent(std::abs(row.change))));
+      for (const DiffSide* side : {&row.before, &row.after}) {
+        if (diff_.is_comparable()) table.add_cell(side->samples != 0 ? amount(side->measure) : "0");
+      }
+      for (const DiffSide* side : {&row.before, &row.after}) table.add_cell(percent(side->share));
+      for (const Cell& cell : row.cells) {
+        std::string text;
+        append_cell(text, cell, Format::table);
+        table.add_cell(std::move(text));
+      }
+    }
+    if (!has_rows) return;
+    out_ += direction == "colder" ? "\nColder\n" : "\nHotter\n";
+    table.append_to(out_);
+  }
+
+  const Diff& diff_;
+  std::string& out_;
+};
+
+}  // namespace
+
+void print_diff(const Diff& diff, Format format, Output& output) {
+  if (format == Format::table) return DiffPrinter(diff, output.text()).print();
+  if (format == Format::json) return print_diff_json(diff, output);
+  const DiffRow blank{std::vector<Cell>(diff.before.ranking.columns.size())};
+  CsvWriter(output).write(
+      diff.rows, blank, [&](CsvWriter& csv, const DiffRow& row) { add_diff_row(csv, diff, row); });
+}
+
+}  // namespace addrtop

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "views/wording.h"
+
+// The flat members that JSON and CSV share. `Writer` is a JsonWriter or a CsvWriter.
+namespace addrtop {
+
+inline Cell hex_cell(u64 value) { return {Cell::Kind::hex, value}; }
+
+template <typename Writer>
+void add_latency(Writer& out, const std::optional<LatencySummary>& latency) {
+  const auto add = [&](std::string_view key, u64 LatencySummary::*member) {
+    out.add(key, latency ? number_cell(*latency.*member) : Cell{});
+  };
+  add("latency_sum", &LatencySummary::sum);
+  add("latency_max", &LatencySummary::max);
+  add("latency_p50", &LatencySummary::p50);
+  add("latency_p99", &LatencySummary::p99);
+}
+
+// `place` may be null.
+template <typename Writer>
+void add_place(Writer& out, const CodePlace* place) {
+  out.add("ip", place != nullptr ? hex_cell(place->ip) : Cell{});
+  out.add_text("function", place != nullptr ? place->function : "");
+  out.add_text("srcline", place != nullptr ? place->srcline : "");
+  out.add_text("location", place != nullptr ? binary_place(*place) : "");
+}
+
+template <typename Writer>
+void add_ranked_row(Writer& out, const ReportTable& table, const ReportRow& row) {
+  if (table.has_inputs) out.add_text("input", row.input);
+  for (std::size_t column = 0; column < table.columns.size(); ++column)
+    out.add(name_of(table.columns[column]), row.cells[column]);
+  out.add_number("samples", row.samples);
+  add_latency(out, row.latency);
+  out.add_number("weight", row.weight);
+  out.add_fraction("share", row.share);
+  if (!table.has_details) return;
+  const InstructionRow* hottest = row.code.empty() ? nullptr : &row.code.front();
+  out.add("hottest_ip", hottest != nullptr ? hex_cell(hottest->place.ip) : Cell{});
+  out.add_text("hottest_srcline", hottest != nullptr ? hottest->place.srcline : "");
+  out.add_text("hottest_location", hottest != nullptr ? binary_place(hottest->place) : "");
+  out.add_fraction("hottest_share",
+                   hottest != nullptr ? std::optional(hottest->share) : std::nullopt);
+  out.add("lines", row.lines ? number_cell(row.lines->lines) : Cell{});
+  out.add_text("spread", row.lines ? name_of(row.lines->spread) : "");
+}
+
+template <typename Writer>
+void add_branch_row(Writer& out, const BranchRow& row) {
+  out.add_number("pid", row.pid);
+  out.add("from", hex_cell(row.from));
+  out.add("to", hex_cell(row.to));
+  out.add_number("count", row.count);
+  out.add_number("mispredicted", row.mispredicted);
+  out.add_number("cycles", row.cycles);
+  out.add_number("weight", row.weight);
+  out.add_fraction("share", row.share);
+}
+
+template <typename Writer>
+void add_offset_counts(Writer& out, const SharedOffset& offset) {
+  out.add_number("offset", offset.offset);
+  out.add("width", offset.width != 0 ? number_cell(offset.width) : Cell{});
+  out.add_text("field", offset.field);
+  out.add_number("reads", offset.reads);
+  out.add_number("writes", offset.writes);
+  out.add_number("hitm", offset.hitm);
+}
+
+}  // namespace addrtop

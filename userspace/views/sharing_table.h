@@ -1,0 +1,10 @@
+#pragma once
+
+#include "analysis/report.h"
+
+namespace addrtop {
+
+// Each line's finding, then a table of its offsets.
+void append_sharing_tables(std::string& out, std::span<const SharingRow> rows);
+
+}  // namespace addrtop

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace addrtop {
+
+// At most `width` code points, which is 8 or more. A path loses its folders first, a C++ name its
+// template arguments and parameters, and then the middle goes.
+std::string shorten_name(std::string_view name, std::size_t width);
+
+std::string_view base_name(std::string_view path);
+
+}  // namespace addrtop

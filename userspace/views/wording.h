@@ -1,0 +1,27 @@
+#pragma once
+
+#include "analysis/report.h"
+
+// The words and sentences that the formats of a report share. None of it is escaped yet.
+namespace addrtop {
+
+std::string percent(double share);
+std::string_view name_of(Verdict verdict);
+// Empty if unknown.
+std::string_view name_of(Spread spread);
+std::string_view recovery_name(u32 recovery);
+
+// "redis-server+0x5a3f1", with the offset in that file; empty outside files.
+std::string binary_place(const CodePlace& place);
+// The best there is: the source line, the place in the binary, or the ip.
+std::string describe_place(const CodePlace& place);
+
+// "61% stats.hits, falsely shared with stats.misses, written by worker at stats.cc:41"
+std::string describe_sharing(const SharingRow& row);
+// That, for the few shared lines that cost enough to be the first thing said.
+std::vector<std::string> list_findings(const Report& report);
+
+// What timer samples measure, and how many of them have an address.
+std::vector<std::string> describe_time(const TimeReport& time);
+
+}  // namespace addrtop
