@@ -1,8 +1,10 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "cli/flag_values.h"
 #include "cli/messages.h"
-#include "events/catalog.h"
+#include "counting/catalog.h"
 #include "views/json_writer.h"
 
 namespace addrtop::cli {
@@ -45,7 +47,12 @@ void append_csv(std::string& out, const Entries& entries) {
 }
 
 int run_list(const Options& options) {
-  const Entries entries = list_catalog(probe_hardware(), options.list_word);
+  const counting::CountingHost host = counting::this_counting_host();
+  Entries entries = list_catalog(host.hardware, options.list_word);
+  // Before the CPU's own events, which run to thousands.
+  const Entries countable = counting::list_countable(host, options.list_word);
+  entries.insert(std::ranges::find(entries, "vendor", &CatalogEntry::kind), countable.begin(),
+                 countable.end());
   if (entries.empty()) say(fmt::format("no source or event matches '{}'", options.list_word));
   Output output(STDOUT_FILENO);
   if (options.format == Format::json) {
@@ -65,8 +72,9 @@ Subcommand list_subcommand() {
   const Flag word{"word", "WORD", "Show only the entries that contain this, in either case",
                   [](Options& options, Text text) { options.list_word = text; }};
   return {"list",
-          "List the sources, and the events that -e takes",
+          "List the sources, and the events and presets that -e takes",
           "  addrtop list\n"
+          "  addrtop list preset\n"
           "  addrtop list mem-loads --format json",
           {{"Output", {word, format_flag()}}},
           run_list};

@@ -1,0 +1,1 @@
+add_part(counting PUBLIC addrtop_capture)

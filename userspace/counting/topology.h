@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/integers.h"
+
+// The host's CPUs, caches and NUMA nodes. `root` holds sys/. A size of 0 is unknown.
+namespace addrtop::counting {
+
+struct CpuPlace {
+  u32 number;
+  std::optional<u32> core;  // the lowest number among the CPUs of its core
+  std::optional<u32> package;
+  std::optional<u32> node;
+};
+
+struct CacheFacts {
+  u32 level;
+  bool holds_data;
+  bool holds_instructions;
+  u64 bytes;
+  u32 line_bytes;
+  u32 ways;
+  u32 sharing_cpus;
+};
+
+struct NodeFacts {
+  u32 number;
+  std::vector<u32> cpus;
+  u64 bytes;
+  u64 free_bytes;
+  std::vector<u32> distances;  // to each node, in the order of list_nodes()
+};
+
+// Those that are online, by number.
+std::vector<CpuPlace> list_cpus(const std::string& root = "/");
+std::vector<NodeFacts> list_nodes(const std::string& root = "/");
+// From the nearest on.
+std::vector<CacheFacts> list_caches(u32 cpu, const std::string& root = "/");
+
+}  // namespace addrtop::counting
