@@ -33,3 +33,4 @@ function(add_bpf_skeleton name source)
 endfunction()
 
 add_bpf_skeleton(sampler_bpf sampler.bpf.c ${bpf_arch})
+add_bpf_skeleton(allocs_bpf allocs.bpf.c ${bpf_arch})

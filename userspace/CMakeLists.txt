@@ -1,3 +1,5 @@
+find_package(zydis REQUIRED)
+
 add_library(addrtop_parts INTERFACE)
 
 # One library for each folder, so that the links below show which may use which.
@@ -16,7 +18,7 @@ add_part(formats PUBLIC addrtop_model addrtop_rings
 add_part(events PUBLIC addrtop_model addrtop_rings PRIVATE ${LIBPFM})
 add_part(symbols PUBLIC addrtop_model addrtop_rings PRIVATE PkgConfig::libdw)
 add_part(capture PUBLIC addrtop_events addrtop_filter addrtop_formats addrtop_symbols
-                 PRIVATE addrtop_unwind sampler_bpf)
+                 PRIVATE addrtop_unwind allocs_bpf sampler_bpf PkgConfig::libdw Zydis::Zydis)
 add_part(analysis PUBLIC addrtop_filter)
 add_part(views PUBLIC addrtop_analysis)
 

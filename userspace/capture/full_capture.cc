@@ -1,5 +1,6 @@
 #include "capture/full_capture.h"
 
+#include "capture/allocs/allocation_capture.h"
 #include "capture/staged_capture.h"
 #include "unwind/unwind_stage.h"
 
@@ -22,7 +23,9 @@ class UnwindingCapture final : public StagedCapture {
 std::unique_ptr<Capture> open_full_capture(const SourcePlan& plan, const Target& target,
                                            Command* command, const Filter& filter,
                                            const CaptureOptions& options) {
-  auto capture = open_live_capture(plan, target, command, filter, options);
+  auto capture = options.allocations
+                     ? open_allocation_capture(plan, target, command, filter, options)
+                     : open_live_capture(plan, target, command, filter, options);
   if (options.extra.user_stack) capture = with_unwinding(std::move(capture), describe_host(), true);
   return capture;
 }

@@ -74,6 +74,10 @@ void CaptureRun::plan_replay() {
         "--replay takes its samples from the file, and goes with no target, source, period or path",
         "drop those flags; --filter can still choose by pid or cpu");
   }
+  if (options_.capture.allocations) {
+    throw usage_error("--allocs probes a running program, and --replay has only its samples",
+                      "give --allocs when you first record");
+  }
   info_ = replay_.emplace(*options_.replay, options_.repeat.value_or(1)).describe_run();
   filter_.emplace(options_.filter, info_);
 }

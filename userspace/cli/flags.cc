@@ -48,6 +48,26 @@ void set_call_graph(Options& options, Text text) {
     throw usage_error("dwarf and lbr both give the user's call chain", "keep one of them");
 }
 
+// Each of its settings implies --allocs.
+AllocationOptions& allocations(Options& options) {
+  auto& asked = options.capture.allocations;
+  return asked ? *asked : asked.emplace();
+}
+
+void add_wrappers(Options& options, Text list) {
+  const auto names = split_list(list);
+  if (names.empty())
+    throw usage_error("the list is empty", "name functions, such as xmalloc,zmalloc");
+  for (const std::string_view name : names) allocations(options).wrappers.emplace_back(name);
+}
+
+void set_cost_limit(Options& options, Text text) {
+  std::string_view number = trim(text);
+  if (number.ends_with('%')) number.remove_suffix(1);
+  allocations(options).cost_limit = require(within(parse_integer(number), 1, 100), text,
+                                            "a percentage", "give 1 to 100; 100 is no limit");
+}
+
 // Given twice, both must hold.
 void add_filter(Options& options, Text text) {
   filter::parse(text);
@@ -131,6 +151,17 @@ FlagGroup extra_flags() {
            extra_switch("--latencies", "Instruction, issue and translation latencies",
                         &ExtraState::latencies),
            extra_switch("--transaction", "Transaction flags", &ExtraState::transaction),
+           {"--allocs", "", "Name heap blocks by their allocation site; slows the target",
+            [](Options& options, Text) { allocations(options); }},
+           {"--allocs-min", "SIZE", "Name only blocks of this size or more (1K)",
+            [](Options& options, Text text) {
+              allocations(options).min_size =
+                  require(parse_size(text), text, "a size", "give one such as 64 or 4K");
+            }},
+           {"--allocs-skip", "NAME,...", "Wrappers of malloc, whose callers are the sites",
+            add_wrappers},
+           {"--allocs-limit", "PERCENT",
+            "Stop probing above this share of the target's CPU time (20)", set_cost_limit},
            {"-d,--data", "", "Data addresses; always on", [](Options&, Text) {}},
            {"-W,--weight", "", "Latencies; always on", [](Options&, Text) {}}},
           true};

@@ -1,1 +1,1 @@
-add_part(unwind PUBLIC addrtop_symbols PRIVATE PkgConfig::libdw)
+add_part(unwind PUBLIC addrtop_symbols PkgConfig::libdw)

@@ -51,27 +51,44 @@ std::optional<FrameRule> read_rule(Dwarf_CFI* table, u64 address,
 
 }  // namespace
 
-FrameTable::FrameTable(ProgramImage image, const Architecture& architecture)
-    : image_(std::move(image)),
+bool is_made_for(const Architecture& architecture, const ElfFile& file) {
+  const Elf64_Ehdr* header = elf64_getehdr(file.elf());
+  return header != nullptr && header->e_machine == architecture.machine;
+}
+
+FrameTable::FrameTable(ElfFile file, const Architecture& architecture,
+                       std::function<std::optional<ElfFile>(const ElfFile&)> find_debug_file)
+    : file_(std::move(file)),
+      segments_(file_.segments(PT_LOAD)),
+      find_debug_file_(std::move(find_debug_file)),
       architecture_(architecture),
-      eh_frame_(dwarf_getcfi_elf(image_.elf()), dwarf_cfi_end),
+      eh_frame_(dwarf_getcfi_elf(file_.elf()), dwarf_cfi_end),
       debug_info_(nullptr, dwarf_end) {}
 
 const FrameRule* FrameTable::rule_at(u64 file_offset) {
   const auto [entry, is_new] = rules_.try_emplace(file_offset);
   if (is_new) {
-    if (const auto address = image_.address_of(file_offset)) entry->second = find_rule(*address);
+    for (const GElf_Phdr& segment : segments_) {
+      if (file_offset - segment.p_offset < segment.p_filesz)
+        entry->second = find_rule(file_offset - segment.p_offset + segment.p_vaddr);
+    }
   }
   return entry->second ? &*entry->second : nullptr;
 }
 
 std::optional<FrameRule> FrameTable::find_rule(u64 address) {
   if (auto rule = read_rule(eh_frame_.get(), address, architecture_)) return rule;
-  // Only now, since it unpacks every debug section.
-  if (!std::exchange(has_sought_debug_info_, true))
-    debug_info_.reset(dwarf_begin_elf(image_.elf(), DWARF_C_READ, nullptr));
+  if (!std::exchange(has_sought_debug_info_, true)) open_debug_info();
   return debug_info_ ? read_rule(dwarf_getcfi(debug_info_.get()), address, architecture_)
                      : std::nullopt;
+}
+
+// Only where it is of use, since libdw unpacks every debug section.
+void FrameTable::open_debug_info() {
+  if (!file_.has_dwarf() && find_debug_file_) debug_file_ = find_debug_file_(file_);
+  const ElfFile& holder = debug_file_ ? *debug_file_ : file_;
+  if (holder.section(".debug_frame") != nullptr)
+    debug_info_.reset(dwarf_begin_elf(holder.elf(), DWARF_C_READ, nullptr));
 }
 
 }  // namespace addrtop::unwind

@@ -1,10 +1,10 @@
 #include "unwind/unwinder.h"
 
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include <bit>
 
+#include "symbols/file_search.h"
 #include "symbols/mapped_file.h"
 
 namespace addrtop::unwind {
@@ -73,30 +73,24 @@ const Mapping* Unwinder::code_at(u32 pid, u64 address) const {
 }
 
 FrameTable* Unwinder::table_of(u32 pid, const Mapping& mapping) {
-  const auto [entry, is_new] = tables_.try_emplace({mapping.name, mapping.inode, mapping.build_id});
+  const NamePool& names = processes_.names();
+  // Nothing else can prove that a file is still the one that was mapped.
+  const bool is_own_vdso = !mapping.build_id && is_live_ && mapping.start >> 32 != 0 &&
+                           names.text(mapping.name) == "[vdso]";
+  if (!mapping.build_id && !is_own_vdso) return nullptr;
+  const auto [entry, is_new] = tables_.try_emplace(mapping.build_id.value_or(mapping.name));
   if (is_new) {
-    auto image = open_image(pid, mapping);
-    const bool is_the_one =
-        image && image->machine() == architecture_->machine &&
-        (!mapping.build_id || image->build_id() == processes_.names().text(*mapping.build_id));
-    if (is_the_one) entry->second.emplace(std::move(*image), *architecture_);
+    const WantedBinary wanted{std::string(names.text(mapping.name)),
+                              std::string(is_own_vdso ? "" : names.text(*mapping.build_id))};
+    auto file = is_own_vdso ? ElfFile::own_vdso() : find_binary(wanted, pid, mapping).file;
+    const auto find_debug_file = [wanted](const ElfFile& binary) {
+      return find_debug_file_in(open_root(static_cast<u32>(::getpid())),
+                                debug_file_for(binary, wanted));
+    };
+    if (file && is_made_for(*architecture_, *file))
+      entry->second.emplace(std::move(*file), *architecture_, find_debug_file);
   }
   return entry->second ? &*entry->second : nullptr;
-}
-
-std::optional<ProgramImage> Unwinder::open_image(u32 pid, const Mapping& mapping) const {
-  const std::string path(processes_.names().text(mapping.name));
-  if (path == "[vdso]") {
-    const bool is_64_bit = mapping.start >> 32 != 0;
-    return (is_live_ && is_64_bit) || mapping.build_id ? ProgramImage::of_own_vdso() : std::nullopt;
-  }
-  if (!path.starts_with('/')) return {};
-  if (auto file = open_mapped_file(pid, path, mapping.inode))
-    return ProgramImage::of_file(std::move(file));
-  // A copy is as good, if its build id proves it one.
-  struct stat copy {};
-  if (!mapping.build_id || ::stat(path.c_str(), &copy) != 0) return {};
-  return ProgramImage::of_file(open_mapped_file(pid, path, copy.st_ino));
 }
 
 }  // namespace addrtop::unwind

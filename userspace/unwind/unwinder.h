@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "model/process_table.h"
 #include "unwind/frame_table.h"
 
@@ -30,13 +28,12 @@ class Unwinder {
   bool walk(u32 pid, Registers registers, const StackCopy& stack, bool is_return_address);
   [[nodiscard]] const Mapping* code_at(u32 pid, u64 address) const;
   FrameTable* table_of(u32 pid, const Mapping& mapping);
-  [[nodiscard]] std::optional<ProgramImage> open_image(u32 pid, const Mapping& mapping) const;
 
   const ProcessTable& processes_;
   const Architecture* architecture_;
   bool is_live_;
-  // By name, inode and build id.
-  std::map<std::tuple<u32, u64, std::optional<u32>>, std::optional<FrameTable>> tables_;
+  // By build id, or by name for a mapping without one.
+  std::unordered_map<u32, std::optional<FrameTable>> tables_;
   std::vector<u64> frames_;
 };
 

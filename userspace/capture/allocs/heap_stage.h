@@ -1,0 +1,67 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "capture/allocs/probed_processes.h"
+#include "capture/allocs/site_names.h"
+#include "capture/capture.h"
+#include "model/time_order.h"
+#include "symbols/named_processes.h"
+
+namespace addrtop::allocs {
+
+// Adds the starts and ends of heap blocks to a live run, ahead of the checkpoint that settles them.
+class HeapStage final : public Stage {
+ public:
+  HeapStage(const CaptureOptions& options, const RunInfo& info, Sink& next);
+
+  [[nodiscard]] ProbedProcesses& probed() { return probed_; }
+  [[nodiscard]] int ring_fd() { return programs_.ring().fd(); }
+  void read_records();
+
+  void on_process_event(const ProcessEvent& event) override;
+  void on_checkpoint(const Checkpoint& checkpoint) override;
+  void on_end(const Outcome& outcome) override;
+
+ private:
+  struct InOrder final : Sink {
+    explicit InOrder(HeapStage& owner) : stage(owner) {}
+    void on_samples(SampleBatch batch) override {
+      for (const Sample* record : batch) stage.follow_block(*record);
+    }
+    void on_process_event(const ProcessEvent& event) override { stage.follow_process(event); }
+
+    HeapStage& stage;
+  };
+
+  struct Span {
+    u64 from;
+    u64 until;
+  };
+
+  void follow_block(const Sample& record);
+  void follow_process(const ProcessEvent& event);
+  void check_cost();
+  // Ends may be missing between the two times.
+  void distrust(u64 from, u64 until);
+  void drop_distrusted_names(u64 time);
+  void drop_names(u32 pid, u64 time);
+
+  u64 cost_limit_;
+  std::function<void(const std::string&)> notify_;
+  ProbePrograms programs_;
+  NamedProcesses named_;
+  ProbedProcesses probed_{programs_, named_.table()};
+  SiteNames sites_;
+  InOrder in_order_{*this};
+  TimeOrder order_{named_.table(), in_order_};
+  std::unordered_map<u32, std::unordered_set<u64>> named_blocks_;  // by pid
+  std::optional<Span> coming_gap_;
+  u64 distrusted_until_ = 0;
+  u64 latest_record_ = 0;
+  u64 settled_time_ = 0;
+  u64 lost_process_events_ = 0;
+  std::string detach_notice_;
+};
+
+}  // namespace addrtop::allocs

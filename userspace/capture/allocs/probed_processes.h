@@ -1,0 +1,53 @@
+#pragma once
+
+#include "capture/allocs/probe_keeper.h"
+#include "model/process_table.h"
+
+namespace addrtop::allocs {
+
+// Decides which processes have probes, from their events in time order, and tells what that costs.
+class ProbedProcesses {
+ public:
+  ProbedProcesses(const ProbePrograms& programs, const ProcessTable& processes)
+      : programs_(programs), processes_(processes), keeper_(programs) {}
+
+  // Before the run. Returns whether it has an allocator among `files`.
+  bool add(u32 pid, const std::vector<CodeFile>& files);
+  // After that.
+  void calibrate() { hit_cost_ = keeper_.measure_hit_cost(); }
+
+  [[nodiscard]] bool contains(u32 pid) const { return probed_.contains(pid); }
+  // After `processes` has applied it.
+  void on_process_event(const ProcessEvent& event);
+  // Probes those that have lived long enough by `time`.
+  void add_newcomers(u64 time);
+  // For good.
+  void detach_all();
+
+  // The probes' part of the processes' CPU time, in percent, each time that these have used enough.
+  std::optional<u64> take_cost();
+  [[nodiscard]] u64 hit_cost() const { return hit_cost_; }
+  std::vector<std::string> warnings();
+
+ private:
+  struct Process {
+    u32 anchor;
+    u64 cpu_time;
+  };
+
+  // The thread to anchor its probes on; nothing if it is gone or one too many.
+  std::optional<u32> admit(u32 pid);
+
+  const ProbePrograms& programs_;
+  const ProcessTable& processes_;
+  ProbeKeeper keeper_;
+  std::map<u32, Process> probed_;
+  std::map<u32, u64> newcomers_;  // with their times
+  bool is_detached_ = false;
+  u64 left_out_ = 0;
+  u64 hit_cost_ = 0;
+  u64 hits_before_ = 0;
+  u64 cpu_time_used_ = 0;
+};
+
+}  // namespace addrtop::allocs
