@@ -1,0 +1,92 @@
+// One line for each stack: "thread;outermost;...;innermost count".
+#include "export/call_path.h"
+#include "export/exporters.h"
+#include "model/text.h"
+
+namespace addrtop {
+namespace {
+
+// No name has these ids.
+constexpr u32 unknown_id = ~u32{0};
+constexpr u32 incomplete_id = unknown_id - 1;
+
+class FoldedExporter final : public Sink {
+ public:
+  FoldedExporter(const RunInfo& info, const ProcessTable& processes, ByteOutput& output)
+      : processes_(processes),
+        output_(output),
+        has_instructions_(tells(info, Field::ip)),
+        has_threads_(tells(info, Field::comm)) {}
+
+  void on_samples(SampleBatch batch) override {
+    for (const Sample* sample : batch) {
+      key_.clear();
+      if (has_instructions_) {
+        for_each_instruction(*sample, [&](u64 address) { add_functions(sample->pid, address); });
+      }
+      if (key_.empty())
+        key_.push_back(processes_.name(Field::function, *sample).value_or(unknown_id));
+      if (is_incomplete(*sample)) key_.push_back(incomplete_id);
+      if (has_threads_) key_.push_back(processes_.thread_name(*sample).value_or(unknown_id));
+      counts_[key_] += count_of(*sample);
+    }
+  }
+
+  void on_end(const Outcome& /*outcome*/) override {
+    std::vector<const Counts::value_type*> stacks;
+    stacks.reserve(counts_.size());
+    for (const auto& stack : counts_) stacks.push_back(&stack);
+    const auto text = [this](u32 id) { return text_of(id); };
+    std::ranges::sort(stacks, [&text](const auto* left, const auto* right) {
+      return std::ranges::lexicographical_compare(left->first.rbegin(), left->first.rend(),
+                                                  right->first.rbegin(), right->first.rend(), {},
+                                                  text, text);
+    });
+    for (const auto* stack : stacks) write_line(stack->first, stack->second);
+    output_.flush();
+  }
+
+ private:
+  using Counts = std::unordered_map<PathKey, u64, PathHash>;
+
+  void add_functions(u32 pid, u64 address) {
+    const auto frames = processes_.frames(pid, address);
+    if (frames.empty()) key_.push_back(unknown_id);
+    for (const Frame& frame : frames) key_.push_back(frame.function.value_or(unknown_id));
+  }
+
+  [[nodiscard]] std::string_view text_of(u32 id) const {
+    if (id == incomplete_id) return incomplete_frame;
+    return id == unknown_id || processes_.names().text(id).empty() ? unknown_frame
+                                                                   : processes_.names().text(id);
+  }
+
+  void write_line(const PathKey& key, u64 count) {
+    std::string line;
+    for (auto id = key.rbegin(); id != key.rend(); ++id) {
+      std::string name = printable(text_of(*id));
+      std::ranges::replace(name, ';', ':');
+      // Readers take two numbers at the end of a line for a comparison of two profiles.
+      const std::size_t space = name.find_last_not_of("0123456789.");
+      if (space != std::string::npos && name[space] == ' ') name[space] = '_';
+      line.append(line.empty() ? "" : ";").append(name);
+    }
+    output_.append(line.append(" ").append(std::to_string(count)).append("\n"));
+  }
+
+  const ProcessTable& processes_;
+  ByteOutput& output_;
+  bool has_instructions_;
+  bool has_threads_;
+  PathKey key_;  // innermost first
+  Counts counts_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sink> make_folded_exporter(const RunInfo& info, const ProcessTable& processes,
+                                           ByteOutput& output) {
+  return std::make_unique<FoldedExporter>(info, processes, output);
+}
+
+}  // namespace addrtop
