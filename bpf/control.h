@@ -33,6 +33,8 @@ struct at_settings {
   __u32 wakeup_bytes; /* the reader is woken each time a ring has taken this much */
   __u32 want;         /* at_want bits for kept samples */
   __u32 filter_wants; /* those that must be ready before the filter runs */
+  __u32 recovers_addresses;
+  __u32 filter_needs_recovery; /* it tests what a timer sample gets from its recipe */
   __u32 aggregate;
   __u32 scope_uid;
   __u32 pid_namespace; /* the inode of ours; 0 in the initial one */

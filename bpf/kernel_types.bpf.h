@@ -85,6 +85,12 @@ struct pid {
   struct upid numbers[1];
 };
 
+/* On x86-64. */
+struct thread_struct {
+  unsigned long fsbase;
+  unsigned long gsbase;
+};
+
 struct task_struct {
   int pid;
   int tgid;
@@ -92,6 +98,7 @@ struct task_struct {
   struct pid* thread_pid;
   __u64 self_exec_id;
   unsigned long numa_faults_locality[3];
+  struct thread_struct thread;
 };
 
 struct file;

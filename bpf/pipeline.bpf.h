@@ -132,8 +132,11 @@ __noinline int passes_filter(struct at_cpu* state, const struct at_candidate* ca
 __noinline int deliver(struct at_cpu* state, __u32 lane, struct at_candidate* candidate,
                        __u64 exec_count) {
   if (!state || !candidate) return 0;
-  const bool delivered = settings.aggregate ? aggregate(state, lane, candidate, exec_count)
-                                            : send_sample(state, lane, candidate);
+  /* A timer sample without a recipe has no key yet. */
+  const bool is_unfinished = settings.recovers_addresses && candidate->sample.access == 0;
+  const bool delivered = settings.aggregate && !is_unfinished
+                             ? aggregate(state, lane, candidate, exec_count)
+                             : send_sample(state, lane, candidate);
   if (!delivered) state->counters.lost++;
   return 0;
 }

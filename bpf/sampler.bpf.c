@@ -2,5 +2,6 @@
 #include "faults.bpf.h"
 #include "replay.bpf.h"
 #include "spe.bpf.h"
+#include "timer.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

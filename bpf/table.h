@@ -5,7 +5,8 @@
 #include "latency_bucket.h"
 #include "sample.h"
 
-/* What of a sample goes into its key. The latency bucket and the interval always do. */
+/* What of a sample goes into its key. The latency bucket, the interval and the recovery always do.
+ */
 struct at_grouping {
   __u64 addr_mask;
   __u64 interval;  /* ns */
@@ -21,7 +22,7 @@ struct at_slot {
   __u64 addr;
   __u64 ip;
   __u64 task;  /* pid, tid and identity */
-  __u32 shape; /* flags, level, op, fault and page size */
+  __u32 shape; /* flags, level or recovery, op, fault and page size */
   __u32 cgroup;
   __u64 first_time;
   __u64 period_sum;
@@ -35,6 +36,9 @@ static_assert(sizeof(struct at_slot) < sizeof(struct at_sample), "rings tell the
 
 enum { AT_WAYS = 2, AT_PID_BITS = 22, AT_SLOT_FULL = 0xffff };
 
+/* Only timer samples have a recovery, and they have no level, so the two share their bits. */
+enum { AT_SHAPE_HAS_RECOVERY = 1 << 30 };
+
 struct at_set {
   struct at_slot ways[AT_WAYS];
 };
@@ -46,6 +50,7 @@ AT_INLINE void at_project(AT_SETTING struct at_grouping* grouping, struct at_sam
   sample->addr &= grouping->addr_mask;
   sample->data_src = 0;
   sample->event = 0;
+  sample->access = (__u8)at_recovery_of(sample);
   if (!(kept & AT_HAS_IP)) sample->ip = 0;
   if (!(kept & AT_HAS_PID)) sample->pid = 0;
   if (!(kept & AT_HAS_TID)) sample->tid = 0;
@@ -58,7 +63,8 @@ AT_INLINE void at_project(AT_SETTING struct at_grouping* grouping, struct at_sam
 
 /* The rare sample that does not fit, such as a fault of five seconds, travels alone. */
 AT_INLINE bool at_fits_slot(const struct at_sample* sample) {
-  return ((sample->latency >> 32) | ((sample->pid | sample->tid) >> AT_PID_BITS)) == 0;
+  return ((sample->latency >> 32) | ((sample->pid | sample->tid) >> AT_PID_BITS) |
+          (__u32)(sample->level * sample->access)) == 0;
 }
 
 AT_INLINE __u64 at_mix(__u64 hash, __u64 word) {
@@ -79,6 +85,7 @@ AT_INLINE void at_slot_from_sample(struct at_slot* row, const struct at_sample* 
   row->shape = (sample->flags & 0xfffU) | (sample->level & 0x1fU) << 12 |
                (sample->op & 0xfU) << 17 | (sample->fault & 0x7U) << 21 |
                (sample->page_shift & 0x3fU) << 24;
+  if (sample->access != 0) row->shape |= AT_SHAPE_HAS_RECOVERY | at_recovery_of(sample) << 12;
   row->cgroup = sample->cgroup;
   row->first_time = sample->time;
   row->period_sum = sample->period;
@@ -93,7 +100,11 @@ AT_INLINE void at_sample_from_slot(struct at_sample* sample, const struct at_slo
   const __u64 pid_mask = (1U << AT_PID_BITS) - 1;
   __builtin_memset(sample, 0, sizeof *sample);
   sample->flags = row->shape & 0xfff;
-  sample->level = (row->shape >> 12) & 0x1f;
+  if (row->shape & AT_SHAPE_HAS_RECOVERY) {
+    sample->access = (row->shape >> 12) & 0xf;
+  } else {
+    sample->level = (row->shape >> 12) & 0x1f;
+  }
   sample->op = (row->shape >> 17) & 0xf;
   sample->fault = (row->shape >> 21) & 0x7;
   sample->page_shift = (row->shape >> 24) & 0x3f;

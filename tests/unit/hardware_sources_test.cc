@@ -69,7 +69,7 @@ TEST_CASE("a missing source comes with its reason") {
 
 TEST_CASE("auto chooses a source and a path") {
   SourceRequest request;
-  CHECK(plan(virtual_machine()).source == "faults");
+  CHECK(plan(virtual_machine()).source == "timer");
   CHECK(plan(skylake()).source == "pebs");
   CHECK(plan(skylake()).path == Path::bpf);
   CHECK(plan(neoverse()).path == Path::mmap);
@@ -78,6 +78,7 @@ TEST_CASE("auto chooses a source and a path") {
 
   request.min_latency = Latency{9'999, LatencyUnit::ns};
   CHECK(plan(skylake(), request).hardware_filter == "loads, latency > 19997 cycles");
+  CHECK(plan(virtual_machine(), request).source == "faults");
   request.min_latency->value = 10'000;
   CHECK(plan(skylake(), request).source == "faults");
   CHECK(plan(skylake(), request).latency_unit == LatencyUnit::ns);
@@ -85,6 +86,17 @@ TEST_CASE("auto chooses a source and a path") {
   request = {};
   request.path = Path::bpf;
   CHECK(plan(neoverse(), request).path == Path::bpf);
+}
+
+TEST_CASE("the timer refuses what it cannot measure", "[timer]") {
+  CHECK_REFUSED(plan(virtual_machine(), with_threshold(200)), "usage: --min-latency needs");
+  CHECK_REFUSED(plan(virtual_machine(), with_threshold(200)), "--source faults");
+  SourceRequest request = with_threshold(200);
+  request.source = "timer";
+  CHECK_REFUSED(plan(skylake(), request), "--source pebs");
+  request.min_latency.reset();
+  request.extra.physical_address = true;
+  CHECK_REFUSED(plan(skylake(), request), "cannot give physical addresses");
 }
 
 TEST_CASE("PEBS uses each generation's events") {
@@ -222,7 +234,7 @@ TEST_CASE("a user without privileges stays in user mode, on the mmap path") {
       CHECK((event.attr.sample_type & PERF_SAMPLE_PERIOD) == 0);
     }
   }
-  CHECK(plan(zen(4), request).source == "faults");
+  CHECK(plan(zen(4), request).source == "timer");
   request.source = "ibs";
   CHECK_REFUSED(plan(zen(4), request), "CAP_PERFMON");
   request.extra.physical_address = true;

@@ -9,6 +9,7 @@ namespace {
 
 Program program_for(EventRole role) {
   switch (role) {
+    case EventRole::timer: return Program::timer;
     case EventRole::fault_entry: return Program::fault_entry;
     case EventRole::minor_fault: return Program::minor_fault;
     case EventRole::major_fault: return Program::major_fault;
@@ -41,6 +42,7 @@ KernelPipeline::Layout layout_for(const DeliveryContext& context) {
   for (const EventSpec& event : context.plan.events) {
     layout.programs.push_back(program_for(event.role));
     if (event.driver != Driver::generic) settings.want |= AT_WANT_MEMORY_FIELDS;
+    if (event.role == EventRole::timer) settings.recovers_addresses = 1;
     if (is_ibs(event)) may_pick_members = true;
   }
   if (may_pick_members) layout.programs.push_back(Program::follow_fork);
@@ -119,6 +121,8 @@ class BpfDelivery final : public Delivery {
     outcome.totals.skipped = skipped_;
     return outcome;
   }
+
+  [[nodiscard]] std::span<at_recipe_set> recipes() const override { return object_.recipes(); }
 
  private:
   // Only known where every occurrence is a sample.

@@ -40,6 +40,7 @@ Error cannot_load(int error) {
 bpf_program* find_program(const sampler_bpf& skeleton, Program program) {
   switch (program) {
     case Program::event: return skeleton.progs.on_event;
+    case Program::timer: return skeleton.progs.on_timer;
     case Program::fault_entry: return skeleton.progs.on_fault_entry;
     case Program::minor_fault: return skeleton.progs.on_minor_fault;
     case Program::major_fault: return skeleton.progs.on_major_fault;
@@ -91,6 +92,7 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   bpf_map__set_max_entries(maps.tables, sets);
   bpf_map__set_max_entries(maps.members, member_words);
   bpf_map__set_autocreate(maps.replay_input, is_wanted(Program::replay));
+  bpf_map__set_autocreate(maps.recipes, is_wanted(Program::timer));
   bpf_map__set_autocreate(maps.spe_input, is_wanted(Program::spe));
   bpf_map__set_autocreate(maps.open_faults, is_wanted(Program::fault_entry));
 
@@ -106,6 +108,9 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   members_ = map_array<u64>(bpf_map__fd(maps.members), member_words);
   if (is_wanted(Program::replay)) {
     replay_input_ = map_array<u64>(bpf_map__fd(maps.replay_input), AT_REPLAY_BYTES / sizeof(u64));
+  }
+  if (is_wanted(Program::timer)) {
+    recipes_ = map_array<at_recipe_set>(bpf_map__fd(maps.recipes), AT_RECIPE_SETS);
   }
   if (is_wanted(Program::spe)) {
     spe_input_ = map_array<at_spe_input>(bpf_map__fd(maps.spe_input), 1).data();

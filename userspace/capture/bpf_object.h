@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "bpf/control.h"
+#include "bpf/recipe.h"
 #include "model/integers.h"
 #include "rings/bpf_ring.h"
 
@@ -13,7 +14,16 @@ struct sampler_bpf;
 
 namespace addrtop {
 
-enum class Program { event, fault_entry, minor_fault, major_fault, follow_fork, replay, spe };
+enum class Program {
+  event,
+  timer,
+  fault_entry,
+  minor_fault,
+  major_fault,
+  follow_fork,
+  replay,
+  spe
+};
 
 // The BPF programs and their maps, loaded and mapped. Nothing else knows libbpf.
 class BpfObject {
@@ -32,6 +42,9 @@ class BpfObject {
   [[nodiscard]] std::span<at_set> tables() const { return tables_; }
   [[nodiscard]] std::span<u64> replay_input() const { return replay_input_; }
   [[nodiscard]] std::span<rings::BpfRing> rings() { return rings_; }
+
+  // Empty without Program::timer.
+  [[nodiscard]] std::span<at_recipe_set> recipes() const { return recipes_; }
 
   // Makes the children of members members. Needs Program::follow_fork.
   void follow_forks();
@@ -57,6 +70,7 @@ class BpfObject {
   std::vector<rings::SharedMemory> mappings_;
   std::span<at_cpu> lanes_;
   std::span<at_set> tables_;
+  std::span<at_recipe_set> recipes_;
   std::span<u64> members_;
   std::span<u64> replay_input_;
   at_spe_input* spe_input_ = nullptr;

@@ -59,12 +59,14 @@ Checkup check_this_host() {
   const SourceChoice automatic = choose_source(with_own_privileges({}), hardware);
   Checkup checkup{check_system(), {}, automatic.source, std::string(name_of(automatic.path))};
   static u64 watched = 0;
-  for (const auto& [source, gives] : {std::pair{"pebs", "Intel's sampled loads and stores"},
-                                      {"ibs", "AMD's sampled operations"},
-                                      {"spe", "Arm's sampled operations"},
-                                      {"faults", "page faults, with their latency"},
-                                      {"watch", "every access to an address"},
-                                      {"event", "the events that 'addrtop list' shows, with -e"}}) {
+  for (const auto& [source, gives] :
+       {std::pair{"pebs", "Intel's sampled loads and stores"},
+        {"ibs", "AMD's sampled operations"},
+        {"spe", "Arm's sampled operations"},
+        {"timer", "where time goes, with addresses from the registers"},
+        {"faults", "page faults, with their latency"},
+        {"watch", "every access to an address"},
+        {"event", "the events that 'addrtop list' shows, with -e"}}) {
     checkup.sources.push_back(
         unless(source, obstacle_to_source(request_for(source, &watched), hardware), gives));
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "bpf/recipe.h"
 #include "capture/capture.h"
 #include "capture/event_clock.h"
 #include "capture/open_events.h"
@@ -60,6 +61,8 @@ class Delivery {
   virtual void drain_everything(Sink& sink) { drain(sink); }
 
   [[nodiscard]] virtual Outcome outcome() const = 0;
+  // Where the timer's program looks for its recipes, if there is one.
+  [[nodiscard]] virtual std::span<at_recipe_set> recipes() const { return {}; }
 };
 
 std::unique_ptr<Delivery> make_bpf_delivery(const DeliveryContext& context);

@@ -14,6 +14,10 @@ at_settings complete_settings(at_settings settings, const CaptureOptions& option
   settings.wakeup_bytes = static_cast<u32>(ring_size / 4);
   if (contains(filter.fields(), Field::comm)) settings.filter_wants |= AT_WANT_COMM;
   if (contains(filter.fields(), Field::fault)) settings.filter_wants |= AT_WANT_FAULT_KIND;
+  for (const at_term& term : std::span(settings.filter.terms, settings.filter.term_count)) {
+    if (term.field == AT_FIELD_ADDR || term.field == AT_FIELD_IP || term.field == AT_FIELD_OP)
+      settings.filter_needs_recovery = 1;
+  }
 
   const auto& grouping = options.grouping;
   if (!grouping || grouping->has(Field::cgroup)) settings.want |= AT_WANT_CGROUP;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sys/resource.h>
 
+#include "capture/address_recovery.h"
 #include "capture/attachment.h"
 #include "capture/fault_pairing.h"
 #include "capture/refusals.h"
@@ -130,6 +131,8 @@ class LiveCapture final : public Capture {
     sink.on_end(outcome());
   }
 
+  [[nodiscard]] std::span<at_recipe_set> recipes() const { return delivery_->recipes(); }
+
  private:
   class Noticing final : public Stage {
    public:
@@ -213,7 +216,9 @@ std::unique_ptr<Capture> open_live_capture(const SourcePlan& plan, const Target&
                                                may_watch_cpus(privileges) && !follows_command);
   if (plan.source == "faults" && plan.path == Path::mmap)
     return with_paired_faults(std::move(capture), plan);
-  return capture;
+  if (plan.source != "timer") return capture;
+  const std::span<at_recipe_set> recipes = capture->recipes();
+  return with_recovered_addresses(std::move(capture), recipes, filter, options.extra);
 }
 
 SourceRequest with_own_privileges(SourceRequest request) {

@@ -20,12 +20,22 @@ constexpr u64 buffer_size = u64{256} << 20;  // larger than the caches
 constexpr u64 exact_accesses = 200;
 constexpr u64 hardware_test_time = 500'000'000;
 constexpr u64 hardware_test_period = 32768;  // every vendor accepts it
+constexpr u64 timer_test_time = 300'000'000;
 constexpr u64 least_hardware_samples = 10;
 
 // Its only accesses are to `word`, and to the stack when it returns.
 [[gnu::noinline, gnu::section("addrtop_touch")]] void touch(volatile u64* word) {
 #pragma GCC unroll 1
   for (int i = 0; i < 4; ++i) *word = *word + 1;
+}
+
+// An emulator takes interrupts only at jumps and within string instructions.
+[[gnu::noinline, gnu::section("addrtop_touch")]] void touch_as_string(
+    [[maybe_unused]] volatile u64* word) {
+#if defined(__x86_64__)
+  u64 count = 4;
+  asm volatile("rep stosb" : "+D"(word), "+c"(count) : "a"(1) : "memory");
+#endif
 }
 
 bool is_in_touch(u64 ip) {
@@ -91,18 +101,13 @@ Verdict test_exact_source(OwnThreadCapture& capture, const Buffer& buffer,
                       inside, right, collector.lost)};
 }
 
+void touch_at_random(const Buffer& buffer, u64& state, void (*how)(volatile u64*)) {
+  for (int i = 0; i < 10'000; ++i)
+    how(buffer.word_at((state = at_mix(state, 1)) % (buffer_size - sizeof(u64))));
+}
+
 // Only some accesses are sampled, but those in touch() must name the buffer.
-Verdict test_hardware_source(OwnThreadCapture& capture, const Buffer& buffer) {
-  Collector collector;
-  capture.sample(
-      [&] {
-        u64 state = 1;
-        for (const u64 end = now() + hardware_test_time; now() < end;) {
-          for (int i = 0; i < 10'000; ++i)
-            touch(buffer.word_at((state = at_mix(state, 1)) % buffer_size));
-        }
-      },
-      collector);
+Verdict judge_sampled_touches(const Collector& collector, const Buffer& buffer, bool has_latency) {
   u64 right = 0;
   u64 wrong = 0;
   u64 timed = 0;
@@ -117,24 +122,63 @@ Verdict test_hardware_source(OwnThreadCapture& capture, const Buffer& buffer) {
     if (is_right && has(sample, AT_HAS_LATENCY)) ++timed;
   }
   return {
-      right >= least_hardware_samples && wrong * 100 <= right && timed != 0,
-      fmt::format(
-          "{} samples; of those in the test loop {} right, {} wrong, {} with a latency; {} lost",
-          collector.samples.size(), right, wrong, timed, collector.lost)};
+      right >= least_hardware_samples && wrong * 100 <= right && (timed != 0) == has_latency,
+      fmt::format("{} samples; of those in the test loop {} right, {} wrong{}; {} lost",
+                  collector.samples.size(), right, wrong,
+                  has_latency ? fmt::format(", {} with a latency", timed) : "", collector.lost)};
+}
+
+Verdict test_hardware_source(OwnThreadCapture& capture, const Buffer& buffer) {
+  Collector collector;
+  capture.sample(
+      [&] {
+        u64 state = 1;
+        for (const u64 end = now() + hardware_test_time; now() < end;)
+          touch_at_random(buffer, state, touch);
+      },
+      collector);
+  return judge_sampled_touches(collector, buffer, true);
+}
+
+// With checkpoints on the way, so that the later samples find their recipes in the kernel.
+Verdict test_timer(const SourceRequest& request, const HardwareSupport& hardware,
+                   const Buffer& buffer) {
+  const SourcePlan plan = plan_source(request, choose_source(request, hardware), hardware, {});
+  TargetRequest this_thread;
+  this_thread.tids = {static_cast<u32>(::gettid())};
+  const Target target(this_thread);
+  const Filter everything({}, {});
+  const auto capture = open_live_capture(plan, target, nullptr, everything, {});
+  const auto loop = rings::make_epoll_loop();
+  Collector collector;
+  capture->start(*loop, 1);
+  u64 state = 1;
+  for (const u64 end = now(CLOCK_THREAD_CPUTIME_ID) + timer_test_time;
+       now(CLOCK_THREAD_CPUTIME_ID) < end;) {
+    touch_at_random(buffer, state, touch);
+    touch_at_random(buffer, state, touch_as_string);
+    capture->checkpoint(collector);
+  }
+  capture->finish(collector);
+  return judge_sampled_touches(collector, buffer, false);
+}
+
+Verdict test_source(const std::string& source, Path path, const HardwareSupport& hardware) {
+  const Buffer buffer;
+  if (source == hardware.source || source == "timer") buffer.fill();
+  SourceRequest request = request_for(source, buffer.word_at(0));
+  request.path = path;
+  if (source == "timer") return test_timer(request, hardware, buffer);
+  if (source == hardware.source) request.period = hardware_test_period;
+  OwnThreadCapture capture(request, hardware);
+  return source == hardware.source ? test_hardware_source(capture, buffer)
+                                   : test_exact_source(capture, buffer, source);
 }
 
 Finding run_selftest(const std::string& source, Path path, const HardwareSupport& hardware) {
   const std::string subject = fmt::format("{}/{}", source, name_of(path));
   try {
-    const Buffer buffer;
-    if (source == hardware.source) buffer.fill();
-    SourceRequest request = request_for(source, buffer.word_at(0));
-    request.path = path;
-    if (source == hardware.source) request.period = hardware_test_period;
-    OwnThreadCapture capture(request, hardware);
-    const auto [passed, detail] = source == hardware.source
-                                      ? test_hardware_source(capture, buffer)
-                                      : test_exact_source(capture, buffer, source);
+    const auto [passed, detail] = test_source(source, path, hardware);
     return {subject, passed, detail,
             passed ? "" : "try the other path, and report this with the output of 'addrtop list'"};
   } catch (const Error& error) {

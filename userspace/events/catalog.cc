@@ -17,6 +17,7 @@ void add_sources(const HardwareSupport& hardware, std::vector<CatalogEntry>& ent
                                       {"spe", "Arm's sampled operations"}}) {
     entries.push_back({"source", source, gives, !pmus_of_source(hardware, source).empty()});
   }
+  entries.push_back({"source", "timer", "where time goes, with addresses from the registers"});
   entries.push_back({"source", "faults", "page faults, with their latency"});
   entries.push_back({"source", "watch", "every access to an address, with --watch"});
   entries.push_back({"source", "event", "any perf event, with -e"});

@@ -12,7 +12,7 @@ namespace addrtop {
 
 // What an event's overflows are for.
 // A leader only counts: it has no program, and yields no samples.
-enum class EventRole { sample, fault_entry, minor_fault, major_fault, leader, sideband };
+enum class EventRole { sample, timer, fault_entry, minor_fault, major_fault, leader, sideband };
 
 // Whose rules an event follows, and so how its samples are read.
 enum class Driver { generic, pebs, ibs_op, ibs_fetch, spe };

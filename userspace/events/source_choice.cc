@@ -18,27 +18,28 @@ bool is_hardware_source(std::string_view source) {
 SourceChoice choose_automatically(const SourceRequest& request, const HardwareSupport& hardware) {
   if (!request.events.empty()) return {"event", ""};
   if (!request.watches.empty()) return {"watch", ""};
-  if (hardware.source.empty()) return {"faults", "this host has no PEBS, IBS or SPE"};
   const Latency threshold = request.min_latency.value_or(Latency{});
+  const auto without_hardware = [&threshold](const std::string& reason) {
+    if (threshold.unit != LatencyUnit::ns) return SourceChoice{"timer", reason};
+    return SourceChoice{"faults", reason + ", so only page faults have a latency"};
+  };
+  if (hardware.source.empty()) return without_hardware("this host has no PEBS, IBS or SPE");
   if (threshold.unit == LatencyUnit::ns && threshold.value >= fault_threshold_ns) {
     return {"faults", "only page faults take 10 us or more"};
   }
   if (hardware.source == "ibs" && !request.can_sample_kernel &&
       !pmus_of_source(hardware, "ibs")[0]->formats.contains("swfilt")) {
-    return {"faults", "on this kernel IBS needs CAP_PERFMON"};
+    return without_hardware("on this kernel IBS needs CAP_PERFMON");
   }
   return {hardware.source, "this host samples memory accesses in hardware"};
 }
 
 void check_source(const std::string& chosen, const SourceRequest& request,
                   const HardwareSupport& hardware) {
-  if (chosen == "timer") {
-    throw usage_error("this version has no timer source",
-                      "use --source faults, or -e cpu-clock for samples without data addresses");
-  }
-  if (!is_hardware_source(chosen) && chosen != "faults" && chosen != "event" && chosen != "watch") {
+  if (!is_hardware_source(chosen) && chosen != "timer" && chosen != "faults" && chosen != "event" &&
+      chosen != "watch") {
     throw usage_error(fmt::format("unknown source '{}'", chosen),
-                      "choose from: auto faults watch event pebs ibs spe");
+                      "choose from: auto timer faults watch event pebs ibs spe");
   }
   for (const auto& [source, flag, given] : {std::tuple{"event", "-e", !request.events.empty()},
                                             {"watch", "--watch", !request.watches.empty()}}) {
@@ -75,6 +76,14 @@ SourceChoice choose_source(const SourceRequest& request, const HardwareSupport& 
   if (choice.source == "faults") choice.latency_unit = LatencyUnit::ns;
   if (is_hardware_source(choice.source) || std::ranges::any_of(events, &EventSpec::has_latency)) {
     choice.latency_unit = LatencyUnit::cycles;
+  }
+  if (request.min_latency && choice.source == "timer") {
+    throw usage_error(
+        "--min-latency needs latencies, and the timer source has none: its samples measure time",
+        fmt::format(
+            "drop it, use --source faults with a time such as 10us, or count cycles with {}",
+            hardware.source.empty() ? "PEBS, IBS or SPE on a host that has one"
+                                    : "--source " + hardware.source));
   }
   if (request.min_latency && choice.latency_unit == LatencyUnit::none) {
     throw usage_error(fmt::format("--min-latency needs latencies, and {} has none",

@@ -32,6 +32,28 @@ void plan_faults(const SourceRequest& request, SourcePlan& plan) {
   }
 }
 
+void plan_timer(const ExtraState& extra, SourcePlan& plan) {
+  // The kernel looks these up for the address that an event reports, and a clock reports none.
+  if (extra.physical_address || extra.page_size) {
+    throw usage_error(fmt::format("the timer source cannot give {}",
+                                  extra.page_size ? "page sizes" : "physical addresses"),
+                      "do without, or use --source faults, pebs or ibs");
+  }
+  plan.events = parse_events({"cpu-clock"}, {});
+  plan.events[0].role = EventRole::timer;
+  plan.events[0].attr.exclude_idle = 1;
+}
+
+// What the program would read for itself: the registers, and the ip that called into the kernel.
+void ask_for_timer_state(perf_event_attr& attr, const ExtraState& extra) {
+  attr.sample_type |= PERF_SAMPLE_REGS_INTR;
+  attr.sample_regs_intr = AT_GENERAL_REGISTERS;
+  if (extra.call_chains || attr.exclude_kernel != 0) return;
+  attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+  attr.exclude_callchain_kernel = 1;
+  attr.sample_max_stack = 1;
+}
+
 Error needs_privilege(std::string_view what) {
   return failure(fmt::format("this user may not sample the kernel, and {}", what),
                  "run with sudo or CAP_PERFMON, or set kernel.perf_event_paranoid to 1 or less");
@@ -72,6 +94,8 @@ SourcePlan plan_source(const SourceRequest& request, const SourceChoice& choice,
   SourcePlan plan{choice};
   if (plan.source == "faults") {
     plan_faults(request, plan);
+  } else if (plan.source == "timer") {
+    plan_timer(request.extra, plan);
   } else if (plan.source == "event") {
     plan.events = parse_events(request.events, hardware);
   } else if (plan.source == "watch") {
@@ -99,6 +123,8 @@ SourcePlan plan_source(const SourceRequest& request, const SourceChoice& choice,
     }
     set_period(request, hardware, event);
     set_sample_fields(request.extra, plan.path, hardware, event);
+    if (event.role == EventRole::timer && plan.path == Path::mmap)
+      ask_for_timer_state(event.attr, request.extra);
   }
   return plan;
 }

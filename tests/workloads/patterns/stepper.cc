@@ -1,0 +1,227 @@
+// Checks recipes against a running x86-64 process: stepper PID WINDOWS STEPS.
+//
+// It single-steps the main thread. What each step accessed comes from objdump's text for the
+// instruction and the registers before it. What addrtop would say comes from the registers after
+// it. For each instruction that addrtop named it prints: ip, recovery, steps right, steps wrong.
+#include <fmt/format.h>
+#include <sys/ptrace.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <map>
+
+#include "capture/procfs.h"
+#include "decode/recipe_writer.h"
+
+namespace {
+
+using addrtop::u32;
+using addrtop::u64;
+using Registers = user_regs_struct;
+
+void require(bool condition, const char* what) {
+  if (!condition) throw std::system_error(errno, std::generic_category(), what);
+}
+
+u64 peek(pid_t pid, u64 address) {
+  errno = 0;
+  const long word = ::ptrace(PTRACE_PEEKTEXT, pid, address, 0);
+  return errno == 0 ? static_cast<u64>(word) : 0;
+}
+
+// The instructions' text, from wherever the thread has really been.
+class Disassembly {
+ public:
+  explicit Disassembly(pid_t pid) : pid_(pid) {}
+
+  const std::string& at(u64 ip) {
+    if (!lines_.contains(ip)) read_from(ip);
+    return lines_.at(ip);
+  }
+
+ private:
+  void read_from(u64 ip) {
+    constexpr u64 size = 2048;
+    constexpr u64 longest_instruction = 15;
+    std::ofstream file("code.bin", std::ios::binary);
+    for (u64 offset = 0; offset < size; offset += sizeof(u64)) {
+      const u64 word = peek(pid_, ip + offset);
+      file.write(reinterpret_cast<const char*>(&word), sizeof word);
+    }
+    file.close();
+    const std::string command = fmt::format(
+        "objdump -D -z -b binary -m i386:x86-64 -M intel --no-show-raw-insn --adjust-vma={:#x} "
+        "code.bin",
+        ip);
+    const std::unique_ptr<FILE, int (*)(FILE*)> text(::popen(command.c_str(), "r"), ::pclose);
+    require(text != nullptr, "objdump");
+    for (std::array<char, 256> buffer{}; std::fgets(buffer.data(), buffer.size(), text.get());) {
+      const std::string line = buffer.data();
+      const std::size_t colon = line.find(":\t");
+      if (colon == std::string::npos) continue;
+      const u64 address = std::stoul(line, nullptr, 16);
+      if (address + longest_instruction < ip + size) lines_[address] = line.substr(colon + 2);
+    }
+  }
+
+  pid_t pid_;
+  std::map<u64, std::string> lines_;
+};
+
+// Of a term such as "rbx", "r8d*4" or "0x10". Clears bits of `mask` for a 32-bit register.
+u64 value_of_term(const std::string& term, const Registers& r, u64& mask) {
+  if (term.starts_with("0x")) return std::stoul(term, nullptr, 16);
+  const std::size_t star = term.find('*');
+  std::string name = term.substr(0, star);
+  if (name[0] == 'e' || name.back() == 'd') {
+    mask = 0xffffffff;
+    if (name[0] != 'e') name.pop_back();
+    name[0] = 'r';
+  }
+  const std::map<std::string, u64> values{
+      {"rax", r.rax}, {"rbx", r.rbx}, {"rcx", r.rcx}, {"rdx", r.rdx},
+      {"rsi", r.rsi}, {"rdi", r.rdi}, {"rbp", r.rbp}, {"rsp", r.rsp},
+      {"r8", r.r8},   {"r9", r.r9},   {"r10", r.r10}, {"r11", r.r11},
+      {"r12", r.r12}, {"r13", r.r13}, {"r14", r.r14}, {"r15", r.r15}};
+  const auto found = values.find(name);
+  if (found == values.end()) return 0;
+  return found->second * (star == std::string::npos ? 1 : std::stoul(term.substr(star + 1)));
+}
+
+u64 value_of_sum(const std::string& sum, const Registers& registers) {
+  u64 total = 0;
+  u64 mask = ~u64{0};
+  for (std::size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
+    end = sum.find_first_of("+-", start);
+    const u64 value = value_of_term(sum.substr(start, end - start), registers, mask);
+    total += start != 0 && sum[start - 1] == '-' ? -value : value;
+  }
+  return total & mask;
+}
+
+// The addresses that the instruction is about to access.
+std::vector<u64> accesses_of(const std::string& text, Registers registers) {
+  const auto has = [&text](const char* part) { return text.find(part) != std::string::npos; };
+  if (text.starts_with("lea ") || has("nop") || (text.starts_with("rep") && registers.rcx == 0))
+    return {};
+  if (text.starts_with("leave")) return {registers.rbp};
+  std::vector<u64> found;
+  if (text.starts_with("push")) found.push_back(registers.rsp - 8);
+  if (text.starts_with("pop ") || text.starts_with("popf"))
+    found.push_back(std::exchange(registers.rsp, registers.rsp + 8));
+  const u64 segment = has("fs:") ? registers.fs_base : 0;
+  if (has("[rip")) {
+    found.push_back(std::stoul(text.substr(text.find('#') + 1), nullptr, 16));
+  } else if (has("s:0x")) {
+    found.push_back(segment + std::stoul(text.substr(text.find("s:0x") + 2), nullptr, 16));
+  } else {
+    for (std::size_t open = 0; (open = text.find('[', open + 1)) != std::string::npos;) {
+      const std::string sum = text.substr(open + 1, text.find(']', open) - open - 1);
+      found.push_back(segment + value_of_sum(sum, registers));
+    }
+  }
+  return found;
+}
+
+class Stepper {
+ public:
+  explicit Stepper(pid_t pid) : pid_(pid), disassembly_(pid) {
+    require(::ptrace(PTRACE_SEIZE, pid, 0, 0) == 0, "ptrace");
+    for (const auto& event : addrtop::snapshot_process(static_cast<u32>(pid)))
+      processes_.apply(event);
+  }
+
+  // From wherever the thread is now. Then it runs on.
+  void check_window(u64 steps) {
+    stop_with(PTRACE_INTERRUPT);
+    std::array<Registers, 3> trail{};  // the newest first
+    for (u64 step = 0; step < steps; ++step) {
+      std::shift_right(trail.begin(), trail.end(), 1);
+      require(::ptrace(PTRACE_GETREGS, pid_, 0, trail.data()) == 0, "ptrace");
+      if (step >= 2) check(trail);
+      // A system call could wait for ever.
+      if (disassembly_.at(trail[0].rip).starts_with("syscall")) break;
+      stop_with(PTRACE_SINGLESTEP);
+    }
+    require(::ptrace(PTRACE_CONT, pid_, 0, 0) == 0, "ptrace");
+  }
+
+  void print() const {
+    for (const auto& [key, tally] : tallies_)
+      fmt::print("{:#x} {} {} {}\n", key.first, key.second, tally.first, tally.second);
+  }
+
+ private:
+  void stop_with(__ptrace_request request) const {
+    int status = 0;
+    require(::ptrace(request, pid_, 0, 0) == 0 && ::waitpid(pid_, &status, 0) == pid_ &&
+                WIFSTOPPED(status),
+            "the process has ended");
+  }
+
+  addrtop::Sample sample_at(const Registers& r) {
+    at_machine machine{};
+    std::ranges::copy(std::array{r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.rsp},
+                      machine.registers);
+    std::ranges::copy(std::array{r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15},
+                      &machine.registers[16]);
+    machine.registers[AT_REGISTER_IP] = r.rip;
+    machine.registers[AT_REGISTER_FS] = r.fs_base;
+    machine.conditions = at_x86_conditions(r.eflags, r.rcx);
+    const auto [entry, is_new] = recipes_.try_emplace(r.rip);
+    if (is_new) {
+      for (u64 i = 0; i < AT_CODE_WORDS; ++i)
+        machine.code[i] = peek(pid_, at_code_start(r.rip) + 8 * i);
+      std::ranges::copy(writer_.ways_for(static_cast<u32>(pid_), machine, true),
+                        entry->second.ways);
+    }
+    addrtop::Sample sample{};
+    sample.ip = r.rip;
+    at_follow_recipe(&entry->second, &machine, &sample);
+    return sample;
+  }
+
+  void check(const std::array<Registers, 3>& trail) {
+    const addrtop::Sample sample = sample_at(trail[0]);
+    if (!addrtop::has(sample, AT_HAS_ADDR)) return;
+    const auto is_access_of = [&](const Registers& before) {
+      return sample.ip == before.rip &&
+             std::ranges::count(accesses_of(disassembly_.at(before.rip), before), sample.addr) != 0;
+    };
+    const bool is_repeating = disassembly_.at(trail[0].rip).starts_with("rep");
+    const bool last_was_jump = disassembly_.at(trail[1].rip).starts_with('j');
+    const bool is_right = (is_repeating && is_access_of(trail[0])) || is_access_of(trail[1]) ||
+                          (last_was_jump && is_access_of(trail[2]));
+    auto& tally =
+        tallies_[{sample.ip, at_recovery_of(&sample) == AT_RECOVERED ? "exact" : "branch-target"}];
+    ++(is_right ? tally.first : tally.second);
+  }
+
+  pid_t pid_;
+  Disassembly disassembly_;
+  addrtop::NamePool names_;
+  addrtop::ProcessTable processes_{names_};
+  addrtop::decode::RecipeWriter writer_{processes_};
+  std::map<u64, at_recipe> recipes_;
+  std::map<std::pair<u64, std::string_view>, std::pair<u64, u64>> tallies_;
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    if (argc != 4) throw std::invalid_argument("usage: stepper PID WINDOWS STEPS");
+    Stepper stepper(std::stoi(argv[1]));
+    for (u64 window = std::stoul(argv[2]); window > 0; --window) {
+      stepper.check_window(std::stoul(argv[3]));
+      ::usleep(1000);
+    }
+    stepper.print();
+    return 0;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "stepper: {}\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,182 @@
+#include "decode/function_code.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace addrtop::decode {
+namespace {
+
+bool has_target(Flow flow) { return flow == Flow::branch || flow == Flow::jump; }
+bool goes_on(Flow flow) { return flow == Flow::next || flow == Flow::branch || flow == Flow::call; }
+
+bool is_same_way(at_way first, const at_way& second) {
+  first.when = second.when;
+  return std::memcmp(&first, &second, sizeof first) == 0;
+}
+
+}  // namespace
+
+FunctionCode::FunctionCode(Isa isa, u64 start, std::vector<u8> bytes)
+    : isa_(isa), start_(start), bytes_(std::move(bytes)) {
+  for (u32 offset = 0; offset < bytes_.size();) {
+    const auto instruction = decode_instruction(isa_, Code(bytes_).subspan(offset));
+    if (!instruction || instruction->flow == Flow::computed_jump) has_hidden_jumps_ = true;
+    if (!instruction) break;
+    const u64 target = start_ + offset + static_cast<u64>(instruction->target);
+    if (has_target(instruction->flow)) jumps_.push_back({target, steps_.size()});
+    steps_.push_back({offset, instruction->flow, instruction->is_padding, target});
+    offset += instruction->length;
+  }
+  std::ranges::stable_sort(jumps_, {}, &Jump::target);
+}
+
+std::size_t FunctionCode::memory_used() const {
+  return sizeof *this + bytes_.capacity() + steps_.capacity() * sizeof(Step) +
+         jumps_.capacity() * sizeof(Jump);
+}
+
+std::vector<FunctionCode::Exit> FunctionCode::exits() const {
+  std::vector<Exit> exits;
+  for (const Jump& jump : jumps_) {
+    if (!contains(jump.target))
+      exits.push_back({jump.target, steps_[jump.source].flow == Flow::branch});
+  }
+  return exits;
+}
+
+void FunctionCode::add_entries_from(const FunctionCode& other) {
+  for (const Jump& jump : other.jumps_) {
+    if (contains(jump.target)) jumps_.push_back({jump.target, from_elsewhere});
+  }
+  std::ranges::stable_sort(jumps_, {}, &Jump::target);
+}
+
+Instruction FunctionCode::decode(std::size_t step) const {
+  return decode_instruction(isa_, Code(bytes_).subspan(steps_[step].offset)).value();
+}
+
+std::span<const FunctionCode::Jump> FunctionCode::jumps_to(std::size_t step) const {
+  const auto found =
+      std::ranges::equal_range(jumps_, start_ + steps_[step].offset, {}, &Jump::target);
+  return {found.begin(), found.end()};
+}
+
+// Nothing runs the padding after a jump or a return.
+bool FunctionCode::is_fallen_into(std::size_t step) const {
+  std::size_t before = step - 1;
+  while (before != 0 && steps_[before].is_padding && jumps_to(before).empty()) --before;
+  return goes_on(steps_[before].flow);
+}
+
+// This tells a loop from a block that lies further on, and jumps back only to rejoin.
+bool FunctionCode::leads_forward_to(std::size_t first, std::size_t last) const {
+  std::vector<bool> reached(last - first + 1);
+  reached[0] = true;
+  for (std::size_t step = first; step < last; ++step) {
+    if (!reached[step - first]) continue;
+    const Step& here = steps_[step];
+    if (here.flow == Flow::computed_jump) return true;
+    if (goes_on(here.flow)) reached[step + 1 - first] = true;
+    if (!has_target(here.flow) || !contains(here.target)) continue;
+    const auto target = static_cast<std::size_t>(
+        std::ranges::lower_bound(steps_, here.target - start_, {}, &Step::offset) - steps_.begin());
+    if (target > step && target <= last) reached[target - first] = true;
+  }
+  return reached.back();
+}
+
+void FunctionCode::add_arrival(std::size_t source, std::size_t step, bool is_taken,
+                               std::vector<Arrival>& arrivals) const {
+  const bool closes_loop = source >= step && leads_forward_to(step, source);
+  bool is_certain = !has_hidden_jumps_ && jumps_to(step).empty();
+  Instruction last = decode(source);
+  const u64 when = is_taken ? last.taken_when : last.passed_when;
+  // The branches that test no flag, such as `loop`, neither fuse nor leave the registers alone.
+  if (when != always && source != 0 && decode(source - 1).fuses) {
+    is_certain = is_certain && jumps_to(source).empty();
+    last = decode(--source);
+  }
+
+  at_way way = last.access;
+  way.when = when;
+  way.ip_offset = std::int64_t{steps_[source].offset} - steps_[step].offset;
+  if (way.base == AT_REGISTER_IP) way.displacement += way.ip_offset;
+  if (!is_certain && at_gives_address(&way))
+    way.access = at_with_recovery(way.access, AT_RECOVERED_AT_BRANCH_TARGET);
+  if (last.is_string) {
+    at_way downward = way;
+    downward.when = when_set(AT_DOWNWARD);
+    downward.displacement = -way.displacement;
+    arrivals.push_back({downward, true});
+    way.when = ~downward.when;
+  }
+  arrivals.push_back({way, way.access != AT_NO_MEMORY_OPERAND, closes_loop});
+}
+
+std::vector<FunctionCode::Arrival> FunctionCode::arrivals_at(std::size_t step) const {
+  // Each costs a search, and so many are ambiguous anyway.
+  constexpr std::size_t most_jumps = 32;
+  constexpr at_way unknown = way_without_address(AT_UNKNOWN_PREDECESSOR);
+  std::vector<Arrival> arrivals;
+  if (jumps_to(step).size() > most_jumps) return arrivals;
+  if (step == 0 || steps_[step - 1].flow == Flow::call) {
+    arrivals.push_back({unknown, true});
+  } else if (is_fallen_into(step)) {
+    add_arrival(step - 1, step, false, arrivals);
+  }
+  for (const Jump& jump : jumps_to(step)) {
+    if (jump.source == from_elsewhere) {
+      arrivals.push_back({unknown, false});
+    } else {
+      add_arrival(jump.source, step, true, arrivals);
+    }
+  }
+  return arrivals;
+}
+
+// A loop turns more often than it is entered, and an interrupt mostly finds a thread waiting for
+// memory. Where that leaves several ways, none is chosen.
+at_way FunctionCode::likeliest(std::span<const Arrival> arrivals, u32 conditions) {
+  const auto rank = [conditions](const Arrival& arrival) {
+    if ((arrival.way.when >> conditions & 1) == 0) return 0;
+    return 1 + (arrival.may_have_stalled ? 1 : 0) + (arrival.closes_loop ? 2 : 0);
+  };
+  const auto best = std::ranges::max_element(arrivals, {}, rank);
+  if (best == arrivals.end() || rank(*best) == 0)
+    return way_without_address(AT_UNKNOWN_PREDECESSOR);
+  if (std::ranges::count(arrivals, rank(*best), rank) == 1) return best->way;
+  return way_without_address(best->way.access == AT_NO_MEMORY_OPERAND ? AT_NO_MEMORY_OPERAND
+                                                                      : AT_UNKNOWN_PREDECESSOR);
+}
+
+Ways FunctionCode::ways_to(u64 address) const {
+  const auto found = std::ranges::lower_bound(steps_, address - start_, {}, &Step::offset);
+  if (found == steps_.end() || found->offset != address - start_) return no_ways(AT_NO_BOUNDARIES);
+  const auto step = static_cast<std::size_t>(found - steps_.begin());
+  const std::vector<Arrival> arrivals = arrivals_at(step);
+
+  // A repeating instruction is interrupted midway, with its registers at the next element.
+  Instruction sampled = decode(step);
+  sampled.access.displacement = 0;
+
+  std::vector<at_way> ways;
+  for (u32 conditions = 0; conditions < AT_CONDITION_SETS; ++conditions) {
+    const bool is_midway = sampled.repeats && (conditions & AT_COUNT_LEFT) != 0;
+    at_way way = is_midway ? sampled.access : likeliest(arrivals, conditions);
+    if (way.access == AT_UNKNOWN_PREDECESSOR) continue;
+    way.when = u64{1} << conditions;
+    const auto same =
+        std::ranges::find_if(ways, [&way](const at_way& other) { return is_same_way(way, other); });
+    if (same == ways.end()) {
+      ways.push_back(way);
+    } else {
+      same->when |= way.when;
+    }
+  }
+  std::ranges::stable_partition(ways, [](const at_way& way) { return at_gives_address(&way); });
+  Ways kept{};
+  std::copy_n(ways.begin(), std::min(ways.size(), kept.size()), kept.begin());
+  return kept;
+}
+
+}  // namespace addrtop::decode
