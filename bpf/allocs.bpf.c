@@ -77,8 +77,9 @@ AT_INLINE void count_hits(__u32 pid, __u64 hits) {
 AT_INLINE __u64 waiting_bytes(void) { return bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA); }
 
 AT_INLINE __u64 wakeup_after(__u64 waiting, __u64 size) {
-  /* With the record's header, it takes a word more. */
-  return state.wakeup_bytes - waiting - 1 < size + 8 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+  /* At each multiple, since a reader that lags never gets below the first. The header is a word. */
+  const bool crosses = ((waiting + size + 8) ^ waiting) >= state.wakeup_bytes;
+  return crosses ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
 }
 
 AT_INLINE void end_block(__u32 pid, __u64 address) {

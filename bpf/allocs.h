@@ -27,7 +27,7 @@ enum { AT_ALLOC_EXTRA_WORDS = 416, AT_HIT_COUNTERS = 64 };
 struct at_alloc_state {
   __u64 min_size;
   __u64 room_for_starts; /* with more bytes than this in the ring, only ends go in */
-  __u64 wakeup_bytes;
+  __u64 wakeup_bytes;    /* a power of two */
   __u64 lost_starts;
   __u64 lost_ends;
   __u64 first_lost_end;           /* its time; userspace clears it */

@@ -86,12 +86,15 @@ TEST_CASE("--allocs finds the allocator that a command will load", "[allocs]") {
 TEST_CASE("--allocs attaches to a running process, and to no other", "[allocs]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
-  Process target({heap_workload, "wait"});
+  // Without a main thread, the probes are perf events, as they always are on older kernels.
+  const std::string mode = GENERATE("wait", "wait-in-thread");
+  CAPTURE(mode);
+  Process target({heap_workload, mode});
   Process bystander({heap_workload, "wait"});
   target.wait_for("ready");
   bystander.wait_for("ready");
   Recording recording(probing + without_limit + Arguments{"-p", target.pid_text()});
-  CHECK(has_probes(target.pid_text()));
+  if (mode == "wait") CHECK(has_probes(target.pid_text()));
   CHECK_FALSE(has_probes(bystander.pid_text()));
   auto blocks = known_blocks(target.finish().out);
   CHECK(recording.finish().status == 0);

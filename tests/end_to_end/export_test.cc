@@ -188,7 +188,10 @@ TEST_CASE("a live recording is exported with its functions and callers", "[expor
   CHECK((trace(kept_columns.substr(0, kept_columns.find(",op")) + ",function", {"-i", "out"}) ==
          trace(kept_columns.substr(0, kept_columns.find(",op")) + ",function")));
   if (runs_if(is_installed("perf"), "perf is not installed")) {
-    CHECK_THAT(succeed({"perf", "script", "-i", "out"}).out, contains(" with_room+0x"));
+    const std::string script = succeed({"perf", "script", "-i", "out"}).out;
+    CHECK_THAT(script, contains(" with_room+0x"));
+    if (stacks.find(";vfs_read;") != std::string::npos)
+      CHECK_THAT(script, contains(" vfs_read+0x"));
     CHECK_THAT(succeed({"perf", "buildid-list", "-i", "out"}).out, contains("calls-gcc"));
   }
 

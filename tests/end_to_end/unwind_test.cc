@@ -113,7 +113,7 @@ TEST_CASE("samples from a clock are unwound wherever they land", "[unwind]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const std::string path = GENERATE("bpf", "mmap");
-  const Arguments source = GENERATE(Arguments{"-e", "cpu-clock"});
+  const Arguments source = GENERATE(Arguments{"-e", "cpu-clock"}, Arguments{"--source", "timer"});
   CAPTURE(path, source);
   const Finished run =
       record_unwound(source + Arguments{"--path", path}, {calls_workload("clang"), "spin"});

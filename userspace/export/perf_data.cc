@@ -119,6 +119,10 @@ class PerfExporter final : public Sink {
       record_.begin_record(PERF_RECORD_CGROUP, 0)
           .put(u64{static_cast<u32>(event.inode)})
           .put_name(event.name);
+    } else if (event.kind == Kind::symbol && event.pid == kernel_pid) {
+      // perf would otherwise need the symbols of that very boot.
+      record_.begin_record(PERF_RECORD_KSYMBOL, 0).put(event.start, static_cast<u32>(event.length));
+      record_.put(u16{PERF_RECORD_KSYMBOL_TYPE_UNKNOWN}, u16{0}).put_name(event.name);
     } else {
       return;
     }

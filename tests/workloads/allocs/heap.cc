@@ -182,7 +182,31 @@ OWN_FRAME void keep_allocating() {
   }
 }
 
+void make_all() {
+  make_in_c();
+  make_in_cxx();
+  survive_bad_alloc();
+  end_lifetimes();
+  share_with_thread();
+  share_with_child();
+}
+
+void wait_and_make_all() {
+  wait_for_line("ready");
+  make_all();
+}
+
+void leave_to_thread(void (*work)()) {
+  std::thread([work, main_thread = ::pthread_self()] {
+    ::pthread_join(main_thread, nullptr);
+    work();
+  }).detach();
+  ::pthread_exit(nullptr);
+}
+
 int main(int argc, char** argv) {
+  // Freed blocks are touched, so they must stay mapped.
+  ::mallopt(M_TRIM_THRESHOLD, 1 << 30);
   const std::string_view mode = argc > 1 ? argv[1] : "";
   if (mode == "cost" || mode == "loss") {
     outlive(mode);
@@ -196,18 +220,12 @@ int main(int argc, char** argv) {
     if (::fork() != 0) return ::wait(nullptr) < 0 ? 1 : 0;
     keep_allocating();
   } else if (mode == "thread") {
-    std::thread([main_thread = ::pthread_self()] {
-      ::pthread_join(main_thread, nullptr);
-      keep_allocating();
-    }).detach();
-    ::pthread_exit(nullptr);
+    leave_to_thread(keep_allocating);
+  } else if (mode == "wait") {
+    wait_and_make_all();
+  } else if (mode == "wait-in-thread") {
+    leave_to_thread(wait_and_make_all);
   } else {
-    if (mode == "wait") wait_for_line("ready");
-    make_in_c();
-    make_in_cxx();
-    survive_bad_alloc();
-    end_lifetimes();
-    share_with_thread();
-    share_with_child();
+    make_all();
   }
 }
