@@ -1,7 +1,7 @@
 function(add_heap_workload name)
   add_executable(${name} heap.cc)
-  target_compile_options(${name} PRIVATE -O2 -g -fomit-frame-pointer)
-  target_link_libraries(${name} PRIVATE Threads::Threads ${ARGN})
+  target_compile_options(${name} PRIVATE -O2 -g -fomit-frame-pointer -fno-sanitize=all)
+  target_link_libraries(${name} PRIVATE Threads::Threads -fno-sanitize=all ${ARGN})
 endfunction()
 
 add_heap_workload(heap)
