@@ -59,8 +59,8 @@ bool probe_target(allocs::ProbedProcesses& probed, const Target& target, const C
   }
   // Those that were named come before their descendants.
   std::vector<u32> pids = target.processes();
-  std::ranges::stable_partition(
-      pids, [&target](u32 pid) { return std::ranges::count(target.ids(), pid) != 0; });
+  std::stable_partition(pids.begin(), pids.end(),
+                        [&target](u32 pid) { return std::ranges::count(target.ids(), pid) != 0; });
   bool has_any = false;
   for (const u32 pid : pids) has_any |= probed.add(pid, allocs::mapped_code_files(pid));
   return has_any;
