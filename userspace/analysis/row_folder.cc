@@ -5,22 +5,56 @@ namespace addrtop {
 RowFolder::RowFolder(const Grouping& grouping, const ProcessTable& processes, Sink& next)
     : Stage(next),
       settings_(grouping.table_settings(slots)),
-      by_mapping_(grouping.has(Field::mapping)),
+      names_data_(std::ranges::any_of(grouping.keys, names_data)),
+      names_code_(std::ranges::any_of(grouping.keys, names_code)),
       processes_(processes) {}
 
 void RowFolder::on_samples(SampleBatch batch) {
   for (const Sample* sample : batch) {
     if (has(*sample, AT_IS_ROW)) {
       rows_.add(*sample);
-    } else if (settings_.by_identity != 0) {
-      const u64 mapping = by_mapping_ ? processes_.mapping_name(*sample).value_or(~u32{0}) : 0;
-      fold(*sample,
-           at_identity(processes_.comm(*sample).data(), processes_.exec_count(*sample)) + mapping);
     } else {
-      fold(*sample, 0);
+      fold(*sample, settings_.by_identity != 0 ? identity_of(*sample) : 0);
     }
   }
   pass_on_rows();
+}
+
+void RowFolder::on_process_event(const ProcessEvent& event) {
+  using Kind = ProcessEvent::Kind;
+  // Anonymous memory right after a file may have taken the place of a library's .bss.
+  const auto follows_file = [&] {
+    const Mapping* before = processes_.mapping_at(event.pid, event.start - 1);
+    return event.inode == 0 && before != nullptr && before->inode != 0;
+  };
+  if (event.kind == Kind::symbol || event.kind == Kind::stack || event.kind == Kind::exit ||
+      (event.kind == Kind::mapping && follows_file())) {
+    ++changes_[event.pid % changes_.size()];
+  }
+  Stage::on_process_event(event);
+}
+
+// A row is named later, as of its first sample, so it must differ wherever a name would. That
+// takes no symbols, which keeps the recorder cheap.
+u64 RowFolder::identity_of(const Sample& sample) const {
+  u64 identity = at_identity(processes_.comm(sample).data(), processes_.exec_count(sample));
+  if (names_data_ || names_code_) {
+    const u64 kernels = changes_[kernel_pid % changes_.size()];
+    identity = at_mix(identity, (is_kernel_address(sample.ip | sample.addr) ? kernels << 32 : 0) |
+                                    changes_[sample.pid % changes_.size()]);
+  }
+  if (names_data_) {
+    identity = at_mix(identity, identity_of_mapping(sample.pid, sample.addr));
+    identity = at_mix(identity, processes_.range_name(sample.pid, sample.addr).value_or(~u32{0}));
+  }
+  return names_code_ ? at_mix(identity, identity_of_mapping(sample.pid, sample.ip)) : identity;
+}
+
+u64 RowFolder::identity_of_mapping(u32 pid, u64 address) const {
+  const Mapping* mapping = processes_.mapping_at(pid, address);
+  if (mapping == nullptr) return 0;
+  const u64 names = u64{mapping->name} << 32 | mapping->build_id.value_or(0);
+  return at_mix(at_mix(at_mix(1, names), mapping->inode), mapping->start);
 }
 
 void RowFolder::fold(Sample sample, u64 identity) {

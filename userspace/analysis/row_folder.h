@@ -14,6 +14,7 @@ class RowFolder final : public Stage {
   RowFolder(const Grouping& grouping, const ProcessTable& processes, Sink& next);
 
   void on_samples(SampleBatch batch) override;
+  void on_process_event(const ProcessEvent& event) override;
   void on_checkpoint(const Checkpoint& checkpoint) override;
   void on_end(const Outcome& outcome) override;
 
@@ -21,13 +22,18 @@ class RowFolder final : public Stage {
   static constexpr u32 slots = 32768;
   static constexpr u64 emptying_period = 250'000'000;
 
+  [[nodiscard]] u64 identity_of(const Sample& sample) const;
+  [[nodiscard]] u64 identity_of_mapping(u32 pid, u64 address) const;
   void fold(Sample sample, u64 identity);
   void empty_table();
   void pass_on_rows();
 
   at_grouping settings_;
-  bool by_mapping_;
+  bool names_data_;
+  bool names_code_;
   const ProcessTable& processes_;
+  // For each hash of a pid, how often names have changed in a way that mappings do not show.
+  std::array<u32, 1024> changes_{};
   std::vector<at_set> sets_;  // empty until the first plain sample
   bool holds_rows_ = false;
   SampleBuffer rows_;

@@ -1,20 +1,40 @@
 #include "capture/followed_processes.h"
 
+#include <csignal>
+#include <utility>
+
 #include "capture/procfs.h"
 
 namespace addrtop {
 
+std::optional<u32> FollowedProcesses::parent_of(u32 pid) const {
+  const auto found = processes_.find(pid);
+  return found == processes_.end() ? std::nullopt : found->second.parent;
+}
+
+// Only at the second sweep, since the last samples and events of a process arrive after its end.
+void FollowedProcesses::sweep() {
+  for (auto each = processes_.begin(); each != processes_.end();) {
+    const bool is_gone = ::kill(static_cast<pid_t>(each->first), 0) != 0 && errno == ESRCH;
+    const bool was_gone = std::exchange(each->second.was_gone, is_gone);
+    each = is_gone && was_gone ? processes_.erase(each) : std::next(each);
+  }
+}
+
 bool FollowedProcesses::accept(ProcessEvent& event) {
   using Kind = ProcessEvent::Kind;
   if (event.kind == Kind::fork && event.pid != event.parent_pid) {
+    if (sweeps_.is_due(now())) sweep();
     // Either way this settles a pid that is being reused.
     processes_.erase(event.pid);
-    return contains(event.parent_pid) && add(event.pid);
+    if (!contains(event.parent_pid)) return false;
+    processes_[event.pid].parent = event.parent_pid;
+    return true;
   }
   const auto found = processes_.find(event.pid);
   if (found == processes_.end()) return false;
   Process& process = found->second;
-  if (event.kind == Kind::exec) process = {event.name, {}};
+  if (event.kind == Kind::exec) process = {event.name, {}, process.parent};
   if (event.kind == Kind::mapping) process.loading.reset();
   // Right after the exec of a set-id program, the kernel removes the task's events as at its exit.
   constexpr std::size_t most_named = 8;

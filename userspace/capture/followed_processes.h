@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "model/clock.h"
 #include "model/process_event.h"
 
 namespace addrtop {
@@ -16,6 +17,9 @@ class FollowedProcesses {
 
   [[nodiscard]] bool contains(u32 pid) const { return processes_.contains(pid); }
 
+  // Nothing if its birth was not seen.
+  [[nodiscard]] std::optional<u32> parent_of(u32 pid) const;
+
   // Returns whether the event is about one of them. It names a mapping that starts the heap.
   bool accept(ProcessEvent& event);
 
@@ -25,10 +29,15 @@ class FollowedProcesses {
   struct Process {
     std::optional<std::string> loading;  // a program, from its exec to its first mapping
     std::optional<u64> heap_start;
+    std::optional<u32> parent;
+    bool was_gone = false;  // at the last sweep
   };
+
+  void sweep();
 
   std::unordered_map<u32, Process> processes_;
   std::set<std::string> set_id_programs_;
+  Cadence sweeps_{10 * ns_per_second};
 };
 
 }  // namespace addrtop

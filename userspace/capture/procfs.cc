@@ -9,6 +9,7 @@
 #include <map>
 
 #include "events/system_files.h"
+#include "model/clock.h"
 #include "model/error.h"
 #include "model/text.h"
 #include "model/units.h"
@@ -24,9 +25,12 @@ std::vector<u32> numbered_entries(const std::string& folder) {
   return numbers;
 }
 
-std::optional<u32> first_number_in_status(u32 tid, std::string_view key) {
+enum class Which { first, last };
+
+std::optional<u32> number_in_status(u32 tid, std::string_view key, Which which) {
   const std::string value = value_of_key(read_setting(fmt::format("/proc/{}/status", tid)), key);
-  const auto number = parse_integer(value.substr(0, value.find('\t')));
+  const auto number = parse_integer(which == Which::first ? value.substr(0, value.find('\t'))
+                                                          : value.substr(value.rfind('\t') + 1));
   if (!number) return {};
   return static_cast<u32>(*number);
 }
@@ -73,9 +77,24 @@ std::optional<TaskStatus> task_status(u32 tid) {
       number(47)};
 }
 
-std::optional<u32> process_of(u32 tid) { return first_number_in_status(tid, "Tgid"); }
+std::optional<u32> process_of(u32 tid) { return number_in_status(tid, "Tgid", Which::first); }
 
-std::optional<u32> real_user_of(u32 pid) { return first_number_in_status(pid, "Uid"); }
+std::optional<u32> real_user_of(u32 pid) { return number_in_status(pid, "Uid", Which::first); }
+
+std::optional<u32> file_user_of(u32 pid) { return number_in_status(pid, "Uid", Which::last); }
+
+std::optional<u32> pid_in_own_namespace(u32 pid) {
+  // A kernel without pid namespaces has no such line.
+  const auto innermost = number_in_status(pid, "NStgid", Which::last);
+  return innermost ? innermost : process_of(pid);
+}
+
+std::optional<u64> start_wall_time_of(u32 pid) {
+  const auto status = task_status(pid);
+  if (!status) return {};
+  const u64 tick = ns_per_second / static_cast<u64>(::sysconf(_SC_CLK_TCK));
+  return now(CLOCK_REALTIME) - now(CLOCK_BOOTTIME) + status->start_ticks * tick;
+}
 
 std::vector<u32> all_processes() { return numbered_entries("/proc"); }
 

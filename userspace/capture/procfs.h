@@ -19,10 +19,15 @@ struct TaskStatus {
   u64 heap_start = 0;
 };
 
-// Of one thread. These three give nothing for a task that is gone.
+// Of one thread. All these give nothing for a task that is gone.
 std::optional<TaskStatus> task_status(u32 tid);
 std::optional<u32> process_of(u32 tid);
 std::optional<u32> real_user_of(u32 pid);
+// The owner of the files that it creates.
+std::optional<u32> file_user_of(u32 pid);
+std::optional<u32> pid_in_own_namespace(u32 pid);
+// In ns since 1970, rounded down to a tick.
+std::optional<u64> start_wall_time_of(u32 pid);
 
 std::vector<u32> all_processes();
 std::vector<u32> threads_of(u32 pid);

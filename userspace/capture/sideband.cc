@@ -14,8 +14,8 @@ constexpr std::size_t ring_size_for_tasks = std::size_t{128} << 10;
 
 }  // namespace
 
-Sideband::Sideband(const EventClock& clock, bool hears_everyone)
-    : event_(dummy_event("mappings and thread names")) {
+Sideband::Sideband(EventClock& clock, bool hears_everyone)
+    : event_(dummy_event("mappings and thread names")), names_(clock, followed_) {
   perf_event_attr& attr = event_.attr;
   clock.apply_to(attr);
   const EventSpec holder = event_;
@@ -37,6 +37,7 @@ void Sideband::adopt(u32 pid) {
 
 void Sideband::notice(SampleBatch batch) {
   for (const Sample* sample : batch) {
+    names_.notice(*sample);
     if (sample->pid != last_pid_) {
       last_pid_ = sample->pid;
       if (!followed_.contains(last_pid_)) strangers_.insert(last_pid_);
@@ -64,6 +65,17 @@ void Sideband::read_rings() {
 }
 
 void Sideband::deliver(Sink& sink) {
+  deliver_events(sink);
+  names_.announce_kernel_symbols(sink, true);
+}
+
+u64 Sideband::deliver(Sink& sink, u64 settled) {
+  deliver_events(sink);
+  if (names_.announce_kernel_symbols(sink, false)) named_until_ = settled;
+  return named_until_;
+}
+
+void Sideband::deliver_events(Sink& sink) {
   // An event from a child may be read before its fork, in a ring that was read just too early. By
   // a second reading the forks of all that the first brought are in.
   read_rings();
@@ -84,9 +96,8 @@ void Sideband::deliver(Sink& sink) {
   strangers_.clear();
   last_pid_ = 0;
 
-  for (ProcessEvent& event : accepted_) {
-    if ((event.protection & PROT_EXEC) != 0 && event.inode != 0)
-      event.build_id = build_ids_.of(event, event.pid, end_of_time);
+  names_.complete(accepted_);
+  for (const ProcessEvent& event : accepted_) {
     if (listener_) listener_(event);
     sink.on_process_event(event);
   }

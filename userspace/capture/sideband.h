@@ -5,11 +5,10 @@
 
 #include "capture/event_clock.h"
 #include "capture/followed_processes.h"
+#include "capture/live_names.h"
 #include "capture/ring_set.h"
 #include "formats/perf/loss_tally.h"
 #include "model/sink.h"
-
-#include "symbols/build_id.h"
 
 namespace addrtop {
 
@@ -18,7 +17,7 @@ namespace addrtop {
 class Sideband {
  public:
   // Without `hears_everyone`, it hears only of the tasks on which task_event() is opened.
-  Sideband(const EventClock& clock, bool hears_everyone);
+  Sideband(EventClock& clock, bool hears_everyone);
 
   [[nodiscard]] const EventSpec& task_event() const { return event_; }
   // Sends the records of an event on `cpu` here.
@@ -41,6 +40,9 @@ class Sideband {
   void read_rings();
   // Passes on all that happened before the call.
   void deliver(Sink& sink);
+  // The same, but it never waits for kernel symbols to be read. Instead it returns the time up to
+  // which samples can be named, given that up to which they have arrived.
+  u64 deliver(Sink& sink, u64 settled);
 
   void add_to(Totals& totals) const;
   // Of the programs from which the kernel took the events of their task.
@@ -49,6 +51,7 @@ class Sideband {
   }
 
  private:
+  void deliver_events(Sink& sink);
   void name_new_cgroups(Sink& sink);
 
   EventSpec event_;
@@ -57,10 +60,11 @@ class Sideband {
   std::function<void(const ProcessEvent&)> listener_;
   u64 stray_samples_ = 0;
   perf::LossTally losses_;
-  BuildIds build_ids_;
   std::vector<ProcessEvent> heard_;
   std::vector<ProcessEvent> accepted_;
   FollowedProcesses followed_;
+  LiveNames names_;
+  u64 named_until_ = 0;
   std::unordered_set<u32> strangers_;
   std::unordered_set<u32> seen_cgroups_;
   std::vector<u32> new_cgroups_;

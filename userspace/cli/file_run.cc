@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "analysis/sample_route.h"
+#include "capture/file_names.h"
 #include "cli/messages.h"
 #include "cli/outcome_keeper.h"
 
@@ -64,7 +65,9 @@ Outcome FileRun::read(Sink& sink, bool sink_needs_order, ProcessTable& processes
   OutcomeKeeper keeper(sink);
   const SampleRoute route(filter_.keeps_everything() ? nullptr : &filter_, sink_needs_order,
                           processes, info_.start_time, keeper);
-  ReadProgress progress(input_, shows_progress, route.entry());
+  FileNames names(input_, info_, route.entry());
+  const bool may_name = sink_needs_order || filter_.needs_order();
+  ReadProgress progress(input_, shows_progress, may_name ? names : route.entry());
   reader_->read(progress);
   return keeper.outcome();
 }

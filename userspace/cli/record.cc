@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "analysis/row_folder.h"
+#include "capture/binary_keeper.h"
 #include "cli/capture_run.h"
 #include "cli/flag_values.h"
 #include "cli/messages.h"
@@ -17,36 +18,56 @@ void check_flags(const Options& options) {
                                   options.interval ? "--interval" : "--bucket"),
                       "add --by, or give that flag to 'addrtop report'");
   }
+  if (contains(options.keys, Field::caller)) {
+    throw usage_error("--by stores counts, and the key 'caller' needs each sample's call chain",
+                      "record without --by, and give it to 'addrtop report'");
+  }
   if (!options.keys.empty() && options.source.extra.needs_single_samples()) {
     throw usage_error("--by stores counts, which have no call chains or other extra state",
                       "record without --by, and give it to 'addrtop report'");
   }
 }
 
-void record(CaptureRun& capture, OutputFile& output) {
-  const RunInfo& info = capture.info();
+// Every name depends on the mapping, which the kernel's table cannot see change. With that key
+// among the others, the capture leaves the counting to the folder.
+Options with_implied_keys(Options options) {
+  const auto is_symbolic = [](Field key) { return names_data(key) || names_code(key); };
+  if (std::ranges::any_of(options.keys, is_symbolic) && !contains(options.keys, Field::mapping))
+    options.keys.push_back(Field::mapping);
+  return options;
+}
+
+void record(CaptureRun& capture, const Fields& keys, OutputFile& output) {
+  RunInfo info = capture.info();
+  if (info.aggregated) info.aggregated->keys = keys;
+  const bool is_live = info.replay_of.empty();
   rings::FileWriter file(capture.loop(), output.fd());
   recording::Writer writer(info, file);
   NamedProcesses named;
-  named.begin(info, info.replay_of.empty());
+  named.begin(info, is_live);
   ProcessTable& processes = named.table();
+  BinaryKeeper keeper(writer);
+  Sink& store = is_live ? static_cast<Sink&>(keeper) : writer;
   std::optional<RowFolder> folder;
-  if (info.aggregated) folder.emplace(*info.aggregated, processes, writer);
+  if (info.aggregated) folder.emplace(*info.aggregated, processes, store);
 
   capture.start();
   output.publish();
-  capture.run(folder ? static_cast<Sink&>(*folder) : writer,
-              info.aggregated && info.aggregated->needs_names(), processes, true);
+  capture.run(folder ? *folder : store, info.aggregated && info.aggregated->needs_names(),
+              processes, true);
+  for (const std::string& warning : named.take_warnings()) say("warning: " + warning);
+  for (const std::string& remark : keeper.remarks()) say(remark);
   say(fmt::format("wrote {} ({})", output.path(), format_size(file.size())));
 }
 
-int run_record(const Options& options) {
-  check_flags(options);
+int run_record(const Options& asked) {
+  check_flags(asked);
+  const Options options = with_implied_keys(asked);
   CaptureRun capture(options, is_standard_output(options.output));
   return capture.conclude([&] {
     OutputFile output(options.output);
     try {
-      record(capture, output);
+      record(capture, asked.keys, output);
     } catch (const rings::WriteError& error) {
       throw output.write_error(error.code().value());
     }

@@ -1,9 +1,13 @@
 #include <fmt/format.h>
 
+#include <set>
+
+#include "capture/handoff.h"
 #include "cli/capture_run.h"
 #include "cli/file_run.h"
 #include "cli/flag_values.h"
 #include "cli/messages.h"
+#include "model/time_order.h"
 #include "symbols/named_processes.h"
 #include "views/summary.h"
 #include "views/trace_view.h"
@@ -31,6 +35,15 @@ bool shows_progress() {
   return ::lseek(STDOUT_FILENO, 0, SEEK_CUR) >= 0 && ::isatty(STDOUT_FILENO) == 0;
 }
 
+void say_name_warnings(std::initializer_list<NamedProcesses*> tables) {
+  std::set<std::string> said;
+  for (NamedProcesses* named : tables) {
+    for (const std::string& warning : named->take_warnings()) {
+      if (said.insert(warning).second) say("warning: " + warning);
+    }
+  }
+}
+
 int trace_file(const Options& options) {
   if (!options.capture_flag.empty()) {
     throw usage_error(fmt::format("-i reads a file, and {} is for sampling", options.capture_flag),
@@ -46,7 +59,19 @@ int trace_file(const Options& options) {
   say(describe_source(file.info()));
   Tracer tracer(options, file.info());
   say_outcome(file.info(), file.read(tracer.view, true, tracer.processes, shows_progress()));
+  say_name_warnings({&tracer.named});
   return 0;
+}
+
+// The first name from a large binary can take longer than the rings hold samples, so the view gets
+// a thread. The filter stays on this one, with a table of its own.
+void trace_beside_rings(CaptureRun& capture, Tracer& tracer) {
+  NamedProcesses for_filter;
+  for_filter.begin(capture.info(), true);
+  TimeOrder order(tracer.processes, tracer.view);
+  Handoff handoff(order);
+  capture.run(handoff, false, for_filter.table(), shows_progress());
+  say_name_warnings({&tracer.named, &for_filter});
 }
 
 int run_trace(const Options& options) {
@@ -55,7 +80,9 @@ int run_trace(const Options& options) {
   return capture.conclude([&] {
     Tracer tracer(options, capture.info());
     capture.start();
+    if (!options.replay && tracer.view.reads_symbols()) return trace_beside_rings(capture, tracer);
     capture.run(tracer.view, true, tracer.processes, shows_progress());
+    say_name_warnings({&tracer.named});
   });
 }
 

@@ -57,15 +57,21 @@ bool time_matches(const Comparison& comparison, const Sample& sample, u64 start_
          (comparison.relation == Relation::not_equal);
 }
 
-// By its whole path, or by the file's name alone.
-bool mapping_matches(const Comparison& comparison, const Sample& sample,
-                     const ProcessTable& processes) {
-  const auto name = processes.mapping_name(sample);
-  if (!name) return false;
-  const std::string_view path = processes.names().text(*name);
+// A mapping also goes by its file's name alone.
+bool name_matches(const Comparison& comparison, const Sample& sample,
+                  const ProcessTable& processes) {
+  const bool wants_other = comparison.relation == Relation::not_equal;
+  if (comparison.column == Field::recovery) {
+    const u32 recovery = at_recovery_of(&sample);
+    return recovery != 0 && ((comparison.first.number >> recovery & 1) != 0) != wants_other;
+  }
+  const auto id = processes.name(comparison.column, sample);
+  if (!id) return false;
+  const std::string_view name = processes.names().text(*id);
   const std::string& wanted = comparison.first.text;
-  const bool same = path == wanted || path.substr(path.rfind('/') + 1) == wanted;
-  return same != (comparison.relation == Relation::not_equal);
+  const bool same = name == wanted || (comparison.column == Field::mapping &&
+                                       name.substr(name.rfind('/') + 1) == wanted);
+  return same != wants_other;
 }
 
 }  // namespace
@@ -182,7 +188,7 @@ bool Filter::keeps(const Sample& sample, const ProcessTable& processes, u64 star
   for (const auto& [index, comparison] : given_) {
     const bool holds = comparison.field == AT_FIELD_TIME
                            ? time_matches(comparison, sample, start_time)
-                           : mapping_matches(comparison, sample, processes);
+                           : name_matches(comparison, sample, processes);
     if (holds) results |= u64{1} << index;
   }
   const Comm comm = reads_comm_ ? processes.comm(sample) : Comm{};

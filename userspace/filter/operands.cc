@@ -27,6 +27,12 @@ constexpr auto fields = std::to_array<FieldSyntax>({
     {"pagesize", AT_FIELD_PAGE_SIZE, Field::pagesize, Kind::size},
     {"period", AT_FIELD_PERIOD, Field::period, Kind::number},
     {"mapping", AT_FIELD_NAME, Field::mapping, Kind::text},
+    {"object", AT_FIELD_NAME, Field::object, Kind::text},
+    {"field", AT_FIELD_NAME, Field::field, Kind::text},
+    {"function", AT_FIELD_NAME, Field::function, Kind::text},
+    {"srcline", AT_FIELD_NAME, Field::srcline, Kind::text},
+    {"caller", AT_FIELD_NAME, Field::caller, Kind::text},
+    {"recovery", AT_FIELD_NAME, Field::recovery, Kind::word, recovery_words},
     {"time", AT_FIELD_TIME, Field::time, Kind::time},
 });
 

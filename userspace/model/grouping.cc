@@ -11,7 +11,9 @@ bool Grouping::is_per_process() const { return std::ranges::any_of(keys, is_addr
 
 u64 Grouping::granule(Field field) const {
   switch (field) {
-    case Field::addr: return 1;
+    case Field::addr:
+    case Field::object:
+    case Field::field: return 1;
     case Field::line: return line_size;
     case Field::page:
     case Field::mapping: return page_key_size;
@@ -31,7 +33,7 @@ at_grouping Grouping::table_settings(u32 slots) const {
   const bool by_thread_name = has(Field::comm) || has(Field::thread);
   u32 flags = AT_HAS_TIME | AT_HAS_LATENCY | AT_HAS_PERIOD;
   if (finest_granule() != 0) flags |= AT_HAS_ADDR;
-  if (has(Field::ip)) flags |= AT_HAS_IP | AT_IN_KERNEL;
+  if (has(Field::ip) || std::ranges::any_of(keys, names_code)) flags |= AT_HAS_IP | AT_IN_KERNEL;
   if (has(Field::pid) || is_per_process() || needs_names()) flags |= AT_HAS_PID;
   if (has(Field::tid) || by_thread_name) flags |= AT_HAS_TID;
   if (has(Field::cpu)) flags |= AT_HAS_CPU;
@@ -60,8 +62,16 @@ bool Grouping::can_answer(Field field, const Grouping& asked) const {
     case Field::thread: return has(Field::comm) || has(Field::thread);
     case Field::pid: return (kept & AT_HAS_PID) != 0;
     case Field::tid: return (kept & AT_HAS_TID) != 0;
-    case Field::kernel: return has(Field::ip);
-    case Field::level: return true;
+    // Rows keep the address, and a new one starts when that passes to something else.
+    case Field::mapping: return std::ranges::any_of(keys, names_data);
+    case Field::object:
+    case Field::field: return has(Field::object) || has(Field::field);
+    case Field::function:
+    case Field::srcline: return has(Field::function) || has(Field::srcline);
+    case Field::ip:
+    case Field::kernel: return (kept & AT_HAS_IP) != 0;
+    case Field::level:
+    case Field::recovery: return true;
     case Field::time: return asked.interval % interval == 0;
     default: return has(field);
   }

@@ -13,17 +13,21 @@ inline u64 nanoseconds_of(const timespec& time) {
   return static_cast<u64>(time.tv_sec) * ns_per_second + static_cast<u64>(time.tv_nsec);
 }
 
-// What stands in for the build id of a file without one. Any change to the file changes it.
+// A binary's id is its build id, in raw bytes. For a file without one it is this stamp, which any
+// change to the file changes.
 std::string stamp_of(const struct stat& status);
-// A stamp means nothing to other tools, so leave it out of what they get.
-inline bool is_stamp(std::string_view id) { return id.starts_with("addrtop-stamp:"); }
+bool is_stamp(std::string_view id);
 
-// Reads the build ids of mapped files, each version of a file once.
+// Empty if it is unknown. A stamp means nothing to other tools, so it does not travel as the build
+// id, but in the numbers of the parent, which a mapping does not have.
+std::string id_of(const ProcessEvent& mapping);
+
+// Reads the ids of mapped files, each version of a file once.
 class BuildIds {
  public:
-  // Raw bytes; empty if the file is no longer the one that was mapped, which it is not if it has
-  // changed since `wall_time`. It is looked for in the root of the process `through`.
-  std::string of(const ProcessEvent& mapping, u32 through, u64 wall_time);
+  // Looks for the file in the root of the process `through`, and returns whether it is there. The
+  // mapping gets no id if the file has changed since `wall_time`.
+  bool identify(ProcessEvent& mapping, u32 through, u64 wall_time);
 
  private:
   std::map<std::pair<u64, std::string>, std::string> known_;  // by device and stamp

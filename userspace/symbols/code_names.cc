@@ -47,7 +47,7 @@ void CodeNames::find(Place& place) {
   if (place.pid != kernel_pid) {
     mapping = table_.mapping_at(place.pid, place.ip);
     if (mapping == nullptr || (mapping->protection & PROT_EXEC) == 0) return;
-    if (const auto binary = layouts_.binary_of(*mapping)) {
+    if (Binary* binary = layouts_.binary_of(place.pid, *mapping)) {
       binary->open(place.pid, *mapping);
       // A JIT may keep its code in a file, which then has no build id.
       if (mapping->build_id || layouts_.of(place.pid).symbol_at(place.ip) == nullptr) {

@@ -20,14 +20,18 @@ std::unique_ptr<DebugInfo> DebugInfo::open(const ElfFile& file, u32 pid) {
     dwarf_setalt(info->dwarf_.get(), info->shared_.get());
   }
   info->folder_ = folder_of(file);
-  Dwarf_CU* unit = nullptr;
-  u8 type = 0;
-  for (Dwarf_Die entry;
-       dwarf_get_units(info->dwarf_.get(), unit, &unit, nullptr, &type, &entry, nullptr) == 0;) {
-    if (type == DW_UT_compile || type == DW_UT_skeleton || type == DW_UT_partial)
-      info->units_.push_back(entry);
-  }
+  info->add_units(info->dwarf_.get());
+  if (info->shared_) info->add_units(info->shared_.get());
   return info;
+}
+
+void DebugInfo::add_units(Dwarf* dwarf) {
+  Dwarf_CU* unit = nullptr;
+  for (Dwarf_Die entry;
+       dwarf_get_units(dwarf, unit, &unit, nullptr, nullptr, &entry, nullptr) == 0;) {
+    // libdw leaves the entry of a unit empty if it does not know its version.
+    if (entry.addr != nullptr) units_.push_back(entry);
+  }
 }
 
 Dwarf_Die DebugInfo::tree_of(Dwarf_Die unit) const {

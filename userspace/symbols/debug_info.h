@@ -14,7 +14,7 @@ class DebugInfo {
   // Null if it cannot be read. `file` must outlive it; `pid` had the binary mapped.
   static std::unique_ptr<DebugInfo> open(const ElfFile& file, u32 pid);
 
-  // Each has its line table and its address ranges.
+  // With their line tables and address ranges. Some hold only types.
   [[nodiscard]] std::span<const Dwarf_Die> units() const { return units_; }
   // The parent of a unit's entries, which with -gsplit-dwarf is in a file of its own.
   [[nodiscard]] Dwarf_Die tree_of(Dwarf_Die unit) const;
@@ -23,6 +23,7 @@ class DebugInfo {
   using Handle = std::unique_ptr<Dwarf, int (*)(Dwarf*)>;
 
   DebugInfo() = default;
+  void add_units(Dwarf* dwarf);
 
   std::optional<ElfFile> shared_file_;
   Handle shared_{nullptr, dwarf_end};

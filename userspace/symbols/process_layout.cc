@@ -38,8 +38,13 @@ std::array<const ProcessLayout::Load*, 2> ProcessLayout::loads_around(u64 addres
 
 void ProcessLayout::add_stack(u32 tid, u64 address) {
   remove_stack(tid);
-  if (const auto owner = stack_owners_.find(address); owner != stack_owners_.end())
-    remove_stack(owner->second);
+  // A stack can have its next thread a moment before the exit of the last is announced.
+  constexpr u64 smallest_stack = 16384;
+  for (const auto& near : stacks_around(address)) {
+    if (near &&
+        std::max(near->address, address) - std::min(near->address, address) < smallest_stack)
+      remove_stack(near->tid);
+  }
   stack_owners_[address] = tid;
   stack_addresses_[tid] = address;
 }

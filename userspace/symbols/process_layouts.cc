@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "symbols/build_id.h"
 #include "symbols/mapped_file.h"
 
 namespace addrtop {
@@ -37,29 +38,35 @@ const ProcessLayout& ProcessLayouts::of(u32 pid) const {
   return layout == layouts_.end() ? empty : layout->second;
 }
 
-std::shared_ptr<Binary> ProcessLayouts::binary_of(const Mapping& mapping) {
-  if ((mapping.protection & PROT_EXEC) == 0) return nullptr;
-  const std::string_view path = names_.text(mapping.name);
-  // Memory with a build id is a binary too: the vdso, or a program that runs from a memfd.
-  if (!mapping.build_id && !is_path_on_disk(path)) return nullptr;
-  std::shared_ptr<Binary>& binary = binaries_[{mapping.name, mapping.build_id}];
-  if (!binary) {
-    binary = std::make_shared<Binary>(path, mapping.build_id ? names_.text(*mapping.build_id) : "",
-                                      names_, warnings_);
-  }
+Binary* ProcessLayouts::binary_of(u32 pid, const Mapping& mapping) {
+  const ProcessLayout::Load* load = of(pid).loads_around(mapping.start)[0];
+  if (load != nullptr && load->is_of(mapping)) return load->binary.get();
+  // What is left of a mapping whose start was replaced.
+  if (!mapping.build_id) return nullptr;
+  return binary_with(mapping.name, std::string(names_.text(*mapping.build_id))).get();
+}
+
+std::shared_ptr<Binary> ProcessLayouts::binary_with(u32 path, const std::string& id) {
+  std::shared_ptr<Binary>& binary = binaries_[{path, id}];
+  if (!binary) binary = std::make_shared<Binary>(names_.text(path), id, names_, warnings_);
   return binary;
 }
 
 void ProcessLayouts::add_mapping(const ProcessEvent& event) {
   const Mapping* mapping = table_.mapping_at(event.pid, event.start);
   if (mapping == nullptr || event.length == 0 || is_kernel_address(event.start)) return;
-  // A file that went with its container may be within reach through this process.
-  if (is_live_ && mapping->build_id) {
-    const auto known = binaries_.find({mapping->name, mapping->build_id});
-    if (known != binaries_.end() && known->second->failure() != Binary::Lack::nothing)
-      binaries_.erase(known);
+  const std::string id = id_of(event);
+  std::shared_ptr<Binary> binary;
+  // Memory with an id is a binary too: the vdso, or a program that runs from a memfd.
+  if ((event.protection & PROT_EXEC) != 0 && (!id.empty() || is_path_on_disk(event.name))) {
+    binary = binary_with(mapping->name, id);
+    // A file that went with its container may be within reach through this process.
+    if (is_live_ && binary->failure() != Binary::Lack::nothing) {
+      binaries_.erase({mapping->name, id});
+      binary = binary_with(mapping->name, id);
+    }
   }
-  layouts_[event.pid].add_mapping(*mapping, binary_of(*mapping), event.time == 0);
+  layouts_[event.pid].add_mapping(*mapping, std::move(binary), event.time == 0);
 }
 
 // So seldom that the cost for each exit is constant.

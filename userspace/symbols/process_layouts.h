@@ -18,11 +18,12 @@ class ProcessLayouts {
 
   // Valid until the next event. The kernel's symbols are under kernel_pid.
   [[nodiscard]] const ProcessLayout& of(u32 pid) const;
-  // Null unless the mapping is executable, and of a file.
-  std::shared_ptr<Binary> binary_of(const Mapping& mapping);
+  // Of an executable mapping; null if it is not a file's. Valid until the next event.
+  Binary* binary_of(u32 pid, const Mapping& mapping);
 
  private:
   void add_mapping(const ProcessEvent& event);
+  std::shared_ptr<Binary> binary_with(u32 path, const std::string& id);
   void drop_unused();
 
   const ProcessTable& table_;
@@ -30,8 +31,7 @@ class ProcessLayouts {
   NameWarnings& warnings_;
   bool is_live_ = false;
   std::unordered_map<u32, ProcessLayout> layouts_;
-  std::map<std::pair<u32, std::optional<u32>>, std::shared_ptr<Binary>>
-      binaries_;  // by path and id
+  std::map<std::pair<u32, std::string>, std::shared_ptr<Binary>> binaries_;  // by path and id
   std::size_t exits_until_drop_ = 0;
 };
 

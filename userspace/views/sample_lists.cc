@@ -30,11 +30,23 @@ void for_each_register(const Sample& sample, std::string_view arch, Visit visit)
   }
 }
 
+// With `processes`, frames have their names.
 template <typename Visit>
-void for_each_frame(const Sample& sample, Visit visit) {
+void for_each_frame(const Sample& sample, const ProcessTable* processes, Visit visit) {
+  Sample place = sample;
+  place.flags |= AT_HAS_IP;
   for (const at_extra_kind side : {AT_EXTRA_KERNEL_CHAIN, AT_EXTRA_USER_CHAIN}) {
-    for (const u64 frame : extra_block(sample, side)) visit(hex_cell(frame));
+    u64 back = 0;  // from a return address into its call
+    for (const u64 frame : extra_block(sample, side)) {
+      place.ip = frame - std::exchange(back, 1);
+      const bool is_on_its_side = is_kernel_address(place.ip) == (side == AT_EXTRA_KERNEL_CHAIN);
+      const auto name = processes != nullptr && is_on_its_side
+                            ? processes->name(Field::function, place)
+                            : std::nullopt;
+      visit(name ? text_cell(processes->names().text(*name)) : hex_cell(frame));
+    }
   }
+  if (has(sample, AT_CHAIN_BROKEN)) visit(text_cell("[broken]"));
   if (has(sample, AT_CHAIN_CUT)) visit(text_cell("..."));
 }
 
@@ -43,7 +55,8 @@ bool has_list(Field field, const Sample& sample) {
     return !extra_block(sample, kind).empty();
   };
   if (field == Field::callchain)
-    return has_block(AT_EXTRA_KERNEL_CHAIN) || has_block(AT_EXTRA_USER_CHAIN);
+    return has(sample, AT_CHAIN_BROKEN) || has_block(AT_EXTRA_KERNEL_CHAIN) ||
+           has_block(AT_EXTRA_USER_CHAIN);
   return has_block(field == Field::branches ? AT_EXTRA_BRANCHES : AT_EXTRA_REGISTERS);
 }
 
@@ -80,7 +93,7 @@ void add_list(JsonWriter& json, Field field, const Sample& sample, std::string_v
   if (field == Field::branches) {
     for_each_branch(sample, [&json](const Branch& branch) { add_branch(json, branch); });
   } else {
-    for_each_frame(sample, [&json](const Cell& frame) { json.add({}, frame); });
+    for_each_frame(sample, nullptr, [&json](const Cell& frame) { json.add({}, frame); });
   }
   json.close(']');
 }
@@ -96,9 +109,16 @@ void append_list(std::string& out, Field field, const Sample& sample, std::strin
   } else if (field == Field::branches) {
     for_each_branch(sample, [&](const Branch& branch) { append_branch(next_item(), branch); });
   } else {
-    for_each_frame(sample,
+    for_each_frame(sample, nullptr,
                    [&](const Cell& frame) { append_cell(next_item(), frame, Format::table); });
   }
+}
+
+void append_named_chain(std::string& out, const Sample& sample, const ProcessTable& processes) {
+  for_each_frame(sample, &processes, [&out, start = out.size()](const Cell& frame) {
+    if (out.size() != start) out += " < ";
+    append_cell(out, frame, Format::table);
+  });
 }
 
 }  // namespace addrtop

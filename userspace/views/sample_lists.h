@@ -12,4 +12,7 @@ void add_list(JsonWriter& json, Field field, const Sample& sample, std::string_v
 // Items with spaces between them; nothing if the sample has none.
 void append_list(std::string& out, Field field, const Sample& sample, std::string_view arch);
 
+// For people: the functions, innermost first. A frame that has no name keeps its address.
+void append_named_chain(std::string& out, const Sample& sample, const ProcessTable& processes);
+
 }  // namespace addrtop

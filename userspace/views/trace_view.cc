@@ -12,16 +12,22 @@ std::size_t width_of(Field column) {
   if (is_address(column) || column == Field::phys_addr) return 18;
   switch (column) {
     case Field::cpu: return 3;
-    case Field::op:
     case Field::snoop: return 5;
+    case Field::op: return 10;
     case Field::comm:
     case Field::thread: return 15;
     case Field::time:
     case Field::fault:
     case Field::data_src: return 13;
+    case Field::recovery: return 20;
     case Field::mapping:
+    case Field::object:
+    case Field::field:
+    case Field::srcline:
     case Field::cgroup:
     case Field::event: return 24;
+    case Field::function:
+    case Field::caller: return 28;
     default: return std::max<std::size_t>(8, name_of(column).size());
   }
 }
@@ -51,18 +57,21 @@ void add_extra_columns(const ExtraState& extra, Fields& columns) {
 
 Fields default_trace_columns(const RunInfo& info, Format format) {
   const bool of_faults = info.source == "faults" || info.replay_of == "faults";
+  const bool of_timer = info.source == "timer" || info.replay_of == "timer";
   const bool timed = info.latency_unit != LatencyUnit::none;
   Fields columns;
   if (format != Format::table) {
     columns = parse_columns(
         "time,pid,tid,cpu,ip,addr,latency,data_src,period,comm,op,level,fault,pagesize,mapping");
+    if (of_timer) columns.push_back(Field::recovery);
   } else {
-    columns = parse_columns("time,comm,pid,tid,cpu,ip,addr");
+    columns = parse_columns("time,comm,pid,tid,cpu,addr");
     if (timed) columns.push_back(Field::latency);
     if (of_faults) columns.push_back(Field::fault);
     if (timed && !of_faults) columns.insert(columns.end(), {Field::op, Field::level});
+    if (of_timer) columns.insert(columns.end(), {Field::op, Field::recovery});
     if (!timed && info.events.size() > 1) columns.push_back(Field::event);
-    columns.push_back(Field::mapping);
+    columns.insert(columns.end(), {Field::field, Field::function, Field::srcline});
   }
   add_extra_columns(info.extra, columns);
   return columns;
@@ -80,6 +89,13 @@ TraceView::TraceView(Fields columns, Format format, const RunInfo& info, Groupin
   sizes_.interval = 1;
   // Programs count on the header row; people are better served by an explanation alone.
   if (format == Format::csv) print_heading();
+}
+
+bool TraceView::reads_symbols() const {
+  return std::ranges::any_of(columns_, [this](Field column) {
+    return names_code(column) || column == Field::object || column == Field::field ||
+           (column == Field::callchain && format_ == Format::table);
+  });
 }
 
 void TraceView::on_samples(SampleBatch batch) {
@@ -126,7 +142,11 @@ void TraceView::print_cells(const Sample& sample) {
     const Field field = columns_[column];
     const std::size_t start = output_.text().size();
     if (is_list(field)) {
-      append_list(output_.text(), field, sample, info_.host.arch);
+      if (field == Field::callchain && format_ == Format::table) {
+        append_named_chain(output_.text(), sample, processes_);
+      } else {
+        append_list(output_.text(), field, sample, info_.host.arch);
+      }
       if (output_.text().size() == start) append_cell(output_.text(), {}, format_);
     } else if (format_ == Format::table) {
       append_for_people(field, cell(field, sample));
@@ -159,8 +179,10 @@ void TraceView::end_cell(std::size_t column, std::size_t start) {
   const bool is_last = column + 1 == columns_.size();
   if (format_ == Format::table) {
     const std::size_t width = width_of(columns_[column]);
-    const std::size_t padding =
-        width - std::min(width, count_code_points(std::string_view(out).substr(start)));
+    // After a long name, the next cells give up their padding until the line is back in step.
+    const std::size_t taken = overhang_ + count_code_points(std::string_view(out).substr(start));
+    const std::size_t padding = width - std::min(width, taken);
+    overhang_ = is_last ? 0 : taken + padding - width;
     if (is_right_aligned(columns_[column])) {
       out.insert(start, padding, ' ');
     } else if (!is_last) {

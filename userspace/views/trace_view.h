@@ -14,6 +14,8 @@ class TraceView final : public Sink {
   TraceView(Fields columns, Format format, const RunInfo& info, Grouping sizes,
             const ProcessTable& processes, Output& output);
 
+  [[nodiscard]] bool reads_symbols() const;
+
   void on_samples(SampleBatch batch) override;
   void on_checkpoint(const Checkpoint& /*checkpoint*/) override { output_.flush(); }
   void on_end(const Outcome& /*outcome*/) override { output_.flush(); }
@@ -35,6 +37,7 @@ class TraceView final : public Sink {
   Output& output_;
   std::optional<u64> start_time_;
   bool has_heading_ = false;
+  std::size_t overhang_ = 0;  // how far the cells of this line have run past their columns
 };
 
 }  // namespace addrtop

@@ -212,8 +212,10 @@ void Header::absorb_build_id(const Record& record) {
   const std::string_view id = as_text(in.take(20));
   const auto stated_size = static_cast<u8>(in.read<u32>());
   const bool size_is_stated = (record.misc & (1U << 15)) != 0;
-  build_ids_[std::string(in.padded_text(in.rest().size()))] =
-      size_is_stated ? id.substr(0, stated_size) : id;
+  const std::string_view stated = size_is_stated ? id.substr(0, stated_size) : id;
+  // Two containers may have different files under one path, and nothing tells which is whose.
+  const auto known = build_ids_.try_emplace(std::string(in.padded_text(in.rest().size())), stated);
+  if (known.first->second != stated) known.first->second.clear();
 }
 
 u16 Header::event_of(const Record& record) const {
@@ -229,7 +231,9 @@ u16 Header::event_of(const Record& record) const {
 }
 
 std::string Header::build_id_of(const std::string& path) const {
-  const auto found = build_ids_.find(path);
+  // The kernel's mapping has the name of its first symbol appended.
+  constexpr std::string_view kernel = "[kernel.kallsyms]";
+  const auto found = build_ids_.find(path.starts_with(kernel) ? std::string(kernel) : path);
   return found == build_ids_.end() ? std::string() : found->second;
 }
 

@@ -1,0 +1,3 @@
+#include "far_class.h"
+
+void Server::serve() { ++requests; }

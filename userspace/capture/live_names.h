@@ -1,0 +1,52 @@
+#pragma once
+
+#include <future>
+
+#include "capture/event_clock.h"
+#include "capture/followed_processes.h"
+#include "capture/jit_symbols.h"
+#include "capture/kernel_addresses.h"
+#include "capture/thread_stacks.h"
+#include "model/clock.h"
+#include "symbols/build_id.h"
+
+namespace addrtop {
+
+// What names will need, and can be learnt only while the target runs: build ids, thread stacks, and
+// the symbols of JITs and of the kernel.
+class LiveNames {
+ public:
+  LiveNames(EventClock& clock, const FollowedProcesses& followed)
+      : clock_(clock), followed_(followed) {}
+
+  void notice(const Sample& sample) { kernel_addresses_.notice(sample); }
+
+  // Gives the mappings their ids, and adds events. Call it regularly, with events in time order.
+  void complete(std::vector<ProcessEvent>& events);
+  // Returns false if some are still to come, which is never so if it `may_wait`.
+  bool announce_kernel_symbols(Sink& sink, bool may_wait);
+
+ private:
+  struct Moment {
+    u64 time;
+    u64 wall_time;
+  };
+
+  const Moment& present();
+  void identify(ProcessEvent& mapping);
+
+  EventClock& clock_;
+  const FollowedProcesses& followed_;
+  std::optional<Moment> present_;  // once in each complete(), since the clock may be slow to read
+  BuildIds build_ids_;
+  NameProbes probes_;
+  ThreadStacks stacks_{probes_};
+  JitSymbols jits_;
+  KernelAddresses kernel_addresses_;
+  Cadence kernel_refreshes_{2 * ns_per_second};
+  // Only for want of the probes.
+  std::future<Kallsyms> reading_kallsyms_;
+  std::optional<Kallsyms> kallsyms_;
+};
+
+}  // namespace addrtop

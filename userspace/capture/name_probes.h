@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "symbols/kallsyms.h"
+
+struct name_probes_bpf;
+
+namespace addrtop {
+
+// What BPF can tell about names. Without the right to load it, nothing.
+class NameProbes {
+ public:
+  NameProbes();
+
+  [[nodiscard]] bool is_loaded() const { return skeleton_ != nullptr; }
+
+  // One system call, where reading all of /proc/kallsyms takes a tenth of a second.
+  std::optional<KernelSymbol> kernel_symbol(u64 address);
+  // Once, and soon after the thread has exited.
+  std::optional<u64> take_last_stack_pointer(u32 pid, u32 tid);
+
+ private:
+  std::unique_ptr<name_probes_bpf, void (*)(name_probes_bpf*)> skeleton_;
+};
+
+}  // namespace addrtop
