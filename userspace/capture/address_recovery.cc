@@ -111,8 +111,8 @@ class SampleFinisher final : public Sink {
       std::ranges::copy(machine.code, recipe.code);
       std::ranges::copy(writer_.ways_for(sample.pid, machine, is_on_bpf_path_), recipe.ways);
       recipe.checksum = at_recipe_checksum(&recipe);
-      // The same code may yet be readable through another process.
-      if (recipe.ways[0].access != AT_UNREADABLE_CODE)
+      // In the kernel a recipe serves all processes, and the code may be readable through another.
+      if (!is_on_bpf_path_ || recipe.ways[0].access != AT_UNREADABLE_CODE)
         set.places[1] = std::exchange(set.places[0], recipe);
     }
     at_follow_recipe(&recipe, &machine, &sample);

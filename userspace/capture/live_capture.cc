@@ -217,6 +217,8 @@ std::unique_ptr<Capture> open_live_capture(const SourcePlan& plan, const Target&
   if (plan.source == "faults" && plan.path == Path::mmap)
     return with_paired_faults(std::move(capture), plan);
   if (plan.source != "timer") return capture;
+  if (plan.events[0].attr.exclude_kernel != 0)
+    options.notify("this user may not sample the kernel, so the time spent there is left out");
   const std::span<at_recipe_set> recipes = capture->recipes();
   return with_recovered_addresses(std::move(capture), recipes, filter, options.extra);
 }

@@ -1,5 +1,5 @@
 add_executable(patterns patterns.cc)
-target_link_libraries(patterns PRIVATE Threads::Threads)
+add_library(patterns_library MODULE patterns.cc)
 
 # The same as patterns-COMPILER-LAYOUT and patterns-COMPILER-LAYOUT-stripped.
 find_program(PATTERNS_gcc g++ REQUIRED)
@@ -19,7 +19,7 @@ foreach(compiler gcc clang)
   endforeach()
 endforeach()
 add_custom_target(pattern_variants ALL DEPENDS ${variants})
-add_dependencies(pattern_variants patterns)
+add_dependencies(pattern_variants patterns patterns_library)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   add_executable(stepper stepper.cc)

@@ -1,5 +1,7 @@
-// Ways of using memory whose addresses are known: patterns NAME MILLISECONDS.
+// Ways of using memory whose addresses are known: patterns NAME MILLISECONDS [LIBRARY].
 // It prints "range NAME START SIZE" for its data, then "ready", and runs for that much CPU time.
+// With a LIBRARY, which is this file again, it loads that and runs the pattern there.
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -15,7 +17,7 @@ using u64 = unsigned long;
 
 constexpr u64 mib = 1 << 20;
 constexpr u64 batch = 20'000;  // steps between two looks at the clock
-constexpr u64 table_words = 32 * mib / sizeof(u64);
+constexpr u64 table_words = 128 * mib / sizeof(u64);
 
 u64 cpu_budget_ns = 0;
 volatile u64 result = 0;
@@ -118,19 +120,20 @@ u64* slot_for(u64* table, u64 key) {
   return &table[place];
 }
 
+// One look-up in ten misses.
 [[gnu::noinline]] u64 probe(u64* table, u64 keys, u64& state) {
   u64 found = 0;
   u64 random = state;
   for (u64 i = 0; i < batch; ++i) {
     random = next_random(random);
-    if (*slot_for(table, 1 + (random >> 32) % (2 * keys)) != 0) ++found;
+    if (*slot_for(table, 1 + (random >> 32) % (keys + keys / 9)) != 0) ++found;
   }
   state = random;
   return found;
 }
 
 void run_hash() {
-  constexpr u64 keys = table_words / 8;
+  constexpr u64 keys = table_words / 32;
   u64* table = make_table("hot");
   for (u64 key = 1; key <= keys; ++key) *slot_for(table, key) = key;
   tell_ready();
@@ -139,14 +142,13 @@ void run_hash() {
 }
 
 [[gnu::noinline]] void scale(u64* to, const u64* from) {
-  for (u64 i = 0; i < table_words; ++i) to[i] = from[i] * 3;
+  for (u64 i = 0; i < table_words / 2; ++i) to[i] = from[i] * 3;
 }
 
 void run_stream() {
-  const u64* from = make_table("hot");
-  u64* to = make_table("hot");
+  u64* table = make_table("hot");
   tell_ready();
-  repeat([&] { scale(to, from); });
+  repeat([table] { scale(table + table_words / 2, table); });
 }
 
 [[gnu::noinline]] void* const* chase(void* const* link) {
@@ -243,12 +245,39 @@ void run_jit() {
   repeat([page] { reinterpret_cast<void (*)(u64*, u64)>(page)(counter.words, batch); });
 }
 
+// Counts in the word at `first` plus the displacement at `patch_site`.
+extern "C" [[gnu::visibility("hidden")]] void count_patchably(u64* first, u64 times);
+extern "C" [[gnu::visibility("hidden")]] unsigned char patch_site;
+asm(R"(
+  .pushsection .text
+  .type count_patchably, @function
+count_patchably:
+  lock incq 8(%rdi)
+  patch_site = . - 1
+  dec %rsi
+  jnz count_patchably
+  ret
+  .size count_patchably, . - count_patchably
+  .popsection
+)");
+
+// It rewrites its own code halfway, so that the same ip has another address.
+void run_patched() {
+  tell("hot", &counter.words[1], sizeof(u64));
+  tell_ready();
+  repeat([] { count_patchably(counter.words, batch); });
+  mprotect(&patch_site - reinterpret_cast<u64>(&patch_site) % 4096, 1,
+           PROT_READ | PROT_WRITE | PROT_EXEC);
+  patch_site = 16;
+  repeat([] { count_patchably(counter.words, batch); });
+}
+
 // The forms that compilers seldom write. `low` is below 4 GiB.
 [[gnu::noinline]] void use_rare_forms(void* low) {
   asm volatile(R"(
     sub $128, %%rsp
     mov %[stats], %%rax; addl $1, %[stats]; mov %%fs:0, %%rax; mov $8, %%ecx; mov %%fs:8(%%rcx), %%rdx
-    push %%rax; push (%%rsp); pushq $1; pop 8(%%rsp); pop %%rax; pop %%rax; pushf; popf
+    push %%rax; push (%%rsp); pushq $1; pop 8(%%rsp); pop %%rax; pop %%rax
     push %%rbp; mov %%rsp, %%rbp; sub $32, %%rsp; leave
     mov %[low], %%rsi; lea 256(%%rsi), %%rdi; movsb; movsq; lodsl; stosw; scasb; cmpsq
     std; movsl; lodsb; mov $3, %%ecx; rep stosq; cld; mov $3, %%ecx; rep movsb; nop
@@ -280,24 +309,27 @@ struct Pattern {
 };
 
 constexpr Pattern patterns[] = {
-    {"atomic", run_atomic}, {"sharing", run_sharing}, {"gather", run_gather},
-    {"hash", run_hash},     {"stream", run_stream},   {"chase", run_chase},
-    {"needle", run_needle}, {"cycle", run_cycle},     {"syscalls", run_syscalls},
-    {"vdso", run_vdso},     {"local", run_local},
+    {"atomic", run_atomic},   {"sharing", run_sharing}, {"gather", run_gather},
+    {"hash", run_hash},       {"stream", run_stream},   {"chase", run_chase},
+    {"needle", run_needle},   {"cycle", run_cycle},     {"syscalls", run_syscalls},
+    {"vdso", run_vdso},       {"local", run_local},
 #if defined(__x86_64__)
-    {"string", run_string}, {"jit", run_jit},         {"forms", run_forms},
+    {"string", run_string},   {"jit", run_jit},         {"forms", run_forms},
+    {"patched", run_patched},
 #endif
 };
 
 }  // namespace
 
 int main(int argc, char** argv) {
+  if (void* library = argc == 4 ? dlopen(argv[3], RTLD_NOW) : nullptr)
+    return reinterpret_cast<int (*)(int, char**)>(dlsym(library, "main"))(3, argv);
   for (const Pattern& pattern : patterns) {
     if (argc != 3 || strcmp(argv[1], pattern.name) != 0) continue;
     cpu_budget_ns = strtoul(argv[2], nullptr, 10) * 1'000'000;
     pattern.run();
     return 0;
   }
-  static_cast<void>(fputs("usage: patterns NAME MILLISECONDS\n", stderr));
+  static_cast<void>(fputs("usage: patterns NAME MILLISECONDS [LIBRARY]\n", stderr));
   return 2;
 }

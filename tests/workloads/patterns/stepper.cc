@@ -109,8 +109,7 @@ std::vector<u64> accesses_of(const std::string& text, Registers registers) {
   if (text.starts_with("leave")) return {registers.rbp};
   std::vector<u64> found;
   if (text.starts_with("push")) found.push_back(registers.rsp - 8);
-  if (text.starts_with("pop ") || text.starts_with("popf"))
-    found.push_back(std::exchange(registers.rsp, registers.rsp + 8));
+  if (text.starts_with("pop ")) found.push_back(std::exchange(registers.rsp, registers.rsp + 8));
   const u64 segment = has("fs:") ? registers.fs_base : 0;
   if (has("[rip")) {
     found.push_back(std::stoul(text.substr(text.find('#') + 1), nullptr, 16));

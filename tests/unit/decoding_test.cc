@@ -1,0 +1,310 @@
+// The encodings come from clang's assembler, and the expected addresses from the instructions'
+// text.
+#include <fcntl.h>
+
+#include <random>
+#include <sstream>
+
+#include "decode/code_file.h"
+#include "decode/recipe_writer.h"
+#include "model/vocabulary.h"
+#include "support/catch.h"
+#include "support/process.h"
+
+namespace {
+
+using namespace addrtop;
+using namespace addrtop::decode;
+
+constexpr u64 code_base = 0x400000;
+
+struct Assembled {
+  std::vector<u8> bytes;
+  u64 here;  // the address of the label of that name
+};
+
+// One for each of `sources`, which may use the local labels 1 to 6.
+std::vector<Assembled> assemble(const std::string& target,
+                                const std::vector<std::string>& sources) {
+  const test::ScratchFolder folder;
+  constexpr std::size_t slot = 256;
+  std::string text = target == "aarch64" ? ".arch armv8.4-a+sve\n" : ".intel_syntax noprefix\n";
+  for (std::string source : sources) {
+    source.replace(source.find("here:"), 5, "8:");
+    text += ".long 8f - 7f, 9f - 7f\n7: " + source + "\n9:\n.balign " + std::to_string(slot) + "\n";
+  }
+  test::write_file("code.s", text);
+  const auto assembled =
+      test::shell("clang --target=" + target + "-linux-gnu -c code.s && objcopy -I elf" +
+                  (target == "i386" ? "32" : "64") + "-little -O binary -j .text code.o code.bin");
+  INFO(assembled.err);
+  REQUIRE(assembled.status == 0);
+  const std::string all = test::read_file("code.bin");
+  REQUIRE(all.size() == slot * sources.size());
+  std::vector<Assembled> results;
+  for (const char* next = all.data(); results.size() < sources.size(); next += slot) {
+    std::array<u32, 2> here_and_size{};
+    std::memcpy(&here_and_size, next, sizeof here_and_size);
+    results.push_back({{next + 8, next + 8 + here_and_size[1]}, code_base + here_and_size[0]});
+  }
+  return results;
+}
+
+// Register N of perf's numbering holds (N + 1) * 0x10000, but for the two that test the upper half.
+at_machine machine_at(u64 ip, u32 conditions) {
+  at_machine machine{};
+  for (u64 number = 0; number < AT_REGISTER_IP; ++number)
+    machine.registers[number] = (number + 1) << 16;
+  machine.registers[20] = 0x5'ffff'fffe;          // r12 and x20
+  machine.registers[21] = 0x2a00'0000'0000'1000;  // r13 and x21
+  machine.registers[AT_REGISTER_IP] = ip;
+  machine.registers[AT_REGISTER_FS] = 0x7000'0000;
+  machine.conditions = conditions;
+  return machine;
+}
+
+// As in "exact load 8 at 0x20008 by +4", which ends with the instruction's place in the code.
+std::string describe_following(const Ways& ways, const at_machine& machine) {
+  at_recipe recipe{};
+  std::ranges::copy(ways, recipe.ways);
+  Sample sample{};
+  sample.ip = machine.registers[AT_REGISTER_IP];
+  at_follow_recipe(&recipe, &machine, &sample);
+  std::ostringstream text;
+  text << word_for(recovery_words, u64{1} << at_recovery_of(&sample));
+  constexpr std::array operations{"", " load", " store", " load+store", " prefetch"};
+  text << operations.at(sample.op);
+  if (at_width_of(&sample) != 0) text << ' ' << at_width_of(&sample);
+  if (has(sample, AT_HAS_ADDR)) text << " at 0x" << std::hex << sample.addr << std::dec;
+  text << " by +" << sample.ip - code_base;
+  return text.str();
+}
+
+struct DecodingCase {
+  std::string source;
+  std::string expected;
+  u32 conditions = 0;
+};
+
+void check_decoding(Isa isa, const std::string& target, const std::vector<DecodingCase>& cases) {
+  std::vector<std::string> sources;
+  sources.reserve(cases.size());
+  for (const DecodingCase& each : cases) {
+    const bool has_label = each.source.find("here:") != std::string::npos;
+    sources.push_back(each.source + (has_label ? "" : "; here:") + " ; ret");
+  }
+  const std::vector<Assembled> assembled = assemble(target, sources);
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    INFO(cases[i].source);
+    const auto& [bytes, here] = assembled[i];
+    const Ways ways = FunctionCode(isa, code_base, bytes).ways_to(here);
+    CHECK(describe_following(ways, machine_at(here, cases[i].conditions)) == cases[i].expected);
+  }
+}
+
+}  // namespace
+
+TEST_CASE("arm64 loads and stores give their addresses", "[timer]") {
+  check_decoding(
+      Isa::arm64, "aarch64",
+      {
+          {"ldr x0, [x1, #8]", "exact load 8 at 0x20008 by +0"},
+          {"strb w0, [x1, #4095]", "exact store 1 at 0x20fff by +0"},
+          {"ldrsw x0, [sp, #12]", "exact load 4 at 0x20000c by +0"},
+          {"ldursh w0, [x1, #-3]", "exact load 2 at 0x1fffd by +0"},
+          {"ldr x0, [x21]", "exact load 8 at 0x1000 by +0"},
+          {"ldr x0, [x1, #16]!", "exact load 8 at 0x20000 by +0"},
+          {"str w0, [x1], #-4", "exact store 4 at 0x20004 by +0"},
+          {"ldr x0, [x1, x2, lsl #3]", "exact load 8 at 0x1a0000 by +0"},
+          {"ldr w0, [x1, w20, sxtw #2]", "exact load 4 at 0x1fff8 by +0"},
+          {"ldrb w0, [x1, w20, uxtw]", "exact load 1 at 0x10001fffe by +0"},
+          {"ldr x0, [sp, xzr]", "exact load 8 at 0x200000 by +0"},
+          {"ldr xzr, [sp]", "exact load 8 at 0x200000 by +0"},
+          {"ldr x1, [x1]", "register-overwritten load 8 by +0"},
+          {"ldr w2, [x1, x2]", "register-overwritten load 4 by +0"},
+          {"str x1, [x1]", "exact store 8 at 0x20000 by +0"},
+          {"prfm pldl1strm, [x1, #64]", "exact prefetch at 0x20040 by +0"},
+          {"nop; ldr x0, .+64", "exact load 8 at 0x400044 by +4"},
+          {"ldrsw x0, .-8", "exact load 4 at 0x3ffff8 by +0"},
+          {"ldr q0, .+16", "exact load 16 at 0x400010 by +0"},
+          {"ldr q1, [x1, #32]", "exact load 16 at 0x20020 by +0"},
+          {"str q1, [x1, x2, lsl #4]", "exact store 16 at 0x320000 by +0"},
+          {"ldr d1, [x1], #8", "exact load 8 at 0x1fff8 by +0"},
+          {"ldp x2, x3, [x1, #-16]", "exact load 16 at 0x1fff0 by +0"},
+          {"stp x29, x30, [sp, #-32]!", "exact store 16 at 0x200000 by +0"},
+          {"ldp x29, x30, [sp], #32", "exact load 16 at 0x1fffe0 by +0"},
+          {"ldpsw x2, x3, [x1, #8]", "exact load 8 at 0x20008 by +0"},
+          {"stnp q0, q1, [x1, #64]", "exact store 32 at 0x20040 by +0"},
+          {"ldp x2, x1, [x1]", "register-overwritten load 16 by +0"},
+          {"ldaxr w0, [x1]", "exact load 4 at 0x20000 by +0"},
+          {"ldxr x1, [x1]", "register-overwritten load 8 by +0"},
+          {"stlxr w2, x0, [x1]", "exact store 8 at 0x20000 by +0"},
+          {"ldxp x2, x3, [x1]", "exact load 16 at 0x20000 by +0"},
+          {"ldarb w0, [x1]", "exact load 1 at 0x20000 by +0"},
+          {"stlr x1, [x1]", "exact store 8 at 0x20000 by +0"},
+          {"ldapr x0, [x1]", "exact load 8 at 0x20000 by +0"},
+          {"stlur w0, [x1, #-4]", "exact store 4 at 0x1fffc by +0"},
+          {"ldaddal x1, x0, [x1]", "exact load+store 8 at 0x20000 by +0"},
+          {"stset w0, [sp]", "exact load+store 4 at 0x200000 by +0"},
+          {"swp x0, x1, [x1]", "register-overwritten load+store 8 by +0"},
+          {"casal x0, x1, [x1]", "exact load+store 8 at 0x20000 by +0"},
+          {"cas x1, x0, [x1]", "register-overwritten load+store 8 by +0"},
+          {"casp x2, x3, x4, x5, [x1]", "exact load+store 16 at 0x20000 by +0"},
+          {"casp x0, x1, x4, x5, [x1]", "register-overwritten load+store 16 by +0"},
+          {"ld1 {v0.16b, v1.16b}, [x1], #32", "exact load 32 at 0x1ffe0 by +0"},
+          {"st3 {v0.8b-v2.8b}, [x1], #24", "exact store at 0x1ffe8 by +0"},
+          {"ld1 {v0.4s}, [x3], x0", "exact load 16 at 0x30000 by +0"},
+          {"ld2 {v0.d, v1.d}[1], [x1], #16", "exact load 16 at 0x1fff0 by +0"},
+          {"ld1r {v0.8h}, [x1], #2", "exact load 2 at 0x1fffe by +0"},
+          {"dc zva, x3", "exact store at 0x40000 by +0"},
+          {"ld1d z0.d, p0/z, [x1, z1.d]", "gather by +0"},
+          {"ld1w z0.s, p0/z, [x1]", "unsupported by +0"},
+          {"add x0, x1, x2", "no-memory-operand by +0"},
+          {"bl .+64", "unknown-predecessor by +4"},
+          {"blr x3", "unknown-predecessor by +4"},
+          {"cbz x0, 1f; ldr x0, [x1]; 1: here:", "branch-target load 8 at 0x20000 by +4"},
+          {"tbz x0, #3, 1f; ldr x0, [x1]; 1: here:", "branch-target load 8 at 0x20000 by +4"},
+          {"ldr x0, [x1]; 1: here: subs x2, x2, #1; b.ne 1b", "no-memory-operand by +8"},
+          {"ldr x0, [x1]; here: br x3", "branch-target load 8 at 0x20000 by +0"},
+      });
+}
+
+TEST_CASE("x86 operands give their addresses, or the reason why not", "[timer]") {
+  check_decoding(
+      Isa::x86_64, "x86_64",
+      {
+          {"mov rax, [rbx + rcx*4 - 8]", "exact load 8 at 0xdfff8 by +0"},
+          {"lock add dword ptr [r8], 1", "exact load+store 4 at 0x110000 by +0"},
+          {"nop; mov byte ptr [rip + 16], 1", "exact store 1 at 0x400018 by +1"},
+          {"mov rax, fs:[-16]", "exact load 8 at 0x6ffffff0 by +0"},
+          {"mov rax, gs:[16]", "unsupported load 8 by +0"},
+          {"mov eax, [r12d + 4]", "exact load 4 at 0x2 by +0"},
+          {"movabs al, [0x1122334455]", "exact load 1 at 0x1122334455 by +0"},
+          {"vmovdqu64 [rbx + 128], zmm1", "exact store 64 at 0x20080 by +0"},
+          {"prefetchw [rbx]", "exact prefetch at 0x20000 by +0"},
+          {"push rbx", "exact store 8 at 0x80000 by +0"},
+          {"pop rbx", "exact load 8 at 0x7fff8 by +0"},
+          {"pop rsp", "register-overwritten load 8 by +0"},
+          {"mov rax, [rax]", "register-overwritten load 8 by +0"},
+          {"mov cl, [rbx + rcx]", "register-overwritten load 1 by +0"},
+          {"mul qword ptr [rdx]", "register-overwritten load 8 by +0"},
+          {"lock cmpxchg [rax], rbx", "register-overwritten load+store 8 by +0"},
+          {"vpgatherdd ymm0, [rbx + ymm1*4], ymm2", "gather load 4 by +0"},
+          {"bt [rbx], eax", "unsupported load 4 by +0"},
+          {"lea rax, [rbx]", "no-memory-operand by +0"},
+          {"nop dword ptr [rbx]", "no-memory-operand by +0"},
+          {"syscall", "no-memory-operand by +0"},
+          {"movsq", "exact store 8 at 0x5fff8 by +0"},
+          {"lodsw", "exact load 2 at 0x50002 by +0", AT_DOWNWARD},
+          {"mov al, [rbx]; here: rep stosb", "exact store 1 at 0x60000 by +2", AT_COUNT_LEFT},
+          {"mov al, [rbx]; here: rep stosb", "exact load 1 at 0x20000 by +0"},
+      });
+  check_decoding(Isa::x86_32, "i386",
+                 {
+                     {"mov eax, [ebx - 0x20004]", "exact load 4 at 0xfffffffc by +0"},
+                     {"inc eax; mov eax, [0x8000]", "exact load 4 at 0x8000 by +1"},
+                     {"pop ebx", "exact load 4 at 0x7fffc by +0"},
+                     {"mov eax, gs:[20]", "unsupported load 4 by +0"},
+                 });
+}
+
+TEST_CASE("the instruction that ran last follows from the jumps and the flags", "[timer]") {
+  const std::string either = "cmp [rbx], al; je 1f; ret; nop; 1: here:";
+  const std::string both = "cmp [rbx], al; jl 1f; mov al, [rcx]; 1: here:";
+  const std::string loop = "mov al, [rbx]; 1: here: inc rcx; cmp [rcx], al; jne 1b";
+  check_decoding(Isa::x86_64, "x86_64",
+                 {
+                     {"here: mov al, [rbx]", "unknown-predecessor by +0"},
+                     {"mov al, [rbx]; call qword ptr [rcx]", "unknown-predecessor by +4"},
+                     {"mov al, [rbx]; ret", "unknown-predecessor by +3"},
+                     {"mov al, [rbx]; jmp qword ptr [rip]", "unknown-predecessor by +8"},
+                     {".byte 0x8a; here: .byte 0x03", "no-boundaries by +1"},
+                     {".byte 0x06; mov al, [rbx]", "no-boundaries by +3"},
+                     {"cmp [rbx], al; je 1f; here: nop; 1:", "exact load 1 at 0x20000 by +0"},
+                     {"mov al, [rbx]; je 1f; here: nop; 1:", "no-memory-operand by +2"},
+                     {"cmp [rcx], al; loop 1f; here: nop; 1:", "no-memory-operand by +2"},
+                     {either, "branch-target load 1 at 0x20000 by +0", AT_ZERO},
+                     {either, "unknown-predecessor by +6"},
+                     {both, "branch-target load 1 at 0x30000 by +4", AT_SIGN | AT_OVERFLOW},
+                     {both, "unknown-predecessor by +6", AT_SIGN},
+                     {loop, "branch-target load 1 at 0x30000 by +5"},
+                     {loop, "branch-target load 1 at 0x20000 by +0", AT_ZERO},
+                     {"mov al, [rbx]; 1: here: mov rax, [rax]; jmp 1b", "no-memory-operand by +5"},
+                     {"jc 2f; mov al, [rbx]; 1: here: ret; 2: jmp 1b",
+                      "branch-target load 1 at 0x20000 by +2"},
+                     {"mov al, [rbx]; here: jmp rcx", "branch-target load 1 at 0x20000 by +0"},
+                 });
+}
+
+TEST_CASE("arm64 code needs no file, since its instructions have one width", "[timer]") {
+  const auto [bytes, here] = assemble("aarch64", {"ldr x0, [x1, #8]; here: ret"})[0];
+  at_machine machine = machine_at(here, 0);
+  std::memcpy(&machine.code[AT_CODE_WORDS_BEFORE], bytes.data(), bytes.size());
+  NamePool names;
+  const ProcessTable nothing_mapped(names);
+  RecipeWriter writer(nothing_mapped, Isa::arm64);
+  CHECK(describe_following(writer.ways_for(1, machine, true), machine) ==
+        "branch-target load 8 at 0x20008 by +0");
+  machine.is_32_bit = 1;
+  CHECK(describe_following(writer.ways_for(1, machine, true), machine) == "unsupported by +4");
+}
+
+TEST_CASE("a recipe is used only whole, and only for its own ip and code", "[timer]") {
+  at_machine machine = machine_at(code_base, 0);
+  std::ranges::fill(machine.code, 0x90);
+  at_recipe_set set{};
+  at_recipe& recipe = set.places[1];
+  recipe.ip = code_base;
+  std::ranges::fill(recipe.code, 0x90);
+  std::ranges::copy(no_ways(AT_GATHER), recipe.ways);
+  recipe.checksum = at_recipe_checksum(&recipe);
+  const auto is_found_with_change = [&](auto& object, std::size_t byte) {
+    at_recipe copy;
+    reinterpret_cast<u8*>(&object)[byte] ^= 1;
+    const bool is_found = at_find_recipe(&set, &machine, &copy);
+    reinterpret_cast<u8*>(&object)[byte] ^= 1;
+    return is_found;
+  };
+  CHECK(is_found_with_change(machine.registers[0], 0));
+  CHECK_FALSE(is_found_with_change(machine.registers[AT_REGISTER_IP], 0));
+  for (std::size_t byte = 0; byte < sizeof recipe; ++byte)
+    CHECK_FALSE(is_found_with_change(recipe, byte));
+  for (std::size_t byte = 0; byte < sizeof machine.code; ++byte)
+    CHECK_FALSE(is_found_with_change(machine.code, byte));
+}
+
+TEST_CASE("functions are found without symbols, and jumps from their cold parts count", "[timer]") {
+  const test::ScratchFolder folder;
+  test::write_file("code.s", R"(.intel_syntax noprefix
+    .cfi_startproc; jc 2f; mov al, [rbx]; 1: mov al, [rcx]; ret; .cfi_endproc
+    .cfi_startproc; 2: jmp 1b; .cfi_endproc; nop
+  )");
+  REQUIRE(test::shell("clang --target=x86_64-linux-gnu -c code.s && mold -s -e 0x400000 "
+                      "--section-start=.text=0x400000 code.o -o code")
+              .status == 0);
+  const auto open_code = [] { return CodeFile(rings::UniqueFd(::open("code", O_RDONLY))); };
+  CodeFile file = open_code();
+  const auto describe_at = [&file](u64 ip) {
+    const FunctionCode* function = file.function_at(ip);
+    return function == nullptr ? "" : describe_following(function->ways_to(ip), machine_at(ip, 0));
+  };
+  CHECK(describe_at(code_base + 4) == "branch-target load 1 at 0x20000 by +2");
+  CHECK(describe_at(code_base + 6) == "exact load 1 at 0x30000 by +4");
+  CHECK(describe_at(code_base + 9).empty());
+
+  SECTION("and a damaged file gives a function that holds the address, or none") {
+    const std::string whole = test::read_file("code");
+    std::mt19937 random(1);
+    for (int round = 0; round < 200; ++round) {
+      std::string damaged =
+          whole.substr(0, round % 10 == 0 ? random() % whole.size() + 1 : whole.size());
+      for (std::size_t i = 0; i < damaged.size() / 100; ++i)
+        damaged[random() % damaged.size()] = static_cast<char>(random());
+      test::write_file("code", damaged);
+      file = open_code();
+      const FunctionCode* function = file.function_at(code_base + 4);
+      CHECK((function == nullptr || function->contains(code_base + 4)));
+      describe_at(code_base + 4);
+    }
+  }
+}
