@@ -92,11 +92,24 @@ TEST_CASE("a thread that seldom reads the others' counters leaves them false", "
   CHECK(verdict_on(made_up) == "false");
 }
 
+TEST_CASE("plain stores, which a timer seldom samples, still make a finding", "[sharing]") {
+  const ScratchFolder folder;
+  MadeUpRun made_up;
+  for (int i = 0; i < 3; ++i)
+    made_up.in_turns({reader_at(1, 0), reader_at(2, 8)}, 200).tick(writer_at(1, 0));
+  CHECK(verdict_on(made_up) == "false");
+  CHECK(report()["findings"].size() == 1);
+}
+
 TEST_CASE("strays and lines that are handed on get no verdict", "[sharing]") {
   const ScratchFolder folder;
   MadeUpRun made_up;
   SECTION("one stray sample") {
     made_up.tick(writer_at(1, 0), 500).tick(writer_at(2, 8)).tick(writer_at(1, 0), 500);
+  }
+  SECTION("one stray write among readers") {
+    const std::vector<Tick> readers{reader_at(1, 0), reader_at(2, 8), reader_at(3, 16)};
+    made_up.in_turns(readers, 50).tick(writer_at(1, 0)).in_turns(readers, 50);
   }
   SECTION("set up by main, and then only read") {
     made_up.tick(writer_at(1, 0), 50).in_turns({reader_at(1, 0), reader_at(2, 8)}, 50);

@@ -12,6 +12,10 @@ namespace {
 // Long enough for threads that take turns on one CPU, and for a line with 1% of 1,000 samples a
 // second.
 constexpr u64 longest_absence = 100'000'000;
+// A plain store retires without waiting, so the loads beside it get nearly all of a timer's
+// samples. One sampled write therefore stands for those around it.
+constexpr u64 reach_of_write = ns_per_second;
+constexpr u64 writes_to_count = 2;
 // Two threads reach it with three samples each.
 constexpr u64 meetings_to_count = 4;
 // So that a thread that looks at the others' counters now and then does not make them shared.
@@ -50,20 +54,27 @@ void SharedLine::add(const Sample& sample, u32 offset, const ProcessTable& proce
   // All threads pass through the kernel's per-CPU data, and it never leaves its CPU.
   const bool may_be_per_cpu =
       is_kernel_address(sample.addr) && has(sample, AT_HAS_CPU) && sample.cpu == last_cpu_;
-  if (Touch* other = may_be_per_cpu ? nullptr : met_by(sample)) {
-    ++meetings_;
-    for (Touch* party : {&touch, other}) {
-      ++party->meetings;
-      party->last_meeting = sample.time;
-    }
-  }
+  Touch* other = may_be_per_cpu ? nullptr : met_by(sample);
   touch.tally.add(sample);
   if (at_snoop_of(sample.data_src) != 0)
     touch.hitm = touch.hitm.value_or(0) + (is_hitm(sample) ? 1 : 0);
   touch.last_time = sample.time;
   touch.last_sequence = ++sequence_;
   touch.last_showed_write = shows_write(sample);
+  touch.last_has_met = false;
   last_cpu_ = sample.cpu;
+  if (other == nullptr) return;
+  ++meetings_;
+  count_meeting(touch, sample.time);
+  count_meeting(*other, sample.time);
+}
+
+void SharedLine::count_meeting(Touch& party, u64 time) {
+  ++party.meetings;
+  party.last_meeting = time;
+  if (std::exchange(party.last_has_met, true) || !party.last_showed_write) return;
+  ++party.met_writes;
+  last_met_write_ = time;
 }
 
 SharedLine::Touch& SharedLine::touch_for(const Sample& sample, u32 offset,
@@ -102,27 +113,35 @@ SharedLine::Touch& SharedLine::touch_for(const Sample& sample, u32 offset,
 }
 
 SharedLine::Touch* SharedLine::met_by(const Sample& sample) {
-  const bool writes = shows_write(sample);
-  const Touch* own = nullptr;
+  u64 own_sequence = 0;
+  u64 own_time = 0;
+  for (const Touch& touch : touches_) {
+    if (touch.thread.tid != sample.tid || touch.last_sequence <= own_sequence) continue;
+    own_sequence = touch.last_sequence;
+    own_time = touch.last_time;
+  }
+  if (own_sequence == 0 || own_sequence == sequence_) return nullptr;
+  const auto rank = [](const Touch& touch) {
+    return std::pair{touch.last_showed_write, touch.last_sequence};
+  };
   Touch* other = nullptr;
   for (Touch& touch : touches_) {
-    if (touch.thread.tid == sample.tid) {
-      if (own == nullptr || touch.last_sequence > own->last_sequence) own = &touch;
-    } else if (writes || touch.last_showed_write) {
-      if (other == nullptr || touch.last_sequence > other->last_sequence) other = &touch;
-    }
+    if (touch.last_sequence > own_sequence && (other == nullptr || rank(touch) > rank(*other)))
+      other = &touch;
   }
-  if (own == nullptr || own->last_sequence == 0) return nullptr;
-  if (other == nullptr || other->last_sequence < own->last_sequence) return nullptr;
+  if (other == nullptr) return nullptr;
+  const bool is_written = shows_write(sample) || other->last_showed_write ||
+                          (last_met_write_ && sample.time - *last_met_write_ <= reach_of_write);
+  if (!is_written) return nullptr;
   // HITM proves that the line has just moved, however sparse the samples are.
-  return sample.time - own->last_time <= longest_absence || is_hitm(sample) ? other : nullptr;
+  return sample.time - own_time <= longest_absence || is_hitm(sample) ? other : nullptr;
 }
 
 void SharedLine::forget_before(u64 time) {
   std::erase_if(touches_, [time](const Touch& touch) { return touch.last_time < time; });
   u64 parties = 0;
   for (Touch& touch : touches_) {
-    if (touch.last_meeting < time) touch.meetings = 0;
+    if (touch.last_meeting < time) touch.meetings = touch.met_writes = 0;
     parties += touch.meetings;
   }
   meetings_ = parties / 2;
@@ -132,8 +151,10 @@ void SharedLine::forget_before(u64 time) {
 class SharedLine::Judge {
  public:
   explicit Judge(std::span<const Touch> touches) {
+    u64 met_writes = 0;
     for (const Touch& touch : touches) {
       if (touch.meetings == 0) continue;
+      met_writes += touch.met_writes;
       Use& use = uses_[{touch.offset, touch.thread.tid}];
       use.end = std::max(use.end, touch.offset + std::max(touch.width, 1U));
       use.meetings += touch.meetings;
@@ -148,7 +169,7 @@ class SharedLine::Judge {
       for (Votes* votes : {&line_, &by_offset_[key.first]})
         (is_true ? votes->same_bytes : votes->other_bytes) += use.meetings;
     }
-    is_shared_ = threads.size() > 1;
+    is_shared_ = threads.size() > 1 && met_writes >= writes_to_count;
   }
 
   [[nodiscard]] std::optional<Verdict> verdict() const {

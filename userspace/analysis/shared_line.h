@@ -14,7 +14,7 @@ bool shows_write(const Sample& sample);
 // The accesses to one cache line, and what they say about sharing.
 //
 // Two accesses "meet" when a thread comes back to the line soon, another thread has been there in
-// between, and one of the two wrote. A line that is only handed on has no such returns.
+// between, and the line is being written. A line that is only handed on has no such returns.
 class SharedLine {
  public:
   explicit SharedLine(std::pmr::memory_resource* memory) : touches_(memory) {}
@@ -45,20 +45,24 @@ class SharedLine {
     Tally tally{};
     std::optional<u64> hitm{};
     u64 meetings = 0;
+    u64 met_writes = 0;  // samples that showed a write and met another
     u64 last_time = 0;
     u64 last_meeting = 0;
     u64 last_sequence = 0;
     bool last_showed_write = false;
+    bool last_has_met = false;
   };
   class Judge;
 
   Touch& touch_for(const Sample& sample, u32 offset, const ProcessTable& processes);
   Touch* met_by(const Sample& sample);
+  void count_meeting(Touch& party, u64 time);
 
   std::pmr::vector<Touch> touches_;
   Tally displaced_;  // of touches that made room for others
   u64 sequence_ = 0;
   u64 meetings_ = 0;
+  std::optional<u64> last_met_write_;  // its time
   u16 last_cpu_ = 0;
 };
 

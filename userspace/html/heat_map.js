@@ -1,4 +1,4 @@
-const heatColours = [[58, 28, 110], [150, 40, 120], [226, 82, 72], [250, 160, 40], [252, 246, 170]];
+const heatColours = [[76, 38, 140], [160, 44, 128], [226, 82, 72], [250, 160, 40], [252, 246, 170]];
 const coldColour = [17, 16, 34];
 
 // `heat` runs from 0 to 1.
@@ -38,20 +38,21 @@ function heatBand(map, band, heatOf, rowHeight) {
 }
 
 function addHeatMap(map) {
-  const warm = map.bands.flatMap((band) => band.cells).filter((value) => value > 0);
-  const least = warm.reduce((a, b) => Math.min(a, b));
-  const most = warm.reduce((a, b) => Math.max(a, b));
-  const heatOf = (value) => (most > least ? Math.log(value / least) / Math.log(most / least) : 1);
+  const warm = map.bands.flatMap((band) => band.cells).filter((value) => value > 0).sort((a, b) => a - b);
+  // Not from the very coldest cell: a sampler that aims for a frequency begins with tiny periods.
+  const least = warm[Math.floor(warm.length / 10)];
+  const most = warm.at(-1);
+  const heatOf = (value) => (most > least ? Math.max(0, Math.log(value / least) / Math.log(most / least)) : 1);
   const rows = map.bands.reduce((sum, band) => sum + band.rows, 0);
-  const rowHeight = Math.max(2, Math.min(16, Math.floor(300 / rows)));
+  const rowHeight = Math.max(2, Math.min(16, Math.floor(240 / rows)));
   const scale = styled(element("i.scale"), {
     background: `linear-gradient(to right, ${heatColours.map((rgb) => `rgb(${rgb})`)})`,
   });
   const ticks = [0, 1, 2, 3, 4].map((quarter) =>
     element("span", quarter === 0 ? "0" : duration(map.columns * map.column_ns * quarter / 4)));
   addSection("heat-map", "Addresses over time",
-    "One band for each mapping, with addresses rising downward; the gaps between mappings are " +
-    "folded. The colour scale is logarithmic.",
+    "One band for each mapping, with the gaps folded and addresses rising downward. Shares are " +
+    "of what has an address; colours are logarithmic.",
     map.bands.map((band) => heatBand(map, band, heatOf, rowHeight)),
     element("div.axis", element("div", "cold", scale, "hot"), element("div", ticks)));
 }

@@ -1,5 +1,7 @@
 #include "html/html_report.h"
 
+#include <cmath>
+
 #include "html/page_text.h"
 #include "model/units.h"
 #include "views/report_json.h"
@@ -91,9 +93,11 @@ class PageData {
   }
 
   void add_heat_map(const HeatMap& heat_map) {
-    // Fewer columns for a short recording, whose cells would otherwise hold one sample or none.
-    const HeatPicture picture =
-        heat_map.picture(150, std::clamp<std::size_t>(report_.whole.samples / 20, 24, 300));
+    // A short recording gets larger cells, which would otherwise hold one sample or none.
+    const auto side =
+        static_cast<std::size_t>(std::sqrt(static_cast<double>(report_.whole.samples)));
+    const HeatPicture picture = heat_map.picture(std::clamp<std::size_t>(side, 36, 150),
+                                                 std::clamp<std::size_t>(side * 3 / 2, 24, 300));
     float hottest = 0;
     for (const HeatBand& band : picture.bands)
       hottest = std::max(hottest, *std::ranges::max_element(band.cells));

@@ -1,4 +1,4 @@
-const placeOf = (code) => code.srcline ?? code.location ?? code.ip;
+const placeOf = (code) => (/[:+]/.test(code.srcline ?? "") ? code.srcline : code.location ?? code.ip);
 const functionColumn = member("Function", "name", "function");
 const instructionColumns = [functionColumn, member("Source", "name", "srcline"),
   member("In the binary", "name", "location"), member("ip", "code", "ip")];
@@ -13,8 +13,8 @@ function addHeader() {
     element("div.facts", fact(duration(report.span_ns), "sampled"),
       ["seen", "filtered", "kept", "lost"].map((key) => fact(count(totals[key]), key))),
     ...report.sentences.map((text) => element("p.note", text)),
-    ...report.warnings.map((text) => element("p.warning", text)),
-    ...(report.findings ?? []).map((text) => element("p.finding", text)));
+    ...(report.findings ?? []).map((text) => element("p.finding", text)),
+    ...report.warnings.map((text) => element("p.warning", text)));
 }
 
 function addRanking() {
@@ -98,8 +98,10 @@ function addTimeSplit(split) {
 addHeader();
 if (report.heat_map) addHeatMap(report.heat_map);
 if (report.rows.length > 0) {
+  const leadsWithSharing = report.findings?.length > 0 && report.sharing.length <= 3;
+  if (leadsWithSharing) addSharing(report.sharing);
   addRanking();
-  addSharing(report.sharing);
+  if (!leadsWithSharing) addSharing(report.sharing);
 }
 if (report.histogram.length > 0) addLatency();
 if (report.calls?.length > 0) addFlameGraph(report.calls);

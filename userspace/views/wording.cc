@@ -77,7 +77,9 @@ std::string binary_place(const CodePlace& place) {
 }
 
 std::string describe_place(const CodePlace& place) {
-  if (!place.srcline.empty()) return std::string(place.srcline);
+  // Without line tables, srcline may be no more than "[kernel]".
+  if (place.srcline.find_first_of(":+") != std::string_view::npos)
+    return std::string(place.srcline);
   return place.binary.empty() ? fmt::format("{:#x}", place.ip) : binary_place(place);
 }
 
