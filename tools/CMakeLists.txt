@@ -1,2 +1,7 @@
-add_executable(demo workloads/demo.cc)
+foreach(demo demo demo_padded)
+  add_executable(${demo} workloads/demo.cc)
+  target_compile_options(${demo} PRIVATE -g)
+  target_link_libraries(${demo} PRIVATE Threads::Threads)
+endforeach()
+target_compile_definitions(demo_padded PRIVATE PADDED)
 add_executable(fault_loop workloads/fault_loop.cc)

@@ -1,14 +1,43 @@
-// A toy server with a common mistake: after each request it hands its scratch memory back to the
-// kernel, so every request pays for the same few pages again. The index and the snapshot are
-// honest work, for contrast.
+// A toy server with two common mistakes. Its threads count hits and misses in one cache line, and
+// after each request it hands its scratch memory back to the kernel, so every request pays for the
+// same few pages again. The table, the index and the snapshot are honest work, for contrast.
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <random>
 #include <span>
+#include <thread>
+
+using Counter = std::atomic<std::uint64_t>;
+
+struct alignas(64) Stats {
+  Counter hits;
+#ifdef PADDED
+  alignas(64)  // the fix
+#endif
+      Counter misses;
+} stats;
+
+std::array<std::uint32_t, 1 << 20> table;
+
+[[gnu::noinline]] std::uint32_t look_up(std::uint32_t key) {
+  return table[key % table.size()] + table[(key >> 12) % table.size()];
+}
+
+[[gnu::noinline]] void worker(Counter& counter) {
+  std::uint32_t key = 1;
+  for (int request = 0; request < 30'000'000; ++request) {
+    if (request % 32 == 0) key = key * 2654435761U + 1 + look_up(key);
+    counter.fetch_add(key % 2, std::memory_order_relaxed);
+  }
+}
 
 namespace {
 
@@ -41,9 +70,17 @@ void update_during_snapshot(std::span<char> index) {
   ::waitpid(snapshot, nullptr, 0);
 }
 
+void count_requests() {
+  std::ranges::generate(table, std::mt19937(std::random_device{}()));
+  const std::jthread one(worker, std::ref(stats.hits));
+  const std::jthread other(worker, std::ref(stats.misses));
+}
+
 }  // namespace
 
 int main() {
+  count_requests();
+
   const std::span<char> index = map_pages(4096);
   const std::span<char> scratch = map_pages(16);
   std::printf("demo: the scratch buffer is at %p\n", static_cast<void*>(scratch.data()));
