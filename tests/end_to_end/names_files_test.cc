@@ -118,14 +118,15 @@ TEST_CASE("a container's binaries have names after it has gone", "[names]") {
   split_off_debug_file(program(GENERATE("gcc5", "gcc4")));
   // The host has another program under the same path.
   run_script("mkdir inside; cp $1 inside/app", {program("clang5")});
-  const std::string truth = record_truth(
-      {"unshare", "-m", "sh", "-ec",
-       "mount -t tmpfs none inside; cp app app.debug inside; inside/app;"
-       "for i in $(seq 300); do ls addrtop/*.debug >/dev/null 2>&1 && break; sleep 0.05; done"});
+  const std::string truth =
+      record_truth({"unshare", "-m", "sh", "-ec",
+                    "mount -t tmpfs none inside; cp app app.debug inside; inside/app;"
+                    "for i in $(seq 300); do ls addrtop/binaries/*.debug >/dev/null 2>&1 && break; "
+                    "sleep 0.05; done"});
   run_script("rm app app.debug");
   check_names(pair_up(truth, trace_names().out), "places.cc");
   struct stat cache {};
-  REQUIRE(::stat("addrtop", &cache) == 0);
+  REQUIRE(::stat("addrtop/binaries", &cache) == 0);
   CHECK((cache.st_mode & 077) == 0);
 }
 
@@ -137,8 +138,9 @@ TEST_CASE("a program that was replaced while it ran keeps its names", "[names]")
   target.wait_for("waiting");
   run_script("rm app; cp $1 app", {program("gcc5")});
   Process recording(with_own_cache() + record_faults + Arguments{"-p", target.pid_text()});
-  wait_until([] { return shell("ls addrtop/[0-9]* || ls addrtop/[a-f]*").status == 0; },
-             "the copy");
+  wait_until(
+      [] { return shell("ls addrtop/binaries/[0-9]* || ls addrtop/binaries/[a-f]*").status == 0; },
+      "the copy");
   const std::string truth = target.finish().out;
   CHECK(recording.finish().status == 0);
   check_names(pair_up(truth, trace_names().out), "lives.cc");

@@ -8,15 +8,6 @@ using namespace test::names;
 
 namespace {
 
-// Where nm says that a symbol starts.
-std::uint64_t start_by_nm(const std::string& file, const std::string& symbol) {
-  for (const std::string& line : split(succeed({"nm", "-C", file}).out, '\n')) {
-    if (line.ends_with(" " + symbol)) return number("0x" + line.substr(0, line.find(' ')));
-  }
-  FAIL("nm does not know " << symbol);
-  return 0;
-}
-
 std::size_t count_in(const std::string& text, const std::string& part) {
   std::size_t count = 0;
   for (std::size_t at = 0; (at = text.find(part, at)) != std::string::npos; ++at) ++count;

@@ -64,6 +64,15 @@ inline void check_names(const std::vector<Fault>& faults, const std::string& sou
   }
 }
 
+// Where nm says that a symbol starts.
+inline std::uint64_t start_by_nm(const std::string& file, const std::string& symbol) {
+  for (const std::string& line : split(succeed({"nm", "-C", file}).out, '\n')) {
+    if (line.ends_with(" " + symbol)) return number("0x" + line.substr(0, line.find(' ')));
+  }
+  FAIL("nm does not know " << symbol);
+  return 0;
+}
+
 // Records `command`, and returns its truth.
 inline std::string record_truth(const Arguments& command, const Arguments& flags = {}) {
   return succeed(with_own_cache() + record_faults + flags + Arguments{"--"} + command).out;

@@ -5,10 +5,13 @@
 #include <fstream>
 
 #include "capture/perf_map.h"
-#include "support/addrtop.h"
+#include "support/named_faults.h"
+#include "symbols/elf_file.h"
 #include "symbols/kallsyms.h"
+#include "symbols/mapped_file.h"
 #include "symbols/named_processes.h"
 #include "symbols/short_name.h"
+#include "views/sample_lists.h"
 
 using addrtop::ProcessEvent;
 using addrtop::u32;
@@ -44,6 +47,38 @@ TEST_CASE("symbols are shortened to what people call them", "[names]") {
   }
 }
 
+TEST_CASE("every inlined level of every instruction is the one that addr2line gives", "[names]") {
+  const std::string file = test::names::program("gcc5");
+  // The linker gives this program's code addresses that equal its offsets in the file.
+  addrtop::NamedProcesses named;
+  named.table().apply({.pid = 1,
+                       .length = std::filesystem::file_size(file),
+                       .protection = PROT_EXEC,
+                       .name = file,
+                       .build_id = addrtop::ElfFile::from(addrtop::open_regular_file(file))->id()});
+  const std::uint64_t start = test::names::start_by_nm(file, "worker()");
+  test::Arguments oracle{"addr2line", "-a", "-i", "-s", "-e", file};
+  std::vector<std::string> lines;
+  std::size_t deepest = 0;
+  for (std::uint64_t ip = start; ip < start + 200; ++ip) {
+    oracle.push_back(test::hex(ip));
+    lines.push_back(test::hex(ip));
+    const auto frames = named.table().frames(1, ip);
+    for (const addrtop::Frame& frame : frames) {
+      const std::filesystem::path path = named.names().text(frame.file.value());
+      lines.push_back(path.filename().string() + ":" + std::to_string(frame.line));
+    }
+    CHECK(named.names().text(frames.back().function.value()) == "worker");
+    deepest = std::max(deepest, frames.size());
+  }
+  std::vector<std::string> expected;
+  for (const std::string& line : test::split(test::succeed(oracle).out, '\n'))
+    expected.push_back(line.starts_with("0x") ? test::hex(test::number(line))
+                                              : line.substr(0, line.find(' ')));
+  CHECK(lines == expected);
+  CHECK(deepest >= 3);
+}
+
 TEST_CASE("a kernel symbol never reaches past what can be known to be its own", "[names]") {
   const std::string code =
       "ffffffff81000000 T _text\nffffffff81000000 T startup\nffffffff81000100 t helper\n"
@@ -61,6 +96,36 @@ TEST_CASE("a kernel symbol never reaches past what can be known to be its own", 
   CHECK(name_at(code, 0xffffffff82000004) == "none");
   CHECK(name_at(code + "ffffffff83000000 b local\n", 0xffffffff82000004) == "jiffies");
   CHECK(name_at("0000000000000000 T hidden\n", 0xffffffff81000000) == "none");
+}
+
+TEST_CASE("stored kernel symbols name data and chains, and a broken chain says so", "[names]") {
+  using addrtop::Field;
+  constexpr u64 start = 0xffffffff82000000;
+  addrtop::NamedProcesses named;
+  named.table().apply({.kind = ProcessEvent::Kind::symbol,
+                       .pid = addrtop::kernel_pid,
+                       .start = start,
+                       .length = 64,
+                       .name = "lock"});
+  addrtop::SampleBuffer buffer;
+  const std::array<u64, 3> chain{at_extra_header(AT_EXTRA_KERNEL_CHAIN, 2), start, start + 64};
+  addrtop::Sample& sample = buffer.add({}, chain);
+  sample.flags = AT_HAS_ADDR | AT_CHAIN_BROKEN;
+  const auto name_at = [&](Field field, u64 address) {
+    sample.addr = address;
+    return std::string(named.names().text(named.table().name(field, sample).value()));
+  };
+  CHECK(name_at(Field::object, start + 8) == "lock");
+  CHECK(name_at(Field::field, start + 8) == "lock+0x8");
+  CHECK(name_at(Field::mapping, start + 8) == "[kernel]");
+  CHECK(name_at(Field::object, start + 64) == "[kernel]");
+
+  std::string text;
+  addrtop::append_named_chain(text, sample, named.table());
+  CHECK(text == "lock < lock < [broken]");
+  text.clear();
+  addrtop::append_list(text, Field::callchain, sample, "");
+  CHECK(text == "0xffffffff82000000 0xffffffff82000040 [broken]");
 }
 
 TEST_CASE("code whose place a JIT has given to other code has each name at its time", "[names]") {

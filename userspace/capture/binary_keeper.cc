@@ -10,26 +10,35 @@
 namespace addrtop {
 
 void BinaryKeeper::on_process_event(const ProcessEvent& event) {
+  using Kind = ProcessEvent::Kind;
   Stage::on_process_event(event);
-  if (event.kind != ProcessEvent::Kind::mapping || event.inode == 0) return;
-  WantedBinary identity{event.name, id_of(event)};
+  if (event.kind == Kind::fork && event.pid != event.parent_pid)
+    parents_[event.pid] = event.parent_pid;
+  if (event.kind == Kind::exit && event.tid == event.pid) parents_.erase(event.pid);
+  if (event.kind == Kind::mapping && event.inode != 0) consider(event);
+}
+
+void BinaryKeeper::consider(const ProcessEvent& mapping) {
+  WantedBinary identity{mapping.name, id_of(mapping)};
   if (identity.id.empty() || seen_.contains({identity.path, identity.id})) return;
   const auto if_it = [&identity](rings::UniqueFd file) {
     auto elf = ElfFile::from(std::move(file));
     return elf && elf->has_id(identity.id) ? std::move(elf) : std::nullopt;
   };
-  bool is_safe = if_it(open_regular_file(std::string(plain_path(event.name)))).has_value();
-  // If the process is gone, the last one from a container may have the same root.
-  for (const u32 pid : {event.pid, last_process_}) {
-    if (is_safe) break;
-    auto file = if_it(
-        open_mapped_file(pid, event.name, event.inode, event.start, event.start + event.length));
-    if (!file) continue;
+  if (!if_it(open_regular_file(std::string(plain_path(mapping.name))))) {
+    u32 pid = mapping.pid;
+    std::optional<ElfFile> file;
+    for (int generation = 1;; ++generation) {
+      file = if_it(open_mapped_file(pid, mapping.name, mapping.inode, mapping.start,
+                                    mapping.start + mapping.length));
+      if (file) break;
+      const auto parent = parents_.find(pid);
+      if (parent == parents_.end() || generation == generations_to_ask) return;
+      pid = parent->second;
+    }
     waiting_.push_back({identity, std::move(*file), open_root(pid)});
-    last_process_ = pid;
-    is_safe = true;
   }
-  if (is_safe) seen_.emplace(std::move(identity.path), std::move(identity.id));
+  seen_.emplace(std::move(identity.path), std::move(identity.id));
 }
 
 void BinaryKeeper::on_checkpoint(const Checkpoint& checkpoint) {

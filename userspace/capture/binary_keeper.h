@@ -28,11 +28,12 @@ class BinaryKeeper final : public Stage {
     rings::UniqueFd root;
   };
 
+  void consider(const ProcessEvent& mapping);
   void start_copying();
   void keep(const Job& job);
 
   std::set<std::pair<std::string, std::string>> seen_;
-  u32 last_process_ = 0;
+  std::unordered_map<u32, u32> parents_;
   std::vector<Job> waiting_;
   // These three belong to the thread while it runs.
   u64 kept_ = 0;

@@ -4,6 +4,7 @@
 
 #include "events/system_files.h"
 #include "symbols/elf_file.h"
+#include "symbols/mapped_file.h"
 
 namespace addrtop {
 
@@ -34,10 +35,8 @@ void LiveNames::identify(ProcessEvent& mapping) {
   const auto [time, wall_time] = present();
   const u64 mapped_at =
       mapping.time == 0 ? end_of_time : wall_time - (time - std::min(time, mapping.time));
-  // If the process is gone, one of its ancestors is likely to live in the same container.
-  constexpr int most_generations = 4;
   std::optional<u32> through = mapping.pid;
-  for (int generation = 0; through && generation < most_generations; ++generation) {
+  for (int generation = 0; through && generation < generations_to_ask; ++generation) {
     if (build_ids_.identify(mapping, *through, mapped_at)) return;
     through = followed_.parent_of(*through);
   }

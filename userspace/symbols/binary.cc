@@ -104,6 +104,7 @@ Binary::~Binary() = default;
 
 void Binary::open(u32 pid, const Mapping& mapping) {
   if (contents_ || failure_ != Lack::nothing) return;
+  if (relative_ != 0 && !open_root(pid)) pid = relative_;
   WantedBinary wanted{path_, id_};
   FoundBinary found = find_binary(wanted, pid, mapping);
   if (found.file) {

@@ -45,6 +45,8 @@ class Binary {
   // Call it before those below. Only the first call looks for the file, which `pid` has at
   // `mapping`.
   void open(u32 pid, const Mapping& mapping);
+  // A process through whose root to look, should the one that has the file mapped be gone.
+  void set_relative(u32 pid) { relative_ = pid; }
   // Why the file could not be opened.
   [[nodiscard]] Lack failure() const { return failure_; }
   [[nodiscard]] NameWarnings::Account& account() const { return account_; }
@@ -71,6 +73,7 @@ class Binary {
   std::string id_;
   NamePool& names_;
   NameWarnings::Account& account_;
+  u32 relative_ = 0;
   Lack failure_ = Lack::nothing;
   std::unique_ptr<Contents> contents_;
   std::unordered_map<u64, Code> code_;

@@ -74,9 +74,9 @@ int copy_bytes(int from, int to, off_t size) {
 
 std::string folder() {
   if (const std::string caches = own_folder_in("XDG_CACHE_HOME"); !caches.empty())
-    return caches + "/addrtop";
+    return caches + "/addrtop/binaries";
   const std::string home = home_folder();
-  return home.empty() ? home : home + "/.cache/addrtop";
+  return home.empty() ? home : home + "/.cache/addrtop/binaries";
 }
 
 rings::UniqueFd open(std::string_view id, Part part) {
@@ -87,7 +87,8 @@ rings::UniqueFd open(std::string_view id, Part part) {
 int store(const ElfFile& file, std::string_view id, Part part) {
   const std::string cache = folder();
   if (cache.empty()) return ENOENT;
-  ::mkdir(fs::path(cache).parent_path().c_str(), 0700);
+  const fs::path ours = fs::path(cache).parent_path();
+  for (const fs::path& above : {ours.parent_path(), ours}) ::mkdir(above.c_str(), 0700);
   if (::mkdir(cache.c_str(), 0700) != 0 && errno != EEXIST) return errno;
   if (!is_ours(cache)) return EPERM;
   const std::string path = path_of(cache, id, part);

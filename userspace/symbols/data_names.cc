@@ -13,6 +13,7 @@ constexpr unsigned large_shift = 24;
 constexpr unsigned small_shift = 14;
 constexpr u64 least_large_region = u64{1} << 20;
 
+constexpr std::size_t remembered_fields = 16384;
 constexpr u64 largest_guard = u64{1} << 20;
 
 }  // namespace
@@ -46,7 +47,8 @@ std::optional<u32> DataNames::name(Field field, const Sample& sample) {
 
 Binary::Answer DataNames::field_of(const Region& region, const Sample& sample) {
   const u32 width = at_width_of(&sample);
-  KnownField& known = fields_[at_mix(sample.pid, sample.addr) % fields_.size()];
+  if (fields_.empty()) fields_.resize(remembered_fields);
+  KnownField& known = fields_[at_mix(at_mix(0, sample.addr), sample.pid) % remembered_fields];
   if (known.address != sample.addr || known.pid != sample.pid || known.width != width ||
       known.generation != region.generation) {
     known = {sample.addr, region.generation, sample.pid, width,

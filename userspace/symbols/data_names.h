@@ -60,8 +60,8 @@ class DataNames {
   // These three are by a hash.
   std::array<Region, 256> large_regions_{};
   std::array<Region, 1024> small_regions_{};
-  std::array<KnownField, 1024> fields_{};
-  std::string text_;  // keeps its memory between calls
+  std::vector<KnownField> fields_;  // empty until the first is asked for
+  std::string text_;                // keeps its memory between calls
 };
 
 }  // namespace addrtop

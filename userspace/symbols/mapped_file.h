@@ -27,6 +27,9 @@ rings::UniqueFd open_mapped_file(u32 pid, const std::string& path, u64 inode);
 // Also one that was deleted or replaced, as a package upgrade does under a running server.
 rings::UniqueFd open_mapped_file(u32 pid, const std::string& path, u64 inode, u64 start, u64 end);
 
+// If a process is gone, one of its ancestors is likely to live in the same container.
+constexpr int generations_to_ask = 4;
+
 // Whether a mapping's name is that of a file which could be a program or a library.
 bool is_path_on_disk(std::string_view name);
 // Without the kernel's remark that the file was deleted.

@@ -68,8 +68,8 @@ std::vector<std::string> NameWarnings::take() {
        "cannot read {}, so file offsets stand in for names; put the sampled build there, report on "
        "the sampled host, or set DEBUGINFOD_URLS");
   tell(Lack::unidentified_file,
-       "cannot tell which build of {} was sampled, so file offsets stand in for names; it had "
-       "changed or gone before its build id was read");
+       "cannot tell which build of {} was sampled, so file offsets stand in for names; record "
+       "again on this host, and leave the file as it is until the program has run for a moment");
   tell(Lack::perf_map,
        "some code in {} has no names; have the JIT write /tmp/perf-PID.map, as node "
        "--perf-basic-prof and python -X perf do");

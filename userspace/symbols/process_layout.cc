@@ -70,12 +70,19 @@ void ProcessLayout::add_symbol(const ProcessEvent& event) {
   symbols_->add(event.start, event.length, event.name);
 }
 
-ProcessLayout ProcessLayout::forked(u32 parent_tid, u32 child_tid) const {
+ProcessLayout ProcessLayout::after_exec() const {
+  ProcessLayout fresh;
+  fresh.parent_ = parent_;
+  return fresh;
+}
+
+ProcessLayout ProcessLayout::forked(const ProcessEvent& fork) const {
   ProcessLayout child;
+  child.parent_ = fork.parent_pid;
   child.loads_ = loads_;
   child.symbols_ = symbols_;
-  if (const auto stack = stack_addresses_.find(parent_tid); stack != stack_addresses_.end())
-    child.add_stack(child_tid, stack->second);
+  if (const auto stack = stack_addresses_.find(fork.parent_tid); stack != stack_addresses_.end())
+    child.add_stack(fork.tid, stack->second);
   return child;
 }
 

@@ -46,9 +46,13 @@ class ProcessLayout {
   }
 
   // That of a child, whose one thread runs on the stack of the thread that forked.
-  [[nodiscard]] ProcessLayout forked(u32 parent_tid, u32 child_tid) const;
+  [[nodiscard]] ProcessLayout forked(const ProcessEvent& fork) const;
+  [[nodiscard]] ProcessLayout after_exec() const;
+  // 0 if the fork was not seen.
+  [[nodiscard]] u32 parent() const { return parent_; }
 
  private:
+  u32 parent_ = 0;
   std::vector<Load> loads_;  // by start
   std::map<u64, u32> stack_owners_;
   std::unordered_map<u32, u64> stack_addresses_;

@@ -16,12 +16,11 @@ void ProcessLayouts::apply(const ProcessEvent& event) {
   using Kind = ProcessEvent::Kind;
   switch (event.kind) {
     case Kind::mapping: add_mapping(event); break;
-    case Kind::exec: layouts_.erase(event.pid); break;
+    case Kind::exec: layouts_[event.pid] = of(event.pid).after_exec(); break;
     case Kind::stack: layouts_[event.pid].add_stack(event.tid, event.start); break;
     case Kind::symbol: layouts_[event.pid].add_symbol(event); break;
     case Kind::fork:
-      if (event.pid != event.parent_pid)
-        layouts_[event.pid] = of(event.parent_pid).forked(event.parent_tid, event.tid);
+      if (event.pid != event.parent_pid) layouts_[event.pid] = of(event.parent_pid).forked(event);
       break;
     case Kind::exit:
       if (const auto layout = layouts_.find(event.pid); layout != layouts_.end())
@@ -65,6 +64,7 @@ void ProcessLayouts::add_mapping(const ProcessEvent& event) {
       binaries_.erase({mapping->name, id});
       binary = binary_with(mapping->name, id);
     }
+    binary->set_relative(of(event.pid).parent());
   }
   layouts_[event.pid].add_mapping(*mapping, std::move(binary), event.time == 0);
 }
