@@ -12,7 +12,7 @@ namespace {
 constexpr u64 target_check_period = 50'000'000;
 
 // A subcommand runs through a plain function, so what Options lacks cannot be captured.
-std::optional<std::string> resctrl_group;
+std::optional<std::string> given_resctrl_group;
 
 // Each event of each thread takes one.
 void allow_all_descriptors() {
@@ -24,7 +24,7 @@ void allow_all_descriptors() {
 
 void count_until_end(const Options& options, const counting::Scope& scope, Command* command,
                      Session& session) {
-  StatMeter meter(options.source.events, scope, resctrl_group);
+  StatMeter meter(options.source.events, scope, given_resctrl_group);
   if (stop_signals::stop_was_asked()) throw failure("interrupted before the start", "run it again");
   meter.start();
   const u64 started = now();
@@ -65,7 +65,7 @@ void count_until_end(const Options& options, const counting::Scope& scope, Comma
 
 int run_stat(const Options& options) {
   TargetRequest request = options.target;
-  if (request.empty() && !resctrl_group) {
+  if (request.empty() && !given_resctrl_group) {
     throw usage_error(
         "nothing to count",
         "add a target: -- COMMAND, -p PID, -t TID, -u USER, -G CGROUP, -C CPUS or -a");
@@ -106,7 +106,7 @@ Subcommand stat_subcommand() {
       {{"-e,--event", "EVENT,...", "Events, presets and metrics to count; {A,B} is a group",
         [](Options& options, Text text) { options.source.events.push_back(text); }},
        {"--resctrl", "GROUP", "Read cache occupancy and bandwidth from this resctrl group",
-        [](Options&, Text text) { resctrl_group = text; }}}};
+        [](Options&, Text text) { given_resctrl_group = text; }}}};
   return {"stat",
           "Count events",
           "  addrtop stat -- ./app\n"

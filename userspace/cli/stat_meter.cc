@@ -148,8 +148,8 @@ void StatMeter::start() {
     say("counting in user mode only; the kernel's part needs CAP_PERFMON");
   }
   if (may_miss_threads()) {
-    say("warning: some threads may be missed: they were born while addrtop attached, or are closed "
-        "to you; a command or -G is exact");
+    say("warning: the counts may be too low: threads were born while addrtop attached, or are "
+        "closed to you; a command or -G is exact");
   }
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <sys/syscall.h>
-
+#include "counting/direct_read.h"
 #include "counting/layout.h"
 #include "counting/open_counter.h"
 #include "counting/scope.h"
@@ -68,9 +67,8 @@ class Counters {
 
   // False for a pinned event that lost its counter.
   bool fetch(const Reader& reader) {
-    // Not read(), which is a point where the calling thread could be cancelled.
-    const long size = ::syscall(SYS_read, reader.fd.get(), words_.data(), words_.size() * 8);
-    if (size < 0) rings::throw_system_error(errno, "read a counter");
+    const long size = direct_read(reader.fd.get(), words_.data(), words_.size() * sizeof(u64));
+    if (size < 0) rings::throw_system_error(static_cast<int>(-size), "read a counter");
     return size != 0;
   }
   static void add(const Reader& reader, const u64* words, std::span<RawCount> counts);

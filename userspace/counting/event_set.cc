@@ -20,8 +20,13 @@ void EventSet::require_stopped(std::string_view action) const {
                    "stop it first");
 }
 
-void EventSet::add(std::vector<Quantity> more) {
+void EventSet::prepare_to_add() {
   require_stopped("add to");
+  counters_.reset();
+}
+
+void EventSet::add(std::vector<Quantity> more) {
+  prepare_to_add();
   std::vector<Quantity> all = quantities_;
   for (Quantity& quantity : more) {
     if (std::ranges::count(all, quantity.name, &Quantity::name) != 0) {
@@ -30,8 +35,6 @@ void EventSet::add(std::vector<Quantity> more) {
     all.push_back(std::move(quantity));
   }
   Layout layout(all);
-  // Even disabled events hold their debug registers.
-  counters_.reset();
   Counters::try_out(layout, scope_);
   replace(std::move(all), std::move(layout));
 }

@@ -14,6 +14,9 @@ class EventSet {
   [[nodiscard]] bool is_running() const { return state_ == State::running; }
   [[nodiscard]] bool may_miss_threads() const { return may_miss_threads_; }
 
+  // Lets go of the counters, so that new names can be tried out: even disabled events hold their
+  // debug registers.
+  void prepare_to_add();
   // All of them, or none.
   void add(std::vector<Quantity> more);
   void remove(std::string_view name);
@@ -24,7 +27,7 @@ class EventSet {
   void reset();
 
   // Calls deliver(index, reading) for each quantity. After stop() these are the final counts.
-  // Inline, since a return that follows a system call is mispredicted.
+  // Inline for the sake of direct_read().
   template <typename Deliver>
   [[gnu::always_inline]] void read(const Deliver& deliver) {
     if (!reads_directly_) {

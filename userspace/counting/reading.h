@@ -16,7 +16,8 @@ struct Reading {
   // A target that never ran caused no events, so that 0 is known.
   [[nodiscard]] bool is_known() const { return measured_time != 0 || time == 0; }
   [[nodiscard]] double share() const {
-    return time == 0 ? 1 : static_cast<double>(measured_time) / static_cast<double>(time);
+    return measured_time == time ? 1
+                                 : static_cast<double>(measured_time) / static_cast<double>(time);
   }
 };
 

@@ -71,6 +71,7 @@ static void execute(struct execution* run, const struct pt_regs* user_regs) {
   local_irq_save(interrupts);
   tally(TALLY_OPS);
   pmus_execute(run);
+  uncore_execute(&run->op);
   local_irq_restore(interrupts);
 }
 
@@ -160,6 +161,7 @@ static int __init emulated_pmu_init(void) {
     pr_err("emulated_pmu: unknown personality '%s'\n", personality);
     error = -EINVAL;
   }
+  if (!error) error = uncore_load();
   if (!error) error = misc_register(&device);
   if (error) {
     remove_personality();

@@ -84,4 +84,8 @@ int ibs_load(const char* personality);
 int spe_load(const char* personality);
 void spe_unload(void);
 
+// uncore.c, beside any personality
+int uncore_load(void);
+void uncore_execute(const struct emulated_op* op);
+
 #endif

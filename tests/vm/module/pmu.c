@@ -4,7 +4,7 @@
 
 #include "emulated_pmu.h"
 
-enum { MAX_PMUS = 2, MAX_ACTIVE = 16, MAX_FILES = 16 };
+enum { MAX_PMUS = 5, MAX_ACTIVE = 16, MAX_FILES = 16 };
 
 static const char* const folders[] = {NULL, "format", "events", "caps"};
 
