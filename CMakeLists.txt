@@ -44,7 +44,19 @@ add_subdirectory(bpf)
 add_subdirectory(rings)
 add_subdirectory(userspace)
 add_subdirectory(tools)
+
+# The parts go into the shared library as well as the program. Nothing can replace a hidden
+# function, so they stay as fast as in a program alone.
+get_target_property(parts addrtop_parts INTERFACE_LINK_LIBRARIES)
+list(FILTER parts INCLUDE REGEX "^addrtop_")
+set_target_properties(addrtop_rings ${parts} PROPERTIES
+                      POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+# Building this one target is enough for an install.
+add_dependencies(addrtop addrtop_library)
+
 if(ADDRTOP_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  target_link_libraries(addrtop_tests PRIVATE addrtop::addrtop)
+  add_dependencies(addrtop_tests cxx_interface read_cost)
 endif()

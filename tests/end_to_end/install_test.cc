@@ -1,0 +1,86 @@
+// What a program outside the checkout gets from `cmake --install`.
+#include <filesystem>
+
+#include "support/addrtop.h"
+
+using namespace test;
+
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string succeed_in_shell(const std::string& script) {
+  return succeed({"sh", "-ec", script}).out;
+}
+
+fs::path installed_file(const std::string& name) {
+  for (const auto& entry : fs::recursive_directory_iterator(fs::absolute("prefix"))) {
+    if (entry.path().filename() == name) return entry.path();
+  }
+  FAIL(name << " was not installed");
+  return {};
+}
+
+// Into one folder, which is then moved to ./prefix.
+void install_and_move() {
+  // With a component, the manifest of a real installation stays as it is.
+  succeed({"cmake", "--install", fs::path(paths::addrtop).parent_path(), "--component",
+           "Unspecified", "--prefix", fs::absolute("first")});
+  fs::rename("first", "prefix");
+}
+
+}  // namespace
+
+TEST_CASE("the examples build against the installed package both ways, and run", "[library]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  install_and_move();
+  fs::copy(fs::path(paths::source_folder) / "tools/examples", "examples");
+  const std::string libraries = installed_file("libaddrtop.so.1").parent_path();
+  succeed({"cmake", "-S", "examples", "-B", "by_cmake",
+           "-DCMAKE_PREFIX_PATH=" + fs::absolute("prefix").string()});
+  succeed({"cmake", "--build", "by_cmake"});
+
+  const std::string flags = " -pedantic -Wall -Wextra -Werror $(PKG_CONFIG_PATH=" + libraries +
+                            "/pkgconfig pkg-config --cflags --libs addrtop)";
+  std::map<std::string, std::string> outputs;
+  for (const auto& entry : fs::directory_iterator("examples")) {
+    const fs::path& source = entry.path();
+    const std::string name = source.stem();
+    if (name == "CMakeLists") continue;
+    std::string build = source.extension() == ".c" ? "cc -std=c99 " : "c++ -std=c++20 ";
+    succeed_in_shell(build.append(source).append(" -o ").append(name).append(flags));
+    CHECK_FALSE(succeed({"env", "LD_LIBRARY_PATH=" + libraries, "./" + name}).out.empty());
+    outputs[name] = succeed({"by_cmake/" + name}).out;
+  }
+  for (const char* name : {"count_region", "count_phases"}) {
+    CHECK_THAT(outputs[name], contains("page-faults "));
+    CHECK_THAT(outputs[name], !contains("page-faults 0"));
+  }
+  CHECK_THAT(succeed({"prefix/bin/addrtop", "--version"}).out,
+             contains(succeed_in_shell("PKG_CONFIG_PATH=" + libraries +
+                                       "/pkgconfig pkg-config --modversion addrtop")));
+}
+
+TEST_CASE("the library exports what its C headers declare, and nothing else", "[library]") {
+  const ScratchFolder folder;
+  install_and_move();
+  const std::string library = installed_file("libaddrtop.so");
+  const std::string exported =
+      succeed_in_shell("nm -D --defined-only " + library +
+                       R"( | awk '$2 != "A" {sub("@.*", "", $3); print $3}' | sort)");
+  CHECK_THAT(exported, contains("addrtop_event_set_read\n"));
+  CHECK(exported == succeed_in_shell("cc -E -Iprefix/include prefix/include/addrtop/addrtop.h |"
+                                     "grep -o 'addrtop_[a-z0-9_]*(' | tr -d '(' | sort -u"));
+  CHECK_THAT(succeed({"readelf", "-d", library}).out, contains("soname: [libaddrtop.so.1]"));
+  CHECK_THAT(succeed({"readelf", "-d", "prefix/bin/addrtop"}).out, !contains("libaddrtop"));
+
+  // Each stands alone, in both languages, and includes only its own kind and the standard's.
+  succeed_in_shell(
+      "for header in prefix/include/addrtop/*.h; do"
+      "  for compiler in 'cc -x c -std=c99' 'c++ -x c++ -std=c++11'; do"
+      "    $compiler -pedantic -Wall -Wextra -Werror -fsyntax-only -Iprefix/include $header;"
+      "  done;"
+      "done");
+  CHECK(shell("grep -rE '#include *(\"|<.*/)' prefix/include | grep -v '<addrtop/'").out.empty());
+}

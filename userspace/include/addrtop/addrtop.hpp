@@ -1,0 +1,9 @@
+// All of libaddrtop's C++ interface.
+#ifndef ADDRTOP_ADDRTOP_HPP
+#define ADDRTOP_ADDRTOP_HPP
+
+#include <addrtop/base.hpp>
+#include <addrtop/counting.hpp>
+#include <addrtop/host.hpp>
+
+#endif

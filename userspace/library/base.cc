@@ -1,0 +1,80 @@
+#include <array>
+#include <cstdio>
+
+#include "library/boundary.h"
+#include "library/handle.h"
+
+namespace addrtop::library {
+namespace {
+
+// Of a fixed size, so that running out of memory can be told too.
+thread_local std::array<char, 1024> last_error{};
+
+addrtop_status remember(addrtop_status status, const char* cause, const char* fix = "") {
+  static_cast<void>(std::snprintf(last_error.data(), last_error.size(), "%.700s%s%s", cause,
+                                  *fix == '\0' ? "" : "; ", fix));
+  return status;
+}
+
+addrtop_status status_for(counting::Reason reason) {
+  using counting::Reason;
+  switch (reason) {
+    case Reason::unknown_event: return ADDRTOP_ERROR_UNKNOWN_EVENT;
+    case Reason::unavailable: return ADDRTOP_ERROR_UNAVAILABLE;
+    case Reason::permission: return ADDRTOP_ERROR_PERMISSION;
+    case Reason::conflict: return ADDRTOP_ERROR_CONFLICT;
+    case Reason::wrong_order: return ADDRTOP_ERROR_ORDER;
+    case Reason::not_found: return ADDRTOP_ERROR_NOT_FOUND;
+  }
+  return ADDRTOP_ERROR_FAILED;
+}
+
+}  // namespace
+
+addrtop_status status_of_current_exception() noexcept {
+  try {
+    throw;
+  } catch (const counting::CodedError& error) {
+    return remember(status_for(error.reason()), error.what(), error.fix().c_str());
+  } catch (const Error& error) {
+    const bool is_usage = error.kind() == Error::Kind::usage;
+    return remember(is_usage ? ADDRTOP_ERROR_ARGUMENT : ADDRTOP_ERROR_FAILED, error.what(),
+                    error.fix().c_str());
+  } catch (const HandleOfParent&) {
+    return remember(ADDRTOP_ERROR_FORKED, "the handle belongs to the process that forked this one",
+                    "destroy it, and make a new one");
+  } catch (const std::bad_alloc&) {
+    return remember(ADDRTOP_ERROR_MEMORY, "out of memory");
+  } catch (const std::exception& exception) {
+    return remember(ADDRTOP_ERROR_FAILED, exception.what());
+  } catch (...) {
+    return remember(ADDRTOP_ERROR_FAILED, "an exception of an unknown type");
+  }
+}
+
+void throw_null(const char* what) {
+  throw usage_error(std::string(what) + " is null", "pass a valid pointer");
+}
+
+}  // namespace addrtop::library
+
+const char* addrtop_status_text(addrtop_status status) {
+  switch (status) {
+    case ADDRTOP_OK: return "no error";
+    case ADDRTOP_ERROR_FAILED: return "failed";
+    case ADDRTOP_ERROR_ARGUMENT: return "invalid argument";
+    case ADDRTOP_ERROR_ORDER: return "wrong order of calls";
+    case ADDRTOP_ERROR_UNKNOWN_EVENT: return "unknown event";
+    case ADDRTOP_ERROR_UNAVAILABLE: return "not available on this host";
+    case ADDRTOP_ERROR_PERMISSION: return "not permitted";
+    case ADDRTOP_ERROR_CONFLICT: return "the hardware is taken";
+    case ADDRTOP_ERROR_NOT_FOUND: return "not found";
+    case ADDRTOP_ERROR_MEMORY: return "out of memory";
+    case ADDRTOP_ERROR_FORKED: return "the handle is the parent's";
+    default: return "unknown status";
+  }
+}
+
+const char* addrtop_last_error(void) { return addrtop::library::last_error.data(); }
+
+const char* addrtop_version(void) { return ADDRTOP_VERSION; }
