@@ -15,11 +15,11 @@ as_root() {
   fi
 }
 
-# Builds the named targets, or all, in build/.
+# Builds the named targets in build/.
 build() {
   local generator=(-G Ninja)
   # A folder that plain cmake has set up keeps its generator.
   [[ -f build/CMakeCache.txt ]] && generator=()
   cmake -S . -B build "${generator[@]}" --log-level=WARNING >/dev/null
-  cmake --build build --parallel "$(nproc)" ${1:+--target} "$@"
+  cmake --build build --parallel "$(nproc)" --target "$@"
 }

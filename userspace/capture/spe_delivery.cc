@@ -171,13 +171,11 @@ class SpeDelivery final : public Delivery {
       // When a child takes over from its parent at once, the events run on.
       constexpr u64 handover_time = 1'000'000;
       const u64 time = perf::time_of(event->attr, record).value_or(0);
-      if (record.type == PERF_RECORD_AUX) {
-        quiet_since = time;
-      } else if (record.type == PERF_RECORD_SWITCH &&
-                 (record.misc & PERF_RECORD_MISC_SWITCH_OUT) != 0) {
+      if (record.type == PERF_RECORD_SWITCH && (record.misc & PERF_RECORD_MISC_SWITCH_OUT) != 0) {
         is_running = false;
         left_at = time;
-      } else if (!std::exchange(is_running, true) && time - left_at > handover_time) {
+      } else if (record.type == PERF_RECORD_AUX ||
+                 (!std::exchange(is_running, true) && time - left_at > handover_time)) {
         quiet_since = time;
       }
     }
