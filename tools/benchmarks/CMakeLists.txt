@@ -1,0 +1,17 @@
+# The floors and the inputs of tools/bench.
+add_executable(bpf_floor bpf_floor.cc)
+target_link_libraries(bpf_floor PRIVATE PkgConfig::libbpf)
+
+add_executable(replay_floor replay_floor.cc)
+target_link_libraries(replay_floor PRIVATE addrtop_capture)
+
+set(test_support ${PROJECT_SOURCE_DIR}/tests/support)
+add_executable(make_samples make_samples.cc ${test_support}/perf_data.cc ${test_support}/spe_data.cc)
+target_include_directories(make_samples PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(make_samples PRIVATE PkgConfig::libzstd)
+
+add_executable(spe_paths spe_paths.cc ${test_support}/spe_data.cc)
+target_include_directories(spe_paths PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(spe_paths PRIVATE addrtop_capture)
+
+add_custom_target(benchmarks DEPENDS fault_loop bpf_floor replay_floor make_samples spe_paths)

@@ -1,0 +1,179 @@
+"""Each tool samples every page fault of a loop. The loop has one CPU, and the tool another."""
+
+import json
+import os
+import re
+import signal
+import statistics
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Callable
+
+from harness import MIB, Bench, Child, Command, print_row, run
+
+EVENT = ["-e", "page-faults", "-c", "1"]
+FAULTS = 1_024_000
+
+
+@dataclass
+class Tool:
+    attach: Callable[[int], Child]  # returns once it samples that pid
+    count: Callable[[], int]  # the samples that it has seen through
+    needs_interrupt: bool = False
+
+
+@dataclass
+class Cost:
+    target_ns: float
+    consumer_ns: float = 0
+    file_bytes: float = 0
+    peak_mib: float = 0
+    missing: float = 0
+
+
+class FaultLoop:
+    def __init__(self, bench: Bench, pattern: str) -> None:
+        self.bench = bench
+        self.pattern = pattern
+        self.faults = bench.scaled(FAULTS)
+        self.file: Path = bench.folder / "faults.data"
+
+    def start(self, command: Command, ready: str) -> Child:
+        tool = Child(command, self.bench.tool_cpu)
+        tool.await_message(ready)
+        return tool
+
+    def addrtop(self, *flags: str) -> Tool:
+        def count() -> int:
+            report = [self.bench.addrtop, "report", "-i", self.file, "--by", "pid"]
+            totals = json.loads(run([*map(str, report), "--format", "json"]).output)["totals"]
+            return int(totals["seen"] - totals["lost"])
+
+        record: Command = [self.bench.addrtop, "record", *EVENT, *flags, "-o", self.file]
+        return Tool(lambda pid: self.start([*record, "-p", pid], ", path "), count)
+
+    def perf(self, *flags: str) -> Tool:
+        def attach(pid: int) -> Child:
+            fields = ["-d", "-W", "--sample-cpu"]
+            no_extra_work = ["--no-buildid", "--no-buildid-cache", "--no-bpf-event"]
+            on_command = ["-D", "-1", "--control", "fd:0,1"]
+            record = ["perf", "record", *flags, *EVENT, *fields, *no_extra_work, *on_command]
+            tool = Child([*record, "-p", pid, "-o", self.file], self.bench.tool_cpu)
+            tool.send("enable")
+            tool.await_output("ack")
+            return tool
+
+        def count() -> int:
+            stats = run(["perf", "report", "-f", "--stats", "-i", self.file]).output
+            return int(re.findall(r" SAMPLE events:\s+(\d+)", stats)[0])
+
+        return Tool(attach, count)
+
+    def floor(self) -> Tool:
+        program = self.bench.program("bpf_floor")
+        return Tool(lambda pid: self.start([program, pid], "ready"), lambda: self.faults)
+
+    def bpftrace(self) -> Tool:
+        def attach(pid: int) -> Child:
+            counter = f"software:page-faults:1 /pid == {pid}/ {{ @[pid, ctx->addr >> 12] = count(); }}"
+            # Unlike BEGIN, a timer fires only once every probe is attached.
+            herald = 'interval:ms:100 /!@told/ { @told = 1; printf("ready\\n"); }'
+            roomy = ["env", "BPFTRACE_MAP_KEYS_MAX=65536", "bpftrace", "-B", "line"]
+            tool = Child([*roomy, "-e", counter + herald], self.bench.tool_cpu)
+            tool.await_output("ready")
+            return tool
+
+        return Tool(attach, lambda: self.faults, needs_interrupt=True)
+
+    def measure(self, tool: Tool | None) -> Cost:
+        loop: Command = [self.bench.program("fault_loop"), self.faults, self.pattern]
+        target = Child(loop, self.bench.target_cpu)
+        target.await_output("ready")
+        if tool is None:
+            target.send()
+            return Cost(float(target.finish().output))
+        sampler = tool.attach(target.pid)
+        start_up_ns = sampler.cpu_ns_so_far()
+        target.send()
+        target_ns = float(target.finish().output)
+        if tool.needs_interrupt:
+            os.kill(sampler.pid, signal.SIGINT)
+        usage = sampler.finish()
+        samples = tool.count()
+        size = self.file.stat().st_size if self.file.exists() else 0
+        self.file.unlink(missing_ok=True)
+        consumer_ns = (usage.cpu_ns - start_up_ns) / samples
+        missing = max(0, self.faults - samples)
+        return Cost(target_ns, consumer_ns, size / samples, usage.peak_bytes / MIB, missing)
+
+    def compare(self, *tools: Tool) -> list[list[Cost]]:
+        """The target's time is then what each tool added to it."""
+        alone, *costs = self.bench.interleave(*(partial(self.measure, t) for t in (None, *tools)))
+        base = statistics.median(cost.target_ns for cost in alone)
+        for runs in costs:
+            for cost in runs:
+                cost.target_ns -= base
+        return costs
+
+
+def print_cost(what: str, member: str, ours: list[Cost], peer: str, its: list[Cost]) -> None:
+    left, right = ([getattr(cost, member) for cost in runs] for runs in (ours, its))
+    print_row(what, left, peer, right)
+
+
+def filter_job(bench: Bench) -> None:
+    loop = FaultLoop(bench, "sequential")
+    ours, floor = loop.compare(loop.addrtop("--filter", "addr == 1"), loop.floor())
+    print_cost("Filter drops all: ns added to a fault", "target_ns", ours, "empty BPF program", floor)
+
+
+def aggregate_job(bench: Bench) -> None:
+    for pattern in ("sequential", "scattered"):
+        loop = FaultLoop(bench, pattern)
+        ours, peer = loop.compare(loop.addrtop("--by", "pid,page"), loop.bpftrace())
+        what = f"Count by pid and page, {pattern}: ns added to a fault"
+        print_cost(what, "target_ns", ours, "bpftrace", peer)
+
+
+def record_job(bench: Bench) -> None:
+    for pattern in ("sequential", "scattered"):
+        loop = FaultLoop(bench, pattern)
+        tools = loop.addrtop(), loop.addrtop("--io", "epoll"), loop.perf(), loop.perf("-z")
+        ours, epoll, plain, packed = loop.compare(*tools)
+        job = f"Record all, {pattern}"
+        print_cost(f"{job}: ns added to a fault", "target_ns", ours, "`perf record`", plain)
+        for what, member in (("consumer ns", "consumer_ns"), ("bytes", "file_bytes")):
+            print_cost(f"{job}: {what} a sample", member, ours, "`perf record -z`", packed)
+        print_cost(f"{job}: consumer ns a sample", "consumer_ns", ours, "`--io epoll`", epoll)
+        print_cost(f"{job}: peak RSS, MiB", "peak_mib", ours, "`perf record -z`", packed)
+        if any(cost.missing for cost in ours + packed):
+            print_cost(f"{job}: samples lost", "missing", ours, "`perf record -z`", packed)
+
+
+def start_up_job(bench: Bench) -> None:
+    """From the start of a tool to its first line about a fault of a loop that is already running."""
+    endless: Command = [bench.program("fault_loop"), 1 << 40, "sequential"]
+    target = Child(endless, bench.target_cpu)
+    target.await_output("ready")
+    target.send()
+
+    def first_line(command: Command) -> float:
+        tool = Child(command, bench.tool_cpu)
+        tool.await_output("0x")
+        took_ms = tool.age_ns() / 1e6
+        os.kill(tool.pid, signal.SIGINT)
+        tool.finish()
+        return took_ms
+
+    rare = 1000
+    probe = f'software:page-faults:{rare} /pid == {target.pid}/ {{ printf("0x%lx\\n", ctx->addr); }}'
+    trace: Command = [bench.addrtop, "trace", "-e", "page-faults", "-c", rare, "-p", target.pid]
+    try:
+        ours, peer = bench.interleave(
+            lambda: first_line([*trace, "--fields", "addr"]),
+            lambda: first_line(["bpftrace", "-B", "line", "-e", probe]),
+        )
+    finally:
+        os.kill(target.pid, signal.SIGKILL)
+    print_row("Start-up to the first printed sample: ms", ours, "bpftrace", peer)

@@ -1,0 +1,57 @@
+"""Measures addrtop beside its peers, interleaved in one run, and prints a Markdown table."""
+
+import argparse
+import os
+import platform
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import faults
+import files
+from harness import Bench, print_heading, run
+
+JOBS = {
+    "filter": faults.filter_job,
+    "aggregate": faults.aggregate_job,
+    "record": faults.record_job,
+    "start-up": faults.start_up_job,
+    "replay": files.replay_job,
+    "report": files.report_job,
+    "scaling": files.scaling_job,
+    "spe": files.spe_job,
+}
+
+
+def describe_host() -> str:
+    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    peers = [run([peer, "--version"]).output.strip() for peer in ("perf", "bpftrace")]
+    cpus = f"{os.cpu_count()} CPUs ({models[0] if models else platform.machine()})"
+    return ", ".join([cpus, f"Linux {platform.release()}", *peers])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"of: {' '.join(JOBS)} (all)")
+    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--runs", type=int, default=7, help="of each tool (7)")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies each job's size")
+    options = parser.parse_args()
+    if unknown := [job for job in options.jobs if job not in JOBS]:
+        parser.error(f"unknown job '{unknown[0]}'; choose from: {' '.join(JOBS)}")
+    if options.runs < 1 or options.scale < 0.01:
+        parser.error("give --runs 1 or more, and --scale 0.01 or more")
+    cpus = sorted(os.sched_getaffinity(0))
+    if len(cpus) < 2:
+        sys.exit("the benchmark needs two CPUs")
+
+    print(f"{describe_host()}; medians of {options.runs} runs\n")
+    print_heading()
+    for job in options.jobs or JOBS:
+        with tempfile.TemporaryDirectory(dir=options.build) as folder:
+            JOBS[job](Bench(options.build, Path(folder), options.runs, options.scale, cpus[0], cpus[-1]))
+
+
+if __name__ == "__main__":
+    main()
