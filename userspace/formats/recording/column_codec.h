@@ -24,6 +24,11 @@ class ColumnEncoder {
   std::vector<u16> dictionary_slots_;
 };
 
+// `encoded` is not empty.
+inline bool is_constant(Bytes encoded) {
+  return static_cast<Encoding>(encoded[0]) == Encoding::constant;
+}
+
 class ColumnDecoder {
  public:
   void decode(Bytes encoded, std::span<u64> values);

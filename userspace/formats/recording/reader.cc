@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <deque>
+#include <future>
+
 #include "formats/recording/layout.h"
 #include "formats/recording/metadata.h"
 #include "formats/recording/sample_chunk.h"
@@ -10,9 +13,25 @@
 namespace addrtop::recording {
 namespace {
 
+// Beyond this the one thread that ranks is the limit.
+constexpr unsigned most_decoding_threads = 4;
+// A thread is not worth it for less, and more would take too much memory several times over.
+constexpr std::size_t least_parallel_payload = std::size_t{4} << 10;
+constexpr std::size_t most_payload_ahead = std::size_t{4} << 20;
+constexpr std::size_t most_chunks_ahead = 256;
+
 struct Chunk {
   ChunkKind kind;
   Bytes payload;
+};
+
+// A chunk that was read ahead. Its samples are being decoded meanwhile.
+struct PendingChunk {
+  ChunkKind kind;
+  std::vector<std::byte> payload;
+  u64 end_position;
+  std::unique_ptr<SampleChunkDecoder> decoder{};
+  std::future<SampleBatch> samples{};  // last, so that it is awaited before the others go
 };
 
 class Reader final : public FileReader {
@@ -34,17 +53,54 @@ class Reader final : public FileReader {
   [[nodiscard]] const RunInfo& info() const override { return info_; }
 
   void read(Sink& sink) override {
-    while (const auto chunk = next_chunk()) {
+    for (read_ahead(); !pending_.empty(); read_ahead()) {
+      PendingChunk& chunk = pending_.front();
       try {
-        deliver(*chunk, sink);
+        deliver(chunk, sink);
       } catch (const Malformed&) {
-        note_damage();
+        note_damage(chunk.end_position);
       }
+      payload_ahead_ -= chunk.payload.size();
+      if (chunk.decoder) {
+        idle_decoders_.push_back(std::move(chunk.decoder));
+        --busy_decoders_;
+      }
+      pending_.pop_front();
     }
     sink.on_end(outcome());
   }
 
  private:
+  // A pipe is not read ahead, since what has come would then wait for what has not.
+  [[nodiscard]] bool has_room_ahead() const {
+    return input_.size() && busy_decoders_ <= decoding_threads_ &&
+           payload_ahead_ < most_payload_ahead && pending_.size() < most_chunks_ahead;
+  }
+
+  void read_ahead() {
+    while (pending_.empty() || has_room_ahead()) {
+      const auto chunk = next_chunk();
+      if (!chunk) return;
+      PendingChunk& pending = pending_.emplace_back(PendingChunk{
+          chunk->kind, {chunk->payload.begin(), chunk->payload.end()}, input_.position()});
+      payload_ahead_ += pending.payload.size();
+      if (pending.kind == ChunkKind::samples) start_decoding(pending);
+    }
+  }
+
+  void start_decoding(PendingChunk& chunk) {
+    if (idle_decoders_.empty()) idle_decoders_.push_back(std::make_unique<SampleChunkDecoder>());
+    chunk.decoder = std::move(idle_decoders_.back());
+    idle_decoders_.pop_back();
+    ++busy_decoders_;
+    const bool in_parallel =
+        input_.size() && decoding_threads_ > 1 && chunk.payload.size() >= least_parallel_payload;
+    // With both policies, the work is deferred if no thread can be started.
+    chunk.samples =
+        std::async(in_parallel ? std::launch::async | std::launch::deferred : std::launch::deferred,
+                   [&chunk] { return chunk.decoder->decode(chunk.payload); });
+  }
+
   // Passes over whatever is not a whole, intact chunk.
   std::optional<Chunk> next_chunk() {
     for (Bytes bytes; (bytes = input_.peek(sizeof(ChunkHeader))).size() >= sizeof(ChunkHeader);) {
@@ -55,11 +111,11 @@ class Reader final : public FileReader {
         if (bytes.size() < size) return {};
         const Bytes payload = bytes.subspan(sizeof header, header.size);
         const bool intact = header_for(header.kind, payload) == header;
-        if (!intact) note_damage();
+        if (!intact) note_damage(input_.position());
         input_.skip(size);
         if (intact) return Chunk{header.kind, payload};
       } else {
-        note_damage();
+        note_damage(input_.position());
         // The last bytes may be the start of a magic number.
         input_.skip(
             std::min(as_text(bytes).find(chunk_magic, 1), bytes.size() - chunk_magic.size()));
@@ -68,10 +124,10 @@ class Reader final : public FileReader {
     return {};
   }
 
-  void deliver(const Chunk& chunk, Sink& sink) {
+  void deliver(PendingChunk& chunk, Sink& sink) {
     switch (chunk.kind) {
       case ChunkKind::samples: {
-        const SampleBatch batch = samples_.decode(chunk.payload);
+        const SampleBatch batch = chunk.samples.get();
         for (const Sample* sample : batch) kept_ += count_of(*sample);
         sink.on_samples(batch);
         break;
@@ -94,8 +150,8 @@ class Reader final : public FileReader {
     }
   }
 
-  void note_damage() {
-    if (!first_damage_) first_damage_ = input_.position();
+  void note_damage(u64 position) {
+    first_damage_ = std::min(position, first_damage_.value_or(position));
   }
 
   [[nodiscard]] Totals totals() const {
@@ -128,7 +184,11 @@ class Reader final : public FileReader {
 
   InputFile& input_;
   RunInfo info_;
-  SampleChunkDecoder samples_;
+  unsigned decoding_threads_ = std::min(std::thread::hardware_concurrency(), most_decoding_threads);
+  std::vector<std::unique_ptr<SampleChunkDecoder>> idle_decoders_;
+  unsigned busy_decoders_ = 0;
+  std::deque<PendingChunk> pending_;
+  std::size_t payload_ahead_ = 0;
   Decompressor decompressor_;
   Totals recorded_;
   std::vector<std::string> warnings_;  // those of the run itself

@@ -1,25 +1,23 @@
 #pragma once
 
+#include "formats/data_source_cache.h"
 #include "formats/recording/column_codec.h"
 #include "model/sample.h"
 
 // The payload of a chunk of samples: one column for each field.
 namespace addrtop::recording {
 
+// Most fields are the same in all samples of a chunk. Such a column costs neither side a pass.
 class SampleChunkEncoder {
  public:
   SampleChunkEncoder();
 
-  void add(const Sample& sample) {
-    Sample& stored = samples_.emplace_back(sample);
-    // A reader works these two out again, and so gains from a better decoder.
-    if (has(sample, AT_HAS_DATA_SRC)) stored.level = stored.op = 0;
-    for (const u64 word : extra_words(sample)) extra_.varint(word);
-  }
+  // Takes samples from the front until it is full, and returns the rest.
+  SampleBatch add(SampleBatch batch);
 
-  [[nodiscard]] bool empty() const { return samples_.empty(); }
+  [[nodiscard]] bool empty() const { return count_ == 0; }
   [[nodiscard]] bool full() const {
-    return samples_.size() == chunk_samples || extra_.size() >= chunk_extra_bytes;
+    return count_ == chunk_samples || extra_.size() >= chunk_extra_bytes;
   }
 
   // Leaves the encoder empty.
@@ -29,9 +27,13 @@ class SampleChunkEncoder {
   static constexpr std::size_t chunk_samples = 16384;
   static constexpr std::size_t chunk_extra_bytes = std::size_t{1} << 20;
 
-  std::vector<Sample> samples_;
+  void add_block(SampleBatch block);
+
+  Sample first_{};
+  std::size_t count_ = 0;
+  std::vector<std::vector<u64>> values_;  // by column; sized when it first varies
+  std::vector<bool> varies_;
   ByteWriter extra_;
-  std::vector<u64> values_;
   ByteWriter column_;
   ColumnEncoder column_encoder_;
   Compressor compressor_;
@@ -43,12 +45,18 @@ class SampleChunkDecoder {
   SampleBatch decode(Bytes payload);
 
  private:
-  void place_samples(Bytes extra_counts);
+  void read_columns(std::span<const Bytes> stored, std::size_t count);
+  void place_samples(std::size_t count);
+  void fill_samples();
   void read_extra_words(Bytes frame);
 
   std::vector<u64> words_;
+  std::size_t extra_count_ = 0;
   std::vector<Sample*> samples_;
-  std::vector<u64> values_;
+  Sample constants_{};
+  std::vector<std::vector<u64>> values_;  // by column
+  std::vector<bool> varies_;
+  DataSourceCache data_sources_;
   ColumnDecoder column_decoder_;
   Decompressor decompressor_;
 };

@@ -22,8 +22,8 @@ Writer::Writer(const RunInfo& info, rings::FileWriter& file) : file_(file) {
 }
 
 void Writer::on_samples(SampleBatch batch) {
-  for (const Sample* sample : batch) {
-    samples_.add(*sample);
+  while (!batch.empty()) {
+    batch = samples_.add(batch);
     has_news_ = true;
     if (samples_.full()) write_pending();
   }
