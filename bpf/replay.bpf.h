@@ -29,4 +29,6 @@ static long replay_one(__u32 index, void* unused) {
 
 /* The argument is the number of samples. */
 SEC("raw_tp")
-int replay(struct bpf_raw_tracepoint_args* ctx) { return bpf_loop(ctx->args[0], replay_one, 0, 0); }
+int replay(struct bpf_raw_tracepoint_args* ctx) {
+  return (int)bpf_loop(ctx->args[0], replay_one, 0, 0);
+}

@@ -125,6 +125,7 @@ enum at_extra_kind {
    * from their stack pointer up. */
   AT_EXTRA_USER_REGISTERS,
   AT_EXTRA_USER_STACK,
+  AT_EXTRA_COUNTERS, /* the value of each counter that the run reads with its samples */
 };
 
 /* perf's numbers of the registers that a sample can carry: the general ones, the ip and the flags.

@@ -57,6 +57,7 @@ std::optional<u64> value_of(Field field, const Sample& sample, const FieldContex
     case Field::width: return unless(at_width_of(&sample), 0);
     case Field::comm:
     case Field::thread: return processes.thread_name(sample);
+    case Field::region: return processes.region_name(sample);
     case Field::cgroup: return processes.cgroup_name(sample);
     case Field::event: return unless(sample.event, AT_UNKNOWN_EVENT);
     case Field::data_src:

@@ -38,6 +38,7 @@ void RowFolder::on_process_event(const ProcessEvent& event) {
 // takes no symbols, which keeps the recorder cheap.
 u64 RowFolder::identity_of(const Sample& sample) const {
   u64 identity = at_identity(processes_.comm(sample).data(), processes_.exec_count(sample));
+  identity = at_mix(identity, processes_.region_name(sample).value_or(~u32{0}));
   if (names_data_ || names_code_) {
     const u64 kernels = changes_[kernel_pid % changes_.size()];
     identity = at_mix(identity, (is_kernel_address(sample.ip | sample.addr) ? kernels << 32 : 0) |

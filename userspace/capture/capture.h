@@ -15,6 +15,17 @@ struct AllocationOptions {
   u64 cost_limit = 20;                  // percent of the target's CPU time; 100 for none
 };
 
+// What sampling may cost. The captures that share one keep within it together.
+struct Budget {
+  double share = 0.01;  // of the target's CPU time
+
+  // The captures add to these as they run.
+  u64 interrupt_ns = 0;  // the estimated cost of interrupts and BPF
+  u64 target_ns = 0;     // the CPU time that the cost is set against
+  struct Governor;
+  std::shared_ptr<Governor> governor{};
+};
+
 // How samples travel, whatever their source.
 struct CaptureOptions {
   std::optional<Grouping> grouping;  // aggregate in the kernel
@@ -22,6 +33,9 @@ struct CaptureOptions {
   u32 table_slots = 2048;
   ExtraState extra{};
   std::optional<AllocationOptions> allocations{};
+  // These two must outlive the capture. It takes up a change of the threshold at each checkpoint.
+  Budget* budget = nullptr;
+  const at_threshold* changing_threshold = nullptr;
   // What the user should know, but that is no failure.
   std::function<void(const std::string&)> notify = [](const std::string& /*text*/) {};
 };

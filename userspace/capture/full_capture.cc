@@ -1,6 +1,7 @@
 #include "capture/full_capture.h"
 
 #include "capture/allocs/allocation_capture.h"
+#include "capture/marks_capture.h"
 #include "capture/staged_capture.h"
 #include "unwind/unwind_stage.h"
 
@@ -27,7 +28,7 @@ std::unique_ptr<Capture> open_full_capture(const SourcePlan& plan, const Target&
                      ? open_allocation_capture(plan, target, command, filter, options)
                      : open_live_capture(plan, target, command, filter, options);
   if (options.extra.user_stack) capture = with_unwinding(std::move(capture), describe_host(), true);
-  return capture;
+  return with_marks(std::move(capture), options);
 }
 
 std::unique_ptr<Capture> with_unwinding(std::unique_ptr<Capture> raw, const HostFacts& host,

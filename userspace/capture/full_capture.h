@@ -4,7 +4,7 @@
 
 namespace addrtop {
 
-// What front ends call: open_live_capture(), with all that `options` asks for beyond the source's
+// open_live_capture(), with all that `options` asks for beyond the source's
 // own samples, such as unwound call chains and allocation sites.
 std::unique_ptr<Capture> open_full_capture(const SourcePlan& plan, const Target& target,
                                            Command* command, const Filter& filter,

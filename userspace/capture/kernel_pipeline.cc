@@ -23,9 +23,9 @@ at_settings complete_settings(at_settings settings, const CaptureOptions& option
   if (!grouping || grouping->has(Field::cgroup)) settings.want |= AT_WANT_CGROUP;
   if (!grouping || grouping->has(Field::fault)) settings.want |= AT_WANT_FAULT_KIND;
 
-  // Rows could not be filtered any further, and the kernel cannot tell when an address passes from
-  // one mapping to another.
-  if (grouping && !filter.needs_userspace() && !grouping->has(Field::mapping)) {
+  // Rows could not be filtered any further.
+  if (grouping && !filter.needs_userspace() &&
+      std::ranges::none_of(grouping->keys, changes_unseen)) {
     settings.aggregate = 1;
     settings.grouping = grouping->table_settings(options.table_slots);
   }
@@ -53,7 +53,8 @@ KernelPipeline::KernelPipeline(const CaptureOptions& options, const Filter& filt
     : object_(complete_settings(layout.settings, options, filter,
                                 ring_size_for(options, layout.lanes.size())),
               layout.programs, layout.lanes, layout.lane_limit,
-              ring_size_for(options, layout.lanes.size())) {
+              ring_size_for(options, layout.lanes.size())),
+      changing_threshold_(options.changing_threshold) {
   object_.control().threshold = filter.threshold();
   if (object_.tables().size() > 1) {
     tables_.emplace(object_.tables(), options.table_slots / AT_WAYS, object_.control(),
@@ -84,6 +85,7 @@ void KernelPipeline::drain(Sink& sink) {
 }
 
 u64 KernelPipeline::settle(Sink& sink, u64 handled_until) {
+  if (changing_threshold_ != nullptr) object_.control().threshold = *changing_threshold_;
   Counter counted(kept_, sink);
   const u64 settled = tables_ ? tables_->advance(counted, handled_until) : handled_until;
   // After the tables, since a row that has left them may still be in a ring.

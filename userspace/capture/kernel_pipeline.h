@@ -36,6 +36,7 @@ class KernelPipeline {
   class Counter;
 
   BpfObject object_;
+  const at_threshold* changing_threshold_;
   std::optional<TableCollector> tables_;
   std::array<const Sample*, rings::BpfRing::batch_records> samples_{};
   SampleBuffer rows_;

@@ -11,7 +11,7 @@ rings::UniqueFd open_event(EventSpec& event, const EventSite& site) {
   perf_event_attr attr = event.attr;
   attr.size = sizeof attr;
   attr.disabled = 1;
-  attr.inherit = site.is_on_task() && site.task != this_thread;
+  attr.inherit = event.follows_children && site.is_on_task() && site.task != this_thread;
   attr.enable_on_exec = site.starts_at_exec;
   const unsigned long flags = PERF_FLAG_FD_CLOEXEC | (site.is_cgroup ? PERF_FLAG_PID_CGROUP : 0);
   while (true) {

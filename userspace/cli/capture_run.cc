@@ -7,7 +7,6 @@
 #include "capture/stop_signals.h"
 #include "cli/messages.h"
 #include "cli/outcome_keeper.h"
-#include "filter/bounds.h"
 #include "views/summary.h"
 
 namespace addrtop::cli {
@@ -41,37 +40,39 @@ class CaptureProgress final : public Stage {
 
 CaptureRun::CaptureRun(const Options& options, bool command_output_to_stderr) : options_(options) {
   options.replay ? plan_replay() : plan_live_run();
-  const Filter& filter = filter_.value();
-  info_.filters.insert(info_.filters.end(), filter.descriptions().begin(),
-                       filter.descriptions().end());
-
   CaptureOptions capture = options.capture;
   capture.notify = say;
-  if (!options.keys.empty())
-    info_.aggregated = capture.grouping = grouping_for(options, options.keys, info_);
-  capture.extra = info_.extra;
-  if (info_.aggregated) info_.extra = {};
+  if (!options.keys.empty()) capture.grouping = grouping_for(options, options.keys, info_);
+  if (options.budget) capture.budget = &budget_.emplace(Budget{.share = *options.budget});
 
   Command* command = nullptr;
   if (!options.target.command.empty())
     command = &command_.emplace(options.target.command, command_output_to_stderr);
   session_.emplace(options.io, command);
-  if (replay_) {
-    capture_ = open_replay_capture(*replay_, filter, capture);
-    if (info_.extra.call_chains) capture_ = with_unwinding(std::move(capture_), info_.host, false);
+  if (live_) {
+    capture_ = live_->open(command, capture);
+    info_ = live_->info();
   } else {
-    capture_ = open_full_capture(*plan_, *target_, command, filter, capture);
+    open_replay(capture);
   }
-  capture_->describe(info_);
+}
+
+void CaptureRun::open_replay(CaptureOptions options) {
+  options.extra = info_.extra;
+  info_.aggregated = options.grouping;
+  if (info_.aggregated) info_.extra = {};
+  capture_ = open_replay_capture(replay_.value(), filter(), options);
+  if (info_.extra.call_chains) capture_ = with_unwinding(std::move(capture_), info_.host, false);
 }
 
 void CaptureRun::plan_replay() {
   const SourceRequest& source = options_.source;
   if (!options_.target.empty() || !source.events.empty() || !source.watches.empty() ||
-      source.period || source.frequency || source.path == Path::mmap ||
+      source.period || source.frequency || options_.budget || source.path == Path::mmap ||
       (source.source != "auto" && source.source != "replay")) {
     throw usage_error(
-        "--replay takes its samples from the file, and goes with no target, source, period or path",
+        "--replay takes its samples from the file, and goes with no target, source, period, "
+        "budget or path",
         "drop those flags; --filter can still choose by pid or cpu");
   }
   if (options_.capture.allocations) {
@@ -79,45 +80,33 @@ void CaptureRun::plan_replay() {
                       "give --allocs when you first record");
   }
   info_ = replay_.emplace(*options_.replay, options_.repeat.value_or(1)).describe_run();
-  filter_.emplace(options_.filter, info_);
+  const auto& filters = replay_filter_.emplace(options_.filter, info_).descriptions();
+  info_.filters.insert(info_.filters.end(), filters.begin(), filters.end());
 }
 
 void CaptureRun::plan_live_run() {
   if (options_.repeat || options_.source.source == "replay") {
     throw usage_error("there is no file to replay", "add --replay FILE");
   }
-  const HardwareSupport hardware = probe_hardware();
-  SourceRequest request = with_own_privileges(options_.source);
-  const SourceChoice choice = choose_source(request, hardware);
-  // The filter needs the source's unit, and the events need to know what the filter could keep.
-  RunInfo measured;
-  measured.latency_unit = choice.latency_unit;
-  measured.host = describe_host();
-  const Filter& filter = filter_.emplace(options_.filter, measured);
-  for (const Fields& asked : {options_.keys, options_.columns, filter.fields()}) {
-    if (contains(asked, Field::pagesize) && choice.source != "spe") request.extra.page_size = true;
-  }
-  plan_ = plan_source(request, choice, hardware, bounds_of(filter));
-  info_ = describe_live_run(*plan_, target_.emplace(options_.target));
-  info_.host = measured.host;
-  info_.extra = request.extra;
-  if (request.extra.physical_address) info_.host.nodes = describe_nodes();
+  Fields shown = options_.keys;
+  shown.insert(shown.end(), options_.columns.begin(), options_.columns.end());
+  // A column may stay empty, and so does not choose the source.
+  if (!contains(options_.keys, Field::fault)) std::erase(shown, Field::fault);
+  info_ = live_.emplace(options_.source, options_.target, options_.filter, shown).info();
 }
 
 void CaptureRun::start() {
   session_->start(*capture_);
-  const bool chose = plan_ && !plan_->reason.empty();
+  const std::string reason = live_ ? live_->plan().reason : "";
   say(fmt::format("{}, io {}{}", describe_source(info_), loop().name(),
-                  chose ? " (auto: " + plan_->reason + ")" : ""));
+                  reason.empty() ? "" : " (auto: " + reason + ")"));
 }
 
 void CaptureRun::run(Sink& sink, bool sink_needs_order, ProcessTable& processes,
                      bool shows_progress) {
   CaptureProgress progress(shows_progress, !replay_, sink);
   OutcomeKeeper keeper(progress);
-  const bool filters_here =
-      info_.path == "mmap" ? !filter_->keeps_everything() : filter_->needs_userspace();
-  const SampleRoute route(filters_here ? &*filter_ : nullptr, sink_needs_order, processes,
+  const SampleRoute route(left_to_userspace(filter(), info_), sink_needs_order, processes,
                           info_.start_time, keeper);
   session_->run(*capture_, route.entry(), options_.duration);
   say_outcome(info_, keeper.outcome());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "capture/live_source.h"
 #include "capture/replay_capture.h"
 #include "cli/options.h"
 
@@ -25,13 +26,15 @@ class CaptureRun {
  private:
   void plan_replay();
   void plan_live_run();
+  void open_replay(CaptureOptions options);
+  Filter& filter() { return live_ ? live_->filter() : replay_filter_.value(); }
 
   const Options& options_;
   std::optional<ReplayFile> replay_;
-  std::optional<SourcePlan> plan_;
-  std::optional<Target> target_;
+  std::optional<Filter> replay_filter_;
+  std::optional<LiveSource> live_;
+  std::optional<Budget> budget_;
   RunInfo info_;
-  std::optional<Filter> filter_;
   std::optional<Command> command_;
   std::optional<Session> session_;
   std::unique_ptr<Capture> capture_;

@@ -192,6 +192,16 @@ Flag bucket_flag() {
           }};
 }
 
+Flag budget_flag(std::string_view usual) {
+  return {
+      "--budget", "PERCENT",
+      fmt::format("Sample less, to cost at most this much of the target's CPU time ({})", usual),
+      [](Options& options, Text text) {
+        options.budget = require(parse_percentage(text), text, "a percentage",
+                                 "give one from 0.01% to 100%, such as 1% or 0.5%");
+      }};
+}
+
 Flag interval_flag(std::string help) {
   return {"--interval", "TIME", std::move(help),
           [](Options& options, Text text) { options.interval = duration(text); }};

@@ -42,6 +42,7 @@ FlagGroup extra_flags();
 FlagGroup filter_flags();
 Flag keys_flag(std::string help);
 Flag bucket_flag();
+Flag budget_flag(std::string_view usual);
 Flag interval_flag(std::string help);
 Flag input_flag(std::string help);
 Flag format_flag();

@@ -18,6 +18,7 @@ struct Options {
   SourceRequest source;
   std::optional<std::string> replay;
   std::optional<u64> repeat;
+  std::optional<double> budget;  // a share
   CaptureOptions capture;
   IoChoice io = IoChoice::automatic;
 

@@ -28,18 +28,8 @@ void check_flags(const Options& options) {
   }
 }
 
-// Every name depends on the mapping, which the kernel's table cannot see change. With that key
-// among the others, the capture leaves the counting to the folder.
-Options with_implied_keys(Options options) {
-  const auto is_symbolic = [](Field key) { return names_data(key) || names_code(key); };
-  if (std::ranges::any_of(options.keys, is_symbolic) && !contains(options.keys, Field::mapping))
-    options.keys.push_back(Field::mapping);
-  return options;
-}
-
-void record(CaptureRun& capture, const Fields& keys, OutputFile& output) {
-  RunInfo info = capture.info();
-  if (info.aggregated) info.aggregated->keys = keys;
+void record(CaptureRun& capture, OutputFile& output) {
+  const RunInfo& info = capture.info();
   const bool is_live = info.replay_of.empty();
   rings::FileWriter file(capture.loop(), output.fd());
   recording::Writer writer(info, file);
@@ -60,14 +50,13 @@ void record(CaptureRun& capture, const Fields& keys, OutputFile& output) {
   say(fmt::format("wrote {} ({})", output.path(), format_size(file.size())));
 }
 
-int run_record(const Options& asked) {
-  check_flags(asked);
-  const Options options = with_implied_keys(asked);
+int run_record(const Options& options) {
+  check_flags(options);
   CaptureRun capture(options, is_standard_output(options.output));
   return capture.conclude([&] {
     OutputFile output(options.output);
     try {
-      record(capture, asked.keys, output);
+      record(capture, output);
     } catch (const rings::WriteError& error) {
       throw output.write_error(error.code().value());
     }
@@ -85,6 +74,7 @@ Subcommand record_subcommand() {
        keys_flag("Store counts by these keys, aggregated in the kernel"),
        interval_flag("Count each such interval apart (1s)"),
        bucket_flag(),
+       budget_flag("none"),
        {"--table-slots", "N", "Rows in each CPU's table (2048); counts are exact at any size",
         [](Options& options, Text text) {
           options.capture.table_slots = std::bit_ceil(

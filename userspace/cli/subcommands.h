@@ -5,17 +5,20 @@
 namespace addrtop::cli {
 
 // Each is in the file of its name.
+Subcommand top_subcommand();
 Subcommand record_subcommand();
 Subcommand trace_subcommand();
 Subcommand report_subcommand();
 Subcommand export_subcommand();
+Subcommand agent_subcommand();
 Subcommand stat_subcommand();
 Subcommand list_subcommand();
 Subcommand doctor_subcommand();
 
 inline std::vector<Subcommand> subcommands() {
-  return {record_subcommand(), trace_subcommand(), report_subcommand(), export_subcommand(),
-          stat_subcommand(),   list_subcommand(),  doctor_subcommand()};
+  return {top_subcommand(),    record_subcommand(), trace_subcommand(),
+          report_subcommand(), export_subcommand(), agent_subcommand(),
+          stat_subcommand(),   list_subcommand(),   doctor_subcommand()};
 }
 
 }  // namespace addrtop::cli

@@ -33,6 +33,7 @@ struct EventSpec {
   bool drops_non_memory = false;
   bool has_latency = false;  // in cycles, on at least some of its samples
   bool times_instruction = false;
+  bool follows_children = true;  // where it is opened on a task
 };
 
 inline bool is_ibs(const EventSpec& event) {

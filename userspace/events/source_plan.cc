@@ -117,6 +117,7 @@ SourcePlan plan_source(const SourceRequest& request, const SourceChoice& choice,
   check_memory_state(request.extra, hardware, plan.events);
   for (EventSpec& event : plan.events) {
     event.attr.size = sizeof event.attr;
+    event.follows_children = request.follows_children;
     if (!request.can_sample_kernel) stay_in_user_mode(request.extra, event);
     if (is_ibs(event)) {
       settle_ibs_modes(*pmu_of(event, hardware), request.can_sample_kernel, event);

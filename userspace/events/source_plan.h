@@ -27,6 +27,8 @@ struct SourceRequest {
   Path path = Path::automatic;
   bool can_use_bpf = true;
   bool can_sample_kernel = true;
+  bool follows_children = true;
+  std::vector<std::string> counters;  // events to read with each sample
   ExtraState extra;
 };
 

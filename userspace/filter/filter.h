@@ -28,6 +28,9 @@ class Filter {
   [[nodiscard]] const Fields& fields() const { return fields_; }
   [[nodiscard]] const at_threshold& threshold() const { return threshold_; }
 
+  // Between batches. Hardware that was given a higher bound still drops what is below that.
+  void set_threshold(const at_threshold& threshold) { threshold_ = threshold; }
+
   // Keeps every sample that the whole filter might. It is the whole unless needs_userspace().
   [[nodiscard]] const at_filter& kernel_part() const { return kernel_part_; }
   [[nodiscard]] bool needs_userspace() const { return !given_.empty(); }

@@ -14,8 +14,8 @@ namespace {
 // clang-format off
 constexpr auto names = std::to_array<std::string_view>({
     "addr", "line", "page", "bucket", "pagesize", "mapping", "object", "field", "ip", "function",
-    "srcline", "caller", "pid", "tid", "comm", "thread", "cgroup", "cpu", "node", "op", "level",
-    "fault", "recovery", "time",
+    "srcline", "caller", "region", "pid", "tid", "comm", "thread", "cgroup", "cpu", "node", "op",
+    "level", "fault", "recovery", "time",
     "latency", "period", "width", "data_src", "snoop", "tlb", "locked", "kernel", "event",
     "phys_addr", "instruction_latency", "issue_latency", "translation_latency", "transaction",
     "registers", "branches", "callchain"});
@@ -66,7 +66,11 @@ bool is_address(Field field) {
 }
 
 bool is_named(Field field) {
-  return names_data(field) || names_code(field) || field == Field::comm || field == Field::thread;
+  return changes_unseen(field) || field == Field::comm || field == Field::thread;
+}
+
+bool changes_unseen(Field field) {
+  return names_data(field) || names_code(field) || field == Field::region;
 }
 
 bool names_data(Field field) {

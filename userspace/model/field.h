@@ -21,6 +21,7 @@ enum class Field {
   function,
   srcline,
   caller,
+  region,
   pid,
   tid,
   comm,
@@ -48,7 +49,7 @@ enum class Field {
   issue_latency,
   translation_latency,
   transaction,
-  // These three are lists.
+  // These are lists.
   registers,
   branches,
   callchain,
@@ -71,5 +72,7 @@ bool is_named(Field field);
 // Those of them that are about the data address, and about the code.
 bool names_data(Field field);
 bool names_code(Field field);
+// Those of them whose changes the kernel's table cannot see, so that userspace must count by them.
+bool changes_unseen(Field field);
 
 }  // namespace addrtop

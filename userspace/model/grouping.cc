@@ -35,7 +35,7 @@ at_grouping Grouping::table_settings(u32 slots) const {
   if (finest_granule() != 0) flags |= AT_HAS_ADDR;
   if (has(Field::ip) || std::ranges::any_of(keys, names_code)) flags |= AT_HAS_IP | AT_IN_KERNEL;
   if (has(Field::pid) || is_per_process() || needs_names()) flags |= AT_HAS_PID;
-  if (has(Field::tid) || by_thread_name) flags |= AT_HAS_TID;
+  if (has(Field::tid) || has(Field::region) || by_thread_name) flags |= AT_HAS_TID;
   if (has(Field::cpu)) flags |= AT_HAS_CPU;
   if (has(Field::cgroup)) flags |= AT_HAS_CGROUP;
   return {.addr_mask = -finest_granule(),

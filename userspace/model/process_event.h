@@ -20,7 +20,8 @@ struct ProcessEvent {
     range_ended,  // the one at `start`; with a `length`, all that begin within it
     symbol,       // of code or data that no file will tell later: the kernel's, or a JIT's
     stack,        // `start` is an address in the stack of thread `tid`
-    last = stack,
+    region,  // thread `tid` is now in the region `name`, or in none; a `tid` of 0 is all others
+    last = region,
   };
 
   Kind kind = Kind::mapping;

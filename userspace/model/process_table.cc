@@ -41,6 +41,8 @@ void ProcessTable::apply(const ProcessEvent& event) {
     case Kind::exec:
       processes_[event.pid].space.reset();
       processes_[event.pid].ranges.reset();
+      processes_[event.pid].region.reset();
+      living_thread(event.pid, event.tid).region.reset();
       ++processes_[event.pid].exec_count;
       [[fallthrough]];
     case Kind::rename: living_thread(event.pid, event.tid).name = names_.intern(event.name); break;
@@ -52,10 +54,13 @@ void ProcessTable::apply(const ProcessEvent& event) {
     case Kind::cgroup: cgroups_[static_cast<u32>(event.inode)] = names_.intern(event.name); break;
     case Kind::named_range:
     case Kind::range_ended: change_ranges(event); break;
+    case Kind::region: change_region(event); break;
     case Kind::symbol:
     case Kind::stack: break;
   }
-  if (event.kind != Kind::named_range && event.kind != Kind::range_ended) ++generation_;
+  if (event.kind != Kind::named_range && event.kind != Kind::range_ended &&
+      event.kind != Kind::region)
+    ++generation_;
   if (namer_ != nullptr) namer_->on_process_event(event);
 }
 
@@ -99,6 +104,12 @@ void ProcessTable::change_ranges(const ProcessEvent& event) {
   if (is_new && first != ranges.begin() && std::prev(first)->second.end > event.start) --first;
   ranges.erase(first, ranges.upper_bound(event.length == 0 ? event.start : end_of(event) - 1));
   if (is_new) ranges.emplace(event.start, Range{end_of(event), names_.intern(event.name)});
+}
+
+void ProcessTable::change_region(const ProcessEvent& event) {
+  auto& region =
+      event.tid == 0 ? processes_[event.pid].region : living_thread(event.pid, event.tid).region;
+  region = event.name.empty() ? std::nullopt : std::optional(names_.intern(event.name));
 }
 
 void ProcessTable::add_child(const ProcessEvent& event) {
@@ -181,6 +192,13 @@ std::optional<u32> ProcessTable::mapping_name(const Sample& sample) const {
   if (is_kernel_address(sample.addr)) return kernel_name_;
   const Mapping* mapping = has(sample, AT_HAS_PID) ? mapping_at(sample.pid, sample.addr) : nullptr;
   return mapping != nullptr ? std::optional(mapping->name) : std::nullopt;
+}
+
+std::optional<u32> ProcessTable::region_name(const Sample& sample) const {
+  const auto thread = threads_.find(sample.tid);
+  if (thread != threads_.end() && thread->second.region) return thread->second.region;
+  const auto process = processes_.find(sample.pid);
+  return process == processes_.end() ? std::nullopt : process->second.region;
 }
 
 std::optional<u32> ProcessTable::cgroup_name(const Sample& sample) const {

@@ -62,6 +62,7 @@ class ProcessTable {
   [[nodiscard]] std::optional<u32> range_name(u32 pid, u64 address) const;
   [[nodiscard]] std::optional<u32> thread_name(const Sample& sample) const;
   [[nodiscard]] std::optional<u32> mapping_name(const Sample& sample) const;
+  [[nodiscard]] std::optional<u32> region_name(const Sample& sample) const;
   [[nodiscard]] std::optional<u32> cgroup_name(const Sample& sample) const;
 
   [[nodiscard]] Comm comm(const Sample& sample) const;
@@ -81,15 +82,18 @@ class ProcessTable {
     std::shared_ptr<Ranges> ranges;       // likewise
     u64 exec_count = 0;
     u32 threads = 0;
+    std::optional<u32> region;
   };
   struct Thread {
     u32 pid = 0;
     std::optional<u32> name;
+    std::optional<u32> region;
     std::optional<u64> exit_time;
   };
 
   void add_mapping(const ProcessEvent& event);
   void change_ranges(const ProcessEvent& event);
+  void change_region(const ProcessEvent& event);
   void add_child(const ProcessEvent& event);
   Thread& living_thread(u32 pid, u32 tid);
   void remove_thread(u32 tid);

@@ -41,7 +41,9 @@ struct RunInfo {
   std::vector<std::string> events;
   std::vector<std::string> filters;  // all that the samples have passed
   LatencyUnit latency_unit = LatencyUnit::none;
-  std::string hardware_filter;  // what never became a sample, and so is not in `seen`
+  std::string hardware_filter;        // what never became a sample, and so is not in `seen`
+  bool is_user_mode_only = false;     // for want of the right to sample the kernel
+  std::vector<std::string> counters;  // read with each sample
   ExtraState extra;
   std::optional<u64> start_time;       // on the samples' clock
   std::optional<u64> start_wall_time;  // the same moment, in ns since 1970

@@ -91,6 +91,18 @@ std::optional<u64> parse_size(std::string_view text) {
   return scale(number, u64{1024} << (10 * power));
 }
 
+std::optional<double> parse_percentage(std::string_view text) {
+  text = trim(text);
+  if (text.ends_with('%')) text.remove_suffix(1);
+  std::string number(trim(text));
+  std::ranges::replace(number, ',', '.');
+  double percent = 0;
+  const char* const end = number.data() + number.size();
+  const bool is_whole = std::from_chars(number.data(), end, percent).ptr == end;
+  return is_whole && percent >= 0.01 && percent <= 100 ? std::optional(percent / 100)
+                                                       : std::nullopt;
+}
+
 std::optional<std::vector<u32>> parse_cpu_list(std::string_view text) {
   std::set<u32> cpus;
   for (const std::string_view item : split_list(text)) {

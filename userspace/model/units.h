@@ -16,6 +16,8 @@ std::optional<u64> parse_integer(std::string_view text);
 std::optional<u64> parse_time(std::string_view text);
 // Bytes, or with K, M, G or T, which are powers of 1024.
 std::optional<u64> parse_size(std::string_view text);
+// From 0.01% to 100%, as a share of 1. The sign may be left out, and a comma may be the point.
+std::optional<double> parse_percentage(std::string_view text);
 // As in 0,2-5; the result is sorted.
 std::optional<std::vector<u32>> parse_cpu_list(std::string_view text);
 

@@ -39,6 +39,8 @@ void visit_info(Info& info, Visit visit) {
   visit("events", info.events);
   visit("filters", info.filters);
   visit("hardware_filter", info.hardware_filter);
+  visit("user_mode_only", info.is_user_mode_only);
+  visit("counters", info.counters);
   visit("call_chains", info.extra.call_chains);
   visit("registers", info.extra.registers);
   visit("physical_addresses", info.extra.physical_address);

@@ -1,0 +1,7 @@
+#include "cli/flag_values.h"
+
+namespace addrtop::cli {
+
+Subcommand agent_subcommand() { return {"agent", "", "", {}, nullptr}; }
+
+}  // namespace addrtop::cli
