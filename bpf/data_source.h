@@ -42,7 +42,7 @@ AT_INLINE __u32 at_op_of(__u64 data_src) { return (data_src >> 1) & 0xf; }
 
 /* 0 if the driver did not say. */
 AT_INLINE __u32 at_snoop_of(__u64 data_src) {
-  return ((data_src >> 20) & 0xf) | ((data_src >> 38) & 0x3) << 4;
+  return (__u32)(((data_src >> 20) & 0xf) | ((data_src >> 38) & 0x3) << 4);
 }
 
 /* 0 if the driver did not say. */

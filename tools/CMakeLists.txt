@@ -4,4 +4,5 @@ foreach(demo demo demo_padded)
   target_link_libraries(${demo} PRIVATE Threads::Threads)
 endforeach()
 target_compile_definitions(demo_padded PRIVATE PADDED)
-add_executable(fault_loop workloads/fault_loop.cc)
+
+add_subdirectory(benchmarks)

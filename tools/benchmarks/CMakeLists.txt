@@ -1,4 +1,6 @@
 # The floors and the inputs of tools/bench.
+add_executable(fault_loop fault_loop.cc)
+
 add_executable(bpf_floor bpf_floor.cc)
 target_link_libraries(bpf_floor PRIVATE PkgConfig::libbpf)
 

@@ -6,6 +6,7 @@
 #include "capture/file_names.h"
 #include "cli/messages.h"
 #include "cli/outcome_keeper.h"
+#include "unwind/unwind_stage.h"
 
 namespace addrtop::cli {
 namespace {
@@ -67,7 +68,9 @@ Outcome FileRun::read(Sink& sink, bool sink_needs_order, ProcessTable& processes
                           processes, info_.start_time, keeper);
   FileNames names(input_, info_, route.entry());
   const bool may_name = sink_needs_order || filter_.needs_order();
-  ReadProgress progress(input_, shows_progress, may_name ? names : route.entry());
+  Sink& named = may_name ? names : route.entry();
+  UnwindStage unwinding(info_.host, false, named);
+  ReadProgress progress(input_, shows_progress, info_.extra.call_chains ? unwinding : named);
   reader_->read(progress);
   return keeper.outcome();
 }
