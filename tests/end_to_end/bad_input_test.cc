@@ -143,7 +143,7 @@ TEST_CASE("wrong usage outside record is explained too") {
            {{"record", "-o"}, 2, "--output"},
            {{"report", "perf.data"}, 2, "-i perf.data"},
            {{"report", "--top", "-1"}, 2, "--top"},
-           {{"report", "--by", "function"}, 2, "needs symbols"},
+           {{"report", "--by", "colour"}, 2, "unknown key"},
            {{"trace", "-i", "x", "-p", "1"}, 2, "-i reads a file"},
            {{"trace", "--fields", "time,colour"}, 2, "unknown field 'colour'"},
        }) {

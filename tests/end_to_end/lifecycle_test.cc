@@ -214,7 +214,7 @@ TEST_CASE("samples reach the file while the run goes on, and survive SIGKILL as 
                report()["totals"]["kept"] == sum(expected_faults(300));
       },
       "the samples");
-  const std::string command = report()["rows"].at(0)["pid"].dump();
+  const std::string command = report({"--by", "pid"})["rows"].at(0)["pid"].dump();
   recording.signal(SIGKILL);
   wait_until([&] { return !recording.is_running(); }, "the end");
 

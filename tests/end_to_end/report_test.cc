@@ -108,8 +108,8 @@ TEST_CASE("address rows are per process, apart from the kernel's") {
   CHECK(
       columns(report({"--by", "page"})["rows"], {"pid", "page", "samples"}) ==
       json{{nullptr, hex(kernel_address), 4}, {1, "0x5000", 2}, {2, nullptr, 1}, {2, "0x5000", 1}});
-  CHECK(report()["rows"][0]["line"] == hex(kernel_address));
-  CHECK(report()["rows"][0]["samples"] == 3);
+  CHECK(report({"--by", "line"})["rows"][0]["line"] == hex(kernel_address));
+  CHECK(report({"--by", "line"})["rows"][0]["samples"] == 3);
   CHECK(report({"--by", "bucket", "--bucket", "16K"})["rows"][1]["bucket"] == "0x4000");
 }
 
@@ -139,7 +139,7 @@ TEST_CASE("the table has bars, a histogram and levels, and needs no privileges")
                              (i == 100 ? PERF_MEM_S(LVL, LOC_RAM) : PERF_MEM_S(LVL, L1))});
   }
   save(data);
-  const Finished shown = run(Arguments{paths::addrtop, "report"}, [] {
+  const Finished shown = run(Arguments{paths::addrtop, "report", "--by", "line"}, [] {
     ::setenv("LC_ALL", "C", 1);
     if (::geteuid() == 0) become_nobody();
   });
@@ -178,8 +178,9 @@ TEST_CASE("other people's names stay text in every format") {
   save(PerfData().comm(0, 100, 100, "=1,\"\x1b[2J\n\xff").sample({.time = 1}));
   CHECK(report({"--by", "comm"})["rows"][0]["comm"] == "=1,\"\x1b[2J\n\ufffd");
   CHECK(trace("comm").at(0).at("comm") == R"('=1,"\x1b[2J\x0a\xff)");
-  for (const Arguments& view : {Arguments{"report"}, Arguments{"report", "--by", "comm"},
-                                Arguments{"trace", "-i", "addrtop.data"}}) {
+  for (const Arguments& view :
+       {Arguments{"report", "--by", "line"}, Arguments{"report", "--by", "comm"},
+        Arguments{"trace", "-i", "addrtop.data"}}) {
     CHECK_THAT(succeed(addrtop + view).out, contains(R"(\x1b[2J\x0a\xff)") && !contains("\x1b"));
   }
 }

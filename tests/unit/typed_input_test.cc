@@ -81,7 +81,7 @@ TEST_CASE("a filter error points at its column") {
                                                         {"comm == \"é\" && foo", 16},
                                                         {"comm == 'open", 9},
                                                         {"latency > 200", 11},
-                                                        {"function == main", 1}}) {
+                                                        {"colour == red", 1}}) {
     CAPTURE(expression);
     const Error error = error_in(expression);
     CHECK_THAT(error.what(), test::contains("column " + std::to_string(column) + ":"));

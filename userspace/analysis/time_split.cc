@@ -4,6 +4,7 @@ namespace addrtop {
 
 void TimeSplit::begin(const RunInfo& info, u32 run) {
   run_ = run;
+  if (info.is_user_mode_only) tells_modes_ = false;
   run_keeps_addresses_ =
       !info.aggregated || (info.aggregated->table_settings(AT_WAYS).flag_mask & AT_HAS_ADDR) != 0;
 }
