@@ -16,6 +16,15 @@ constexpr std::uint64_t from_l1 = PERF_MEM_S(OP, LOAD) | PERF_MEM_S(LVL, HIT) | 
 const std::string kept_columns =
     "time,pid,tid,comm,cpu,ip,addr,mapping,latency,period,op,level,callchain";
 
+// perf.data cannot say that a chain is broken.
+std::vector<Row> without_flags(std::vector<Row> rows) {
+  for (Row& row : rows) {
+    std::string& chain = row.at("callchain");
+    chain.resize(std::min({chain.size(), chain.find(" [broken]"), chain.find("[broken]")}));
+  }
+  return rows;
+}
+
 // 30 samples from RAM of 300 cycles, 70 from L1 of 10, and one that has neither; 5 are lost.
 void write_known_samples(const std::string& thread_name = "server") {
   PerfData data;
@@ -144,7 +153,7 @@ TEST_CASE("real captures keep their samples through every export", "[export]") {
     CAPTURE(path);
     const std::string columns =
         kept_columns + ",event,phys_addr,instruction_latency,branches,pagesize";
-    const auto rows = trace(columns, {"-i", path});
+    const auto rows = without_flags(trace(columns, {"-i", path}));
     export_as("perf", {"-i", path});
     CHECK((trace(columns, {"-i", "out"}) == rows));
     if (is_installed("perf") && !rows.empty()) {
@@ -185,8 +194,8 @@ TEST_CASE("a live recording is exported with its functions and callers", "[expor
   CHECK_THAT(stacks, contains(";touch;fresh_page;announce;"));
 
   export_as("perf", {});
-  CHECK((trace(kept_columns.substr(0, kept_columns.find(",op")) + ",function", {"-i", "out"}) ==
-         trace(kept_columns.substr(0, kept_columns.find(",op")) + ",function")));
+  const std::string columns = kept_columns.substr(0, kept_columns.find(",op")) + ",function";
+  CHECK((trace(columns, {"-i", "out"}) == trace(columns)));
   if (runs_if(is_installed("perf"), "perf is not installed")) {
     const std::string script = succeed({"perf", "script", "-i", "out"}).out;
     CHECK_THAT(script, contains(" with_room+0x"));

@@ -231,7 +231,7 @@ TEST_CASE("a user without privileges stays in user mode, on the mmap path") {
     for (const EventSpec& event : planned.events) {
       CHECK(event.attr.exclude_kernel == 1);
       CHECK(event.attr.sample_id_all == 1);
-      CHECK((event.attr.sample_type & PERF_SAMPLE_PERIOD) == 0);
+      CHECK(((event.attr.sample_type & PERF_SAMPLE_PERIOD) != 0) == (event.attr.freq != 0));
     }
   }
   CHECK(plan(zen(4), request).source == "timer");

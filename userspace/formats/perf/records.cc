@@ -90,6 +90,15 @@ std::optional<ProcessEvent> parse_process_event(const Record& record) {
       event.inode = in.read<u64>();
       event.name = in.padded_text(in.rest().size());
       return event;
+    case PERF_RECORD_KSYMBOL:
+      event.kind = Kind::symbol;
+      event.pid = kernel_pid;
+      event.start = in.read<u64>();
+      event.length = in.read<u32>();
+      in.read<u16>();  // its type
+      if ((in.read<u16>() & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER) == 0)
+        event.name = in.padded_text(in.rest().size());
+      return event;
     default: return {};
   }
 }
