@@ -22,14 +22,20 @@ class KeyIndex {
   }
 
   // The result equals the earlier size() if the key is new.
-  std::size_t index_of(const u64* words) {
-    const u32 hash = hash_of(words);
-    const std::size_t place = place_for(words, hash);
-    if (slots_[place].number != 0) return slots_[place].number - 1;
-    keys_.insert(keys_.end(), words, words + key_words_);
-    slots_[place] = {hash, static_cast<u32>(++size_)};
-    if (2 * size_ > slots_.size()) grow();
-    return size_ - 1;
+  std::size_t index_of(const u64* words) { return find_or_add(words, hash_of(words)); }
+
+  // The same for keys that lie one after the other. Their cache misses overlap.
+  void index_all(const u64* words, std::span<u32> indexes) {
+    for (std::size_t i = 0; i < indexes.size(); ++i) {
+      indexes[i] = hash_of(words + i * key_words_);
+      __builtin_prefetch(&slots_[indexes[i] & (slots_.size() - 1)]);
+    }
+    for (const u32 hash : indexes) {
+      const u32 number = slots_[hash & (slots_.size() - 1)].number;
+      __builtin_prefetch(keys_.data() + (std::max(number, 1U) - 1) * key_words_);
+    }
+    for (std::size_t i = 0; i < indexes.size(); ++i)
+      indexes[i] = static_cast<u32>(find_or_add(words + i * key_words_, indexes[i]));
   }
 
   [[nodiscard]] std::optional<std::size_t> find(const u64* words) const {
@@ -58,6 +64,15 @@ class KeyIndex {
     u32 hash = 0;
     u32 number = 0;  // the index plus one; 0 is empty
   };
+
+  std::size_t find_or_add(const u64* words, u32 hash) {
+    const std::size_t place = place_for(words, hash);
+    if (slots_[place].number != 0) return slots_[place].number - 1;
+    keys_.insert(keys_.end(), words, words + key_words_);
+    slots_[place] = {hash, static_cast<u32>(++size_)};
+    if (2 * size_ > slots_.size()) grow();
+    return size_ - 1;
+  }
 
   [[nodiscard]] u32 hash_of(const u64* words) const {
     u64 mixed = 0;

@@ -2,12 +2,14 @@
 
 #include <numeric>
 
+#include "analysis/sample_keys.h"
 #include "model/vocabulary.h"
 
 namespace addrtop {
 namespace {
 
-constexpr std::size_t max_key_words = 32;
+// Each step passes over so many samples, and asks for the memory that the next will need.
+constexpr std::size_t ranking_block = 128;
 constexpr std::size_t fault_codes = 8;
 constexpr std::size_t instructions_of_row = 5;
 
@@ -67,38 +69,54 @@ bool Ranking::is_kernels_own(const Sample& sample) const {
 }
 
 void Ranking::on_samples(SampleBatch batch) {
-  std::array<u64, max_key_words> key{};
-  const u64 run_bits = is_per_run_ ? u64{run_} << 32 : 0;
-  for (const Sample* sample : batch) {
-    u64 absent = 0;
-    for (std::size_t column = 0; column < columns_.size(); ++column) {
-      const auto value = value_of(columns_[column], *sample, {grouping_, processes_, nodes_});
-      key[column] = value.value_or(0);
-      if (!value) absent |= u64{1} << column;
-    }
-    if (pid_is_implied_ && is_kernels_own(*sample)) {
-      key[0] = 0;
-      absent |= 1;
-    }
-    key[columns_.size()] = run_bits | absent;
+  for (std::size_t start = 0; start < batch.size(); start += ranking_block)
+    add_block(batch.subspan(start, std::min(ranking_block, batch.size() - start)));
+}
 
-    const std::size_t group = groups_.index_of(key.data());
-    if (group == tallies_.size()) tallies_.emplace_back();
-    tallies_[group].add(*sample);
-    if (has_details_) {
-      instructions_.add(static_cast<u32>(group), run_, *sample);
-      if (tells_lines_) lines_.add(static_cast<u32>(group), run_, *sample);
+void Ranking::add_block(SampleBatch block) {
+  const std::size_t width = columns_.size() + 1;
+  block_keys_.resize(ranking_block * width);
+  write_keys(columns_, block, {grouping_, processes_, nodes_}, block_keys_);
+  const u64 run_bits = is_per_run_ ? u64{run_} << 32 : 0;
+  for (std::size_t i = 0; i < block.size(); ++i) {
+    u64* key = &block_keys_[i * width];
+    key[width - 1] |= run_bits;
+    if (pid_is_implied_ && is_kernels_own(*block[i])) {
+      key[0] = 0;
+      key[width - 1] |= 1;
     }
-    if (has(*sample, AT_HAS_LATENCY)) {
-      const u64 cell_key = group * AT_LATENCY_BUCKETS + at_latency_bucket(sample->latency);
-      const std::size_t cell = cells_.index_of(&cell_key);
-      if (cell == cell_counts_.size()) cell_counts_.push_back(0);
-      cell_counts_[cell] += count_of(*sample);
-    }
+  }
+  std::array<u32, ranking_block> indexes{};
+  groups_.index_all(block_keys_.data(), std::span(indexes).first(block.size()));
+  sums_.resize(groups_.size());
+  for (std::size_t i = 0; i < block.size(); ++i) __builtin_prefetch(&sums_[indexes[i]]);
+
+  u64 earliest = run_start_;
+  u64 latest = run_end_;
+  for (const Sample* sample : block) {
     by_level_[sample->level].add(*sample);
     if (sample->fault != 0) by_fault_[sample->fault].add(*sample);
-    run_start_ = std::min(run_start_, sample->time);
-    run_end_ = std::max(run_end_, sample->time);
+    earliest = std::min(earliest, sample->time);
+    latest = std::max(latest, sample->time);
+  }
+  run_start_ = earliest;
+  run_end_ = latest;
+
+  std::array<u32, ranking_block> buckets{};
+  for (std::size_t i = 0; i < block.size(); ++i) {
+    Group& group = sums_[indexes[i]];
+    group.tally.add(*block[i]);
+    buckets[i] = at_latency_bucket(block[i]->latency);
+    latencies_.prefetch(group.latencies, buckets[i]);
+  }
+  for (std::size_t i = 0; i < block.size(); ++i) {
+    const Sample& sample = *block[i];
+    const u32 index = indexes[i];
+    if (has(sample, AT_HAS_LATENCY))
+      latencies_.add(sums_[index].latencies, index, buckets[i], count_of(sample));
+    if (!has_details_) continue;
+    instructions_.add(index, run_, sample);
+    if (tells_lines_) lines_.add(index, run_, sample);
   }
 }
 
@@ -124,13 +142,13 @@ class Ranking::Builder {
 
   [[nodiscard]] ReportTable ranked(std::size_t top) const {
     const std::vector<u32> order = best_groups(top);
-    const auto buckets = buckets_of(order);
     ReportTable table{ranking_.columns_, {}};
     table.has_inputs = ranking_.is_per_run_ && ranking_.inputs_.size() > 1;
     table.rows.reserve(order.size());
     for (std::size_t rank = 0; rank < order.size(); ++rank) {
-      ReportRow& row =
-          table.rows.emplace_back(row_for(ranking_.tallies_[order[rank]], buckets[rank]));
+      const Group& group = ranking_.sums_[order[rank]];
+      ReportRow& row = table.rows.emplace_back(
+          row_for(group.tally, ranking_.latencies_.buckets(group.latencies, order[rank])));
       const std::span<const u64> key = ranking_.groups_.key(order[rank]);
       const u64 run = key.back() >> 32;
       if (table.has_inputs) row.input = ranking_.inputs_[run];
@@ -186,11 +204,11 @@ class Ranking::Builder {
 
   // Ties go by key, so that the order never depends on how the samples arrived.
   [[nodiscard]] std::vector<u32> best_groups(std::size_t top) const {
-    std::vector<u32> order(ranking_.tallies_.size());
+    std::vector<u32> order(ranking_.sums_.size());
     std::iota(order.begin(), order.end(), 0);
     const auto is_better = [this](u32 left, u32 right) {
       const auto score = [this](u32 group) {
-        const Tally& tally = ranking_.tallies_[group];
+        const Tally& tally = ranking_.sums_[group].tally;
         return std::pair{tally.measure(sort_), tally.samples};
       };
       if (score(left) != score(right)) return score(left) > score(right);
@@ -198,28 +216,13 @@ class Ranking::Builder {
                                                   ranking_.groups_.key(right));
     };
     if (top != 0 && top < order.size()) {
-      std::ranges::nth_element(order, order.begin() + static_cast<std::ptrdiff_t>(top), is_better);
+      // One pass in memory order, since nearly every group is worse than the few best so far.
+      std::ranges::partial_sort(order, order.begin() + static_cast<std::ptrdiff_t>(top), is_better);
       order.resize(top);
+    } else {
+      std::ranges::sort(order, is_better);
     }
-    std::ranges::sort(order, is_better);
     return order;
-  }
-
-  [[nodiscard]] std::vector<std::vector<BucketCount>> buckets_of(
-      const std::vector<u32>& groups) const {
-    constexpr u32 not_shown = ~u32{0};
-    std::vector<u32> rank_of(ranking_.tallies_.size(), not_shown);
-    for (u32 rank = 0; rank < groups.size(); ++rank) rank_of[groups[rank]] = rank;
-    std::vector<std::vector<BucketCount>> buckets(groups.size());
-    for (std::size_t index = 0; index < ranking_.cell_counts_.size(); ++index) {
-      const u64 key = ranking_.cells_.key(index)[0];
-      const u32 rank = rank_of[key / AT_LATENCY_BUCKETS];
-      if (rank == not_shown) continue;
-      buckets[rank].push_back(
-          {static_cast<u32>(key % AT_LATENCY_BUCKETS), ranking_.cell_counts_[index]});
-    }
-    for (auto& list : buckets) std::ranges::sort(list, {}, &BucketCount::bucket);
-    return buckets;
   }
 
   // A child that never renamed itself has its parent's name.
@@ -248,7 +251,7 @@ Report Ranking::report(const RunInfo& info, SortBy sort, std::size_t top) const 
           .sort = sort,
           .whole = builder.whole().tally(),
           .ranking = builder.ranked(top),
-          .row_count = tallies_.size(),
+          .row_count = sums_.size(),
           .levels = builder.breakdown(Field::level, by_level_),
           .faults = builder.breakdown(Field::fault, by_fault_),
           .latency = summarize_latency(builder.whole().tally(), histogram),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/instruction_ranking.h"
+#include "analysis/latency_counts.h"
 #include "analysis/line_spread.h"
 #include "analysis/report.h"
 #include "model/sink.h"
@@ -36,7 +37,14 @@ class Ranking final : public Sink {
     std::string name;
     u32 parent = 0;
   };
+  // One cache line.
+  struct alignas(64) Group {
+    Tally tally;
+    LatencyCounts::Row latencies;
+  };
   class Builder;
+
+  void add_block(SampleBatch block);
 
   [[nodiscard]] bool is_kernels_own(const Sample& sample) const;
 
@@ -55,9 +63,9 @@ class Ranking final : public Sink {
   KeyIndex groups_;  // each column's value, then the run and a mask of those that are absent
   InstructionRanking instructions_;
   LineCounter lines_;
-  std::vector<Tally> tallies_;
-  KeyIndex cells_{1};  // a group and one of its latency buckets
-  std::vector<u64> cell_counts_;
+  std::vector<Group> sums_;
+  LatencyCounts latencies_;
+  std::vector<u64> block_keys_;
   std::vector<Distribution> by_level_;
   std::vector<Distribution> by_fault_;
   std::unordered_map<u64, ProcessName> process_names_;  // by run and pid

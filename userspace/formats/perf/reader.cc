@@ -37,7 +37,12 @@ class Reader final : public FileReader {
       try {
         handle(*record_, sink);
       } catch (const Malformed&) {
-        ++(record_->type == PERF_RECORD_SAMPLE ? unreadable_samples_ : unreadable_others_);
+        ++unreadable_others_;
+      }
+      for (Bytes rest = records_.next_samples(); !rest.empty();) {
+        const std::size_t size = ByteReader(rest).read<perf_event_header>().size;
+        take_sample(Record(rest.first(size)), sink);
+        rest = rest.subspan(size);
       }
     }
     spe_.finish(spe_output(sink));
@@ -55,13 +60,32 @@ class Reader final : public FileReader {
     }
   }
 
+  void take_sample(const Record& record, Sink& sink) {
+    try {
+      parse_sample(layout_of(record), record, samples_);
+    } catch (const Malformed&) {
+      ++unreadable_samples_;
+    }
+    if (samples_.size() == batch_size) flush(sink);
+  }
+
+  const SampleLayout& layout_of(const Record& sample) {
+    // Where a sample begins with its event's id, that is mostly the last one's.
+    const bool begins_with_id =
+        (header_.events()[0].attr.sample_type & PERF_SAMPLE_IDENTIFIER) != 0;
+    const u64 id = begins_with_id ? ByteReader(sample.body).read<u64>() : 0;
+    if (id == 0 || id != last_id_) {
+      last_event_ = header_.event_of(sample);
+      last_id_ = id;
+      while (layouts_.size() <= last_event_)
+        layouts_.push_back(header_.layout_of(static_cast<u16>(layouts_.size())));
+    }
+    return layouts_[last_event_];
+  }
+
   void handle(const Record& record, Sink& sink) {
     if (record.type == PERF_RECORD_SAMPLE) {
-      const u16 event = header_.event_of(record);
-      while (layouts_.size() <= event)
-        layouts_.push_back(header_.layout_of(static_cast<u16>(layouts_.size())));
-      parse_sample(layouts_[event], record, samples_);
-      if (samples_.size() == batch_size) flush(sink);
+      take_sample(record, sink);
     } else if (record.type < first_user_record) {
       handle_side_record(record, sink);
     } else if (record.type == finished_round) {
@@ -75,6 +99,7 @@ class Reader final : public FileReader {
     } else if (record.type == auxtrace) {
       has_trace_data_ = true;
     } else {
+      last_id_ = 0;
       header_.absorb(record);
       spe_.absorb_user_record(record);
     }
@@ -156,6 +181,8 @@ class Reader final : public FileReader {
   std::optional<Record> record_;
   RunInfo info_;
   std::vector<SampleLayout> layouts_;
+  u64 last_id_ = 0;
+  u16 last_event_ = 0;
   SampleBuffer samples_;
   LossTally losses_;
   u64 kept_ = 0;

@@ -15,6 +15,9 @@ class RecordStream {
   // Nothing at the end. The record is valid until the next call. Throws Malformed where the
   // following record cannot be found.
   std::optional<Record> next();
+  // The whole SAMPLE records that follow and are at hand, which may be none: a quicker way than
+  // next() to take them. It ends the life of the record.
+  Bytes next_samples();
   // The next part of the data that follows an AUXTRACE record; empty at its end, or the file's.
   // It ends the life of the record, and of the part before.
   Bytes next_payload();

@@ -1,0 +1,28 @@
+#include "analysis/latency_counts.h"
+
+#include <random>
+
+#include "support/catch.h"
+
+TEST_CASE("rows' latency counts equal a plain map's, whatever their number and spread") {
+  using namespace addrtop;
+  constexpr u32 row_count = 300;
+  std::mt19937 random(1);
+  LatencyCounts counts;
+  std::vector<LatencyCounts::Row> rows(row_count);
+  std::vector<std::map<u32, u64>> expected(row_count);
+  for (int i = 0; i < 5000; ++i) {
+    // The first rows get thousands of samples and the last ones a few.
+    const auto row = static_cast<u32>(random() % (1 + random() % (1 + random() % row_count)));
+    const auto bucket = static_cast<u32>(random() % (row % 2 == 0 ? 20U : u32{AT_LATENCY_BUCKETS}));
+    const u64 samples = random() % 50 == 0 ? u64{3} << 30 : 1;
+    counts.add(rows[row], row, bucket, samples);
+    expected[row][bucket] += samples;
+  }
+  for (u32 row = 0; row < row_count; ++row) {
+    std::vector<std::pair<u32, u64>> found;
+    for (const auto [bucket, samples] : counts.buckets(rows[row], row))
+      found.emplace_back(bucket, samples);
+    CHECK(found == std::vector<std::pair<u32, u64>>(expected[row].begin(), expected[row].end()));
+  }
+}

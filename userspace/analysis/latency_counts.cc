@@ -1,0 +1,50 @@
+#include "analysis/latency_counts.h"
+
+namespace addrtop {
+
+void LatencyCounts::stretch_to(Row& row, u32 bucket) {
+  const Row old = row;
+  const bool was_counted = old.listed == Row::counted;
+  const auto listed = std::span(old.buckets).first(was_counted ? 0 : old.listed);
+  u32 lowest = was_counted ? std::min<u32>(bucket, old.stretch.first) : bucket;
+  u32 highest =
+      was_counted ? std::max<u32>(bucket, old.stretch.first + old.stretch.length - 1U) : bucket;
+  for (const u32 sample : listed) {
+    lowest = std::min(lowest, sample);
+    highest = std::max(highest, sample);
+  }
+  const u32 first = lowest / step * step;
+  const u32 length = highest / step * step + step - first;
+  row.listed = Row::counted;
+  row.stretch = {static_cast<u16>(first), static_cast<u16>(length),
+                 static_cast<u32>(counters_.size() / step)};
+  counters_.resize(counters_.size() + length);
+  for (const u32 sample : listed) ++counters_[index_of(row, sample)];
+  if (was_counted) {
+    std::copy_n(&counters_[index_of(old, old.stretch.first)], old.stretch.length,
+                &counters_[index_of(row, old.stretch.first)]);
+  }
+}
+
+std::vector<BucketCount> LatencyCounts::buckets(const Row& row, u32 id) const {
+  std::vector<BucketCount> used;
+  if (row.listed != Row::counted) {
+    auto sorted = row.buckets;
+    const auto listed = std::span(sorted).first(std::min<std::size_t>(row.listed, sorted.size()));
+    std::ranges::stable_sort(listed);
+    for (const u32 bucket : listed) {
+      if (used.empty() || used.back().bucket != bucket) used.push_back({bucket, 0});
+      ++used.back().samples;
+    }
+    return used;
+  }
+  for (u32 bucket = row.stretch.first; bucket - row.stretch.first < row.stretch.length; ++bucket) {
+    const auto overflow = overflows_.find({id, bucket});
+    const u64 samples =
+        counters_[index_of(row, bucket)] + (overflow == overflows_.end() ? 0 : overflow->second);
+    if (samples != 0) used.push_back({bucket, samples});
+  }
+  return used;
+}
+
+}  // namespace addrtop
