@@ -3,6 +3,7 @@
 
 #include "event_traits.h"
 #include "filter.h"
+#include "slice.h"
 #include "table.h"
 
 /* Narrows events that fire for every task on a CPU down to the target. */
@@ -39,6 +40,7 @@ struct at_settings {
   __u32 scope_uid;
   __u32 pid_namespace; /* the inode of ours; 0 in the initial one */
   __u32 event_count;
+  __u32 is_sliced;
 };
 
 enum { AT_MAX_EVENTS = 16 };
@@ -50,6 +52,7 @@ struct at_control {
   __u32 scope;                 /* an at_scope; known only once attaching has succeeded */
   __u32 bank;                  /* the half of each table that the programs use */
   __u32 traits[AT_MAX_EVENTS]; /* of each event */
+  struct at_slice slice;
 };
 
 struct at_counters {
@@ -59,12 +62,14 @@ struct at_counters {
   __u64 lost;
   __u64 filtered_latency_sum;
   __u64 filtered_latency_max;
+  __u64 open_faults; /* begun in a slice, less those that ended here; only the sum has a meaning */
 };
 
 /* One for each CPU. The kernel runs one perf_event program at a time on a CPU, so none of this
  * needs atomics. */
 struct at_cpu {
   struct at_counters counters;
+  struct at_slice_tally tally;
   __u64 faults_since_sample;
   __u32 bytes_since_wakeup;
   __u16 table_tries;

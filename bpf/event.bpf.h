@@ -23,6 +23,16 @@ AT_INLINE __u32 event_index(struct bpf_perf_event_data* ctx) {
   return READ_KERNEL_CONTEXT(ctx, event, attr.sig_data) % AT_MAX_EVENTS;
 }
 
+/* How many periods a hit at this moment stands for; 0 outside the slices. */
+__noinline int slice_weight(struct at_cpu* state) {
+  if (!state || !at_is_in_slice(&control.slice, bpf_ktime_get_ns())) return 0;
+  return (int)at_weigh_hit(&control.slice, &state->tally);
+}
+
+AT_INLINE __u32 weight_of_hit(struct at_cpu* state) {
+  return settings.is_sliced ? (__u32)slice_weight(state) : 1;
+}
+
 /* Fills what every event has. The clock is left for later, since the filter never needs it. */
 AT_INLINE void begin_sample(struct bpf_perf_event_data* ctx, struct at_candidate* candidate,
                             __u32 cpu, __u64 ids) {
@@ -71,9 +81,12 @@ int on_event(struct bpf_perf_event_data* ctx) {
   state->counters.runs++;
   const __u64 ids = current_ids();
   if (!in_target(ids)) return 0;
+  const __u32 weight = weight_of_hit(state);
+  if (weight == 0) return 0;
 
   struct at_sample* sample = &state->candidate.sample;
   begin_sample(ctx, &state->candidate, cpu, ids);
+  sample->period *= weight;
   const __u32 event = event_index(ctx);
   const __u32 traits = control.traits[event];
   if (at_is_in_dropped_mode(traits, sample)) return 0;

@@ -10,6 +10,7 @@ struct fault_entry {
   __u64 addr;
   __u64 numa_faults;
   __u32 presence;
+  __u32 weight; /* a fault belongs to the slice in which it begins */
 };
 
 /* Task storage has no capacity to run out of, and goes away with its thread. */
@@ -32,12 +33,40 @@ AT_INLINE __u32 presence_at_entry(struct bpf_perf_event_data* ctx) {
   return read_page_size(ctx) != 0 ? PAGE_WAS_MAPPED : PAGE_WAS_MISSING;
 }
 
+/* Returns its time, or 0 if it has none that this thread's present fault can have. */
+AT_INLINE __u64 close_entry(struct fault_entry* entry, struct at_cpu* state) {
+  const __u64 time = entry->time;
+  entry->time = 0;
+  if (!settings.is_sliced || time == 0) return time;
+  if (time < control.slice.enabled_at) return 0;
+  state->counters.open_faults--;
+  return time;
+}
+
+/* Null outside the slices. */
+AT_INLINE struct fault_entry* open_entry_in_slice(struct task_struct* task) {
+  const __u32 lane = bpf_get_smp_processor_id();
+  struct at_cpu* state = bpf_map_lookup_elem(&lanes, &lane);
+  if (!state) return 0;
+  const __u32 weight = weight_of_hit(state);
+  struct fault_entry* entry =
+      bpf_task_storage_get(&open_faults, task, 0, weight ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
+  if (!entry) return 0;
+  close_entry(entry, state);
+  if (weight == 0) return 0;
+  state->counters.open_faults++;
+  entry->weight = weight;
+  return entry;
+}
+
 SEC("perf_event")
 int on_fault_entry(struct bpf_perf_event_data* ctx) {
   if (!in_target(control.scope == AT_SCOPE_ANY ? 0 : current_ids())) return 0;
   struct task_struct* task = bpf_get_current_task_btf();
   struct fault_entry* entry =
-      bpf_task_storage_get(&open_faults, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+      settings.is_sliced
+          ? open_entry_in_slice(task)
+          : bpf_task_storage_get(&open_faults, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
   if (!entry) return 0;
   entry->addr = read_addr(ctx);
   entry->presence = presence_at_entry(ctx);
@@ -89,10 +118,14 @@ AT_INLINE int complete_fault(struct bpf_perf_event_data* ctx, bool major) {
 
   struct task_struct* task = bpf_get_current_task_btf();
   struct fault_entry* entry = bpf_task_storage_get(&open_faults, task, 0, 0);
-  __u64 entered = 0;
-  if (entry) {
-    entered = entry->time;
-    entry->time = 0;
+  const __u64 entered = entry ? close_entry(entry, state) : 0;
+  __u64 weight = 1;
+  if (settings.is_sliced) {
+    if (entry && entered != 0) {
+      weight = entry->weight;
+    } else if (control.slice.end != AT_NEVER) {
+      return 0; /* it began in a pause */
+    }
   }
   if (++state->faults_since_sample < settings.fault_period) return 0;
   state->faults_since_sample = 0;
@@ -101,7 +134,7 @@ AT_INLINE int complete_fault(struct bpf_perf_event_data* ctx, bool major) {
   struct at_sample* sample = &state->candidate.sample;
   begin_sample(ctx, &state->candidate, cpu, ids);
   sample->time = now;
-  sample->period = settings.fault_period;
+  sample->period = settings.fault_period * weight;
   sample->level = major ? AT_LEVEL_MAJOR_FAULT : AT_LEVEL_MINOR_FAULT;
   sample->page_shift = at_log2(read_page_size(ctx));
   /* An entry that ended in SIGSEGV stays behind, and must not time another fault. */

@@ -81,10 +81,13 @@ int on_timer(struct bpf_perf_event_data* ctx) {
   state->counters.runs++;
   const __u64 ids = current_ids();
   if (!in_target(ids)) return 0;
+  const __u32 weight = weight_of_hit(state);
+  if (weight == 0) return 0;
 
   struct at_candidate* candidate = &state->candidate;
   struct at_sample* sample = &candidate->sample;
   begin_sample(ctx, candidate, cpu, ids);
+  sample->period *= weight;
   if (!settings.filter_needs_recovery && !passes_filter(state, candidate)) return 0;
   if (sample->flags & AT_IN_KERNEL) {
     sample->access = AT_KERNEL_MODE;

@@ -1,6 +1,10 @@
+#include <fcntl.h>
 #include <liburing.h>
 #include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 
+#include <array>
 #include <vector>
 
 #include "rings/io_loop.h"
@@ -113,8 +117,34 @@ class UringLoop final : public IoLoop {
   std::vector<Watch> watches_;
 };
 
+// A seccomp filter may kill the caller instead of refusing, as systemd's do by default. Only a
+// child can find that out and leave us alive.
+bool uring_calls_are_fatal() {
+  std::array<int, 2> ends{};
+  if (::prctl(PR_GET_SECCOMP) <= 0 || ::pipe2(ends.data(), O_CLOEXEC) != 0) return false;
+  const UniqueFd answer(ends[0]);
+  UniqueFd childs_end(ends[1]);
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::prctl(PR_SET_DUMPABLE, 0);
+    io_uring ring{};
+    if (io_uring_queue_init(1, &ring, 0) == 0) io_uring_get_events(&ring);
+    ::_exit(::write(childs_end.get(), "y", 1) == 1 ? 0 : 1);
+  }
+  childs_end.reset();
+  // Without an answer, epoll is the safe choice.
+  if (child < 0) return true;
+  char survived = 0;
+  const bool has_died = TEMP_FAILURE_RETRY(::read(answer.get(), &survived, 1)) != 1;
+  TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
+  return has_died;
+}
+
 }  // namespace
 
-std::unique_ptr<IoLoop> make_uring_loop() { return std::make_unique<UringLoop>(); }
+std::unique_ptr<IoLoop> make_uring_loop() {
+  if (uring_calls_are_fatal()) throw_system_error(EPERM, "io_uring_setup");
+  return std::make_unique<UringLoop>();
+}
 
 }  // namespace addrtop::rings

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import budget
 import faults
 import files
 from harness import Bench, print_heading, run
@@ -17,6 +18,7 @@ JOBS = {
     "aggregate": faults.aggregate_job,
     "record": faults.record_job,
     "start-up": faults.start_up_job,
+    "budget": budget.budget_job,
     "replay": files.replay_job,
     "report": files.report_job,
     "scaling": files.scaling_job,

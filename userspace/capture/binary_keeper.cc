@@ -38,6 +38,9 @@ void BinaryKeeper::consider(const ProcessEvent& mapping) {
     }
     waiting_.push_back({identity, std::move(*file), open_root(pid)});
   }
+  // Forgetting costs only another look at the files that are still in use.
+  constexpr std::size_t most_seen = 8192;
+  if (seen_.size() == most_seen) seen_.clear();
   seen_.emplace(std::move(identity.path), std::move(identity.id));
 }
 

@@ -50,6 +50,7 @@ KernelPipeline::Layout layout_for(const DeliveryContext& context) {
   settings.scope_uid = target.uid();
   settings.pid_namespace = own_pid_namespace();
   settings.event_count = static_cast<u32>(context.plan.events.size());
+  settings.is_sliced = context.options.budget != nullptr;
   return layout;
 }
 
@@ -72,14 +73,43 @@ class BpfDelivery final : public Delivery {
 
   void connect(const OpenEvent& event) override {
     if (event.spec->role == EventRole::leader) return;
-    // Not through libbpf, which would enable the event at once and take over its descriptor.
-    control_event(event.fd.get(), PERF_EVENT_IOC_SET_BPF,
-                  object_.program_fd(program_for(event.spec->role)));
+    attach_program(event);
     if (needs_ring(*event.spec))
       context_.sideband.connect(event.fd.get(), static_cast<u32>(event.site.cpu));
   }
 
   void forget_events() override { runs_before_ = pipeline_.program_runs(); }
+
+  void retire(const OpenEvent& event) override {
+    retired_occurrences_ += occurrences_of(event).value_or(0);
+  }
+
+  void add_cpu(u32 cpu) override { pipeline_.add_lane(cpu); }
+
+  bool rehearse(const OpenEvents& probes, const std::function<void()>& work) override {
+    for (const OpenEvent& probe : probes) attach_program(probe);
+    announce({.enabled_at = 0, .start = 0, .end = AT_NEVER, .weight = 1, .hit_cost = 0});
+    std::atomic_ref(object_.control().armed).store(1);
+    work();
+    disarm();
+    pipeline_.forget_samples();
+    return true;
+  }
+
+  [[nodiscard]] std::optional<Hits> hits() const override {
+    return Hits{pipeline_.program_runs(), pipeline_.open_faults()};
+  }
+
+  // No program finds itself in a slice that is half written.
+  void announce(const at_slice& slice) override {
+    at_slice& shared = object_.control().slice;
+    if (shared.start != slice.start) std::atomic_ref(shared.end).store(0);
+    std::atomic_ref(shared.enabled_at).store(slice.enabled_at);
+    std::atomic_ref(shared.start).store(slice.start);
+    std::atomic_ref(shared.weight).store(slice.weight);
+    std::atomic_ref(shared.hit_cost).store(slice.hit_cost);
+    std::atomic_ref(shared.end).store(slice.end);
+  }
 
   bool keep_only_user() override {
     object_.control().scope = AT_SCOPE_USER;
@@ -125,17 +155,29 @@ class BpfDelivery final : public Delivery {
   [[nodiscard]] std::span<at_recipe_set> recipes() const override { return object_.recipes(); }
 
  private:
-  // Only known where every occurrence is a sample.
+  // Not through libbpf, which would enable the event at once and take over its descriptor.
+  void attach_program(const OpenEvent& event) const {
+    control_event(event.fd.get(), PERF_EVENT_IOC_SET_BPF,
+                  object_.program_fd(program_for(event.spec->role)));
+  }
+
+  // Those that should each have run a program. Only known where every occurrence is a sample.
+  static std::optional<u64> occurrences_of(const OpenEvent& event) {
+    if (event.spec->role == EventRole::fault_entry || event.spec->role == EventRole::sideband)
+      return 0;
+    const perf_event_attr& attr = event.spec->attr;
+    if (attr.freq != 0 || attr.sample_period != 1 || can_be_throttled(attr)) return {};
+    u64 count = 0;
+    if (::read(event.fd.get(), &count, sizeof count) != sizeof count) return {};
+    return count;
+  }
+
   [[nodiscard]] std::optional<u64> count_skipped() const {
-    u64 occurrences = 0;
+    u64 occurrences = retired_occurrences_;
     for (const OpenEvent& event : context_.open_events) {
-      if (event.spec->role == EventRole::fault_entry || event.spec->role == EventRole::sideband)
-        continue;
-      const perf_event_attr& attr = event.spec->attr;
-      if (attr.freq != 0 || attr.sample_period != 1 || can_be_throttled(attr)) return {};
-      u64 count = 0;
-      if (::read(event.fd.get(), &count, sizeof count) != sizeof count) return {};
-      occurrences += count;
+      const auto count = occurrences_of(event);
+      if (!count) return {};
+      occurrences += *count;
     }
     return occurrences - std::min(occurrences, pipeline_.program_runs() - runs_before_);
   }
@@ -144,6 +186,7 @@ class BpfDelivery final : public Delivery {
   KernelPipeline pipeline_;
   BpfObject& object_;
   u64 runs_before_ = 0;
+  u64 retired_occurrences_ = 0;
   std::optional<u64> skipped_;
 };
 

@@ -69,7 +69,9 @@ void install_ring(const sampler_bpf& skeleton, u32 lane, int ring) {
 
 BpfObject::BpfObject(const at_settings& settings, std::span<const Program> programs,
                      const std::vector<u32>& lanes, u32 lane_limit, std::size_t ring_size)
-    : skeleton_(nullptr, sampler_bpf__destroy), first_lane_(lanes.front()) {
+    : skeleton_(nullptr, sampler_bpf__destroy),
+      lanes_with_rings_(lanes),
+      first_lane_(lanes.front()) {
   if (auto obstacle = obstacle_to_bpf(current_privileges())) throw std::move(*obstacle);
   libbpf_set_print(print_if_debugging);
   skeleton_.reset(sampler_bpf__open());
@@ -98,7 +100,8 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
 
   rings_.reserve(lanes.size());
   while (rings_.size() < lanes.size()) rings_.emplace_back(create_ring(ring_size), ring_size);
-  bpf_map__set_inner_map_fd(maps.rings, rings_[0].fd());
+  first_ring_ = rings_[0].fd();
+  bpf_map__set_inner_map_fd(maps.rings, first_ring_);
   if (const int result = sampler_bpf__load(skeleton_.get()); result != 0)
     throw cannot_load(-result);
   install_rings(lanes);
@@ -132,6 +135,17 @@ void BpfObject::install_rings(const std::vector<u32>& lanes) {
   }
   for (auto& installer : installers) installer.get();
 }
+
+bool BpfObject::add_ring(u32 lane) {
+  if (std::ranges::count(lanes_with_rings_, lane) != 0) return false;
+  rings::BpfRing ring(create_ring(rings_[0].size()), rings_[0].size());
+  install_ring(*skeleton_, lane, ring.fd());
+  rings_.push_back(std::move(ring));
+  lanes_with_rings_.push_back(lane);
+  return true;
+}
+
+void BpfObject::clear_lanes() { std::ranges::fill(lanes_, at_cpu{}); }
 
 template <typename T>
 std::span<T> BpfObject::map_array(int fd, std::size_t count) {
@@ -188,7 +202,7 @@ void BpfObject::wait_for_programs() const {
   if (::syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) == 0) return;
   // Hosts with nohz_full refuse that. Updating a map of maps waits too, but for an instant it
   // makes the kernel skip samples on this CPU.
-  install_ring(*skeleton_, first_lane_, rings_[0].fd());
+  install_ring(*skeleton_, first_lane_, first_ring_);
 }
 
 }  // namespace addrtop

@@ -43,6 +43,10 @@ class BpfObject {
   [[nodiscard]] std::span<u64> replay_input() const { return replay_input_; }
   [[nodiscard]] std::span<rings::BpfRing> rings() { return rings_; }
 
+  // Returns false if the lane has one. Otherwise it is the last of rings().
+  bool add_ring(u32 lane);
+  void clear_lanes();
+
   // Empty without Program::timer.
   [[nodiscard]] std::span<at_recipe_set> recipes() const { return recipes_; }
 
@@ -75,7 +79,9 @@ class BpfObject {
   std::span<u64> replay_input_;
   at_spe_input* spe_input_ = nullptr;
   std::vector<rings::BpfRing> rings_;
+  std::vector<u32> lanes_with_rings_;
   u32 first_lane_;
+  int first_ring_ = -1;  // these two are for other threads, while rings are added
   rings::UniqueFd fork_link_;
 };
 

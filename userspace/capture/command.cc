@@ -8,16 +8,23 @@
 #include <array>
 #include <csignal>
 
+#include "capture/invoking_user.h"
 #include "model/error.h"
 
 namespace addrtop {
 namespace {
 
-// The channel carries one byte to the child, and back an errno or, after an exec, its end.
-[[noreturn]] void run_child(int channel, std::vector<std::string> arguments,
-                            bool output_to_stderr) {
+// The channel carries one byte to the child, and back an errno or, after an exec, its end. The
+// errno is negative if the child could not become `user`.
+[[noreturn]] void run_child(int channel, std::vector<std::string> arguments, bool output_to_stderr,
+                            const std::optional<InvokingUser>& user) {
   char go = 0;
   if (::read(channel, &go, 1) != 1) ::_exit(1);
+  // The events stay: the kernel takes them only at an exec that changes the credentials itself.
+  if (const int error = user ? -user->become() : 0; error != 0) {
+    ::send(channel, &error, sizeof error, MSG_NOSIGNAL);
+    ::_exit(1);
+  }
   if (output_to_stderr) ::dup2(STDERR_FILENO, STDOUT_FILENO);
   std::vector<char*> argv;
   argv.reserve(arguments.size() + 1);
@@ -33,6 +40,8 @@ namespace {
 
 Command::Command(const std::vector<std::string>& arguments, bool output_to_stderr)
     : program_(arguments.at(0)) {
+  const auto user = InvokingUser::find();
+  runs_as_invoker_ = user.has_value();
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     rings::throw_system_error(errno, "socketpair");
@@ -43,7 +52,7 @@ Command::Command(const std::vector<std::string>& arguments, bool output_to_stder
   if (pid_ < 0) rings::throw_system_error(errno, "fork");
   if (pid_ == 0) {
     channel_.reset();
-    run_child(childs_end.get(), arguments, output_to_stderr);
+    run_child(childs_end.get(), arguments, output_to_stderr, user);
   }
   // If our parent left this ignored, the kernel would discard the child's status.
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
@@ -92,6 +101,12 @@ void Command::tell_to_exec() {
 void Command::check_exec() {
   int error = 0;
   if (::recv(channel_.get(), &error, sizeof error, MSG_WAITALL) != sizeof error) return;
+  if (error < 0 || (error == EACCES && runs_as_invoker_)) {
+    throw failure(fmt::format("cannot run {} as the user who called sudo: {}", program_,
+                              errno_text(std::abs(error))),
+                  "name a program that this user may run, or run it as root: sudo env -u SUDO_UID "
+                  "addrtop ...");
+  }
   throw failure(fmt::format("cannot run {}: {}", program_, errno_text(error)),
                 error == ENOENT ? "check the name; a program in this folder needs ./ before it"
                                 : "name a file that is an executable program");

@@ -10,7 +10,7 @@
 namespace addrtop {
 
 // A child that waits until everything is ready for it. One that was never started is removed;
-// one that was is left to run, whatever happens to us.
+// one that was is left to run, whatever happens to us. Under sudo it runs as the invoking user.
 class Command {
  public:
   // Make it before any thread, and before signals are caught.
@@ -37,6 +37,7 @@ class Command {
   void check_exec();
 
   std::string program_;
+  bool runs_as_invoker_ = false;
   pid_t pid_ = -1;
   rings::UniqueFd channel_;
   State state_ = State::waiting;

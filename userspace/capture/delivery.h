@@ -1,6 +1,7 @@
 #pragma once
 
 #include "bpf/recipe.h"
+#include "bpf/slice.h"
 #include "capture/capture.h"
 #include "capture/event_clock.h"
 #include "capture/open_events.h"
@@ -21,6 +22,12 @@ struct DeliveryContext {
   Sideband& sideband;
 };
 
+// What a budget pays for.
+struct Hits {
+  u64 count = 0;        // in the slices or not, and whoever was running
+  u64 open_faults = 0;  // begun in a slice, and not known to have ended
+};
+
 // How the samples of live events reach a sink: through BPF, through perf's rings, or from SPE's
 // buffers.
 class Delivery {
@@ -38,6 +45,21 @@ class Delivery {
   virtual void connect(const OpenEvent& event) = 0;
   // The events connected so far were closed again.
   virtual void forget_events() {}
+  // This one is about to be closed, since its CPU has been offline.
+  virtual void retire(const OpenEvent& /*event*/) {}
+  // Before any event is connected on a CPU that has come online.
+  virtual void add_cpu(u32 /*cpu*/) {}
+
+  // Runs `work` while the samples of `probes` take their usual way, and then forgets them. Returns
+  // false, having done nothing, if that way is only into a ring.
+  virtual bool rehearse(const OpenEvents& /*probes*/, const std::function<void()>& /*work*/) {
+    return false;
+  }
+  // Under a budget, a delivery that has these two weighs its samples itself.
+  [[nodiscard]] virtual std::optional<Hits> hits() const { return {}; }
+  virtual void announce(const at_slice& /*slice*/) {}
+  // The events are being stopped for a pause, or started after one.
+  virtual void set_paused(bool /*is_paused*/) {}
 
   // These two narrow events that fire for every task, and return whether this delivery can.
   virtual bool keep_only_user() { return false; }

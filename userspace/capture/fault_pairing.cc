@@ -8,7 +8,7 @@ namespace {
 // Expects time order, since a fault can end on another CPU than it began.
 class FaultPairer final : public Sink {
  public:
-  explicit FaultPairer(const SourcePlan& plan) : period_(plan.fault_period) {
+  FaultPairer(const SourcePlan& plan, SliceGate* gate) : period_(plan.fault_period), gate_(gate) {
     for (const EventSpec& event : plan.events) roles_.push_back(event.role);
   }
 
@@ -19,7 +19,8 @@ class FaultPairer final : public Sink {
     for (const Sample* sample : batch) {
       Entry& entry = entries_[sample->tid];
       if (roles_[sample->event] == EventRole::fault_entry) {
-        entry = {sample->time, sample->addr};
+        const u64 weight = gate_ != nullptr ? gate_->weigh(*sample) : 1;
+        entry = weight != 0 ? Entry{sample->time, sample->addr, weight} : Entry{};
       } else {
         complete(*sample, std::exchange(entry, {}));
       }
@@ -34,6 +35,10 @@ class FaultPairer final : public Sink {
   }
 
   void on_checkpoint(const Checkpoint& raw) override {
+    // A thread can fault after its exit was announced, or without anyone following it.
+    constexpr std::size_t most_idle = 4096;
+    if (entries_.size() > most_idle)
+      std::erase_if(entries_, [](const auto& each) { return each.second.time == 0; });
     Checkpoint checkpoint = raw;
     checkpoint.totals.kept = kept_;
     next_->on_checkpoint(checkpoint);
@@ -49,15 +54,21 @@ class FaultPairer final : public Sink {
   struct Entry {
     u64 time = 0;
     u64 addr = 0;
+    u64 weight = 1;
   };
 
   void complete(const Sample& completion, Entry entry) {
+    if (gate_ != nullptr) {
+      const at_slice& slice = gate_->slice_at(completion.time);
+      if (entry.time < slice.enabled_at) entry = {};
+      if (entry.time == 0 && slice.end != AT_NEVER) return;  // it began in a pause
+    }
     if (++since_sample_ < period_) return;
     since_sample_ = 0;
     const bool major = roles_[completion.event] == EventRole::major_fault;
     Sample& sample = completed_.add(completion, extra_words(completion));
     sample.event = 0;
-    sample.period = period_;
+    sample.period = period_ * entry.weight;
     sample.level = major ? AT_LEVEL_MAJOR_FAULT : AT_LEVEL_MINOR_FAULT;
     if (major) sample.fault = AT_FAULT_MAJOR;
     if (entry.time != 0 && entry.addr == sample.addr) {
@@ -68,6 +79,7 @@ class FaultPairer final : public Sink {
 
   std::vector<EventRole> roles_;
   u64 period_;
+  SliceGate* gate_;
   Sink* next_ = nullptr;
   std::unordered_map<u32, Entry> entries_;
   SampleBuffer completed_;
@@ -77,8 +89,8 @@ class FaultPairer final : public Sink {
 
 class PairedCapture final : public Capture {
  public:
-  PairedCapture(std::unique_ptr<Capture> raw, const SourcePlan& plan)
-      : raw_(std::move(raw)), pairer_(plan) {}
+  PairedCapture(std::unique_ptr<Capture> raw, const SourcePlan& plan, SliceGate* gate)
+      : raw_(std::move(raw)), pairer_(plan, gate) {}
 
   void describe(RunInfo& info) override { raw_->describe(info); }
   void start(rings::IoLoop& loop, std::uint32_t tag) override { raw_->start(loop, tag); }
@@ -102,8 +114,9 @@ class PairedCapture final : public Capture {
 
 }  // namespace
 
-std::unique_ptr<Capture> with_paired_faults(std::unique_ptr<Capture> raw, const SourcePlan& plan) {
-  return std::make_unique<PairedCapture>(std::move(raw), plan);
+std::unique_ptr<Capture> with_paired_faults(std::unique_ptr<Capture> raw, const SourcePlan& plan,
+                                            SliceGate* gate) {
+  return std::make_unique<PairedCapture>(std::move(raw), plan, gate);
 }
 
 }  // namespace addrtop

@@ -12,19 +12,41 @@ std::optional<u32> FollowedProcesses::parent_of(u32 pid) const {
   return found == processes_.end() ? std::nullopt : found->second.parent;
 }
 
-// Only at the second sweep, since the last samples and events of a process arrive after its end.
-void FollowedProcesses::sweep() {
+void FollowedProcesses::note_thread(const ProcessEvent& event) {
+  if (event.kind == ProcessEvent::Kind::exit) {
+    threads_.erase(event.tid);
+  } else if (event.kind != ProcessEvent::Kind::mapping) {
+    threads_[event.tid] = {event.pid, false};
+  }
+}
+
+void FollowedProcesses::sweep(u64 time, std::vector<ProcessEvent>& events) {
+  // Only at the second sweep, since the last samples and events of a task arrive after its end.
+  const auto is_long_gone = [](u32 id, bool& was_gone) {
+    const bool is_gone = ::kill(static_cast<pid_t>(id), 0) != 0 && errno == ESRCH;
+    return std::exchange(was_gone, is_gone) && is_gone;
+  };
   for (auto each = processes_.begin(); each != processes_.end();) {
-    const bool is_gone = ::kill(static_cast<pid_t>(each->first), 0) != 0 && errno == ESRCH;
-    const bool was_gone = std::exchange(each->second.was_gone, is_gone);
-    each = is_gone && was_gone ? processes_.erase(each) : std::next(each);
+    // One with a living main thread needs no asking.
+    const bool is_over =
+        !threads_.contains(each->first) && is_long_gone(each->first, each->second.was_gone);
+    each = is_over ? processes_.erase(each) : std::next(each);
+  }
+  for (auto each = threads_.begin(); each != threads_.end();) {
+    auto& [tid, thread] = *each;
+    if (!is_long_gone(tid, thread.was_gone)) {
+      ++each;
+      continue;
+    }
+    events.push_back(
+        {.kind = ProcessEvent::Kind::exit, .time = time, .pid = thread.pid, .tid = tid});
+    each = threads_.erase(each);
   }
 }
 
 bool FollowedProcesses::accept(ProcessEvent& event) {
   using Kind = ProcessEvent::Kind;
   if (event.kind == Kind::fork && event.pid != event.parent_pid) {
-    if (sweeps_.is_due(now())) sweep();
     // Either way this settles a pid that is being reused.
     processes_.erase(event.pid);
     if (!contains(event.parent_pid)) return false;

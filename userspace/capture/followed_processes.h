@@ -3,6 +3,7 @@
 #include <optional>
 #include <set>
 #include <unordered_map>
+#include <vector>
 
 #include "model/clock.h"
 #include "model/process_event.h"
@@ -23,6 +24,12 @@ class FollowedProcesses {
   // Returns whether the event is about one of them. It names a mapping that starts the heap.
   bool accept(ProcessEvent& event);
 
+  // For every event that is passed on.
+  void note_thread(const ProcessEvent& event);
+  // Forgets the processes that are gone. A thread whose exit we missed gets one in `events`, since
+  // others would remember it for ever.
+  void sweep(u64 time, std::vector<ProcessEvent>& events);
+
   [[nodiscard]] const std::set<std::string>& set_id_programs() const { return set_id_programs_; }
 
  private:
@@ -33,11 +40,14 @@ class FollowedProcesses {
     bool was_gone = false;  // at the last sweep
   };
 
-  void sweep();
+  struct Thread {
+    u32 pid;
+    bool was_gone;
+  };
 
   std::unordered_map<u32, Process> processes_;
   std::set<std::string> set_id_programs_;
-  Cadence sweeps_{10 * ns_per_second};
+  std::unordered_map<u32, Thread> threads_;
 };
 
 }  // namespace addrtop

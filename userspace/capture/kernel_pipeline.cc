@@ -64,6 +64,12 @@ KernelPipeline::KernelPipeline(const CaptureOptions& options, const Filter& filt
 
 void KernelPipeline::watch_rings(rings::IoLoop& loop, std::uint32_t tag) {
   for (const rings::BpfRing& ring : object_.rings()) loop.watch(ring.fd(), tag);
+  loop_ = &loop;
+  tag_ = tag;
+}
+
+void KernelPipeline::add_lane(u32 lane) {
+  if (object_.add_ring(lane) && loop_ != nullptr) loop_->watch(object_.rings().back().fd(), tag_);
 }
 
 void KernelPipeline::drain(Sink& sink) {
@@ -101,6 +107,16 @@ void KernelPipeline::drain_everything(Sink& sink) {
   is_drained_ = true;
 }
 
+void KernelPipeline::forget_samples() {
+  struct Nowhere final : Sink {
+    void on_samples(SampleBatch /*batch*/) override {}
+  } nowhere;
+  drain(nowhere);
+  if (tables_) tables_->collect_everything(nowhere);
+  object_.clear_lanes();
+  kept_ = 0;
+}
+
 Totals KernelPipeline::totals() const {
   Totals totals;
   u64 seen = 0;
@@ -123,6 +139,13 @@ u64 KernelPipeline::program_runs() const {
   u64 runs = 0;
   for (const at_cpu& lane : object_.lanes()) runs += read_counter(lane.counters.runs);
   return runs;
+}
+
+u64 KernelPipeline::open_faults() const {
+  u64 open = 0;
+  for (const at_cpu& lane : object_.lanes()) open += read_counter(lane.counters.open_faults);
+  // A fault can end on a CPU that is read after the one where it had not yet begun.
+  return static_cast<std::int64_t>(open) < 0 ? 0 : open;
 }
 
 }  // namespace addrtop

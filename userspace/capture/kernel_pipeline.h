@@ -21,21 +21,28 @@ class KernelPipeline {
   [[nodiscard]] BpfObject& object() { return object_; }
 
   void watch_rings(rings::IoLoop& loop, std::uint32_t tag);
+  // If it has no ring yet.
+  void add_lane(u32 lane);
   void drain(Sink& sink);
   // Takes the time up to which the programs have handled every sample, and returns the time up to
   // which the sink has them.
   u64 settle(Sink& sink, u64 handled_until);
   // For when no program will start any more.
   void drain_everything(Sink& sink);
+  // As if no program had run. None may be running.
+  void forget_samples();
 
   [[nodiscard]] Totals totals() const;
   [[nodiscard]] u64 program_runs() const;
+  [[nodiscard]] u64 open_faults() const;
 
  private:
   // Counts the samples that reach the sink, so that `kept` is never a claim.
   class Counter;
 
   BpfObject object_;
+  rings::IoLoop* loop_ = nullptr;
+  std::uint32_t tag_ = 0;
   const at_threshold* changing_threshold_;
   std::optional<TableCollector> tables_;
   std::array<const Sample*, rings::BpfRing::batch_records> samples_{};

@@ -5,9 +5,14 @@
 
 #include "capture/address_recovery.h"
 #include "capture/attachment.h"
+#include "capture/calibration.h"
+#include "capture/cpu_watch.h"
 #include "capture/fault_pairing.h"
 #include "capture/refusals.h"
+#include "capture/slicer.h"
+#include "events/system_files.h"
 #include "model/clock.h"
+#include "rings/bpf_ring.h"
 #include "symbols/variables.h"
 
 namespace addrtop {
@@ -71,21 +76,23 @@ std::unique_ptr<Delivery> make_delivery(const DeliveryContext& context) {
 class LiveCapture final : public Capture {
  public:
   LiveCapture(const SourcePlan& plan, const Target& target, Command* command, const Filter& filter,
-              CaptureOptions options, bool hears_everyone)
-      : target_(target),
+              CaptureOptions options, bool hears_everyone, std::size_t largest_ring)
+      : plan_(plan),
+        target_(target),
         options_(std::move(options)),
         events_(with_symbols_resolved(plan.events, target, command, options_)),
         clock_(hardware_takes_times(plan)),
-        sideband_(clock_, hears_everyone) {
+        sideband_(clock_, hears_everyone, largest_ring) {
     const DeliveryContext context{plan, target, filter, options_, open_events_, clock_, sideband_};
     delivery_ = make_delivery(context);
+    if (options_.budget != nullptr) fit_budget(*options_.budget);
     for (const EventSpec& companion : delivery_->companions()) events_.push_back(companion);
     if (!hears_everyone) events_.push_back(sideband_.task_event());
     for (std::size_t index = 0; index < plan.events.size(); ++index) {
       clock_.apply_to(events_[index].attr);
       delivery_->prepare(events_[index], static_cast<u16>(index));
     }
-    attach(events_, command, context, *delivery_, open_events_);
+    attachment_ = attach(events_, command, context, *delivery_, open_events_);
     check_events(plan);
 
     // After the sideband has begun, so that no change falls between the two.
@@ -103,20 +110,24 @@ class LiveCapture final : public Capture {
   void start(rings::IoLoop& loop, std::uint32_t tag) override {
     sideband_.watch_rings(loop, tag);
     delivery_->start(loop, tag);
+    if (slicer_) slicer_->start(loop, tag);
   }
 
   void drain(Sink& sink) override {
-    Noticing noticing(sideband_, sink);
+    Noticing noticing(*this, sink);
     delivery_->drain(noticing);
+    if (slicer_) slicer_->step();
   }
 
   void checkpoint(Sink& sink) override {
     has_ended_ = target_.has_ended();
-    Noticing noticing(sideband_, sink);
+    Noticing noticing(*this, sink);
     const u64 time = clock_.now();
     const u64 settled = delivery_->settle(noticing, time - std::min(time, time_in_flight));
     sideband_.deliver(sink);
+    for (const u32 cpu : cpus_.take_arrivals()) cover_cpu(cpu);
     sink.on_checkpoint({outcome().totals, settled});
+    if (slicer_) slicer_->step();
   }
 
   [[nodiscard]] bool has_ended() const override { return has_ended_; }
@@ -125,26 +136,89 @@ class LiveCapture final : public Capture {
     delivery_->disarm();
     for (const OpenEvent& event : open_events_)
       control_event(event.fd.get(), PERF_EVENT_IOC_DISABLE);
-    Noticing noticing(sideband_, sink);
+    Noticing noticing(*this, sink);
     delivery_->drain_everything(noticing);
     sideband_.deliver(sink);
+    if (slicer_) {
+      options_.notify(fmt::format("budget {:g}%: {} {}", 100 * options_.budget->share,
+                                  describe_rate(), slicer_->finish()));
+    }
     sink.on_end(outcome());
   }
 
   [[nodiscard]] std::span<at_recipe_set> recipes() const { return delivery_->recipes(); }
+  [[nodiscard]] SliceGate* gate() { return gate_ ? &*gate_ : nullptr; }
 
  private:
   class Noticing final : public Stage {
    public:
-    Noticing(Sideband& sideband, Sink& next) : Stage(next), sideband_(sideband) {}
+    Noticing(LiveCapture& capture, Sink& next) : Stage(next), capture_(capture) {}
     void on_samples(SampleBatch batch) override {
-      sideband_.notice(batch);
-      Stage::on_samples(batch);
+      if (capture_.gate_) batch = capture_.gate_->pass(batch);
+      capture_.sideband_.notice(batch);
+      if (!batch.empty()) Stage::on_samples(batch);
     }
 
    private:
-    Sideband& sideband_;
+    LiveCapture& capture_;
   };
+
+  void fit_budget(Budget& budget) {
+    const u64 hit_cost = measure_hit_cost(plan_, *delivery_);
+    slow_clocks(events_, budget, hit_cost);
+    if (!delivery_->hits()) gate_.emplace(plan_, hardware_takes_times(plan_));
+    slicer_.emplace(budget, hit_cost,
+                    Slicer::Controls{
+                        .switch_events = [this](unsigned long request) { switch_samples(request); },
+                        .announce =
+                            [this](const at_slice& slice) {
+                              gate_ ? gate_->announce(slice) : delivery_->announce(slice);
+                            },
+                        .hits = [this] { return hits(); },
+                        .target_time = [this] { return attachment_->target_time(); },
+                        .counts_time = is_clock(events_[0].attr),
+                        .has_own_clock = hardware_takes_times(plan_)});
+  }
+
+  [[nodiscard]] Hits hits() const {
+    if (!gate_) return delivery_->hits().value_or(Hits{});
+    Hits hits = gate_->hits();
+    const Totals totals = delivery_->outcome().totals;
+    hits.count += totals.filtered + totals.lost * plan_.fault_period;
+    return hits;
+  }
+
+  void switch_samples(unsigned long request) {
+    delivery_->set_paused(request == PERF_EVENT_IOC_DISABLE);
+    for (auto event = open_events_.rbegin(); event != open_events_.rend(); ++event) {
+      if (event->index < plan_.events.size()) control_event(event->fd.get(), request);
+    }
+  }
+
+  [[nodiscard]] std::string describe_rate() const {
+    const perf_event_attr& attr = events_[0].attr;
+    if (attr.sample_period == plan_.events[0].attr.sample_period) return plan_.source;
+    return fmt::format("{}, slowed to {} Hz,", plan_.source,
+                       attr.freq != 0 ? attr.sample_freq : ns_per_second / attr.sample_period);
+  }
+
+  // It may have gone again, or we may have given up a privilege, so a refusal ends nothing.
+  void cover_cpu(u32 cpu) {
+    std::string obstacle = "it was not there when the events were opened";
+    try {
+      if (attachment_->cover_cpu(cpu, !slicer_ || !slicer_->is_paused())) {
+        uncovered_cpus_.erase(cpu);
+        return options_.notify(
+            fmt::format("CPU {} has come online, and is covered from now on", cpu));
+      }
+    } catch (const std::runtime_error& error) {
+      obstacle = error.what();
+      cpus_.forget(cpu);
+    }
+    if (uncovered_cpus_.insert(cpu).second)
+      options_.notify(
+          fmt::format("warning: CPU {} has come online, but is not sampled: {}", cpu, obstacle));
+  }
 
   void check_events(const SourcePlan& plan) const {
     if (open_events_.empty() && !target_.cpus().empty()) {
@@ -162,6 +236,16 @@ class LiveCapture final : public Capture {
   [[nodiscard]] Outcome outcome() const {
     Outcome outcome = delivery_->outcome();
     sideband_.add_to(outcome.totals);
+    if (gate_) outcome.totals.kept -= gate_->dropped();
+    if (slicer_ && slicer_->unfinished_faults() != 0) {
+      outcome.warnings.push_back(fmt::format(
+          "{} faults are missing, since they failed, or outlasted what the budget could wait for",
+          slicer_->unfinished_faults()));
+    }
+    if (!uncovered_cpus_.empty()) {
+      outcome.warnings.push_back(fmt::format("CPU {} came online, and could not be sampled",
+                                             fmt::join(uncovered_cpus_, ", ")));
+    }
     const bool is_on_tasks = !open_events_.empty() && open_events_[0].site.is_on_task();
     if (is_on_tasks && !sideband_.set_id_programs().empty()) {
       outcome.warnings.push_back(
@@ -173,15 +257,51 @@ class LiveCapture final : public Capture {
     return outcome;
   }
 
+  const SourcePlan& plan_;
   const Target& target_;
+  CpuWatch cpus_;  // first, so that no CPU comes unnoticed while the events are opened
   CaptureOptions options_;
   std::vector<EventSpec> events_;
   EventClock clock_;
   Sideband sideband_;
   std::unique_ptr<Delivery> delivery_;
   OpenEvents open_events_;
+  std::unique_ptr<Attachment> attachment_;
+  std::optional<SliceGate> gate_;
+  std::optional<Slicer> slicer_;
+  std::set<u32> uncovered_cpus_;
   bool has_ended_ = false;
 };
+
+// Halves the rings until the kernel lets us lock them all.
+std::unique_ptr<LiveCapture> open_with_fitting_rings(const SourcePlan& plan, const Target& target,
+                                                     Command* command, const Filter& filter,
+                                                     CaptureOptions options, bool hears_everyone) {
+  const std::size_t cpus = online_cpus().size();
+  const std::size_t first_size = perf_ring_size(options.ring_size, cpus, plan.events.size());
+  std::size_t largest_ring = ~std::size_t{0};
+  for (std::size_t size = first_size;; size /= 2) {
+    try {
+      auto capture = std::make_unique<LiveCapture>(plan, target, command, filter, options,
+                                                   hears_everyone, largest_ring);
+      const bool was_cut_beforehand =
+          plan.path == Path::mmap && !options.ring_size &&
+          size * plan.events.size() <= rings::default_ring_size(cpus) / 8;
+      if (size != first_size || was_cut_beforehand) {
+        options.notify(
+            fmt::format("the limit on locked memory leaves {} for each perf ring, so bursts may be "
+                        "lost; ulimit -l raises it",
+                        format_size(size)));
+      }
+      return capture;
+    } catch (const RingRefusal&) {
+      if (size <= 2 * rings::page_size()) throw;
+    }
+    largest_ring = size / 2;
+    // BPF's rings are not locked memory.
+    if (plan.path == Path::mmap || uses(plan, Driver::spe)) options.ring_size = largest_ring;
+  }
+}
 
 }  // namespace
 
@@ -212,10 +332,12 @@ std::unique_ptr<Capture> open_live_capture(const SourcePlan& plan, const Target&
   // every thread and CPU.
   const bool follows_command =
       target.kind() == Target::Kind::command && std::ranges::none_of(plan.events, is_ibs);
-  auto capture = std::make_unique<LiveCapture>(plan, target, command, filter, options,
-                                               may_watch_cpus(privileges) && !follows_command);
-  if (plan.source == "faults" && plan.path == Path::mmap)
-    return with_paired_faults(std::move(capture), plan);
+  auto capture = open_with_fitting_rings(plan, target, command, filter, options,
+                                         may_watch_cpus(privileges) && !follows_command);
+  if (plan.source == "faults" && plan.path == Path::mmap) {
+    SliceGate* gate = capture->gate();
+    return with_paired_faults(std::move(capture), plan, gate);
+  }
   if (plan.source != "timer") return capture;
   if (plan.events[0].attr.exclude_kernel != 0)
     options.notify("this user may not sample the kernel, so the time spent there is left out");

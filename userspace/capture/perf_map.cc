@@ -7,6 +7,7 @@
 
 #include <charconv>
 
+#include "capture/invoking_user.h"
 #include "capture/procfs.h"
 #include "model/clock.h"
 #include "model/text.h"
@@ -59,7 +60,7 @@ PerfMapPlace PerfMapPlace::of_gone(u32 pid, u64 earliest_start) {
   PerfMapPlace place;
   place.root_ = rings::UniqueFd(::open("/", O_PATH | O_CLOEXEC));
   std::tie(place.own_pid_, place.owner_, place.process_start_) =
-      std::tuple{pid, ::geteuid(), earliest_start};
+      std::tuple{pid, invoking_uid().value_or(::geteuid()), earliest_start};
   return place;
 }
 

@@ -9,10 +9,10 @@
 
 namespace addrtop {
 
-Error cannot_lock_memory(const std::system_error& error) {
-  return failure(
+RingRefusal cannot_lock_memory(const std::system_error& error) {
+  return RingRefusal(failure(
       "cannot map a perf ring: " + error.code().message(),
-      "lower --ring-size, raise ulimit -l or kernel.perf_event_mlock_kb, or grant CAP_IPC_LOCK");
+      "lower --ring-size, raise ulimit -l or kernel.perf_event_mlock_kb, or grant CAP_IPC_LOCK"));
 }
 
 rings::PerfRing map_ring(rings::UniqueFd event, std::size_t size) {
@@ -26,21 +26,32 @@ rings::PerfRing map_ring(rings::UniqueFd event, std::size_t size) {
 void RingSet::add(EventSpec holder, u32 cpu, std::size_t size) {
   holder.attr.watermark = 1;
   holder.attr.wakeup_watermark = static_cast<u32>(size / 4);
-  rings_.emplace(
-      cpu, map_ring(open_event(holder, {.task = this_thread, .cpu = static_cast<int>(cpu)}), size));
+  keep(cpu,
+       map_ring(open_event(holder, {.task = this_thread, .cpu = static_cast<int>(cpu)}), size));
+  holder_ = std::move(holder);
+  size_ = size;
 }
 
 rings::PerfRing& RingSet::add_own_ring_of(int event, u32 cpu, std::size_t size) {
   auto copy = rings::checked_fd(::fcntl(event, F_DUPFD_CLOEXEC, 0), "dup");
-  return rings_.emplace(cpu, map_ring(std::move(copy), size)).first->second;
+  return keep(cpu, map_ring(std::move(copy), size));
 }
 
-void RingSet::connect(int event, u32 cpu) const {
+rings::PerfRing& RingSet::keep(u32 cpu, rings::PerfRing ring) {
+  rings::PerfRing& kept = rings_.emplace(cpu, std::move(ring)).first->second;
+  if (loop_ != nullptr) loop_->watch(kept.fd(), tag_);
+  return kept;
+}
+
+void RingSet::connect(int event, u32 cpu) {
+  if (!rings_.contains(cpu)) add(holder_, cpu, size_);
   control_event(event, PERF_EVENT_IOC_SET_OUTPUT, rings_.at(cpu).fd());
 }
 
 void RingSet::watch(rings::IoLoop& loop, std::uint32_t tag) const {
   for (const auto& [cpu, ring] : rings_) loop.watch(ring.fd(), tag);
+  loop_ = &loop;
+  tag_ = tag;
 }
 
 std::size_t perf_ring_size(std::optional<std::size_t> asked, std::size_t cpus,

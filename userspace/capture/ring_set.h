@@ -9,7 +9,12 @@
 
 namespace addrtop {
 
-Error cannot_lock_memory(const std::system_error& error);
+// Smaller rings might do.
+struct RingRefusal : Error {
+  explicit RingRefusal(Error error) : Error(std::move(error)) {}
+};
+
+RingRefusal cannot_lock_memory(const std::system_error& error);
 rings::PerfRing map_ring(rings::UniqueFd event, std::size_t size);
 
 // One perf ring for each CPU, into which the events on that CPU write.
@@ -21,13 +26,21 @@ class RingSet {
   // The ring is that of `event`, which is open on `cpu`.
   rings::PerfRing& add_own_ring_of(int event, u32 cpu, std::size_t size);
 
-  void connect(int event, u32 cpu) const;
+  // A CPU without a ring gets one like the last that add() made.
+  void connect(int event, u32 cpu);
+  // Rings that come later too.
   void watch(rings::IoLoop& loop, std::uint32_t tag) const;
 
   [[nodiscard]] std::map<u32, rings::PerfRing>& by_cpu() { return rings_; }
 
  private:
+  rings::PerfRing& keep(u32 cpu, rings::PerfRing ring);
+
   std::map<u32, rings::PerfRing> rings_;
+  EventSpec holder_;
+  std::size_t size_ = 0;
+  mutable rings::IoLoop* loop_ = nullptr;
+  mutable std::uint32_t tag_ = 0;
 };
 
 // What the user asked for, or the default for this many CPUs, within what this user may lock.

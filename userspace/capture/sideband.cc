@@ -14,24 +14,33 @@ constexpr std::size_t ring_size_for_tasks = std::size_t{128} << 10;
 
 }  // namespace
 
-Sideband::Sideband(EventClock& clock, bool hears_everyone)
-    : event_(dummy_event("mappings and thread names")), names_(clock, followed_) {
+Sideband::Sideband(EventClock& clock, bool hears_everyone, std::size_t largest_ring)
+    : event_(dummy_event("mappings and thread names")),
+      hears_everyone_(hears_everyone),
+      names_(clock, followed_),
+      clock_(clock) {
   perf_event_attr& attr = event_.attr;
   clock.apply_to(attr);
   const EventSpec holder = event_;
   event_.role = EventRole::sideband;
   attr.mmap = attr.mmap2 = attr.mmap_data = attr.comm = attr.comm_exec = attr.task = 1;
+  const std::size_t size = hears_everyone ? ring_size_for_everyone : ring_size_for_tasks;
   for (const u32 cpu : online_cpus()) {
-    rings_.add(holder, cpu, hears_everyone ? ring_size_for_everyone : ring_size_for_tasks);
-    if (!hears_everyone) continue;
-    const int fd = on_cpus_.emplace_back(open_event(event_, {.cpu = static_cast<int>(cpu)})).get();
-    connect(fd, cpu);
-    control_event(fd, PERF_EVENT_IOC_ENABLE);
+    rings_.add(holder, cpu, std::min(size, largest_ring));
+    add_cpu(cpu);
   }
 }
 
+void Sideband::add_cpu(u32 cpu) {
+  if (!hears_everyone_) return;
+  rings::UniqueFd& event = on_cpus_[cpu] = open_event(event_, {.cpu = static_cast<int>(cpu)});
+  connect(event.get(), cpu);
+  control_event(event.get(), PERF_EVENT_IOC_ENABLE);
+}
+
 void Sideband::adopt(u32 pid) {
-  if (!followed_.add(pid)) return;
+  // Every process outside our pid namespace has the number 0.
+  if (pid == 0 || !followed_.add(pid)) return;
   for (ProcessEvent& event : snapshot_process(pid)) accepted_.push_back(std::move(event));
 }
 
@@ -86,7 +95,7 @@ void Sideband::deliver_events(Sink& sink) {
   auto next = heard_.begin();
   for (; next != heard_.end() && next->time <= cutoff; ++next) {
     // After an exec the events tell everything, even of a process that is gone by now.
-    if (next->kind == ProcessEvent::Kind::exec && strangers_.contains(next->pid))
+    if (next->kind == ProcessEvent::Kind::exec && next->pid != 0 && strangers_.contains(next->pid))
       followed_.add(next->pid);
     if (followed_.accept(*next)) accepted_.push_back(std::move(*next));
   }
@@ -95,6 +104,9 @@ void Sideband::deliver_events(Sink& sink) {
   for (const u32 pid : strangers_) adopt(pid);
   strangers_.clear();
   last_pid_ = 0;
+
+  for (const ProcessEvent& event : accepted_) followed_.note_thread(event);
+  if (sweeps_.is_due(now())) followed_.sweep(clock_.now(), accepted_);
 
   names_.complete(accepted_);
   for (const ProcessEvent& event : accepted_) {
@@ -107,7 +119,12 @@ void Sideband::deliver_events(Sink& sink) {
 
 void Sideband::name_new_cgroups(Sink& sink) {
   const auto is_listed = [this](u32 id) { return cgroup_paths_.contains(id); };
-  if (!std::ranges::all_of(new_cgroups_, is_listed)) cgroup_paths_ = list_cgroups();
+  if (!std::ranges::all_of(new_cgroups_, is_listed)) {
+    cgroup_paths_ = list_cgroups();
+    // Ids are not reused, so those of removed cgroups would pile up.
+    if (seen_cgroups_.size() > 2 * cgroup_paths_.size() + 1024)
+      std::erase_if(seen_cgroups_, [&](u32 id) { return !is_listed(id); });
+  }
   for (const u32 id : new_cgroups_) {
     if (!is_listed(id)) continue;
     sink.on_process_event(

@@ -17,11 +17,13 @@ namespace addrtop {
 class Sideband {
  public:
   // Without `hears_everyone`, it hears only of the tasks on which task_event() is opened.
-  Sideband(EventClock& clock, bool hears_everyone);
+  Sideband(EventClock& clock, bool hears_everyone, std::size_t largest_ring);
 
   [[nodiscard]] const EventSpec& task_event() const { return event_; }
   // Sends the records of an event on `cpu` here.
-  void connect(int event, u32 cpu) const { rings_.connect(event, cpu); }
+  void connect(int event, u32 cpu) { rings_.connect(event, cpu); }
+  // For one that has come online.
+  void add_cpu(u32 cpu);
   void watch_rings(rings::IoLoop& loop, std::uint32_t tag) const { rings_.watch(loop, tag); }
   // `listener` gets each event before the sink does.
   void listen(std::function<void(const ProcessEvent&)> listener) {
@@ -56,7 +58,8 @@ class Sideband {
 
   EventSpec event_;
   RingSet rings_;
-  std::vector<rings::UniqueFd> on_cpus_;
+  bool hears_everyone_;
+  std::map<u32, rings::UniqueFd> on_cpus_;
   std::function<void(const ProcessEvent&)> listener_;
   u64 stray_samples_ = 0;
   perf::LossTally losses_;
@@ -64,6 +67,8 @@ class Sideband {
   std::vector<ProcessEvent> accepted_;
   FollowedProcesses followed_;
   LiveNames names_;
+  EventClock& clock_;
+  Cadence sweeps_{5 * ns_per_second};
   u64 named_until_ = 0;
   std::unordered_set<u32> strangers_;
   std::unordered_set<u32> seen_cgroups_;

@@ -83,6 +83,12 @@ class SpeDelivery final : public Delivery {
     notices_.by_cpu().clear();
   }
 
+  [[nodiscard]] std::optional<Hits> hits() const override {
+    return Hits{pipeline_ ? pipeline_->totals().seen() : kept_ + decoder_.filtered()};
+  }
+  void announce(const at_slice& slice) override { weight_ = slice.weight; }
+  void set_paused(bool is_paused) override { is_paused_ = is_paused; }
+
   void start(rings::IoLoop& loop, std::uint32_t tag) override {
     notices_.watch(loop, tag);
     // What was taken while we attached is not seen.
@@ -200,7 +206,7 @@ class SpeDelivery final : public Delivery {
     const Buffer& buffer = buffers_.at(cpu);
     spe::Chunk chunk{.cpu = cpu,
                      .event = buffer.index,
-                     .period = buffer.event->attr.sample_period,
+                     .period = buffer.event->attr.sample_period * weight_,
                      .midr = cpu < context_.plan.midrs.size() ? context_.plan.midrs[cpu] : 0,
                      .position = position,
                      .trusts_context = trusts_context_};
@@ -228,7 +234,7 @@ class SpeDelivery final : public Delivery {
   // Stopping makes the hardware announce what it has. After a full buffer the kernel may still
   // think the event enabled, so enabling alone would not revive it.
   void restart(u32 cpu) {
-    if (!is_started_) return;
+    if (!is_started_ || is_paused_) return;
     control_events(PERF_EVENT_IOC_DISABLE, cpu);
     control_events(PERF_EVENT_IOC_ENABLE, cpu);
   }
@@ -256,7 +262,8 @@ class SpeDelivery final : public Delivery {
   spe::Gaps gaps_;
   u64 kept_ = 0;
   u64 lost_notices_ = 0;
-
+  u64 weight_ = 1;
+  bool is_paused_ = false;
   bool is_started_ = false;
 };
 

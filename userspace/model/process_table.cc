@@ -5,6 +5,9 @@ namespace {
 
 // A thread is still sampled while it dies, after its exit was announced.
 constexpr u64 remembered_after_exit = 10 * ns_per_second;
+// Each of the dead may hold an address space, so a crowd of them is forgotten sooner.
+constexpr std::size_t crowd_of_dead = 256;
+constexpr u64 remembered_in_crowd = ns_per_second / 10;
 
 u64 end_of(const ProcessEvent& event) { return event.start + std::min(event.length, ~event.start); }
 
@@ -123,6 +126,7 @@ void ProcessTable::add_child(const ProcessEvent& event) {
     Process& child = processes_[event.pid];
     child.space = inherited.space;
     child.ranges = inherited.ranges;
+    child.region.reset();  // of an earlier process with this pid
     ++child.exec_count;
   }
 }
@@ -145,9 +149,10 @@ void ProcessTable::remove_thread(u32 tid) {
 }
 
 void ProcessTable::forget_long_dead(u64 now) {
-  for (; !exits_.empty() && exits_.front().first + remembered_after_exit < now;
-       exits_.pop_front()) {
+  for (; !exits_.empty(); exits_.pop_front()) {
     const auto [time, tid] = exits_.front();
+    if (time + (exits_.size() > crowd_of_dead ? remembered_in_crowd : remembered_after_exit) >= now)
+      return;
     const auto thread = threads_.find(tid);
     if (thread != threads_.end() && thread->second.exit_time == time) remove_thread(tid);
   }

@@ -1,0 +1,7 @@
+add_executable(steps steps.cc)
+target_compile_options(steps PRIVATE -O2 -g)
+target_include_directories(steps PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(steps PRIVATE Threads::Threads)
+if(TARGET benchmarks)
+  add_dependencies(benchmarks steps)
+endif()

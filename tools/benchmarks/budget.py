@@ -1,0 +1,73 @@
+"""What --budget really costs a workload that times its own steps, and what it makes of its 80/20 split."""
+
+import csv
+import statistics
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import partial
+
+from harness import Bench, Child, Command, print_row, run
+
+ROUNDS = 2
+# Chosen so that each source costs about 15% without a budget, in a virtual machine.
+SOURCES: dict[str, tuple[Command, str, int]] = {
+    "timer": (["--source", "timer", "-F", 20_011], "spin", 4000),
+    "faults": (["--source", "faults"], "fault", 30_000),
+}
+WORK = 3_000_000_000  # multiplications in a run, which take about three seconds
+
+
+@dataclass
+class Run:
+    step_ns: float
+    quick_step_ns: float  # the median of its moment, which a budgeted sampler leaves alone
+    consumer_share: float = 0
+    major_share: float = 0
+
+
+def measure(bench: Bench, source: str, budget: str | None, total_work: int) -> Run:
+    """Without a `budget` there is no sampler; 100% is one without a limit."""
+    flags, kind, work = SOURCES[source]
+    file = bench.folder / "budget.data"
+    target = Child([bench.program("steps"), kind, bench.scaled(total_work // work), work, "wait"], bench.target_cpu)
+    target.await_output("ready")
+    tool = None
+    if budget:
+        command = [bench.addrtop, "record", *flags, "--budget", budget, "-o", file, "-p", target.pid]
+        tool = Child(command, bench.tool_cpu)
+        tool.await_message(", path ")
+    set_up_ns = tool.cpu_ns_so_far() if tool else 0
+    target.send()
+    assert target.process.stdout is not None
+    cpu_ns, count, total, quick = map(int, target.process.stdout.readline().split()[1:])
+    result = Run(total / count, quick / count)
+    if tool:
+        result.consumer_share = (tool.cpu_ns_so_far() - set_up_ns) / cpu_ns
+    target.send()
+    target.finish()
+    if tool:
+        tool.finish()
+    if tool and budget != "100%":
+        traced = run([bench.addrtop, "trace", "-i", file, "--format", "csv", "--fields", "function,period"])
+        weights: Counter[str] = Counter()
+        for row in csv.DictReader(traced.output.splitlines()):
+            weights[row["function"]] += int(row["period"])
+        result.major_share = weights["major_part"] / (weights["major_part"] + weights["minor_part"])
+    return result
+
+
+def budget_job(bench: Bench) -> None:
+    bench = replace(bench, runs=min(bench.runs, ROUNDS))
+    for source in SOURCES:
+        contenders = [(None, WORK // 3), ("100%", WORK // 6), ("1%", WORK), ("3%", WORK)]
+        alone, unchecked, *budgeted = bench.interleave(*(partial(measure, bench, source, *each) for each in contenders))
+        step_ns = statistics.median(each.step_ns for each in alone)
+        noise = statistics.median(each.step_ns / each.quick_step_ns for each in alone)
+        print_row(f"{source} without a budget: steps longer by, %", [100 * (each.step_ns / step_ns - 1) for each in unchecked])
+        for budget, runs in zip(("1%", "3%"), budgeted):
+            job = f"{source}, budget {budget}"
+            costs = [100 * (each.step_ns / each.quick_step_ns - noise + each.consumer_share) for each in runs]
+            print_row(f"{job}: slowdown and consumer, %", costs, "the budget", [float(budget[:-1])])
+            print_row(f"{job}: of that the consumer, %", [100 * each.consumer_share for each in runs])
+            print_row(f"{job}: median step, ns", [each.quick_step_ns for each in runs], "no sampler", [each.quick_step_ns for each in alone])
+            print_row(f"{job}: the major part, %", [100 * each.major_share for each in runs], "the truth", [80])

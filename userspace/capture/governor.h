@@ -1,0 +1,69 @@
+#pragma once
+
+#include "capture/capture.h"
+#include "model/clock.h"
+
+namespace addrtop {
+
+// Keeps the accounts of a budget, and shares it out among its captures. Rates are in CPUs.
+struct Budget::Governor {
+  // One capture's part.
+  struct Claim {
+    std::function<u64()> target_time;  // the target's CPU time so far
+    double demand = 0;                 // what its hits would cost without pauses
+    double allowance = 0;
+  };
+
+  explicit Governor(Budget& budget);
+
+  void join(Claim& claim);
+  void leave(Claim& claim);
+
+  // For time taken from the target.
+  void charge(u64 cost);
+  // Reads the clocks and sets the allowances, if that is due or `is_urgent`.
+  void update(u64 time, bool is_urgent);
+
+  // Whether the savings are spent, which let short bursts pass whole.
+  [[nodiscard]] bool is_in_debt() const { return hits_.balance < 0 || whole_.balance < 0; }
+  // What the whole cost may be.
+  [[nodiscard]] double income() const { return whole_.income; }
+  // As in "0.8% of the target's CPU time", since the first capture joined.
+  [[nodiscard]] std::string describe_cost() const;
+
+ private:
+  struct Account {
+    double balance = 0;  // ns
+    double income = 0;
+
+    void earn(double amount, double share, double cpus);
+    [[nodiscard]] double spendable(double repayment_time) const;
+  };
+  // Sums in which the past fades.
+  struct Recent {
+    double time = 0;
+    double target = 0;
+    double hits = 0;
+    double consumer = 0;
+  };
+
+  void share_out(double allowance);
+
+  Budget& budget_;
+  std::vector<Claim*> claims_;
+  Account hits_;   // what the target pays, against the time that it really uses
+  Account whole_;  // that and our own CPU time
+  Recent recent_;
+  u64 started_at_ = 0;
+  u64 updated_at_ = 0;
+  u64 target_time_ = 0;
+  u64 own_time_ = 0;
+  u64 consumer_ns_ = 0;
+};
+
+// What to aim for, since calibration misses what a hit does to the target's caches.
+constexpr double aimed_part_of_budget = 0.8;
+
+inline bool is_unlimited(const Budget& budget) { return budget.share >= 1; }
+
+}  // namespace addrtop

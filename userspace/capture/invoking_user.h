@@ -1,0 +1,33 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace addrtop {
+
+// The user who started us through sudo.
+class InvokingUser {
+ public:
+  // Nothing unless we are root, and sudo says that someone else asked for that.
+  static std::optional<InvokingUser> find();
+
+  [[nodiscard]] uid_t uid() const { return uid_; }
+  // For good, and with the environment to match. Returns 0 or an errno. Only for a process with one
+  // thread.
+  [[nodiscard]] int become() const;
+
+ private:
+  uid_t uid_ = 0;
+  gid_t gid_ = 0;
+  std::vector<gid_t> groups_;
+  std::string name_;  // these two are empty for a user without an account here
+  std::string home_;
+};
+
+// The same user's number, without a look at the account.
+std::optional<uid_t> invoking_uid();
+
+}  // namespace addrtop
