@@ -308,3 +308,33 @@ TEST_CASE("functions are found without symbols, and jumps from their cold parts 
     }
   }
 }
+
+TEST_CASE("an overwritten x86-64 base is found where its inputs survive", "[timer]") {
+  check_decoding(
+      Isa::x86_64, "x86_64",
+      {
+          {"mov rcx, rsi; shl rcx, 6; mov rcx, [rcx + rbx + 8]", "exact load 8 at 0x1420008 by +7"},
+          {"lea rax, [rsi + 2*rsi]; mov rax, [rax + 1]", "exact load 8 at 0xf0001 by +4"},
+          {"movsxd rax, r12d; mov rax, [rbx + 8*rax]", "exact load 8 at 0x1fff0 by +3"},
+          {"mov eax, r12d; mov al, [rbx + rax]", "exact load 1 at 0x10001fffe by +3"},
+          {"lea rax, [rip + 9]; add rax, rdx; mov eax, [rax]", "exact load 4 at 0x440010 by +10"},
+          {"mov rdx, rax; mov rax, [rax + 16]", "exact load 8 at 0x40010 by +3"},
+          {"mov rax, rsi; inc rsi; mov rax, [rax]", "register-overwritten load 8 by +6"},
+          {"mov rax, rsi; and rax, 63; mov rax, [rax]", "register-overwritten load 8 by +7"},
+          {"mov rax, rsi; 1: mov rax, [rax]; here: dec rcx; jnz 1b",
+           "register-overwritten load 8 by +3"},
+          {"mov rax, rsi; call rbx; mov rax, [rax]", "register-overwritten load 8 by +5"},
+          {"mov rax, rsi; add rax, rdi; mov rax, [rax + rbx]", "register-overwritten load 8 by +6"},
+      });
+}
+
+TEST_CASE("a load that is stored back at once is an update", "[timer]") {
+  check_decoding(
+      Isa::x86_64, "x86_64",
+      {
+          {"mov rax, [rbx]; here: inc rax; mov [rbx], rax", "exact load+store 8 at 0x20000 by +0"},
+          {"mov rax, [rbx]; here: mov [rbx + 8], rax", "exact load 8 at 0x20000 by +0"},
+          {"mov rax, [rbx]; here: inc rbx; mov [rbx], rax", "exact load 8 at 0x20000 by +0"},
+          {"mov rax, [rbx]; here: jrcxz 1f; mov [rbx], rax; 1:", "exact load 8 at 0x20000 by +0"},
+      });
+}

@@ -5,6 +5,7 @@
 #include "cli/file_run.h"
 #include "cli/flag_values.h"
 #include "cli/messages.h"
+#include "cli/report_inputs.h"
 #include "export/exporters.h"
 #include "formats/output_file.h"
 #include "rings/file_writer.h"
@@ -69,6 +70,7 @@ int run_export(const Options& options) {
   // As an error of the write, it leaves no half of a file behind.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   const std::string path = export_path(options);
+  refuse_to_replace(std::array{file.name()}, path);
   try {
     // Text may go to a terminal.
     if (format == "folded" && is_standard_output(path)) {

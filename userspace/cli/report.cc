@@ -1,8 +1,6 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <filesystem>
-
 #include "cli/flag_values.h"
 #include "cli/messages.h"
 #include "cli/report_inputs.h"
@@ -22,6 +20,7 @@ constexpr std::size_t default_top = 20;
 // What no other subcommand has.
 struct ReportFlags {
   bool is_html = false;
+  bool sort_is_given = false;
   std::vector<std::string> compared;
 };
 
@@ -57,11 +56,7 @@ class Destination {
         throw usage_error("the output is a terminal, and this is a web page", "add -o report.html");
       return;
     }
-    for (const std::string& input : inputs) {
-      std::error_code missing;
-      if (std::filesystem::equivalent(input, options.output, missing))
-        throw usage_error(options.output + " is an input too", "give -o another name");
-    }
+    refuse_to_replace(inputs, options.output);
     output_ = Output(file_.emplace(options.output).fd());
   }
 
@@ -102,6 +97,16 @@ Fields keys_for(const Options& options, const RunInfo& info) {
 ReportRequest request_for(const Options& options, const RunInfo& info) {
   ReportRequest request;
   request.sort = options.sort;
+  // PEBS counts every store but only the slow loads, so by count the stores would bury them.
+  const bool mixes_counts = (info.source == "pebs" || info.replay_of == "pebs") &&
+                            info.latency_unit != LatencyUnit::none &&
+                            std::ranges::any_of(info.events, [](const std::string& event) {
+                              return event.find("stores") != std::string::npos;
+                            });
+  if (mixes_counts && options.format == Format::table && options.keys.empty() &&
+      !report_flags.sort_is_given && !options.finds_sharing && !options.ranks_branches) {
+    request.sort = SortBy::latency;
+  }
   request.has_pictures = report_flags.is_html;
   request.top = options.top.value_or(report_flags.is_html ? 0 : default_top);
   if (options.ranks_branches) request.subject = ReportRequest::Subject::branches;
@@ -196,6 +201,7 @@ Subcommand report_subcommand() {
                  "(object,function)"),
        {"--sort", "ORDER", "samples (the default) or latency",
         [](Options& options, Text text) {
+          report_flags.sort_is_given = true;
           options.sort =
               choice<SortBy>(text, {{"samples", SortBy::samples}, {"latency", SortBy::latency}});
         }},

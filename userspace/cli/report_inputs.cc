@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <filesystem>
+
 #include "model/units.h"
 
 namespace addrtop::cli {
@@ -94,6 +96,14 @@ Report ReportInputs::read(const ReportRequest& request) {
         "the files come from different sources, so the shares add up weights of different kinds");
   }
   return report;
+}
+
+void refuse_to_replace(std::span<const std::string> inputs, const std::string& output) {
+  for (const std::string& input : inputs) {
+    std::error_code missing;
+    if (std::filesystem::equivalent(input, output, missing))
+      throw usage_error(output + " is an input too", "give -o another name");
+  }
 }
 
 }  // namespace addrtop::cli

@@ -32,4 +32,7 @@ class ReportInputs {
   std::optional<ReportMaker> maker_;
 };
 
+// Throws a usage error if `output` is one of `inputs`.
+void refuse_to_replace(std::span<const std::string> inputs, const std::string& output);
+
 }  // namespace addrtop::cli

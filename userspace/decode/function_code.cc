@@ -3,8 +3,13 @@
 #include <algorithm>
 #include <cstring>
 
+#include "decode/backward_slice.h"
+
 namespace addrtop::decode {
 namespace {
+
+// How far from an access the instructions that belong to it are looked for.
+constexpr std::size_t neighbours = 8;
 
 bool has_target(Flow flow) { return flow == Flow::branch || flow == Flow::jump; }
 bool goes_on(Flow flow) { return flow == Flow::next || flow == Flow::branch || flow == Flow::call; }
@@ -85,6 +90,49 @@ bool FunctionCode::leads_forward_to(std::size_t first, std::size_t last) const {
   return reached.back();
 }
 
+// With what the instructions around it tell.
+at_way FunctionCode::access_of(std::size_t step, const Instruction& instruction) const {
+  at_way way = instruction.access;
+  if (way.op == AT_OP_LOAD && at_gives_address(&way) && is_stored_back(step, instruction))
+    way.op |= AT_OP_STORE;
+  if ((way.access & 0xfU) != AT_REGISTER_OVERWRITTEN || instruction.written == always) return way;
+  BackwardSlice slice(instruction);
+  for (std::size_t after = step; after != 0 && step - after < neighbours; --after) {
+    const Step& before = steps_[after - 1];
+    if (!jumps_to(after).empty() || (before.flow != Flow::next && before.flow != Flow::branch) ||
+        !slice.step_back(decode(after - 1), std::int64_t{before.offset} - steps_[step].offset)) {
+      break;
+    }
+    if (const auto found = slice.way()) return *found;
+  }
+  return way;
+}
+
+// In `count++` the load waits for the line, and the store then costs nothing and is seldom sampled.
+bool FunctionCode::is_stored_back(std::size_t step, const Instruction& load) const {
+  const auto place_of = [this](std::size_t index, at_way way) {
+    if (way.base == AT_REGISTER_IP) way.displacement += steps_[index].offset;
+    way.op = 0;
+    return way;
+  };
+  const at_way place = place_of(step, load.access);
+  u64 written = load.written;
+  for (std::size_t next = step + 1; next < std::min(steps_.size(), step + neighbours); ++next) {
+    const auto is_changed = [written](u8 number) {
+      return number < AT_REGISTER_IP && (written >> number & 1) != 0;
+    };
+    if (steps_[next - 1].flow != Flow::next || is_changed(place.base) || is_changed(place.index))
+      break;
+    const Instruction later = decode(next);
+    if (later.access.op == AT_OP_STORE && later.written == 0 &&
+        is_same_way(place_of(next, later.access), place)) {
+      return true;
+    }
+    written |= later.written;
+  }
+  return false;
+}
+
 void FunctionCode::add_arrival(std::size_t source, std::size_t step, bool is_taken,
                                std::vector<Arrival>& arrivals) const {
   const bool closes_loop = source >= step && leads_forward_to(step, source);
@@ -97,7 +145,7 @@ void FunctionCode::add_arrival(std::size_t source, std::size_t step, bool is_tak
     last = decode(--source);
   }
 
-  at_way way = last.access;
+  at_way way = access_of(source, last);
   way.when = when;
   way.ip_offset = std::int64_t{steps_[source].offset} - steps_[step].offset;
   if (way.base == AT_REGISTER_IP) way.displacement += way.ip_offset;

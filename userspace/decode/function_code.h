@@ -60,6 +60,8 @@ class FunctionCode {
   [[nodiscard]] bool is_fallen_into(std::size_t step) const;
   [[nodiscard]] bool leads_forward_to(std::size_t first, std::size_t last) const;
   [[nodiscard]] std::vector<Arrival> arrivals_at(std::size_t step) const;
+  [[nodiscard]] at_way access_of(std::size_t step, const Instruction& instruction) const;
+  [[nodiscard]] bool is_stored_back(std::size_t step, const Instruction& load) const;
   void add_arrival(std::size_t source, std::size_t step, bool is_taken,
                    std::vector<Arrival>& arrivals) const;
   static at_way likeliest(std::span<const Arrival> arrivals, u32 conditions);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -45,6 +46,19 @@ constexpr at_way way_without_address(at_recovery reason) {
 // function.
 enum class Flow : u8 { next, branch, jump, computed_jump, call, stop };
 
+struct Term {
+  u8 number = AT_NO_REGISTER;
+  u64 factor = 1;
+  u8 form = AT_INDEX_WHOLE;
+};
+
+// What an instruction puts in the whole of the register `target`.
+struct Sum {
+  u8 target = AT_NO_REGISTER;
+  std::array<Term, 2> terms{};
+  u64 constant = 0;
+};
+
 struct Instruction {
   u8 length = 0;
   Flow flow = Flow::next;
@@ -53,6 +67,8 @@ struct Instruction {
   u64 passed_when = always;
   // In terms of the registers after it. AT_REGISTER_IP stands for the instruction's start.
   at_way access = way_without_address(AT_NO_MEMORY_OPERAND);
+  u64 written = always;  // a bit for each general register that it may change
+  std::optional<Sum> sum;
   bool is_padding = false;
   bool fuses = false;      // with a branch after it, so that no interrupt comes between the two
   bool is_string = false;  // `access` is for the upward direction

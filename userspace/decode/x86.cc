@@ -43,6 +43,8 @@ class X86Reader {
     result_.length = decoded_.length;
     read_flow();
     result_.is_padding = is_one_of({ZYDIS_MNEMONIC_NOP, ZYDIS_MNEMONIC_INT3});
+    read_written();
+    if (decoded_.machine_mode == ZYDIS_MACHINE_MODE_LONG_64) result_.sum = read_sum();
     if (const ZydisDecodedOperand* operand = memory_operand()) read_access(*operand);
     return result_;
   }
@@ -170,13 +172,58 @@ class X86Reader {
            decoded_.meta.category == ZYDIS_CATEGORY_AMX_TILE;
   }
 
+  void read_written() {
+    // The kernel or a hypervisor changes more than the instruction says.
+    const ZydisInstructionCategory category = decoded_.meta.category;
+    if (category == ZYDIS_CATEGORY_SYSCALL || category == ZYDIS_CATEGORY_INTERRUPT ||
+        category == ZYDIS_CATEGORY_VTX || category == ZYDIS_CATEGORY_SYSTEM) {
+      return;
+    }
+    result_.written = 0;
+    for (const ZydisDecodedOperand& operand : operands_) {
+      if (operand.type != ZYDIS_OPERAND_TYPE_REGISTER ||
+          (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) == 0) {
+        continue;
+      }
+      if (const u8 number = perf_number(operand.reg.value); number < AT_REGISTER_IP)
+        result_.written |= u64{1} << number;
+    }
+  }
+
+  [[nodiscard]] std::optional<Sum> read_sum() const {
+    if (decoded_.operand_count_visible < 2 || operands_[0].type != ZYDIS_OPERAND_TYPE_REGISTER)
+      return {};
+    const u8 target = perf_number(operands_[0].reg.value);
+    const ZydisDecodedOperand& source = operands_[1];
+    const bool is_number = source.type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
+    const u64 number = is_number ? source.imm.value.u : 0;
+    const u8 other = source.type == ZYDIS_OPERAND_TYPE_REGISTER ? perf_number(source.reg.value)
+                                                                : u8{AT_NO_REGISTER};
+    const bool is_simple = is_number || other != AT_NO_REGISTER;
+    if (target >= AT_REGISTER_IP) return {};
+    if (operands_[0].size == 32 && decoded_.mnemonic == ZYDIS_MNEMONIC_MOV && is_simple)
+      return Sum{target, {Term{other, 1, AT_INDEX_UNSIGNED_32}}, static_cast<u32>(number)};
+    if (operands_[0].size != 64) return {};
+    if (decoded_.mnemonic == ZYDIS_MNEMONIC_LEA && decoded_.address_width == 64) {
+      const u8 base = perf_number(source.mem.base);
+      const Term index{perf_number(source.mem.index), std::max<u64>(source.mem.scale, 1)};
+      const u64 to_end = base == AT_REGISTER_IP ? decoded_.length : 0;
+      return Sum{target, {Term{base}, index}, static_cast<u64>(source.mem.disp.value) + to_end};
+    }
+    if (!is_simple) return {};
+    switch (decoded_.mnemonic) {
+      case ZYDIS_MNEMONIC_MOV: return Sum{target, {Term{other}}, number};
+      case ZYDIS_MNEMONIC_MOVSXD: return Sum{target, {Term{other, 1, AT_INDEX_SIGNED_32}}};
+      case ZYDIS_MNEMONIC_ADD: return Sum{target, {Term{target}, Term{other}}, number};
+      case ZYDIS_MNEMONIC_SHL:
+        if (!is_number) return {};
+        return Sum{target, {Term{target, u64{1} << (number % 64)}}};
+      default: return {};
+    }
+  }
+
   [[nodiscard]] bool overwrites(u8 number) const {
-    if (number >= AT_REGISTER_IP) return false;
-    return std::ranges::any_of(operands_, [number](const ZydisDecodedOperand& operand) {
-      return operand.type == ZYDIS_OPERAND_TYPE_REGISTER &&
-             (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0 &&
-             perf_number(operand.reg.value) == number;
-    });
+    return number < AT_REGISTER_IP && (result_.written >> number & 1) != 0;
   }
 
   const ZydisDecodedInstruction& decoded_;

@@ -95,7 +95,9 @@ const DataNames::Region* DataNames::region_of(u32 pid, u64 address) {
 
 void DataNames::name_after_file(Region& region, u32 path) {
   region.mapping = path;
-  region.object = names_.intern(file_name_of(plain_path(names_.text(path))));
+  // The kernel lists anonymous shared memory under this path.
+  const std::string_view plain = plain_path(names_.text(path));
+  region.object = names_.intern(plain == "/dev/zero" ? "[shared]" : file_name_of(plain));
 }
 
 // A binary's first segment lies before its code, and the others after it.

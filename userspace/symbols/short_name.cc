@@ -11,6 +11,7 @@ namespace addrtop {
 namespace {
 
 constexpr std::string_view digits = "0123456789";
+constexpr std::size_t longest_variable = 80;
 constexpr std::string_view lambda = "{lambda}";
 
 bool take(std::string_view& text, std::string_view prefix) {
@@ -123,6 +124,12 @@ std::string short_name(std::string_view symbol) {
   if (!demangled) return plain;
   std::string_view name = without_hash(demangled.get());
   name = name.substr(0, name.find(" [clone "));
+  // A variable has no parameters, and each instance of a template is a variable of its own.
+  if (name.find('(') == std::string_view::npos && name.size() <= longest_variable &&
+      !plain.starts_with("_ZT") && !plain.starts_with("_ZG") &&
+      name.find("[abi:") == std::string_view::npos) {
+    return std::string(name);
+  }
   // These are described, as in "vtable for Cart" and "non-virtual thunk to Cart::add()".
   std::size_t described = 0;
   if (plain.starts_with("_ZT") || plain.starts_with("_ZG")) {

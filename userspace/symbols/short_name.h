@@ -6,7 +6,8 @@
 namespace addrtop {
 
 // A symbol as people know it: demangled, and without its return type, template arguments,
-// parameters, version and the suffixes of the compiler's copies.
+// parameters, version and the suffixes of the compiler's copies. A variable keeps short template
+// arguments.
 std::string short_name(std::string_view symbol);
 
 // The same for a name that is not mangled.

@@ -56,7 +56,12 @@ class TablePrinter {
   }
 
   [[nodiscard]] std::string ranking_title(std::string_view what, std::size_t shown) const {
-    const char* weight = report_.time ? "time" : "samples";
+    const std::vector<ReportRow>& rows = report_.ranking.rows;
+    const bool periods_differ = std::ranges::any_of(rows, [&rows](const ReportRow& row) {
+      return row.weight / row.samples != rows[0].weight / rows[0].samples;
+    });
+    const char* weight = periods_differ ? "samples times their periods" : "samples";
+    if (report_.time) weight = "time";
     std::string title =
         fmt::format("{} by {}", what, report_.sort == SortBy::latency ? "latency" : weight);
     if (shown != report_.row_count)
@@ -69,14 +74,22 @@ class TablePrinter {
     if (findings.empty()) return;
     for (const std::string& finding : findings) append_paragraph(out_, finding);
     line("(addrtop report --sharing shows the offsets and threads)");
+    const auto is_unnamed = [](const std::string& finding) {
+      return finding.find("[heap]") != std::string::npos ||
+             finding.find("[anon]") != std::string::npos;
+    };
+    if (std::ranges::any_of(findings, is_unnamed))
+      line("(addrtop record --allocs --allocs-min 1 names heap blocks, the small ones too)");
     line("");
   }
 
   void print_sharing(const std::vector<SharingRow>& rows) {
     line("");
     if (rows.empty()) {
-      return append_paragraph(
-          out_, "No sharing found: on no cache line did threads take turns while one wrote.");
+      return append_paragraph(out_,
+                              "No sharing found: no samples show threads taking turns on a cache "
+                              "line while one writes. A longer recording or a higher rate can "
+                              "find rare writes.");
     }
     line(ranking_title("Shared cache lines, ranked", rows.size()));
     append_sharing_tables(out_, rows);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "model/text.h"
 #include "model/units.h"
 
 namespace addrtop {
@@ -104,11 +105,23 @@ std::string explain_emptiness(const RunInfo& info, const Outcome& outcome) {
   if (totals.filtered == 0) return "no samples: all were lost";
   if (info.filters.empty())
     return "no samples: none of the sampled operations was a load or a store";
-  const std::string advice =
-      info.latency_unit == LatencyUnit::none
-          ? "These samples have no latency, and a comparison with a value that a sample lacks is "
-            "false"
-          : "Loosen it; a comparison with a value that a sample lacks is false";
+  const auto tests = [&info](std::initializer_list<std::string_view> fields) {
+    return std::ranges::any_of(fields, [&info](std::string_view field) {
+      return std::ranges::any_of(info.filters, [field](const std::string& filter) {
+        return lower_case(filter).find(field) != std::string::npos;
+      });
+    });
+  };
+  std::string advice = "Loosen it; a comparison with a value that a sample lacks is false";
+  if (tests({"object", "field", "function", "srcline", "caller", "region"})) {
+    advice =
+        "A name must match in full: --by object,field,function lists them, and a member such as "
+        "stats.hits is a field";
+  }
+  if (info.latency_unit == LatencyUnit::none && tests({"latency", "weight"})) {
+    advice =
+        "These samples have no latency, and a comparison with a value that a sample lacks is false";
+  }
   return fmt::format("no samples: the filter ({}) dropped all {}. {}",
                      fmt::join(info.filters, "; "), format_count(totals.filtered), advice);
 }

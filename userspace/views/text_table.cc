@@ -65,14 +65,22 @@ std::vector<std::size_t> TextTable::fitted_widths() const {
     if (kinds_[column] == Kind::spare)
       total -= 2 + std::exchange(widths[column], std::string::npos);
   }
-  for (; total > room; --total) {
-    std::size_t* widest = nullptr;
-    for (std::size_t column = 0; column < columns; ++column) {
-      if (kinds_[column] == Kind::name && (widest == nullptr || widths[column] > *widest))
-        widest = &widths[column];
+  // The first row is the finding, so its names are the last to be cut.
+  for (const bool spares_first_row : {true, false}) {
+    for (; total > room; --total) {
+      std::size_t* widest = nullptr;
+      for (std::size_t column = 0; column < columns; ++column) {
+        const std::size_t first = spares_first_row && cells_.size() >= 2 * columns
+                                      ? count_code_points(cells_[columns + column])
+                                      : 0;
+        if (kinds_[column] == Kind::name && widths[column] > std::max(shortest_name, first) &&
+            (widest == nullptr || widths[column] > *widest)) {
+          widest = &widths[column];
+        }
+      }
+      if (widest == nullptr) break;
+      --*widest;
     }
-    if (widest == nullptr || *widest <= shortest_name) break;
-    --*widest;
   }
   return widths;
 }
