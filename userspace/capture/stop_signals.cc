@@ -14,6 +14,7 @@ constexpr u64 same_request_within = 300'000'000;
 std::atomic<const rings::Doorbell*> doorbell = nullptr;
 std::atomic<u64> first_request_time = 0;
 std::atomic<pid_t> forwarded_pid = 0;
+std::atomic<bool> dump_was_asked = false;
 
 void on_signal(int number, siginfo_t* origin, void* /*context*/) {
   const int saved_errno = errno;
@@ -53,5 +54,11 @@ const rings::Doorbell& catch_them() {
 bool stop_was_asked() { return first_request_time != 0; }
 
 void forward_to(u32 pid) { forwarded_pid = static_cast<pid_t>(pid); }
+
+void catch_dump_requests() {
+  static_cast<void>(std::signal(SIGUSR2, [](int /*number*/) { dump_was_asked = true; }));
+}
+
+bool take_dump_request() { return dump_was_asked.exchange(false); }
 
 }  // namespace addrtop::stop_signals

@@ -15,4 +15,9 @@ bool stop_was_asked();
 // They then go on to this process too; 0 is none.
 void forward_to(u32 pid);
 
+// From now on SIGUSR2 ends nothing.
+void catch_dump_requests();
+// Whether it came since the last call.
+bool take_dump_request();
+
 }  // namespace addrtop::stop_signals

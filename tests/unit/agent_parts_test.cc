@@ -1,0 +1,194 @@
+#include "agent/config_file.h"
+#include "agent/exposition.h"
+#include "agent/introducer.h"
+#include "agent/labels.h"
+#include "agent/meter.h"
+#include "model/error.h"
+#include "model/time_order.h"
+#include "support/catch.h"
+
+namespace addrtop::agent {
+namespace {
+
+// A roster, fed as a lane feeds it.
+struct KnownHost {
+  using Kind = ProcessEvent::Kind;
+
+  void tell(const ProcessEvent& event) {
+    roster.table().apply(event);
+    roster.follow(event);
+  }
+  void run(u32 pid, u64 time, const std::string& name) {
+    tell({.kind = Kind::exec, .time = time, .pid = pid, .tid = pid, .name = name});
+    tell({.time = time,
+          .pid = pid,
+          .tid = pid,
+          .start = 0x1000,
+          .length = 0x1000,
+          .name = "/" + name});
+  }
+  static Sample sample(u32 pid, u64 time) {
+    Sample made{};
+    made.flags = AT_HAS_PID | AT_HAS_TID | AT_HAS_ADDR | AT_HAS_LATENCY;
+    made.pid = made.tid = pid;
+    made.time = time;
+    made.addr = 0x1000;
+    return made;
+  }
+
+  RunInfo info;
+  Roster roster{info};
+};
+
+TEST_CASE("a config file may be saved and typed in many ways", "[agent]") {
+  using namespace std::string_literals;
+  const std::vector<std::string> keys{"filter", "listen", "spool-size"};
+  CHECK(parse_config("\xef\xbb\xbf# note\r\n\r\n Listen = \"[::1]:1\" # here \r\n"
+                     "spool_size: 1G\t; cap\rfilter = comm == \"a #b\"  ",
+                     keys) == std::vector<ConfigEntry>{{3, "listen", "[::1]:1"},
+                                                       {4, "spool-size", "1G"},
+                                                       {5, "filter", "comm == \"a #b\""}});
+  CHECK(parse_config("\xff\xfel\0i\0s\0t\0e\0n\0=\0\xe9\0"s, keys).at(0).value == "é");
+  for (const char* line : {"listen", "listen =", "listen = 'a", "listen = 'a' b", "= 1"})
+    CHECK_THROWS_WITH(parse_config("\n"s + line, keys), test::contains("line 2: "));
+}
+
+TEST_CASE("labels hold no addresses, and are always text", "[agent]") {
+  CHECK(object_label("libc.so.6+0x8f2a0", "/lib/libc.so.6") == "libc.so.6");
+  CHECK(object_label("[stack:4242]", "[anon]") == "[stack]");
+  CHECK(object_label("tmp.Xa81Qz", "/tmp/tmp.Xa81Qz (deleted)") == "[deleted]");
+  CHECK(object_label("counter", "/usr/bin/upgraded (deleted)") == "counter");
+  CHECK(object_label("SYSV0001e240", "/SYSV0001e240 (deleted)") == "[shared]");
+  CHECK(object_label("[anon:7f3a5c000000 to 0x7f4]", "") == "[anon:* to *]");
+  CHECK(name_label("caf\xc3\xa9 \xff\n") == "café \\xff\\x0a");
+}
+
+TEST_CASE("cgroups are named as units, containers and pods", "[agent]") {
+  const std::string id = "0123456789ab" + std::string(52, 'c');
+  const std::string uid = "5f1c2d3e-aaaa-bbbb-cccc-0123456789ab";
+  const std::string in_pod = "pod:" + uid + "/container:0123456789ab";
+  const std::string slice =
+      "/kubepods.slice/kubepods-burstable.slice/"
+      "kubepods-burstable-pod5f1c2d3e_aaaa_bbbb_cccc_0123456789ab.slice";
+  // v2
+  CHECK(cgroup_label("/system.slice/db.service/workers", "") == "db.service");
+  CHECK(cgroup_label("/user.slice/user@1000.service/app.slice/ide.scope", "") == "ide.scope");
+  CHECK(cgroup_label("/system.slice/docker-" + id + ".scope", "") == "container:0123456789ab");
+  CHECK(cgroup_label(slice + "/cri-containerd-" + id + ".scope", "") == in_pod);
+  CHECK(cgroup_label(slice, "") == "pod:" + uid);
+  CHECK(cgroup_label("", "0::/lxc.payload.web/system.slice/db.service") == "container:web");
+  CHECK(cgroup_label("/podcasts/a:b", "") == "/podcasts/a:b");
+  // v1, where samples carry the root of a hierarchy that nobody uses
+  CHECK(cgroup_label("/", "4:memory:/kubepods/pod" + uid + "/" + id + "\n1:name=systemd:/") ==
+        in_pod);
+  CHECK(cgroup_label("", "3:cpu,cpuacct:/batch\n2:memory:/") == "/batch");
+  // hybrid
+  CHECK(cgroup_label("/system.slice/containerd.service", "4:memory:/docker/" + id) ==
+        "container:0123456789ab");
+  CHECK(cgroup_label("/system.slice/db.service", "4:memory:/system.slice") == "db.service");
+  CHECK(cgroup_label("", "").empty());
+}
+
+TEST_CASE("the hottest series get the places, and no count goes backward", "[agent]") {
+  using Shown = std::map<std::string, u64>;
+  SeriesTable<u64> table({.most = 2, .ttl = 100});
+  const auto add = [&table](const std::string& key, u32 pid, u64 count) {
+    table.at(key, static_cast<double>(count), pid, 0) += count;
+  };
+  const auto shown = [&table] {
+    const auto list = table.list();
+    return Shown(list.begin(), list.end());
+  };
+  const auto only_first_lives = [](u32 pid) { return pid == 1; };
+  add("a", 1, 50);
+  add("b", 2, 5);
+  add("c", 3, 30);
+  CHECK(shown() == Shown{{"a", 50}, {"b", 5}, {"", 30}});
+  table.review(10, only_first_lives);
+  add("c", 3, 1);
+  add("b", 2, 40);
+  CHECK(shown() == Shown{{"a", 50}, {"c", 1}, {"", 70}});
+  table.review(20, only_first_lives);
+  CHECK(shown() == Shown{{"a", 50}, {"b", 5}, {"", 70}});
+  table.review(200, only_first_lives);
+  CHECK(shown() == Shown{{"a", 50}, {"", 70}});
+}
+
+TEST_CASE("cycles become seconds where the speed is known, and samples weigh their period",
+          "[agent]") {
+  KnownHost host;
+  host.info.source = "pebs";
+  host.info.latency_unit = LatencyUnit::cycles;
+  host.run(0x7ffffff0, 0, "db");
+  Sample sample = KnownHost::sample(0x7ffffff0, 1);
+  sample.latency = 200;
+  sample.period = 1000;
+  sample.op = AT_OP_LOAD;
+  sample.level = AT_LEVEL_RAM;
+  const auto metrics_at = [&](u64 khz) {
+    host.info.host.cpu_khz = khz;
+    Meter meter(host.info, host.roster, {});
+    meter.add(std::array{&std::as_const(sample)});
+    Board board;
+    board.post(meter.figures(1));
+    return respond(board, "/metrics").body;
+  };
+  const std::string labels = R"({source="pebs",process="db",op="load",level="RAM")";
+  const std::string at_2_ghz = metrics_at(2'000'000);
+  CHECK_THAT(at_2_ghz, test::contains("seconds_bucket" + labels + ",le=\"5e-08\"} 0\n"));
+  CHECK_THAT(at_2_ghz, test::contains("seconds_bucket" + labels + ",le=\"1e-07\"} 1000\n"));
+  CHECK_THAT(at_2_ghz, test::contains("addrtop_latency_seconds_sum" + labels + "} 0.0001\n"));
+  const std::string unknown = metrics_at(0);
+  CHECK_THAT(unknown, test::contains("addrtop_latency_cycles_sum" + labels + "} 200000\n"));
+  CHECK_THAT(unknown, !test::contains("latency_seconds"));
+}
+
+TEST_CASE("the agent is unhealthy while a source has stalled", "[agent]") {
+  Board board;
+  board.post({.source = "timer"});
+  board.post({.time = now() - 11 * ns_per_second, .source = "faults"});
+  CHECK(respond(board, "/healthz").status.starts_with("503"));
+  board.post({.source = "faults"});
+  CHECK(respond(board, "/healthz").status == "200 OK");
+}
+
+TEST_CASE("a piece of a run names its samples, across an exec and a renewed roster", "[agent]") {
+  struct Reader final : Sink {
+    void on_samples(SampleBatch batch) override {
+      for (const Sample* sample : batch) {
+        seen += names.text(table.thread_name(*sample).value());
+        seen += names.text(table.mapping_name(*sample).value());
+        seen += ' ';
+      }
+    }
+    NamePool names;
+    ProcessTable table{names};
+    std::string seen;
+  } reader;
+  TimeOrder order(reader.table, reader);
+  KnownHost host;
+  Introducer introducer(host.roster);
+  const auto sample = [&](u64 time) {
+    const Sample made = KnownHost::sample(7, time);
+    introducer.pass(std::array{&made}, order);
+  };
+  host.run(7, 10, "old");
+  sample(20);
+  for (u32 pid = 100; pid < 200; ++pid) {
+    host.run(pid, 30, "job-" + std::to_string(pid));
+    host.tell({.kind = ProcessEvent::Kind::exit, .time = 30, .pid = pid, .tid = pid});
+  }
+  introducer.begin_next_piece();
+  host.run(7, 40, "new");
+  host.roster.reap(2 * ns_per_second);
+  REQUIRE(host.roster.renew(100));
+  CHECK(host.roster.table().mappings(150).empty());
+  CHECK_FALSE(host.roster.renew(100));
+  sample(2 * ns_per_second);
+  order.on_end({});
+  CHECK(reader.seen == "old/old new/new ");
+  CHECK(reader.table.mappings(150).empty());
+}
+
+}  // namespace
+}  // namespace addrtop::agent

@@ -1,0 +1,44 @@
+# promtool test rules rules_test.yml
+rule_files: [rules.yml]
+tests:
+  - interval: 1m
+    input_series:
+      # One fault in ten is slow on a, and none on b.
+      - {series: 'addrtop_latency_seconds_bucket{instance="a",source="faults",cgroup="db.service",le="0.01"}', values: 0+90x40}
+      - {series: 'addrtop_latency_seconds_bucket{instance="a",source="faults",cgroup="db.service",le="0.1"}', values: 0+100x40}
+      - {series: 'addrtop_latency_seconds_bucket{instance="a",source="faults",cgroup="db.service",le="+Inf"}', values: 0+100x40}
+      - {series: 'addrtop_latency_seconds_bucket{instance="b",source="faults",cgroup="db.service",le="0.01"}', values: 0+100x40}
+      - {series: 'addrtop_latency_seconds_bucket{instance="b",source="faults",cgroup="db.service",le="+Inf"}', values: 0+100x40}
+      - {series: 'addrtop_samples_total{instance="a",source="timer",outcome="kept"}', values: 0+1000x40}
+      - {series: 'addrtop_samples_total{instance="a",source="timer",outcome="lost"}', values: 0+1x40}
+      - {series: 'addrtop_samples_total{instance="b",source="timer",outcome="kept"}', values: 0+1000x40}
+      - {series: 'addrtop_samples_total{instance="b",source="timer",outcome="lost"}', values: 0+50x40}
+      # Two busy CPUs, at a cost of 2.5%.
+      - {series: 'addrtop_target_cpu_seconds_total{instance="a"}', values: 0+120x40}
+      - {series: 'addrtop_interrupt_seconds_total{instance="a"}', values: 0+2x40}
+      - {series: 'process_cpu_seconds_total{instance="a"}', values: 0+1x40}
+      - {series: 'addrtop_budget_ratio{instance="a"}', values: 0.01+0x40}
+      - {series: 'addrtop_build_info{instance="b"}', values: 1+0x5 stale}
+      - {series: 'up{instance="b"}', values: 1+0x5 0+0x35}
+      - {series: 'up{instance="no-agent"}', values: 0+0x40}
+    alert_rule_test:
+      - eval_time: 40m
+        alertname: AddrtopSlowFaults
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, source: faults, cgroup: db.service}
+            exp_annotations: {summary: 1% of the page faults of db.service on a take over 10 ms}
+      - eval_time: 40m
+        alertname: AddrtopSamplesLost
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: b, source: timer}
+            exp_annotations: {summary: b loses over 1% of the samples of timer}
+      - eval_time: 40m
+        alertname: AddrtopOverBudget
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: Sampling on a costs over 1.5 times its budget}
+      - eval_time: 40m
+        alertname: AddrtopAgentDown
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: b}
+            exp_annotations: {summary: The agent on b does not answer}

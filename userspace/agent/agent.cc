@@ -1,0 +1,179 @@
+#include "agent/agent.h"
+
+#include <fmt/format.h>
+#include <malloc.h>
+
+#include "agent/exposition.h"
+#include "agent/lane.h"
+#include "capture/stop_signals.h"
+#include "events/system_files.h"
+#include "rings/bpf_ring.h"
+
+namespace addrtop::agent {
+namespace {
+
+using LiveSources = std::vector<std::unique_ptr<LiveSource>>;
+
+constexpr u64 time_between_checkpoints = 50'000'000;
+constexpr std::uint32_t first_source_tag = 1 << 8;  // the session has the low ones
+
+// Each flag goes to the sources that it can be meant for.
+std::unique_ptr<LiveSource> plan_one(const Request& request, const std::string& name,
+                                     bool is_first) {
+  const auto& names = request.settings.sources;
+  const auto is_for_another = [&](const char* owner) {
+    return name != owner && std::ranges::count(names, owner) != 0;
+  };
+  SourceRequest source = request.source;
+  FilterRequest filter = request.filter;
+  source.source = name;
+  if (!is_first) source.period = source.frequency = std::nullopt;
+  if (is_for_another("event")) source.events.clear();
+  if (is_for_another("watch")) source.watches.clear();
+  if (names.size() > 1 && (name == "timer" || name == "watch"))
+    source.min_latency = filter.min_latency = std::nullopt;
+  return std::make_unique<LiveSource>(source, request.target, filter, Fields{});
+}
+
+LiveSources plan_sources(const Request& request) {
+  std::vector<std::string> names = request.settings.sources;
+  if (names.empty()) names = {"auto"};
+  LiveSources sources;
+  const auto add = [&](const std::string& name) {
+    auto planned = plan_one(request, name, sources.empty());
+    for (const auto& earlier : sources) {
+      if (earlier->info().source == planned->info().source) return;
+    }
+    sources.push_back(std::move(planned));
+  };
+  for (const std::string& name : names) add(name);
+  // So that a host without a PMU has latencies too.
+  if (names == std::vector<std::string>{"auto"} && sources[0]->info().source == "timer")
+    add("faults");
+
+  const auto& trigger = request.settings.flight.trigger;
+  if (trigger && std::ranges::none_of(sources, [&trigger](const auto& source) {
+        return trigger_for(source->info(), trigger).has_value();
+      })) {
+    throw usage_error(
+        fmt::format("--flight-trigger is in {}, and no source has such latencies",
+                    name_of(trigger->unit)),
+        "add faults to --source and give a time, such as 10ms; cycles need PEBS, IBS or SPE");
+  }
+  return sources;
+}
+
+class Agent {
+ public:
+  Agent(Request request, const Listener& listener)
+      : request_(std::move(request)), listener_(listener), sources_(plan_sources(request_)) {
+    const Settings& settings = request_.settings;
+    std::optional<Account> account;
+    if (!settings.user.empty()) account = find_account(settings.user);
+    board_.budget = budget_.share;
+    board_.has_spool = !settings.spool.folder.empty();
+    if (board_.has_spool)
+      spool_.emplace(settings.spool, account, sources_.size(), board_.spool, listener.log);
+
+    request_.capture.budget = &budget_;
+    request_.capture.notify = listener.log;
+    // A small budget brings few samples, and the usual rings would be most of our memory.
+    if (!request_.capture.ring_size && budget_.share < 0.1) {
+      request_.capture.ring_size =
+          std::min(std::size_t{512} << 10, rings::default_ring_size(online_cpus().size()));
+    }
+    bool uses_bpf = false;
+    for (const auto& source : sources_) {
+      captures_.push_back(source->open(nullptr, request_.capture));
+      uses_bpf = uses_bpf || source->plan().path == Path::bpf;
+    }
+    // Before the loop and any thread, which then have no more rights than we do.
+    if (account) {
+      const std::string kept = drop_privileges(*account, uses_bpf);
+      listener.log(fmt::format("running as {}, with {}", account->name, kept));
+    }
+    if (spool_) spool_->check_access();
+  }
+
+  void run() {
+    Session& session = session_.emplace(request_.io, nullptr);
+    const Commons commons{request_.settings,           sources_.size(), board_,
+                          spool_ ? &*spool_ : nullptr, alarm_,          listener_.log};
+    for (std::size_t index = 0; index < sources_.size(); ++index) {
+      LiveSource& source = *sources_[index];
+      lanes_.emplace_back(source.info(), left_to_userspace(source.filter(), source.info()),
+                          commons);
+      captures_[index]->start(session.loop(), first_source_tag << index);
+      listener_.on_source(source.info(), source.plan().reason);
+    }
+    server_.start([this](std::string_view path) { return respond(board_, path); });
+    listener_.log(fmt::format("listening on http://{}/metrics (io {}, budget {:g}%)",
+                              server_.address(), session.loop().name(), budget_.share * 100));
+    sample(session.loop());
+    for (std::size_t index = 0; index < sources_.size(); ++index) {
+      captures_[index]->finish(lanes_[index].entry());
+      listener_.on_outcome(sources_[index]->info(), lanes_[index].outcome());
+    }
+  }
+
+ private:
+  void sample(rings::IoLoop& loop) {
+    const u64 started = now();
+    const u64 deadline = started + std::min(request_.duration.value_or(end_of_time), ~started);
+    Cadence checkpoints(time_between_checkpoints);
+    for (u64 time = started; time < deadline && !stop_signals::stop_was_asked(); time = now()) {
+      if (checkpoints.is_due(time)) {
+        checkpoint();
+        if (captures_[0]->has_ended()) return listener_.log("the target has ended");
+        continue;
+      }
+      if (!loop.has_ready())
+        loop.wait(std::chrono::nanoseconds(std::min(checkpoints.next(), deadline) - time));
+      const std::uint32_t ready = loop.take_ready();
+      for (std::size_t index = 0; index < captures_.size(); ++index) {
+        if ((ready & first_source_tag << index) != 0)
+          captures_[index]->drain(lanes_[index].entry());
+      }
+    }
+    hear_signal();
+  }
+
+  void checkpoint() {
+    hear_signal();
+    for (std::size_t index = 0; index < captures_.size(); ++index)
+      captures_[index]->checkpoint(lanes_[index].entry());
+    board_.interrupt_ns = budget_.interrupt_ns;
+    board_.target_ns = budget_.target_ns;
+  }
+
+  void hear_signal() {
+    if (!stop_signals::take_dump_request()) return;
+    if (!spool_) return listener_.log("warning: SIGUSR2 writes nothing without --spool");
+    alarm_.on_signal();
+  }
+
+  Request request_;
+  const Listener& listener_;
+  LiveSources sources_;
+  Budget budget_{.share = request_.budget};
+  Board board_;
+  FlightAlarm alarm_{request_.settings.flight.pause, board_.spool};
+  HttpServer server_{request_.settings.listen};
+  std::optional<SpoolFolder> spool_;
+  std::deque<Lane> lanes_;
+  std::optional<Session> session_;
+  std::vector<std::unique_ptr<Capture>> captures_;
+};
+
+}  // namespace
+
+void run(Request request, const Listener& listener) {
+  stop_signals::catch_them();
+  stop_signals::catch_dump_requests();
+  // Each further arena would keep a peak of its own.
+  ::mallopt(M_ARENA_MAX, 1);
+  if (request.target.empty()) request.target.all = true;
+  Agent(std::move(request), listener).run();
+}
+
+}  // namespace addrtop::agent

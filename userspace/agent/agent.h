@@ -1,0 +1,29 @@
+#pragma once
+
+#include "agent/settings.h"
+#include "capture/live_source.h"
+#include "capture/session.h"
+
+namespace addrtop::agent {
+
+struct Request {
+  Settings settings;
+  TargetRequest target;
+  SourceRequest source;  // its name is not used
+  FilterRequest filter;
+  CaptureOptions capture;
+  IoChoice io;
+  double budget;
+  std::optional<u64> duration;
+};
+
+struct Listener {
+  Log log;
+  std::function<void(const RunInfo&, const std::string& reason)> on_source;
+  std::function<void(const RunInfo&, const Outcome&)> on_outcome;
+};
+
+// Until the target ends, the duration has passed, or a signal asks to stop.
+void run(Request request, const Listener& listener);
+
+}  // namespace addrtop::agent

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "agent/figures.h"
+#include "agent/http_server.h"
+
+namespace addrtop::agent {
+
+// /metrics and /healthz. docs/agent.md promises the names.
+Response respond(const Board& board, std::string_view path);
+
+}  // namespace addrtop::agent

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "agent/roster.h"
+#include "model/sink.h"
+
+namespace addrtop::agent {
+
+// Makes a piece of a run stand alone. Before a process's first sample it tells the process as it is
+// then, and from there on its events; of the many that have no sample it tells nothing.
+// It takes samples and events in time order, with the roster kept in step.
+class Introducer {
+ public:
+  explicit Introducer(Roster& roster) : roster_(roster) {}
+
+  void pass(SampleBatch batch, Sink& sink);
+  void pass(const ProcessEvent& event, Sink& sink);
+
+  // What follows can be read alone, or after the piece that ends here.
+  void begin_next_piece();
+  // What follows can be read only alone.
+  void forget();
+
+ private:
+  struct Known {
+    u64 life = 0;
+    bool is_in_piece = false;
+  };
+
+  void introduce(u32 pid, const Sample& sample, Sink& sink);
+
+  Roster& roster_;
+  std::unordered_map<u32, Known> processes_;
+  std::unordered_set<u32> cgroups_;
+};
+
+}  // namespace addrtop::agent

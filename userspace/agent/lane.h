@@ -1,0 +1,55 @@
+#pragma once
+
+#include "agent/conveyor.h"
+#include "agent/flight_recorder.h"
+#include "agent/meter.h"
+#include "agent/spooler.h"
+#include "analysis/sample_route.h"
+
+namespace addrtop::agent {
+
+// What all lanes share.
+struct Commons {
+  const Settings& settings;
+  std::size_t sources;
+  Board& board;
+  SpoolFolder* spool;  // null for none
+  FlightAlarm& alarm;
+  Log log;
+};
+
+// All that happens to one source's samples after the rings. Names and the disk can be slow, so it
+// happens on another thread.
+class Lane final : private Sink {
+ public:
+  // `filter` is what the capture leaves to do, or null.
+  Lane(const RunInfo& info, const Filter* filter, const Commons& commons);
+
+  [[nodiscard]] Sink& entry() { return conveyor_; }
+  // After the end.
+  [[nodiscard]] const Outcome& outcome() const { return outcome_; }
+
+ private:
+  void on_samples(SampleBatch batch) override;
+  void on_process_event(const ProcessEvent& event) override;
+  void on_checkpoint(const Checkpoint& checkpoint) override;
+  void on_end(const Outcome& outcome) override;
+  void take_totals(const Totals& totals);
+  void clean_up();
+
+  const RunInfo& info_;
+  Commons commons_;
+  Roster roster_{info_};
+  Meter meter_{info_, roster_, commons_.settings.series};
+  std::unique_ptr<rings::IoLoop> disk_loop_;
+  std::vector<std::unique_ptr<Sink>> recorders_;
+  Outcome outcome_;
+  u64 next_checkpoint_ = 0;  // on the samples' clock
+  Cadence cleanings_{10 * ns_per_second};
+  Cadence loss_warnings_{0};
+  SampleRoute route_;
+  // After all that its thread uses, so that it is destroyed first.
+  Conveyor conveyor_{route_.entry()};
+};
+
+}  // namespace addrtop::agent

@@ -1,0 +1,148 @@
+#include "agent/roster.h"
+
+#include "capture/cgroups.h"
+
+namespace addrtop::agent {
+namespace {
+
+// A thread is still sampled while it dies.
+constexpr u64 kept_after_exit = ns_per_second;
+constexpr std::size_t few_cgroups = 256;
+
+}  // namespace
+
+Roster::Roster(const RunInfo& info) : info_(info) { named_.emplace().begin(info_, true); }
+
+void Roster::follow(const ProcessEvent& event) {
+  if (event.kind == Kind::cgroup) {
+    cgroups_[static_cast<u32>(event.inode)] = {event};
+    return;
+  }
+  Process& process = processes_[event.pid];
+  if (event.kind == Kind::fork && event.pid != event.parent_pid)
+    process = {.parent = event.parent_pid};
+  if (event.kind == Kind::exec) process = {.parent = process.parent};
+  if (process.life == 0) process.life = ++lives_;
+  auto& facts = process.facts;
+  switch (event.kind) {
+    case Kind::fork:
+    case Kind::exec:
+    case Kind::rename: process.threads[event.tid].reset(); break;
+    case Kind::exit:
+      process.threads[event.tid] = event.time;
+      facts.erase({Kind::stack, event.tid});
+      facts.erase({Kind::region, event.tid});
+      exits_.push_back({event.time, event.pid, event.tid});
+      reap(event.time);
+      break;
+    case Kind::stack:
+    case Kind::region: facts[{event.kind, event.tid}] = event; break;
+    case Kind::symbol:
+    case Kind::named_range:
+    case Kind::range_ended: {
+      const Kind kind = event.kind == Kind::symbol ? Kind::symbol : Kind::named_range;
+      const u64 last = event.start + std::min(std::max<u64>(event.length, 1) - 1, ~event.start);
+      facts.erase(facts.lower_bound({kind, event.start}), facts.upper_bound({kind, last}));
+      if (event.kind == kind) facts[{kind, event.start}] = event;
+      break;
+    }
+    default: break;
+  }
+}
+
+void Roster::reap(u64 time) {
+  for (; !exits_.empty() && exits_.front().time + kept_after_exit < time; exits_.pop_front()) {
+    const Exit& exit = exits_.front();
+    const auto process = processes_.find(exit.pid);
+    if (process == processes_.end()) continue;
+    auto& threads = process->second.threads;
+    const auto thread = threads.find(exit.tid);
+    if (thread == threads.end() || thread->second != exit.time) continue;
+    threads.erase(thread);
+    if (threads.empty()) processes_.erase(process);
+  }
+}
+
+void Roster::sweep() {
+  if (cgroups_.size() <= few_cgroups) return;
+  const auto present = list_cgroups();
+  for (auto each = cgroups_.begin(); each != cgroups_.end();) {
+    const bool is_gone = !present.contains(each->first);
+    const bool was_gone = std::exchange(each->second.seemed_gone, is_gone);
+    each = is_gone && was_gone ? cgroups_.erase(each) : std::next(each);
+  }
+}
+
+// Ids are given in order, so that of a new name is the count.
+std::size_t Roster::count_names() {
+  return named_.value().names().intern(std::to_string(++countings_).append("\n"));
+}
+
+bool Roster::renew(std::size_t spare) {
+  if (count_names() <= 2 * names_in_use_ + spare) return false;
+  std::vector<ProcessEvent> events;
+  for (const auto& entry : cgroups_) events.push_back(entry.second.event);
+  for (const auto& [pid, process] : processes_) {
+    describe(pid, 0, [&events](const ProcessEvent& event) { events.push_back(event); });
+    for (const auto& [tid, exit_time] : process.threads) {
+      if (exit_time)
+        events.push_back({.kind = Kind::exit, .time = *exit_time, .pid = pid, .tid = tid});
+    }
+  }
+  named_.emplace().begin(info_, true);
+  for (const ProcessEvent& event : events) table().apply(event);
+  names_in_use_ = count_names();
+  return true;
+}
+
+u64 Roster::life_of(u32 pid) const {
+  const auto process = processes_.find(pid);
+  return process == processes_.end() ? 0 : process->second.life;
+}
+
+u32 Roster::parent_of(u32 pid) const {
+  const auto process = processes_.find(pid);
+  return process == processes_.end() ? 0 : process->second.parent;
+}
+
+std::string Roster::name_of_thread(u32 tid) {
+  Sample sample{};
+  sample.flags = AT_HAS_TID;
+  sample.tid = tid;
+  const auto name = table().thread_name(sample);
+  return name ? std::string(table().names().text(*name)) : "";
+}
+
+void Roster::describe(u32 pid, u64 time, const Listener& listener) {
+  const auto process = processes_.find(pid);
+  if (process == processes_.end()) return;
+  ProcessEvent event{.kind = Kind::rename, .time = time, .pid = pid};
+  for (const auto& thread : process->second.threads) {
+    event.tid = thread.first;
+    event.name = name_of_thread(event.tid);
+    if (!event.name.empty()) listener(event);
+  }
+  const NamePool& names = table().names();
+  event.kind = Kind::mapping;
+  event.tid = pid;
+  for (const auto& [start, mapping] : table().mappings(pid)) {
+    event.start = start;
+    event.length = mapping.end - start;
+    event.file_offset = mapping.file_offset;
+    event.device = mapping.device;
+    event.inode = mapping.inode;
+    event.protection = mapping.protection;
+    event.map_flags = mapping.map_flags;
+    event.name = names.text(mapping.name);
+    if (event.name == "[anon]") event.name.clear();
+    event.build_id = mapping.build_id ? names.text(*mapping.build_id) : "";
+    listener(event);
+  }
+  for (const auto& fact : process->second.facts) {
+    event = fact.second;
+    event.time = time;
+    listener(event);
+  }
+}
+
+}  // namespace addrtop::agent

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <functional>
+
+#include "symbols/named_processes.h"
+
+namespace addrtop::agent {
+
+// A process table that can run for months, and can tell what it knows as events.
+class Roster {
+ public:
+  using Listener = std::function<void(const ProcessEvent&)>;
+
+  explicit Roster(const RunInfo& info);
+
+  // It keeps its address.
+  [[nodiscard]] ProcessTable& table() { return named_.value().table(); }
+
+  // After the table has applied it.
+  void follow(const ProcessEvent& event);
+  // Forgets the threads that ended a while before `time`.
+  void reap(u64 time);
+  // Forgets the cgroups that two calls in a row find gone.
+  void sweep();
+  // A pool of names never shrinks. Once it has grown by `spare`, this builds the table anew from
+  // what is still in use, and returns true: all ids and texts of names are then void.
+  bool renew(std::size_t spare = 50'000);
+
+  // A number that changes with each fork and exec; 0 for an unknown process.
+  [[nodiscard]] u64 life_of(u32 pid) const;
+  // 0 if unknown.
+  [[nodiscard]] u32 parent_of(u32 pid) const;
+  // The events that would give an empty table the process as it is now.
+  void describe(u32 pid, u64 time, const Listener& listener);
+
+ private:
+  using Kind = ProcessEvent::Kind;
+
+  struct Process {
+    u64 life = 0;
+    u32 parent = 0;
+    std::map<u32, std::optional<u64>> threads{};  // with the times of their exits
+    // What the table cannot tell again, by thread or by address.
+    std::map<std::pair<Kind, u64>, ProcessEvent> facts{};
+  };
+  struct Cgroup {
+    ProcessEvent event;
+    bool seemed_gone = false;
+  };
+  struct Exit {
+    u64 time;
+    u32 pid;
+    u32 tid;
+  };
+
+  std::string name_of_thread(u32 tid);
+  std::size_t count_names();
+
+  const RunInfo& info_;
+  std::optional<NamedProcesses> named_;
+  std::unordered_map<u32, Process> processes_;
+  std::unordered_map<u32, Cgroup> cgroups_;
+  std::deque<Exit> exits_;
+  u64 lives_ = 0;
+  u64 countings_ = 0;
+  std::size_t names_in_use_ = 0;
+};
+
+}  // namespace addrtop::agent

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <set>
+
+#include "agent/figures.h"
+#include "agent/privileges.h"
+#include "rings/unique_fd.h"
+
+namespace addrtop::agent {
+
+// The folder of recordings, held within its caps. Any thread may use it.
+class SpoolFolder {
+ public:
+  struct File {
+    std::string name;
+    rings::UniqueFd fd;
+  };
+
+  // Creates it if it is missing, for `owner` if there is one, and locks it against other agents.
+  SpoolFolder(const SpoolSettings& settings, const std::optional<Account>& owner,
+              std::size_t sources, SpoolFigures& figures, Log log);
+
+  // As whoever we are by now.
+  void check_access() const;
+
+  [[nodiscard]] const SpoolSettings& settings() const { return settings_; }
+  [[nodiscard]] SpoolFigures& figures() const { return figures_; }
+  // The size at which a rotating recording ends.
+  [[nodiscard]] u64 file_size() const { return file_size_; }
+
+  // Makes room for `size` bytes. Throws std::system_error.
+  File create(std::string_view source, bool is_flight, u64 size);
+  // A file that holds nothing is deleted.
+  void close(const File& file, bool holds_anything);
+  // Call it often.
+  void maintain();
+
+  // Writing stops at a failure. From time to time may_write() then allows another attempt.
+  bool may_write();
+  void note_failure(const std::system_error& error);
+  void note_success();
+
+ private:
+  void prune(u64 wanted);
+
+  SpoolSettings settings_;
+  SpoolFigures& figures_;
+  Log log_;
+  u64 file_size_;
+  rings::UniqueFd folder_;
+  std::mutex mutex_;
+  std::set<std::string> open_;
+  Cadence prunings_{std::min(settings_.age / 4, 5 * ns_per_second)};
+  Cadence attempts_{ns_per_second};
+};
+
+}  // namespace addrtop::agent

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "cli/flags.h"
+
+namespace addrtop::cli {
+
+// A flag's long name without its dashes, and its value.
+using Setting = std::pair<std::string, std::string>;
+
+std::string key_of(const Flag& flag);
+
+// Applies the file's settings through `groups`, and adds them to `given`. Those that yield to what
+// is in there go through `spare`, like groups whose effect is dropped, and so are still checked.
+void apply_config(const std::string& path, const std::vector<FlagGroup>& groups,
+                  const std::vector<FlagGroup>& spare, Options& options,
+                  std::vector<Setting>& given);
+
+}  // namespace addrtop::cli
