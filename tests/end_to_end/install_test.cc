@@ -1,4 +1,5 @@
 // What a program outside the checkout gets from `cmake --install`.
+#include <algorithm>
 #include <filesystem>
 
 #include "support/addrtop.h"
@@ -29,6 +30,31 @@ void install_and_move() {
   fs::rename("first", "prefix");
 }
 
+// Each line that it prints is a word, then the pages that this delivery gave, in rising order.
+void check_exact_pages(const Arguments& program, bool as_nobody) {
+  const Finished finished = run(program, as_nobody ? become_nobody : nullptr);
+  INFO(finished.out << finished.err);
+  REQUIRE(finished.status == 0);
+  std::map<std::string, Arguments> lines;
+  for (const std::string& line : split(finished.out, '\n')) {
+    const Arguments words = split(line, ' ');
+    lines[words.at(0)].assign(words.begin() + 1, words.end());
+  }
+  const Arguments& touched = lines["touched"];
+  REQUIRE(touched.size() == 40);
+  for (const char* delivery : {"each", "batches", "rows", "bins0", "bins1"})
+    CHECK(lines[delivery] == touched);
+  for (const char* file : {"own.data", "own.perf"}) {
+    Arguments pages;
+    for (const Row& row : trace("page", {"-i", file})) pages.push_back(row.at("page"));
+    std::ranges::sort(pages);
+    CHECK(pages == touched);
+  }
+  CHECK(lines["calls"] == Arguments{"40", "3"});
+  CHECK(lines["histograms"] == (as_nobody ? Arguments{"mmap", "0"} : Arguments{"bpf", "1"}));
+  CHECK(lines["accesses"] == Arguments{"minor", "40", "40"});
+}
+
 }  // namespace
 
 TEST_CASE("the examples build against the installed package both ways, and run", "[library]") {
@@ -36,6 +62,7 @@ TEST_CASE("the examples build against the installed package both ways, and run",
   const ScratchFolder folder;
   install_and_move();
   fs::copy(fs::path(paths::source_folder) / "tools/examples", "examples");
+  fs::copy(fs::path(paths::source_folder) / "tests/workloads/sampler/exact_pages.c", "examples");
   const std::string libraries = installed_file("libaddrtop.so.1").parent_path();
   succeed({"cmake", "-S", "examples", "-B", "by_cmake",
            "-DCMAKE_PREFIX_PATH=" + fs::absolute("prefix").string()});
@@ -50,6 +77,7 @@ TEST_CASE("the examples build against the installed package both ways, and run",
     if (name == "CMakeLists") continue;
     std::string build = source.extension() == ".c" ? "cc -std=c99 " : "c++ -std=c++20 ";
     succeed_in_shell(build.append(source).append(" -o ").append(name).append(flags));
+    if (name == "exact_pages") continue;
     CHECK_FALSE(succeed({"env", "LD_LIBRARY_PATH=" + libraries, "./" + name}).out.empty());
     outputs[name] = succeed({"by_cmake/" + name}).out;
   }
@@ -57,6 +85,10 @@ TEST_CASE("the examples build against the installed package both ways, and run",
     CHECK_THAT(outputs[name], contains("page-faults "));
     CHECK_THAT(outputs[name], !contains("page-faults 0"));
   }
+  CHECK_THAT(outputs["sample_region"], contains("grid") && contains("By level and NUMA node"));
+  CHECK_THAT(outputs["sample_batches"], contains("first address 0x"));
+  check_exact_pages({"env", "LD_LIBRARY_PATH=" + libraries, "./exact_pages"}, false);
+  check_exact_pages({"by_cmake/exact_pages"}, true);
   CHECK_THAT(succeed({"prefix/bin/addrtop", "--version"}).out,
              contains(succeed_in_shell("PKG_CONFIG_PATH=" + libraries +
                                        "/pkgconfig pkg-config --modversion addrtop")));

@@ -5,6 +5,7 @@
 
 #include "bpf/data_source.h"
 #include "capture/delivery.h"
+#include "capture/gated_capture.h"
 #include "capture/ring_set.h"
 #include "events/system_files.h"
 #include "formats/perf/sample_parser.h"
@@ -26,6 +27,14 @@ class RingDelivery final : public Delivery {
     if (!context_.options.extra.latencies) traits &= ~u32{AT_TIMES_INSTRUCTION};
     Stream& stream = streams_.emplace_back(Stream{{event.attr, traits, index}, event.role});
     if (event.role == EventRole::leader) return;
+    if ((event.attr.sample_type & PERF_SAMPLE_READ) != 0) {
+      stream.layout.attr.read_format = event.attr.read_format |= PERF_FORMAT_GROUP;
+      stream.layout.counters =
+          static_cast<u16>(std::ranges::count_if(context_.plan.events, [&](const EventSpec& other) {
+            return other.role == EventRole::leader && other.leader == event.leader.value_or(index);
+          }));
+    }
+    if (reads_counters(context_.plan)) return;
 
     const std::vector<u32> online = online_cpus();
     const std::size_t size =
@@ -37,7 +46,12 @@ class RingDelivery final : public Delivery {
 
   void connect(const OpenEvent& event) override {
     if (event.spec->role == EventRole::leader) return;
-    streams_[event.index].rings.connect(event.fd.get(), static_cast<u32>(event.site.cpu));
+    RingSet& rings = streams_[event.index].rings;
+    if (event.site.cpu >= 0) return rings.connect(event.fd.get(), static_cast<u32>(event.site.cpu));
+    // An event that follows one thread over all CPUs has a ring of its own.
+    const std::size_t threads = std::max(context_.target.ids().size(), online_cpus().size());
+    rings.add_own_ring_of(event.fd.get(), static_cast<u32>(event.site.task),
+                          perf_ring_size(context_.options.ring_size, threads, streams_.size()));
   }
 
   // The sideband follows exactly the target's processes, as long as no stranger's sample gets by.
@@ -137,15 +151,24 @@ class RingDelivery final : public Delivery {
     samples_.clear();
   }
 
+  // A group is read as its size, then a count and a loss for each member, in the order of the plan.
+  [[nodiscard]] u64 lost_by(const OpenEvent& event) const {
+    std::array<u64, 128> words{};
+    if (::read(event.fd.get(), words.data(), sizeof words) <= 0) return 0;
+    if ((event.spec->attr.read_format & PERF_FORMAT_GROUP) == 0) return words[1];
+    const auto& leader = event.spec->leader;
+    const auto earlier = std::span(context_.plan.events).first(event.index);
+    const auto place = leader ? 1 + std::ranges::count(earlier, leader, &EventSpec::leader) : 0;
+    return words.at(2 + 2 * static_cast<std::size_t>(place));
+  }
+
   // The samples that found their ring full.
   [[nodiscard]] u64 read_overruns() const {
     u64 total = 0;
     for (const OpenEvent& event : context_.open_events) {
       const EventRole role = event.spec->role;
       if (role == EventRole::sideband || role == EventRole::fault_entry) continue;
-      std::array<u64, 2> count_and_lost{};
-      if (::read(event.fd.get(), count_and_lost.data(), sizeof count_and_lost) > 0)
-        total += count_and_lost[1];
+      total += lost_by(event);
     }
     return total;
   }

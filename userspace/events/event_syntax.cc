@@ -6,6 +6,7 @@
 #include <set>
 
 #include "events/drivers.h"
+#include "events/event_list.h"
 #include "events/event_names.h"
 #include "model/text.h"
 
@@ -23,24 +24,11 @@ Error malformed(std::string_view text, std::string_view why) {
       "write NAME:MODIFIERS, PMU/TERM=VALUE,.../MODIFIERS or {EVENT,EVENT}:MODIFIERS");
 }
 
-// Commas and spaces separate events, except between braces and between a PMU's slashes.
 std::vector<std::string_view> split_events(std::string_view list) {
-  std::vector<std::string_view> items;
-  std::size_t start = 0;
-  bool in_terms = false;
-  bool in_group = false;
-  for (std::size_t i = 0; i <= list.size(); ++i) {
-    const char letter = i < list.size() ? list[i] : ',';
-    if (letter == '{' && in_group) throw malformed(list, "has a group inside a group");
-    if (letter == '{' || letter == '}') in_group = letter == '{';
-    if (in_group) continue;
-    if (letter == '/' && !list.substr(start).starts_with(breakpoint_prefix)) in_terms = !in_terms;
-    if (in_terms || (letter != ',' && letter != ' ')) continue;
-    if (i > start) items.push_back(list.substr(start, i - start));
-    start = i + 1;
-  }
-  if (in_group || in_terms) throw malformed(list, in_group ? "lacks its }" : "lacks its last /");
-  return items;
+  auto [items, missing, has_nested_group] = split_event_list(list);
+  if (has_nested_group) throw malformed(list, "has a group inside a group");
+  if (missing != 0) throw malformed(list, missing == '}' ? "lacks its }" : "lacks its last /");
+  return std::move(items);
 }
 
 bool are_modifiers(std::string_view text) {
@@ -175,6 +163,25 @@ void add_groups(const std::vector<EventSpec>& members, const HardwareSupport& ha
 }
 
 }  // namespace
+
+EventList split_event_list(std::string_view list) {
+  EventList split;
+  std::size_t start = 0;
+  bool in_terms = false;
+  bool in_group = false;
+  for (std::size_t i = 0; i <= list.size(); ++i) {
+    const char letter = i < list.size() ? list[i] : ',';
+    if (letter == '{' && in_group) split.has_nested_group = true;
+    if (letter == '{' || letter == '}') in_group = letter == '{';
+    if (in_group) continue;
+    if (letter == '/' && !list.substr(start).starts_with(breakpoint_prefix)) in_terms = !in_terms;
+    if (in_terms || (letter != ',' && letter != ' ')) continue;
+    if (i > start) split.items.push_back(list.substr(start, i - start));
+    start = i + 1;
+  }
+  if (in_group || in_terms) split.missing = in_group ? '}' : '/';
+  return split;
+}
 
 std::vector<EventSpec> parse_events(const std::vector<std::string>& lists,
                                     const HardwareSupport& hardware) {

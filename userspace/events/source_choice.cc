@@ -97,7 +97,8 @@ SourceChoice choose_source(const SourceRequest& request, const HardwareSupport& 
   // SPE's records are already in mapped memory, so BPF would save no copy.
   const bool is_spe =
       choice.source == "spe" || std::ranges::count(events, Driver::spe, &EventSpec::driver) != 0;
-  const Path better = is_spe || !request.can_use_bpf ? Path::mmap : Path::bpf;
+  const bool needs_mmap = !request.can_use_bpf || !request.counters.empty();
+  const Path better = is_spe || needs_mmap ? Path::mmap : Path::bpf;
   choice.path = request.path == Path::automatic ? better : request.path;
   return choice;
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "bpf/control.h"
 #include "events/drivers.h"
@@ -87,6 +88,43 @@ void settle_ibs_modes(const Pmu& pmu, bool can_sample_kernel, EventSpec& event) 
   attr.exclude_hv = 0;
 }
 
+void check_counters(const SourceRequest& request, const SourcePlan& plan) {
+  if (plan.events[0].driver == Driver::spe)
+    throw usage_error("SPE's records have no place for counters", "read an event set instead");
+  if (plan.path != Path::mmap)
+    throw usage_error("counters are read with samples only on the mmap path", "choose that one");
+  if (request.follows_children) {
+    throw usage_error("counters are read with samples only on events that are not inherited",
+                      "name the threads to sample");
+  }
+}
+
+// The kernel reads a group, so each group that gives samples gets the counters as its last members.
+void add_counters(const SourceRequest& request, const HardwareSupport& hardware, SourcePlan& plan) {
+  check_counters(request, plan);
+  std::vector<EventSpec> counters = parse_events(request.counters, hardware);
+  if (counters.size() != request.counters.size()) {
+    throw usage_error("a counter that is read with samples must be a single event",
+                      "leave out braces, and name the kind of core, as in cpu_core/cycles/");
+  }
+  std::set<std::size_t> leaders;
+  for (std::size_t index = 0; index < plan.events.size(); ++index) {
+    EventSpec& event = plan.events[index];
+    if (event.role == EventRole::fault_entry || event.role == EventRole::leader) continue;
+    event.attr.sample_type |= PERF_SAMPLE_READ;
+    leaders.insert(event.leader.value_or(index));
+  }
+  for (const std::size_t leader : leaders) {
+    for (EventSpec& counter : counters) {
+      counter.role = EventRole::leader;
+      counter.leader = leader;
+      counter.follows_children = false;
+      if (!request.can_sample_kernel) stay_in_user_mode({}, counter);
+      plan.events.push_back(counter);
+    }
+  }
+}
+
 }  // namespace
 
 SourcePlan plan_source(const SourceRequest& request, const SourceChoice& choice,
@@ -127,6 +165,7 @@ SourcePlan plan_source(const SourceRequest& request, const SourceChoice& choice,
     if (event.role == EventRole::timer && plan.path == Path::mmap)
       ask_for_timer_state(event.attr, request.extra);
   }
+  if (!request.counters.empty()) add_counters(request, hardware, plan);
   return plan;
 }
 

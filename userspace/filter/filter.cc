@@ -65,7 +65,8 @@ bool name_matches(const Comparison& comparison, const Sample& sample,
     const u32 recovery = at_recovery_of(&sample);
     return recovery != 0 && ((comparison.first.number >> recovery & 1) != 0) != wants_other;
   }
-  const auto id = processes.name(comparison.column, sample);
+  const auto id = comparison.column == Field::region ? processes.region_name(sample)
+                                                     : processes.name(comparison.column, sample);
   if (!id) return false;
   const std::string_view name = processes.names().text(*id);
   const std::string& wanted = comparison.first.text;

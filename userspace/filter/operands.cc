@@ -32,6 +32,7 @@ constexpr auto fields = std::to_array<FieldSyntax>({
     {"function", AT_FIELD_NAME, Field::function, Kind::text},
     {"srcline", AT_FIELD_NAME, Field::srcline, Kind::text},
     {"caller", AT_FIELD_NAME, Field::caller, Kind::text},
+    {"region", AT_FIELD_NAME, Field::region, Kind::text},
     {"recovery", AT_FIELD_NAME, Field::recovery, Kind::word, recovery_words},
     {"time", AT_FIELD_TIME, Field::time, Kind::time},
 });

@@ -16,7 +16,11 @@ constexpr std::size_t max_branches = 128;
 class SampleParser {
  public:
   SampleParser(const SampleLayout& layout, const Record& record)
-      : attr_(layout.attr), traits_(layout.traits), in_(record.body), misc_(record.misc) {
+      : attr_(layout.attr),
+        traits_(layout.traits),
+        counters_(layout.counters),
+        in_(record.body),
+        misc_(record.misc) {
     sample_.event = static_cast<u8>(std::min<u16>(layout.event, AT_UNKNOWN_EVENT));
     if ((traits_ & AT_ONLY_STORES) != 0) sample_.op = AT_OP_STORE;
   }
@@ -24,7 +28,7 @@ class SampleParser {
   // The order of these calls is the order of the fields.
   Sample& parse(SampleBuffer& out) {
     read_fixed_fields();
-    if (wants(PERF_SAMPLE_READ)) skip_counter_values();
+    if (wants(PERF_SAMPLE_READ)) read_counter_values();
     if (wants(PERF_SAMPLE_CALLCHAIN)) read_call_chain();
     if (wants(PERF_SAMPLE_RAW)) read_raw();
     if (wants(PERF_SAMPLE_BRANCH_STACK)) read_branch_stack();
@@ -137,13 +141,19 @@ class SampleParser {
       add_unless_zero(AT_EXTRA_TRANSLATION_LATENCY, at_ibs_translation_latency(&raw));
   }
 
-  void skip_counter_values() {
+  void read_counter_values() {
     const u64 format = attr_.read_format;
     const u64 counters = (format & PERF_FORMAT_GROUP) != 0 ? word() : 1;
     in_.take(
         size_of_fields(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)));
-    in_.take_array(counters,
-                   sizeof(u64) + size_of_fields(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST)));
+    const std::size_t rest = size_of_fields(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST));
+    const u64 kept = counters_ <= counters ? counters_ : 0;
+    in_.take_array(counters - kept, sizeof(u64) + rest);
+    if (kept != 0) open_block(AT_EXTRA_COUNTERS);
+    for (u64 index = 0; index < kept; ++index) {
+      add_word(word());
+      in_.take(rest);
+    }
   }
 
   void read_branch_stack() {
@@ -229,6 +239,7 @@ class SampleParser {
 
   const perf_event_attr& attr_;
   u32 traits_;
+  u64 counters_;
   ByteReader in_;
   u16 misc_;
   Sample sample_{};

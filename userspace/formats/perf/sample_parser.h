@@ -8,8 +8,9 @@ namespace addrtop::perf {
 // How to read one event's samples.
 struct SampleLayout {
   perf_event_attr attr;
-  u32 traits;  // at_trait bits
-  u16 event;   // its index in the run
+  u32 traits;        // at_trait bits
+  u16 event;         // its index in the run
+  u16 counters = 0;  // how many of its group's last values are kept with a sample
 };
 
 // Adds the sample to `out`, and returns it. Throws Malformed.

@@ -5,5 +5,8 @@
 #include <addrtop/base.h>
 #include <addrtop/counting.h>
 #include <addrtop/host.h>
+#include <addrtop/marks.h>
+#include <addrtop/result.h>
+#include <addrtop/sampling.h>
 
 #endif

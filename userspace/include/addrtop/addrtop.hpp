@@ -5,5 +5,8 @@
 #include <addrtop/base.hpp>
 #include <addrtop/counting.hpp>
 #include <addrtop/host.hpp>
+#include <addrtop/marks.hpp>
+#include <addrtop/result.hpp>
+#include <addrtop/sampling.hpp>
 
 #endif

@@ -1,0 +1,5 @@
+foreach(name self_sampling marked mark_cost)
+  add_executable(${name} ${name}.cc)
+  target_compile_options(${name} PRIVATE -O1)
+  target_link_libraries(${name} PRIVATE addrtop::addrtop Threads::Threads)
+endforeach()

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <addrtop/sampling.h>
+
+#include "counting/scope.h"
+#include "events/source_plan.h"
+#include "filter/filter.h"
+
+namespace addrtop::library {
+
+struct BinRange {
+  u64 start;
+  u64 size;
+  u64 count;
+  bool is_of_code;
+};
+
+// The caller's options, checked for their form.
+struct SamplerRequest {
+  counting::Scope scope;
+  SourceRequest source;
+  FilterRequest filter;
+  std::optional<std::size_t> ring_size;
+  std::string file;
+  bool is_perf_data = false;
+  addrtop_callback callback = nullptr;
+  void* context = nullptr;
+  std::size_t batch = 1;
+  Grouping grouping;
+  std::optional<BinRange> bins;
+  bool finds_nodes = false;
+};
+
+SamplerRequest read_request(const addrtop_target* target, const addrtop_sampler_options* given);
+
+// Gives a refusal of the sampling core the reason that a program can tell apart.
+[[noreturn]] void throw_with_reason(const Error& error);
+
+}  // namespace addrtop::library

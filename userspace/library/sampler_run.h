@@ -1,0 +1,69 @@
+#pragma once
+
+#include "analysis/sample_route.h"
+#include "capture/gated_capture.h"
+#include "capture/live_source.h"
+#include "library/callback_sink.h"
+#include "library/file_sink.h"
+#include "library/findings.h"
+#include "symbols/named_processes.h"
+
+namespace addrtop::library {
+
+// That of the library's threads, which a sampler of the whole process leaves out.
+constexpr const char* own_thread_name = "libaddrtop";
+
+// One sampler's way from its events to its deliveries. All of it runs on the sampler's thread.
+class SamplerRun final : private Sink {
+ public:
+  // Opens everything, and leaves `gate` closed. `file` may be null. `on_totals` hears of each
+  // change. The arguments must outlive this.
+  SamplerRun(SamplerRequest& request, OutputFile* file, Gate& gate, rings::IoLoop& loop,
+             std::function<void(const Totals&)> on_totals);
+
+  // Its texts never change.
+  [[nodiscard]] const addrtop_sampler_description& description() const { return description_; }
+
+  // What the gate let through before this is not seen.
+  void arm(std::uint32_t tag);
+  void drain();
+  void checkpoint(Pace pace);
+  void finish();
+  // Throws if the callback has.
+  void check_callback();
+  [[nodiscard]] Findings findings();
+
+ private:
+  void plan();
+  [[nodiscard]] std::optional<Grouping> kernel_grouping();
+  void open(const CaptureOptions& options);
+  void describe(bool counts_in_kernel);
+
+  void on_samples(SampleBatch batch) override;
+  void on_process_event(const ProcessEvent& event) override;
+  void on_checkpoint(const Checkpoint& checkpoint) override;
+  void on_end(const Outcome& outcome) override;
+
+  SamplerRequest& request_;
+  OutputFile* file_;
+  Gate& gate_;
+  rings::IoLoop& loop_;
+  std::function<void(const Totals&)> on_totals_;
+  std::optional<LiveSource> source_;
+  std::optional<Target> own_threads_;
+  RunInfo info_;
+  std::vector<const char*> event_names_;
+  addrtop_sampler_description description_{};
+  NamedProcesses named_;
+  std::optional<Tallies> tallies_;
+  std::optional<CallbackSink> callback_;
+  std::optional<FileSink> file_sink_;
+  std::vector<Sink*> sinks_;
+  std::optional<SampleRoute> route_;
+  Outcome outcome_;
+  std::vector<std::string> warnings_;
+  Pace pace_ = Pace::usual;
+  std::unique_ptr<Capture> capture_;
+};
+
+}  // namespace addrtop::library
