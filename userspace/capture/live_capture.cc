@@ -120,7 +120,8 @@ class LiveCapture final : public Capture {
   }
 
   void checkpoint(Sink& sink) override {
-    has_ended_ = target_.has_ended();
+    // Asking /proc is a quarter of what an idle capture costs.
+    if (!slicer_ || looks_at_target_.is_due(now())) has_ended_ = target_.has_ended();
     Noticing noticing(*this, sink);
     const u64 time = clock_.now();
     const u64 settled = delivery_->settle(noticing, time - std::min(time, time_in_flight));
@@ -270,6 +271,7 @@ class LiveCapture final : public Capture {
   std::optional<SliceGate> gate_;
   std::optional<Slicer> slicer_;
   std::set<u32> uncovered_cpus_;
+  Cadence looks_at_target_{ns_per_second / 3};
   bool has_ended_ = false;
 };
 

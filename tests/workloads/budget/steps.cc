@@ -85,7 +85,7 @@ void take_steps(bool faults, uint64_t count) {
     if (faults && index == 0) ::madvise(region, size, MADV_DONTNEED);
     char* page = faults ? region + index * known::page_size() : nullptr;
     const uint64_t start = read_clock();
-    index < pages / 5 * 4 ? major_part(page) : minor_part(page);
+    step % 25 < 20 ? major_part(page) : minor_part(page);
     times.add(read_clock() - start);
   }
   times.end_block();
