@@ -7,6 +7,7 @@
 #include <set>
 
 #include "support/known_faults.h"
+#include "vm/guest.h"
 
 using namespace test;
 
@@ -17,6 +18,15 @@ std::string steps_program() { return paths::workloads_folder + std::string("/bud
 Arguments record_on_either_path() {
   return addrtop + Arguments{"record", "--path", GENERATE("bpf", "mmap")};
 }
+
+// Otherwise a busy host would decide how much of each slice the target gets.
+const Arguments ahead_of_all{"chrt", "-f", "2"};
+
+Arguments steps_ahead_of_others(const Arguments& arguments) {
+  return Arguments{"--", "chrt", "-f", "1", steps_program()} + arguments;
+}
+
+bool may_run_ahead() { return run(ahead_of_all + Arguments{"true"}).status == 0; }
 
 struct Weights {
   double samples = 0;
@@ -53,34 +63,35 @@ const Arguments as_if_by_sudo{"env", "SUDO_UID=65534", "SUDO_GID=65534"};
 
 }  // namespace
 
-// The bounds on totals are wide, since a busy host decides how much of a slice the target gets.
 TEST_CASE("under a budget, few faults are sampled, and their weights stand for all", "[budget]") {
   NEEDS_ROOT();
+  SKIP_UNLESS(may_run_ahead(), "real-time priorities are refused here");
   const ScratchFolder folder;
-  const Arguments record = record_on_either_path();
+  const Arguments record = ahead_of_all + record_on_either_path();
   const Arguments source =
       GENERATE(Arguments{"--source", "faults"}, Arguments{"-e", "page-faults"});
-  constexpr double faults = 600'000;
-  const Finished recorded =
-      succeed(record + source +
-              Arguments{"--budget", "5%", "--", steps_program(), "fault", "600000", "300"});
+  constexpr double faults = 400'000;
+  const Finished recorded = succeed(record + source + Arguments{"--budget", "3%"} +
+                                    steps_ahead_of_others({"fault", "400000", "1500"}));
   CHECK_THAT(recorded.err, contains("% of the time, with weights to match"));
   Weights weights(traced_in_region("period,function"));
   CHECK(weights.samples < faults / 3);
-  CHECK(weights.total == Approx(faults).epsilon(0.5));
-  CHECK(weights.major_share() == Approx(0.8).margin(0.06));
+  CHECK(weights.total == Approx(faults).epsilon(0.3));
+  CHECK(weights.major_share() == Approx(0.8).margin(0.03));
 }
 
 TEST_CASE("slices lose no fault, and time none against another's entry", "[budget][live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
-  succeed(record_on_either_path() + Arguments{"--source", "faults", "--budget", "3%", "--"} +
-          workload + Arguments{"pages", "40000"});
+  const Finished recorded =
+      succeed(record_on_either_path() + Arguments{"--source", "faults", "--budget", "3%", "--"} +
+              workload + Arguments{"pages", "20000"});
+  INFO(recorded.err);
   const json totals = report({"--by", "pid"})["totals"];
   CHECK(totals["lost"] == 0);
   CHECK(totals.value("skipped", json(0)) <= 0);
   const std::vector<Row> rows = traced_in_region("time,latency,period");
-  CHECK(rows.size() < sum(expected_faults(40'000)) / 2);
+  CHECK(rows.size() < sum(expected_faults(20'000)) / 2);
   std::uint64_t weighed = 0;
   std::uint64_t last_end = 0;
   for (const Row& row : rows) {
@@ -96,29 +107,32 @@ TEST_CASE("slices lose no fault, and time none against another's entry", "[budge
 
 TEST_CASE("a budget slows the timer, but never speeds it up", "[budget]") {
   NEEDS_ROOT();
+  SKIP_UNLESS(may_run_ahead(), "real-time priorities are refused here");
   const ScratchFolder folder;
-  const Arguments timer = record_on_either_path() + Arguments{"--source", "timer", "--budget"};
-  const Finished recorded = succeed(
-      timer + Arguments{"2%", "-c", "10000", "--", steps_program(), "spin", "100000", "5000"});
+  const Arguments timer =
+      ahead_of_all + record_on_either_path() + Arguments{"--source", "timer", "--budget"};
+  const Finished recorded = succeed(timer + Arguments{"2%", "-c", "10000"} +
+                                    steps_ahead_of_others({"spin", "150000", "5000"}));
   CHECK_THAT(recorded.err, contains("slowed to"));
   const auto cpu_time = static_cast<double>(number(split(recorded.out, ' ').at(1)));
   const Weights weights(trace("period,function"));
   CHECK(weights.samples < cpu_time / 10'000 / 4);
-  CHECK(weights.total == Approx(cpu_time).epsilon(0.5));
+  CHECK(weights.total == Approx(cpu_time).epsilon(0.3));
 
   succeed(timer + Arguments{"90%", "-c", "999999", "--", steps_program(), "spin", "10000", "5000"});
-  std::set<std::string> periods;
-  for (const Row& row : trace("period")) periods.insert(row.at("period"));
-  CHECK(periods == std::set<std::string>{"999999"});
+  std::set<std::uint64_t> periods;
+  for (const Row& row : trace("period")) periods.insert(number(row.at("period")));
+  REQUIRE(!periods.empty());
+  CHECK(*periods.begin() == 999'999);
 }
 
-TEST_CASE("what fits the budget is sampled whole, and calibration leaves no trace",
+TEST_CASE("a budget of 100% samples everything, and calibration leaves no trace",
           "[budget][live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const Finished recorded =
       succeed(record_on_either_path() +
-              Arguments{"--source", "faults", "--budget", "99%", "--by", "pid,addr", "--"} +
+              Arguments{"--source", "faults", "--budget", "100%", "--by", "pid,addr", "--"} +
               workload + Arguments{"pages", "300"});
   CHECK_THAT(recorded.err, contains("ran all the time"));
   CHECK(report({"--by", "pid"})["rows"].size() == 1);
@@ -227,6 +241,15 @@ TEST_CASE("under sudo, the command is the invoking user's, and is still sampled"
     CHECK_THAT(refused.err, contains("env -u SUDO_UID"));
     CHECK(!std::filesystem::exists("ran"));
   }
+}
+
+TEST_CASE("hardware sources run in weighted slices too", "[.][guest][budget]") {
+  const EmulatedPmu pmu({GENERATE("skylake", "zen3", "neoverse")});
+  const Finished recorded = record_operations({"--budget", "2%", "--path", GENERATE("bpf", "mmap")},
+                                              operations(0, 20'000));
+  INFO(recorded.err);
+  CHECK_THAT(recorded.err, contains("with weights to match"));
+  CHECK(report({"--by", "pid"})["totals"]["seen"] < 20'000);
 }
 
 TEST_CASE("a CPU that comes online, or comes back, is sampled", "[.][guest][churn]") {

@@ -100,6 +100,8 @@ class BpfDelivery final : public Delivery {
     return Hits{pipeline_.program_runs(), pipeline_.open_faults()};
   }
 
+  void set_paused(bool is_paused) override { pauses_ += is_paused ? 1 : 0; }
+
   // No program finds itself in a slice that is half written.
   void announce(const at_slice& slice) override {
     at_slice& shared = object_.control().slice;
@@ -179,13 +181,19 @@ class BpfDelivery final : public Delivery {
       if (!count) return {};
       occurrences += *count;
     }
-    return occurrences - std::min(occurrences, pipeline_.program_runs() - runs_before_);
+    const u64 missing =
+        occurrences - std::min(occurrences, pipeline_.program_runs() - runs_before_);
+    // Stopping an event can fall between its count and its program, once on each CPU.
+    const u64 cut_short = pauses_ * object_.lanes().size();
+    if (pauses_ != 0 && missing <= cut_short) return {};
+    return missing - cut_short;
   }
 
   DeliveryContext context_;
   KernelPipeline pipeline_;
   BpfObject& object_;
   u64 runs_before_ = 0;
+  u64 pauses_ = 0;
   u64 retired_occurrences_ = 0;
   std::optional<u64> skipped_;
 };

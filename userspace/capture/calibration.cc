@@ -57,9 +57,12 @@ class Probes {
     return longest[ticks / 4];
   }
 
-  // Short rounds with and without the events, in turns, so that both meet the same noise.
+  // Short rounds with and without the events, in turns. Noise only lengthens a round, so quick
+  // ones are compared.
   u64 cost_of_each(u64 hits, const std::function<void()>& provoke) {
-    std::array<u64, 11> added{};
+    constexpr std::size_t rounds = 12;
+    std::array<u64, rounds> with{};
+    std::array<u64, rounds> without{};
     const auto time_with = [&](unsigned long request) {
       switch_to(request);
       const u64 start = now(CLOCK_THREAD_CPUTIME_ID);
@@ -67,13 +70,14 @@ class Probes {
       return now(CLOCK_THREAD_CPUTIME_ID) - start;
     };
     rehearse([&] {
-      for (u64& round : added) {
-        const u64 with = time_with(PERF_EVENT_IOC_ENABLE);
-        round = with - std::min(with, time_with(PERF_EVENT_IOC_DISABLE));
+      for (std::size_t round = 0; round < rounds; ++round) {
+        with[round] = time_with(PERF_EVENT_IOC_ENABLE);
+        without[round] = time_with(PERF_EVENT_IOC_DISABLE);
       }
     });
-    std::ranges::sort(added);
-    return added[added.size() / 2] / hits;
+    std::ranges::sort(with);
+    std::ranges::sort(without);
+    return (with[rounds / 4] - std::min(with[rounds / 4], without[rounds / 4])) / hits;
   }
 
  private:
