@@ -240,7 +240,7 @@ class LiveCapture final : public Capture {
     if (gate_) outcome.totals.kept -= gate_->dropped();
     if (slicer_ && slicer_->unfinished_faults() != 0) {
       outcome.warnings.push_back(fmt::format(
-          "{} faults are missing, since they failed, or outlasted what the budget could wait for",
+          "faults that failed, or outlasted what the budget could wait for, are missing: {}",
           slicer_->unfinished_faults()));
     }
     if (!uncovered_cpus_.empty()) {

@@ -132,8 +132,9 @@ void Slicer::end_slice(u64 time) {
 
 // Frames are as short as a fifth of the budget pays for, since each is a look at the target.
 void Slicer::plan_frame() {
-  constexpr double cost_of_waking = 40'000;
-  const double upkeep = 2 * (cost_of_waking + 2 * switch_cost_);
+  constexpr double least_waking = 30'000;
+  const double cost_of_waking = std::max(least_waking, governor_->cost_of_waking());
+  const double upkeep = 2 * (cost_of_waking + switch_cost_);
   const double frame = std::min(
       longest_frame, patience_ * std::max(shortest_frame, upkeep / (governor_->income() / 5)));
   is_in_slice_ = false;
