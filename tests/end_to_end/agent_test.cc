@@ -24,7 +24,7 @@ std::string deploy_file(const std::string& name) {
   return paths::source_folder + ("/tools/deploy/" + name);
 }
 
-bool is_installed(const std::string& program) { return shell("command -v " + program).status == 0; }
+bool is_on_path(const std::string& program) { return shell("command -v " + program).status == 0; }
 
 // What follows `mark`, up to one of `ends`.
 std::string text_after(const std::string& text, const std::string& mark, const char* ends) {
@@ -121,7 +121,7 @@ std::map<std::string, int> named_samples(const std::string& file) {
 
 TEST_CASE("one query over a fleet of agents names the slow host", "[agent]") {
   NEEDS_ROOT();
-  SKIP_UNLESS(is_installed("prometheus"), "prometheus is not installed");
+  SKIP_UNLESS(is_on_path("prometheus"), "prometheus is not installed");
   const ScratchFolder scratch;
   std::list<Service> services;
   std::list<RunningAgent> agents;
@@ -178,7 +178,7 @@ TEST_CASE("one query over a fleet of agents names the slow host", "[agent]") {
 TEST_CASE("the metrics pass promtool, and hold all that the rules and the dashboard use",
           "[agent]") {
   NEEDS_ROOT();
-  SKIP_UNLESS(is_installed("promtool"), "promtool is not installed");
+  SKIP_UNLESS(is_on_path("promtool"), "promtool is not installed");
   const ScratchFolder scratch;
   const std::string name = "odd\xff\"\\name";
   std::filesystem::create_symlink(agent_workload("sharing/sharing"), name);
@@ -212,7 +212,7 @@ TEST_CASE("the metrics pass promtool, and hold all that the rules and the dashbo
 }
 
 TEST_CASE("the deployment files pass their checkers", "[agent]") {
-  SKIP_UNLESS(is_installed("promtool") && is_installed("systemd-analyze"),
+  SKIP_UNLESS(is_on_path("promtool") && is_on_path("systemd-analyze"),
               "promtool or systemd-analyze is not installed");
   const ScratchFolder scratch;
   succeed({"promtool", "check", "rules", "--lint-fatal", deploy_file("rules.yml")});

@@ -24,7 +24,7 @@ class Roster {
   void sweep();
   // A pool of names never shrinks. Once it has grown by `spare`, this builds the table anew from
   // what is still in use, and returns true: all ids and texts of names are then void.
-  bool renew(std::size_t spare = 50'000);
+  bool renew(std::size_t spare = 10'000);
 
   // A number that changes with each fork and exec; 0 for an unknown process.
   [[nodiscard]] u64 life_of(u32 pid) const;
