@@ -11,6 +11,9 @@ namespace {
 // Stands in for the mapping where none is known, as in the kernel.
 constexpr u64 unmapped_extent = u64{1} << 36;
 constexpr double least_band_share = 0.001;
+// Among columns, what is hot now gets a band before what was hot for longer.
+constexpr double recency_bonus = 30;
+constexpr double recency_kept = 0.75;
 
 std::size_t divided_up(std::size_t count, std::size_t by) { return (count + by - 1) / by; }
 
@@ -24,13 +27,39 @@ void HeatMap::begin(u32 run) {
 void HeatMap::on_samples(SampleBatch batch) {
   for (const Sample* sample : batch) {
     const std::size_t column = advance_to(sample->time);
-    if (!has(*sample, AT_HAS_ADDR)) continue;
-    Region& region = region_for(*sample);
-    reach(region, sample->addr);
-    region.weight += static_cast<double>(sample->period);
-    region.cells[row_start(sample->addr >> region.shift) + column] +=
-        static_cast<float>(sample->period);
+    if (has(*sample, AT_HAS_ADDR)) add(spot_of(*sample), column);
   }
+}
+
+HeatMap::Region& HeatMap::add(const HeatSpot& spot, std::size_t column) {
+  Region& region = region_for(spot);
+  reach(region, spot.address);
+  region.weight += spot.weight;
+  region.cells[row_start(spot.address >> region.shift) + column] += spot.weight;
+  return region;
+}
+
+void HeatMap::add(const HeatColumn& column, u64 time) {
+  const std::size_t place = advance_to(time);
+  for (Region& region : regions_) region.recent *= recency_kept;
+  for (const HeatSpot& spot : column.spots) add(spot, place).recent += recency_bonus * spot.weight;
+  displaced_ += column.left_out;
+}
+
+HeatColumn HeatMap::as_one_column() const {
+  HeatColumn column{{}, displaced_};
+  for (const Region& region : regions_) {
+    for (u64 step = 0; step < region.used_rows(); ++step) {
+      const u64 row = (region.lowest >> region.shift) + step;
+      const float* cells = &region.cells[row_start(row)];
+      const float weight = std::accumulate(cells, cells + used_columns_, 0.0F);
+      if (weight == 0) continue;
+      column.spots.push_back({region.pid, weight, std::max(row << region.shift, region.lowest),
+                              region.name, region.first, region.last});
+    }
+  }
+  column.spots.shrink_to_fit();
+  return column;
 }
 
 std::size_t HeatMap::advance_to(u64 time) {
@@ -43,21 +72,28 @@ std::size_t HeatMap::advance_to(u64 time) {
   return column();
 }
 
-HeatMap::Region& HeatMap::region_for(const Sample& sample) {
+HeatSpot HeatMap::spot_of(const Sample& sample) const {
   const u32 pid = is_kernel_address(sample.addr) ? kernel_pid : sample.pid;
-  const Mapping* mapping = processes_.mapping_at(pid, sample.addr);
-  const auto name = mapping != nullptr ? mapping->name : processes_.mapping_name(sample);
+  const Mapping* mapping = processes_->mapping_at(pid, sample.addr);
+  const auto name = processes_->name(Field::mapping, sample);
   const u64 first = mapping != nullptr ? mapping->start : sample.addr & -unmapped_extent;
   const u64 last = mapping != nullptr ? mapping->end - 1 : first + (unmapped_extent - 1);
+  return {pid,         static_cast<float>(sample.period),
+          sample.addr, name ? processes_->names().text(*name) : "",
+          first,       last};
+}
+
+HeatMap::Region& HeatMap::region_for(const HeatSpot& spot) {
+  const auto& [pid, weight, address, name, first, last] = spot;
   for (Region& region : regions_) {
-    if (region.pid != pid || region.run != run_ || region.name != name) continue;
-    if (region.last < first || region.first > last) continue;
+    if (region.pid != pid || region.run != run_) continue;
+    if (region.last < first || region.first > last || region.name != name) continue;
     region.first = std::min(region.first, first);
     region.last = std::max(region.last, last);
     return region;
   }
 
-  Region fresh{run_, pid, name, first, last, sample.addr, sample.addr};
+  Region fresh{run_, pid, name, first, last, address, address};
   if (regions_.size() < shape_.mappings) {
     fresh.cells.resize(shape_.rows * shape_.columns);
     return regions_.emplace_back(std::move(fresh));
@@ -123,7 +159,7 @@ HeatBand HeatMap::band_of(const Region& region, std::size_t rows,
                           std::size_t merged_columns) const {
   const std::size_t merged_rows = divided_up(region.used_rows(), rows);
   const std::size_t columns = divided_up(used_columns_, merged_columns);
-  HeatBand band{region.name ? processes_.names().text(*region.name) : "",
+  HeatBand band{region.name,
                 region.pid != kernel_pid ? std::optional<u64>(region.pid) : std::nullopt,
                 region.lowest >> region.shift << region.shift, u64{merged_rows} << region.shift,
                 divided_up(region.used_rows(), merged_rows)};
@@ -144,8 +180,9 @@ HeatPicture HeatMap::picture(std::size_t rows, std::size_t columns) const {
     total += region.weight;
     shown.emplace_back(&region, 1);
   }
-  std::ranges::stable_sort(shown, std::greater(),
-                           [](const auto& entry) { return entry.first->weight; });
+  std::ranges::stable_sort(shown, std::greater(), [](const auto& entry) {
+    return entry.first->weight + entry.first->recent;
+  });
   const std::size_t most_bands = std::max<std::size_t>(1, rows / 3);
   double left_out = displaced_;
   while (shown.size() > most_bands ||

@@ -23,6 +23,22 @@ struct HeatPicture {
   double left_out = 0;          // the share of the weight with an address that no band shows
 };
 
+// Weight at an address, with its mapping.
+struct HeatSpot {
+  u32 pid = 0;
+  float weight = 0;
+  u64 address = 0;
+  std::string_view name;
+  u64 first = 0;
+  u64 last = 0;
+};
+
+// A stretch of time, small enough to keep many, from which a map can be put together later.
+struct HeatColumn {
+  std::vector<HeatSpot> spots;
+  double left_out = 0;  // a weight
+};
+
 // Weight by address and time, in fixed memory. Each mapping has a grid of its own over the
 // addresses that were sampled in it, so the gaps between mappings take no room. A grid's cells
 // double in size whenever a sample falls outside it.
@@ -39,13 +55,18 @@ class HeatMap final : public Sink {
 
   // `processes` must be kept at the time of each batch.
   HeatMap(const ProcessTable& processes, const Shape& shape)
-      : processes_(processes), shape_(shape), column_ns_(shape.column_ns) {}
+      : processes_(&processes), shape_(shape), column_ns_(shape.column_ns) {}
+  // This one takes columns instead of samples.
+  explicit HeatMap(const Shape& shape) : shape_(shape), column_ns_(shape.column_ns) {}
 
   // Before each of several runs, which all begin at the first column. `run` numbers the files.
   void begin(u32 run);
   void on_samples(SampleBatch batch) override;
   // Makes `time` part of the picture, even if nothing was sampled then. Returns its column.
   std::size_t advance_to(u64 time);
+
+  void add(const HeatColumn& column, u64 time);
+  [[nodiscard]] HeatColumn as_one_column() const;
 
   // At most this large. The heaviest mappings get the most rows.
   [[nodiscard]] HeatPicture picture(std::size_t rows, std::size_t columns) const;
@@ -54,7 +75,7 @@ class HeatMap final : public Sink {
   struct Region {
     u32 run = 0;
     u32 pid = 0;
-    std::optional<u32> name;
+    std::string_view name;
     u64 first = 0;  // of the mapping, which may grow at either end
     u64 last = 0;
     u64 lowest = 0;  // of the samples
@@ -62,6 +83,7 @@ class HeatMap final : public Sink {
     u32 shift = 6;  // a row is 1 << shift bytes
     double weight = 0;
     double inherited = 0;  // from the region that it replaced, so that it has time to gain its own
+    double recent = 0;
     std::vector<float> cells{};  // the rows are a ring
 
     [[nodiscard]] std::size_t used_rows() const {
@@ -69,7 +91,9 @@ class HeatMap final : public Sink {
     }
   };
 
-  Region& region_for(const Sample& sample);
+  [[nodiscard]] HeatSpot spot_of(const Sample& sample) const;
+  Region& add(const HeatSpot& spot, std::size_t column);
+  Region& region_for(const HeatSpot& spot);
   void reach(Region& region, u64 address);
   void double_columns();
   void scroll(u64 columns);
@@ -77,7 +101,7 @@ class HeatMap final : public Sink {
                                  std::size_t merged_columns) const;
   [[nodiscard]] std::size_t row_start(u64 row) const { return row % shape_.rows * shape_.columns; }
 
-  const ProcessTable& processes_;
+  const ProcessTable* processes_ = nullptr;
   Shape shape_;
   u64 column_ns_;
   std::optional<u64> start_time_;

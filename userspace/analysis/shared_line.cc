@@ -42,7 +42,7 @@ void sort_and_thin(std::vector<Value>& values) {
 bool tells_access(const Sample& sample) {
   constexpr u32 needed = AT_HAS_ADDR | AT_HAS_PID | AT_HAS_TID | AT_HAS_TIME;
   const bool is_fault = sample.level >= AT_LEVEL_MINOR_FAULT || sample.fault != 0;
-  return (sample.flags & (needed | AT_IS_ROW)) == needed && access_of(sample) != 0 && !is_fault;
+  return (sample.flags & needed) == needed && access_of(sample) != 0 && !is_fault;
 }
 
 bool shows_write(const Sample& sample) {
@@ -58,6 +58,8 @@ void SharedLine::add(const Sample& sample, u32 offset, const ProcessTable& proce
   touch.tally.add(sample);
   if (at_snoop_of(sample.data_src) != 0)
     touch.hitm = touch.hitm.value_or(0) + (is_hitm(sample) ? 1 : 0);
+  if (other != nullptr) touch.folded_meetings += std::min(count_of(sample), other->last_count) - 1;
+  touch.last_count = count_of(sample);
   touch.last_time = sample.time;
   touch.last_sequence = ++sequence_;
   touch.last_showed_write = shows_write(sample);
@@ -141,7 +143,7 @@ void SharedLine::forget_before(u64 time) {
   std::erase_if(touches_, [time](const Touch& touch) { return touch.last_time < time; });
   u64 parties = 0;
   for (Touch& touch : touches_) {
-    if (touch.last_meeting < time) touch.meetings = touch.met_writes = 0;
+    if (touch.last_meeting < time) touch.meetings = touch.met_writes = touch.folded_meetings = 0;
     parties += touch.meetings;
   }
   meetings_ = parties / 2;
@@ -256,6 +258,7 @@ std::optional<SharingRow> SharedLine::row() const {
     const u64 samples = touch.tally.samples;
     const u64 writes = (touch.op & AT_OP_STORE) != 0 ? samples : 0;
     row.tally += touch.tally;
+    row.meetings += touch.folded_meetings;
     offset.width = std::max(offset.width, touch.width);
     offset.tids.push_back(touch.thread.tid);
     offset.samples += samples;

@@ -45,7 +45,9 @@ class SharedLine {
     Tally tally{};
     std::optional<u64> hitm{};
     u64 meetings = 0;
-    u64 met_writes = 0;  // samples that showed a write and met another
+    u64 met_writes = 0;       // samples that showed a write and met another
+    u64 folded_meetings = 0;  // of the other samples in rows that met, which the verdict leaves out
+    u64 last_count = 1;
     u64 last_time = 0;
     u64 last_meeting = 0;
     u64 last_sequence = 0;

@@ -9,7 +9,8 @@
 namespace addrtop {
 
 // Finds the cache lines that several threads use at the same time while one of them writes. It
-// needs single samples in time order, and passes over those that do not tell their access.
+// needs samples in time order, and passes over those that do not tell their access. Rows will do if
+// each spans 50 ms at most, and keeps the address, the thread, the CPU and the operation.
 class Sharing final : public Sink {
  public:
   // `processes` must be kept at the time of each batch. It remembers about `capacity` distinct

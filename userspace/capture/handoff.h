@@ -1,6 +1,8 @@
 #pragma once
 
-#include <future>
+#include <atomic>
+#include <condition_variable>
+#include <thread>
 
 #include "model/sink.h"
 
@@ -11,54 +13,36 @@ namespace addrtop {
 // falls far behind, this waits, and the rings count what is lost.
 class Handoff final : public Sink {
  public:
-  explicit Handoff(Sink& next) : next_(next) {}
+  explicit Handoff(Sink& next);
+  ~Handoff() override;
 
-  void on_samples(SampleBatch batch) override {
-    for (const Sample* sample : batch) filling_.samples.add(*sample);
-    if (filling_.samples.size() >= most_waiting) hand_over();
-  }
-
+  // These throw what the next sink threw.
+  void on_samples(SampleBatch batch) override;
   void on_process_event(const ProcessEvent& event) override { filling_.events.push_back(event); }
-
-  void on_checkpoint(const Checkpoint& checkpoint) override {
-    filling_.checkpoint = checkpoint;
-    if (!work_.valid() || work_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
-      hand_over();
-  }
-
-  void on_end(const Outcome& outcome) override {
-    hand_over();
-    work_.get();
-    next_.on_end(outcome);
-  }
+  void on_checkpoint(const Checkpoint& checkpoint) override;
+  void on_end(const Outcome& outcome) override;
 
  private:
-  static constexpr std::size_t most_waiting = std::size_t{1} << 18;
-
   struct Parcel {
     SampleBuffer samples;
     std::vector<ProcessEvent> events;
     std::optional<Checkpoint> checkpoint;
   };
 
-  // Throws what the next sink threw.
-  void hand_over() {
-    if (work_.valid()) work_.get();
-    std::swap(filling_, handed_);
-    work_ = std::async(std::launch::async, [this] {
-      for (const ProcessEvent& event : handed_.events) next_.on_process_event(event);
-      if (!handed_.samples.empty()) next_.on_samples(handed_.samples.batch());
-      if (handed_.checkpoint) next_.on_checkpoint(*handed_.checkpoint);
-      handed_.events.clear();
-      handed_.samples.clear();
-      handed_.checkpoint.reset();
-    });
-  }
+  void wait_until_idle();
+  void hand_over();
+  void set_busy(bool is_busy);
+  void work();
 
   Sink& next_;
   Parcel filling_;
-  Parcel handed_;
-  std::future<void> work_;
+  Parcel handed_;  // this and the failure are the worker's while it is busy
+  std::exception_ptr failure_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::atomic<bool> is_busy_ = false;
+  bool is_closing_ = false;
+  std::thread worker_;
 };
 
 }  // namespace addrtop

@@ -9,9 +9,6 @@ namespace {
 
 enum Tag : std::uint32_t { rings_tag = 1, signals_tag = 2 };
 
-// The longest that a sample waits in a ring that is too empty to wake us.
-constexpr u64 checkpoint_period = 50'000'000;
-
 std::unique_ptr<rings::IoLoop> make_loop(IoChoice io) {
   try {
     if (io != IoChoice::epoll) return rings::make_uring_loop();
@@ -40,8 +37,8 @@ void Session::start(Capture& capture) {
 void Session::run(Capture& capture, Sink& sink, std::optional<u64> duration) {
   const u64 started = now();
   const u64 deadline = duration ? started + std::min(*duration, ~started) : end_of_time;
-  Cadence checkpoints(checkpoint_period);
-  for (u64 time = started; time < deadline && !capture.has_ended(); time = now()) {
+  Cadence checkpoints(checkpoint_period_);
+  for (u64 time = started; time < deadline && !capture.has_ended() && !is_stopped_; time = now()) {
     if (checkpoints.is_due(time)) {
       capture.checkpoint(sink);
       continue;

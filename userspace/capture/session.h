@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 
 #include "capture/capture.h"
@@ -23,6 +24,13 @@ class Session {
   // it drains the capture and ends the sink.
   void run(Capture& capture, Sink& sink, std::optional<u64> duration);
 
+  // The longest that a sample waits in a ring that is too empty to wake us.
+  void set_checkpoint_period(u64 ns) { checkpoint_period_ = ns; }
+  static constexpr u64 usual_checkpoint_period = 50'000'000;
+
+  // Makes run() end soon. For any thread.
+  void stop() { is_stopped_ = true; }
+
   // The command's exit status.
   int wait_for_command();
 
@@ -30,7 +38,8 @@ class Session {
   bool command_has_ended();
 
   Command* command_;
-
+  u64 checkpoint_period_ = usual_checkpoint_period;
+  std::atomic<bool> is_stopped_ = false;
   std::unique_ptr<rings::IoLoop> loop_;
 };
 

@@ -1,5 +1,6 @@
 #include "cli/capture_run.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 
 #include "analysis/sample_route.h"
@@ -36,18 +37,46 @@ class CaptureProgress final : public Stage {
   u64 started_ = now();
 };
 
+// Our standard streams are others while this lives, so that a child inherits those.
+class LentStreams {
+ public:
+  explicit LentStreams(const std::array<int, 3>& streams) {
+    for (std::size_t fd = 0; fd < streams.size(); ++fd) {
+      if (streams[fd] < 0) continue;
+      own_[fd] = rings::checked_fd(::fcntl(static_cast<int>(fd), F_DUPFD_CLOEXEC, 3), "dup");
+      ::dup2(streams[fd], static_cast<int>(fd));
+    }
+  }
+  LentStreams(const LentStreams&) = delete;
+  LentStreams& operator=(const LentStreams&) = delete;
+  ~LentStreams() {
+    for (std::size_t fd = 0; fd < own_.size(); ++fd) {
+      if (own_[fd].get() >= 0) ::dup2(own_[fd].get(), static_cast<int>(fd));
+    }
+  }
+
+ private:
+  std::array<rings::UniqueFd, 3> own_;
+};
+
 }  // namespace
 
-CaptureRun::CaptureRun(const Options& options, bool command_output_to_stderr) : options_(options) {
+CaptureRun::CaptureRun(const Options& options, bool command_output_to_stderr,
+                       const CaptureExtras& extras)
+    : options_(options) {
   options.replay ? plan_replay() : plan_live_run();
   CaptureOptions capture = options.capture;
   capture.notify = say;
   if (!options.keys.empty()) capture.grouping = grouping_for(options, options.keys, info_);
   if (options.budget) capture.budget = &budget_.emplace(Budget{.share = *options.budget});
 
+  if (extras.adjust) extras.adjust(info_, filter(), capture);
+
   Command* command = nullptr;
-  if (!options.target.command.empty())
+  if (!options.target.command.empty()) {
+    const LentStreams streams(extras.command_streams);
     command = &command_.emplace(options.target.command, command_output_to_stderr);
+  }
   session_.emplace(options.io, command);
   if (live_) {
     capture_ = live_->open(command, capture);
@@ -110,6 +139,12 @@ void CaptureRun::run(Sink& sink, bool sink_needs_order, ProcessTable& processes,
                           info_.start_time, keeper);
   session_->run(*capture_, route.entry(), options_.duration);
   say_outcome(info_, keeper.outcome());
+}
+
+void CaptureRun::run_unfiltered(Sink& sink, u64 checkpoint_period) {
+  session_->set_checkpoint_period(checkpoint_period);
+  CaptureProgress progress(false, !replay_, sink);
+  session_->run(*capture_, progress, options_.duration);
 }
 
 int CaptureRun::conclude(const std::function<void()>& work) {

@@ -46,6 +46,12 @@ std::optional<std::vector<std::string>> cut_command(std::vector<std::string>& ar
   return command;
 }
 
+bool implies_top(const std::vector<std::string>& arguments) {
+  if (arguments.empty()) return true;
+  const std::string& first = arguments[0];
+  return first.starts_with('-') && first != "-h" && first != "--help" && first != "--version";
+}
+
 Error unexpected(const std::string& argument, const Subcommand& subcommand) {
   const std::string help = fmt::format("'addrtop {} --help' lists the flags", subcommand.name);
   if (argument.starts_with('-')) {
@@ -57,6 +63,8 @@ Error unexpected(const std::string& argument, const Subcommand& subcommand) {
         fmt::format("put -- before a command, as in: addrtop {} -- {}", subcommand.name, argument);
   if (subcommand.name == "report")
     fix = "name a file with -i, as in: addrtop report -i " + argument;
+  if (std::ranges::count(subcommands(), argument, &Subcommand::name) != 0)
+    fix = fmt::format("put the subcommand first, as in: addrtop {} FLAGS", argument);
   return usage_error(fmt::format("unexpected argument '{}'", argument), fix);
 }
 
@@ -64,6 +72,7 @@ Error unexpected(const std::string& argument, const Subcommand& subcommand) {
 
 Invocation parse_command_line(std::vector<std::string> arguments) {
   const auto command = cut_command(arguments);
+  if (implies_top(arguments)) arguments.insert(arguments.begin(), "top");
   const std::vector<Subcommand> known = subcommands();
   Invocation invocation;
 
@@ -80,7 +89,8 @@ Invocation parse_command_line(std::vector<std::string> arguments) {
     }
     names += " " + subcommand.name;
   }
-  parser.footer("Start with:\n  sudo addrtop record -- ./app\n  sudo addrtop report");
+  parser.footer(
+      "Start with:\n  sudo addrtop\n  sudo addrtop record -- ./app\n  sudo addrtop report");
 
   const auto chosen =
       std::ranges::find(known, arguments.empty() ? "" : arguments[0], &Subcommand::name);
@@ -99,16 +109,15 @@ Invocation parse_command_line(std::vector<std::string> arguments) {
     throw usage_error(error.what(), fmt::format("'addrtop {} --help' lists the flags", first));
   }
   if (chosen == known.end()) {
-    throw usage_error(first.empty() || first.starts_with('-')
-                          ? "a subcommand must come first"
-                          : fmt::format("unknown subcommand '{}'", first),
+    throw usage_error(first.starts_with('-') ? "a subcommand must come first"
+                                             : fmt::format("unknown subcommand '{}'", first),
                       "choose from:" + names + "; 'addrtop --help' says what each does");
   }
   if (const auto extras = parser.remaining(true); !extras.empty())
     throw unexpected(extras[0], *chosen);
   if (command) {
     if (!chosen->takes_command)
-      throw usage_error(chosen->name + " runs no command", "use record or trace");
+      throw usage_error(chosen->name + " runs no command", "use top, record or trace");
     if (command->empty()) throw usage_error("no command follows --", "name one, as in: -- ./app");
     invocation.options.target.command = *command;
     invocation.options.capture_flag = "a command";

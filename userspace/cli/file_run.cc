@@ -66,13 +66,16 @@ Outcome FileRun::read(Sink& sink, bool sink_needs_order, ProcessTable& processes
   OutcomeKeeper keeper(sink);
   const SampleRoute route(filter_.keeps_everything() ? nullptr : &filter_, sink_needs_order,
                           processes, info_.start_time, keeper);
-  FileNames names(input_, info_, route.entry());
-  const bool may_name = sink_needs_order || filter_.needs_order();
-  Sink& named = may_name ? names : route.entry();
+  read_into(route.entry(), sink_needs_order || filter_.needs_order(), shows_progress);
+  return keeper.outcome();
+}
+
+void FileRun::read_into(Sink& sink, bool may_name, bool shows_progress) {
+  FileNames names(input_, info_, sink);
+  Sink& named = may_name ? names : sink;
   UnwindStage unwinding(info_.host, false, named);
   ReadProgress progress(input_, shows_progress, info_.extra.call_chains ? unwinding : named);
   reader_->read(progress);
-  return keeper.outcome();
 }
 
 }  // namespace addrtop::cli

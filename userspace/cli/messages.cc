@@ -4,6 +4,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <mutex>
+
 #include "analysis/report.h"
 #include "model/text.h"
 #include "views/summary.h"
@@ -11,12 +14,25 @@
 namespace addrtop::cli {
 namespace {
 
-bool progress_is_shown = false;
+constexpr std::size_t most_recent_messages = 100;
+
+struct MessageLog {
+  std::mutex mutex;
+  std::vector<std::string> recent;
+  std::optional<std::size_t> held;  // how many, while they are held
+};
+
+MessageLog message_log;
+std::atomic<bool> progress_is_shown = false;
 
 // A failure to write here could be told to nobody.
 void write_error_stream(std::string text) {
-  if (std::exchange(progress_is_shown, false)) text.insert(0, "\r\033[K");
+  if (progress_is_shown.exchange(false)) text.insert(0, "\r\033[K");
   static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
+}
+
+void write_message(std::string_view message) {
+  write_error_stream(fmt::format("addrtop: {}\n", printable(message)));
 }
 
 Error as_error(const std::exception& exception) {
@@ -31,7 +47,35 @@ Error as_error(const std::exception& exception) {
 }  // namespace
 
 void say(std::string_view message) {
-  write_error_stream(fmt::format("addrtop: {}\n", printable(message)));
+  const std::lock_guard lock(message_log.mutex);
+  std::vector<std::string>& recent = message_log.recent;
+  if (recent.size() == most_recent_messages) recent.erase(recent.begin());
+  recent.emplace_back(message);
+  if (message_log.held) {
+    ++*message_log.held;
+  } else {
+    write_message(message);
+  }
+}
+
+std::vector<std::string> recent_messages() {
+  const std::lock_guard lock(message_log.mutex);
+  return message_log.recent;
+}
+
+HeldMessages::HeldMessages() {
+  const std::lock_guard lock(message_log.mutex);
+  if (::isatty(STDERR_FILENO) != 0) message_log.held = 0;
+}
+
+HeldMessages::~HeldMessages() {
+  const std::lock_guard lock(message_log.mutex);
+  const std::span<const std::string> recent = message_log.recent;
+  const std::size_t held = std::exchange(message_log.held, {}).value_or(0);
+  if (held > recent.size())
+    write_message(fmt::format("{} earlier messages are left out", held - recent.size()));
+  for (const std::string& message : recent.last(std::min(held, recent.size())))
+    write_message(message);
 }
 
 int say_failure(const std::exception& exception) {

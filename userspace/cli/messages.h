@@ -6,7 +6,7 @@
 #include "model/error.h"
 #include "model/sink.h"
 
-// Everything that goes to standard error.
+// Everything that goes to standard error. Any thread may say something.
 namespace addrtop::cli {
 
 void say(std::string_view message);
@@ -15,6 +15,19 @@ int say_failure(const std::exception& exception);
 void say_warnings(const Outcome& outcome);
 // The totals, the warnings, and why nothing was kept if so.
 void say_outcome(const RunInfo& info, const Outcome& outcome);
+
+// The last few that were said.
+std::vector<std::string> recent_messages();
+
+// While this lives a terminal gets no messages, since they would spoil the screen. They follow when
+// it goes.
+class HeldMessages {
+ public:
+  HeldMessages();
+  HeldMessages(const HeldMessages&) = delete;
+  HeldMessages& operator=(const HeldMessages&) = delete;
+  ~HeldMessages();
+};
 
 // A line that rewrites itself on a terminal, and is nothing elsewhere. Short work never shows it.
 class ProgressLine {

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <poll.h>
 
 #include <set>
 
@@ -15,13 +16,39 @@
 namespace addrtop::cli {
 namespace {
 
+// A subcommand runs from a plain function, which can capture nothing.
+bool wall_clock_is_asked = false;
+
+std::optional<WallClock> wall_clock_for(const RunInfo& info, bool is_live) {
+  if (!wall_clock_is_asked) return {};
+  if (const auto clock = WallClock::of(info, is_live)) return clock;
+  throw usage_error("--wall-clock: the file does not tell the time of day at which it began",
+                    "drop the flag, or record with 'addrtop record'");
+}
+
+// Notices that the reader has gone even while there is no line to write, as after `| head -1`.
+class ReaderWatch final : public Stage {
+ public:
+  using Stage::Stage;
+
+  void on_checkpoint(const Checkpoint& checkpoint) override {
+    pollfd output{STDOUT_FILENO, 0, 0};
+    if (::poll(&output, 1, 0) == 1 && (output.revents & (POLLERR | POLLHUP)) != 0)
+      throw OutputClosed();
+    Stage::on_checkpoint(checkpoint);
+  }
+};
+
+bool is_live(const Options& options) { return options.inputs.empty() && !options.replay; }
+
 // The view with what it needs.
 struct Tracer {
   Tracer(const Options& options, const RunInfo& info)
       : view(
             options.columns.empty() ? default_trace_columns(info, options.format) : options.columns,
-            options.format, info, grouping_for(options, {}, info), processes, output) {
-    named.begin(info, options.inputs.empty() && !options.replay);
+            options.format, info, grouping_for(options, {}, info), processes, output,
+            wall_clock_for(info, is_live(options))) {
+    named.begin(info, is_live(options));
   }
 
   NamedProcesses named;
@@ -70,7 +97,8 @@ void trace_beside_rings(CaptureRun& capture, Tracer& tracer) {
   for_filter.begin(capture.info(), true);
   TimeOrder order(tracer.processes, tracer.view);
   Handoff handoff(order);
-  capture.run(handoff, false, for_filter.table(), shows_progress());
+  ReaderWatch watch(handoff);
+  capture.run(watch, false, for_filter.table(), shows_progress());
   say_name_warnings({&tracer.named, &for_filter});
 }
 
@@ -81,7 +109,8 @@ int run_trace(const Options& options) {
     Tracer tracer(options, capture.info());
     capture.start();
     if (!options.replay && tracer.view.reads_symbols()) return trace_beside_rings(capture, tracer);
-    capture.run(tracer.view, true, tracer.processes, shows_progress());
+    ReaderWatch watch(tracer.view);
+    capture.run(watch, true, tracer.processes, shows_progress());
     say_name_warnings({&tracer.named});
   });
 }
@@ -95,10 +124,12 @@ Subcommand trace_subcommand() {
        format_flag(),
        {"--fields", "FIELD,...", "The columns, as in time,pid,tid,cpu,ip,addr,latency,data_src",
         [](Options& options, Text text) { add_fields(options.columns, parse_columns(text)); }},
+       {"--wall-clock", "", "Show the time of day: local in a table, else UTC in wall_time",
+        [](Options&, Text) { wall_clock_is_asked = true; }},
        bucket_flag()}};
   return {"trace",
           "Print one line for each kept sample",
-          "  addrtop trace --min-latency 100us -p 4242\n"
+          "  addrtop trace --min-latency 100us --wall-clock -p 4242\n"
           "  addrtop trace --watch counter:w -- ./app\n"
           "  addrtop trace -i perf.data --format csv --fields time,addr,latency",
           {target_flags(), source_flags(), extra_flags(), filter_flags(), output},

@@ -7,6 +7,8 @@
 namespace addrtop {
 namespace {
 
+constexpr std::size_t date_width = 26;
+
 // Lines cannot wait to be measured, so each column has the width of its usual values.
 std::size_t width_of(Field column) {
   if (is_address(column) || column == Field::phys_addr) return 18;
@@ -78,14 +80,18 @@ Fields default_trace_columns(const RunInfo& info, Format format) {
 }
 
 TraceView::TraceView(Fields columns, Format format, const RunInfo& info, Grouping sizes,
-                     const ProcessTable& processes, Output& output)
+                     const ProcessTable& processes, Output& output,
+                     std::optional<WallClock> wall_clock)
     : columns_(std::move(columns)),
       format_(format),
       info_(info),
       sizes_(std::move(sizes)),
       processes_(processes),
       output_(output),
-      start_time_(info.start_time) {
+      start_time_(info.start_time),
+      wall_clock_(wall_clock) {
+  if (wall_clock && format == Format::table && !contains(columns_, Field::time))
+    columns_.insert(columns_.begin(), Field::time);
   sizes_.interval = 1;
   // Programs count on the header row; people are better served by an explanation alone.
   if (format == Format::csv) print_heading();
@@ -106,8 +112,18 @@ void TraceView::on_samples(SampleBatch batch) {
   }
 }
 
+void TraceView::on_checkpoint(const Checkpoint& /*checkpoint*/) {
+  output_.flush();
+  if (wall_clock_) wall_clock_->follow_steps();
+}
+
+Cell TraceView::wall_time(const Sample& sample) {
+  return has(sample, AT_HAS_TIME) ? text_cell(calendar_.iso(wall_clock_->at(sample.time))) : Cell{};
+}
+
 void TraceView::print_heading() {
   std::string& out = output_.text();
+  if (wall_clock_ && format_ == Format::csv) out += "wall_time,";
   for (std::size_t column = 0; column < columns_.size(); ++column) {
     const std::size_t start = out.size();
     const std::string_view name = name_of(columns_[column]);
@@ -125,6 +141,7 @@ Cell TraceView::cell(Field column, const Sample& sample) const {
 void TraceView::print_json(const Sample& sample) {
   JsonWriter json(output_.text());
   json.open({}, '{');
+  if (wall_clock_) json.add("wall_time", wall_time(sample));
   for (const Field column : columns_) {
     if (is_list(column)) {
       add_list(json, column, sample, info_.host.arch);
@@ -138,6 +155,10 @@ void TraceView::print_json(const Sample& sample) {
 
 void TraceView::print_cells(const Sample& sample) {
   if (!start_time_) start_time_ = sample.time;
+  if (wall_clock_ && format_ == Format::csv) {
+    append_cell(output_.text(), wall_time(sample), format_);
+    output_.text() += ',';
+  }
   for (std::size_t column = 0; column < columns_.size(); ++column) {
     const Field field = columns_[column];
     const std::size_t start = output_.text().size();
@@ -161,7 +182,9 @@ void TraceView::print_cells(const Sample& sample) {
 void TraceView::append_for_people(Field column, const Cell& cell) {
   std::string& out = output_.text();
   const bool is_number = cell.kind == Cell::Kind::number;
-  if (is_number && column == Field::time) {
+  if (is_number && column == Field::time && wall_clock_) {
+    calendar_.append_local(out, wall_clock_->at(cell.number));
+  } else if (is_number && column == Field::time) {
     const u64 since_start = cell.number - std::min(cell.number, start_time_.value_or(0));
     fmt::format_to(std::back_inserter(out), "{}.{:06}", since_start / ns_per_second,
                    since_start % ns_per_second / 1000);
@@ -178,7 +201,8 @@ void TraceView::end_cell(std::size_t column, std::size_t start) {
   std::string& out = output_.text();
   const bool is_last = column + 1 == columns_.size();
   if (format_ == Format::table) {
-    const std::size_t width = width_of(columns_[column]);
+    const bool is_date = wall_clock_ && columns_[column] == Field::time;
+    const std::size_t width = is_date ? date_width : width_of(columns_[column]);
     // After a long name, the next cells give up their padding until the line is back in step.
     const std::size_t taken = overhang_ + count_code_points(std::string_view(out).substr(start));
     const std::size_t padding = width - std::min(width, taken);

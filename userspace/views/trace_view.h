@@ -2,6 +2,7 @@
 
 #include "model/sink.h"
 #include "views/output.h"
+#include "views/wall_clock.h"
 
 namespace addrtop {
 
@@ -11,13 +12,15 @@ Fields default_trace_columns(const RunInfo& info, Format format);
 // Prints a line for each sample. It expects them in time order, with `processes` kept in step.
 class TraceView final : public Sink {
  public:
+  // With `wall_clock` a table shows local times, and the other formats begin with `wall_time`.
   TraceView(Fields columns, Format format, const RunInfo& info, Grouping sizes,
-            const ProcessTable& processes, Output& output);
+            const ProcessTable& processes, Output& output,
+            std::optional<WallClock> wall_clock = {});
 
   [[nodiscard]] bool reads_symbols() const;
 
   void on_samples(SampleBatch batch) override;
-  void on_checkpoint(const Checkpoint& /*checkpoint*/) override { output_.flush(); }
+  void on_checkpoint(const Checkpoint& checkpoint) override;
   void on_end(const Outcome& /*outcome*/) override { output_.flush(); }
 
  private:
@@ -27,6 +30,7 @@ class TraceView final : public Sink {
   void append_for_people(Field column, const Cell& cell);
 
   void end_cell(std::size_t column, std::size_t start);
+  Cell wall_time(const Sample& sample);
   [[nodiscard]] Cell cell(Field column, const Sample& sample) const;
 
   Fields columns_;
@@ -36,6 +40,8 @@ class TraceView final : public Sink {
   const ProcessTable& processes_;
   Output& output_;
   std::optional<u64> start_time_;
+  std::optional<WallClock> wall_clock_;
+  Calendar calendar_;
   bool has_heading_ = false;
   std::size_t overhang_ = 0;  // how far the cells of this line have run past their columns
 };

@@ -111,9 +111,7 @@ std::vector<std::string> list_findings(const Report& report) {
   std::vector<std::string> findings;
   if (!report.sharing) return findings;
   for (const SharingRow& row : *report.sharing) {
-    // A hot line that another thread seldom visits owes little of its cost to that.
-    if (row.share >= 0.01 && 100 * row.meetings >= row.tally.samples)
-      findings.push_back(describe_sharing(row));
+    if (row.share >= 0.01 && is_contended(row)) findings.push_back(describe_sharing(row));
   }
   keep_first(findings, most_findings);
   return findings;

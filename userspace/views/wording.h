@@ -16,6 +16,9 @@ std::string binary_place(const CodePlace& place);
 // The best there is: the source line, the place in the binary, or the ip.
 std::string describe_place(const CodePlace& place);
 
+// A hot line that another thread seldom visits owes little of its cost to that.
+inline bool is_contended(const SharingRow& row) { return 100 * row.meetings >= row.tally.samples; }
+
 // "61% stats.hits, falsely shared with stats.misses, written by worker at stats.cc:41"
 std::string describe_sharing(const SharingRow& row);
 // That, for the few shared lines that cost enough to be the first thing said.

@@ -1,0 +1,60 @@
+#include "cli/top_capture.h"
+
+#include <numeric>
+
+#include "capture/refusals.h"
+#include "cli/flag_values.h"
+
+namespace addrtop::cli {
+namespace {
+
+// Up to this many samples a second on each CPU, plain ones cost less than emptying tables. They
+// also keep the width and the snoop result that tell sharing best.
+constexpr u64 low_rate = 4000;
+// Threads that share a line must meet in consecutive rows.
+constexpr u64 longest_slice = 50'000'000;
+
+bool has_low_rate(const SourceRequest& request, const RunInfo& info) {
+  if (request.frequency) return *request.frequency <= low_rate;
+  if (info.source == "timer")
+    return request.period.value_or(ns_per_second) >= ns_per_second / low_rate;
+  const bool is_hardware = info.source == "pebs" || info.source == "ibs" || info.source == "spe";
+  return is_hardware && !request.period;
+}
+
+}  // namespace
+
+Options with_default_target(Options options) {
+  if (!options.target.empty() || options.replay) return options;
+  if (const auto obstacle = obstacle_to_perf(current_privileges(), true)) {
+    throw failure(
+        fmt::format("without a target, top watches the whole system; {}", obstacle->what()),
+        obstacle->fix());
+  }
+  options.target.all = true;
+  return options;
+}
+
+void suit_capture_to_top(const Options& options, const RunInfo& info, const Filter& filter,
+                         CaptureOptions& capture) {
+  capture.grouping.reset();
+  if (options.replay || info.path != "bpf" || info.extra.needs_single_samples()) return;
+  const bool is_slow = has_low_rate(options.source, info);
+  if (!is_slow && !filter.needs_userspace()) {
+    // Every named key follows from these, so the user can change the grouping at any time.
+    Fields keys = parse_keys("addr,ip,thread,op,cgroup,cpu");
+    if (info.source == "faults") keys.push_back(Field::fault);
+    if (contains(options.keys, Field::pagesize)) keys.push_back(Field::pagesize);
+    Grouping& grouping = capture.grouping.emplace(grouping_for(options, keys, info));
+    grouping.interval = std::gcd(grouping.interval, longest_slice);
+  }
+  // A ring is mapped twice, and all of it counts as resident.
+  if (capture.ring_size || info.source == "spe") return;
+  const bool is_steady = is_slow && info.source == "timer";
+  const std::size_t largest = std::size_t{is_steady ? 256U : 2048U} << 10;
+  capture.ring_size =
+      std::clamp(std::bit_floor(4 * largest / std::max<std::size_t>(info.host.cpus, 1)),
+                 largest / (is_steady ? 4 : 8), largest);
+}
+
+}  // namespace addrtop::cli

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "cli/options.h"
+
+namespace addrtop::cli {
+
+// Without a target, that is the whole system. Throws if this user may not watch it.
+Options with_default_target(Options options);
+
+// Chooses between plain samples and counts made in the kernel, and sizes the rings for that.
+void suit_capture_to_top(const Options& options, const RunInfo& info, const Filter& filter,
+                         CaptureOptions& capture);
+
+}  // namespace addrtop::cli

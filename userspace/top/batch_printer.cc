@@ -1,0 +1,100 @@
+#include "top/batch_printer.h"
+
+#include "model/units.h"
+#include "top/frame.h"
+#include "views/csv_writer.h"
+#include "views/report_json.h"
+#include "views/report_view.h"
+#include "views/row_members.h"
+#include "views/summary.h"
+#include "views/wording.h"
+
+namespace addrtop::top {
+
+BatchPrinter::BatchPrinter(const Setup& setup, Format format, const ProcessTable& processes,
+                           Output& output)
+    : setup_(setup), format_(format), processes_(processes), output_(output) {
+  begin_report();
+}
+
+void BatchPrinter::begin_report() {
+  constexpr std::size_t usual_rows = 20;
+  const ReportRequest request{
+      .grouping = setup_.grouping, .sort = setup_.sort, .top = setup_.top.value_or(usual_rows)};
+  maker_.emplace(request, setup_.info, processes_).begin(setup_.info, {});
+  introduced_.clear();
+}
+
+void BatchPrinter::on_samples(SampleBatch batch) {
+  for (const Sample* sample : batch) {
+    if (!introduced_.insert(sample->pid).second) continue;
+    if (const auto name = process_name(*sample, processes_)) {
+      maker_->on_process_event({.kind = ProcessEvent::Kind::rename,
+                                .pid = sample->pid,
+                                .tid = sample->pid,
+                                .name = std::string(processes_.names().text(*name))});
+    }
+  }
+  maker_->on_samples(batch);
+}
+
+void BatchPrinter::on_interval(const Interval& interval) {
+  maker_->on_end(interval.outcome);
+  const Report report = maker_->report();
+  switch (format_) {
+    case Format::table: print_table(interval, report); break;
+    case Format::json: print_json(interval, report); break;
+    case Format::csv: print_csv(interval, report); break;
+  }
+  output_.flush();
+  is_first_ = false;
+  begin_report();
+}
+
+void BatchPrinter::print_table(const Interval& interval, const Report& report) {
+  std::string& out = output_.text();
+  out += is_first_ ? "--- " : "\n--- ";
+  if (interval.wall_start)
+    out.append(calendar_.local_second(*interval.wall_start + interval.length)).append(", ");
+  out +=
+      fmt::format("the {} up to +{}", format_time(interval.length), format_time(interval.elapsed));
+  if (interval.own_cpu) out += ", own CPU " + percent(*interval.own_cpu);
+  out += '\n';
+  print_report_table(report, output_);
+  for (const std::string& warning : list_warnings(report.outcome))
+    out.append("warning: ").append(printable(warning)).append("\n");
+}
+
+template <typename Writer>
+void BatchPrinter::add_times(Writer& out, const Interval& interval) {
+  out.add_number("time", interval.start);
+  out.add_text("wall_time", interval.wall_start ? calendar_.iso(*interval.wall_start) : "");
+  out.add_number("interval_ns", interval.length);
+}
+
+void BatchPrinter::print_json(const Interval& interval, const Report& report) {
+  JsonWriter json(output_);
+  json.open({}, '{');
+  add_report_summary(json, report);
+  add_times(json, interval);
+  json.add_fraction("own_cpu", interval.own_cpu);
+  json.add_boolean("counted_in_kernel", setup_.kernel_slice.has_value());
+  add_report_rows(json, report);
+  json.close('}');
+  output_.text() += '\n';
+}
+
+// All frames make one table, so only the first keeps its header row.
+void BatchPrinter::print_csv(const Interval& interval, const Report& report) {
+  const ReportTable& table = report.ranking;
+  if (!is_first_ && table.rows.empty()) return;
+  ReportRow blank;
+  blank.cells.resize(table.columns.size());
+  CsvWriter(output_).write(table.rows, blank, [&](CsvWriter& csv, const ReportRow& row) {
+    if (!is_first_ && &row == table.rows.data()) output_.text().clear();
+    add_times(csv, interval);
+    add_ranked_row(csv, table, row);
+  });
+}
+
+}  // namespace addrtop::top

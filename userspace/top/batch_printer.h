@@ -1,0 +1,37 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "analysis/report_maker.h"
+#include "top/intervals.h"
+#include "views/output.h"
+
+namespace addrtop::top {
+
+// Prints a report on each interval alone.
+class BatchPrinter final : public IntervalSink {
+ public:
+  BatchPrinter(const Setup& setup, Format format, const ProcessTable& processes, Output& output);
+
+  void on_samples(SampleBatch batch) override;
+  void on_interval(const Interval& interval) override;
+
+ private:
+  void begin_report();
+  void print_table(const Interval& interval, const Report& report);
+  void print_json(const Interval& interval, const Report& report);
+  void print_csv(const Interval& interval, const Report& report);
+  template <typename Writer>
+  void add_times(Writer& out, const Interval& interval);
+
+  const Setup& setup_;
+  Format format_;
+  const ProcessTable& processes_;
+  Output& output_;
+  std::optional<ReportMaker> maker_;
+  std::unordered_set<u32> introduced_;  // the processes whose names `maker_` knows
+  Calendar calendar_;
+  bool is_first_ = true;
+};
+
+}  // namespace addrtop::top

@@ -1,0 +1,66 @@
+#include "top/feed.h"
+
+namespace addrtop::top {
+
+Feed::Feed(const Setup& setup, std::function<void()> wake)
+    : is_file_(setup.origin == Setup::Origin::file), wake_(std::move(wake)) {}
+
+void Feed::publish(Moment moment, std::span<const std::string_view> new_names) {
+  std::unique_lock lock(mutex_);
+  if (is_file_) {
+    viewer_moved_.wait(lock,
+                       [this] { return has_left_ || count_ == 0 || count_ - 1 <= looked_at_; });
+    if (has_left_) throw ViewerLeft();
+  }
+  moment.number = count_++;
+  bytes_ += moment.frame->bytes();
+  moments_.push_back(std::move(moment));
+  new_names_.insert(new_names_.end(), new_names.begin(), new_names.end());
+  forget_oldest();
+  has_news_ = true;
+  wake_();
+}
+
+void Feed::forget_oldest() {
+  const std::size_t most_moments = is_file_ ? 3600 : 200;
+  const std::size_t most_bytes = std::size_t{is_file_ ? 256U : 2U} << 20;
+  const auto holds_too_much = [&] {
+    const u64 frames = count_ - first_with_frame_;
+    return frames > most_moments || (frames > trend_frames + 1 && bytes_ > most_bytes);
+  };
+  for (; holds_too_much(); ++first_with_frame_) {
+    auto& frame = moments_[first_with_frame_ - moments_.front().number].frame;
+    bytes_ -= frame->bytes();
+    frame.reset();
+  }
+  if (moments_.size() > most_moments) moments_.pop_front();
+}
+
+void Feed::end() {
+  const std::lock_guard lock(mutex_);
+  has_news_ = has_ended_ = true;
+  wake_();
+}
+
+void Feed::update(History& history) {
+  const std::lock_guard lock(mutex_);
+  if (!std::exchange(has_news_, false)) return;
+  history.moments.assign(moments_.begin(), moments_.end());
+  history.names.insert(history.names.end(), new_names_.begin(), new_names_.end());
+  new_names_.clear();
+  history.has_ended = has_ended_;
+}
+
+void Feed::look_at(u64 number) {
+  const std::lock_guard lock(mutex_);
+  looked_at_ = number;
+  viewer_moved_.notify_one();
+}
+
+void Feed::leave() {
+  const std::lock_guard lock(mutex_);
+  has_left_ = true;
+  viewer_moved_.notify_one();
+}
+
+}  // namespace addrtop::top

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+
+#include "top/frame.h"
+
+namespace addrtop::top {
+
+// The screen's own copy of what has been fed.
+struct History {
+  std::vector<Moment> moments;
+  std::vector<std::string_view> names;  // by their ids; the pool keeps the texts in place
+  bool has_ended = false;
+};
+
+// Unwinds the reading of a file that nobody looks at any more.
+class ViewerLeft : public std::exception {};
+
+// Hands frames from the thread that makes them to the screen's, and keeps a bounded history.
+class Feed {
+ public:
+  // `wake` is called when there is news.
+  Feed(const Setup& setup, std::function<void()> wake);
+
+  // For a file, it waits until the screen comes near the frame, and may throw ViewerLeft.
+  void publish(Moment moment, std::span<const std::string_view> new_names);
+  void end();
+
+  void update(History& history);
+  void look_at(u64 number);
+  void leave();
+
+  // The least latency to keep, as the user has set it; 0 is none.
+  std::atomic<u64> threshold = 0;
+
+ private:
+  void forget_oldest();
+
+  bool is_file_;
+  std::function<void()> wake_;
+  std::mutex mutex_;
+  std::condition_variable viewer_moved_;
+  std::deque<Moment> moments_;
+  std::vector<std::string_view> new_names_;
+  std::size_t bytes_ = 0;  // of the frames
+  u64 count_ = 0;
+  u64 first_with_frame_ = 0;
+  u64 looked_at_ = 0;
+  bool has_news_ = false;
+  bool has_ended_ = false;
+  bool has_left_ = false;
+};
+
+}  // namespace addrtop::top

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "analysis/heat_map.h"
+#include "analysis/report_rows.h"
+#include "top/intervals.h"
+
+namespace addrtop::top {
+
+// A key's value is as value_of() gives it, or one of these.
+enum Blank : u64 {
+  merged = ~u64{0} - 3,  // the frame had no room to tell more places apart
+  in_kernel,             // and so without an address
+  no_address,
+  unknown,
+};
+
+inline bool is_blank(u64 value) { return value >= Blank::merged; }
+
+// The name of the process's first thread, else of the sample's own.
+inline std::optional<u32> process_name(const Sample& sample, const ProcessTable& processes) {
+  Sample of_leader = sample;
+  of_leader.flags |= AT_HAS_TID;
+  of_leader.tid = sample.pid;
+  const auto name = has(sample, AT_HAS_PID) ? processes.thread_name(of_leader) : std::nullopt;
+  return name ? name : processes.thread_name(sample);
+}
+
+// The samples of one site at one address, with latencies from one bucket.
+struct Entry {
+  u64 address = 0;
+  u64 field = 0;
+  u32 site = 0;
+  u32 finding = 0;  // an index plus one, if its line is shared
+  Tally tally{};
+};
+
+struct Finding {
+  Verdict verdict;
+  std::string sentence;
+};
+
+// One interval's samples, named and counted finely enough to be grouped by any key later.
+struct Frame {
+  // A site has a value for each of `site_keys`, then the name of its process.
+  Fields site_keys;
+  std::vector<u64> sites;
+  std::vector<Entry> entries;
+  std::vector<Finding> findings;
+  Tally whole;
+  bool has_levels = false;
+
+  [[nodiscard]] std::span<const u64> site_of(const Entry& entry) const {
+    const std::size_t words = site_keys.size() + 1;
+    return std::span(sites).subspan(entry.site * words, words);
+  }
+  [[nodiscard]] std::size_t bytes() const {
+    return sites.size() * sizeof(u64) + entries.size() * sizeof(Entry);
+  }
+};
+
+// A place in the history. Old ones give up their frame, and stay for the heat map.
+struct Moment {
+  u64 number = 0;
+  Interval interval;
+  std::shared_ptr<const HeatColumn> heat;
+  std::shared_ptr<const Frame> frame;
+};
+
+// The frames that a row's trend shows, and the fewer that its share is made of.
+constexpr std::size_t trend_frames = 12;
+constexpr std::size_t fading_frames = 8;
+
+}  // namespace addrtop::top

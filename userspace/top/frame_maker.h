@@ -1,0 +1,39 @@
+#pragma once
+
+#include "analysis/key_index.h"
+#include "analysis/sharing.h"
+#include "top/feed.h"
+
+namespace addrtop::top {
+
+// Names the samples of each interval while their processes are as they were, and feeds the screen.
+class FrameMaker final : public IntervalSink {
+ public:
+  FrameMaker(const Setup& setup, const ProcessTable& processes, Feed& feed);
+
+  void on_samples(SampleBatch batch) override;
+  void on_interval(const Interval& interval) override;
+
+ private:
+  void begin_frame();
+  void add(const Sample& sample);
+  u64 value(Field key, const Sample& sample);
+  u64 remember_name(std::optional<u64> name);
+  Entry* entry_for(std::span<const u64> site, const Entry& place, u64 bucket, bool may_add);
+  void mark_shared_lines(u64 time);
+
+  const Setup& setup_;
+  const ProcessTable& processes_;
+  Feed& feed_;
+  Fields site_keys_;
+  u64 told_ = 0;  // a bit for each field that the samples can tell
+  Frame frame_;
+  KeyIndex sites_;
+  KeyIndex entries_;
+  std::optional<HeatMap> heat_;
+  Sharing sharing_;
+  u64 name_count_ = 0;
+  u64 names_sent_ = 0;
+};
+
+}  // namespace addrtop::top

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <map>
+
+#include "analysis/key_index.h"
+#include "top/frame.h"
+
+namespace addrtop::top {
+
+// The history up to the moment that is shown.
+struct Scene {
+  const Setup& setup;
+  std::span<const Moment> moments;
+  std::span<const std::string_view> names;
+};
+
+enum class Order { samples, latency, writes, name };
+
+using RowKey = std::vector<u64>;
+
+// Its sums are of weights, and faded.
+struct Row {
+  std::size_t index = 0;
+  double weight = 0;
+  double latency = 0;
+  double reads = 0;
+  double writes = 0;  // with atomics
+  double falsely_shared = 0;
+  double truly_shared = 0;
+  u64 fresh_samples = 0;  // in the newest frame
+  // The heaviest entry stands for the row where one name is needed.
+  const Frame* lead_frame = nullptr;
+  const Entry* lead = nullptr;
+  double lead_weight = 0;
+  bool has_more_processes = false;
+};
+
+// What is worked out only for the rows on the screen.
+struct RowDetails {
+  std::array<double, trend_frames> trend{};  // the newest last
+  std::map<u32, double> buckets;             // faded counts of latencies
+  u64 latency_max = 0;
+  std::map<u64, double> levels;
+  std::vector<std::string_view> findings;
+
+  [[nodiscard]] std::optional<LatencySummary> latency() const;
+};
+
+// The rows of one grouping. Each frame counts a third as much as the next, and never more than the
+// newest would, so that a new phase leads after one whole frame however few samples it takes.
+class Standings {
+ public:
+  Standings(const Scene& scene, Fields keys, Order order);
+  // Of the samples in one of `outer`'s rows.
+  Standings(const Standings& outer, const Row& row, Fields keys);
+
+  // Keeps the rows that have `text` in a name, in any case.
+  void search(std::string_view text);
+
+  [[nodiscard]] const Fields& keys() const { return keys_; }
+  [[nodiscard]] std::span<const Row> rows() const { return rows_; }
+  [[nodiscard]] RowKey key_of(const Row& row) const;
+  [[nodiscard]] const Row* find(const RowKey& key) const;
+  [[nodiscard]] double share(const Row& row) const { return share_of(measure(row), whole_); }
+  [[nodiscard]] std::optional<Verdict> verdict(const Row& row) const;
+  [[nodiscard]] std::vector<RowDetails> details(std::span<const Row> rows) const;
+
+  // These are of the row's heaviest entry, which matters only for what is not a key.
+  [[nodiscard]] u64 value(const Row& row, Field key) const;
+  [[nodiscard]] std::string text(const Row& row, Field key) const;
+  [[nodiscard]] std::string process(const Row& row, bool with_pid) const;
+
+ private:
+  static constexpr std::size_t most_key_words = 32;
+  using Words = std::array<u64, most_key_words>;
+
+  void rank();
+  void add(const Frame& frame, const Entry& entry, std::size_t age);
+  void weigh_frames();
+  void sort();
+  [[nodiscard]] const Frame* frame_at(std::size_t age) const;
+  [[nodiscard]] u64 value(const Frame& frame, const Entry& entry, Field key) const;
+  [[nodiscard]] Words key_of(const Frame& frame, const Entry& entry) const;
+  [[nodiscard]] bool covers(const Frame& frame, const Entry& entry) const;
+  [[nodiscard]] double measure(const Row& row) const;
+
+  Scene scene_;
+  Fields keys_;
+  Order order_;
+  const Standings* outer_ = nullptr;
+  std::size_t outer_row_ = 0;
+  KeyIndex index_;  // the keys' values, then the pid and the tid where the keys imply them
+  std::array<double, fading_frames> factors_{};  // by age
+  std::vector<Row> rows_;
+  double whole_ = 0;
+  double whole_weight_ = 0;
+};
+
+}  // namespace addrtop::top

@@ -1,0 +1,271 @@
+#include "top/viewer.h"
+
+#include <fcntl.h>
+
+#include "model/error.h"
+#include "rings/unique_fd.h"
+#include "top/pages.h"
+#include "views/output.h"
+
+namespace addrtop::top {
+namespace {
+
+constexpr u64 newest = ~u64{0};
+constexpr long far_away = 1L << 30;
+constexpr std::size_t longest_search = 200;
+constexpr std::size_t least_saved_width = 200;
+
+// In steps of 1, 2, 5, 10. Below the first there is no threshold.
+u64 next_threshold(u64 threshold, bool raises, LatencyUnit unit) {
+  const u64 lowest = unit == LatencyUnit::ns ? 1000 : 10;
+  u64 below = 0;
+  for (u64 decade = lowest; decade <= lowest * 1'000'000; decade *= 10) {
+    for (const u64 step : {decade, 2 * decade, 5 * decade}) {
+      if (raises && step > threshold) return step;
+      if (step < threshold) below = step;
+    }
+  }
+  return raises ? threshold : below;
+}
+
+// Returns the name of the file, which is new and private.
+std::string write_new_file(const std::string& text) {
+  std::string stamp(Calendar().local_second(now(CLOCK_REALTIME)));
+  std::erase_if(stamp, [](char letter) { return letter == '-' || letter == ':'; });
+  std::ranges::replace(stamp, ' ', '-');
+  for (int copy = 1;; ++copy) {
+    std::string name =
+        fmt::format("addrtop-{}{}.txt", stamp, copy == 1 ? "" : fmt::format("-{}", copy));
+    const rings::UniqueFd file(::open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    if (file.get() < 0 && errno == EEXIST) continue;
+    if (file.get() < 0)
+      throw failure("cannot create a file here: " + errno_text(errno), "start in another folder");
+    Output output(file.get());
+    output.text() = text;
+    output.flush();
+    return name;
+  }
+}
+
+}  // namespace
+
+Viewer::Viewer(const Setup& setup, Feed& feed, Surroundings surroundings)
+    : setup_(setup),
+      is_file_(setup.origin == Setup::Origin::file),
+      feed_(feed),
+      surroundings_(std::move(surroundings)),
+      wanted_(is_file_ ? 0 : newest) {
+  state_.order = setup.sort == SortBy::latency ? Order::latency : Order::samples;
+  state_.is_paused = is_file_;
+  state_.threshold = feed.threshold;
+}
+
+std::string Viewer::run(Terminal& terminal, const std::atomic<bool>& has_failed) {
+  while (!is_done_ && !has_failed && !surroundings_.stop_was_asked()) {
+    size_ = terminal.size();
+    take_news();
+    if (history_.has_ended && setup_.origin == Setup::Origin::live) {
+      state_.page = ViewState::Page::ranking;
+      state_.shows_heat = false;
+      constexpr std::size_t final_rows = 16;
+      return screen_as_text(scene(), state_, {size_.columns, final_rows});
+    }
+    terminal.draw(draw_screen(scene(), state_, size_));
+    const bool is_playing = is_file_ && !state_.is_paused;
+    const auto keys = terminal.wait(is_playing ? std::optional(next_play_) : std::nullopt);
+    if (!keys) break;
+    for (const int key : *keys) {
+      state_.notice.clear();
+      state_.is_typing ? type(key) : press(key);
+    }
+  }
+  return {};
+}
+
+// A capture's history stands still during a pause, so that what is shown cannot be forgotten.
+void Viewer::take_news() {
+  if (is_file_ || !state_.is_paused || history_.moments.empty()) feed_.update(history_);
+  state_.messages = surroundings_.messages();
+  if (history_.moments.empty()) return;
+  if (is_file_ && !state_.is_paused && now() >= next_play_) {
+    next_play_ = now() + std::clamp(setup_.grouping.interval, ns_per_second / 10, ns_per_second);
+    if (wanted_ != newest) ++wanted_;
+  }
+  const u64 last = history_.moments.back().number;
+  state_.is_at_end = history_.has_ended && wanted_ >= last;
+  if (state_.is_at_end) {
+    wanted_ = last;
+    state_.is_paused = true;
+  }
+  feed_.look_at(wanted_);
+}
+
+Scene Viewer::scene() const {
+  const std::span<const Moment> all = history_.moments;
+  const auto has_frame = [](const Moment& moment) { return moment.frame != nullptr; };
+  auto end = std::ranges::upper_bound(all, wanted_, {}, &Moment::number);
+  if (!all.empty()) end = std::max(end, std::ranges::find_if(all, has_frame) + 1);
+  return {setup_, {all.begin(), end}, history_.names};
+}
+
+void Viewer::press(int key) {
+  using Page = ViewState::Page;
+  const auto screenful = std::max(1L, static_cast<long>(size_.rows) - 6);
+  if (key >= '0' && key <= '7') return group(static_cast<std::size_t>(key - '0'));
+  switch (key) {
+    case 'q': is_done_ = true; break;
+    case '?': toggle(Page::help); break;
+    case 'm': toggle(Page::messages); break;
+    case Key::escape:
+    case Key::erase_back: go_back(); break;
+    case Key::enter: state_.page == Page::ranking ? open_row() : go_back(); break;
+    case Key::up: move(-1); break;
+    case Key::down: move(1); break;
+    case Key::page_up: move(-screenful); break;
+    case Key::page_down: move(screenful); break;
+    case Key::home: move(-far_away); break;
+    case Key::end: move(far_away); break;
+    case Key::left: step(-1); break;
+    case Key::right: step(1); break;
+    case '<': step(-far_away); break;
+    case '>': step(far_away); break;
+    case ' ':
+    case 'p': toggle_pause(); break;
+    case 's': sort_next(); break;
+    case '=':
+    case '+': change_threshold(true); break;
+    case '-': change_threshold(false); break;
+    case 'w': save(); break;
+    case 'g': {
+      std::size_t next = state_.grouping + 1;
+      while (next <= numbered_keys.size() && !setup_.can_tell(numbered_keys.at(next - 1))) ++next;
+      group(next % (numbered_keys.size() + 1));
+      break;
+    }
+    case 'h':
+      state_.page = Page::ranking;
+      state_.shows_heat = !state_.has_heat(size_);
+      break;
+    case '/':
+      state_.page = Page::ranking;
+      state_.search.clear();
+      state_.is_typing = true;
+      break;
+    default: state_.notice = "That key does nothing; ? lists those that do.";
+  }
+}
+
+void Viewer::type(int key) {
+  std::string& search = state_.search;
+  if (key == Key::escape) search.clear();
+  if (key == Key::escape || key == Key::enter) state_.is_typing = false;
+  if (key >= ' ' && key <= 0xff && search.size() < longest_search) search += static_cast<char>(key);
+  if (key != Key::erase_back) return;
+  while (!search.empty() && (search.back() & 0xc0) == 0x80) search.pop_back();
+  if (!search.empty()) search.pop_back();
+}
+
+void Viewer::go_back() {
+  if (state_.page == ViewState::Page::ranking) {
+    state_.search.clear();
+    state_.selected.reset();
+  }
+  state_.page = ViewState::Page::ranking;
+}
+
+void Viewer::toggle(ViewState::Page page) {
+  state_.page = state_.page == page ? ViewState::Page::ranking : page;
+  state_.first_line = 0;
+}
+
+void Viewer::open_row() {
+  const Standings standings = standings_for(scene(), state_);
+  if (standings.rows().empty()) return;
+  if (!state_.selected) state_.selected = standings.key_of(standings.rows().front());
+  toggle(ViewState::Page::detail);
+}
+
+void Viewer::move(long rows) {
+  if (state_.page != ViewState::Page::ranking) {
+    state_.first_line =
+        static_cast<std::size_t>(std::max(0L, static_cast<long>(state_.first_line) + rows));
+    return;
+  }
+  const Standings standings = standings_for(scene(), state_);
+  std::span<const Row> all = standings.rows();
+  if (all.empty()) return;
+  if (setup_.top.value_or(0) != 0) all = all.first(std::min(all.size(), *setup_.top));
+  const Row* from = state_.selected ? standings.find(*state_.selected) : nullptr;
+  const long to =
+      std::clamp((from != nullptr ? from - all.data() : 0) + rows, 0L, std::ssize(all) - 1);
+  state_.selected = standings.key_of(all[static_cast<std::size_t>(to)]);
+}
+
+void Viewer::step(long frames) {
+  const std::span<const Moment> shown = scene().moments;
+  if (shown.empty()) return;
+  state_.is_paused = true;
+  // A file may still be catching up with earlier steps.
+  const u64 from = frames > 0 && wanted_ != newest ? std::max(wanted_, shown.back().number)
+                                                   : shown.back().number;
+  wanted_ = static_cast<u64>(std::max(0L, static_cast<long>(from) + frames));
+  if (!is_file_) wanted_ = std::min(wanted_, history_.moments.back().number);
+  if (frames < 0 && scene().moments.back().number > wanted_)
+    state_.notice = "Earlier intervals are no longer in memory.";
+}
+
+void Viewer::toggle_pause() {
+  const std::span<const Moment> shown = scene().moments;
+  state_.is_paused = !state_.is_paused;
+  next_play_ = 0;
+  if (!is_file_ && !state_.is_paused) {
+    wanted_ = newest;
+  } else if (!shown.empty()) {
+    wanted_ = shown.back().number;
+  }
+}
+
+void Viewer::group(std::size_t number) {
+  if (number != 0 && !setup_.can_tell(numbered_keys.at(number - 1))) {
+    state_.notice =
+        fmt::format("This file holds only counts by {}.", join_names(setup_.info.aggregated->keys));
+    return;
+  }
+  state_.grouping = number;
+  state_.page = ViewState::Page::ranking;
+  state_.selected.reset();
+}
+
+void Viewer::sort_next() {
+  Order& order = state_.order;
+  order = order == Order::name ? Order::samples : static_cast<Order>(static_cast<int>(order) + 1);
+  if (order == Order::latency && !setup_.has_latency()) order = Order::writes;
+  if (order == Order::writes && !setup_.can_tell(Field::op)) order = Order::name;
+}
+
+void Viewer::change_threshold(bool raises) {
+  const RunInfo& info = setup_.info;
+  if (is_file_) {
+    state_.notice = "The threshold is for a running capture; give a file --min-latency.";
+  } else if (!setup_.has_latency()) {
+    state_.notice = fmt::format("Source {} has no latency; try --source faults.", info.source);
+  } else {
+    feed_.threshold = state_.threshold =
+        next_threshold(state_.threshold, raises, info.latency_unit);
+    if (!raises && !info.hardware_filter.empty())
+      state_.notice = "The hardware still counts only " + info.hardware_filter;
+  }
+}
+
+void Viewer::save() {
+  ViewState state = state_;
+  state.shows_heat = state.has_heat(size_);
+  try {
+    const Size size{std::max(size_.columns, least_saved_width), size_.rows};
+    state_.notice = "Wrote " + write_new_file(screen_as_text(scene(), state, size));
+  } catch (const Error& error) {
+    state_.notice = fmt::format("Not saved: {}", error.what());
+  }
+}
+
+}  // namespace addrtop::top
