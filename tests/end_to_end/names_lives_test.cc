@@ -155,3 +155,15 @@ TEST_CASE("the vdso has names", "[names]") {
                                        "addr in " + hex(place) + ".." + hex(place + 16)});
   CHECK_THAT(rows.at(0).at("function"), contains("clock_getres"));
 }
+
+TEST_CASE("memory that mremap has moved over a file loses that file's name", "[names]") {
+  NEEDS_ROOT();
+  Process tracing(addrtop + Arguments{"trace", "--source", "faults", "--format", "csv", "--fields",
+                                      "addr,mapping", "--", program("lives"), "remap"});
+  tracing.wait_for("\n0x");
+  wait_until([&] { return tracing.err().find("0x") != std::string::npos; }, "the address");
+  const std::string said = tracing.err();
+  const std::size_t start = said.find("0x");
+  tracing.wait_for(said.substr(start, said.find('\n', start) - start) + ",[anon]\n");
+  CHECK(tracing.finish().status == 0);
+}

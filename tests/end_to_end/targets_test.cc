@@ -247,7 +247,7 @@ TEST_CASE("a user without privileges samples their own command and process") {
   const ScratchFolder folder;
   std::filesystem::copy(paths::workload, "workload");
   const Finished started =
-      run(addrtop + Arguments{"record", "--source", "faults", "--", "./workload", "family", "600"},
+      run(addrtop + Arguments{"record", "--source", "faults", "-g", "--", "./workload", "family", "600"},
           become_nobody);
   CHECK_THAT(started.err, contains("path mmap"));
   check_equal(traced_faults(), expected_faults(600));

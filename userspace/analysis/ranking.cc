@@ -245,6 +245,7 @@ class Ranking::Builder {
 Report Ranking::report(const RunInfo& info, SortBy sort, std::size_t top) const {
   const Builder builder(*this, info, sort);
   std::vector<BucketCount> histogram = builder.whole().buckets();
+  const auto latency = summarize_latency(builder.whole().tally(), histogram);
   const u64 first_time = std::min(first_time_, run_start_);
   return {.info = info,
           .outcome = outcome_,
@@ -254,7 +255,7 @@ Report Ranking::report(const RunInfo& info, SortBy sort, std::size_t top) const 
           .row_count = sums_.size(),
           .levels = builder.breakdown(Field::level, by_level_),
           .faults = builder.breakdown(Field::fault, by_fault_),
-          .latency = summarize_latency(builder.whole().tally(), histogram),
+          .latency = latency,
           .histogram = std::move(histogram),
           .first_time = first_time - first_time % grouping_.interval,
           .span = span_};

@@ -147,7 +147,7 @@ std::vector<const Pmu*> pmus_of_source(const HardwareSupport& hardware, std::str
 
 Error hardware_unavailable(std::string_view source, const HardwareSupport& hardware) {
   const auto [cause, remedy] = obstacle_to(source, hardware);
-  const std::string others = hardware.source.empty() ? "faults, --watch or -e" : hardware.source;
+  const std::string others = hardware.source.empty() ? "timer or faults" : hardware.source;
   return failure(fmt::format("missing hardware: this host exposes no {} PMU ({})", source, cause),
                  fmt::format("{}{}use --source {}", remedy, remedy.empty() ? "" : ", or ", others));
 }

@@ -68,6 +68,8 @@ void stay_in_user_mode(const ExtraState& extra, EventSpec& event) {
   if (event.attr.exclude_user != 0) throw needs_privilege(event.name + " leaves out user mode");
   event.attr.exclude_kernel = 1;
   event.attr.exclude_hv = 1;
+  // Newer kernels refuse the event without this, though it could have no such frames.
+  event.attr.exclude_callchain_kernel = 1;
 }
 
 // IBS samples every mode. Newer kernels can drop some afterwards, but go by where the interrupt

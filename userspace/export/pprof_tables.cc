@@ -80,23 +80,33 @@ u32 PprofTables::mapping_id(u32 pid, u64 address) {
   const u32 file = string_id(text(mapping->name));
   const u32 build_id =
       string_id(is_stamp(text(mapping->build_id)) ? "" : to_hex(text(mapping->build_id)));
-  const auto [id, is_new] =
-      id_in(mappings_, {mapping->start, mapping->end, mapping->file_offset, file, build_id});
-  if (!is_new) return id;
-  write([&, own_id = id](pbf_writer& profile) {
-    pbf_writer out(profile, profile_mapping);
-    out.add_uint64(mapping_own_id, own_id);
-    out.add_uint64(mapping_start, mapping->start);
-    out.add_uint64(mapping_limit, mapping->end);
-    out.add_uint64(mapping_offset, mapping->file_offset);
-    out.add_uint64(mapping_file, file);
-    out.add_uint64(mapping_build_id, build_id);
-    // Or pprof would name the code again, from whatever file has that path by then.
-    for (const u32 field :
-         {mapping_has_functions, mapping_has_files, mapping_has_lines, mapping_has_inlines})
-      out.add_bool(field, true);
-  });
-  return id;
+  return id_in(mappings_, {mapping->start, mapping->end, mapping->file_offset, file, build_id}).first;
+}
+
+// pprof takes the first mapping for the program's.
+void PprofTables::finish() {
+  for (const bool are_programs : {true, false}) {
+    for (const auto& entry : mappings_) {
+      const std::string_view path = strings_.text(std::get<3>(entry.first));
+      if ((path.starts_with('/') && path.find(".so") == std::string_view::npos) != are_programs)
+        continue;
+      write([&entry](pbf_writer& profile) {
+        const auto [start, end, offset, file, build_id] = entry.first;
+        pbf_writer out(profile, profile_mapping);
+        out.add_uint64(mapping_own_id, entry.second);
+        out.add_uint64(mapping_start, start);
+        out.add_uint64(mapping_limit, end);
+        out.add_uint64(mapping_offset, offset);
+        out.add_uint64(mapping_file, file);
+        out.add_uint64(mapping_build_id, build_id);
+        // Or pprof would name the code again, from whatever file has that path by then.
+        for (const u32 field :
+             {mapping_has_functions, mapping_has_files, mapping_has_lines, mapping_has_inlines})
+          out.add_bool(field, true);
+      });
+    }
+  }
+  gzip_.finish();
 }
 
 u32 PprofTables::function_id(std::string_view name, std::string_view file) {

@@ -29,7 +29,7 @@ class PprofTables {
     gzip_.append(scratch_);
   }
 
-  void finish() { gzip_.finish(); }
+  void finish();
 
  private:
   struct Line {

@@ -51,9 +51,9 @@ std::optional<u64> least_latency(const Filter& filter) {
 
 u64 kept_values(const at_filter& program, at_field field, u8 Sample::*member, u32 count) {
   u64 values = ~u64{0} << count;
-  for (u8 value = 0; value < count; ++value) {
+  for (u32 value = 0; value < count; ++value) {
     Sample sample{};
-    sample.*member = value;
+    sample.*member = static_cast<u8>(value);
     if (may_keep(program, field, sample)) values |= u64{1} << value;
   }
   return values;

@@ -135,6 +135,20 @@ void fault_in_vdso() {
   tell(place, "[anon]", "[anon]", "", 0);
 }
 
+// As realloc() does: a block moves to where a file was. It faults there until told to stop.
+void move_over_file() {
+  const std::size_t size = 64 * page;
+  void* place = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, open("/proc/self/exe", O_RDONLY), 0);
+  void* block = mmap(nullptr, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mremap(block, page, size, MREMAP_MAYMOVE | MREMAP_FIXED, place) != place) std::abort();
+  std::printf("%p\n", place);
+  std::fflush(stdout);
+  for (pollfd input{0, POLLIN, 0}; poll(&input, 1, 5) == 0;) {
+    *static_cast<volatile char*>(place) = 1;
+    madvise(place, size, MADV_DONTNEED);
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -147,5 +161,6 @@ int main(int argc, char** argv) {
   if (mode == "plugins" && argc == 3) plugins(argv[2]);
   if (mode == "jit" && argc == 4) jit(argv[2], argv[3]);
   if (mode == "kernel") fault_in_kernel();
+  if (mode == "remap") move_over_file();
   if (mode == "vdso") fault_in_vdso();
 }
