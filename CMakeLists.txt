@@ -10,6 +10,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 option(ADDRTOP_WERROR "Treat compiler warnings as errors" OFF)
+option(ADDRTOP_UNITY "Compile sources in batches, which halves a full build" ON)
 option(ADDRTOP_TESTS "Build the tests" ON)
 
 find_program(CCACHE ccache)

@@ -41,18 +41,24 @@ def kin_of(source: Path) -> str:
     return f"{source.parent} {re.search(r'namespace addrtop|addrtop::', text) is None}"
 
 
+def sources_in(unit: Path) -> list[Path]:
+    """The build has batches of its own."""
+    if unit.parent.name != "Unity":
+        return [unit]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', unit.read_text())]
+
+
 def list_batches(roots: list[Path]) -> list[Batch]:
     groups: dict[tuple[str, str, str], list[Path]] = defaultdict(list)
     known: set[Path] = set()
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        source = Path(entry["file"])
-        if source in known or BUILD in source.parents:
-            continue
-        known.add(source)
         parts = re.fullmatch(r"\S+ (.*) -o (\S*?\.dir)/.*", entry["command"])
         assert parts is not None, entry["command"]
-        if any(root == source or root in source.parents for root in roots):
-            groups[kin_of(source), parts[2], parts[1]].append(source)
+        for source in sources_in(Path(entry["file"])):
+            is_asked_for = any(root == source or root in source.parents for root in roots)
+            if is_asked_for and source not in known and BUILD not in source.parents:
+                groups[kin_of(source), parts[2], parts[1]].append(source)
+            known.add(source)
     return [
         Batch(sources[first : first + BATCH_SIZE], shlex.split(flags))
         for (_, _, flags), sources in groups.items()

@@ -1,5 +1,12 @@
 find_package(zydis REQUIRED)
 
+if(ADDRTOP_UNITY)
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+  # One file's private names would count as shadowed by the next one's variables.
+  add_compile_options(-Wno-shadow $<$<CXX_COMPILER_ID:GNU>:-Wshadow=local>)
+endif()
+
 add_library(addrtop_parts INTERFACE)
 
 # One library for each folder, so that the links below show which may use which.

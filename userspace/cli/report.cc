@@ -27,7 +27,7 @@ struct ReportFlags {
 // A subcommand runs from a plain function, which can capture nothing.
 ReportFlags report_flags;
 
-void check_flags(const Options& options) {
+void check_report_flags(const Options& options) {
   const auto refuse = [](bool both, std::string_view first, std::string_view second) {
     if (!both) return;
     throw usage_error(fmt::format("{} does not go with {}", first, second), "drop one of them");
@@ -170,7 +170,7 @@ void compare_files(const Options& options) {
 }
 
 int run_report(const Options& options) {
-  check_flags(options);
+  check_report_flags(options);
   report_flags.compared.empty() ? report_on_files(options) : compare_files(options);
   return 0;
 }

@@ -61,9 +61,9 @@ Instruction FunctionCode::decode(std::size_t step) const {
 }
 
 std::span<const FunctionCode::Jump> FunctionCode::jumps_to(std::size_t step) const {
-  const auto found =
-      std::ranges::equal_range(jumps_, start_ + steps_[step].offset, {}, &Jump::target);
-  return {found.begin(), found.end()};
+  const u64 target = start_ + steps_[step].offset;
+  return {std::ranges::lower_bound(jumps_, target, {}, &Jump::target),
+          std::ranges::upper_bound(jumps_, target, {}, &Jump::target)};
 }
 
 // Nothing runs the padding after a jump or a return.
@@ -221,7 +221,8 @@ Ways FunctionCode::ways_to(u64 address) const {
       same->when |= way.when;
     }
   }
-  std::ranges::stable_partition(ways, [](const at_way& way) { return at_gives_address(&way); });
+  std::stable_partition(ways.begin(), ways.end(),
+                        [](const at_way& way) { return at_gives_address(&way); });
   Ways kept{};
   std::copy_n(ways.begin(), std::min(ways.size(), kept.size()), kept.begin());
   return kept;
