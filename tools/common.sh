@@ -7,7 +7,8 @@ as_root() {
   if ((EUID == 0)); then
     "$@"
   elif command -v sudo >/dev/null; then
-    sudo "$@"
+    # Without this variable, the commands that addrtop starts run as root too.
+    sudo env -u SUDO_UID "$@"
   else
     echo "$0: this step needs root, and there is no sudo: $*" >&2
     echo "  fix: run it as root" >&2

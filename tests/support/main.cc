@@ -56,6 +56,8 @@ bool test::has_captures() {
 int main(int argc, char** argv) {
   // A child that exits early must fail its test, not end the run.
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  // Or under sudo, addrtop would run the tests' commands as the invoking user.
+  ::unsetenv("SUDO_UID");
   const int status = Catch::Session().run(argc, argv);
   std::cout << SkipCounter::passed << " passed, " << SkipCounter::failed << " failed, "
             << SkipCounter::skipped << " skipped\n";

@@ -159,7 +159,11 @@ class RecoveringCapture final : public StagedCapture, private Sink {
     using Kind = ProcessEvent::Kind;
     const bool is_about_code = event.kind == Kind::mapping ? (event.protection & PROT_EXEC) != 0
                                                            : event.kind <= Kind::exit;
-    if (is_about_code) order_.on_process_event(event);
+    if (is_about_code) {
+      ProcessEvent ours = event;
+      if (event.kind != Kind::mapping) ours.name.clear();  // the pool would keep each for good
+      order_.on_process_event(ours);
+    }
     onward().on_process_event(event);
   }
 

@@ -1,12 +1,12 @@
 #include "capture/live_capture.h"
 
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include "capture/address_recovery.h"
 #include "capture/attachment.h"
 #include "capture/calibration.h"
 #include "capture/cpu_watch.h"
+#include "capture/descriptor_limit.h"
 #include "capture/fault_pairing.h"
 #include "capture/refusals.h"
 #include "capture/slicer.h"
@@ -20,13 +20,6 @@ namespace {
 
 // A sample has its time a moment before it has its place in a ring.
 constexpr u64 time_in_flight = 10'000'000;
-
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 Variable find_watched(const std::string& symbol, const Target& target, Command* command) {
   const bool in_command = target.kind() == Target::Kind::command;

@@ -117,21 +117,29 @@ std::set<u32> process_trees(const std::vector<u32>& roots) {
   return found;
 }
 
-std::vector<ProcessEvent> snapshot_process(u32 pid) {
-  std::vector<ProcessEvent> events;
-  std::string maps;
-  for (const u32 tid : threads_of(pid)) {
-    const std::string folder = fmt::format("/proc/{}/task/{}/", pid, tid);
-    std::string name = read_text_file(folder + "comm").value_or("");
-    if (name.empty()) continue;
-    name.pop_back();
-    events.push_back({.kind = ProcessEvent::Kind::rename, .pid = pid, .tid = tid, .name = name});
-    // A main thread that has exited shows none.
-    if (maps.empty()) maps = read_text_file(folder + "maps").value_or("");
+std::vector<ProcessEvent> read_mappings(u32 pid) {
+  std::string maps = read_text_file(fmt::format("/proc/{}/maps", pid)).value_or("");
+  // A main thread that has exited shows none.
+  for (const u32 tid : maps.empty() ? threads_of(pid) : std::vector<u32>{}) {
+    if (maps.empty())
+      maps = read_text_file(fmt::format("/proc/{}/task/{}/maps", pid, tid)).value_or("");
   }
+  std::vector<ProcessEvent> events;
   for (const std::string_view line : split_lines(maps)) {
     if (auto mapping = parse_mapping(pid, line)) events.push_back(std::move(*mapping));
   }
+  return events;
+}
+
+std::vector<ProcessEvent> snapshot_process(u32 pid) {
+  std::vector<ProcessEvent> events;
+  for (const u32 tid : threads_of(pid)) {
+    std::string name = read_text_file(fmt::format("/proc/{}/task/{}/comm", pid, tid)).value_or("");
+    if (name.empty()) continue;
+    name.pop_back();
+    events.push_back({.kind = ProcessEvent::Kind::rename, .pid = pid, .tid = tid, .name = name});
+  }
+  std::ranges::move(read_mappings(pid), std::back_inserter(events));
   return events;
 }
 

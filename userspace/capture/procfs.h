@@ -34,6 +34,8 @@ std::vector<u32> threads_of(u32 pid);
 // `roots` and their descendants, apart from ourselves and ours.
 std::set<u32> process_trees(const std::vector<u32>& roots);
 
+// As events at time 0.
+std::vector<ProcessEvent> read_mappings(u32 pid);
 // The thread names and mappings that a process has now, as events at time 0.
 std::vector<ProcessEvent> snapshot_process(u32 pid);
 

@@ -49,6 +49,7 @@ void Sideband::notice(SampleBatch batch) {
     names_.notice(*sample);
     if (sample->pid != last_pid_) {
       last_pid_ = sample->pid;
+      remaps_.notice(last_pid_);
       if (!followed_.contains(last_pid_)) strangers_.insert(last_pid_);
     }
     if (sample->cgroup != last_cgroup_) {
@@ -108,6 +109,7 @@ void Sideband::deliver_events(Sink& sink) {
   for (const ProcessEvent& event : accepted_) followed_.note_thread(event);
   if (sweeps_.is_due(now())) followed_.sweep(clock_.now(), accepted_);
 
+  remaps_.complete(accepted_, clock_.now());
   names_.complete(accepted_);
   for (const ProcessEvent& event : accepted_) {
     if (listener_) listener_(event);

@@ -6,6 +6,7 @@
 #include "capture/event_clock.h"
 #include "capture/followed_processes.h"
 #include "capture/live_names.h"
+#include "capture/remap_finder.h"
 #include "capture/ring_set.h"
 #include "formats/perf/loss_tally.h"
 #include "model/sink.h"
@@ -66,6 +67,7 @@ class Sideband {
   std::vector<ProcessEvent> heard_;
   std::vector<ProcessEvent> accepted_;
   FollowedProcesses followed_;
+  RemapFinder remaps_;
   LiveNames names_;
   EventClock& clock_;
   Cadence sweeps_{5 * ns_per_second};

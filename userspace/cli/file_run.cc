@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "analysis/sample_route.h"
+#include "capture/descriptor_limit.h"
 #include "capture/file_names.h"
 #include "cli/messages.h"
 #include "cli/outcome_keeper.h"
@@ -63,6 +64,7 @@ void FileRun::require(const Grouping& wanted) const {
 
 Outcome FileRun::read(Sink& sink, bool sink_needs_order, ProcessTable& processes,
                       bool shows_progress) {
+  raise_descriptor_limit();
   OutcomeKeeper keeper(sink);
   const SampleRoute route(filter_.keeps_everything() ? nullptr : &filter_, sink_needs_order,
                           processes, info_.start_time, keeper);

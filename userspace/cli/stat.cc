@@ -1,6 +1,6 @@
 #include <fmt/format.h>
-#include <sys/resource.h>
 
+#include "capture/descriptor_limit.h"
 #include "capture/stop_signals.h"
 #include "cli/flag_values.h"
 #include "cli/messages.h"
@@ -13,14 +13,6 @@ constexpr u64 target_check_period = 50'000'000;
 
 // A subcommand runs through a plain function, so what Options lacks cannot be captured.
 std::optional<std::string> given_resctrl_group;
-
-// Each event of each thread takes one.
-void allow_all_descriptors() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 void count_until_end(const Options& options, const counting::Scope& scope, Command* command,
                      Session& session) {
@@ -78,7 +70,7 @@ int run_stat(const Options& options) {
     command = &started.emplace(request.command, options.format != Format::table);
     scope.command_pid = command->pid();
   }
-  allow_all_descriptors();
+  raise_descriptor_limit();
   Session session(IoChoice::epoll, command);
 
   std::optional<int> our_failure;

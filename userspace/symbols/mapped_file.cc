@@ -3,27 +3,16 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <linux/openat2.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 namespace addrtop {
 namespace {
 
-// Each binary in use stays open, and a whole host has more of them than the usual soft limit.
-void allow_many_open_files() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 // `handle` is an O_PATH descriptor, which lets us look before opening.
 rings::UniqueFd reopen_if_regular(const rings::UniqueFd& handle) {
-  constexpr int many = 512;
   struct stat status {};
   if (!handle || ::fstat(handle.get(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
-  if (handle.get() >= many) allow_many_open_files();
   const std::string same_file = fmt::format("/proc/self/fd/{}", handle.get());
   return rings::UniqueFd(::open(same_file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 }
