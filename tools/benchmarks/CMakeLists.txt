@@ -16,4 +16,5 @@ add_executable(spe_paths spe_paths.cc ${test_support}/spe_data.cc)
 target_include_directories(spe_paths PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(spe_paths PRIVATE addrtop_capture)
 
-add_custom_target(benchmarks DEPENDS fault_loop bpf_floor replay_floor make_samples spe_paths)
+add_custom_target(benchmarks DEPENDS fault_loop bpf_floor replay_floor make_samples spe_paths read_cost
+                                     steps)

@@ -48,6 +48,11 @@ class Usage:
     output: str
 
 
+def cpu_ns_of(pid: int) -> int:
+    threads = Path(f"/proc/{pid}/task").iterdir()
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads)
+
+
 class Child:
     def __init__(self, command: Command, cpu: int | None = None) -> None:
         self.command = [str(argument) for argument in command]
@@ -87,8 +92,7 @@ class Child:
         return time.perf_counter_ns() - self.started
 
     def cpu_ns_so_far(self) -> int:
-        threads = Path(f"/proc/{self.pid}/task").iterdir()
-        return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads)
+        return cpu_ns_of(self.pid)
 
     def finish(self) -> Usage:
         """The usage covers every thread, io_uring's workers included."""

@@ -11,6 +11,7 @@ from pathlib import Path
 import budget
 import faults
 import files
+import small
 from harness import Bench, print_heading, run
 
 JOBS = {
@@ -23,6 +24,8 @@ JOBS = {
     "report": files.report_job,
     "scaling": files.scaling_job,
     "spe": files.spe_job,
+    "top": small.top_job,
+    "read": small.read_job,
 }
 
 

@@ -56,10 +56,10 @@ std::string loads(uint64_t count, uint64_t lines, bool is_skewed) {
 std::string spe_records(uint64_t count) {
   const std::vector<test::SpeRecord> records = test::varied_spe_records(count);
   test::SpeFile file;
-  file.comm(1, 100, 100, "server");
+  file.comm(0, 100, 100, "server");
   for (auto rest = std::span(records); !rest.empty();) {
     const auto chunk = rest.first(std::min<std::size_t>(rest.size(), samples_per_round));
-    file.chunk(test::spe_bytes({chunk.begin(), chunk.end()}), 0, 100).end_round();
+    file.chunk(test::spe_bytes({chunk.begin(), chunk.end()}), test::no_id, 100).end_round();
     rest = rest.subspan(chunk.size());
   }
   return file.file();

@@ -11,6 +11,7 @@
 #include "cli/messages.h"
 #include "cli/subcommands.h"
 #include "cli/top_capture.h"
+#include "symbols/library_dwarf.h"
 #include "symbols/named_processes.h"
 #include "top/batch_printer.h"
 #include "top/frame_maker.h"
@@ -72,6 +73,7 @@ class TopRun final : private top::IntervalSink {
  public:
   // `filter` is what is left to userspace; null for nothing.
   TopRun(const Setup& setup, const Filter* filter) : setup_(setup), filter_(filter) {
+    reads_library_dwarf = setup.origin != Setup::Origin::live;
     named_.begin(setup.info, setup.origin == Setup::Origin::live);
   }
 

@@ -4,6 +4,7 @@
 
 #include "symbols/file_search.h"
 #include "symbols/function_ranges.h"
+#include "symbols/library_dwarf.h"
 #include "symbols/mapped_file.h"
 #include "symbols/source_code.h"
 #include "symbols/symbol_table.h"
@@ -60,8 +61,11 @@ class Binary::Contents {
 
   const DebugInfo* debug_info() {
     if (!std::exchange(sought_dwarf_, true)) {
-      if (const ElfFile* file = file_with(&ElfFile::has_dwarf))
-        debug_info_ = DebugInfo::open(*file, pid_);
+      const ElfFile* file = file_with(&ElfFile::has_dwarf);
+      const std::string& path = identity_.path;
+      const bool is_spared = !reads_library_dwarf && file != &file_ &&
+                             (path.starts_with("/usr/lib") || path.starts_with("/lib"));
+      if (file != nullptr && !is_spared) debug_info_ = DebugInfo::open(*file, pid_);
     }
     return debug_info_.get();
   }

@@ -1,11 +1,10 @@
 #include "views/sample_lists.h"
 
 #include "model/branch.h"
+#include "views/row_members.h"
 
 namespace addrtop {
 namespace {
-
-Cell hex_cell(u64 value) { return {Cell::Kind::hex, value}; }
 
 // As perf numbers them. Short enough for a string's own buffer.
 std::string register_name(unsigned number, std::string_view arch) {
