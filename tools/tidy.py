@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 BUILD = Path("build").resolve()
-BATCH_SIZE = 24
+BATCH_SIZE = 16
 # Following every path through Catch2's macros takes minutes, and string building there is not hot.
 # Their lists of arguments hold long scripts, as literals over several lines.
 TEST_CHECKS = (
@@ -32,13 +32,22 @@ class Batch:
     flags: list[str]
 
 
+def sees_product(source: Path) -> bool:
+    text = source.read_text()
+    if re.search(r'#include ("(?!support/|workloads/|vm/)|<addrtop)', text):
+        return True
+    headers = re.findall(r'#include "(support/.*)"', text)
+    return any(sees_product(Path("tests", header)) for header in headers)
+
+
 def kin_of(source: Path) -> str:
     """Sources of the same kin are likely to compile together."""
     text = source.read_text()
-    if "CATCH_CONFIG_RUNNER" in text:
-        return str(source)
     # The tests' name for the program is also that of the product's namespace.
-    return f"{source.parent} {re.search(r'namespace addrtop|addrtop::', text) is None}"
+    uses_both_names = sees_product(source) and "support/addrtop.h" in text
+    if uses_both_names or "CATCH_CONFIG_RUNNER" in text:
+        return str(source)
+    return f"{source.parent} {sees_product(source)}"
 
 
 def sources_in(unit: Path) -> list[Path]:
@@ -79,6 +88,8 @@ def check(batch: Batch) -> bool:
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     half = len(batch.sources) // 2
     if half > 0 and "clang-diagnostic-error" in result.stdout:
+        clash = re.findall(r".*clang-diagnostic-error.*", result.stdout)[0]
+        print(f"splitting a batch, which is slow: {clash}", flush=True)
         parts = batch.sources[:half], batch.sources[half:]
         return all([check(Batch(part, batch.flags)) for part in parts])
     if result.returncode != 0:

@@ -47,8 +47,6 @@ std::string srcline_of_the_write() {
   return "sharing.cc:" + std::to_string(1 + std::ranges::count(before, '\n'));
 }
 
-bool is_installed(const std::string& program) { return shell("command -v " + program).status == 0; }
-
 }  // namespace
 
 TEST_CASE("false sharing ranks first by name, and padding is seen to cure it", "[sharing][live]") {
@@ -127,7 +125,7 @@ TEST_CASE("time in the kernel has its function and the user function that called
 
 TEST_CASE("the first screen of a stripped Redis points at its hash look-up", "[ranking][live]") {
   NEEDS_ROOT();
-  SKIP_UNLESS(is_installed("redis-server") && is_installed("redis-benchmark"),
+  SKIP_UNLESS(shell("command -v redis-server && command -v redis-benchmark").status == 0,
               "redis-server and redis-tools are not installed");
   const ScratchFolder folder;
   Process server({"redis-server", "--port", "0", "--unixsocket", "socket", "--save", "",

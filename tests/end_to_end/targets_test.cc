@@ -246,9 +246,9 @@ TEST_CASE("a user without privileges samples their own command and process") {
               "perf_event_paranoid forbids it; the virtual machines run the like");
   const ScratchFolder folder;
   std::filesystem::copy(paths::workload, "workload");
-  const Finished started =
-      run(addrtop + Arguments{"record", "--source", "faults", "-g", "--", "./workload", "family", "600"},
-          become_nobody);
+  const Finished started = run(addrtop + Arguments{"record", "--source", "faults", "-g", "--",
+                                                   "./workload", "family", "600"},
+                               become_nobody);
   CHECK_THAT(started.err, contains("path mmap"));
   check_equal(traced_faults(), expected_faults(600));
 

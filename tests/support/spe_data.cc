@@ -23,18 +23,18 @@ std::string packet(uint8_t header, Payload payload) {
   return bytes_of(header, payload);
 }
 
-std::string padded(std::string bytes) {
+std::string in_words(std::string bytes) {
   bytes.resize((bytes.size() + 7) / 8 * 8);
   return bytes;
 }
 
-std::string record(uint32_t type, uint16_t misc, const std::string& body) {
+std::string with_header(uint32_t type, uint16_t misc, const std::string& body) {
   return bytes_of(type, misc, static_cast<uint16_t>(8 + body.size())) + body;
 }
 
 std::string time_conversion(uint64_t recent_tick, uint64_t mask) {
   const uint64_t capabilities = mask != 0 ? 0x101 : 0x1;
-  return record(
+  return with_header(
       79, 0,
       bytes_of(uint64_t{spe_shift}, uint64_t{spe_mult}, spe_zero, recent_tick, mask, capabilities));
 }
@@ -128,7 +128,7 @@ SpeFile::SpeFile(std::vector<uint64_t> midrs, uint64_t buffers)
                        uint64_t{256});
     }
   }
-  records_ = time_conversion(0, 0) + record(70, 0, info);
+  records_ = time_conversion(0, 0) + with_header(70, 0, info);
 }
 
 SpeFile& SpeFile::short_counter(uint64_t recent_tick, uint64_t mask) {
@@ -137,28 +137,28 @@ SpeFile& SpeFile::short_counter(uint64_t recent_tick, uint64_t mask) {
 }
 
 SpeFile& SpeFile::comm(uint64_t time, uint32_t pid, uint32_t tid, const std::string& name) {
-  return side(PERF_RECORD_COMM, 0, bytes_of(pid, tid) + padded(name + '\0'), time, 0, pid, tid);
+  return side(PERF_RECORD_COMM, 0, bytes_of(pid, tid) + in_words(name + '\0'), time, 0, pid, tid);
 }
 
 SpeFile& SpeFile::side(uint32_t type, uint16_t misc, const std::string& body, uint64_t time,
                        uint32_t cpu, uint32_t pid, uint32_t tid) {
-  records_ += record(type, misc, body + bytes_of(pid, tid, time, uint64_t{cpu}, first_id));
+  records_ += with_header(type, misc, body + bytes_of(pid, tid, time, uint64_t{cpu}, first_id));
   return *this;
 }
 
 SpeFile& SpeFile::chunk(const std::string& bytes, uint32_t cpu, uint32_t tid) {
   const uint32_t buffer = cpu == no_id ? 0 : cpu;
-  const std::string data = padded(bytes);
-  records_ += record(71, 0,
-                     bytes_of(uint64_t{data.size()}, positions_.at(buffer), uint64_t{0}, buffer,
-                              tid, cpu, uint32_t{0}));
+  const std::string data = in_words(bytes);
+  records_ += with_header(71, 0,
+                          bytes_of(uint64_t{data.size()}, positions_.at(buffer), uint64_t{0},
+                                   buffer, tid, cpu, uint32_t{0}));
   records_ += data;
   positions_[buffer] += bytes.size();
   return *this;
 }
 
 SpeFile& SpeFile::end_round() {
-  records_ += record(68, 0, {});
+  records_ += with_header(68, 0, {});
   return *this;
 }
 
@@ -191,8 +191,8 @@ std::string SpeFile::file() const {
 }
 
 std::string SpeFile::pipe() const {
-  return "PERFILE2" + bytes_of(uint64_t{16}) + record(64, 0, attr() + ids()) +
-         record(80, 0, bytes_of(uint64_t{9}) + cpu_id()) + records_;
+  return "PERFILE2" + bytes_of(uint64_t{16}) + with_header(64, 0, attr() + ids()) +
+         with_header(80, 0, bytes_of(uint64_t{9}) + cpu_id()) + records_;
 }
 
 }  // namespace test

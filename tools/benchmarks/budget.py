@@ -33,8 +33,8 @@ def measure(bench: Bench, source: str, budget: str | None, total_work: int) -> R
     target.await_output("ready")
     tool = None
     if budget:
-        command = [bench.addrtop, "record", *flags, "--budget", budget, "-o", file, "-p", target.pid]
-        tool = Child(command, bench.tool_cpu)
+        record: Command = [bench.addrtop, "record", *flags, "--budget", budget, "-o", file]
+        tool = Child([*record, "-p", target.pid], bench.tool_cpu)
         tool.await_message(", path ")
     set_up_ns = tool.cpu_ns_so_far() if tool else 0
     target.send()

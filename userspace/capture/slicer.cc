@@ -123,6 +123,7 @@ void Slicer::watch_whole_run(u64 time) {
 void Slicer::end_slice(u64 time) {
   const u64 length = controls_.has_own_clock ? time - slice_.start : length_;
   slice_.end = slice_.start + length;
+  if (unnoted_cost_ != 0) ++slices_with_hits_;
   note_demand(length, time);
   // Frames that we were too late for are made up, so that the weights still add up to the time.
   frame_start_ = std::clamp(frame_start_ + length * weight_, time - std::min(time, ns_per_second),
@@ -205,11 +206,20 @@ std::string Slicer::finish() {
   governor_->update(time, true);
   const u64 paused = paused_ns_ + (is_enabled_ ? 0 : time - paused_at_);
   const double running = 1 - static_cast<double>(paused) / static_cast<double>(time - started_at_);
-  return fmt::format("ran {}, at {} a hit; the estimated cost was {}",
+  // So many bring the error of a total to about a fifth.
+  constexpr u64 enough_slices = 25;
+  const std::string doubt =
+      paused == 0 || slices_with_hits_ >= enough_slices
+          ? ""
+          : fmt::format(
+                "; only {} slices met any event, so weights can be off severalfold: run longer, or "
+                "raise the budget",
+                slices_with_hits_);
+  return fmt::format("ran {}, at {} a hit; the estimated cost was {}{}",
                      paused == 0
                          ? "all the time"
                          : fmt::format("{:.1f}% of the time, with weights to match", 100 * running),
-                     format_time(hit_cost_), governor_->describe_cost());
+                     format_time(hit_cost_), governor_->describe_cost(), doubt);
 }
 
 }  // namespace addrtop

@@ -78,6 +78,7 @@ class Slicer {
   double patience_ = 1;  // lengthens the frames while faults outlast them
   u64 unfinished_faults_ = 0;
   u64 abandoned_ = 0;  // those, and any that were left from a time without pauses
+  u64 slices_with_hits_ = 0;
   u64 started_at_ = 0;
   u64 paused_ns_ = 0;
   u64 paused_at_ = 0;

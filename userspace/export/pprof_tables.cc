@@ -80,7 +80,8 @@ u32 PprofTables::mapping_id(u32 pid, u64 address) {
   const u32 file = string_id(text(mapping->name));
   const u32 build_id =
       string_id(is_stamp(text(mapping->build_id)) ? "" : to_hex(text(mapping->build_id)));
-  return id_in(mappings_, {mapping->start, mapping->end, mapping->file_offset, file, build_id}).first;
+  return id_in(mappings_, {mapping->start, mapping->end, mapping->file_offset, file, build_id})
+      .first;
 }
 
 // pprof takes the first mapping for the program's.

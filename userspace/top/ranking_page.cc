@@ -37,7 +37,9 @@ class RankingLayout {
     if (!contains(names_, Field::pid) && scene.setup.can_tell(Field::pid))
       names_.push_back(Field::pid);
     name_widths_.assign(names_.size(), 0);
-    fit_names(rows, width - std::min(width, heading().width() - 1));
+    // On a narrow screen, the columns after the names fall off its edge.
+    constexpr std::size_t least_for_names = 24;
+    fit_names(rows, std::max(least_for_names, width - std::min(width, heading().width() - 1)));
   }
 
   [[nodiscard]] Line heading() const {

@@ -240,7 +240,8 @@ void Viewer::sort_next() {
   Order& order = state_.order;
   order = order == Order::name ? Order::samples : static_cast<Order>(static_cast<int>(order) + 1);
   if (order == Order::latency && !setup_.has_latency()) order = Order::writes;
-  if (order == Order::writes && !setup_.can_tell(Field::op)) order = Order::name;
+  const bool of_faults = setup_.info.source == "faults" || setup_.info.replay_of == "faults";
+  if (order == Order::writes && (of_faults || !setup_.can_tell(Field::op))) order = Order::name;
 }
 
 void Viewer::change_threshold(bool raises) {

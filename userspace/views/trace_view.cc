@@ -34,6 +34,20 @@ std::size_t width_of(Field column) {
   }
 }
 
+// Takes the middle out of the text from `start` on. In place, since no line may allocate.
+void cut_to_width(std::string& out, std::size_t start, std::size_t width) {
+  constexpr std::string_view gap = "...";
+  const std::size_t length = count_code_points(std::string_view(out).substr(start));
+  if (length <= width) return;
+  const auto after = [&out](std::size_t place, std::size_t code_points) {
+    while (code_points-- != 0)
+      place += first_code_point(std::string_view(out).substr(place)).length;
+    return place;
+  };
+  const std::size_t head_end = after(start, (width - gap.size()) / 2);
+  out.replace(head_end, after(head_end, length - width + gap.size()) - head_end, gap);
+}
+
 bool is_right_aligned(Field column) {
   return contains(
       std::array{Field::time, Field::pid, Field::tid, Field::cpu, Field::latency, Field::period},
@@ -193,7 +207,10 @@ void TraceView::append_for_people(Field column, const Cell& cell) {
   } else if (is_number && column == Field::pagesize) {
     out += format_size(cell.number);
   } else {
+    const std::size_t start = out.size();
     append_cell(out, cell, Format::table);
+    if (changes_unseen(column) && column != columns_.back())
+      cut_to_width(out, start, width_of(column));
   }
 }
 
