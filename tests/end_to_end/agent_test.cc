@@ -198,7 +198,7 @@ TEST_CASE("the metrics pass promtool, and hold all that the rules and the dashbo
   CHECK_THAT(metrics, !contains("0x"));
   write_file("metrics", metrics);
   const Finished lint = shell("promtool check metrics < metrics");
-  CHECK(lint.err == "");
+  CHECK_THAT(lint.err, Catch::Matchers::Equals(""));
   CHECK(lint.status == 0);
 
   const auto used =

@@ -15,7 +15,7 @@ using namespace test;
 namespace {
 
 const Arguments faults{"--source", "faults"};
-const Arguments record_faults = addrtop + Arguments{"record"} + faults;
+const Arguments recording_faults = addrtop + Arguments{"record"} + faults;
 
 void pause(const Process& process) {
   process.signal(SIGSTOP);
@@ -123,8 +123,9 @@ TEST_CASE("a stop signal also ends a wait for a pipe") {
 TEST_CASE("the exit status is the command's", "[live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
-  CHECK(run(record_faults + Arguments{"--", "sh", "-c", "exit 7"}).status == 7);
-  CHECK(run(record_faults + Arguments{"--", "sh", "-c", "kill -TERM $$"}).status == 128 + SIGTERM);
+  CHECK(run(recording_faults + Arguments{"--", "sh", "-c", "exit 7"}).status == 7);
+  CHECK(run(recording_faults + Arguments{"--", "sh", "-c", "kill -TERM $$"}).status ==
+        128 + SIGTERM);
   CHECK(report()["complete"] == true);
 }
 
@@ -137,7 +138,7 @@ TEST_CASE("the command starts with its own signals and limits, and none of our d
     const rlimit limit{900, 2000};
     ::setrlimit(RLIMIT_NOFILE, &limit);
   };
-  CHECK(run(record_faults + Arguments{"--"} + inspect, lower_limit).out ==
+  CHECK(run(recording_faults + Arguments{"--"} + inspect, lower_limit).out ==
         run(inspect, lower_limit).out);
 }
 
@@ -155,7 +156,7 @@ TEST_CASE("a recording is private, and the previous one becomes .old") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   write_file("addrtop.data", "previous");
-  CHECK(run(record_faults + Arguments{"--", "true"}, [] { ::umask(0); }).status == 0);
+  CHECK(run(recording_faults + Arguments{"--", "true"}, [] { ::umask(0); }).status == 0);
   using std::filesystem::perms;
   CHECK(std::filesystem::status("addrtop.data").permissions() ==
         (perms::owner_read | perms::owner_write));
@@ -228,7 +229,7 @@ TEST_CASE("when the file cannot grow, the error says so and the command runs on"
   NEEDS_ROOT();
   const ScratchFolder folder;
   const std::string io = GENERATE("uring", "epoll");
-  Process recording(record_faults + Arguments{"--io", io, "--"} + workload +
+  Process recording(recording_faults + Arguments{"--io", io, "--"} + workload +
                         Arguments{"pages", "30000", "1", "wait"},
                     [] {
                       const rlimit limit{8192, 8192};
@@ -248,10 +249,10 @@ TEST_CASE("where seccomp forbids io_uring, epoll takes over", "[live]") {
   const int call = GENERATE(SYS_io_uring_setup, SYS_io_uring_enter);
   const auto forbid = [call] { block_system_call(call); };
   const Arguments command = Arguments{"--"} + workload + Arguments{"pages", "200"};
-  CHECK_THAT(run(record_faults + command, forbid).err, contains("io epoll"));
+  CHECK_THAT(run(recording_faults + command, forbid).err, contains("io epoll"));
   check_equal(traced_faults(), expected_faults(200));
 
-  const Finished insisting = run(record_faults + Arguments{"--io", "uring"} + command, forbid);
+  const Finished insisting = run(recording_faults + Arguments{"--io", "uring"} + command, forbid);
   CHECK(insisting.status == 1);
   CHECK_THAT(insisting.err, contains("seccomp filter blocks io_uring"));
 }
@@ -263,11 +264,12 @@ TEST_CASE("no samples from a busy target are explained") {
   target.wait_for("ready");
   target.send_line();
   const Finished recorded = succeed(
-      record_faults + Arguments{"-p", target.pid_text(), "-c", "1000", "--duration", "100ms"});
+      recording_faults + Arguments{"-p", target.pid_text(), "-c", "1000", "--duration", "100ms"});
   CHECK_THAT(recorded.err, contains("no samples") && contains("already mapped"));
   CHECK_THAT(succeed(addrtop + Arguments{"report"}).out,
              contains("already mapped") && !contains("SHARE"));
 
-  const Finished filtered = succeed(record_faults + Arguments{"--min-latency", "1h", "--", "true"});
+  const Finished filtered =
+      succeed(recording_faults + Arguments{"--min-latency", "1h", "--", "true"});
   CHECK_THAT(filtered.err, contains("the filter (latency >= 3600000000000 ns) dropped all"));
 }

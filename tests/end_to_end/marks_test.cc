@@ -74,7 +74,7 @@ TEST_CASE("a program samples itself, as root and without privileges", "[library]
   const auto user = GENERATE(test::Arguments{}, test::Arguments{"nobody"});
   const test::Finished finished =
       test::run(test::operator+({sampler_workload("self_sampling")}, user));
-  CHECK(finished.out + finished.err == "");
+  CHECK_THAT(finished.out + finished.err, Catch::Matchers::Equals(""));
   CHECK(finished.status == 0);
 }
 

@@ -80,7 +80,7 @@ TEST_CASE("an event set counts its own operations, with and without turns",
     REQUIRE_OK(addrtop_event_set_start(set));
     for (int i = 0; i < batches; ++i) CHECK(::write(device, ops.data(), 1000 * sizeof ops[0]) > 0);
     ::close(device);
-    const std::vector<addrtop_count> counts = set.read();
+    std::vector<addrtop_count> counts = set.read();
     REQUIRE_OK(addrtop_event_set_stop(set, nullptr, 0));
     return counts;
   };

@@ -21,6 +21,7 @@ struct Count : addrtop_count {
 };
 static_assert(sizeof(Count) == sizeof(addrtop_count));
 
+// NOLINTBEGIN(readability-make-member-function-const): they change what the handle stands for
 // One that was moved from is like a null handle.
 class EventSet {
  public:
@@ -79,6 +80,7 @@ class EventSet {
 
   std::unique_ptr<addrtop_event_set, Destroy> set_;
 };
+// NOLINTEND(readability-make-member-function-const)
 
 // Nothing if the caller could count each of the names on this host.
 inline std::optional<Error> why_not_countable(const std::string& names) {

@@ -45,6 +45,7 @@ struct SamplerOptions {
   std::uint32_t flags = 0;
 };
 
+// NOLINTBEGIN(readability-make-member-function-const): they change what the handle stands for
 // One that was moved from is like a null handle. Only finish() can tell of a failure at the end.
 class Sampler {
  public:
@@ -128,6 +129,7 @@ class Sampler {
 
   std::unique_ptr<State, Destroy> state_{new State};
 };
+// NOLINTEND(readability-make-member-function-const)
 
 }  // namespace v1
 }  // namespace addrtop
