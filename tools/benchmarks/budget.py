@@ -8,7 +8,7 @@ from functools import partial
 
 from harness import Bench, Child, Command, print_row, run
 
-ROUNDS = 2
+ROUNDS = 5
 # Chosen so that each source costs about 15% without a budget, in a virtual machine.
 SOURCES: dict[str, tuple[Command, str, int]] = {
     "timer": (["--source", "timer", "-F", 20_011], "spin", 4000),
@@ -59,7 +59,7 @@ def measure(bench: Bench, source: str, budget: str | None, total_work: int) -> R
 def budget_job(bench: Bench) -> None:
     bench = replace(bench, runs=min(bench.runs, ROUNDS))
     for source in SOURCES:
-        contenders = [(None, WORK // 3), ("100%", WORK // 6), ("1%", WORK), ("3%", WORK)]
+        contenders = [(None, WORK), ("100%", WORK // 6), ("1%", WORK), ("3%", WORK)]
         alone, unchecked, *budgeted = bench.interleave(*(partial(measure, bench, source, *each) for each in contenders))
         step_ns = statistics.median(each.step_ns for each in alone)
         noise = statistics.median(each.step_ns / each.quick_step_ns for each in alone)

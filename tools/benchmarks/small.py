@@ -57,7 +57,8 @@ def watch(bench: Bench, pid: int) -> tuple[float, float]:
 
 
 def top_job(bench: Bench) -> None:
-    target = Child([sys.executable, "-c", BUSY], bench.target_cpu)
+    """The target is the distribution's Python, whose debug information is not installed."""
+    target = Child(["/usr/bin/python3", "-c", BUSY], bench.target_cpu)
     target.await_output("ready")
     try:
         (runs,) = bench.interleave(partial(watch, bench, target.pid))

@@ -175,7 +175,7 @@ class ThresholdRelay final : public Stage {
 // At low rates, waking up is most of what top costs. Emptying the kernel's tables takes two.
 u64 checkpoint_period_for(const Setup& setup) {
   constexpr u64 usual = Session::usual_checkpoint_period;
-  return setup.kernel_slice ? usual : std::clamp(setup.grouping.interval / 8, usual, 4 * usual);
+  return setup.kernel_slice ? usual : std::clamp(setup.grouping.interval / 3, usual, 7 * usual);
 }
 
 int top_of_capture(const Options& options, bool draws) {
