@@ -1,3 +1,4 @@
+// Not for the guests: an emulator takes interrupts only at jumps, where the timer finds no address.
 // From `record` to a named verdict, on programs that know their own truth.
 #include <filesystem>
 #include <set>
@@ -49,7 +50,7 @@ std::string srcline_of_the_write() {
 
 }  // namespace
 
-TEST_CASE("false sharing ranks first by name, and padding is seen to cure it", "[sharing][live]") {
+TEST_CASE("false sharing ranks first by name, and padding is seen to cure it", "[sharing]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const SharingTruth truth = record_sharing("false");
@@ -72,7 +73,7 @@ TEST_CASE("false sharing ranks first by name, and padding is seen to cure it", "
              contains("falsely shared") && contains("no costly sharing"));
 }
 
-TEST_CASE("one counter of two threads is truly shared", "[sharing][live]") {
+TEST_CASE("one counter of two threads is truly shared", "[sharing]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const SharingTruth truth = record_sharing("true");
@@ -82,7 +83,7 @@ TEST_CASE("one counter of two threads is truly shared", "[sharing][live]") {
 }
 
 TEST_CASE("one counter of two processes is truly shared at different addresses",
-          "[sharing][live]") {
+          "[sharing]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const SharingTruth truth = record_sharing("memfd");
@@ -92,7 +93,7 @@ TEST_CASE("one counter of two processes is truly shared at different addresses",
   CHECK(numbers_in(rows.at(0)["threads"], "line") == std::set{truth.first, truth.second});
 }
 
-TEST_CASE("anonymous shared memory is shared across a fork", "[sharing][live]") {
+TEST_CASE("anonymous shared memory is shared across a fork", "[sharing]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const SharingTruth truth = record_sharing("anonymous");
@@ -100,7 +101,7 @@ TEST_CASE("anonymous shared memory is shared across a fork", "[sharing][live]") 
         rows_of({{hex(truth.first), truth.tids, "false"}}));
 }
 
-TEST_CASE("private copies and a line that is handed on are not shared", "[sharing][live]") {
+TEST_CASE("private copies and a line that is handed on are not shared", "[sharing]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const SharingTruth truth = record_sharing(GENERATE("forked", "handed-on"));
@@ -110,7 +111,7 @@ TEST_CASE("private copies and a line that is handed on are not shared", "[sharin
 }
 
 TEST_CASE("time in the kernel has its function and the user function that called in",
-          "[ranking][live]") {
+          "[ranking]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   succeed(addrtop + Arguments{"record", "--source", "timer", "--", "dd", "if=/dev/urandom",
@@ -123,7 +124,7 @@ TEST_CASE("time in the kernel has its function and the user function that called
         std::string::npos);
 }
 
-TEST_CASE("the first screen of a stripped Redis points at its hash look-up", "[ranking][live]") {
+TEST_CASE("the first screen of a stripped Redis points at its hash look-up", "[ranking]") {
   NEEDS_ROOT();
   SKIP_UNLESS(shell("command -v redis-server && command -v redis-benchmark").status == 0,
               "redis-server and redis-tools are not installed");
