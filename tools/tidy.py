@@ -45,7 +45,7 @@ def kin_of(source: Path) -> str:
     text = source.read_text()
     # The tests' name for the program is also that of the product's namespace.
     uses_both_names = sees_product(source) and "support/addrtop.h" in text
-    if uses_both_names or "CATCH_CONFIG_RUNNER" in text:
+    if uses_both_names or "int main(" in text:
         return str(source)
     return f"{source.parent} {sees_product(source)}"
 

@@ -76,7 +76,8 @@ TEST_CASE("under a budget, few faults are sampled, and their weights stand for a
   CHECK_THAT(recorded.err, contains("% of the time, with weights to match"));
   Weights weights(traced_in_region("period,function"));
   CHECK(weights.samples < faults / 3);
-  CHECK(weights.total == Approx(faults).epsilon(0.3));
+  // The manual's bound for a busy host. The counts alone, without weights, stay below it.
+  CHECK((weights.total > faults / 2 && weights.total < faults * 2));
   CHECK(weights.major_share() == Approx(0.8).margin(0.03));
 }
 

@@ -43,4 +43,5 @@ set_target_properties(read_cost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BI
 # The tests build the examples against an installed tree. These targets are for the linter.
 file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/examples/*.cc)
 add_library(examples OBJECT EXCLUDE_FROM_ALL ${examples})
+set_target_properties(examples PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(examples PRIVATE addrtop::addrtop)
