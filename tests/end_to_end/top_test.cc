@@ -150,7 +150,7 @@ TEST_CASE("top changes the threshold of a running capture, and pauses", "[top]")
   Tmux::press({"s", "Enter"});
   Tmux::await("by latency[^]*HISTOGRAM of latency: p50.*\n.*% +>= ");
   Tmux::press(Arguments(22, "+"));
-  Tmux::await(R"(^0 samples/s of [1-9].*latency >= 5.0s)", 1);
+  Tmux::await(R"(^0 samples/s of [1-9].*latency >= 5\.0)", 1);
   Tmux::press(Arguments(22, "-"));
   Tmux::await(R"(^[1-9]\S* samples/s  0 lost)", 1);
 
