@@ -82,8 +82,7 @@ TEST_CASE("one counter of two threads is truly shared", "[sharing]") {
   CHECK(pick(rows.at(0)["offsets"], {"field", "tids"}) == rows_of({{"stats.hits", truth.tids}}));
 }
 
-TEST_CASE("one counter of two processes is truly shared at different addresses",
-          "[sharing]") {
+TEST_CASE("one counter of two processes is truly shared at different addresses", "[sharing]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const SharingTruth truth = record_sharing("memfd");
@@ -110,8 +109,7 @@ TEST_CASE("private copies and a line that is handed on are not shared", "[sharin
   CHECK(any_report({"--sharing"})["rows"].empty());
 }
 
-TEST_CASE("time in the kernel has its function and the user function that called in",
-          "[ranking]") {
+TEST_CASE("time in the kernel has its function and the user function that called in", "[ranking]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   succeed(addrtop + Arguments{"record", "--source", "timer", "--", "dd", "if=/dev/urandom",
