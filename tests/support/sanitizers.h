@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+// The same test objects run against the plain and the sanitized builds.
+namespace test {
+
+// Under a sanitizer it says that `check` is left out, and the test goes on.
+bool is_plain_build_for(const std::string& check);
+bool runs_on_plain_build(const std::string& reason);
+
+}  // namespace test
+
+#define NEEDS_PLAIN_BUILD(reason) \
+  if (!test::runs_on_plain_build(reason)) return
