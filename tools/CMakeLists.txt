@@ -5,4 +5,8 @@ foreach(demo demo demo_padded)
 endforeach()
 target_compile_definitions(demo_padded PRIVATE PADDED)
 
+add_executable(cold_reads workloads/cold_reads.cc)
+target_compile_options(cold_reads PRIVATE -g)
+
 add_subdirectory(benchmarks)
+add_subdirectory(packaging)

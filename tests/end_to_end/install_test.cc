@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "support/addrtop.h"
+#include "support/sanitizers.h"
 
 using namespace test;
 
@@ -22,11 +23,22 @@ fs::path installed_file(const std::string& name) {
   return {};
 }
 
+// Returns the list of what was installed.
+std::string install_to(const fs::path& prefix, const std::string& destdir = "") {
+  const fs::path build = fs::path(paths::addrtop).parent_path();
+  // With a component, the manifest of a real installation stays as it is.
+  succeed({"env", "DESTDIR=" + destdir, "cmake", "--install", build, "--component", "Unspecified",
+           "--prefix", prefix});
+  // If root left it, its owner could build no package in this folder.
+  const fs::path manifest = build / "install_manifest_Unspecified.txt";
+  std::string files = read_file(manifest);
+  fs::remove(manifest);
+  return files;
+}
+
 // Into one folder, which is then moved to ./prefix.
 void install_and_move() {
-  // With a component, the manifest of a real installation stays as it is.
-  succeed({"cmake", "--install", fs::path(paths::addrtop).parent_path(), "--component",
-           "Unspecified", "--prefix", fs::absolute("first")});
+  install_to(fs::absolute("first"));
   fs::rename("first", "prefix");
 }
 
@@ -58,6 +70,7 @@ void check_exact_pages(const Arguments& program, bool as_nobody) {
 }  // namespace
 
 TEST_CASE("the examples build against the installed package both ways, and run", "[library]") {
+  NEEDS_PLAIN_BUILD("only the plain build is installed");
   NEEDS_ROOT();
   const ScratchFolder folder;
   install_and_move();
@@ -95,6 +108,7 @@ TEST_CASE("the examples build against the installed package both ways, and run",
 }
 
 TEST_CASE("the library exports what its C headers declare, and nothing else", "[library]") {
+  NEEDS_PLAIN_BUILD("only the plain build is installed");
   const ScratchFolder folder;
   install_and_move();
   const std::string library = installed_file("libaddrtop.so");
@@ -115,4 +129,28 @@ TEST_CASE("the library exports what its C headers declare, and nothing else", "[
       "  done;"
       "done");
   CHECK(shell("grep -rE '#include *(\"|<.*/)' prefix/include | grep -v '<addrtop/'").out.empty());
+}
+
+TEST_CASE("the installed unit runs the installed program, whose settings survive an upgrade",
+          "[package]") {
+  NEEDS_PLAIN_BUILD("only the plain build is installed");
+  const ScratchFolder folder;
+  const Arguments manifest = split(install_to("/usr/local", fs::absolute("root")), '\n');
+  const Arguments found = split(succeed_in_shell("find root ! -type d -printf '/%P\\n'"), '\n');
+  CHECK(std::ranges::is_permutation(manifest, found));
+  CHECK_THAT(read_file("root/usr/local/lib/systemd/system/addrtop.service"),
+             contains(R"(ExecStart="/usr/local/bin/addrtop" agent --config )"
+                      R"("/usr/local/etc/addrtop/agent.conf")"));
+  CHECK_THAT(read_file("root/usr/local/share/man/man1/addrtop.1"), contains(".TH ADDRTOP 1"));
+  const std::string settings = "root/usr/local/etc/addrtop/agent.conf";
+  succeed({"root/usr/local/bin/addrtop", "agent", "--check", "--config", settings});
+  write_file(settings, "budget = 2%\n");
+  install_to("/usr/local", fs::absolute("root"));
+  CHECK(read_file(settings) == "budget = 2%\n");
+
+  SKIP_UNLESS(shell("command -v systemd-analyze").status == 0, "systemd is not installed");
+  install_to(fs::absolute("two words"));
+  CHECK_THAT(
+      succeed({"systemd-analyze", "verify", "two words/lib/systemd/system/addrtop.service"}).err,
+      !contains("addrtop.service"));
 }

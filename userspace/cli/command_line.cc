@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/man_page.h"
 #include "cli/subcommands.h"
 
 namespace addrtop::cli {
@@ -49,7 +50,8 @@ std::optional<std::vector<std::string>> cut_command(std::vector<std::string>& ar
 bool implies_top(const std::vector<std::string>& arguments) {
   if (arguments.empty()) return true;
   const std::string& first = arguments[0];
-  return first.starts_with('-') && first != "-h" && first != "--help" && first != "--version";
+  return first.starts_with('-') && first != "-h" && first != "--help" && first != "--version" &&
+         first != "--man-page";
 }
 
 Error unexpected(const std::string& argument, const Subcommand& subcommand) {
@@ -78,6 +80,9 @@ Invocation parse_command_line(std::vector<std::string> arguments) {
 
   CLI::App parser("Shows which memory a program waits for, and which code touches it.", "addrtop");
   parser.set_version_flag("--version", "addrtop " ADDRTOP_VERSION);
+  parser.add_flag_callback(
+      "--man-page", [&] { throw CLI::CallForVersion(man_page(known, ADDRTOP_VERSION), 0); },
+      "Print the man page, in roff, and exit");
   parser.get_formatter()->column_width(30);
   parser.allow_extras()->require_subcommand(0, 1);
   std::string names;
@@ -90,7 +95,12 @@ Invocation parse_command_line(std::vector<std::string> arguments) {
     names += " " + subcommand.name;
   }
   parser.footer(
-      "Start with:\n  sudo addrtop\n  sudo addrtop record -- ./app\n  sudo addrtop report");
+      "Examples:\n"
+      "  sudo addrtop\n"
+      "  sudo addrtop record -- ./app\n"
+      "  sudo addrtop report\n"
+      "  sudo addrtop doctor\n"
+      "  addrtop record --help");
 
   const auto chosen =
       std::ranges::find(known, arguments.empty() ? "" : arguments[0], &Subcommand::name);

@@ -91,6 +91,7 @@ Subcommand doctor_subcommand() {
                       [](Options& options, Text) { options.runs_selftest = true; }};
   return {"doctor",
           "Say what this host can do, and why not the rest",
+          "  addrtop doctor\n"
           "  sudo addrtop doctor --selftest",
           {{"Options", {selftest, format_flag()}}},
           run_doctor};

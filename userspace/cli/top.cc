@@ -254,7 +254,7 @@ Subcommand top_subcommand() {
           "  addrtop top -p 4242 --by line\n"
           "  addrtop top --min-latency 100us -- ./app\n"
           "  addrtop top -i addrtop.data\n"
-          "  addrtop top --batch --format json --interval 5s",
+          "  sudo addrtop top --batch --format json --interval 5s",
           {target_flags(), view, filter_flags(), source, extra_flags()},
           run_top,
           true};
