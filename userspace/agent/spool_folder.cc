@@ -9,6 +9,7 @@
 
 #include "events/system_files.h"
 #include "model/error.h"
+#include "model/guarded_path.h"
 
 namespace addrtop::agent {
 namespace {
@@ -51,9 +52,16 @@ SpoolFolder::SpoolFolder(const SpoolSettings& settings, const std::optional<Acco
     return failure(fmt::format("cannot use {} as the spool: {}", path, cause),
                    "give --spool a folder of its own, whose parent exists");
   };
-  const bool is_new = ::mkdir(path.c_str(), S_IRWXU) == 0;
+  FilePlace place;
+  try {
+    place = find_guarded_place(path);
+  } catch (const std::system_error& error) {
+    throw cannot_use(error.code().message());
+  }
+  const bool is_new = ::mkdirat(place.folder.get(), place.name.c_str(), S_IRWXU) == 0;
   if (!is_new && errno != EEXIST) throw cannot_use(errno_text(errno));
-  folder_ = rings::UniqueFd(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  folder_ = rings::UniqueFd(::openat(place.folder.get(), place.name.c_str(),
+                                     O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   if (!folder_)
     throw cannot_use(errno == ENOTDIR ? "it is a file or a symbolic link" : errno_text(errno));
   if (is_new && (::fchmod(folder_.get(), S_IRWXU) != 0 ||

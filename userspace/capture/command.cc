@@ -4,6 +4,7 @@
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <array>
 #include <csignal>
@@ -110,6 +111,12 @@ void Command::check_exec() {
   throw failure(fmt::format("cannot run {}: {}", program_, errno_text(error)),
                 error == ENOENT ? "check the name; a program in this folder needs ./ before it"
                                 : "name a file that is an executable program");
+}
+
+void Command::wait_until_exited() const {
+  siginfo_t ending{};
+  if (!exit_status_)
+    TEMP_FAILURE_RETRY(::waitid(P_PID, static_cast<id_t>(pid_), &ending, WEXITED | WNOWAIT));
 }
 
 std::optional<int> Command::exit_status() {

@@ -29,6 +29,8 @@ class Command {
 
   // As a shell reports it; nothing while the command runs.
   std::optional<int> exit_status();
+  // Leaves the status for exit_status() to take.
+  void wait_until_exited() const;
 
  private:
   enum class State { waiting, loaded, started };

@@ -9,23 +9,10 @@
 #include <array>
 
 #include "model/error.h"
-#include "model/integers.h"
-#include "model/units.h"
+#include "model/sudo.h"
 
 namespace addrtop {
 namespace {
-
-// Nothing for -1, which setresuid() takes for "no change".
-std::optional<u32> id_in(const char* variable) {
-  const char* text = ::secure_getenv(variable);
-  const auto id = text != nullptr ? parse_integer(text) : std::nullopt;
-  if (!id || *id >= ~u32{0}) return {};
-  return static_cast<u32>(*id);
-}
-
-bool is_root_by_sudo() {
-  return ::getuid() == 0 && ::geteuid() == 0 && ::secure_getenv("SUDO_UID") != nullptr;
-}
 
 // NOLINTBEGIN(concurrency-mt-unsafe)
 bool set_variable(const char* name, const std::string& value) {
@@ -35,12 +22,10 @@ bool set_variable(const char* name, const std::string& value) {
 
 }  // namespace
 
-std::optional<uid_t> invoking_uid() { return is_root_by_sudo() ? id_in("SUDO_UID") : std::nullopt; }
-
 std::optional<InvokingUser> InvokingUser::find() {
   const auto uid = invoking_uid();
   if (!is_root_by_sudo() || uid == 0U) return {};
-  const auto gid = id_in("SUDO_GID");
+  const auto gid = invoking_gid();
   if (!uid || !gid) {
     throw failure("SUDO_UID and SUDO_GID do not name the user to run the command as",
                   "set both to numbers, or run it as root: sudo env -u SUDO_UID addrtop ...");

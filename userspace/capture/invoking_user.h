@@ -27,7 +27,4 @@ class InvokingUser {
   std::string home_;
 };
 
-// The same user's number, without a look at the account.
-std::optional<uid_t> invoking_uid();
-
 }  // namespace addrtop

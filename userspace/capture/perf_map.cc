@@ -7,9 +7,9 @@
 
 #include <charconv>
 
-#include "capture/invoking_user.h"
 #include "capture/procfs.h"
 #include "model/clock.h"
+#include "model/sudo.h"
 #include "model/text.h"
 #include "symbols/mapped_file.h"
 
@@ -77,7 +77,9 @@ rings::UniqueFd PerfMapPlace::open(u64 latest_birth) const {
                           (pid_ != 0 && status.stx_uid == file_user_of(pid_));
   const u64 changed = wall_time_of(status.stx_ctime);
   const u64 born = (status.stx_mask & STATX_BTIME) != 0 ? wall_time_of(status.stx_btime) : changed;
-  if (!is_its_own || changed + tick < process_start_ || born > latest_birth) return {};
+  // By a hard link, anyone could pass off one of root's files as the map.
+  if (!is_its_own || status.stx_nlink > 1) return {};
+  if (changed + tick < process_start_ || born > latest_birth) return {};
   return file;
 }
 

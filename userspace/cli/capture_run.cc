@@ -163,6 +163,8 @@ int CaptureRun::conclude(const std::function<void()>& work) {
     say(fmt::format("sampling has ended; waiting for {} (pid {}) to exit",
                     options_.target.command[0], command_->pid()));
   }
+  // Not through the session's loop, which may be what failed, and still watches the closed rings.
+  if (command_ && command_->is_started()) command_->wait_until_exited();
   const int status = session_->wait_for_command();
   return our_failure.value_or(status);
 }

@@ -1,17 +1,15 @@
 #include "export/byte_output.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <unistd.h>
 
+#include "model/write_all.h"
 #include "rings/file_writer.h"
 
 namespace addrtop {
 namespace {
 
 constexpr std::size_t large_write = std::size_t{256} << 10;
-
-[[noreturn]] void throw_write_error() { throw rings::WriteError(errno); }
 
 }  // namespace
 
@@ -27,22 +25,11 @@ void ByteOutput::append(std::string_view bytes) {
 
 void ByteOutput::overwrite(u64 offset, std::string_view bytes) {
   flush();
-  if (::pwrite(fd_, bytes.data(), bytes.size(), static_cast<off_t>(offset)) != std::ssize(bytes))
-    throw_write_error();
+  if (const int error = write_all(fd_, bytes, offset); error != 0) throw rings::WriteError(error);
 }
 
 void ByteOutput::flush() {
-  for (std::string_view rest = buffer_; !rest.empty();) {
-    const ssize_t count = ::write(fd_, rest.data(), rest.size());
-    if (count >= 0) {
-      rest.remove_prefix(static_cast<std::size_t>(count));
-    } else if (errno == EAGAIN) {
-      pollfd writable{fd_, POLLOUT, 0};
-      ::poll(&writable, 1, -1);
-    } else if (errno != EINTR) {
-      throw_write_error();
-    }
-  }
+  if (const int error = write_all(fd_, buffer_); error != 0) throw rings::WriteError(error);
   written_ += buffer_.size();
   buffer_.clear();
 }

@@ -2,40 +2,62 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 
 #include <filesystem>
 
+#include "model/guarded_path.h"
+#include "model/integers.h"
+
 namespace addrtop {
 namespace {
 
-namespace fs = std::filesystem;
+constexpr mode_t private_mode = S_IRUSR | S_IWUSR;
 
 Error cannot_create(const std::string& path, int error) {
-  return failure(fmt::format("cannot create {}: {}", path, errno_text(error)),
-                 "give -o a path in a folder that exists and that you may write to");
+  std::string fix = "give -o a path in a folder that exists and that you may write to";
+  if (error == ENOSPC || error == EDQUOT) fix = "make room, or give -o another place";
+  if (error == EMFILE) fix = "raise the limit with ulimit -n";
+  return failure(fmt::format("cannot create {}: {}", path, errno_text(error)), fix);
 }
 
-fs::file_type type_of(const std::string& path) {
-  std::error_code ignored;
-  // Links are followed only in /dev, as for /dev/stdout: elsewhere anyone may have planted one.
-  const bool trusted = path.starts_with("/dev/") && !path.starts_with("/dev/shm/");
-  return (trusted ? fs::status(path, ignored) : fs::symlink_status(path, ignored)).type();
+Error in_the_way(const std::string& path, mode_t mode) {
+  return failure(fmt::format("{} is in the way, and is {}", path,
+                             S_ISDIR(mode) ? "a directory" : "not a file"),
+                 "give -o the name of a file");
 }
 
-// Asked beforehand, since the renaming comes only after the command has started.
-bool may_rename(const std::string& path) {
+bool is_one_file(const rings::UniqueFd& folder, const std::string& one, const std::string& other) {
+  struct stat first {};
+  struct stat second {};
+  return ::fstatat(folder.get(), one.c_str(), &first, AT_SYMLINK_NOFOLLOW) == 0 &&
+         ::fstatat(folder.get(), other.c_str(), &second, AT_SYMLINK_NOFOLLOW) == 0 &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+// Asked beforehand, since the renaming comes only after the command has started. Returns whether
+// there is such a file.
+bool check_renaming(const rings::UniqueFd& folder, const std::string& name,
+                    const std::string& path) {
   struct statx file {};
-  struct stat folder {};
-  if (::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_UID, &file) != 0 ||
-      ::stat(fs::path(path).replace_filename(".").c_str(), &folder) != 0) {
-    return true;
+  struct stat above {};
+  if (::statx(folder.get(), name.c_str(), AT_SYMLINK_NOFOLLOW, STATX_TYPE | STATX_UID, &file) !=
+          0 ||
+      ::fstat(folder.get(), &above) != 0) {
+    if (errno == ENOENT) return false;
+    throw cannot_create(path, errno);
   }
+  if (!S_ISREG(file.stx_mode) && !S_ISLNK(file.stx_mode)) throw in_the_way(path, file.stx_mode);
   const uid_t user = ::geteuid();
   const bool is_guarded =
-      (folder.st_mode & S_ISVTX) != 0 && user != 0 && user != file.stx_uid && user != folder.st_uid;
-  return !is_guarded && (file.stx_attributes &
-                         (STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND | STATX_ATTR_MOUNT_ROOT)) == 0;
+      (above.st_mode & S_ISVTX) != 0 && user != 0 && user != file.stx_uid && user != above.st_uid;
+  if (is_guarded || (file.stx_attributes &
+                     (STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND | STATX_ATTR_MOUNT_ROOT)) != 0) {
+    throw failure(path + " cannot be replaced: it is another user's, immutable or a mount point",
+                  "give -o another name");
+  }
+  return true;
 }
 
 }  // namespace
@@ -44,61 +66,101 @@ bool is_standard_output(const std::string& path) { return path == "-" || path ==
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   if (path_.empty()) throw usage_error("the output's name is empty", "give -o a file name");
-  const fs::file_type type = type_of(path_);
-  if (is_standard_output(path_) || type == fs::file_type::character ||
-      type == fs::file_type::fifo) {
-    open_stream();
-    return;
-  }
-  for (const std::string& name : {path_, path_ + ".old"}) {
-    const fs::file_type found = type_of(name);
-    if (found == fs::file_type::not_found) break;
-    if (found == fs::file_type::none) throw cannot_create(name, errno);
-    if (found != fs::file_type::regular && found != fs::file_type::symlink) {
-      throw failure(fmt::format("{} is in the way, and is {}", name,
-                                found == fs::file_type::directory ? "a directory" : "not a file"),
-                    "give -o the name of a file");
+  try {
+    if (is_standard_output(path_)) {
+      fd_ = rings::checked_fd(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "dup");
+    } else {
+      FilePlace place = find_guarded_place(path_);
+      folder_ = std::move(place.folder);
+      name_ = std::move(place.name);
+      if (!open_stream()) create_unpublished();
     }
-    if (!may_rename(name)) {
-      throw failure(name + " cannot be replaced: it is another user's, immutable or a mount point",
-                    "give -o another name");
-    }
+  } catch (const std::system_error& error) {
+    throw cannot_create(path_, error.code().value());
   }
-  create_beside();
-}
-
-OutputFile::~OutputFile() {
-  if (!unpublished_path_.empty()) ::unlink(unpublished_path_.c_str());
-}
-
-void OutputFile::open_stream() {
-  const int fd = is_standard_output(path_) ? ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                                           : ::open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY);
-  if (fd < 0) throw cannot_create(path_, errno);
-  fd_ = rings::UniqueFd(fd);
-  if (::isatty(fd) != 0) {
+  if (::isatty(fd()) != 0) {
     throw usage_error("a recording is binary, and the output is a terminal",
                       "give -o a file, or use 'addrtop trace' to see samples");
   }
 }
 
-void OutputFile::create_beside() {
-  std::string name = fs::path(path_).replace_filename(".addrtop-XXXXXX");
-  const int fd = ::mkostemp(name.data(), O_CLOEXEC);
-  if (fd < 0) throw cannot_create(path_, errno);
-  fd_ = rings::UniqueFd(fd);
-  unpublished_path_ = name;
-  ::fchmod(fd, S_IRUSR | S_IWUSR);  // whatever the umask
+OutputFile::~OutputFile() {
+  if (!interim_name_.empty()) ::unlinkat(folder_.get(), interim_name_.c_str(), 0);
+}
+
+bool OutputFile::open_stream() {
+  const bool is_exposed = is_open_to_strangers(folder_);
+  // A link is followed only if it is the system's, such as /dev/fd/3. Any other is replaced.
+  const bool is_systems =
+      is_in_procfs(folder_) ||
+      (!is_exposed &&
+       std::filesystem::path(path_).lexically_normal().native().starts_with("/dev/"));
+  const rings::UniqueFd found(
+      ::openat(folder_.get(), name_.c_str(), O_PATH | O_CLOEXEC | (is_systems ? 0 : O_NOFOLLOW)));
+  struct stat status {};
+  if (!found || ::fstat(found.get(), &status) != 0) {
+    if (errno == ENOENT) return false;
+    throw cannot_create(path_, errno);
+  }
+  if (!S_ISCHR(status.st_mode) && !S_ISFIFO(status.st_mode)) {
+    struct stat link {};
+    if (is_systems && ::fstatat(folder_.get(), name_.c_str(), &link, AT_SYMLINK_NOFOLLOW) == 0 &&
+        S_ISLNK(link.st_mode)) {
+      throw failure(path_ + " leads to neither a pipe nor a device",
+                    "give -o the file's own name, or - for standard output");
+    }
+    return false;
+  }
+  const bool may_be_swapped = is_exposed && !is_systems;
+  if (may_be_swapped && (is_stranger(status.st_uid) || status.st_nlink > 1)) {
+    throw failure(path_ + " is a FIFO or a device that another user may have planted",
+                  "give -o another name; if you do mean it, redirect '-o -' there");
+  }
+  const std::string way = may_be_swapped ? path_of_descriptor(found) : name_;
+  fd_ = rings::checked_fd(::openat(folder_.get(), way.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY),
+                          "open");
+  return true;
+}
+
+void OutputFile::create_unpublished() {
+  if (check_renaming(folder_, name_, path_))
+    check_renaming(folder_, name_ + ".old", path_ + ".old");
+  // A file without a name leaves nothing behind, even after SIGKILL. Naming it takes /proc.
+  fd_ = rings::UniqueFd(::openat(folder_.get(), ".", O_TMPFILE | O_RDWR | O_CLOEXEC, private_mode));
+  if (!fd_ || ::faccessat(AT_FDCWD, path_of_descriptor(fd_).c_str(), F_OK, AT_EACCESS) != 0) {
+    u64 random = 0;
+    if (::getrandom(&random, sizeof random, 0) < 0) throw cannot_create(path_, errno);
+    std::string name = fmt::format(".addrtop-{:016x}", random);
+    fd_ = rings::checked_fd(
+        ::openat(folder_.get(), name.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, private_mode),
+        "open");
+    interim_name_ = std::move(name);
+  }
+  ::fchmod(fd(), private_mode);  // whatever the umask
+  is_unpublished_ = true;
 }
 
 void OutputFile::publish() {
-  if (unpublished_path_.empty()) return;
-  const std::string old_path = path_ + ".old";
-  if (::rename(path_.c_str(), old_path.c_str()) != 0 && errno != ENOENT) {
-    throw cannot_create(old_path, errno);
+  if (!is_unpublished_) return;
+  const auto rename = [this](const std::string& from, const std::string& to) {
+    return ::renameat(folder_.get(), from.c_str(), folder_.get(), to.c_str()) == 0;
+  };
+  const std::string old_name = name_ + ".old";
+  const bool had_previous = rename(name_, old_name);
+  if (!had_previous && errno != ENOENT) throw cannot_create(path_ + ".old", errno);
+  // Between two hard links to one file, renaming does nothing.
+  if (had_previous && is_one_file(folder_, name_, old_name))
+    ::unlinkat(folder_.get(), name_.c_str(), 0);
+  if (interim_name_.empty() ? ::linkat(AT_FDCWD, path_of_descriptor(fd_).c_str(), folder_.get(),
+                                       name_.c_str(), AT_SYMLINK_FOLLOW) != 0
+                            : !rename(interim_name_, name_)) {
+    const int error = errno;
+    // Unless another run has taken the name meanwhile.
+    if (had_previous && error != EEXIST) rename(old_name, name_);
+    throw cannot_create(path_, error);
   }
-  if (::rename(unpublished_path_.c_str(), path_.c_str()) != 0) throw cannot_create(path_, errno);
-  unpublished_path_.clear();
+  interim_name_.clear();
+  is_unpublished_ = false;
 }
 
 Error OutputFile::write_error(int error) const {

@@ -11,6 +11,7 @@ bool is_standard_output(const std::string& path);
 
 // A private file that takes its name only once the run has started, so that a run that fails to
 // start destroys nothing. "-", a FIFO and a device such as /dev/null are written as they are.
+// Nothing that another user has planted on the way is followed or written to.
 class OutputFile {
  public:
   explicit OutputFile(std::string path);
@@ -27,11 +28,15 @@ class OutputFile {
   [[nodiscard]] Error write_error(int error) const;
 
  private:
-  void open_stream();
-  void create_beside();
+  // Returns false unless the name is that of a FIFO or a device.
+  bool open_stream();
+  void create_unpublished();
 
   std::string path_;
-  std::string unpublished_path_;
+  rings::UniqueFd folder_;
+  std::string name_;
+  std::string interim_name_;  // where a file cannot be without one
+  bool is_unpublished_ = false;
   rings::UniqueFd fd_;
 };
 

@@ -10,6 +10,8 @@
 #include <array>
 #include <filesystem>
 
+#include "model/error.h"
+#include "model/guarded_path.h"
 #include "model/text.h"
 #include "symbols/mapped_file.h"
 
@@ -20,15 +22,13 @@ namespace fs = std::filesystem;
 
 constexpr u64 capacity = u64{4} << 30;
 
-bool is_ours(const std::string& path) {
-  struct stat status {};
-  return ::lstat(path.c_str(), &status) == 0 && status.st_uid == ::geteuid();
-}
-
 // Under sudo the variable may still be the caller's, and then so is the folder.
 std::string own_folder_in(const char* variable) {
   const char* value = ::secure_getenv(variable);
-  return value != nullptr && value[0] == '/' && is_ours(value + std::string("/.")) ? value : "";
+  struct stat status {};
+  const bool is_ours = value != nullptr && value[0] == '/' && ::stat(value, &status) == 0 &&
+                       status.st_uid == ::geteuid();
+  return is_ours ? value : "";
 }
 
 std::string home_folder() {
@@ -38,6 +38,29 @@ std::string home_folder() {
   std::array<char, 4096> texts{};
   ::getpwuid_r(::geteuid(), &entry, texts.data(), texts.size(), &found);
   return found != nullptr ? found->pw_dir : "";
+}
+
+// Held open, since we delete files in it. Throws as find_guarded_place() does.
+rings::UniqueFd open_cache(const std::string& cache) {
+  const FilePlace place = find_guarded_place(cache);
+  auto held = rings::checked_fd(::openat(place.folder.get(), place.name.c_str(),
+                                         O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC),
+                                "open");
+  struct stat status {};
+  if (::fstat(held.get(), &status) != 0 || status.st_uid != ::geteuid() ||
+      (status.st_mode & S_IWOTH) != 0) {
+    rings::throw_system_error(EPERM, "open");
+  }
+  return held;
+}
+
+rings::UniqueFd make_cache(const fs::path& cache) {
+  for (const fs::path& each : {cache.parent_path().parent_path(), cache.parent_path(), cache}) {
+    const FilePlace place = find_guarded_place(each);
+    if (::mkdirat(place.folder.get(), place.name.c_str(), S_IRWXU) != 0 && errno != EEXIST)
+      rings::throw_system_error(errno, "mkdir");
+  }
+  return open_cache(cache);
 }
 
 std::string path_of(const std::string& cache, std::string_view id, Part part) {
@@ -70,34 +93,14 @@ int copy_bytes(int from, int to, off_t size) {
   return 0;
 }
 
-}  // namespace
-
-std::string folder() {
-  if (const std::string caches = own_folder_in("XDG_CACHE_HOME"); !caches.empty())
-    return caches + "/addrtop/binaries";
-  const std::string home = home_folder();
-  return home.empty() ? home : home + "/.cache/addrtop/binaries";
-}
-
-rings::UniqueFd open(std::string_view id, Part part) {
-  const std::string cache = folder();
-  return is_ours(cache) ? open_regular_file(path_of(cache, id, part)) : rings::UniqueFd();
-}
-
-int store(const ElfFile& file, std::string_view id, Part part) {
-  const std::string cache = folder();
-  if (cache.empty()) return ENOENT;
-  const fs::path ours = fs::path(cache).parent_path();
-  for (const fs::path& above : {ours.parent_path(), ours}) ::mkdir(above.c_str(), 0700);
-  if (::mkdir(cache.c_str(), 0700) != 0 && errno != EEXIST) return errno;
-  if (!is_ours(cache)) return EPERM;
+int store_in(const std::string& cache, const ElfFile& file, std::string_view id, Part part) {
   const std::string path = path_of(cache, id, part);
   struct stat status {};
   if (::fstat(file.fd(), &status) != 0) return errno;
   // Stripping keeps the build id, and the larger file is the one with the symbols.
-  if (struct stat kept{}; ::stat(path.c_str(), &kept) == 0 && kept.st_size >= status.st_size) {
+  if (struct stat kept{}; ::lstat(path.c_str(), &kept) == 0 && kept.st_size >= status.st_size) {
     const std::array<timespec, 2> used_now{{{0, UTIME_NOW}, {0, UTIME_OMIT}}};
-    ::utimensat(AT_FDCWD, path.c_str(), used_now.data(), 0);
+    ::utimensat(AT_FDCWD, path.c_str(), used_now.data(), AT_SYMLINK_NOFOLLOW);
     return 0;
   }
   if (static_cast<u64>(status.st_size) > capacity / 2) return EFBIG;
@@ -111,6 +114,39 @@ int store(const ElfFile& file, std::string_view id, Part part) {
   if (error == 0 && ::rename(partial.c_str(), path.c_str()) != 0) error = errno;
   if (error != 0) ::unlink(partial.c_str());
   return error;
+}
+
+}  // namespace
+
+std::string folder() {
+  if (const std::string caches = own_folder_in("XDG_CACHE_HOME"); !caches.empty())
+    return caches + "/addrtop/binaries";
+  const std::string home = home_folder();
+  return home.empty() ? home : home + "/.cache/addrtop/binaries";
+}
+
+rings::UniqueFd open(std::string_view id, Part part) {
+  const std::string cache = folder();
+  if (cache.empty()) return {};
+  try {
+    const rings::UniqueFd held = open_cache(cache);
+    return open_regular_file(path_of(path_of_descriptor(held), id, part));
+  } catch (const std::runtime_error&) {
+    return {};
+  }
+}
+
+int store(const ElfFile& file, std::string_view id, Part part) {
+  const std::string cache = folder();
+  if (cache.empty()) return ENOENT;
+  try {
+    const rings::UniqueFd held = make_cache(cache);
+    return store_in(path_of_descriptor(held), file, id, part);
+  } catch (const std::system_error& error) {
+    return error.code().value();
+  } catch (const Error&) {
+    return EPERM;
+  }
 }
 
 }  // namespace addrtop::binary_cache

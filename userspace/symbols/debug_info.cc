@@ -2,24 +2,39 @@
 
 #include <filesystem>
 
+#include "symbols/confinement.h"
 #include "symbols/dwarf_entries.h"
 #include "symbols/file_search.h"
+#include "symbols/mapped_file.h"
 
 namespace addrtop {
+namespace {
+
+// libdw opens the path in a file's .gnu_debugaltlink, whatever is there, unless it has been given
+// the shared DWARF. A sound file that has none never refers to it.
+Dwarf* without_shared_dwarf(Dwarf* dwarf) {
+  if (dwarf != nullptr) dwarf_setalt(dwarf, dwarf);
+  return dwarf;
+}
+
+Dwarf* begin_dwarf(const ElfFile& file) {
+  return without_shared_dwarf(dwarf_begin_elf(file.elf(), DWARF_C_READ, nullptr));
+}
+
+}  // namespace
 
 std::unique_ptr<DebugInfo> DebugInfo::open(const ElfFile& file, u32 pid) {
   std::unique_ptr<DebugInfo> info(new DebugInfo);
-  info->dwarf_.reset(dwarf_begin_elf(file.elf(), DWARF_C_READ, nullptr));
+  info->dwarf_.reset(begin_dwarf(file));
   if (!info->dwarf_ || file.was_rewritten()) return nullptr;
-  // Left to itself, libdw would take any file that it finds under the name.
   if (const auto wanted = shared_dwarf_for(file)) {
     info->shared_file_ = find_debug_file(*wanted, pid);
     if (!info->shared_file_) return nullptr;
-    info->shared_.reset(dwarf_begin_elf(info->shared_file_->elf(), DWARF_C_READ, nullptr));
+    info->shared_.reset(begin_dwarf(*info->shared_file_));
     if (!info->shared_) return nullptr;
     dwarf_setalt(info->dwarf_.get(), info->shared_.get());
   }
-  info->folder_ = folder_of(file);
+  info->path_ = present_path_of(file);
   info->add_units(info->dwarf_.get());
   if (info->shared_) info->add_units(info->shared_.get());
   return info;
@@ -40,14 +55,24 @@ Dwarf_Die DebugInfo::tree_of(Dwarf_Die unit) const {
   if (name.empty()) name = dwarf::text(unit, DW_AT_GNU_dwo_name);
   if (name.empty()) return unit;
   // libdw checks that the file belongs to the unit, but would open a FIFO to find out.
-  const fs::path folder = folder_;
-  for (const fs::path& path : {folder / name, folder / dwarf::text(unit, DW_AT_comp_dir) / name}) {
-    std::error_code missing;
-    if (fs::is_other(path, missing)) return unit;
+  const fs::path folder = fs::path(path_).parent_path();
+  std::vector<rings::UniqueFd> candidates;
+  for (const fs::path& path : {folder / name, folder / dwarf::text(unit, DW_AT_comp_dir) / name,
+                               fs::path(path_ + ".dwp")}) {
+    if (auto file = open_regular_file(path)) {
+      candidates.push_back(std::move(file));
+    } else if (std::error_code missing; fs::exists(path, missing)) {
+      return unit;
+    }
   }
+  if (candidates.empty()) return unit;
   Dwarf_Die split{};
-  dwarf_cu_info(unit.cu, nullptr, nullptr, nullptr, &split, nullptr, nullptr, nullptr);
-  return split.addr != nullptr ? split : unit;
+  with_opens_confined_to(candidates, [&] {
+    dwarf_cu_info(unit.cu, nullptr, nullptr, nullptr, &split, nullptr, nullptr, nullptr);
+  });
+  if (split.addr == nullptr) return unit;
+  if (Dwarf* own = dwarf_cu_getdwarf(split.cu); own != dwarf_.get()) without_shared_dwarf(own);
+  return split;
 }
 
 }  // namespace addrtop

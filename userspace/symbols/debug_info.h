@@ -28,7 +28,7 @@ class DebugInfo {
   std::optional<ElfFile> shared_file_;
   Handle shared_{nullptr, dwarf_end};
   Handle dwarf_{nullptr, dwarf_end};
-  std::string folder_;
+  std::string path_;
   std::vector<Dwarf_Die> units_;
 };
 

@@ -3,6 +3,7 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <filesystem>
@@ -61,6 +62,16 @@ u32 checksum_of(const ElfFile& file) {
   return ~sum;
 }
 
+// Holes cost their maker nothing, and a petabyte of them would keep checksum_of() busy for ever.
+bool is_mostly_holes(const ElfFile& file) {
+  constexpr off_t block_size = 512;
+  constexpr off_t best_compression = 64;
+  constexpr off_t quickly_read = off_t{256} << 20;
+  struct stat status {};
+  return ::fstat(file.fd(), &status) != 0 ||
+         (status.st_size - quickly_read) / best_compression > status.st_blocks * block_size;
+}
+
 // Shared DWARF may be nothing but strings.
 bool has_debug_sections(const ElfFile& file) {
   return file.has_symbols() || file.has_dwarf() || file.section(".debug_str") != nullptr;
@@ -116,10 +127,10 @@ std::optional<WantedDebugFile> shared_dwarf_for(const ElfFile& file) {
   const std::string_view path = link.substr(0, link.find('\0'));
   if (path.size() + 1 >= link.size()) return WantedDebugFile{};
   const std::string id(link.substr(path.size() + 1));
-  return WantedDebugFile{
-      id,
-      {by_build_id(debug_folder, id, ".debug"), std::filesystem::path(folder_of(file)) / path},
-      {}};
+  return WantedDebugFile{id,
+                         {by_build_id(debug_folder, id, ".debug"),
+                          std::filesystem::path(present_path_of(file)).parent_path() / path},
+                         {}};
 }
 
 std::optional<ElfFile> find_debug_file_in(const rings::UniqueFd& root,
@@ -127,6 +138,7 @@ std::optional<ElfFile> find_debug_file_in(const rings::UniqueFd& root,
   for (const std::string& path : wanted.paths) {
     auto file = ElfFile::from(open_regular_file(root, path));
     if (!file || !has_debug_sections(*file)) continue;
+    if (wanted.checksum && is_mostly_holes(*file)) continue;
     if (wanted.checksum ? checksum_of(*file) == *wanted.checksum : file->has_id(wanted.id))
       return file;
   }
@@ -141,10 +153,9 @@ std::optional<ElfFile> find_debug_file(const WantedDebugFile& wanted, u32 pid) {
   return file;
 }
 
-std::string folder_of(const ElfFile& file) {
+std::string present_path_of(const ElfFile& file) {
   std::error_code unknown;
-  return std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.fd()), unknown)
-      .parent_path();
+  return std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.fd()), unknown);
 }
 
 }  // namespace addrtop

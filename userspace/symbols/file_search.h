@@ -38,6 +38,6 @@ std::optional<ElfFile> find_debug_file_in(const rings::UniqueFd& root,
 std::optional<ElfFile> find_debug_file(const WantedDebugFile& wanted, u32 pid);
 
 // Where `file` is now; empty if that is unknown.
-std::string folder_of(const ElfFile& file);
+std::string present_path_of(const ElfFile& file);
 
 }  // namespace addrtop

@@ -2,19 +2,45 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
+
+#include "model/guarded_path.h"
 
 namespace addrtop {
 namespace {
+
+// These pass for regular files, but to read one such as /proc/kmsg may wait, or take something
+// away.
+bool is_kernel_interface(const rings::UniqueFd& handle) {
+  struct statfs system {};
+  if (::fstatfs(handle.get(), &system) != 0) return false;
+  switch (static_cast<u32>(system.f_type)) {
+    case PROC_SUPER_MAGIC:
+    case SYSFS_MAGIC:
+    case DEBUGFS_MAGIC:
+    case TRACEFS_MAGIC:
+    case SECURITYFS_MAGIC:
+    case CGROUP_SUPER_MAGIC:
+    case CGROUP2_SUPER_MAGIC:
+    case BPF_FS_MAGIC:
+    case EFIVARFS_MAGIC:
+    case XENFS_SUPER_MAGIC: return true;
+    default: return false;
+  }
+}
 
 // `handle` is an O_PATH descriptor, which lets us look before opening.
 rings::UniqueFd reopen_if_regular(const rings::UniqueFd& handle) {
   struct stat status {};
   if (!handle || ::fstat(handle.get(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
-  const std::string same_file = fmt::format("/proc/self/fd/{}", handle.get());
-  return rings::UniqueFd(::open(same_file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (is_kernel_interface(handle)) return {};
+  // Without O_NONBLOCK, its owner could hold us up with a lease.
+  return rings::UniqueFd(
+      ::open(path_of_descriptor(handle).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 }
 
 rings::UniqueFd if_inode(rings::UniqueFd file, u64 inode) {

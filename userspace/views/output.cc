@@ -1,12 +1,12 @@
 #include "views/output.h"
 
-#include <poll.h>
-#include <unistd.h>
-
+#include <array>
+#include <cerrno>
 #include <charconv>
 
 #include "model/error.h"
 #include "model/text.h"
+#include "model/write_all.h"
 
 namespace addrtop {
 namespace {
@@ -19,20 +19,11 @@ void append_number(std::string& out, u64 number, int base) {
 }  // namespace
 
 void Output::flush() {
-  for (std::string_view rest = text_; !rest.empty();) {
-    const ssize_t count = ::write(fd_, rest.data(), rest.size());
-    if (count >= 0) {
-      rest.remove_prefix(static_cast<std::size_t>(count));
-    } else if (errno == EAGAIN) {
-      pollfd writable{fd_, POLLOUT, 0};
-      ::poll(&writable, 1, -1);
-    } else if (errno == EPIPE) {
-      throw OutputClosed();
-    } else if (errno != EINTR) {
-      throw failure("cannot write the output: " + errno_text(errno),
-                    "make room, or send it elsewhere");
-    }
-  }
+  const int error = write_all(fd_, text_);
+  if (error == EPIPE) throw OutputClosed();
+  if (error != 0)
+    throw failure("cannot write the output: " + errno_text(error),
+                  "make room, or send it elsewhere");
   text_.clear();
 }
 

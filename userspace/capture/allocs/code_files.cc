@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -12,6 +11,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "capture/invoking_user.h"
 #include "capture/procfs.h"
 #include "events/system_files.h"
 #include "model/text.h"
@@ -33,24 +33,25 @@ std::string loader_of(const std::string& program) {
   return ::pread(file->fd(), path.data(), path.size() - 1, offset) > 0 ? path.data() : "";
 }
 
-// Only the loader knows its search path. Asked this way, it runs none of the program's code.
+// Only the loader knows its search path. The program chooses its loader, which therefore gets no
+// more privileges than the command has.
 std::string list_of_loader(std::string loader, std::string program) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) rings::throw_system_error(errno, "pipe");
   const rings::UniqueFd from_loader(ends[0]);
   rings::UniqueFd loaders_end(ends[1]);
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, loaders_end.get(), STDOUT_FILENO);
-  ::posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
   std::string flag = "--list";
   const std::array<char*, 4> arguments{loader.data(), flag.data(), program.data(), nullptr};
-  pid_t child = 0;
-  const int error =
-      ::posix_spawn(&child, loader.c_str(), &actions, nullptr, arguments.data(), environ);
-  ::posix_spawn_file_actions_destroy(&actions);
+  const auto user = InvokingUser::find();
+  const pid_t child = ::fork();
+  if (child < 0) rings::throw_system_error(errno, "fork");
+  if (child == 0) {
+    ::dup2(loaders_end.get(), STDOUT_FILENO);
+    ::dup2(::open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+    if (!user || user->become() == 0) ::execv(loader.c_str(), arguments.data());
+    ::_exit(1);
+  }
   loaders_end.reset();
-  if (error != 0) return {};
 
   std::string list;
   std::array<char, 4096> part{};

@@ -78,6 +78,20 @@ Offers::Offers() : socket_(new_socket()) {
   }
 }
 
+Offers::~Offers() {
+  std::vector<rings::UniqueFd> unwanted;
+  for (Offer& offer : offers_) unwanted.push_back(std::move(offer.connection));
+  // The name must be free at once for the next sampler, so the socket is emptied and closed here.
+  if (socket_) ::shutdown(socket_.get(), SHUT_RDWR);
+  while (rings::UniqueFd connection = accept()) unwanted.push_back(std::move(connection));
+  closer_.close(std::move(unwanted));
+}
+
+rings::UniqueFd Offers::accept() const {
+  if (!socket_) return {};
+  return rings::UniqueFd(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+}
+
 rings::UniqueFd Offers::take(u64 inode) {
   if (std::ranges::count(offers_, inode, &Offer::inode) == 0) refresh();
   const auto found = std::ranges::find(offers_, inode, &Offer::inode);
@@ -90,28 +104,38 @@ rings::UniqueFd Offers::take(u64 inode) {
 void Offers::refresh() {
   constexpr std::size_t most_held = 256;
   const u64 time = now();
-  std::erase_if(offers_, [time](const Offer& offer) { return offer.time + ns_per_second < time; });
-  while (socket_ && offers_.size() < most_held) {
-    rings::UniqueFd connection(
-        ::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  const auto is_stale = [time](const Offer& offer) { return offer.time + ns_per_second < time; };
+  std::vector<rings::UniqueFd> unwanted;
+  for (Offer& offer : offers_) {
+    if (is_stale(offer)) unwanted.push_back(std::move(offer.connection));
+  }
+  std::erase_if(offers_, is_stale);
+  while (offers_.size() < most_held && !closer_.is_overloaded()) {
+    rings::UniqueFd connection = accept();
     if (!connection) break;
     offers_.push_back({time, std::move(connection)});
   }
   for (Offer& offer : offers_) {
+    // Only a look, or descriptors for which the envelope has no room would be closed right here.
     Envelope envelope;
     if (!offer.connection ||
-        ::recvmsg(offer.connection.get(), &envelope.message, MSG_CMSG_CLOEXEC) < 0) {
+        ::recvmsg(offer.connection.get(), &envelope.message, MSG_PEEK | MSG_CMSG_CLOEXEC) < 0) {
       continue;
     }
-    offer.connection.reset();
+    unwanted.push_back(std::move(offer.connection));
     if (envelope.message.msg_controllen == 0 || envelope.header().cmsg_type != SCM_RIGHTS) continue;
     int log = -1;
     std::memcpy(&log, CMSG_DATA(&envelope.header()), sizeof log);
-    offer.log = rings::UniqueFd(log);
     // Only files in memory have seals, and any other could make fstat wait.
     struct stat status {};
-    if (::fcntl(log, F_GET_SEALS) >= 0 && ::fstat(log, &status) == 0) offer.inode = status.st_ino;
+    if (::fcntl(log, F_GET_SEALS) >= 0 && ::fstat(log, &status) == 0) {
+      offer.log = rings::UniqueFd(log);
+      offer.inode = status.st_ino;
+    } else {
+      unwanted.emplace_back(log);
+    }
   }
+  closer_.close(std::move(unwanted));
 }
 
 }  // namespace addrtop::marks

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "capture/marks/closer.h"
 #include "model/integers.h"
 #include "rings/unique_fd.h"
 
@@ -18,6 +19,9 @@ class Offers {
  public:
   // Only one in a process gets offers.
   Offers();
+  Offers(const Offers&) = delete;
+  Offers& operator=(const Offers&) = delete;
+  ~Offers();
 
   // Empty if there is none.
   rings::UniqueFd take(u64 inode);
@@ -32,6 +36,9 @@ class Offers {
     u64 inode = 0;
   };
 
+  [[nodiscard]] rings::UniqueFd accept() const;
+
+  Closer closer_;
   rings::UniqueFd socket_;
   std::vector<Offer> offers_;
 };

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "model/integers.h"
+
+namespace addrtop {
+
+// Goes on after short and interrupted writes, and waits for a full pipe. Returns 0 or an errno.
+[[nodiscard]] int write_all(int fd, std::string_view bytes, std::optional<u64> offset = {});
+
+}  // namespace addrtop
