@@ -74,6 +74,8 @@ AT_INLINE __u32 at_spe_field_of(__u32 header) {
   return (header & 0xfe) == 0x66 ? AT_SPE_UNKNOWN : AT_SPE_DAMAGE;
 }
 
+AT_INLINE __u32 at_spe_payload_length(__u32 header) { return 1U << ((header >> 4) & 3); }
+
 /* `position` is that of `bytes` in the AUX buffer. The packet is whole only if its length is no
  * more than the bytes that are left, and those that are readable beyond them must be zero. */
 AT_INLINE struct at_spe_packet at_spe_read_packet(const __u8* bytes, __u64 position) {
@@ -106,7 +108,7 @@ AT_INLINE struct at_spe_packet at_spe_read_packet(const __u8* bytes, __u64 posit
     packet.payload = at_spe_load(bytes + 1);
   }
   if (packet.field == AT_SPE_DAMAGE) return packet;
-  const __u32 payload_length = 1U << ((header >> 4) & 3);
+  const __u32 payload_length = at_spe_payload_length(header);
   packet.length = header_length + payload_length;
   packet.payload &= ~0ULL >> (64 - 8 * payload_length);
   if (packet.field == AT_SPE_OPERATION) packet.payload |= (header & 3) << 8;

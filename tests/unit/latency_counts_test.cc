@@ -26,3 +26,23 @@ TEST_CASE("rows' latency counts equal a plain map's, whatever their number and s
     CHECK(found == std::vector<std::pair<u32, u64>>(expected[row].begin(), expected[row].end()));
   }
 }
+
+TEST_CASE("latency counts that are added in batches survive moving and overflowing") {
+  using namespace addrtop;
+  LatencyCounts counts;
+  LatencyCounts::Row row;
+  std::map<u32, u64> expected;
+  for (u32 round = 0; round < 1200; ++round) {
+    LatencyCounts::Batch batch(counts);
+    for (u32 i = 0; i < LatencyCounts::Batch::capacity; ++i) {
+      // One bucket gets nearly all, while another keeps widening the row.
+      const u32 bucket = i == 64 ? round / 3 : 20;
+      batch.add(row, 0, bucket, 1);
+      ++expected[bucket];
+    }
+    batch.finish();
+  }
+  std::map<u32, u64> found;
+  for (const auto [bucket, samples] : counts.buckets(row, 0)) found[bucket] = samples;
+  CHECK(found == expected);
+}

@@ -253,3 +253,35 @@ TEST_CASE("SPE: a bad header never makes a wrong sample") {
   CHECK(kernel.totals.filtered == with_noise.totals.filtered);
   CHECK(kernel.damaged_packets == with_noise.damaged_packets);
 }
+
+TEST_CASE("SPE: the native shortcuts agree with parsing packet by packet, on damaged data too") {
+  Scene scene;
+  scene.records.resize(2000);
+  std::string bytes = spe_bytes(scene.records);
+  std::mt19937 random(1);
+  for (std::size_t place = 0; place < bytes.size(); place += random() % 200) {
+    if (random() % 8 == 0) {
+      bytes.insert(place, random() % 40, '\0');
+    } else {
+      bytes[place] = static_cast<char>(random());
+    }
+  }
+  // With less than a packet's room at hand, the decoder takes none of them.
+  product::spe::Decoder decoder(scene.tasks, scene.extra);
+  product::spe::Decoder::Stream stream;
+  product::SampleBuffer buffer;
+  product::spe::Chunk chunk = scene.chunk;
+  for (; chunk.position < bytes.size(); chunk.position += 8)
+    decoder.decode_part(stream, chunk, view(bytes.substr(chunk.position, 8)), buffer);
+  decoder.end(stream);
+  Collector slowly;
+  slowly.on_samples(buffer.batch());
+
+  const Decoded quickly = natively(scene, bytes);
+  CHECK((quickly.samples.bytes == slowly.bytes));
+  CHECK(quickly.totals.filtered == decoder.filtered());
+  CHECK(quickly.totals.lost == decoder.damage().records);
+  CHECK(quickly.damaged_packets == decoder.damage().packets);
+  CHECK(quickly.totals.kept > 500);
+  CHECK(quickly.totals.lost > 100);
+}

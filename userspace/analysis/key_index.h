@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "analysis/large_vector.h"
 #include "bpf/table.h"
 #include "model/integers.h"
 
@@ -22,24 +23,13 @@ class KeyIndex {
   }
 
   // The result equals the earlier size() if the key is new.
-  std::size_t index_of(const u64* words) { return find_or_add(words, hash_of(words)); }
+  std::size_t index_of(const u64* words) { return find_or_add(words, hash_of(words, key_words_)); }
 
   // The same for keys that lie one after the other. Their cache misses overlap.
-  void index_all(const u64* words, std::span<u32> indexes) {
-    for (std::size_t i = 0; i < indexes.size(); ++i) {
-      indexes[i] = hash_of(words + i * key_words_);
-      __builtin_prefetch(&slots_[indexes[i] & (slots_.size() - 1)]);
-    }
-    for (const u32 hash : indexes) {
-      const u32 number = slots_[hash & (slots_.size() - 1)].number;
-      __builtin_prefetch(keys_.data() + (std::max(number, 1U) - 1) * key_words_);
-    }
-    for (std::size_t i = 0; i < indexes.size(); ++i)
-      indexes[i] = static_cast<u32>(find_or_add(words + i * key_words_, indexes[i]));
-  }
+  void index_all(const u64* words, std::span<u32> indexes);
 
   [[nodiscard]] std::optional<std::size_t> find(const u64* words) const {
-    const u32 number = slots_[place_for(words, hash_of(words))].number;
+    const u32 number = slots_[place_for(words, hash_of(words, key_words_))].number;
     return number != 0 ? std::optional<std::size_t>(number - 1) : std::nullopt;
   }
 
@@ -65,19 +55,29 @@ class KeyIndex {
     u32 number = 0;  // the index plus one; 0 is empty
   };
 
+  // `Width` is a number, or a constant for which the loops unroll.
+  template <typename Width>
+  void index_block(const u64* words, std::span<u32> indexes, Width width);
+
   std::size_t find_or_add(const u64* words, u32 hash) {
     const std::size_t place = place_for(words, hash);
     if (slots_[place].number != 0) return slots_[place].number - 1;
-    keys_.insert(keys_.end(), words, words + key_words_);
+    for (const u64 word : std::span(words, key_words_)) keys_.push_back(word);
     slots_[place] = {hash, static_cast<u32>(++size_)};
-    if (2 * size_ > slots_.size()) grow();
+    if (is_crowded()) grow();
     return size_ - 1;
   }
 
-  [[nodiscard]] u32 hash_of(const u64* words) const {
+  static u32 hash_of(const u64* words, std::size_t width) {
     u64 mixed = 0;
-    for (std::size_t i = 0; i < key_words_; ++i) mixed = at_mix(mixed, words[i]);
+    for (std::size_t i = 0; i < width; ++i) mixed = at_mix(mixed, words[i]);
     return static_cast<u32>(mixed);
+  }
+
+  static bool are_equal(const u64* left, const u64* right, std::size_t width) {
+    u64 difference = 0;
+    for (std::size_t i = 0; i < width; ++i) difference |= left[i] ^ right[i];
+    return difference == 0;
   }
 
   // The key's slot, or the empty one that it would take.
@@ -90,27 +90,21 @@ class KeyIndex {
   }
 
   [[nodiscard]] bool is_key(std::size_t index, const u64* words) const {
-    u64 difference = 0;
-    for (std::size_t i = 0; i < key_words_; ++i)
-      difference |= keys_[index * key_words_ + i] ^ words[i];
-    return difference == 0;
+    return are_equal(&keys_[index * key_words_], words, key_words_);
   }
 
-  void grow() {
-    std::vector<Slot> larger(2 * slots_.size());
-    for (const Slot slot : slots_) {
-      if (slot.number == 0) continue;
-      std::size_t place = slot.hash & (larger.size() - 1);
-      while (larger[place].number != 0) place = (place + 1) & (larger.size() - 1);
-      larger[place] = slot;
-    }
-    slots_ = std::move(larger);
+  // While the slots fit in a cache, it pays to keep nearly every key in its first choice.
+  [[nodiscard]] bool is_crowded() const {
+    constexpr std::size_t most_roomy_slots = 64 * 1024;
+    return size_ * (slots_.size() < most_roomy_slots ? 8 : 2) > slots_.size();
   }
+
+  void grow();
 
   std::size_t key_words_;
   std::size_t size_ = 0;
-  std::vector<Slot> slots_;
-  std::vector<u64> keys_;
+  LargeVector<Slot> slots_;
+  LargeVector<u64> keys_;
 };
 
 }  // namespace addrtop

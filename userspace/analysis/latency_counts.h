@@ -1,7 +1,9 @@
 #pragma once
 
+#include <limits>
 #include <map>
 
+#include "analysis/large_vector.h"
 #include "analysis/tally.h"
 
 namespace addrtop {
@@ -9,6 +11,9 @@ namespace addrtop {
 // Latency histograms for millions of rows. Most rows have a few samples, which lie in the row
 // itself. The others get counters for just the stretch of buckets that they use.
 class LatencyCounts {
+  // Small, so that more rows fit in a cache. What overflows is kept apart.
+  using Counter = u16;
+
  public:
   // One row's part; only LatencyCounts reads it.
   struct Row {
@@ -27,7 +32,7 @@ class LatencyCounts {
 
   // `id` is the same for each call with this row.
   void add(Row& row, u32 id, u32 bucket, u64 samples) {
-    if (row.listed == Row::counted && bucket - row.stretch.first < row.stretch.length) {
+    if (has_counter(row, bucket)) {
       count(row, id, bucket, samples);
     } else if (row.listed < row.buckets.size() && samples == 1) {
       row.buckets[row.listed++] = static_cast<u16>(bucket);
@@ -37,10 +42,54 @@ class LatencyCounts {
     }
   }
 
-  void prefetch(const Row& row, u32 bucket) const {
-    if (row.listed == Row::counted && bucket - row.stretch.first < row.stretch.length)
-      __builtin_prefetch(&counters_[index_of(row, bucket)]);
-  }
+  // Additions whose cache misses overlap. They take effect at finish(), and the rows must stay in
+  // place until then.
+  class Batch {
+   public:
+    static constexpr std::size_t capacity = 128;
+
+    explicit Batch(LatencyCounts& counts) : counts_(counts), counters_(counts.counters_.data()) {}
+
+    void add(Row& row, u32 id, u32 bucket, u64 samples) {
+      if (samples == 1 && has_counter(row, bucket)) {
+        Counter* counter = counters_ + index_of(row, bucket);
+        __builtin_prefetch(counter);
+        increments_[increment_count_++] = {counter, id, bucket};
+      } else {
+        others_[other_count_++] = {&row, id, bucket, samples};
+      }
+    }
+
+    void finish() {
+      for (const auto [counter, id, bucket] : std::span(increments_).first(increment_count_)) {
+        if (++*counter == 0)
+          counts_.overflows_[{id, bucket}] += u64{std::numeric_limits<Counter>::max()} + 1;
+      }
+      // These go last, since they can move the counters.
+      for (const auto [row, id, bucket, samples] : std::span(others_).first(other_count_))
+        counts_.add(*row, id, bucket, samples);
+    }
+
+   private:
+    struct Increment {
+      Counter* counter;
+      u32 id;
+      u32 bucket;
+    };
+    struct Addition {
+      Row* row;
+      u32 id;
+      u32 bucket;
+      u64 samples;
+    };
+
+    LatencyCounts& counts_;
+    Counter* counters_;
+    std::size_t increment_count_ = 0;
+    std::size_t other_count_ = 0;
+    std::array<Increment, capacity> increments_;
+    std::array<Addition, capacity> others_;
+  };
 
   // In rising order, without the empty ones.
   [[nodiscard]] std::vector<BucketCount> buckets(const Row& row, u32 id) const;
@@ -48,20 +97,24 @@ class LatencyCounts {
  private:
   static constexpr u32 step = 16;
 
+  static bool has_counter(const Row& row, u32 bucket) {
+    return row.listed == Row::counted && bucket - row.stretch.first < row.stretch.length;
+  }
+
   static std::size_t index_of(const Row& row, u32 bucket) {
     return std::size_t{row.stretch.place} * step + bucket - row.stretch.first;
   }
 
   void count(const Row& row, u32 id, u32 bucket, u64 samples) {
-    u32& counter = counters_[index_of(row, bucket)];
+    Counter& counter = counters_[index_of(row, bucket)];
     const u64 sum = counter + samples;
-    counter = static_cast<u32>(sum);
+    counter = static_cast<Counter>(sum);
     if (sum != counter) overflows_[{id, bucket}] += sum - counter;
   }
 
   void stretch_to(Row& row, u32 bucket);
 
-  std::vector<u32> counters_;
+  LargeVector<Counter> counters_;
   std::map<std::pair<u32, u32>, u64> overflows_;  // by row and bucket
 };
 

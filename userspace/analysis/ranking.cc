@@ -9,7 +9,9 @@ namespace addrtop {
 namespace {
 
 // Each step passes over so many samples, and asks for the memory that the next will need.
-constexpr std::size_t ranking_block = 128;
+constexpr std::size_t ranking_block = LatencyCounts::Batch::capacity;
+// Asking for a whole block's groups at once is more than a CPU will fetch.
+constexpr std::size_t groups_ahead = 16;
 constexpr std::size_t fault_codes = 8;
 constexpr std::size_t instructions_of_row = 5;
 
@@ -68,55 +70,70 @@ bool Ranking::is_kernels_own(const Sample& sample) const {
          (!has_ip || has(sample, AT_IN_KERNEL));
 }
 
-void Ranking::on_samples(SampleBatch batch) {
-  for (std::size_t start = 0; start < batch.size(); start += ranking_block)
-    add_block(batch.subspan(start, std::min(ranking_block, batch.size() - start)));
+void Ranking::take_pid_from_kernels_rows(SampleBatch block) {
+  // Few samples have anything of the kernel's.
+  std::array<u8, ranking_block> candidates;
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < block.size(); ++i) {
+    candidates[count] = static_cast<u8>(i);
+    count += u32{is_kernel_address(block[i]->addr)} | u32{has(*block[i], AT_IN_KERNEL)};
+  }
+  const std::size_t width = columns_.size() + 1;
+  for (const std::size_t i : std::span(candidates).first(count)) {
+    if (!is_kernels_own(*block[i])) continue;
+    block_keys_[i * width] = 0;
+    block_keys_[i * width + width - 1] |= 1;
+  }
 }
 
-void Ranking::add_block(SampleBatch block) {
-  const std::size_t width = columns_.size() + 1;
-  block_keys_.resize(ranking_block * width);
-  write_keys(columns_, block, {grouping_, processes_, nodes_}, block_keys_);
-  const u64 run_bits = is_per_run_ ? u64{run_} << 32 : 0;
-  for (std::size_t i = 0; i < block.size(); ++i) {
-    u64* key = &block_keys_[i * width];
-    key[width - 1] |= run_bits;
-    if (pid_is_implied_ && is_kernels_own(*block[i])) {
-      key[0] = 0;
-      key[width - 1] |= 1;
-    }
+void Ranking::on_samples(SampleBatch batch) {
+  std::array<u32, ranking_block> room{};
+  for (std::size_t start = 0; start < batch.size(); start += ranking_block) {
+    const SampleBatch block = batch.subspan(start, std::min(ranking_block, batch.size() - start));
+    const std::span groups = std::span(room).first(block.size());
+    find_groups(block, groups);
+    add_to_sums(block, groups);
+    if (has_details_) add_to_details(block, groups);
   }
-  std::array<u32, ranking_block> indexes{};
-  groups_.index_all(block_keys_.data(), std::span(indexes).first(block.size()));
-  sums_.resize(groups_.size());
-  for (std::size_t i = 0; i < block.size(); ++i) __builtin_prefetch(&sums_[indexes[i]]);
+}
 
+void Ranking::find_groups(SampleBatch block, std::span<u32> groups) {
+  block_keys_.resize(ranking_block * (columns_.size() + 1));
+  write_keys(columns_, block, {grouping_, processes_, nodes_}, block_keys_,
+             is_per_run_ ? u64{run_} << 32 : 0);
+  if (pid_is_implied_) take_pid_from_kernels_rows(block);
+  groups_.index_all(block_keys_.data(), groups);
+  sums_.resize(groups_.size());
+}
+
+void Ranking::add_to_sums(SampleBatch block, std::span<const u32> groups) {
   u64 earliest = run_start_;
   u64 latest = run_end_;
-  for (const Sample* sample : block) {
-    by_level_[sample->level].add(*sample);
-    if (sample->fault != 0) by_fault_[sample->fault].add(*sample);
-    earliest = std::min(earliest, sample->time);
-    latest = std::max(latest, sample->time);
+  LatencyCounts::Batch latencies(latencies_);
+  for (const u32 group : groups.first(std::min(groups.size(), groups_ahead)))
+    __builtin_prefetch(&sums_[group]);
+  for (std::size_t i = 0; i < block.size(); ++i) {
+    if (i + groups_ahead < groups.size()) __builtin_prefetch(&sums_[groups[i + groups_ahead]]);
+    const Sample& sample = *block[i];
+    const Tally part = Tally::of(sample);
+    const u32 bucket = at_latency_bucket(sample.latency);
+    earliest = std::min(earliest, sample.time);
+    latest = std::max(latest, sample.time);
+    by_level_[sample.level].add(part, bucket);
+    if (sample.fault != 0) by_fault_[sample.fault].add(part, bucket);
+    Group& group = sums_[groups[i]];
+    group.tally += part;
+    if (part.timed != 0) latencies.add(group.latencies, groups[i], bucket, part.timed);
   }
+  latencies.finish();
   run_start_ = earliest;
   run_end_ = latest;
+}
 
-  std::array<u32, ranking_block> buckets{};
+void Ranking::add_to_details(SampleBatch block, std::span<const u32> groups) {
   for (std::size_t i = 0; i < block.size(); ++i) {
-    Group& group = sums_[indexes[i]];
-    group.tally.add(*block[i]);
-    buckets[i] = at_latency_bucket(block[i]->latency);
-    latencies_.prefetch(group.latencies, buckets[i]);
-  }
-  for (std::size_t i = 0; i < block.size(); ++i) {
-    const Sample& sample = *block[i];
-    const u32 index = indexes[i];
-    if (has(sample, AT_HAS_LATENCY))
-      latencies_.add(sums_[index].latencies, index, buckets[i], count_of(sample));
-    if (!has_details_) continue;
-    instructions_.add(index, run_, sample);
-    if (tells_lines_) lines_.add(index, run_, sample);
+    instructions_.add(groups[i], run_, *block[i]);
+    if (tells_lines_) lines_.add(groups[i], run_, *block[i]);
   }
 }
 

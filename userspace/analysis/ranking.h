@@ -44,8 +44,10 @@ class Ranking final : public Sink {
   };
   class Builder;
 
-  void add_block(SampleBatch block);
-
+  void find_groups(SampleBatch block, std::span<u32> groups);
+  void add_to_sums(SampleBatch block, std::span<const u32> groups);
+  void add_to_details(SampleBatch block, std::span<const u32> groups);
+  void take_pid_from_kernels_rows(SampleBatch block);
   [[nodiscard]] bool is_kernels_own(const Sample& sample) const;
 
   Grouping grouping_;
@@ -63,7 +65,7 @@ class Ranking final : public Sink {
   KeyIndex groups_;  // each column's value, then the run and a mask of those that are absent
   InstructionRanking instructions_;
   LineCounter lines_;
-  std::vector<Group> sums_;
+  LargeVector<Group> sums_;
   LatencyCounts latencies_;
   std::vector<u64> block_keys_;
   std::vector<Distribution> by_level_;

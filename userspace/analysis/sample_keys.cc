@@ -5,23 +5,20 @@
 namespace addrtop {
 
 void write_keys(std::span<const Field> columns, SampleBatch samples, const FieldContext& context,
-                std::span<u64> keys) {
+                std::span<u64> keys, u64 tag) {
+  if (samples.empty()) return;
   const std::size_t width = columns.size() + 1;
-  for (std::size_t i = 0; i < samples.size(); ++i) keys[i * width + columns.size()] = 0;
+  for (std::size_t i = 0; i < samples.size(); ++i) keys[i * width + columns.size()] = tag;
   for (std::size_t column = 0; column < columns.size(); ++column) {
-    const auto fill = [&](auto read) {
-      u64* key = keys.data();
-      for (const Sample* sample : samples) {
-        const std::optional<u64> value = read(*sample);
-        key[column] = value.value_or(0);
-        key[columns.size()] |= u64{!value} << column;
-        key += width;
+    u64* const values = &keys[column];
+    u64* const masks = &keys[columns.size()];
+    const u64 absent = u64{1} << column;
+    const auto flagged = [=](auto member, at_sample_flag flag, u64 mask) {
+      for (std::size_t i = 0; i < samples.size(); ++i) {
+        const bool is_present = has(*samples[i], flag);
+        values[i * width] = is_present ? samples[i]->*member & mask : 0;
+        if (!is_present) masks[i * width] |= absent;
       }
-    };
-    const auto flagged = [&](auto member, at_sample_flag flag, u64 mask) {
-      fill([=](const Sample& sample) {
-        return has(sample, flag) ? std::optional<u64>(sample.*member & mask) : std::nullopt;
-      });
     };
     // The keys of large reports do without a call for each sample.
     const Field field = columns[column];
@@ -31,7 +28,11 @@ void write_keys(std::span<const Field> columns, SampleBatch samples, const Field
     } else if (std::has_single_bit(granule)) {
       flagged(&Sample::addr, AT_HAS_ADDR, -granule);
     } else {
-      fill([&](const Sample& sample) { return value_of(field, sample, context); });
+      for (std::size_t i = 0; i < samples.size(); ++i) {
+        const std::optional<u64> value = value_of(field, *samples[i], context);
+        values[i * width] = value.value_or(0);
+        if (!value) masks[i * width] |= absent;
+      }
     }
   }
 }

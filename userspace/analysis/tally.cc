@@ -27,16 +27,6 @@ std::optional<LatencySummary> summarize_latency(const Tally& tally,
                         percentile(tally, buckets, 99)};
 }
 
-Tally& Tally::operator+=(const Tally& other) {
-  samples += other.samples;
-  weight += other.weight;
-  timed += other.timed;
-  latency_sum += other.latency_sum;
-  latency_max = std::max(latency_max, other.latency_max);
-  weighted_latency += other.weighted_latency;
-  return *this;
-}
-
 Distribution& Distribution::operator+=(const Distribution& other) {
   tally_ += other.tally_;
   for (std::size_t bucket = 0; bucket < counts_.size(); ++bucket)

@@ -21,20 +21,26 @@ struct Tally {
   u64 latency_max = 0;
   double weighted_latency = 0;
 
-  void add(const Sample& sample) {
+  static Tally of(const Sample& sample) {
     const u64 count = count_of(sample);
-    samples += count;
-    weight += sample.period;
-    if (!has(sample, AT_HAS_LATENCY)) return;
+    if (!has(sample, AT_HAS_LATENCY)) return {count, sample.period};
     const u64 sum = latency_sum_of(sample);
-    timed += count;
-    latency_sum += sum;
-    latency_max = std::max(latency_max, sample.latency);
-    const double weighted = static_cast<double>(sum) * static_cast<double>(sample.period);
-    weighted_latency += count == 1 ? weighted : weighted / static_cast<double>(count);
+    double weighted = static_cast<double>(sum) * static_cast<double>(sample.period);
+    if (count != 1) weighted /= static_cast<double>(count);
+    return {count, sample.period, count, sum, sample.latency, weighted};
   }
 
-  Tally& operator+=(const Tally& other);
+  void add(const Sample& sample) { *this += of(sample); }
+
+  Tally& operator+=(const Tally& other) {
+    samples += other.samples;
+    weight += other.weight;
+    timed += other.timed;
+    latency_sum += other.latency_sum;
+    latency_max = std::max(u64{latency_max}, u64{other.latency_max});
+    weighted_latency += other.weighted_latency;
+    return *this;
+  }
 
   // What orders rows, and what their shares are of.
   [[nodiscard]] double measure(SortBy sort) const {
@@ -61,9 +67,11 @@ std::optional<LatencySummary> summarize_latency(const Tally& tally,
 // A tally with all its buckets, for the few sets that can afford them.
 class Distribution {
  public:
-  void add(const Sample& sample) {
-    tally_.add(sample);
-    if (has(sample, AT_HAS_LATENCY)) counts_[at_latency_bucket(sample.latency)] += count_of(sample);
+  void add(const Sample& sample) { add(Tally::of(sample), at_latency_bucket(sample.latency)); }
+  // All of `part` is in that bucket.
+  void add(const Tally& part, u32 bucket) {
+    tally_ += part;
+    counts_[bucket] += part.timed;
   }
 
   Distribution& operator+=(const Distribution& other);

@@ -62,8 +62,10 @@ class Feeder final : public Sink {
         push();
       const Comm comm = processes_ != nullptr ? processes_->comm(*sample) : Comm{};
       input[used_] = processes_ != nullptr ? processes_->exec_count(*sample) : 0;
-      std::ranges::copy(comm, &input[used_ + 1]);
-      std::memcpy(&input[used_ + prefix_words], sample, words * sizeof(u64));
+      std::memcpy(&input[used_ + 1], comm.data(), sizeof comm);
+      // A copy of a known size needs no call.
+      std::memcpy(&input[used_ + prefix_words], sample, sizeof *sample);
+      std::ranges::copy(extra_words(*sample), input.data() + used_ + prefix_words + sample_words);
       used_ += prefix_words + words;
       footprint_ += footprint;
       ++count_;

@@ -197,7 +197,7 @@ Subcommand report_subcommand() {
   const FlagGroup ranking{
       "Ranking",
       {keys_flag("addr line page bucket pagesize mapping object field ip function srcline caller "
-                 "pid tid comm thread cgroup cpu node op level fault recovery time "
+                 "region pid tid comm thread cgroup cpu node op level fault recovery time "
                  "(object,function)"),
        {"--sort", "ORDER", "samples (the default) or latency",
         [](Options& options, Text text) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "bpf/data_source.h"
+#include "formats/short_hash.h"
 #include "model/sample.h"
 
 namespace addrtop {
@@ -10,24 +11,26 @@ class DataSourceCache {
  public:
   // Sets the level and the op from `data_src`.
   void decode(Sample& sample) {
-    Entry& entry = entries_[at_mix(0, sample.data_src) % entries_.size()];
-    if (entry.data_src != sample.data_src || !entry.is_used) {
-      at_set_data_src(&sample, sample.data_src);
-      entry = {sample.data_src, sample.level, sample.op, true};
+    Entry& entry = entries_[top_bits_of_hash(sample.data_src, index_bits)];
+    if (entry.data_src != sample.data_src) {
+      entry = {sample.data_src, static_cast<u8>(at_level_of(sample.data_src)),
+               static_cast<u8>(at_op_of(sample.data_src))};
     }
     sample.level = entry.level;
     sample.op = entry.op;
   }
 
  private:
+  static constexpr unsigned index_bits = 10;
+
+  // An unused one is right too: an empty data source tells neither.
   struct Entry {
     u64 data_src = 0;
     u8 level = 0;
     u8 op = 0;
-    bool is_used = false;
   };
 
-  std::array<Entry, 256> entries_{};
+  std::array<Entry, 1U << index_bits> entries_{};
 };
 
 }  // namespace addrtop

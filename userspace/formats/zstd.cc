@@ -1,5 +1,6 @@
 #include "formats/zstd.h"
 
+#define ZSTD_STATIC_LINKING_ONLY  // for the name of one parameter
 #include <zstd.h>
 
 #include <algorithm>
@@ -21,15 +22,25 @@ void grow(std::vector<std::byte>& buffer, std::size_t size) {
 
 }  // namespace
 
-Compressor::Compressor() : context_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
+Compressor::Compressor(Repeats repeats) : context_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
   if (!context_) throw std::bad_alloc();
+  // A library that refuses one of these still makes valid frames.
+  const auto set = [this](ZSTD_cParameter parameter, int value) {
+    ZSTD_CCtx_setParameter(context_.get(), parameter, value);
+  };
+  set(ZSTD_c_compressionLevel, compression_level);
+  if (repeats == Repeats::sought) return;
+  // The search then steps over everything, and what is left is the Huffman coding of single bytes.
+  set(ZSTD_c_targetLength, ZSTD_TARGETLENGTH_MAX);
+  set(ZSTD_c_hashLog, ZSTD_HASHLOG_MIN);
+  set(ZSTD_c_minMatch, ZSTD_MINMATCH_MAX);
+  set(ZSTD_c_literalCompressionMode, ZSTD_ps_enable);
 }
 
 Bytes Compressor::compress(Bytes plain) {
   grow(output_, ZSTD_compressBound(plain.size()));
-  return Bytes(output_).first(
-      checked(ZSTD_compressCCtx(context_.get(), output_.data(), output_.size(), plain.data(),
-                                plain.size(), compression_level)));
+  return Bytes(output_).first(checked(
+      ZSTD_compress2(context_.get(), output_.data(), output_.size(), plain.data(), plain.size())));
 }
 
 Decompressor::Decompressor() : context_(ZSTD_createDCtx(), ZSTD_freeDCtx) {
@@ -43,6 +54,14 @@ Bytes Decompressor::decompress(Bytes frame, std::size_t max_size) {
   grow(output_, size);
   return Bytes(output_).first(checked(
       ZSTD_decompressDCtx(context_.get(), output_.data(), size, frame.data(), frame.size())));
+}
+
+void Decompressor::decompress_into(Bytes frame, std::span<std::byte> plain) {
+  if (ZSTD_getFrameContentSize(frame.data(), frame.size()) != plain.size() ||
+      checked(ZSTD_decompressDCtx(context_.get(), plain.data(), plain.size(), frame.data(),
+                                  frame.size())) != plain.size()) {
+    throw Malformed("compressed data has a wrong size");
+  }
 }
 
 Bytes Decompressor::continue_stream(Bytes& input) {

@@ -12,7 +12,10 @@ namespace addrtop {
 
 class Compressor {
  public:
-  Compressor();
+  enum class Repeats { sought, ignored };
+
+  explicit Compressor(Repeats repeats);
+  Compressor() : Compressor(Repeats::sought) {}
   // One frame.
   Bytes compress(Bytes plain);
 
@@ -26,6 +29,8 @@ class Decompressor {
   Decompressor();
   // One whole frame.
   Bytes decompress(Bytes frame, std::size_t max_size);
+  // One whole frame that fills `plain` exactly.
+  void decompress_into(Bytes frame, std::span<std::byte> plain);
   // The next piece of a stream, taken from the front of `input`. Empty once it needs more input.
   Bytes continue_stream(Bytes& input);
 

@@ -21,6 +21,8 @@ UnwindStage::UnwindStage(const HostFacts& host, bool is_live, Sink& next)
     : Stage(next), unwinder_(processes_, host.arch, is_live) {}
 
 void UnwindStage::on_samples(SampleBatch batch) {
+  if (std::ranges::none_of(batch, [](const Sample* sample) { return awaits_unwinding(*sample); }))
+    return Stage::on_samples(batch);
   with_stacks_.clear();
   others_.clear();
   for (const Sample* sample : batch)

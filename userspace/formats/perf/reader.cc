@@ -39,11 +39,7 @@ class Reader final : public FileReader {
       } catch (const Malformed&) {
         ++unreadable_others_;
       }
-      for (Bytes rest = records_.next_samples(); !rest.empty();) {
-        const std::size_t size = ByteReader(rest).read<perf_event_header>().size;
-        take_sample(Record(rest.first(size)), sink);
-        rest = rest.subspan(size);
-      }
+      records_.take_samples([&](const Record& sample) { take_sample(sample, sink); });
     }
     spe_.finish(spe_output(sink));
     flush(sink);
@@ -139,7 +135,9 @@ class Reader final : public FileReader {
   void flush(Sink& sink) {
     if (samples_.empty()) return;
     const SampleBatch batch = samples_.batch();
-    for (const Sample* sample : batch) latest_time_ = std::max(latest_time_, sample->time);
+    u64 latest = latest_time_;
+    for (const Sample* sample : batch) latest = std::max(latest, sample->time);
+    latest_time_ = latest;
     kept_ += batch.size();
     sink.on_samples(batch);
     samples_.clear();

@@ -15,24 +15,12 @@ std::size_t size_needed(Bytes bytes) {
 
 }  // namespace
 
-Bytes RecordStream::next_samples() {
+Bytes RecordStream::stored_at_hand() {
   if (unpacking_ || trailing_bytes_ != 0) return {};
-  Bytes buffered = input_.peek(0);
-  if (end_) {
-    const u64 left = *end_ - std::min(*end_, input_.position());
-    buffered = buffered.first(std::min<u64>(left, buffered.size()));
-  }
-  std::size_t size = 0;
-  while (buffered.size() - size >= sizeof(perf_event_header)) {
-    const auto header = ByteReader(buffered.subspan(size)).read<perf_event_header>();
-    if (header.type != PERF_RECORD_SAMPLE || header.size < sizeof header ||
-        header.size > buffered.size() - size) {
-      break;
-    }
-    size += header.size;
-  }
-  input_.skip(size);
-  return buffered.first(size);
+  const Bytes buffered = input_.peek(0);
+  if (!end_) return buffered;
+  const u64 left = *end_ - std::min(*end_, input_.position());
+  return buffered.first(std::min<u64>(left, buffered.size()));
 }
 
 std::optional<Record> RecordStream::next() {

@@ -15,14 +15,29 @@ class RecordStream {
   // Nothing at the end. The record is valid until the next call. Throws Malformed where the
   // following record cannot be found.
   std::optional<Record> next();
-  // The whole SAMPLE records that follow and are at hand, which may be none: a quicker way than
-  // next() to take them. It ends the life of the record.
-  Bytes next_samples();
+  // Calls `take` with each whole SAMPLE record that follows and is at hand, which may be none: a
+  // quicker way than next(). It ends the life of the record.
+  template <typename Take>
+  void take_samples(Take take) {
+    const Bytes buffered = stored_at_hand();
+    Bytes rest = buffered;
+    while (rest.size() >= sizeof(perf_event_header)) {
+      const auto header = ByteReader(rest).read<perf_event_header>();
+      if (header.type != PERF_RECORD_SAMPLE || header.size < sizeof header ||
+          header.size > rest.size()) {
+        break;
+      }
+      take(Record(rest.first(header.size)));
+      rest = rest.subspan(header.size);
+    }
+    input_.skip(buffered.size() - rest.size());
+  }
   // The next part of the data that follows an AUXTRACE record; empty at its end, or the file's.
   // It ends the life of the record, and of the part before.
   Bytes next_payload();
 
  private:
+  Bytes stored_at_hand();
   std::optional<Record> next_stored();
   std::optional<Record> next_unpacked();
 

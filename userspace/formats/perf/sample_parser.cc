@@ -1,7 +1,7 @@
 #include "formats/perf/sample_parser.h"
 
-#include "bpf/data_source.h"
 #include "bpf/ibs.h"
+#include "formats/data_source_cache.h"
 
 namespace addrtop::perf {
 namespace {
@@ -13,21 +13,37 @@ constexpr u32 no_task = ~u32{0};
 constexpr std::size_t max_chain_words = 512;
 constexpr std::size_t max_branches = 128;
 
+// Most events have none of these.
+constexpr u64 bulky_fields = PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW |
+                             PERF_SAMPLE_BRANCH_STACK | PERF_SAMPLE_REGS_USER |
+                             PERF_SAMPLE_STACK_USER | PERF_SAMPLE_REGS_INTR;
+
+using ExtraWords = std::array<u64, AT_MAX_EXTRA_WORDS>;
+
+constinit thread_local DataSourceCache data_sources;
+
+// The code for fields that are not `possible` falls away.
+template <u64 possible>
 class SampleParser {
  public:
-  SampleParser(const SampleLayout& layout, const Record& record)
+  // `sample` is all zero.
+  SampleParser(const SampleLayout& layout, const Record& record, Sample& sample, ExtraWords& extra)
       : attr_(layout.attr),
+        fields_(layout.attr.sample_type),
         traits_(layout.traits),
         counters_(layout.counters),
         in_(record.body),
-        misc_(record.misc) {
+        misc_(record.misc),
+        sample_(sample),
+        extra_(extra) {
     sample_.event = static_cast<u8>(std::min<u16>(layout.event, AT_UNKNOWN_EVENT));
     if ((traits_ & AT_ONLY_STORES) != 0) sample_.op = AT_OP_STORE;
   }
 
-  // The order of these calls is the order of the fields.
-  Sample& parse(SampleBuffer& out) {
+  // Returns the extra words. The order of these calls is the order of the fields.
+  std::span<const u64> parse() {
     read_fixed_fields();
+    if (wants(bulky_fields)) store_flags();
     if (wants(PERF_SAMPLE_READ)) read_counter_values();
     if (wants(PERF_SAMPLE_CALLCHAIN)) read_call_chain();
     if (wants(PERF_SAMPLE_RAW)) read_raw();
@@ -47,10 +63,13 @@ class SampleParser {
     if (wants(PERF_SAMPLE_CGROUP)) set_unless_zero(sample_.cgroup, word(), AT_HAS_CGROUP);
     if (wants(PERF_SAMPLE_DATA_PAGE_SIZE)) sample_.page_shift = static_cast<u8>(at_log2(word()));
     if (has_stack_to_unwind()) add_user_state();
-    return out.add(sample_, std::span(extra_).first(extra_size_));
+    store_flags();
+    return std::span(extra_).first(extra_size_);
   }
 
  private:
+  void store_flags() { sample_.flags |= static_cast<u16>(std::exchange(flags_, 0)); }
+
   void open_block(at_extra_kind kind) {
     block_ = &(extra_.at(extra_size_++) = at_extra_header(kind, 0));
   }
@@ -70,13 +89,13 @@ class SampleParser {
     add_word(value);
   }
 
-  [[nodiscard]] bool wants(u64 field) const { return (attr_.sample_type & field) != 0; }
+  [[nodiscard]] bool wants(u64 field) const { return (fields_ & possible & field) != 0; }
   u64 word() { return in_.read<u64>(); }
 
   template <typename T>
   void set(T& field, u64 value, at_sample_flag flag) {
     field = static_cast<T>(value);
-    sample_.flags |= static_cast<u16>(flag);
+    flags_ |= flag;
   }
 
   template <typename T>
@@ -93,7 +112,8 @@ class SampleParser {
     }
     if (wants(PERF_SAMPLE_TIME)) set(sample_.time, word(), AT_HAS_TIME);
     if (wants(PERF_SAMPLE_ADDR)) set_unless_zero(sample_.addr, word(), AT_HAS_ADDR);
-    in_.take(size_of_fields(attr_.sample_type & (PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID)));
+    if (wants(PERF_SAMPLE_ID)) word();
+    if (wants(PERF_SAMPLE_STREAM_ID)) word();
     if (wants(PERF_SAMPLE_CPU)) {
       if (const auto cpu = static_cast<u32>(word()); cpu <= 0xffff)
         set(sample_.cpu, cpu, AT_HAS_CPU);
@@ -112,7 +132,7 @@ class SampleParser {
     set_unless_zero(sample_.ip, word(), AT_HAS_IP);
     const bool in_kernel_mode = (misc_ & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
     if (is_kernel_address(sample_.ip) || (in_kernel_mode && sample_.ip >> 31 == 1)) {
-      sample_.flags |= AT_IN_KERNEL;
+      flags_ |= AT_IN_KERNEL;
     }
   }
 
@@ -128,7 +148,9 @@ class SampleParser {
   void read_data_source() {
     const u64 data_src = word();
     // The driver leaves it empty for a fetch, of which the raw registers have told more.
-    if (sample_.op != AT_OP_EXEC) at_set_data_src(&sample_, data_src);
+    if (sample_.op == AT_OP_EXEC) return;
+    set(sample_.data_src, data_src, AT_HAS_DATA_SRC);
+    data_sources.decode(sample_);
   }
 
   void read_raw() {
@@ -238,22 +260,52 @@ class SampleParser {
   }
 
   const perf_event_attr& attr_;
+  u64 fields_;
   u32 traits_;
   u64 counters_;
   ByteReader in_;
   u16 misc_;
-  Sample sample_{};
+  Sample& sample_;
+  ExtraWords& extra_;
+  u32 flags_ = 0;  // gathered here, since each change in memory would wait for the last
   Bytes user_registers_;
   Bytes user_stack_;
   std::size_t extra_size_ = 0;
-  u64* block_ = nullptr;                       // the header of the last one
-  std::array<u64, AT_MAX_EXTRA_WORDS> extra_;  // not cleared: it is 8 KiB, for every sample
+  u64* block_ = nullptr;  // the header of the last one
 };
+
+// Apart, or the parser would keep a second copy of every field for it.
+[[gnu::noinline]] Sample& extend_last(SampleBuffer& out, const Sample& last,
+                                      std::span<const u64> extra) {
+  const Sample fields = last;
+  out.remove_last(last);
+  return out.add(fields, extra);
+}
+
+// Flattened, so that the parser lives in registers. It writes the sample in its final place, since
+// copying fields that were just stored one by one stalls the CPU.
+template <u64 possible>
+[[gnu::flatten, gnu::noinline]] Sample& parse_into(const SampleLayout& layout, const Record& record,
+                                                   SampleBuffer& out) {
+  static constexpr Sample blank{};
+  Sample& sample = out.add(blank, {});
+  ExtraWords room;  // not cleared: it is 8 KiB, for every sample
+  std::span<const u64> extra;
+  try {
+    extra = SampleParser<possible>(layout, record, sample, room).parse();
+  } catch (...) {
+    out.remove_last(sample);
+    throw;
+  }
+  return extra.empty() ? sample : extend_last(out, sample, extra);
+}
 
 }  // namespace
 
 Sample& parse_sample(const SampleLayout& layout, const Record& record, SampleBuffer& out) {
-  return SampleParser(layout, record).parse(out);
+  return (layout.attr.sample_type & bulky_fields) == 0
+             ? parse_into<~bulky_fields>(layout, record, out)
+             : parse_into<~u64{0}>(layout, record, out);
 }
 
 }  // namespace addrtop::perf

@@ -116,6 +116,7 @@ void SpeTrace::begin_chunk(const Record& auxtrace) {
   drop_padding(fields.buffer, fields.position);
   buffers_.try_emplace(fields.buffer);
   held_.push_back({fields.buffer, chunk});
+  if (fields.size >= spare_bytes_.capacity() / 4) held_.back().bytes.swap(spare_bytes_);
 }
 
 // perf pads each chunk to 8 bytes, which must not end up inside a packet that the next one ends.
@@ -157,6 +158,8 @@ void SpeTrace::decode_oldest(const Output& output) {
   }
   buffer.end_position = held.chunk.position;
   held_bytes_ -= held.bytes.size();
+  spare_bytes_ = std::move(held.bytes);
+  spare_bytes_.clear();
   held_.pop_front();
   if (held_from_last_round_ != 0) --held_from_last_round_;
 }

@@ -76,6 +76,7 @@ class SpeTrace {
   bool has_buffer_per_cpu_ = false;
   // The records that tell whose the data is can come up to a round after it.
   std::deque<Held> held_;
+  std::vector<std::byte> spare_bytes_;  // empty, with the room of the last decoded chunk
   std::size_t held_bytes_ = 0;
   std::size_t held_from_last_round_ = 0;
 };

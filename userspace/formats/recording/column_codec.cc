@@ -2,29 +2,30 @@
 
 #include <algorithm>
 
-#include "bpf/table.h"
+#include "formats/short_hash.h"
 
 namespace addrtop::recording {
 namespace {
 
 constexpr std::size_t max_dictionary = 2048;
-constexpr std::size_t dictionary_slot_count = 4 * max_dictionary;
+constexpr unsigned dictionary_slot_bits = 13;
+constexpr std::size_t dictionary_slot_count = std::size_t{1} << dictionary_slot_bits;
 
 // Zigzag: small steps in either direction become small numbers.
-void to_deltas(std::span<u64> values, u64 previous) {
-  for (u64& value : values) {
-    const u64 step = value - std::exchange(previous, value);
-    value = (step << 1) ^ -(step >> 63);
-  }
+void to_deltas(std::span<u64> values, u64 start) {
+  const auto zigzag = [](u64 step) { return (step << 1) ^ -(step >> 63); };
+  // Backwards, so that no step waits for another.
+  for (std::size_t i = values.size() - 1; i != 0; --i)
+    values[i] = zigzag(values[i] - values[i - 1]);
+  values[0] = zigzag(values[0] - start);
 }
 
-void from_deltas(std::span<u64> values, u64 previous) {
-  for (u64& value : values) value = previous += (value >> 1) ^ -(value & 1);
-}
+std::size_t steps_for(std::size_t count) { return (count + plane_step - 1) / plane_step; }
 
 }  // namespace
 
-void ColumnEncoder::encode(std::span<u64> values, Encoding preferred, ByteWriter& out) {
+void ColumnEncoder::encode(std::span<u64> values, Encoding preferred, Habits& habits,
+                           ByteWriter& out) {
   const u64 first = values[0];
   Encoding encoding = preferred;
   if (std::ranges::all_of(values, [first](u64 value) { return value == first; })) {
@@ -38,90 +39,127 @@ void ColumnEncoder::encode(std::span<u64> values, Encoding preferred, ByteWriter
   if (encoding == Encoding::dictionary) {
     out.varint(dictionary_.size());
     to_deltas(dictionary_, 0);
-    write_planes(dictionary_, out);
+    Habits none{};
+    write_planes(dictionary_, none, out);
   }
-  if (encoding != Encoding::constant) write_planes(values, out);
+  if (encoding != Encoding::constant) write_planes(values, habits, out);
 }
 
 // Replaces each value by its index, or leaves them all as they were.
 bool ColumnEncoder::index_by_dictionary(std::span<u64> values) {
-  dictionary_.clear();
+  dictionary_.resize(max_dictionary);
   dictionary_slots_.assign(dictionary_slot_count, 0);
+  u64* const entries = dictionary_.data();
+  u16* const slots = dictionary_slots_.data();  // an index plus one; 0 is empty
+  u16 size = 0;
   for (std::size_t done = 0; done < values.size(); ++done) {
     const u64 value = values[done];
-    std::size_t slot = at_mix(0, value) % dictionary_slot_count;
-    while (dictionary_slots_[slot] != 0 && dictionary_[dictionary_slots_[slot] - 1U] != value) {
+    std::size_t slot = top_bits_of_hash(value, dictionary_slot_bits);
+    while (slots[slot] != 0 && entries[slots[slot] - 1U] != value)
       slot = (slot + 1) % dictionary_slot_count;
-    }
-    if (dictionary_slots_[slot] == 0) {
-      if (dictionary_.size() == max_dictionary) {
-        for (u64& index : values.first(done)) index = dictionary_[index];
+    if (slots[slot] == 0) {
+      if (size == max_dictionary) {
+        for (u64& index : values.first(done)) index = entries[index];
         return false;
       }
-      dictionary_.push_back(value);
-      dictionary_slots_[slot] = static_cast<u16>(dictionary_.size());
+      entries[size] = value;
+      slots[slot] = ++size;
     }
-    values[done] = dictionary_slots_[slot] - 1U;
+    values[done] = slots[slot] - 1U;
   }
+  dictionary_.resize(size);
   return true;
 }
 
 // A mask of the planes that are not all zero, then those planes.
-void ColumnEncoder::write_planes(std::span<const u64> values, ByteWriter& out) {
-  u64 used_bits = 0;
-  for (const u64 value : values) used_bits |= value;
+void ColumnEncoder::write_planes(std::span<const u64> values, Habits& habits, ByteWriter& out) {
+  // The gap keeps the planes out of each other's cache sets.
+  const std::size_t stride = steps_for(values.size()) + 4;
+  planes_.resize(std::max(planes_.size(), plane_count * stride));
+  ByteVector* next = planes_.data();
+  ByteTile used_bits{};
+  const auto split = [&](const u64* step) {
+    const ByteTile tile = split_into_planes(step);
+    for (std::size_t plane = 0; plane < plane_count; ++plane) {
+      next[plane * stride] = tile[plane];
+      used_bits[plane] |= tile[plane];
+    }
+    ++next;
+  };
+  const std::size_t whole = values.size() / plane_step * plane_step;
+  for (std::size_t i = 0; i < whole; i += plane_step) split(&values[i]);
+  std::array<u64, plane_step> rest{};
+  std::ranges::copy(values.subspan(whole), rest.begin());
+  split(rest.data());
+
   u64 mask = 0;
-  for (unsigned plane = 0; plane < 8; ++plane) {
-    if (static_cast<u8>(used_bits >> (8 * plane)) != 0) mask |= 1U << plane;
+  for (std::size_t plane = 0; plane < plane_count; ++plane) {
+    const auto [low, high] = std::bit_cast<std::array<u64, 2>>(used_bits[plane]);
+    if ((low | high) != 0) mask |= 1U << plane;
   }
   out.varint(mask);
-  plane_.resize(values.size());
   for (; mask != 0; mask &= mask - 1) {
-    const int shift = 8 * std::countr_zero(mask);
-    std::ranges::transform(values, plane_.begin(),
-                           [shift](u64 value) { return static_cast<std::byte>(value >> shift); });
-    out.sized(compressor_.compress(plane_));
+    const auto plane = static_cast<std::size_t>(std::countr_zero(mask));
+    const Bytes bytes = std::as_bytes(std::span(planes_).subspan(plane * stride));
+    out.sized(compressor_.compress(bytes.first(values.size()), habits.at(plane)));
   }
 }
 
-void ColumnDecoder::decode(Bytes encoded, std::span<u64> values) {
+void ColumnDecoder::open(Bytes encoded, std::size_t count, Decompressor& decompressor) {
+  encoding_ = Encoding::constant;
+  start_ = 0;
+  if (encoded.empty()) return;
   ByteReader in(encoded);
-  switch (in.read<Encoding>()) {
-    case Encoding::constant: std::ranges::fill(values, in.varint()); return;
-    case Encoding::plain: read_planes(in, values); return;
-    case Encoding::delta: {
-      const u64 first = in.varint();
-      read_planes(in, values);
-      from_deltas(values, first);
-      return;
-    }
-    case Encoding::dictionary: {
-      const u64 size = in.varint();
-      if (size > values.size()) throw Malformed("a dictionary is larger than its column");
-      dictionary_.resize(size);
-      read_planes(in, dictionary_);
-      from_deltas(dictionary_, 0);
-      read_planes(in, values);
-      for (u64& value : values) {
-        if (value >= size) throw Malformed("an index is outside its dictionary");
-        value = dictionary_[value];
-      }
-      return;
-    }
-  }
-  throw Malformed("a column has an unknown encoding");
+  encoding_ = in.read<Encoding>();
+  if (encoding_ > Encoding::dictionary) throw Malformed("a column has an unknown encoding");
+  if (encoding_ == Encoding::constant || encoding_ == Encoding::delta) start_ = in.varint();
+  if (encoding_ == Encoding::dictionary) read_dictionary(in, count, decompressor);
+  if (encoding_ != Encoding::constant) read_planes(in, count, decompressor);
+  if (encoding_ == Encoding::dictionary) check_indexes(count);
+  rewind();
 }
 
-void ColumnDecoder::read_planes(ByteReader& in, std::span<u64> values) {
-  std::ranges::fill(values, 0);
-  u64 mask = in.varint();
-  if (mask > 0xff) throw Malformed("a column has more than eight planes");
-  for (; mask != 0; mask &= mask - 1) {
-    const int shift = 8 * std::countr_zero(mask);
-    const Bytes plane = decompressor_.decompress(in.sized(), values.size());
-    if (plane.size() != values.size()) throw Malformed("a column is too short");
-    for (std::size_t i = 0; i < values.size(); ++i)
-      values[i] |= static_cast<u64>(plane[i]) << shift;
+void ColumnDecoder::check_indexes(std::size_t count) {
+  for (std::size_t start = 0; start < count; start += block_samples) {
+    const std::size_t size = std::min(block_samples, count - start);
+    with_next_stored(size, [&](const auto* indexes) {
+      auto highest = indexes[0];
+      for (std::size_t i = 0; i < size; ++i) highest = std::max(highest, indexes[i]);
+      if (highest >= dictionary_.size()) throw Malformed("an index is outside its dictionary");
+    });
+  }
+}
+
+void ColumnDecoder::read_dictionary(ByteReader& in, std::size_t count, Decompressor& decompressor) {
+  const u64 size = in.varint();
+  if (size > count) throw Malformed("a dictionary is larger than its column");
+  read_planes(in, size, decompressor);
+  dictionary_.resize(steps_for(size) * plane_step);
+  join(size, dictionary_.data());
+  dictionary_.resize(size);
+  u64 previous = 0;
+  for (u64& entry : dictionary_) entry = previous += from_zigzag(entry);
+}
+
+void ColumnDecoder::read_planes(ByteReader& in, std::size_t count, Decompressor& decompressor) {
+  next_step_ = 0;
+  plane_mask_ = in.varint();
+  if (plane_mask_ > 0xff) throw Malformed("a column has more than eight planes");
+  for (u64 mask = plane_mask_; mask != 0; mask &= mask - 1) {
+    std::vector<ByteVector>& plane = planes_.at(static_cast<std::size_t>(std::countr_zero(mask)));
+    plane.resize(std::max(plane.size(), steps_for(count)));
+    decompressor.decompress_into(in.sized(), std::as_writable_bytes(std::span(plane)).first(count));
+  }
+}
+
+void ColumnDecoder::join(std::size_t count, u64* values) const {
+  const u64 mask = plane_mask_;
+  const std::size_t first = next_step_;
+  for (std::size_t step = 0; step < steps_for(count); ++step) {
+    ByteTile tile;
+    for (std::size_t plane = 0; plane < plane_count; ++plane)
+      tile[plane] = (mask >> plane & 1) != 0 ? planes_[plane][first + step] : ByteVector{};
+    join_planes(tile, values + step * plane_step);
   }
 }
 

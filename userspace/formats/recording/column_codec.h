@@ -1,6 +1,9 @@
 #pragma once
 
-#include "formats/zstd.h"
+#include <optional>
+
+#include "formats/recording/byte_planes.h"
+#include "formats/recording/plane_compressor.h"
 
 // Packs one column of numbers. Values are split into byte planes, each compressed alone, so that
 // a noisy low byte does not spoil the regular ones above it.
@@ -11,33 +14,100 @@ enum class Encoding : u8 { constant, plain, delta, dictionary };
 
 class ColumnEncoder {
  public:
-  // Uses `values` as scratch. A dictionary that grows too large gives way to deltas.
-  void encode(std::span<u64> values, Encoding preferred, ByteWriter& out);
+  using Habits = std::array<PlaneCompressor::Habit, plane_count>;
+
+  // Uses `values` as scratch. A dictionary that grows too large gives way to deltas. `habits` go
+  // with the column from chunk to chunk.
+  void encode(std::span<u64> values, Encoding preferred, Habits& habits, ByteWriter& out);
 
  private:
   bool index_by_dictionary(std::span<u64> values);
-  void write_planes(std::span<const u64> values, ByteWriter& out);
+  void write_planes(std::span<const u64> values, Habits& habits, ByteWriter& out);
 
-  Compressor compressor_;
-  std::vector<std::byte> plane_;
+  PlaneCompressor compressor_;
+  std::vector<ByteVector> planes_;
   std::vector<u64> dictionary_;
   std::vector<u16> dictionary_slots_;
 };
 
-// `encoded` is not empty.
-inline bool is_constant(Bytes encoded) {
-  return static_cast<Encoding>(encoded[0]) == Encoding::constant;
-}
+// So many samples stay in the first-level cache while each column passes over them.
+constexpr std::size_t block_samples = 128;
 
+// Keeps a column as unpacked planes, and makes its values a block at a time.
 class ColumnDecoder {
  public:
-  void decode(Bytes encoded, std::span<u64> values);
+  // Without bytes, the column is all zero. Only this throws Malformed.
+  void open(Bytes encoded, std::size_t count, Decompressor& decompressor);
+
+  [[nodiscard]] std::optional<u64> constant() const {
+    return encoding_ == Encoding::constant ? std::optional(start_) : std::nullopt;
+  }
+
+  void rewind() {
+    next_step_ = 0;
+    value_ = start_;
+  }
+
+  // Of a column that is not constant: calls `take` with the index and the value of each of the next
+  // `count`, which is a whole block unless it is the last.
+  template <typename Take>
+  void read(std::size_t count, Take take) {
+    with_next_stored(count, [&](const auto* stored) { expand(stored, count, take); });
+  }
 
  private:
-  void read_planes(ByteReader& in, std::span<u64> values);
+  // Calls `use` with the next numbers as the planes have them, in a type that is wide enough.
+  template <typename Use>
+  void with_next_stored(std::size_t count, Use use) {
+    if (plane_mask_ == 1) {
+      use(block_of_plane(0));
+    } else if (plane_mask_ == 3) {
+      const u8* low = block_of_plane(0);
+      const u8* high = block_of_plane(1);
+      std::array<u16, block_samples> stored;
+      for (std::size_t i = 0; i < count; ++i) stored[i] = static_cast<u16>(low[i] | high[i] << 8);
+      use(stored.data());
+    } else {
+      std::array<u64, block_samples> stored;
+      join(count, stored.data());
+      use(stored.data());
+    }
+    next_step_ += block_samples / plane_step;
+  }
 
-  Decompressor decompressor_;
+  [[nodiscard]] const u8* block_of_plane(std::size_t plane) const {
+    return reinterpret_cast<const u8*>(&planes_[plane][next_step_]);
+  }
+
+  template <typename Stored, typename Take>
+  void expand(const Stored* stored, std::size_t count, Take take) {
+    if (encoding_ == Encoding::delta) {
+      u64 value = value_;
+      for (std::size_t i = 0; i < count; ++i) take(i, value += from_zigzag(stored[i]));
+      value_ = value;
+    } else if (encoding_ == Encoding::dictionary) {
+      const u64* dictionary = dictionary_.data();
+      for (std::size_t i = 0; i < count; ++i) take(i, dictionary[stored[i]]);
+    } else {
+      for (std::size_t i = 0; i < count; ++i) take(i, stored[i]);
+    }
+  }
+
+  static u64 from_zigzag(u64 stored) { return (stored >> 1) ^ -(stored & 1); }
+
+  void read_dictionary(ByteReader& in, std::size_t count, Decompressor& decompressor);
+  void read_planes(ByteReader& in, std::size_t count, Decompressor& decompressor);
+  void check_indexes(std::size_t count);
+  // `values` has room for `count`, rounded up to whole steps.
+  void join(std::size_t count, u64* values) const;
+
+  Encoding encoding_ = Encoding::constant;
+  u64 start_ = 0;  // the constant, or what the deltas start from
+  u64 value_ = 0;  // where they have got to
   std::vector<u64> dictionary_;
+  u64 plane_mask_ = 0;
+  std::array<std::vector<ByteVector>, plane_count> planes_;
+  std::size_t next_step_ = 0;
 };
 
 }  // namespace addrtop::recording

@@ -3,18 +3,18 @@
 #include <fmt/format.h>
 
 #include <deque>
-#include <future>
 
 #include "formats/recording/layout.h"
 #include "formats/recording/metadata.h"
 #include "formats/recording/sample_chunk.h"
+#include "formats/workers.h"
 #include "model/error.h"
 
 namespace addrtop::recording {
 namespace {
 
 // Beyond this the one thread that ranks is the limit.
-constexpr unsigned most_decoding_threads = 4;
+constexpr unsigned most_decoding_threads = 3;
 // A thread is not worth it for less, and more would take too much memory several times over.
 constexpr std::size_t least_parallel_payload = std::size_t{4} << 10;
 constexpr std::size_t most_payload_ahead = std::size_t{4} << 20;
@@ -31,7 +31,7 @@ struct PendingChunk {
   std::vector<std::byte> payload;
   u64 end_position;
   std::unique_ptr<SampleChunkDecoder> decoder{};
-  std::future<SampleBatch> samples{};  // last, so that it is awaited before the others go
+  std::future<void> decoding{};  // not valid if it is left until the chunk's turn
 };
 
 class Reader final : public FileReader {
@@ -71,9 +71,14 @@ class Reader final : public FileReader {
   }
 
  private:
+  // One whose samples are in use, one for each thread, and one for whichever is done first.
+  [[nodiscard]] unsigned most_busy_decoders() const {
+    return decoding_threads_ == 0 ? 1 : decoding_threads_ + 2;
+  }
+
   // A pipe is not read ahead, since what has come would then wait for what has not.
   [[nodiscard]] bool has_room_ahead() const {
-    return input_.size() && busy_decoders_ <= decoding_threads_ &&
+    return input_.size() && busy_decoders_ < most_busy_decoders() &&
            payload_ahead_ < most_payload_ahead && pending_.size() < most_chunks_ahead;
   }
 
@@ -93,12 +98,9 @@ class Reader final : public FileReader {
     chunk.decoder = std::move(idle_decoders_.back());
     idle_decoders_.pop_back();
     ++busy_decoders_;
-    const bool in_parallel =
-        input_.size() && decoding_threads_ > 1 && chunk.payload.size() >= least_parallel_payload;
-    // With both policies, the work is deferred if no thread can be started.
-    chunk.samples =
-        std::async(in_parallel ? std::launch::async | std::launch::deferred : std::launch::deferred,
-                   [&chunk] { return chunk.decoder->decode(chunk.payload); });
+    if (!input_.size() || chunk.payload.size() < least_parallel_payload) return;
+    chunk.decoding = workers_.start(
+        std::packaged_task<void()>([&chunk] { chunk.decoder->open(chunk.payload); }));
   }
 
   // Passes over whatever is not a whole, intact chunk.
@@ -126,12 +128,13 @@ class Reader final : public FileReader {
 
   void deliver(PendingChunk& chunk, Sink& sink) {
     switch (chunk.kind) {
-      case ChunkKind::samples: {
-        const SampleBatch batch = chunk.samples.get();
-        for (const Sample* sample : batch) kept_ += count_of(*sample);
-        sink.on_samples(batch);
+      case ChunkKind::samples:
+        chunk.decoding.valid() ? workers_.finish(chunk.decoding)
+                               : chunk.decoder->open(chunk.payload);
+        kept_ += chunk.decoder->represented();
+        for (SampleBatch batch; !(batch = chunk.decoder->next_batch()).empty();)
+          sink.on_samples(batch);
         break;
-      }
       case ChunkKind::process_events:
         for (ByteReader in(decompressor_.decompress(chunk.payload, max_chunk_size)); !in.empty();) {
           if (const auto event = decode_process_event(in.sized())) sink.on_process_event(*event);
@@ -184,7 +187,8 @@ class Reader final : public FileReader {
 
   InputFile& input_;
   RunInfo info_;
-  unsigned decoding_threads_ = std::min(std::thread::hardware_concurrency(), most_decoding_threads);
+  unsigned decoding_threads_ =
+      std::clamp(std::thread::hardware_concurrency(), 1U, most_decoding_threads + 1) - 1;
   std::vector<std::unique_ptr<SampleChunkDecoder>> idle_decoders_;
   unsigned busy_decoders_ = 0;
   std::deque<PendingChunk> pending_;
@@ -195,6 +199,7 @@ class Reader final : public FileReader {
   u64 kept_ = 0;
   bool ended_ = false;
   std::optional<u64> first_damage_;
+  Workers workers_{decoding_threads_};  // last, so that its jobs end before their chunks go
 };
 
 }  // namespace

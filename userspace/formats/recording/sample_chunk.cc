@@ -9,21 +9,21 @@ constexpr u64 max_samples = u64{1} << 18;
 constexpr std::size_t max_extra_words = std::size_t{1} << 22;
 constexpr std::size_t max_varint_size = 10;
 
-// So many samples stay in the first-level cache while each column passes over them.
-constexpr std::size_t block_samples = 128;
-
 struct Column {
   u64 id;  // stored in recordings
   Encoding encoding;
   u64 (*get)(const Sample&);
   void (*gather)(SampleBatch, u64*);
-  void (*scatter)(const u64*, std::span<Sample* const>);
+  void (*set)(Sample&, u64);
+  void (*scatter)(ColumnDecoder&, std::span<Sample* const>);
 };
 
 template <auto member, bool follows_from_data_src = false>
 constexpr Column column(u64 id, Encoding encoding) {
   using Value = std::remove_reference_t<decltype(Sample{}.*member)>;
-  return {id, encoding, [](const Sample& sample) -> u64 { return sample.*member; },
+  return {id,
+          encoding,
+          [](const Sample& sample) -> u64 { return sample.*member; },
           [](SampleBatch samples, u64* values) {
             for (const Sample* sample : samples) {
               // A reader works it out again, and so gains from a better decoder.
@@ -31,8 +31,11 @@ constexpr Column column(u64 id, Encoding encoding) {
               *values++ = is_derived ? 0 : sample->*member;
             }
           },
-          [](const u64* values, std::span<Sample* const> samples) {
-            for (Sample* sample : samples) sample->*member = static_cast<Value>(*values++);
+          [](Sample& sample, u64 value) { sample.*member = static_cast<Value>(value); },
+          [](ColumnDecoder& values, std::span<Sample* const> samples) {
+            values.read(samples.size(), [samples](std::size_t i, u64 value) {
+              samples[i]->*member = static_cast<Value>(value);
+            });
           }};
 }
 
@@ -82,19 +85,30 @@ u64 stored_value(const Column& column, const Sample& sample) {
   return value;
 }
 
+// Whether check_codes() looks at the column.
+bool holds_codes(const Column& column) {
+  Sample codes{};
+  codes.flags = codes.extra_words = 1;
+  codes.level = codes.fault = codes.page_shift = codes.access = 1;
+  return column.get(codes) != 0;
+}
+
 void check_codes(const Sample& sample) {
-  if (sample.level >= AT_LEVEL_COUNT || sample.page_shift >= 64 || sample.fault >= 8 ||
-      at_recovery_of(&sample) >= AT_RECOVERY_COUNT) {
+  const bool has_stored_level = !has(sample, AT_HAS_DATA_SRC);
+  if ((has_stored_level && sample.level >= AT_LEVEL_COUNT) || sample.page_shift >= 64 ||
+      sample.fault >= 8 || at_recovery_of(&sample) >= AT_RECOVERY_COUNT) {
     throw Malformed("a sample has an impossible value");
   }
-  if (has(sample, AT_IS_ROW) && sample.extra_words < row_extra_words) {
+  if (has(sample, AT_IS_ROW) && (sample.extra_words < row_extra_words ||
+                                 extra_words(sample)[0] != at_extra_header(AT_EXTRA_ROW, 2))) {
     throw Malformed("a row has no count");
   }
 }
 
 }  // namespace
 
-SampleChunkEncoder::SampleChunkEncoder() : values_(columns.size()), varies_(columns.size()) {}
+SampleChunkEncoder::SampleChunkEncoder()
+    : values_(columns.size()), varies_(columns.size()), habits_(columns.size()) {}
 
 SampleBatch SampleChunkEncoder::add(SampleBatch batch) {
   while (!batch.empty() && !full()) {
@@ -133,7 +147,7 @@ void SampleChunkEncoder::encode(ByteWriter& out) {
     column_.clear();
     column_encoder_.encode(
         varies_[index] ? std::span(values_[index]).first(count_) : std::span(&constant, 1),
-        column.encoding, column_);
+        column.encoding, habits_[index], column_);
     out.varint(column.id);
     out.sized(column_.bytes());
     varies_[index] = false;
@@ -146,7 +160,7 @@ void SampleChunkEncoder::encode(ByteWriter& out) {
   extra_.clear();
 }
 
-SampleBatch SampleChunkDecoder::decode(Bytes payload) {
+void SampleChunkDecoder::open(Bytes payload) {
   ByteReader in(payload);
   const u64 count = in.varint();
   if (count > max_samples) throw Malformed("a chunk has too many samples");
@@ -157,75 +171,110 @@ SampleBatch SampleChunkDecoder::decode(Bytes payload) {
     if (id < stored.size()) stored.at(id) = encoded;
   }
 
-  read_columns(stored, count);
-  place_samples(count);
-  fill_samples();
+  count_ = count;
+  open_columns(stored);
   read_extra_words(stored[extra_words_id]);
-  return {samples_.data(), samples_.size()};
+  rewind();
+  check_samples();
+  rewind();
 }
 
-void SampleChunkDecoder::read_columns(std::span<const Bytes> stored, std::size_t count) {
-  values_.resize(columns.size());
-  varies_.assign(columns.size(), false);
+void SampleChunkDecoder::open_columns(std::span<const Bytes> stored) {
+  columns_.resize(columns.size());
   constants_ = {};
   for (std::size_t index = 0; index < columns.size(); ++index) {
-    const Bytes encoded = stored[columns[index].id];
-    if (encoded.empty()) continue;
-    varies_[index] = !is_constant(encoded);
-    std::vector<u64>& values = values_[index];
-    values.resize(varies_[index] ? count : 1);
-    column_decoder_.decode(encoded, values);
-    if (!varies_[index]) columns[index].scatter(values.data(), std::array{&constants_});
-  }
-}
-
-void SampleChunkDecoder::place_samples(std::size_t count) {
-  const auto extra_of = [this](std::size_t sample) -> u64 {
-    return varies_[extra_count_column] ? values_[extra_count_column][sample]
-                                       : constants_.extra_words;
-  };
-  extra_count_ = 0;
-  for (std::size_t i = 0; i < count; ++i) {
-    extra_count_ += extra_of(i);
-    if (extra_of(i) > AT_MAX_EXTRA_WORDS || extra_count_ > max_extra_words) {
-      throw Malformed("a chunk has too many extra words");
-    }
-  }
-  words_.resize(std::max(words_.size(), count * sample_words + extra_count_));
-  samples_.resize(count);
-  u64* next = words_.data();
-  for (std::size_t i = 0; i < count; ++i) {
-    samples_[i] = reinterpret_cast<Sample*>(next);
-    next += sample_words + extra_of(i);
-  }
-}
-
-void SampleChunkDecoder::fill_samples() {
-  for (std::size_t start = 0; start < samples_.size(); start += block_samples) {
-    const auto block =
-        std::span(samples_).subspan(start, std::min(block_samples, samples_.size() - start));
-    for (Sample* sample : block) *sample = constants_;
-    for (std::size_t index = 0; index < columns.size(); ++index) {
-      if (varies_[index]) columns[index].scatter(&values_[index][start], block);
-    }
-    for (Sample* sample : block) {
-      if (has(*sample, AT_HAS_DATA_SRC)) data_sources_.decode(*sample);
-      check_codes(*sample);
-    }
+    columns_[index].open(stored[columns[index].id], count_, decompressor_);
+    if (const auto value = columns_[index].constant()) columns[index].set(constants_, *value);
   }
 }
 
 void SampleChunkDecoder::read_extra_words(Bytes frame) {
-  if (extra_count_ == 0) return;
-  ByteReader in(decompressor_.decompress(frame, extra_count_ * max_varint_size));
-  for (Sample* sample : samples_) {
-    for (u64& word : std::span(reinterpret_cast<u64*>(sample + 1), sample->extra_words)) {
-      word = in.varint();
+  ColumnDecoder& counts = columns_[extra_count_column];
+  u64 total = count_ * constants_.extra_words;
+  u64 most = count_ == 0 ? 0 : constants_.extra_words;
+  for (std::size_t start = 0; !counts.constant() && start < count_; start += block_samples) {
+    counts.read(std::min(block_samples, count_ - start), [&](std::size_t, u64 words) {
+      total += words;
+      most = std::max(most, words);
+    });
+  }
+  if (most > AT_MAX_EXTRA_WORDS || total > max_extra_words)
+    throw Malformed("a chunk has too many extra words");
+  block_words_.resize(
+      std::max<std::size_t>(block_words_.size(), block_samples * (sample_words + most)));
+  extra_.resize(total);
+  if (total == 0) return;
+  ByteReader in(decompressor_.decompress(frame, total * max_varint_size));
+  for (u64& word : extra_) word = in.varint();
+}
+
+void SampleChunkDecoder::check_samples() {
+  bool are_alike = !has(constants_, AT_IS_ROW);
+  for (std::size_t index = 0; index < columns.size(); ++index) {
+    if (holds_codes(columns[index]) && !columns_[index].constant()) are_alike = false;
+  }
+  represented_ = count_;
+  while (samples_made_ < count_) {
+    for (const Sample* sample : make_block(true)) {
+      check_codes(*sample);
+      represented_ += count_of(*sample) - 1;
     }
-    if (has(*sample, AT_IS_ROW) && extra_words(*sample)[0] != at_extra_header(AT_EXTRA_ROW, 2)) {
-      throw Malformed("a row has no count");
+    if (are_alike) break;
+  }
+}
+
+void SampleChunkDecoder::rewind() {
+  samples_made_ = extra_used_ = 0;
+  for (ColumnDecoder& column : columns_) column.rewind();
+}
+
+SampleBatch SampleChunkDecoder::next_batch() {
+  if (samples_made_ == count_) return {};
+  const auto block = make_block(false);
+  for (Sample* sample : block) {
+    if (has(*sample, AT_HAS_DATA_SRC)) data_sources_.decode(*sample);
+  }
+  return {block.data(), block.size()};
+}
+
+std::span<Sample* const> SampleChunkDecoder::make_block(bool is_for_checking) {
+  const auto block = std::span(block_).first(std::min(block_samples, count_ - samples_made_));
+  if (samples_made_ == 0 || !extra_.empty()) {
+    place_block(block);
+  } else {
+    const u8 level = constants_.level;
+    const u8 op = constants_.op;
+    // The last block's places and constants still hold, but for what its data sources gave.
+    for (Sample* sample : block) {
+      sample->level = level;
+      sample->op = op;
     }
   }
+  samples_made_ += block.size();
+  for (std::size_t index = 0; index < columns.size(); ++index) {
+    if (index == extra_count_column || columns_[index].constant()) continue;
+    if (!is_for_checking || holds_codes(columns[index]))
+      columns[index].scatter(columns_[index], block);
+  }
+  return block;
+}
+
+// Gives each sample its place, the constant fields and its extra words.
+void SampleChunkDecoder::place_block(std::span<Sample*> block) {
+  const Sample constants = constants_;
+  u64* next = block_words_.data();
+  const auto place = [&](std::size_t i, u64 extra_count) {
+    block[i] = reinterpret_cast<Sample*>(next);
+    *block[i] = constants;
+    next += sample_words;
+    if (extra_count == 0) return;
+    block[i]->extra_words = static_cast<u16>(extra_count);
+    next = std::copy_n(&extra_[extra_used_], extra_count, next);
+    extra_used_ += extra_count;
+  };
+  if (ColumnDecoder& counts = columns_[extra_count_column]; !counts.constant())
+    return counts.read(block.size(), place);
+  for (std::size_t i = 0; i < block.size(); ++i) place(i, constants.extra_words);
 }
 
 }  // namespace addrtop::recording

@@ -33,31 +33,43 @@ class SampleChunkEncoder {
   std::size_t count_ = 0;
   std::vector<std::vector<u64>> values_;  // by column; sized when it first varies
   std::vector<bool> varies_;
+  std::vector<ColumnEncoder::Habits> habits_;
   ByteWriter extra_;
   ByteWriter column_;
   ColumnEncoder column_encoder_;
   Compressor compressor_;
 };
 
+// Unpacks and checks a whole chunk, which any thread can do. The samples are then made a block at a
+// time by the thread that uses them, so that they never leave its first-level cache.
 class SampleChunkDecoder {
  public:
-  // The batch is valid until the next call.
-  SampleBatch decode(Bytes payload);
+  // Only this throws Malformed, so a damaged chunk yields nothing. It keeps no hold on `payload`.
+  void open(Bytes payload);
+  // How many samples the chunk stands for, since some may be rows.
+  [[nodiscard]] u64 represented() const { return represented_; }
+  // Empty at the end. The batch is valid until the next call.
+  SampleBatch next_batch();
 
  private:
-  void read_columns(std::span<const Bytes> stored, std::size_t count);
-  void place_samples(std::size_t count);
-  void fill_samples();
+  void open_columns(std::span<const Bytes> stored);
   void read_extra_words(Bytes frame);
+  void check_samples();
+  void rewind();
+  // Makes the next samples, with all their fields or just with those that can be impossible.
+  std::span<Sample* const> make_block(bool is_for_checking);
+  void place_block(std::span<Sample*> block);
 
-  std::vector<u64> words_;
-  std::size_t extra_count_ = 0;
-  std::vector<Sample*> samples_;
+  std::size_t count_ = 0;
+  u64 represented_ = 0;
   Sample constants_{};
-  std::vector<std::vector<u64>> values_;  // by column
-  std::vector<bool> varies_;
+  std::vector<ColumnDecoder> columns_;
+  std::vector<u64> extra_;
+  std::size_t samples_made_ = 0;
+  std::size_t extra_used_ = 0;
+  std::vector<u64> block_words_;
+  std::array<Sample*, block_samples> block_{};
   DataSourceCache data_sources_;
-  ColumnDecoder column_decoder_;
   Decompressor decompressor_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "formats/data_source_cache.h"
 #include "formats/spe/chunk.h"
 #include "formats/spe/losses.h"
 #include "formats/spe/tasks.h"
@@ -32,8 +33,10 @@ class Decoder {
   [[nodiscard]] const Damage& damage() const { return damage_; }
 
  private:
+  Bytes decode_inside(Stream& stream, Bytes bytes, u64 end_position, SampleBuffer& out);
   Bytes decode_at_edge(Stream& stream, Bytes bytes, u64 position, SampleBuffer& out);
   void use_record(Stream& stream, SampleBuffer& out);
+  void add_sample(const at_spe_parser& record, SampleBuffer& out);
   at_spe_task task_of(const at_spe_parser& record, const Sample& sample);
   void collect_damage(at_spe_parser& parser);
 
@@ -43,6 +46,7 @@ class Decoder {
   // The last answers of `tasks_`, which mostly hold for the next record too.
   std::span<const at_spe_turn> turns_;
   std::optional<at_spe_thread> thread_;
+  DataSourceCache data_sources_;
   u64 filtered_ = 0;
   Damage damage_;
 };

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace addrtop {
+
+// Runs jobs for one owning thread, which lends a hand whenever it would have to wait. So the jobs
+// get done even if no thread can be started.
+class Workers {
+ public:
+  // Threads start as jobs arrive.
+  explicit Workers(unsigned most_threads) : most_threads_(most_threads) {}
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
+  // Waits for the running jobs, and drops the others.
+  ~Workers();
+
+  std::future<void> start(std::packaged_task<void()> job);
+  // Throws what the job threw.
+  void finish(std::future<void>& job);
+
+ private:
+  void work();
+  // Returns whether there was one. `lock` is released meanwhile.
+  bool run_oldest(std::unique_lock<std::mutex>& lock);
+
+  unsigned most_threads_;
+  std::vector<std::thread> threads_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<std::packaged_task<void()>> waiting_;
+  bool is_closing_ = false;
+};
+
+}  // namespace addrtop
