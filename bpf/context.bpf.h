@@ -1,12 +1,16 @@
 /* Reads what the kernel knows of a sample, beyond the program's public context. */
 #pragma once
 
+#include "control.h"
 #include "ibs.h"
 #include "kernel_types.bpf.h"
 
+const volatile bool can_cast_context = false;
+static void* (*const bpf_cast_to_kern_ctx)(void* ctx) = (void*)AT_CAST_CONTEXT_CALL;
+
 /* Plain loads where the kernel allows them; on Linux 6.1, probe reads. */
 #define READ_KERNEL_CONTEXT(ctx, pointer, member)                                       \
-  (bpf_core_enum_value_exists(enum special_kfunc_type, KF_bpf_cast_to_kern_ctx)         \
+  (can_cast_context                                                                     \
        ? ((struct bpf_perf_event_data_kern*)bpf_cast_to_kern_ctx(ctx))->pointer->member \
        : BPF_CORE_READ((struct bpf_perf_event_data_kern*)(ctx), pointer, member))
 

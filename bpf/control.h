@@ -45,6 +45,10 @@ struct at_settings {
 
 enum { AT_MAX_EVENTS = 16 };
 
+/* Stands for the kfunc bpf_cast_to_kern_ctx, whose id the loader puts in. Declared as a kfunc, it
+ * would make libbpf read all of the kernel's types. */
+enum { AT_CAST_CONTEXT_CALL = 0x7ca57 };
+
 /* Written by userspace while the programs run. */
 struct at_control {
   struct at_threshold threshold;

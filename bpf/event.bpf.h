@@ -33,6 +33,23 @@ AT_INLINE __u32 weight_of_hit(struct at_cpu* state) {
   return settings.is_sliced ? (__u32)slice_weight(state) : 1;
 }
 
+struct hit {
+  struct at_cpu* state; /* null if the hit is not the target's */
+  __u64 ids;
+  __u32 cpu;
+};
+
+/* Each program that can make a sample starts here. */
+AT_INLINE struct hit count_hit(void) {
+  const __u32 cpu = bpf_get_smp_processor_id();
+  const __u32 lane = cpu;
+  struct at_cpu* state = bpf_map_lookup_elem(&lanes, &lane);
+  if (!state) return (struct hit){};
+  state->counters.runs++;
+  const __u64 ids = current_ids();
+  return (struct hit){.state = in_target(ids) ? state : 0, .ids = ids, .cpu = cpu};
+}
+
 /* Fills what every event has. The clock is left for later, since the filter never needs it. */
 AT_INLINE void begin_sample(struct bpf_perf_event_data* ctx, struct at_candidate* candidate,
                             __u32 cpu, __u64 ids) {
@@ -74,18 +91,14 @@ AT_INLINE void finish_sample(struct bpf_perf_event_data* ctx, struct at_cpu* sta
 /* Every program returns 0, which keeps the sample out of perf's own ring. */
 SEC("perf_event")
 int on_event(struct bpf_perf_event_data* ctx) {
-  const __u32 cpu = bpf_get_smp_processor_id();
-  const __u32 lane = cpu;
-  struct at_cpu* state = bpf_map_lookup_elem(&lanes, &lane);
+  const struct hit hit = count_hit();
+  struct at_cpu* state = hit.state;
   if (!state) return 0;
-  state->counters.runs++;
-  const __u64 ids = current_ids();
-  if (!in_target(ids)) return 0;
   const __u32 weight = weight_of_hit(state);
   if (weight == 0) return 0;
 
   struct at_sample* sample = &state->candidate.sample;
-  begin_sample(ctx, &state->candidate, cpu, ids);
+  begin_sample(ctx, &state->candidate, hit.cpu, hit.ids);
   sample->period *= weight;
   const __u32 event = event_index(ctx);
   const __u32 traits = control.traits[event];
@@ -101,6 +114,6 @@ int on_event(struct bpf_perf_event_data* ctx) {
   }
   if (!passes_filter(state, &state->candidate)) return 0;
   sample->time = bpf_ktime_get_ns();
-  finish_sample(ctx, state, cpu);
+  finish_sample(ctx, state, hit.cpu);
   return 0;
 }

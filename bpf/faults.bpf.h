@@ -5,12 +5,22 @@
 
 enum presence { PRESENCE_UNKNOWN, PAGE_WAS_MISSING, PAGE_WAS_MAPPED };
 
+enum mapping_trait { CAN_COPY = 1, HAS_FILE = 2, HAS_DRIVER = 4, IS_KNOWN = 8 };
+
+struct known_mapping {
+  __u64 start;
+  __u64 end;
+  __u64 version; /* of the address space; 0 if that is unknown */
+  __u64 traits;
+};
+
 struct fault_entry {
   __u64 time; /* 0 when no fault is open */
   __u64 addr;
   __u64 numa_faults;
   __u32 presence;
   __u32 weight; /* a fault belongs to the slice in which it begins */
+  struct known_mapping last_mapping;
 };
 
 /* Task storage has no capacity to run out of, and goes away with its thread. */
@@ -76,45 +86,55 @@ int on_fault_entry(struct bpf_perf_event_data* ctx) {
   return 0;
 }
 
-struct kind_query {
-  __u32 presence;
-  __u32 kind;
-};
-
-static long kind_from_mapping(struct task_struct* task, struct vm_area_struct* vma,
-                              struct kind_query* query) {
+static long describe_mapping(struct task_struct* task, struct vm_area_struct* vma,
+                             struct known_mapping* mapping) {
   (void)task;
+  mapping->start = vma->vm_start;
+  mapping->end = vma->vm_end;
   const bool can_copy = (vma->vm_flags & (AT_VM_WRITE | AT_VM_MAYSHARE)) == AT_VM_WRITE;
-  if (can_copy && query->presence == PAGE_WAS_MAPPED) {
-    query->kind = AT_FAULT_COW;
-  } else if (vma->vm_file) {
-    if (!can_copy || query->presence == PAGE_WAS_MISSING) query->kind = AT_FAULT_FILE;
-  } else if (query->presence == PAGE_WAS_MISSING && !vma->vm_ops) {
-    query->kind = AT_FAULT_FIRST_TOUCH;
-  }
+  mapping->traits = IS_KNOWN | (can_copy ? CAN_COPY : 0) | (vma->vm_file ? HAS_FILE : 0) |
+                    (vma->vm_ops ? HAS_DRIVER : 0);
   return 0;
 }
 
-/* 0 where the kind cannot be known, as when another thread is changing the mappings. */
-AT_INLINE __u32 minor_fault_kind(struct task_struct* task, const struct fault_entry* entry,
-                                 __u64 addr) {
-  struct kind_query query = {.presence = entry ? entry->presence : PRESENCE_UNKNOWN};
-  /* NUMA balancing also faults on mapped pages, and copies nothing for the program. */
-  if (entry && query.presence == PAGE_WAS_MAPPED && entry->numa_faults != numa_faults_of(task)) {
-    return 0;
+AT_INLINE __u64 version_of_mappings(const struct task_struct* task) {
+  if (!bpf_core_field_exists(task->mm->mm_lock_seq.sequence)) return 0;
+  const __u32 sequence = task->mm->mm_lock_seq.sequence;
+  return (sequence & 1) ? 0 : task->self_exec_id << 32 | sequence | 1;
+}
+
+/* Where faults run programs with interrupts off, a look-up ends in an interrupt of its own, which
+ * takes microseconds. So each thread remembers its last. `entry` may be null. */
+AT_INLINE __u32 traits_of_mapping(struct task_struct* task, struct fault_entry* entry, __u64 addr) {
+  struct known_mapping mapping = {.version = version_of_mappings(task)};
+  if (entry && mapping.version != 0 && entry->last_mapping.version == mapping.version &&
+      addr >= entry->last_mapping.start && addr < entry->last_mapping.end) {
+    return entry->last_mapping.traits;
   }
-  bpf_find_vma(task, addr, kind_from_mapping, &query, 0);
-  return query.kind;
+  bpf_find_vma(task, addr, describe_mapping, &mapping, 0);
+  if (entry) entry->last_mapping = mapping;
+  return mapping.traits;
+}
+
+/* 0 where the kind cannot be known, as when another thread is changing the mappings. */
+AT_INLINE __u32 minor_fault_kind(struct task_struct* task, struct fault_entry* entry, __u64 addr) {
+  const __u32 presence = entry ? entry->presence : PRESENCE_UNKNOWN;
+  /* NUMA balancing also faults on mapped pages, and copies nothing for the program. */
+  if (entry && presence == PAGE_WAS_MAPPED && entry->numa_faults != numa_faults_of(task)) return 0;
+  const __u32 traits = traits_of_mapping(task, entry, addr);
+  if (traits & CAN_COPY) {
+    if (presence == PAGE_WAS_MAPPED) return AT_FAULT_COW;
+    if (presence != PAGE_WAS_MISSING) return 0;
+  }
+  if (traits & HAS_FILE) return AT_FAULT_FILE;
+  const bool is_anonymous = (traits & (IS_KNOWN | HAS_DRIVER)) == IS_KNOWN;
+  return is_anonymous && presence == PAGE_WAS_MISSING ? AT_FAULT_FIRST_TOUCH : 0;
 }
 
 AT_INLINE int complete_fault(struct bpf_perf_event_data* ctx, bool major) {
-  const __u32 cpu = bpf_get_smp_processor_id();
-  const __u32 lane = cpu;
-  struct at_cpu* state = bpf_map_lookup_elem(&lanes, &lane);
+  const struct hit hit = count_hit();
+  struct at_cpu* state = hit.state;
   if (!state) return 0;
-  state->counters.runs++;
-  const __u64 ids = current_ids();
-  if (!in_target(ids)) return 0;
 
   struct task_struct* task = bpf_get_current_task_btf();
   struct fault_entry* entry = bpf_task_storage_get(&open_faults, task, 0, 0);
@@ -132,7 +152,7 @@ AT_INLINE int complete_fault(struct bpf_perf_event_data* ctx, bool major) {
 
   const __u64 now = bpf_ktime_get_ns();
   struct at_sample* sample = &state->candidate.sample;
-  begin_sample(ctx, &state->candidate, cpu, ids);
+  begin_sample(ctx, &state->candidate, hit.cpu, hit.ids);
   sample->time = now;
   sample->period = settings.fault_period * weight;
   sample->level = major ? AT_LEVEL_MAJOR_FAULT : AT_LEVEL_MINOR_FAULT;
@@ -154,7 +174,7 @@ AT_INLINE int complete_fault(struct bpf_perf_event_data* ctx, bool major) {
   if (!major && (settings.want & ~settings.filter_wants & AT_WANT_FAULT_KIND)) {
     sample->fault = minor_fault_kind(task, entry, sample->addr);
   }
-  finish_sample(ctx, state, cpu);
+  finish_sample(ctx, state, hit.cpu);
   return 0;
 }
 

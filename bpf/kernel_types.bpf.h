@@ -91,7 +91,18 @@ struct thread_struct {
   unsigned long gsbase;
 };
 
+/* Odd while the mappings are being changed. Before Linux 6.14 the member is missing, or a number.
+ */
+struct seqcount {
+  unsigned int sequence;
+};
+
+struct mm_struct {
+  struct seqcount mm_lock_seq;
+};
+
 struct task_struct {
+  struct mm_struct* mm;
   int pid;
   int tgid;
   struct task_struct* group_leader;
@@ -105,6 +116,8 @@ struct file;
 struct vm_operations_struct;
 
 struct vm_area_struct {
+  unsigned long vm_start;
+  unsigned long vm_end;
   unsigned long vm_flags;
   struct file* vm_file;
   const struct vm_operations_struct* vm_ops;
@@ -113,8 +126,3 @@ struct vm_area_struct {
 #pragma clang attribute pop
 
 enum { AT_VM_WRITE = 0x2, AT_VM_MAYSHARE = 0x80 };
-
-/* The verifier's own list of kfuncs tells whether this kernel has the one below. */
-enum special_kfunc_type { KF_bpf_cast_to_kern_ctx };
-
-extern void* bpf_cast_to_kern_ctx(void* ctx) __ksym __weak;

@@ -27,14 +27,16 @@ constexpr std::size_t default_ring_size(std::size_t cpus) {
 class BpfRing {
  public:
   static constexpr std::size_t batch_records = 512;
+  static constexpr std::size_t largest_record = std::size_t{64} << 10;
 
   BpfRing(UniqueFd map, std::size_t size)
       : map_(std::move(map)),
         size_(size),
         consumer_page_(map_.get(), page_size(), SharedMemory::Access::read_write),
-        // The kernel maps the data twice in a row, so no record wraps.
-        producer_pages_(map_.get(), page_size() + 2 * size, SharedMemory::Access::read_only,
-                        page_size()),
+        // The kernel offers the data twice in a row, so that no record wraps. Each mapped page
+        // counts as resident, so we take only as much of the second copy as a record can reach.
+        producer_pages_(map_.get(), page_size() + size + std::min(size, largest_record),
+                        SharedMemory::Access::read_only, page_size()),
         data_(producer_pages_.at(page_size())) {}
 
   [[nodiscard]] int fd() const { return map_.get(); }
@@ -61,6 +63,12 @@ class BpfRing {
     while (position < end && !busy) {
       std::size_t count = 0;
       while (position < end && count < batch_records) {
+        // Each header leads to the next, and all are in another CPU's cache.
+        if (position + prefetch_distance < end) {
+          const std::byte* ahead = data_ + ((position + prefetch_distance) & (size_ - 1));
+          __builtin_prefetch(ahead);
+          __builtin_prefetch(ahead + 64);
+        }
         std::byte* header = data_ + (position & (size_ - 1));
         const std::uint32_t word = std::atomic_ref(*reinterpret_cast<std::uint32_t*>(header))
                                        .load(std::memory_order_acquire);
@@ -77,6 +85,8 @@ class BpfRing {
   }
 
  private:
+  static constexpr std::size_t prefetch_distance = 2048;
+
   [[nodiscard]] std::atomic_ref<std::uint64_t> consumer() const {
     return std::atomic_ref(*consumer_page_.at<std::uint64_t>());
   }

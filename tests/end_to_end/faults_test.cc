@@ -170,6 +170,25 @@ TEST_CASE("faults tell their kind and page size", "[live]") {
   CHECK(number(faults[known::retried][0].at("latency")) < 200'000'000);
 }
 
+TEST_CASE("a fault's kind follows the mapping that is there now") {
+  NEEDS_ROOT();
+  SKIP_UNLESS(programs_see_page_sizes(), "before Linux 6.3, a first touch cannot be told");
+  const ScratchFolder folder;
+  record(only_region + Arguments{"--source", "faults"}, {"alternate", "200"});
+  std::map<json, json> counts;
+  const json result = report({"--by", "fault"});
+  for (const json& row : result["rows"]) counts[row["fault"]] = row["samples"];
+  CHECK(counts == std::map<json, json>{{"first-touch", 400}, {"file", 200}});
+}
+
+TEST_CASE("BPF loads where no file may be written") {
+  NEEDS_ROOT();
+  const Finished finished = shell("(ulimit -f 0; exec " + addrtop[0] +
+                                  " trace --source faults --path bpf --fields addr -- " +
+                                  workload[0] + " pages 1 1) 2>&1 | cat");
+  CHECK_THAT(finished.out, contains(hex(known::address_in(0))));
+}
+
 TEST_CASE("-c thins the samples, which then carry that period", "[live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;

@@ -189,6 +189,19 @@ void remap(uint64_t count, uint64_t /*unused*/) {
   }
 }
 
+// Anonymous memory and a file take turns at one address.
+void alternate(uint64_t count, uint64_t /*unused*/) {
+  std::ofstream("shared") << std::string(known::page_size(), 'x');
+  const int fd = ::open("shared", O_RDONLY);
+  for (uint64_t round = 0; round < count; ++round) {
+    map_pages(0, 2);
+    byte_in(0) = 1;
+    byte_in(1) = 1;
+    map_pages(0, 1, fd, PROT_READ);
+    read_page(0);
+  }
+}
+
 void allow_after_delay(int /*signal*/) {
   ::usleep(200'000);
   ::mprotect(page_start(known::retried), 1, PROT_READ | PROT_WRITE);
@@ -268,8 +281,9 @@ int main(int argc, char** argv) {
   if (waits) arguments.pop_back();
   arguments.resize(3, "1");
   const std::map<std::string, void (*)(uint64_t, uint64_t)> programs{
-      {"pages", pages},     {"family", family}, {"churn", churn}, {"slow", slow},  {"kinds", kinds},
-      {"counter", counter}, {"nested", nested}, {"spin", spin},   {"remap", remap}};
+      {"pages", pages}, {"family", family},      {"churn", churn},   {"slow", slow},
+      {"kinds", kinds}, {"counter", counter},    {"nested", nested}, {"spin", spin},
+      {"remap", remap}, {"alternate", alternate}};
   programs.at(arguments[0])(std::stoull(arguments[1]), std::stoull(arguments[2]));
   // It then stays until its input ends, so that the test decides what stops the sampler.
   if (waits) std::cout << "done" << std::endl;

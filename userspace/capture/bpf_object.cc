@@ -7,14 +7,17 @@
 #include <sys/syscall.h>
 
 #include <cstdarg>
-#include <future>
 
 #include "bpf/spe_input.h"
+#include "capture/cpu_groups.h"
+#include "capture/kernel_types.h"
 #include "capture/refusals.h"
 #include "model/units.h"
 
 namespace addrtop {
 namespace {
+
+static_assert(sizeof(at_candidate) < rings::BpfRing::largest_record);
 
 // libbpf's own warnings would bury our one message, so they are shown only on request.
 int print_if_debugging(libbpf_print_level level, const char* format, va_list arguments) {
@@ -51,18 +54,60 @@ bpf_program* find_program(const sampler_bpf& skeleton, Program program) {
   return nullptr;
 }
 
-rings::UniqueFd create_ring(std::size_t size) {
+// It lies in the memory nearest to the CPU that fills it.
+rings::UniqueFd create_ring(std::size_t size, u32 lane) {
+  bpf_map_create_opts options{};
+  options.sz = sizeof options;
+  options.map_flags = BPF_F_NUMA_NODE;
+  options.numa_node = node_of_cpu(lane).value_or(~u32{0});
   const int fd =
-      bpf_map_create(BPF_MAP_TYPE_RINGBUF, "addrtop_ring", 0, 0, static_cast<u32>(size), nullptr);
+      bpf_map_create(BPF_MAP_TYPE_RINGBUF, "addrtop_ring", 0, 0, static_cast<u32>(size), &options);
   if (fd >= 0) return rings::UniqueFd(fd);
   if (fd != -ENOMEM && fd != -E2BIG) throw cannot_load(-fd);
   throw failure(fmt::format("cannot make a ring of {}: {}", format_size(size), errno_text(-fd)),
                 "give a smaller --ring-size");
 }
 
-void install_ring(const sampler_bpf& skeleton, u32 lane, int ring) {
-  const int result = bpf_map_update_elem(bpf_map__fd(skeleton.maps.rings), &lane, &ring, BPF_ANY);
+rings::UniqueFd create_ring_table(u32 lane_limit, int some_ring) {
+  bpf_map_create_opts options{};
+  options.sz = sizeof options;
+  options.inner_map_fd = static_cast<u32>(some_ring);
+  const int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "rings", sizeof(u32), sizeof(u32),
+                                lane_limit, &options);
+  if (fd < 0) throw cannot_load(-fd);
+  return rings::UniqueFd(fd);
+}
+
+void install_ring(int table, u32 lane, int ring) {
+  const int result = bpf_map_update_elem(table, &lane, &ring, BPF_ANY);
   if (result != 0) throw cannot_load(-result);
+}
+
+void link_context_casts(bpf_program* program, u32 kfunc) {
+  const bpf_insn* first = bpf_program__insns(program);
+  std::vector<bpf_insn> code(first, first + bpf_program__insn_cnt(program));
+  for (bpf_insn& each : code) {
+    if (each.code != (BPF_JMP | BPF_CALL) || each.imm != AT_CAST_CONTEXT_CALL) continue;
+    each.src_reg = BPF_PSEUDO_KFUNC_CALL;
+    each.imm = static_cast<int>(kfunc);
+  }
+  if (const int result = bpf_program__set_insns(program, code.data(), code.size()); result != 0)
+    throw cannot_load(-result);
+}
+
+// libbpf takes the path of `file` when it opens an object, and reads it when it loads that.
+void supply_kernel_types(sampler_bpf& skeleton, int file) {
+  try {
+    static const KernelTypes types = kernel_types_for(*bpf_object__btf(skeleton.obj));
+    store_kernel_types(types, file);
+    if (!types.cast_to_kern_ctx) return;
+    skeleton.rodata->can_cast_context = true;
+    bpf_program* each = nullptr;
+    bpf_object__for_each_program(each, skeleton.obj)
+        link_context_casts(each, *types.cast_to_kern_ctx);
+  } catch (const std::system_error& error) {
+    throw cannot_load(error.code().value());
+  }
 }
 
 }  // namespace
@@ -74,8 +119,20 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
       first_lane_(lanes.front()) {
   if (auto obstacle = obstacle_to_bpf(current_privileges())) throw std::move(*obstacle);
   libbpf_set_print(print_if_debugging);
-  skeleton_.reset(sampler_bpf__open());
+  for (const u32 lane : lanes) unmapped_rings_.push_back(create_ring(ring_size, lane));
+  first_ring_ = unmapped_rings_[0].get();
+  ring_table_ = create_ring_table(lane_limit, first_ring_);
+  start_installing_rings(lanes);
+
+  const rings::UniqueFd types_file(::memfd_create("addrtop-types", MFD_CLOEXEC));
+  if (!types_file) throw cannot_load(errno);
+  const std::string types_path = fmt::format("/proc/thread-self/fd/{}", types_file.get());
+  bpf_object_open_opts options{};
+  options.sz = sizeof options;
+  options.btf_custom_path = types_path.c_str();
+  skeleton_.reset(sampler_bpf__open_opts(&options));
   if (!skeleton_) throw cannot_load(errno);
+  supply_kernel_types(*skeleton_, types_file.get());
 
   const auto is_wanted = [programs](Program program) {
     return std::ranges::count(programs, program) != 0;
@@ -90,7 +147,6 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   const u32 sets = settings.aggregate != 0 ? lane_limit * 2 * (settings.grouping.set_mask + 1) : 1;
   const u32 member_words = is_wanted(Program::follow_fork) ? AT_MEMBER_WORDS : 1;
   bpf_map__set_max_entries(maps.lanes, lane_limit);
-  bpf_map__set_max_entries(maps.rings, lane_limit);
   bpf_map__set_max_entries(maps.tables, sets);
   bpf_map__set_max_entries(maps.members, member_words);
   bpf_map__set_autocreate(maps.replay_input, is_wanted(Program::replay));
@@ -98,14 +154,14 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   bpf_map__set_autocreate(maps.spe_input, is_wanted(Program::spe));
   bpf_map__set_autocreate(maps.open_faults, is_wanted(Program::fault_entry));
 
-  rings_.reserve(lanes.size());
-  while (rings_.size() < lanes.size()) rings_.emplace_back(create_ring(ring_size), ring_size);
-  first_ring_ = rings_[0].fd();
-  bpf_map__set_inner_map_fd(maps.rings, first_ring_);
-  if (const int result = sampler_bpf__load(skeleton_.get()); result != 0)
-    throw cannot_load(-result);
-  install_rings(lanes);
+  int result = bpf_map__reuse_fd(maps.rings, ring_table_.get());
+  if (result == 0) result = sampler_bpf__load(skeleton_.get());
+  if (result != 0) throw cannot_load(-result);
+  await_rings(lanes);
 
+  // Other threads may be reading the earlier ones when a ring is added.
+  rings_.reserve(lane_limit);
+  for (rings::UniqueFd& map : unmapped_rings_) rings_.emplace_back(std::move(map), ring_size);
   lanes_ = map_array<at_cpu>(bpf_map__fd(maps.lanes), lane_limit);
   tables_ = map_array<at_set>(bpf_map__fd(maps.tables), sets);
   members_ = map_array<u64>(bpf_map__fd(maps.members), member_words);
@@ -122,24 +178,34 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
 
 BpfObject::~BpfObject() = default;
 
-// Each update waits for a grace period. Made side by side, they wait for the same one.
-void BpfObject::install_rings(const std::vector<u32>& lanes) {
-  constexpr std::size_t max_threads = 64;
-  std::vector<std::future<void>> installers;
-  for (std::size_t first = 0; first < std::min(lanes.size(), max_threads); ++first) {
-    installers.push_back(std::async(std::launch::async, [this, &lanes, first] {
-      for (std::size_t i = first; i < lanes.size(); i += max_threads) {
-        install_ring(*skeleton_, lanes[i], rings_[i].fd());
-      }
-    }));
+void BpfObject::end_own_threads() { installers_.clear(); }
+
+// An update takes effect at once, and then waits for a grace period. So each has a thread, which
+// nobody waits for.
+void BpfObject::start_installing_rings(const std::vector<u32>& lanes) {
+  for (std::size_t index = 0; index < lanes.size(); ++index) {
+    installers_.push_back(std::async(std::launch::async | std::launch::deferred, install_ring,
+                                     ring_table_.get(), lanes[index],
+                                     unmapped_rings_[index].get()));
   }
-  for (auto& installer : installers) installer.get();
+}
+
+void BpfObject::await_rings(const std::vector<u32>& lanes) {
+  for (std::size_t index = 0; index < lanes.size(); ++index) {
+    for (u32 ring = 0; bpf_map_lookup_elem(ring_table_.get(), &lanes[index], &ring) != 0;) {
+      if (installers_[index].wait_for(std::chrono::microseconds(100)) ==
+          std::future_status::timeout)
+        continue;
+      installers_[index].get();
+      break;
+    }
+  }
 }
 
 bool BpfObject::add_ring(u32 lane) {
   if (std::ranges::count(lanes_with_rings_, lane) != 0) return false;
-  rings::BpfRing ring(create_ring(rings_[0].size()), rings_[0].size());
-  install_ring(*skeleton_, lane, ring.fd());
+  rings::BpfRing ring(create_ring(rings_[0].size(), lane), rings_[0].size());
+  install_ring(ring_table_.get(), lane, ring.fd());
   rings_.push_back(std::move(ring));
   lanes_with_rings_.push_back(lane);
   return true;
@@ -202,7 +268,7 @@ void BpfObject::wait_for_programs() const {
   if (::syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) == 0) return;
   // Hosts with nohz_full refuse that. Updating a map of maps waits too, but for an instant it
   // makes the kernel skip samples on this CPU.
-  install_ring(*skeleton_, first_lane_, first_ring_);
+  install_ring(ring_table_.get(), first_lane_, first_ring_);
 }
 
 }  // namespace addrtop

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <memory>
 #include <span>
 #include <vector>
@@ -43,6 +44,12 @@ class BpfObject {
   [[nodiscard]] std::span<u64> replay_input() const { return replay_input_; }
   [[nodiscard]] std::span<rings::BpfRing> rings() { return rings_; }
 
+  // In the order of rings().
+  [[nodiscard]] const std::vector<u32>& lanes_with_rings() const { return lanes_with_rings_; }
+
+  // Those of the set-up end by themselves within milliseconds.
+  void end_own_threads();
+
   // Returns false if the lane has one. Otherwise it is the last of rings().
   bool add_ring(u32 lane);
   void clear_lanes();
@@ -68,7 +75,8 @@ class BpfObject {
  private:
   template <typename T>
   std::span<T> map_array(int fd, std::size_t count);
-  void install_rings(const std::vector<u32>& lanes);
+  void start_installing_rings(const std::vector<u32>& lanes);
+  void await_rings(const std::vector<u32>& lanes);
 
   std::unique_ptr<sampler_bpf, void (*)(sampler_bpf*)> skeleton_;
   std::vector<rings::SharedMemory> mappings_;
@@ -78,11 +86,14 @@ class BpfObject {
   std::span<u64> members_;
   std::span<u64> replay_input_;
   at_spe_input* spe_input_ = nullptr;
+  rings::UniqueFd ring_table_;
+  std::vector<rings::UniqueFd> unmapped_rings_;  // only while loading
   std::vector<rings::BpfRing> rings_;
   std::vector<u32> lanes_with_rings_;
   u32 first_lane_;
   int first_ring_ = -1;  // these two are for other threads, while rings are added
   rings::UniqueFd fork_link_;
+  std::vector<std::future<void>> installers_;  // last, since they use the descriptors
 };
 
 }  // namespace addrtop

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "model/integers.h"
+
+struct btf;
+
+namespace addrtop {
+
+// The part of the kernel's type information that one BPF object mentions. Given all of it, libbpf
+// copies megabytes and searches them once for each type, which was most of a run's start-up.
+struct KernelTypes {
+  std::string btf;                      // in the raw format
+  std::optional<u32> cast_to_kern_ctx;  // the id of that kfunc, which Linux 6.1 lacks
+};
+
+// Throws std::system_error if the kernel's cannot be read.
+KernelTypes kernel_types_for(const btf& object);
+
+// Leaves libbpf something to read in `memory_file`, an empty memfd. Throws likewise.
+void store_kernel_types(const KernelTypes& types, int memory_file);
+
+}  // namespace addrtop
