@@ -59,7 +59,10 @@ class BpfDelivery final : public Delivery {
   explicit BpfDelivery(const DeliveryContext& context)
       : context_(context),
         pipeline_(context.options, context.filter, layout_for(context)),
-        object_(pipeline_.object()) {}
+        object_(pipeline_.object()) {
+    // Threads would be charged to the budget, and would keep the privileges that the agent drops.
+    if (context.options.budget != nullptr) object_.end_own_threads();
+  }
 
   void prepare(EventSpec& event, u16 index) override {
     event.attr.sig_data = index;

@@ -38,6 +38,10 @@ struct CaptureOptions {
   const at_threshold* changing_threshold = nullptr;
   // What the user should know, but that is no failure.
   std::function<void(const std::string&)> notify = [](const std::string& /*text*/) {};
+  // With this, threads of their own may read BPF's rings, each into a sink that it makes at the
+  // start. The capture's own sink then gets only a few of the samples, but the totals of all.
+  std::function<std::shared_ptr<Sink>()> make_shard_sink{};
+  std::optional<std::size_t> consumers{};  // how many of them; by default, as the CPUs need
 };
 
 // A source that is set up and ready to start. One thread calls all of this.

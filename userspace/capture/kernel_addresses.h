@@ -19,6 +19,7 @@ class KernelAddresses {
   }
 
   [[nodiscard]] bool has_new() const { return !new_.empty(); }
+  void drop_new() { new_.clear(); }
   void announce(const LookUp& look_up, Sink& sink);
   // Modules and BPF programs pass their addresses on, so their symbols are looked up again from
   // `time` on.

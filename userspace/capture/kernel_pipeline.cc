@@ -1,5 +1,8 @@
 #include "capture/kernel_pipeline.h"
 
+#include "capture/cpu_groups.h"
+#include "capture/ring_shard.h"
+
 namespace addrtop {
 namespace {
 
@@ -54,7 +57,10 @@ KernelPipeline::KernelPipeline(const CaptureOptions& options, const Filter& filt
                                 ring_size_for(options, layout.lanes.size())),
               layout.programs, layout.lanes, layout.lane_limit,
               ring_size_for(options, layout.lanes.size())),
-      changing_threshold_(options.changing_threshold) {
+      changing_threshold_(options.changing_threshold),
+      make_shard_sink_(options.make_shard_sink),
+      consumers_(options.consumers),
+      recovers_addresses_(layout.settings.recovers_addresses != 0) {
   object_.control().threshold = filter.threshold();
   if (object_.tables().size() > 1) {
     tables_.emplace(object_.tables(), options.table_slots / AT_WAYS, object_.control(),
@@ -62,8 +68,32 @@ KernelPipeline::KernelPipeline(const CaptureOptions& options, const Filter& filt
   }
 }
 
+KernelPipeline::~KernelPipeline() = default;
+
+void KernelPipeline::start_shards() {
+  const std::vector<u32>& lanes = object_.lanes_with_rings();
+  const auto groups = group_cpus(lanes, consumers_);
+  if (groups.size() < 2) return;
+  for (const std::vector<u32>& cpus : groups) {
+    std::vector<rings::BpfRing*> rings;
+    for (std::size_t index = 0; index < lanes.size(); ++index) {
+      if (std::ranges::count(cpus, lanes[index]) != 0) rings.push_back(&object_.rings()[index]);
+    }
+    shards_.push_back(
+        std::make_unique<RingShard>(rings, cpus, recovers_addresses_, make_shard_sink_()));
+  }
+  sharded_rings_ = lanes.size();
+}
+
+void KernelPipeline::hear_shards(Sink& sink, u64 settled_time) {
+  for (const auto& shard : shards_) shard->ask(settled_time);
+  for (const auto& shard : shards_) kept_ += shard->take_answer(sink);
+}
+
 void KernelPipeline::watch_rings(rings::IoLoop& loop, std::uint32_t tag) {
-  for (const rings::BpfRing& ring : object_.rings()) loop.watch(ring.fd(), tag);
+  if (make_shard_sink_) start_shards();
+  for (const rings::BpfRing& ring : object_.rings().subspan(sharded_rings_))
+    loop.watch(ring.fd(), tag);
   loop_ = &loop;
   tag_ = tag;
 }
@@ -73,21 +103,8 @@ void KernelPipeline::add_lane(u32 lane) {
 }
 
 void KernelPipeline::drain(Sink& sink) {
-  Counter counted(kept_, sink);
-  const auto pass_on = [&](std::span<const rings::Record> records) {
-    std::size_t count = 0;
-    rows_.clear();
-    for (const rings::Record record : records) {
-      if (record.size() == sizeof(at_slot)) {
-        rows_.add_row(*reinterpret_cast<const at_slot*>(record.data()));
-      } else {
-        samples_[count++] = reinterpret_cast<const Sample*>(record.data());
-      }
-    }
-    if (count != 0) counted.on_samples(std::span(samples_).first(count));
-    if (!rows_.empty()) counted.on_samples(rows_.batch());
-  };
-  for (rings::BpfRing& ring : object_.rings()) ring.drain(pass_on);
+  for (rings::BpfRing& ring : object_.rings().subspan(sharded_rings_))
+    kept_ += reader_.drain(ring, sink);
 }
 
 u64 KernelPipeline::settle(Sink& sink, u64 handled_until) {
@@ -96,12 +113,14 @@ u64 KernelPipeline::settle(Sink& sink, u64 handled_until) {
   const u64 settled = tables_ ? tables_->advance(counted, handled_until) : handled_until;
   // After the tables, since a row that has left them may still be in a ring.
   drain(sink);
+  hear_shards(sink, settled);
   return settled;
 }
 
 void KernelPipeline::drain_everything(Sink& sink) {
   object_.wait_for_programs();
   drain(sink);
+  hear_shards(sink, end_of_time);
   Counter counted(kept_, sink);
   if (tables_) tables_->collect_everything(counted);
   is_drained_ = true;

@@ -2,9 +2,12 @@
 
 #include "capture/bpf_object.h"
 #include "capture/capture.h"
+#include "capture/ring_reader.h"
 #include "capture/table_collector.h"
 
 namespace addrtop {
+
+class RingShard;
 
 // The way from the BPF programs to a sink, which live sources and replay share.
 class KernelPipeline {
@@ -17,6 +20,9 @@ class KernelPipeline {
   };
 
   KernelPipeline(const CaptureOptions& options, const Filter& filter, Layout layout);
+  KernelPipeline(const KernelPipeline&) = delete;
+  KernelPipeline& operator=(const KernelPipeline&) = delete;
+  ~KernelPipeline();
 
   [[nodiscard]] BpfObject& object() { return object_; }
 
@@ -40,13 +46,20 @@ class KernelPipeline {
   // Counts the samples that reach the sink, so that `kept` is never a claim.
   class Counter;
 
+  void start_shards();
+  void hear_shards(Sink& sink, u64 settled_time);
+
   BpfObject object_;
   rings::IoLoop* loop_ = nullptr;
   std::uint32_t tag_ = 0;
   const at_threshold* changing_threshold_;
   std::optional<TableCollector> tables_;
-  std::array<const Sample*, rings::BpfRing::batch_records> samples_{};
-  SampleBuffer rows_;
+  RingReader reader_;
+  std::function<std::shared_ptr<Sink>()> make_shard_sink_;
+  std::optional<std::size_t> consumers_;
+  bool recovers_addresses_;
+  std::vector<std::unique_ptr<RingShard>> shards_;
+  std::size_t sharded_rings_ = 0;  // the first so many; those of later CPUs are ours
   u64 kept_ = 0;
   bool is_drained_ = false;
 };

@@ -5,7 +5,9 @@
 #include "cli/capture_run.h"
 #include "cli/flag_values.h"
 #include "cli/messages.h"
+#include "cli/record_shards.h"
 #include "formats/output_file.h"
+#include "formats/recording/shard_writer.h"
 #include "formats/recording/writer.h"
 #include "symbols/named_processes.h"
 
@@ -28,15 +30,20 @@ void check_flags(const Options& options) {
   }
 }
 
-void record(CaptureRun& capture, OutputFile& output) {
+using ShardMaker = std::function<std::shared_ptr<Sink>()>;
+
+// The capture calls `make_shard` as it starts.
+void record(CaptureRun& capture, OutputFile& output, ShardMaker& make_shard) {
   const RunInfo& info = capture.info();
   const bool is_live = info.replay_of.empty();
   rings::FileWriter file(capture.loop(), output.fd());
   recording::Writer writer(info, file);
+  recording::ShardMerger merger(file, writer);
+  make_shard = [&] { return shard_sink_for(info, merger.add_shard()); };
   NamedProcesses named;
   named.begin(info, is_live);
   ProcessTable& processes = named.table();
-  BinaryKeeper keeper(writer);
+  BinaryKeeper keeper(merger);
   Sink& store = is_live ? static_cast<Sink&>(keeper) : writer;
   std::optional<RowFolder> folder;
   if (info.aggregated) folder.emplace(*info.aggregated, processes, store);
@@ -52,11 +59,16 @@ void record(CaptureRun& capture, OutputFile& output) {
 
 int run_record(const Options& options) {
   check_flags(options);
-  CaptureRun capture(options, is_standard_output(options.output));
+  ShardMaker make_shard;
+  CaptureExtras extras;
+  extras.adjust = [&](const RunInfo& info, const Filter& filter, CaptureOptions& capture) {
+    if (can_be_sharded(info, filter, capture)) capture.make_shard_sink = std::ref(make_shard);
+  };
+  CaptureRun capture(options, is_standard_output(options.output), extras);
   return capture.conclude([&] {
     OutputFile output(options.output);
     try {
-      record(capture, output);
+      record(capture, output, make_shard);
     } catch (const rings::WriteError& error) {
       throw output.write_error(error.code().value());
     }
@@ -67,6 +79,7 @@ int run_record(const Options& options) {
 
 Subcommand record_subcommand() {
   static constexpr u64 most_slots = u64{1} << 16;
+  static constexpr u64 most_consumers = 1024;
   const FlagGroup output{
       "Output",
       {{"-o,--output", "FILE", "Where to record (addrtop.data); a previous file becomes FILE.old",
@@ -75,6 +88,12 @@ Subcommand record_subcommand() {
        interval_flag("Count each such interval apart (1s)"),
        bucket_flag(),
        budget_flag("none"),
+       {"--consumers", "N", "Threads that read and encode samples (one for every 16 CPUs)",
+        [](Options& options, Text text) {
+          options.capture.consumers =
+              require(within(parse_integer(text), 1, most_consumers), text, "a number of threads",
+                      fmt::format("give 1 to {}", most_consumers));
+        }},
        {"--table-slots", "N", "Rows in each CPU's table (2048); counts are exact at any size",
         [](Options& options, Text text) {
           options.capture.table_slots = std::bit_ceil(
@@ -85,7 +104,7 @@ Subcommand record_subcommand() {
           "Sample a target into a file",
           "  addrtop record -- ./server --port 8080\n"
           "  addrtop record -p 4242 --duration 10s --by page\n"
-          "  addrtop record --replay perf.data --min-latency 100",
+          "  sudo addrtop record --replay perf.data --min-latency 100",
           {target_flags(), source_flags(), extra_flags(), filter_flags(), output},
           run_record,
           true};
