@@ -398,6 +398,38 @@ TEST_CASE("the flight recorder writes on a slow sample and on SIGUSR2", "[agent]
   CHECK(named_samples(files[1]) == std::map<std::string, int>{{R"("service""[anon]")", 500}});
 }
 
+TEST_CASE("the flight recorder keeps the callers of kernel samples", "[agent]") {
+  NEEDS_ROOT();
+  const ScratchFolder scratch;
+  Service service({"faults", "100000"});
+  RunningAgent agent(service, {"--source", "timer", "--budget", "100%", "--spool", "spool",
+                               "--flight-only", "--flight-window", "1h"});
+  service.work();
+  agent.signal(SIGUSR2);
+  agent.wait_for("flight recorder: wrote");
+  agent.stop();
+  const auto rows = trace("ip,callchain", {"-i", spooled("spool", "").at(0), "--filter", "kernel"});
+  CHECK(std::ranges::any_of(rows, [](const Row& row) { return !row.at("callchain").empty(); }));
+}
+
+TEST_CASE("under a budget, the one sampled process among many fleeting ones has its names",
+          "[budget]") {
+  NEEDS_ROOT();
+  const ScratchFolder scratch;
+  Service service({"spawn", "300"});
+  Recording recording(every_fault +
+                      Arguments{"--filter", "comm == \"job-177\"", "-p", service.pid_text()});
+  service.work();
+  recording.stop();
+  std::set<std::string> mappings;
+  for (const Row& row : trace("comm,mapping")) {
+    CHECK(row.at("comm") == "job-177");
+    mappings.insert(row.at("mapping"));
+  }
+  CHECK(mappings.contains("/memfd:job-177 (deleted)"));
+  CHECK_FALSE(mappings.contains(""));
+}
+
 TEST_CASE("a full disk stops the writing, and nothing else", "[agent]") {
   NEEDS_ROOT();
   const ScratchFolder scratch;

@@ -33,7 +33,12 @@ std::optional<u64> trigger_for(const RunInfo& info, const std::optional<Latency>
 }
 
 void FlightRecorder::Half::on_samples(SampleBatch batch) {
-  for (const Sample* sample : batch) samples.emplace_back(*sample).extra_words = 0;
+  constexpr std::size_t block_samples = 512;
+  for (const Sample* sample : batch) {
+    if (blocks.empty() || blocks.back().size() == block_samples) blocks.emplace_back();
+    blocks.back().add(*sample);
+    sample_bytes += sizeof(Sample) + extra_words(*sample).size_bytes();
+  }
 }
 
 void FlightRecorder::Half::on_process_event(const ProcessEvent& event) {
@@ -61,7 +66,8 @@ void FlightRecorder::begin_half(u64 time) {
   if (alarm_time_ && newer_.start_time >= *alarm_time_ && time >= earliest_write_)
     write(*alarm_time_, checkpoints_.back().totals);
   std::swap(older_, newer_);
-  newer_.samples.clear();
+  newer_.blocks.clear();
+  newer_.sample_bytes = 0;
   newer_.events.clear();
   newer_.start_time = time;
   introducer_.begin_next_piece();
@@ -113,9 +119,10 @@ void FlightRecorder::write(u64 alarm_time, const Totals& totals) {
   earliest_write_ = std::max(alarm_time, checkpoints_.back().settled_time) + least_between_writes;
   const u64 from = alarm_time - std::min(alarm_time, settings_.window);
   std::vector<const Sample*> samples;
-  for (const Half* half : {&older_, &newer_}) {
-    for (const Sample& sample : half->samples) {
-      if (sample.time >= from) samples.push_back(&sample);
+  for (Half* half : {&older_, &newer_}) {
+    for (SampleBuffer& block : half->blocks) {
+      std::ranges::copy_if(block.batch(), std::back_inserter(samples),
+                           [from](const Sample* sample) { return sample->time >= from; });
     }
   }
   SpoolFile::Piece piece{samples.empty() ? alarm_time : samples[0]->time, checkpoints_[0].totals,

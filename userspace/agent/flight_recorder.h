@@ -43,10 +43,11 @@ class FlightRecorder final : public Sink {
   struct Half final : Sink {
     void on_samples(SampleBatch batch) override;
     void on_process_event(const ProcessEvent& event) override;
-    [[nodiscard]] u64 size() const { return samples.size() * sizeof(Sample) + events.size(); }
+    [[nodiscard]] u64 size() const { return sample_bytes + events.size(); }
 
     u64 start_time = 0;
-    std::deque<Sample> samples;
+    std::deque<SampleBuffer> blocks;  // one buffer would need twice the memory as it grows
+    u64 sample_bytes = 0;
     ByteWriter events;
     ByteWriter scratch;
   };

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "agent/conveyor.h"
 #include "agent/flight_recorder.h"
 #include "agent/meter.h"
 #include "agent/spooler.h"
 #include "analysis/sample_route.h"
+#include "capture/handoff.h"
 
 namespace addrtop::agent {
 
@@ -25,11 +25,15 @@ class Lane final : private Sink {
   // `filter` is what the capture leaves to do, or null.
   Lane(const RunInfo& info, const Filter* filter, const Commons& commons);
 
-  [[nodiscard]] Sink& entry() { return conveyor_; }
+  [[nodiscard]] Sink& entry() { return handoff_; }
   // After the end.
   [[nodiscard]] const Outcome& outcome() const { return outcome_; }
 
  private:
+  static constexpr std::size_t longest_backlog = std::size_t{2} << 20;
+  // On a quiet host, waking up is most of the cost.
+  static constexpr u64 time_between_wakings = 225'000'000;
+
   void on_samples(SampleBatch batch) override;
   void on_process_event(const ProcessEvent& event) override;
   void on_checkpoint(const Checkpoint& checkpoint) override;
@@ -49,7 +53,7 @@ class Lane final : private Sink {
   Cadence loss_warnings_{0};
   SampleRoute route_;
   // After all that its thread uses, so that it is destroyed first.
-  Conveyor conveyor_{route_.entry()};
+  Handoff handoff_{route_.entry(), longest_backlog, time_between_wakings};
 };
 
 }  // namespace addrtop::agent

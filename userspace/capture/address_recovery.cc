@@ -136,8 +136,9 @@ class SampleFinisher final : public Sink {
 class RecoveringCapture final : public StagedCapture, private Sink {
  public:
   RecoveringCapture(std::unique_ptr<Capture> raw, std::span<at_recipe_set> kernel_recipes,
-                    const Filter& filter, const ExtraState& extra)
+                    const Filter& filter, const ExtraState& extra, bool holds_events)
       : StagedCapture(std::move(raw)),
+        holds_events_(holds_events),
         finisher_(processes_, kernel_recipes, filter, extra, onward()) {}
 
  private:
@@ -161,6 +162,7 @@ class RecoveringCapture final : public StagedCapture, private Sink {
                                                            : event.kind <= Kind::exit;
     if (is_about_code) {
       ProcessEvent ours = event;
+      ours.build_id.clear();
       if (event.kind != Kind::mapping) ours.name.clear();  // the pool would keep each for good
       order_.on_process_event(ours);
     }
@@ -170,7 +172,8 @@ class RecoveringCapture final : public StagedCapture, private Sink {
   void on_checkpoint(const Checkpoint& raw) override {
     // The run's settled time also waits for the tables, which would only delay the recipes.
     constexpr u64 in_flight = 10'000'000;
-    order_.on_checkpoint({{}, std::max(raw.settled_time, newest_ - std::min(newest_, in_flight))});
+    const u64 heard_until = holds_events_ ? 0 : newest_ - std::min(newest_, in_flight);
+    order_.on_checkpoint({{}, std::max(raw.settled_time, heard_until)});
     onward().on_checkpoint({corrected(raw.totals), raw.settled_time});
   }
 
@@ -185,6 +188,7 @@ class RecoveringCapture final : public StagedCapture, private Sink {
     return totals;
   }
 
+  bool holds_events_;
   NamePool names_;
   ProcessTable processes_{names_};
   SampleFinisher finisher_;
@@ -199,8 +203,10 @@ class RecoveringCapture final : public StagedCapture, private Sink {
 
 std::unique_ptr<Capture> with_recovered_addresses(std::unique_ptr<Capture> raw,
                                                   std::span<at_recipe_set> kernel_recipes,
-                                                  const Filter& filter, const ExtraState& extra) {
-  return std::make_unique<RecoveringCapture>(std::move(raw), kernel_recipes, filter, extra);
+                                                  const Filter& filter, const ExtraState& extra,
+                                                  bool holds_events) {
+  return std::make_unique<RecoveringCapture>(std::move(raw), kernel_recipes, filter, extra,
+                                             holds_events);
 }
 
 }  // namespace addrtop

@@ -50,7 +50,7 @@ bool earlier_clones_finish(const std::vector<u32>& tids) {
              status.user_ticks != before.user_ticks || status.minor_faults != before.minor_faults;
     });
     if (unsure.empty()) return true;
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    std::this_thread::sleep_for(std::chrono::microseconds(500));
   }
   return false;
 }

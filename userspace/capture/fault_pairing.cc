@@ -1,18 +1,18 @@
 #include "capture/fault_pairing.h"
 
+#include "capture/staged_capture.h"
 #include "model/time_order.h"
 
 namespace addrtop {
 namespace {
 
 // Expects time order, since a fault can end on another CPU than it began.
-class FaultPairer final : public Sink {
+class FaultPairer final : public Stage {
  public:
-  FaultPairer(const SourcePlan& plan, SliceGate* gate) : period_(plan.fault_period), gate_(gate) {
+  FaultPairer(const SourcePlan& plan, SliceGate* gate, Sink& next)
+      : Stage(next), period_(plan.fault_period), gate_(gate) {
     for (const EventSpec& event : plan.events) roles_.push_back(event.role);
   }
-
-  void send_to(Sink& next) { next_ = &next; }
 
   void on_samples(SampleBatch batch) override {
     completed_.clear();
@@ -26,13 +26,11 @@ class FaultPairer final : public Sink {
       }
     }
     kept_ += completed_.size();
-    if (!completed_.empty()) next_->on_samples(completed_.batch());
+    if (!completed_.empty()) Stage::on_samples(completed_.batch());
   }
 
-  void on_process_event(const ProcessEvent& event) override {
-    if (event.kind == ProcessEvent::Kind::exit) entries_.erase(event.tid);
-    next_->on_process_event(event);
-  }
+  // It gets only exits, which have been passed on already.
+  void on_process_event(const ProcessEvent& event) override { entries_.erase(event.tid); }
 
   void on_checkpoint(const Checkpoint& raw) override {
     // A thread can fault after its exit was announced, or without anyone following it.
@@ -41,13 +39,13 @@ class FaultPairer final : public Sink {
       std::erase_if(entries_, [](const auto& each) { return each.second.time == 0; });
     Checkpoint checkpoint = raw;
     checkpoint.totals.kept = kept_;
-    next_->on_checkpoint(checkpoint);
+    Stage::on_checkpoint(checkpoint);
   }
 
   void on_end(const Outcome& raw) override {
     Outcome outcome = raw;
     outcome.totals.kept = kept_;
-    next_->on_end(outcome);
+    Stage::on_end(outcome);
   }
 
  private:
@@ -80,32 +78,28 @@ class FaultPairer final : public Sink {
   std::vector<EventRole> roles_;
   u64 period_;
   SliceGate* gate_;
-  Sink* next_ = nullptr;
   std::unordered_map<u32, Entry> entries_;
   SampleBuffer completed_;
   u64 since_sample_ = 0;
   u64 kept_ = 0;
 };
 
-class PairedCapture final : public Capture {
+class PairedCapture final : public StagedCapture, private Sink {
  public:
   PairedCapture(std::unique_ptr<Capture> raw, const SourcePlan& plan, SliceGate* gate)
-      : raw_(std::move(raw)), pairer_(plan, gate) {}
-
-  void describe(RunInfo& info) override { raw_->describe(info); }
-  void start(rings::IoLoop& loop, std::uint32_t tag) override { raw_->start(loop, tag); }
-  void drain(Sink& sink) override { raw_->drain(toward(sink)); }
-  void checkpoint(Sink& sink) override { raw_->checkpoint(toward(sink)); }
-  [[nodiscard]] bool has_ended() const override { return raw_->has_ended(); }
-  void finish(Sink& sink) override { raw_->finish(toward(sink)); }
+      : StagedCapture(std::move(raw)), pairer_(plan, gate, onward()) {}
 
  private:
-  Sink& toward(Sink& sink) {
-    pairer_.send_to(sink);
-    return order_;
-  }
+  Sink& stage() override { return *this; }
 
-  std::unique_ptr<Capture> raw_;
+  void on_samples(SampleBatch batch) override { order_.on_samples(batch); }
+  void on_process_event(const ProcessEvent& event) override {
+    if (event.kind == ProcessEvent::Kind::exit) order_.on_process_event(event);
+    onward().on_process_event(event);
+  }
+  void on_checkpoint(const Checkpoint& checkpoint) override { order_.on_checkpoint(checkpoint); }
+  void on_end(const Outcome& outcome) override { order_.on_end(outcome); }
+
   FaultPairer pairer_;
   NamePool names_;
   ProcessTable processes_{names_};

@@ -30,7 +30,8 @@ class GatedCapture final : public Capture {
  public:
   GatedCapture(const SourcePlan& plan, const Target& target, const Filter& filter,
                CaptureOptions options, Gate& gate, const Pace& pace)
-      : options_(std::move(options)),
+      : target_(target),
+        options_(std::move(options)),
         gate_(gate),
         pace_(pace),
         is_spe_(plan.events[0].driver == Driver::spe),
@@ -39,6 +40,7 @@ class GatedCapture final : public Capture {
         clock_(is_spe_ || (is_on_mmap_path_ &&
                            std::ranges::count(plan.events, Driver::pebs, &EventSpec::driver) != 0)),
         sideband_(clock_, hears_everyone_, ~std::size_t{0}) {
+    sideband_.open_rings();
     if (options_.grouping && plan.source == "event") {
       for (const EventSpec& event : plan.events) {
         SourcePlan single = plan;
@@ -48,7 +50,6 @@ class GatedCapture final : public Capture {
     } else {
       add_part(plan, target, filter);
     }
-    for (const u32 pid : target.processes()) sideband_.adopt(pid);
 
     const std::lock_guard lock(gate_.mutex_);
     for (const Part& part : parts_) {
@@ -71,7 +72,8 @@ class GatedCapture final : public Capture {
   }
 
   void start(rings::IoLoop& loop, std::uint32_t tag) override {
-    sideband_.watch_rings(loop, tag);
+    sideband_.start(loop, tag);
+    for (const u32 pid : target_.processes()) sideband_.adopt(pid);
     for (Part& part : parts_) part.delivery->start(loop, tag);
     keep_closed();
   }
@@ -214,6 +216,7 @@ class GatedCapture final : public Capture {
     return outcome;
   }
 
+  const Target& target_;
   CaptureOptions options_;
   Gate& gate_;
   const Pace& pace_;

@@ -3,11 +3,12 @@
 namespace addrtop {
 namespace {
 
-constexpr std::size_t most_waiting = std::size_t{1} << 18;
+constexpr std::size_t full_parcel = std::size_t{256} << 10;
 
 }  // namespace
 
-Handoff::Handoff(Sink& next) : next_(next), worker_([this] { work(); }) {}
+Handoff::Handoff(Sink& next, std::size_t most_waiting, u64 pause)
+    : next_(next), most_waiting_(most_waiting), wakings_(pause), worker_([this] { work(); }) {}
 
 Handoff::~Handoff() {
   {
@@ -19,13 +20,26 @@ Handoff::~Handoff() {
 }
 
 void Handoff::on_samples(SampleBatch batch) {
-  for (const Sample* sample : batch) filling_.samples.add(*sample);
-  if (filling_.samples.size() >= most_waiting) hand_over();
+  for (const Sample* sample : batch) {
+    filling_.samples.add(*sample);
+    filling_.bytes += sizeof(Sample) + extra_words(*sample).size_bytes();
+  }
+  hand_over_if_full();
+}
+
+void Handoff::on_process_event(const ProcessEvent& event) {
+  filling_.events.push_back(event);
+  filling_.bytes += sizeof event + event.name.size();
+  hand_over_if_full();
 }
 
 void Handoff::on_checkpoint(const Checkpoint& checkpoint) {
   filling_.checkpoint = checkpoint;
-  if (!is_busy_ || filling_.events.size() >= most_waiting) hand_over();
+  if (!is_busy_ && wakings_.is_due(now())) hand_over();
+}
+
+void Handoff::hand_over_if_full() {
+  if (filling_.bytes >= (is_busy_ ? most_waiting_ : full_parcel)) hand_over();
 }
 
 void Handoff::on_end(const Outcome& outcome) {
@@ -68,6 +82,8 @@ void Handoff::work() {
     } catch (...) {
       failure_ = std::current_exception();
     }
+    // The memory that a backlog took is not kept.
+    if (std::exchange(handed_.bytes, 0) > 4 * full_parcel) handed_ = {};
     handed_.events.clear();
     handed_.samples.clear();
     handed_.checkpoint.reset();

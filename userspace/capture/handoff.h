@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <thread>
 
+#include "model/clock.h"
 #include "model/sink.h"
 
 namespace addrtop {
@@ -13,12 +14,14 @@ namespace addrtop {
 // falls far behind, this waits, and the rings count what is lost.
 class Handoff final : public Sink {
  public:
-  explicit Handoff(Sink& next);
+  // At most `most_waiting` bytes wait while as many are worked on. Unless many do, the thread is
+  // woken only every `pause` ns.
+  explicit Handoff(Sink& next, std::size_t most_waiting = std::size_t{18} << 20, u64 pause = 0);
   ~Handoff() override;
 
   // These throw what the next sink threw.
   void on_samples(SampleBatch batch) override;
-  void on_process_event(const ProcessEvent& event) override { filling_.events.push_back(event); }
+  void on_process_event(const ProcessEvent& event) override;
   void on_checkpoint(const Checkpoint& checkpoint) override;
   void on_end(const Outcome& outcome) override;
 
@@ -27,14 +30,18 @@ class Handoff final : public Sink {
     SampleBuffer samples;
     std::vector<ProcessEvent> events;
     std::optional<Checkpoint> checkpoint;
+    std::size_t bytes = 0;
   };
 
+  void hand_over_if_full();
   void wait_until_idle();
   void hand_over();
   void set_busy(bool is_busy);
   void work();
 
   Sink& next_;
+  std::size_t most_waiting_;
+  Cadence wakings_;
   Parcel filling_;
   Parcel handed_;  // this and the failure are the worker's while it is busy
   std::exception_ptr failure_;

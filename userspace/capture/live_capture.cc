@@ -72,12 +72,14 @@ class LiveCapture final : public Capture {
               CaptureOptions options, bool hears_everyone, std::size_t largest_ring)
       : plan_(plan),
         target_(target),
+        command_(command),
         options_(std::move(options)),
         events_(with_symbols_resolved(plan.events, target, command, options_)),
         clock_(hardware_takes_times(plan)),
         sideband_(clock_, hears_everyone, largest_ring) {
     const DeliveryContext context{plan, target, filter, options_, open_events_, clock_, sideband_};
     delivery_ = make_delivery(context);
+    sideband_.open_rings();
     if (options_.budget != nullptr) fit_budget(*options_.budget);
     for (const EventSpec& companion : delivery_->companions()) events_.push_back(companion);
     if (!hears_everyone) events_.push_back(sideband_.task_event());
@@ -87,12 +89,6 @@ class LiveCapture final : public Capture {
     }
     attachment_ = attach(events_, command, context, *delivery_, open_events_);
     check_events(plan);
-
-    // After the sideband has begun, so that no change falls between the two.
-    for (const u32 pid : target.processes()) sideband_.adopt(pid);
-    if (target.kind() == Target::Kind::command) {
-      command->is_loaded() ? sideband_.adopt(command->pid()) : sideband_.expect(command->pid());
-    }
   }
 
   void describe(RunInfo& info) override {
@@ -101,7 +97,12 @@ class LiveCapture final : public Capture {
   }
 
   void start(rings::IoLoop& loop, std::uint32_t tag) override {
-    sideband_.watch_rings(loop, tag);
+    sideband_.start(loop, tag);
+    // After the sideband has begun, so that no change falls between the two.
+    for (const u32 pid : target_.processes()) sideband_.adopt(pid);
+    if (target_.kind() == Target::Kind::command) {
+      command_->is_loaded() ? sideband_.adopt(command_->pid()) : sideband_.expect(command_->pid());
+    }
     delivery_->start(loop, tag);
     if (slicer_) slicer_->start(loop, tag);
   }
@@ -117,8 +118,12 @@ class LiveCapture final : public Capture {
     if (!slicer_ || looks_at_target_.is_due(now())) has_ended_ = target_.has_ended();
     Noticing noticing(*this, sink);
     const u64 time = clock_.now();
-    const u64 settled = delivery_->settle(noticing, time - std::min(time, time_in_flight));
-    sideband_.deliver(sink);
+    u64 settled = delivery_->settle(noticing, time - std::min(time, time_in_flight));
+    if (skips_fleeting_processes()) {
+      settled = sideband_.deliver_sampled(sink, settled);
+    } else {
+      sideband_.deliver(sink);
+    }
     for (const u32 cpu : cpus_.take_arrivals()) cover_cpu(cpu);
     sink.on_checkpoint({outcome().totals, settled});
     if (slicer_) slicer_->step();
@@ -141,6 +146,11 @@ class LiveCapture final : public Capture {
   }
 
   [[nodiscard]] std::span<at_recipe_set> recipes() const { return delivery_->recipes(); }
+  // The others need each process at once: to pick out samples, or to probe its allocator.
+  [[nodiscard]] bool skips_fleeting_processes() const {
+    return slicer_ && plan_.path == Path::bpf && !uses(plan_, Driver::spe) && !options_.grouping &&
+           !options_.allocations;
+  }
   [[nodiscard]] SliceGate* gate() { return gate_ ? &*gate_ : nullptr; }
 
  private:
@@ -253,6 +263,7 @@ class LiveCapture final : public Capture {
 
   const SourcePlan& plan_;
   const Target& target_;
+  const Command* command_;
   CpuWatch cpus_;  // first, so that no CPU comes unnoticed while the events are opened
   CaptureOptions options_;
   std::vector<EventSpec> events_;
@@ -337,7 +348,8 @@ std::unique_ptr<Capture> open_live_capture(const SourcePlan& plan, const Target&
   if (plan.events[0].attr.exclude_kernel != 0)
     options.notify("this user may not sample the kernel, so the time spent there is left out");
   const std::span<at_recipe_set> recipes = capture->recipes();
-  return with_recovered_addresses(std::move(capture), recipes, filter, options.extra);
+  const bool holds_events = capture->skips_fleeting_processes();
+  return with_recovered_addresses(std::move(capture), recipes, filter, options.extra, holds_events);
 }
 
 SourceRequest with_own_privileges(SourceRequest request) {

@@ -42,28 +42,17 @@ void LiveNames::identify(ProcessEvent& mapping) {
   }
 }
 
-bool LiveNames::announce_kernel_symbols(Sink& sink, bool may_wait) {
+void LiveNames::announce_kernel_symbols(Sink& sink) {
   if (probes_.is_loaded()) {
     kernel_addresses_.announce([this](u64 address) { return probes_.kernel_symbol(address); },
                                sink);
     if (kernel_addresses_.knows_unloadable() && kernel_refreshes_.is_due(now()))
       kernel_addresses_.forget_unloadable(present().time);
-    return true;
+    return;
   }
-  if (!kernel_addresses_.has_new()) return true;
-  if (!kallsyms_) {
-    if (!reading_kallsyms_.valid()) {
-      reading_kallsyms_ = std::async(std::launch::async, [] {
-        return Kallsyms(read_text_file("/proc/kallsyms").value_or(""));
-      });
-    }
-    if (!may_wait &&
-        reading_kallsyms_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
-      return false;
-    kallsyms_ = reading_kallsyms_.get();
-  }
+  if (!kernel_addresses_.has_new()) return;
+  if (!kallsyms_) kallsyms_.emplace(read_text_file("/proc/kallsyms").value_or(""));
   kernel_addresses_.announce([this](u64 address) { return kallsyms_->find(address); }, sink);
-  return true;
 }
 
 }  // namespace addrtop

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <future>
-
 #include "capture/event_clock.h"
 #include "capture/followed_processes.h"
 #include "capture/jit_symbols.h"
@@ -23,8 +21,7 @@ class LiveNames {
 
   // Gives the mappings their ids, and adds events. Call it regularly, with events in time order.
   void complete(std::vector<ProcessEvent>& events);
-  // Returns false if some are still to come, which is never so if it `may_wait`.
-  bool announce_kernel_symbols(Sink& sink, bool may_wait);
+  void announce_kernel_symbols(Sink& sink);
 
  private:
   struct Moment {
@@ -44,9 +41,7 @@ class LiveNames {
   JitSymbols jits_;
   KernelAddresses kernel_addresses_;
   Cadence kernel_refreshes_{2 * ns_per_second};
-  // Only for want of the probes.
-  std::future<Kallsyms> reading_kallsyms_;
-  std::optional<Kallsyms> kallsyms_;
+  std::optional<Kallsyms> kallsyms_;  // only for want of the probes
 };
 
 }  // namespace addrtop

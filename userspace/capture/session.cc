@@ -37,14 +37,17 @@ void Session::start(Capture& capture) {
 void Session::run(Capture& capture, Sink& sink, std::optional<u64> duration) {
   const u64 started = now();
   const u64 deadline = duration ? started + std::min(*duration, ~started) : end_of_time;
-  Cadence checkpoints(checkpoint_period_);
+  // The first samples should not wait a whole period to be seen.
+  constexpr u64 first_pause = 3'000'000;
+  u64 next_checkpoint = started + first_pause;
   for (u64 time = started; time < deadline && !capture.has_ended() && !is_stopped_; time = now()) {
-    if (checkpoints.is_due(time)) {
+    if (time >= next_checkpoint) {
+      next_checkpoint = time + std::min(checkpoint_period_, time - started);
       capture.checkpoint(sink);
       continue;
     }
     if (!loop_->has_ready()) {
-      loop_->wait(std::chrono::nanoseconds(std::min(checkpoints.next(), deadline) - time));
+      loop_->wait(std::chrono::nanoseconds(std::min(next_checkpoint, deadline) - time));
     }
     const std::uint32_t ready = loop_->take_ready();
     if ((ready & rings_tag) != 0) capture.drain(sink);

@@ -16,26 +16,42 @@ constexpr std::size_t ring_size_for_tasks = std::size_t{128} << 10;
 
 Sideband::Sideband(EventClock& clock, bool hears_everyone, std::size_t largest_ring)
     : event_(dummy_event("mappings and thread names")),
+      ring_size_(
+          std::min(hears_everyone ? ring_size_for_everyone : ring_size_for_tasks, largest_ring)),
+      first_on_task_(std::async(std::launch::async | std::launch::deferred,
+                                [event = event_, task = ::gettid()]() mutable {
+                                  return open_event(event, {.task = task});
+                                })),
       hears_everyone_(hears_everyone),
       names_(clock, followed_),
       clock_(clock) {
   perf_event_attr& attr = event_.attr;
   clock.apply_to(attr);
-  const EventSpec holder = event_;
+  holder_ = event_;
   event_.role = EventRole::sideband;
   attr.mmap = attr.mmap2 = attr.mmap_data = attr.comm = attr.comm_exec = attr.task = 1;
-  const std::size_t size = hears_everyone ? ring_size_for_everyone : ring_size_for_tasks;
+}
+
+void Sideband::open_rings() {
   for (const u32 cpu : online_cpus()) {
-    rings_.add(holder, cpu, std::min(size, largest_ring));
+    rings_.add(holder_, cpu, ring_size_);
     add_cpu(cpu);
   }
+  first_on_task_ = {};
 }
 
 void Sideband::add_cpu(u32 cpu) {
   if (!hears_everyone_) return;
   rings::UniqueFd& event = on_cpus_[cpu] = open_event(event_, {.cpu = static_cast<int>(cpu)});
   connect(event.get(), cpu);
-  control_event(event.get(), PERF_EVENT_IOC_ENABLE);
+  if (is_started_) control_event(event.get(), PERF_EVENT_IOC_ENABLE);
+}
+
+// No earlier, since nobody would empty the rings while other sources are set up.
+void Sideband::start(rings::IoLoop& loop, std::uint32_t tag) {
+  rings_.watch(loop, tag);
+  for (const auto& [cpu, event] : on_cpus_) control_event(event.get(), PERF_EVENT_IOC_ENABLE);
+  is_started_ = true;
 }
 
 void Sideband::adopt(u32 pid) {
@@ -50,6 +66,7 @@ void Sideband::notice(SampleBatch batch) {
     if (sample->pid != last_pid_) {
       last_pid_ = sample->pid;
       remaps_.notice(last_pid_);
+      fleeting_.notice(last_pid_);
       if (!followed_.contains(last_pid_)) strangers_.insert(last_pid_);
     }
     if (sample->cgroup != last_cgroup_) {
@@ -66,35 +83,47 @@ void Sideband::read_rings() {
       // PEBS can send a record round the program.
       if (record.type == PERF_RECORD_SAMPLE) ++stray_samples_;
       losses_.count(record, {});
-      if (auto event = perf::parse_process_event(record)) {
-        event->time = perf::time_of(event_.attr, record).value_or(0);
-        heard_.push_back(std::move(*event));
+      const auto take_time = [&] {
+        const u64 time = perf::time_of(event_.attr, record).value_or(0);
+        last_heard_ = std::max(last_heard_, time);
+        return time;
+      };
+      if (record.type == PERF_RECORD_MMAP2) {
+        mappings_.add(bytes, take_time());
+      } else if (auto event = perf::parse_process_event(record)) {
+        heard_.emplace_back(std::move(*event)).time = take_time();
       }
     });
   }
 }
 
 void Sideband::deliver(Sink& sink) {
-  deliver_events(sink);
-  names_.announce_kernel_symbols(sink, true);
+  fleeting_ = {};
+  deliver_until(sink, read_complete_part());
 }
 
-u64 Sideband::deliver(Sink& sink, u64 settled) {
-  deliver_events(sink);
-  if (names_.announce_kernel_symbols(sink, false)) named_until_ = settled;
-  return named_until_;
+u64 Sideband::deliver_sampled(Sink& sink, u64 settled) {
+  const u64 complete_until = read_complete_part();
+  const u64 last_free = fleeting_.thin(heard_, mappings_.entries(), settled) - 1;
+  deliver_until(sink, std::min(complete_until, last_free));
+  delivered_until_ = std::max(delivered_until_, std::min(settled, last_free));
+  return delivered_until_;
 }
 
-void Sideband::deliver_events(Sink& sink) {
-  // An event from a child may be read before its fork, in a ring that was read just too early. By
-  // a second reading the forks of all that the first brought are in.
+// An event from a child may be read before its fork, in a ring that was read just too early. By a
+// second reading the forks of all that the first brought are in. Returns the time of the last.
+u64 Sideband::read_complete_part() {
   read_rings();
-  u64 cutoff = 0;
-  for (const ProcessEvent& event : heard_) cutoff = std::max(cutoff, event.time);
+  const u64 time = last_heard_;
   read_rings();
+  return time;
+}
+
+void Sideband::deliver_until(Sink& sink, u64 time) {
+  mappings_.take_until(time, heard_);
   std::ranges::stable_sort(heard_, {}, &ProcessEvent::time);
   auto next = heard_.begin();
-  for (; next != heard_.end() && next->time <= cutoff; ++next) {
+  for (; next != heard_.end() && next->time <= time; ++next) {
     // After an exec the events tell everything, even of a process that is gone by now.
     if (next->kind == ProcessEvent::Kind::exec && next->pid != 0 && strangers_.contains(next->pid))
       followed_.add(next->pid);
@@ -102,8 +131,11 @@ void Sideband::deliver_events(Sink& sink) {
   }
   heard_.erase(heard_.begin(), next);
 
-  for (const u32 pid : strangers_) adopt(pid);
-  strangers_.clear();
+  std::erase_if(strangers_, [this](u32 pid) {
+    if (fleeting_.is_waiting(pid)) return false;
+    adopt(pid);
+    return true;
+  });
   last_pid_ = 0;
 
   for (const ProcessEvent& event : accepted_) followed_.note_thread(event);
@@ -117,6 +149,7 @@ void Sideband::deliver_events(Sink& sink) {
   }
   accepted_.clear();
   if (!new_cgroups_.empty()) name_new_cgroups(sink);
+  names_.announce_kernel_symbols(sink);
 }
 
 void Sideband::name_new_cgroups(Sink& sink) {

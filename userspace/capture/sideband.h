@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <unordered_set>
 
 #include "capture/event_clock.h"
+#include "capture/fleeting_processes.h"
 #include "capture/followed_processes.h"
 #include "capture/live_names.h"
 #include "capture/remap_finder.h"
@@ -19,13 +21,17 @@ class Sideband {
  public:
   // Without `hears_everyone`, it hears only of the tasks on which task_event() is opened.
   Sideband(EventClock& clock, bool hears_everyone, std::size_t largest_ring);
+  // Before any event is connected. The first event on any task makes the kernel wait for a grace
+  // period, which the constructor begins: slow work in between is free.
+  void open_rings();
+  // From now on it hears of every process, if it does so at all.
+  void start(rings::IoLoop& loop, std::uint32_t tag);
 
   [[nodiscard]] const EventSpec& task_event() const { return event_; }
   // Sends the records of an event on `cpu` here.
   void connect(int event, u32 cpu) { rings_.connect(event, cpu); }
   // For one that has come online.
   void add_cpu(u32 cpu);
-  void watch_rings(rings::IoLoop& loop, std::uint32_t tag) const { rings_.watch(loop, tag); }
   // `listener` gets each event before the sink does.
   void listen(std::function<void(const ProcessEvent&)> listener) {
     listener_ = std::move(listener);
@@ -43,9 +49,9 @@ class Sideband {
   void read_rings();
   // Passes on all that happened before the call.
   void deliver(Sink& sink);
-  // The same, but it never waits for kernel symbols to be read. Instead it returns the time up to
-  // which samples can be named, given that up to which they have arrived.
-  u64 deliver(Sink& sink, u64 settled);
+  // The same, but without the processes that come and go unsampled, given that every sample up to
+  // `settled` has been noticed. Returns the time up to which it has passed everything on.
+  u64 deliver_sampled(Sink& sink, u64 settled);
 
   void add_to(Totals& totals) const;
   // Of the programs from which the kernel took the events of their task.
@@ -54,24 +60,32 @@ class Sideband {
   }
 
  private:
-  void deliver_events(Sink& sink);
+  u64 read_complete_part();
+  void deliver_until(Sink& sink, u64 time);
   void name_new_cgroups(Sink& sink);
 
   EventSpec event_;
+  EventSpec holder_;
+  std::size_t ring_size_;
+  std::future<rings::UniqueFd> first_on_task_;
   RingSet rings_;
+  bool is_started_ = false;
   bool hears_everyone_;
   std::map<u32, rings::UniqueFd> on_cpus_;
   std::function<void(const ProcessEvent&)> listener_;
   u64 stray_samples_ = 0;
   perf::LossTally losses_;
-  std::vector<ProcessEvent> heard_;
+  std::vector<ProcessEvent> heard_;  // but for these:
+  MappingBacklog mappings_;
+  u64 last_heard_ = 0;
   std::vector<ProcessEvent> accepted_;
   FollowedProcesses followed_;
   RemapFinder remaps_;
   LiveNames names_;
   EventClock& clock_;
   Cadence sweeps_{5 * ns_per_second};
-  u64 named_until_ = 0;
+  FleetingProcesses fleeting_;
+  u64 delivered_until_ = 0;
   std::unordered_set<u32> strangers_;
   std::unordered_set<u32> seen_cgroups_;
   std::vector<u32> new_cgroups_;

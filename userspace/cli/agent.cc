@@ -181,9 +181,9 @@ Subcommand agent_subcommand() {
         {"--check", "", "Check the form of the settings, print them, and exit",
          [](Options&, Text) { flags.only_checks = true; }}}});
   return {"agent", "Sample all the time, and serve metrics to Prometheus",
-          "  addrtop agent\n"
-          "  addrtop agent --listen :9747 --user nobody --spool /var/lib/addrtop\n"
-          "  addrtop agent --config /etc/addrtop/agent.conf",
+          "  sudo addrtop agent\n"
+          "  sudo addrtop agent --listen :9747 --user nobody --spool /var/lib/addrtop\n"
+          "  sudo addrtop agent --config /etc/addrtop/agent.conf",
           groups, [](const Options& options) { return run_agent(flags, options); }};
 }
 
