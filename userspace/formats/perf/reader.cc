@@ -58,7 +58,7 @@ class Reader final : public FileReader {
 
   void take_sample(const Record& record, Sink& sink) {
     try {
-      parse_sample(layout_of(record), record, samples_);
+      parse_sample(layout_of(record), record, samples_, &data_sources_);
     } catch (const Malformed&) {
       ++unreadable_samples_;
     }
@@ -182,6 +182,7 @@ class Reader final : public FileReader {
   u64 last_id_ = 0;
   u16 last_event_ = 0;
   SampleBuffer samples_;
+  DataSourceCache data_sources_;
   LossTally losses_;
   u64 kept_ = 0;
   u64 unreadable_samples_ = 0;

@@ -1,7 +1,6 @@
 #include "formats/perf/sample_parser.h"
 
 #include "bpf/ibs.h"
-#include "formats/data_source_cache.h"
 
 namespace addrtop::perf {
 namespace {
@@ -19,8 +18,6 @@ constexpr u64 bulky_fields = PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAM
                              PERF_SAMPLE_STACK_USER | PERF_SAMPLE_REGS_INTR;
 
 using ExtraWords = std::array<u64, AT_MAX_EXTRA_WORDS>;
-
-constinit thread_local DataSourceCache data_sources;
 
 // The code for fields that are not `possible` falls away.
 template <u64 possible>
@@ -41,7 +38,7 @@ class SampleParser {
   }
 
   // Returns the extra words. The order of these calls is the order of the fields.
-  std::span<const u64> parse() {
+  std::span<const u64> parse(DataSourceCache* data_sources) {
     read_fixed_fields();
     if (wants(bulky_fields)) store_flags();
     if (wants(PERF_SAMPLE_READ)) read_counter_values();
@@ -51,7 +48,7 @@ class SampleParser {
     if (wants(PERF_SAMPLE_REGS_USER)) user_registers_ = read_registers(attr_.sample_regs_user);
     if (wants(PERF_SAMPLE_STACK_USER)) read_user_stack();
     if (wants(PERF_SAMPLE_WEIGHT_TYPE)) read_weight();
-    if (wants(PERF_SAMPLE_DATA_SRC)) read_data_source();
+    if (wants(PERF_SAMPLE_DATA_SRC)) read_data_source(data_sources);
     if (wants(PERF_SAMPLE_TRANSACTION)) add_unless_zero(AT_EXTRA_TRANSACTION, word());
     if (wants(PERF_SAMPLE_REGS_INTR)) {
       add_registers(AT_EXTRA_REGISTERS, attr_.sample_regs_intr,
@@ -92,38 +89,40 @@ class SampleParser {
   [[nodiscard]] bool wants(u64 field) const { return (fields_ & possible & field) != 0; }
   u64 word() { return in_.read<u64>(); }
 
+  // Without a branch, or GCC would work out the flags for every way through, ahead of time.
   template <typename T>
-  void set(T& field, u64 value, at_sample_flag flag) {
-    field = static_cast<T>(value);
-    flags_ |= flag;
+  void set_if(bool is_known, T& field, u64 value, at_sample_flag flag) {
+    field = static_cast<T>(value * is_known);
+    flags_ |= u32{is_known} * flag;
   }
 
   template <typename T>
   void set_unless_zero(T& field, u64 value, at_sample_flag flag) {
-    if (value != 0) set(field, value, flag);
+    field = static_cast<T>(value);
+    flags_ |= u32{value != 0} * flag;
   }
 
   void read_fixed_fields() {
     if (wants(PERF_SAMPLE_IDENTIFIER)) word();
     if (wants(PERF_SAMPLE_IP)) read_ip();
     if (wants(PERF_SAMPLE_TID)) {
-      if (const auto pid = in_.read<u32>(); pid != no_task) set(sample_.pid, pid, AT_HAS_PID);
-      if (const auto tid = in_.read<u32>(); tid != no_task) set(sample_.tid, tid, AT_HAS_TID);
+      const auto pid = in_.read<u32>();
+      const auto tid = in_.read<u32>();
+      set_if(pid != no_task, sample_.pid, pid, AT_HAS_PID);
+      set_if(tid != no_task, sample_.tid, tid, AT_HAS_TID);
     }
-    if (wants(PERF_SAMPLE_TIME)) set(sample_.time, word(), AT_HAS_TIME);
+    if (wants(PERF_SAMPLE_TIME)) set_if(true, sample_.time, word(), AT_HAS_TIME);
     if (wants(PERF_SAMPLE_ADDR)) set_unless_zero(sample_.addr, word(), AT_HAS_ADDR);
     if (wants(PERF_SAMPLE_ID)) word();
     if (wants(PERF_SAMPLE_STREAM_ID)) word();
     if (wants(PERF_SAMPLE_CPU)) {
-      if (const auto cpu = static_cast<u32>(word()); cpu <= 0xffff)
-        set(sample_.cpu, cpu, AT_HAS_CPU);
+      const auto cpu = static_cast<u32>(word());
+      set_if(cpu <= 0xffff, sample_.cpu, cpu, AT_HAS_CPU);
     }
-    sample_.period = 1;
-    if (wants(PERF_SAMPLE_PERIOD)) {
-      set_unless_zero(sample_.period, word(), AT_HAS_PERIOD);
-    } else if (attr_.freq == 0) {
-      set_unless_zero(sample_.period, attr_.sample_period, AT_HAS_PERIOD);
-    }
+    u64 period = attr_.freq == 0 ? attr_.sample_period : 0;
+    if (wants(PERF_SAMPLE_PERIOD)) period = word();
+    flags_ |= u32{period != 0} * AT_HAS_PERIOD;
+    sample_.period = std::max<u64>(period, 1);
   }
 
   // A precise ip and the interrupt can be in different modes, so the ip decides. Only a 32-bit
@@ -131,26 +130,27 @@ class SampleParser {
   void read_ip() {
     set_unless_zero(sample_.ip, word(), AT_HAS_IP);
     const bool in_kernel_mode = (misc_ & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
-    if (is_kernel_address(sample_.ip) || (in_kernel_mode && sample_.ip >> 31 == 1)) {
-      flags_ |= AT_IN_KERNEL;
-    }
+    const bool is_high_in_32_bits = (u32{in_kernel_mode} & u32{sample_.ip >> 31 == 1}) != 0;
+    flags_ |= (u32{is_kernel_address(sample_.ip)} | u32{is_high_in_32_bits}) * AT_IN_KERNEL;
   }
 
   void read_weight() {
     const u64 weight = word();
     const u64 latency = wants(PERF_SAMPLE_WEIGHT_STRUCT) ? static_cast<u32>(weight) : weight;
-    set_unless_zero(sample_.latency, latency, AT_HAS_LATENCY);
+    // An empty weight leaves what the raw registers have told.
+    if (latency != 0) set_if(true, sample_.latency, latency, AT_HAS_LATENCY);
     if ((traits_ & AT_TIMES_INSTRUCTION) != 0 && wants(PERF_SAMPLE_WEIGHT_STRUCT) && latency != 0) {
       add_unless_zero(AT_EXTRA_INSTRUCTION_LATENCY, static_cast<u16>(weight >> 32));
     }
   }
 
-  void read_data_source() {
+  void read_data_source(DataSourceCache* cache) {
     const u64 data_src = word();
     // The driver leaves it empty for a fetch, of which the raw registers have told more.
     if (sample_.op == AT_OP_EXEC) return;
-    set(sample_.data_src, data_src, AT_HAS_DATA_SRC);
-    data_sources.decode(sample_);
+    if (cache == nullptr) return at_set_data_src(&sample_, data_src);
+    set_if(true, sample_.data_src, data_src, AT_HAS_DATA_SRC);
+    cache->decode(sample_);
   }
 
   void read_raw() {
@@ -286,13 +286,14 @@ class SampleParser {
 // copying fields that were just stored one by one stalls the CPU.
 template <u64 possible>
 [[gnu::flatten, gnu::noinline]] Sample& parse_into(const SampleLayout& layout, const Record& record,
-                                                   SampleBuffer& out) {
+                                                   SampleBuffer& out,
+                                                   DataSourceCache* data_sources) {
   static constexpr Sample blank{};
   Sample& sample = out.add(blank, {});
   ExtraWords room;  // not cleared: it is 8 KiB, for every sample
   std::span<const u64> extra;
   try {
-    extra = SampleParser<possible>(layout, record, sample, room).parse();
+    extra = SampleParser<possible>(layout, record, sample, room).parse(data_sources);
   } catch (...) {
     out.remove_last(sample);
     throw;
@@ -302,10 +303,11 @@ template <u64 possible>
 
 }  // namespace
 
-Sample& parse_sample(const SampleLayout& layout, const Record& record, SampleBuffer& out) {
+Sample& parse_sample(const SampleLayout& layout, const Record& record, SampleBuffer& out,
+                     DataSourceCache* data_sources) {
   return (layout.attr.sample_type & bulky_fields) == 0
-             ? parse_into<~bulky_fields>(layout, record, out)
-             : parse_into<~u64{0}>(layout, record, out);
+             ? parse_into<~bulky_fields>(layout, record, out, data_sources)
+             : parse_into<~u64{0}>(layout, record, out, data_sources);
 }
 
 }  // namespace addrtop::perf

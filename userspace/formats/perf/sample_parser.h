@@ -1,6 +1,7 @@
 #pragma once
 
 #include "bpf/event_traits.h"
+#include "formats/data_source_cache.h"
 #include "formats/perf/records.h"
 
 namespace addrtop::perf {
@@ -13,7 +14,8 @@ struct SampleLayout {
   u16 counters = 0;  // how many of its group's last values are kept with a sample
 };
 
-// Adds the sample to `out`, and returns it. Throws Malformed.
-Sample& parse_sample(const SampleLayout& layout, const Record& record, SampleBuffer& out);
+// Adds the sample to `out`, and returns it. Throws Malformed. A cache makes it quicker.
+Sample& parse_sample(const SampleLayout& layout, const Record& record, SampleBuffer& out,
+                     DataSourceCache* data_sources = nullptr);
 
 }  // namespace addrtop::perf
