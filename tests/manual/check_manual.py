@@ -14,7 +14,9 @@ from stage import Stage
 
 SOURCE = Path(__file__).resolve().parents[2]
 
-RUN = re.compile(r"addrtop|curl|flamegraph\.pl|go|grep|head|perf|sleep|build/tools/(demo|cold)\w*")
+# Only addrtop is confined to the page's own processes, so perf may just read.
+RUN = re.compile(r"(addrtop|curl|flamegraph\.pl|go tool pprof|grep|head|perf (report|script)|sleep"
+                 r"|build/tools/(demo|demo_padded|cold_reads))( |$)")
 # These build, or change the host. The install test and tools/test --fresh run their like.
 NOT_RUN = {"apt", "c++", "cc", "cmake", "ldconfig", "setcap", "sysctl", "systemctl",
            "systemd-sysusers"}
@@ -47,7 +49,7 @@ def fault_of_unrun(call: list[str], build: Path) -> str | None:
         if call[1:] and call[1].startswith("--") and call[1] not in script.read_text():
             return f"{program} has no flag {call[1]}"
         return None
-    if program in NOT_RUN or RUN.fullmatch(program):
+    if program in NOT_RUN or RUN.match(" ".join(call)):
         return None
     return f"{program} is in neither RUN nor NOT_RUN of {Path(__file__).name}"
 
@@ -78,7 +80,7 @@ def main() -> int:
             continue
         for command in commands:
             calls = calls_in(command.text)
-            if all(RUN.fullmatch(call[0]) for call in calls):
+            if all(RUN.match(" ".join(call)) for call in calls):
                 to_run.setdefault(page, []).append(command)
                 continue
             unrun += 1
