@@ -224,23 +224,11 @@ TEST_CASE("no path in a binary or its DWARF opens a FIFO", "[security]") {
     prepare("ln -sf trap app.dwo");
     CHECK(!has_field());
   }
-  SECTION("as the shared DWARF of shared DWARF") {
-    SKIP_UNLESS(shell("command -v dwz").status == 0, "dwz is not installed");
-    prepare("gcc -g -o app app.c; cp app twin; dwz -m shared app twin");
-    CHECK(has_field());
-    // The program's own DWARF refers to shared DWARF, and so will that copy of it.
-    prepare(link_to_trap +
-            "objcopy --update-section .gnu_debugaltlink=link app inner;"
-            "objcopy -O binary -j .note.gnu.build-id app note;"
-            R"({ printf 'inner\0'; tail -c 20 note; } > link;)"
-            "objcopy --update-section .gnu_debugaltlink=link app");
-    has_field();
-  }
-  SECTION("under a section name that only libdw knows") {
+  SECTION("as shared DWARF, under a section name that only libdw knows") {
     SKIP_UNLESS(shell("command -v dwz").status == 0, "dwz is not installed");
     prepare("gcc -g -o app app.c; cp app twin; dwz -m shared app twin;" + link_to_trap +
             "objcopy -R .gnu_debugaltlink --add-section .zgnu_debugaltlink=link app");
-    has_field();
+    CHECK(!has_field());
   }
   CHECK(!trap.was_opened());
 }

@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 #include <linux/capability.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include <array>
 
 #include "events/system_files.h"
 #include "model/text.h"
@@ -11,6 +14,16 @@
 
 namespace addrtop {
 namespace {
+
+constexpr const char* paranoia_setting = "/proc/sys/kernel/perf_event_paranoid";
+
+// Not from /proc, or a lack of descriptors would pass for a lack of capabilities.
+u64 effective_capabilities() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  ::syscall(SYS_capget, &header, sets.data());
+  return u64{sets[1].effective} << 32 | sets[0].effective;
+}
 
 // Called with nonsense, the kernel itself finds that out before it looks at privileges.
 bool is_intercepted(long result) { return result >= 0 || (errno != EINVAL && errno != EFAULT); }
@@ -31,8 +44,7 @@ Error refused_by_security_module(const EventSpec& event, int error) {
 }  // namespace
 
 Privileges current_privileges() {
-  const std::string status = read_setting("/proc/self/status");
-  const u64 effective = parse_integer("0x" + value_of_key(status, "CapEff")).value_or(0);
+  const u64 effective = effective_capabilities();
   const std::string users = read_setting("/proc/self/uid_map");
   Privileges privileges;
   privileges.sys_admin = (effective >> CAP_SYS_ADMIN & 1) != 0;
@@ -40,9 +52,9 @@ Privileges current_privileges() {
   privileges.perfmon = (effective >> CAP_PERFMON & 1) != 0;
   privileges.ipc_lock = (effective >> CAP_IPC_LOCK & 1) != 0;
   privileges.in_user_namespace = !users.empty() && !users.ends_with(" 4294967295");
-  const std::string paranoid = read_setting("/proc/sys/kernel/perf_event_paranoid");
+  const std::string paranoid = read_setting(paranoia_setting);
   if (!paranoid.empty()) privileges.perf_event_paranoid = std::stoi(paranoid);
-  privileges.has_seccomp_filter = value_of_key(status, "Seccomp") == "2";
+  privileges.has_seccomp_filter = ::prctl(PR_GET_SECCOMP) > 0;
   if (privileges.has_seccomp_filter) {
     privileges.seccomp_blocks_perf =
         is_intercepted(::syscall(SYS_perf_event_open, nullptr, 0, 0, 0, ~0UL));
@@ -67,6 +79,7 @@ std::optional<Error> obstacle_to_bpf(const Privileges& privileges) {
 std::optional<Error> obstacle_to_perf(const Privileges& privileges, bool on_whole_cpus) {
   if (privileges.seccomp_blocks_perf) return blocked_by_seccomp("perf_event_open");
   if (!privileges.perf_event_paranoid) {
+    if (::access(paranoia_setting, F_OK) == 0) return {};  // then the kernel will tell
     return failure("this kernel has no perf events", "use one built with CONFIG_PERF_EVENTS");
   }
   const int paranoid = *privileges.perf_event_paranoid;

@@ -95,6 +95,8 @@ ProbePrograms::ProbePrograms(u64 min_size, std::optional<std::size_t> ring_size)
           program, static_cast<bpf_attach_type>(MultiLinkRequest::uprobe_multi));
     }
     error = -allocs_bpf__load(skeleton_.get());
+    // If its test for mappable arrays fails, libbpf goes on without them.
+    if (error == 0 && skeleton_->bss == nullptr) error = ENOMEM;
   }
   if (error != 0) {
     throw failure("the kernel refuses the BPF programs of --allocs: " + errno_text(error),
