@@ -42,6 +42,7 @@ void write_planes_by_hand(const std::vector<u64>& values, unsigned mask, ByteWri
   for (unsigned plane = 0; plane < 8; ++plane) {
     if ((mask >> plane & 1) == 0) continue;
     std::vector<u8> bytes;
+    bytes.reserve(values.size());
     for (const u64 value : values) bytes.push_back(static_cast<u8>(value >> 8 * plane));
     std::vector<std::byte> frame(ZSTD_compressBound(bytes.size()));
     frame.resize(ZSTD_compress(frame.data(), frame.size(), bytes.data(), bytes.size(), 1));

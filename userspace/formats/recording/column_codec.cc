@@ -124,7 +124,8 @@ void ColumnDecoder::check_indexes(std::size_t count) {
     const std::size_t size = std::min(block_samples, count - start);
     with_next_stored(size, [&](const auto* indexes) {
       auto highest = indexes[0];
-      for (std::size_t i = 0; i < size; ++i) highest = std::max(highest, indexes[i]);
+      // With std::max, GCC takes one index at a time.
+      for (const auto index : std::span(indexes, size)) highest = index > highest ? index : highest;
       if (highest >= dictionary_.size()) throw Malformed("an index is outside its dictionary");
     });
   }
