@@ -24,3 +24,22 @@ build() {
   cmake -S . -B build "${generator[@]}" --log-level=WARNING >/dev/null
   cmake --build build --parallel "$(nproc)" --target "$@"
 }
+
+# Sets up the folder for the sanitizer `address` or `thread`, and builds the named targets there.
+build_sanitized() {
+  local sanitizer=$1
+  shift
+  cmake -S . -B "build-$sanitizer" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++ \
+    -DCMAKE_BUILD_TYPE=None -DADDRTOP_SANITIZER="$sanitizer" -DADDRTOP_UNITY_SIZE=0 \
+    -DADDRTOP_PLAIN_BUILD="$PWD/build" >/dev/null
+  cmake --build "build-$sanitizer" --parallel "$(nproc)" --target "$@"
+}
+
+# Runs the tests, after any VARIABLE=VALUE. Most load BPF programs; without root they skip, and say so.
+run_tests() {
+  if ((EUID == 0)) || sudo true 2>/dev/null; then
+    as_root env ${CI:+"CI=$CI"} ${RC_PARAMS:+"RC_PARAMS=$RC_PARAMS"} "$@"
+  else
+    env "$@"
+  fi
+}

@@ -2,7 +2,7 @@ find_package(zydis REQUIRED)
 
 if(ADDRTOP_UNITY)
   set(CMAKE_UNITY_BUILD ON)
-  set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE ${ADDRTOP_UNITY_SIZE})
   # One file's private names would count as shadowed by the next one's variables.
   add_compile_options(-Wno-shadow $<$<CXX_COMPILER_ID:GNU>:-Wshadow=local>)
 endif()
@@ -41,5 +41,7 @@ add_executable(addrtop ${cli_sources})
 target_link_libraries(addrtop PRIVATE addrtop_parts CLI11::CLI11)
 set_source_files_properties(cli/command_line.cc PROPERTIES
                             COMPILE_DEFINITIONS ADDRTOP_VERSION="${PROJECT_VERSION}")
+# The fuzzers link all the rest.
+set_source_files_properties(cli/main.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(addrtop PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS addrtop)

@@ -9,13 +9,14 @@
 #include "capture/marks/layout.h"
 #include "capture/marks_capture.h"
 #include "support/addrtop.h"
+#include "support/sanitizers.h"
 
 namespace {
 
 using PagesByRegion = std::map<std::string, int>;
 
 std::string sampler_workload(const std::string& name) {
-  return test::paths::workloads_folder + ("/sampler/" + name);
+  return test::paths::library_hosts_folder + ("/" + name);
 }
 
 PagesByRegion arena_pages(const std::string& filter = "object == arena") {

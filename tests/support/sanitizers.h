@@ -5,6 +5,11 @@
 // The same test objects run against the plain and the sanitized builds.
 namespace test {
 
+namespace paths {
+// The only workloads that are sanitized along with the product, since they hold its library.
+extern const char* const library_hosts_folder;
+}  // namespace paths
+
 // Under a sanitizer it says that `check` is left out, and the test goes on.
 bool is_plain_build_for(const std::string& check);
 bool runs_on_plain_build(const std::string& reason);

@@ -127,6 +127,13 @@ TEST_CASE("-e says what is wrong") {
   CHECK_REFUSED(plan(skylake(), request), "needs latencies");
 }
 
+TEST_CASE("a list of events has a limit on its length") {
+  std::string longest = "cs";
+  longest.resize(131'072, ',');
+  CHECK(events({}, longest).size() == 1);
+  CHECK_REFUSED(events({}, longest + ','), "longer than 128");
+}
+
 TEST_CASE("mem: is a watch") {
   const auto parsed = events({}, "mem:0x1000/8:w:u,mem:counter,cs");
   REQUIRE(parsed.size() == 3);

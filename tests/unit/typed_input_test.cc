@@ -95,6 +95,10 @@ TEST_CASE("a filter past the limits is refused") {
   for (int i = 0; i < 64; ++i) long_list += " || pid == 1";
   CHECK_THAT(error_in(long_list).what(), test::contains("more than 64"));
   CHECK_THAT(error_in(std::string(100'000, '(')).what(), test::contains("nested"));
+  std::string longest = "pid == 7";
+  longest.resize(131'072, ' ');
+  CHECK(keeps(longest, 0));
+  CHECK_THAT(error_in(longest + ' ').what(), test::contains("longer than 128"));
 }
 
 TEST_CASE("a time becomes cycles at the CPU's speed, where that is known") {

@@ -11,7 +11,8 @@ struct EventList {
   bool has_nested_group = false;
 };
 
-// Commas and spaces separate events, except between braces and between a PMU's slashes.
+// Commas and spaces separate events, except between braces and between a PMU's slashes. Throws
+// a usage error for a list that is too long.
 EventList split_event_list(std::string_view list);
 
 }  // namespace addrtop

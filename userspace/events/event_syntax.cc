@@ -9,6 +9,7 @@
 #include "events/event_list.h"
 #include "events/event_names.h"
 #include "model/text.h"
+#include "model/units.h"
 
 namespace addrtop {
 namespace {
@@ -17,6 +18,7 @@ constexpr std::size_t nowhere = std::string_view::npos;
 constexpr std::string_view modifier_letters = "ukhpPDGH";
 constexpr std::string_view breakpoint_prefix = "mem:";
 constexpr u8 highest_precision = 3;
+constexpr std::size_t longest_event_list = std::size_t{128} << 10;
 
 Error malformed(std::string_view text, std::string_view why) {
   return usage_error(
@@ -165,6 +167,11 @@ void add_groups(const std::vector<EventSpec>& members, const HardwareSupport& ha
 }  // namespace
 
 EventList split_event_list(std::string_view list) {
+  if (list.size() > longest_event_list) {
+    throw usage_error(
+        fmt::format("the list of events is longer than {}", format_size(longest_event_list)),
+        "name fewer events, or check that it is the text that you meant");
+  }
   EventList split;
   std::size_t start = 0;
   bool in_terms = false;

@@ -9,6 +9,7 @@ namespace addrtop::filter {
 namespace {
 
 constexpr int max_depth = 200;
+constexpr std::size_t longest_filter = std::size_t{128} << 10;
 
 std::optional<Relation> relation_of(const Token& token) {
   if (token.is("==")) return Relation::equal;
@@ -172,6 +173,12 @@ class Parser {
 
 }  // namespace
 
-Expression parse(std::string_view source) { return Parser(source).parse_whole(); }
+Expression parse(std::string_view source) {
+  if (source.size() > longest_filter) {
+    throw usage_error(fmt::format("the filter is longer than {}", format_size(longest_filter)),
+                      "shorten it, or check that it is the text that you meant");
+  }
+  return Parser(source).parse_whole();
+}
 
 }  // namespace addrtop::filter

@@ -1,0 +1,25 @@
+# The workloads and the objects of the tests.
+add_executable(operations workloads/operations.cc)
+target_include_directories(operations PRIVATE .)
+target_link_libraries(operations PRIVATE Threads::Threads)
+
+add_executable(workload workloads/workload.cc)
+target_include_directories(workload PRIVATE .)
+target_compile_options(workload PRIVATE -O1 -fno-omit-frame-pointer)
+target_link_libraries(workload PRIVATE Threads::Threads)
+
+# A topic's own workloads are in a folder, which builds them into the like folder of the build.
+file(GLOB topics CONFIGURE_DEPENDS workloads/*/CMakeLists.txt)
+foreach(description ${topics})
+  cmake_path(GET description PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
+file(GLOB test_sources CONFIGURE_DEPENDS unit/*.cc end_to_end/*.cc vm/*.cc)
+add_executable(addrtop_tests ${support_sources} ${test_sources})
+# The tests spend their time in the program that they run, so build time matters more.
+target_compile_options(addrtop_tests PRIVATE -O0)
+set_source_files_properties(support/addrtop.cc PROPERTIES COMPILE_OPTIONS -O1)
+add_dependencies(addrtop_tests workload operations cxx_interface read_cost)
+file(GENERATE OUTPUT objects.list CONTENT "$<TARGET_OBJECTS:addrtop_tests>")
