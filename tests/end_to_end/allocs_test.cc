@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "support/addrtop.h"
+#include "support/sanitizers.h"
 
 using namespace test;
 
@@ -76,6 +77,7 @@ TEST_CASE("--allocs finds the allocator that a command will load", "[allocs]") {
   const ScratchFolder folder;
   const std::string library = GENERATE("", "libjemalloc.so.2", "libtcmalloc_minimal.so.4");
   CAPTURE(library);
+  if (!library.empty() && !is_plain_build_for("preloading another allocator")) return;
   const Arguments preload{"env", "LD_PRELOAD=" + library};
   SKIP_UNLESS(run(preload + Arguments{"true"}).err.empty(), library + " is not installed");
   const Finished recorded = succeed(preload + addrtop + Arguments{"record"} + probing +

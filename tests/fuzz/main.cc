@@ -57,7 +57,7 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
 
   // Later flags win, so these are defaults.
   test::Arguments defaults{fmt::format("-max_len={}", chosen_target->longest_input), "-timeout=25",
-                           "-malloc_limit_mb=1024", "-close_fd_mask=3"};
+                           "-malloc_limit_mb=1024", "-close_fd_mask=3", "-print_funcs=0"};
   if (value_of("--briefly", arguments))
     defaults.push_back(fmt::format("-runs={}", chosen_target->brief_runs));
   arguments.insert(arguments.begin() + 1, defaults.begin(), defaults.end());

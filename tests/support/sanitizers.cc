@@ -18,7 +18,7 @@ bool is_plain_build() { return &__sanitizer_print_stack_trace == nullptr; }
 bool is_plain_build_for(const std::string& check) {
   if (is_plain_build()) return true;
   std::cout << "SKIPPED a part of " << Catch::getResultCapture().getCurrentTestName() << ": "
-            << check << " cannot hold under a sanitizer\n";
+            << check << " needs a build without sanitizers\n";
   return false;
 }
 

@@ -309,6 +309,22 @@ TEST_CASE("functions are found without symbols, and jumps from their cold parts 
   }
 }
 
+TEST_CASE("a symbol serves for the code that lies beyond its frame entry", "[timer]") {
+  const test::ScratchFolder folder;
+  test::write_file("code.s", R"(.intel_syntax noprefix
+    .type f, @function; f: .cfi_startproc; nop; .cfi_endproc; mov al, [rbx]; ret; .size f, . - f
+  )");
+  REQUIRE(test::shell("clang --target=x86_64-linux-gnu -c code.s && mold -e 0x400000 "
+                      "--section-start=.text=0x400000 code.o -o code")
+              .status == 0);
+  CodeFile file(rings::UniqueFd(::open("code", O_RDONLY)));
+  for (const auto& [offset, size] : {std::pair{0U, 1U}, {3U, 4U}, {0U, 1U}}) {
+    const FunctionCode* function = file.function_at(code_base + offset);
+    REQUIRE(function != nullptr);
+    CHECK(function->bytes().size() == size);
+  }
+}
+
 TEST_CASE("an overwritten x86-64 base is found where its inputs survive", "[timer]") {
   check_decoding(
       Isa::x86_64, "x86_64",

@@ -107,11 +107,12 @@ void CodeFile::add_entries_from_other_parts(FunctionCode& function) {
 const FunctionCode* CodeFile::function_at(u64 address) {
   const auto bounds = isa_ ? bounds_at(address) : std::nullopt;
   if (!bounds) return nullptr;
-  if (function_bytes_ > function_budget && !functions_.contains(bounds->start)) {
+  const std::pair key{bounds->start, bounds->size};
+  if (function_bytes_ > function_budget && !functions_.contains(key)) {
     functions_.clear();
     memory_used_ -= std::exchange(function_bytes_, 0);
   }
-  const auto [entry, is_new] = functions_.try_emplace(bounds->start);
+  const auto [entry, is_new] = functions_.try_emplace(key);
   std::optional<FunctionCode>& function = entry->second;
   if (is_new) function = read_function(*bounds);
   if (!function) return nullptr;

@@ -44,7 +44,8 @@ class CodeFile {
   std::vector<Segment> segments_;
   std::vector<Bounds> frames_;
   std::optional<std::vector<Bounds>> symbols_;  // read only for code that has no frame entry
-  std::map<u64, std::optional<FunctionCode>> functions_;
+  // By start and size, since a frame entry and a symbol may disagree on the size.
+  std::map<std::pair<u64, u64>, std::optional<FunctionCode>> functions_;
   std::size_t function_bytes_ = 0;
   std::size_t memory_used_ = 0;
 };
