@@ -21,6 +21,8 @@ function(add_bpf_skeleton name source)
     # Linking drops the DWARF and keeps the BTF.
     COMMAND ${BPFTOOL} gen object ${folder}/${name}.o ${folder}/with-dwarf.o
     COMMAND ${BPFTOOL} gen skeleton ${folder}/${name}.o name ${name} > ${folder}/${name}.skel.h
+    # Of the C++ compilers, only gcc knows C's name for it.
+    COMMAND sed -i s/_Bool/bool/ ${folder}/${name}.skel.h
     DEPENDS ${source}
     DEPFILE ${folder}/${name}.d
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

@@ -25,6 +25,9 @@ build() {
   cmake --build build --parallel "$(nproc)" --target "$@"
 }
 
+# By default ASan holds back 256 MB of freed memory, which costs page faults and slows each fork.
+export ASAN_OPTIONS=quarantine_size_mb=32:malloc_context_size=12${ASAN_OPTIONS:+:$ASAN_OPTIONS}
+
 # Sets up the folder for the sanitizer `address` or `thread`, and builds the named targets there.
 build_sanitized() {
   local sanitizer=$1

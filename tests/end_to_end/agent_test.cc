@@ -252,7 +252,7 @@ TEST_CASE("flags win over the config file, whose mistakes are named by line", "[
   }
 }
 
-TEST_CASE("stalled and malformed clients cost no samples, and block nobody", "[agent]") {
+TEST_CASE("stalled and malformed clients cost no samples, and block nobody", "[agent][threads]") {
   NEEDS_ROOT();
   Service service({"faults", "20000"});
   RunningAgent agent(service, every_fault + only_region);
@@ -286,7 +286,8 @@ TEST_CASE("stalled and malformed clients cost no samples, and block nobody", "[a
   for (const int client : clients) ::close(client);
 }
 
-TEST_CASE("without root the agent still names another user's objects, and rotates", "[agent]") {
+TEST_CASE("without root the agent still names another user's objects, and rotates",
+          "[agent][threads]") {
   NEEDS_ROOT();
   const ScratchFolder scratch;
   // Only its own user may read this program, or look into its process.
@@ -378,7 +379,7 @@ TEST_CASE("the spool deletes only its own old files, and follows no link", "[age
   CHECK(read_file("target") == "precious\n");
 }
 
-TEST_CASE("the flight recorder writes on a slow sample and on SIGUSR2", "[agent]") {
+TEST_CASE("the flight recorder writes on a slow sample and on SIGUSR2", "[agent][threads]") {
   NEEDS_ROOT();
   const ScratchFolder scratch;
   Service service({"faults", "500", "2"});

@@ -110,7 +110,8 @@ TEST_CASE("--allocs lasts through an exec", "[allocs]") {
   check_blocks(known_blocks(record_heap({heap_workload, "exec"}).out), blocks_of_whole_run + 1);
 }
 
-TEST_CASE("--allocs comes to a child, and to a process whose main thread has left", "[allocs]") {
+TEST_CASE("--allocs comes to a child, and to a process whose main thread has left",
+          "[allocs][threads]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const std::string heir = GENERATE("child", "thread");

@@ -65,7 +65,7 @@ TEST_CASE("memory captures come through the kernel unchanged") {
   }
 }
 
-TEST_CASE("the BPF filter keeps Broadwell's 70 loads of 100 cycles or more") {
+TEST_CASE("the BPF filter keeps Broadwell's 70 loads of 100 cycles or more", "[threads]") {
   NEEDS_CAPTURES();
   NEEDS_ROOT();
   const ScratchFolder folder;

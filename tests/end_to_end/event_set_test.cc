@@ -235,7 +235,7 @@ TEST_CASE("structs from a newer header are understood", "[library]") {
   CHECK(counts[2].more == 99);
 }
 
-TEST_CASE("threads that share a set lose no event between them", "[library]") {
+TEST_CASE("threads that share a set lose no event between them", "[library][threads]") {
   NEEDS_ROOT();
   const OwnedSet set(variable_writes());
   REQUIRE_OK(addrtop_event_set_start(set));

@@ -82,7 +82,7 @@ TEST_CASE("counts by page are exact at the default table size, across many colle
   check_pages(report(), 204800);
 }
 
-TEST_CASE("counts by thread name are made in the kernel", "[live]") {
+TEST_CASE("counts by thread name are made in the kernel", "[live][threads]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   record(only_region + Arguments{"--source", "faults", "--by", "comm"}, {"pages", "900", "2"});

@@ -243,7 +243,7 @@ TEST_CASE("when the file cannot grow, the error says so and the command runs on"
   CHECK(report()["complete"] == false);
 }
 
-TEST_CASE("where seccomp forbids io_uring, epoll takes over", "[live]") {
+TEST_CASE("where seccomp forbids io_uring, epoll takes over", "[live][threads]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const int call = GENERATE(SYS_io_uring_setup, SYS_io_uring_enter);

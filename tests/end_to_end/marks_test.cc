@@ -70,7 +70,7 @@ bool is_mark_on_perfs_clock() {
 
 }  // namespace
 
-TEST_CASE("a program samples itself, as root and without privileges", "[library]") {
+TEST_CASE("a program samples itself, as root and without privileges", "[library][threads]") {
   NEEDS_ROOT();
   const auto user = GENERATE(test::Arguments{}, test::Arguments{"nobody"});
   const test::Finished finished =
@@ -79,7 +79,7 @@ TEST_CASE("a program samples itself, as root and without privileges", "[library]
   CHECK(finished.status == 0);
 }
 
-TEST_CASE("a short command's marks are seen through threads, fork and exec", "[library]") {
+TEST_CASE("a short command's marks are seen through threads, fork and exec", "[library][threads]") {
   NEEDS_ROOT();
   const test::ScratchFolder folder;
   const std::string path = GENERATE("bpf", "mmap");

@@ -130,7 +130,7 @@ TEST_CASE("a container's binaries have names after it has gone", "[names]") {
   CHECK((cache.st_mode & 077) == 0);
 }
 
-TEST_CASE("a program that was replaced while it ran keeps its names", "[names]") {
+TEST_CASE("a program that was replaced while it ran keeps its names", "[names][threads]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   run_script("cp $1 app", {program("lives")});

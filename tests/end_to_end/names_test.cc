@@ -95,7 +95,7 @@ TEST_CASE("filters choose by name, live and from a file", "[names]") {
 }
 
 TEST_CASE("trace's table has names in aligned columns, and CSV keeps a chain's addresses",
-          "[names]") {
+          "[names][threads]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const std::string truth = record_truth({program("gcc5")}, {"-g"});

@@ -134,7 +134,7 @@ TEST_CASE("top follows a program's phases, and marks false sharing", "[top]") {
   CHECK_THAT(Tmux::screen(), contains("evening_pair"));
 }
 
-TEST_CASE("top changes the threshold of a running capture, and pauses", "[top]") {
+TEST_CASE("top changes the threshold of a running capture, and pauses", "[top][threads]") {
   NEEDS_ROOT();
   const std::string path = GENERATE("bpf", "mmap");
   const ScratchFolder folder;
@@ -168,7 +168,7 @@ TEST_CASE("top changes the threshold of a running capture, and pauses", "[top]")
   Tmux::check_restored(0);
 }
 
-TEST_CASE("top steps through a file, and each key does what the help says", "[top]") {
+TEST_CASE("top steps through a file, and each key does what the help says", "[top][threads]") {
   const ScratchFolder folder;
   save_two_phases();
   const Tmux tmux;
@@ -308,7 +308,7 @@ TEST_CASE("batch frames have the exact counts of their interval", "[top]") {
   CHECK(run(of_file + Arguments{"--sort", "latency"}).status == 2);
 }
 
-TEST_CASE("live batch frames count every fault in the kernel", "[top]") {
+TEST_CASE("live batch frames count every fault in the kernel", "[top][threads]") {
   NEEDS_ROOT();
   const auto frames =
       frames_of({"--source", "faults", "--format", "json", "--interval", "100ms", "--top", "0",

@@ -107,7 +107,7 @@ std::optional<Contents> read_or_refuse(const std::string& bytes) {
 
 }  // namespace
 
-TEST_CASE("a recording gives back every bit of every sample") {
+TEST_CASE("a recording gives back every bit of every sample", "[threads]") {
   const test::ScratchFolder folder;
   const u64 noise = GENERATE(0ULL, 0x8000'0100'0000'0103ULL, 0xfffULL, ~0ULL);
   SampleBuffer samples = random_samples(GENERATE(1U, 40'000U), noise);
@@ -122,7 +122,7 @@ TEST_CASE("a recording gives back every bit of every sample") {
   CHECK(read.outcome.totals.skipped == 0U);
 }
 
-TEST_CASE("io_uring and epoll write the same file") {
+TEST_CASE("io_uring and epoll write the same file", "[threads]") {
   const test::ScratchFolder folder;
   SampleBuffer samples = random_samples(100'000, ~0ULL);
   const std::string through_epoll = write_recording(samples.batch());
@@ -149,7 +149,7 @@ TEST_CASE("a recording that is cut or has a flipped bit never passes for whole")
   }
 }
 
-TEST_CASE("a damaged chunk costs only its own samples, which count as lost") {
+TEST_CASE("a damaged chunk costs only its own samples, which count as lost", "[threads]") {
   const test::ScratchFolder folder;
   SampleBuffer samples = random_samples(3 * 16384UL, ~0ULL);
   std::string bytes = write_recording(samples.batch());

@@ -16,7 +16,8 @@ class FreshPages {
     ::madvise(start_, size_, MADV_NOHUGEPAGE);
   }
 
-  void touch(std::size_t count) {
+  // A sanitizer would add faults of its own, in its shadow memory.
+  [[gnu::no_sanitize("address", "thread", "undefined")]] void touch(std::size_t count) {
     for (; count != 0; --count) static_cast<volatile char*>(start_)[page * used_++] = 1;
   }
 
