@@ -20,6 +20,8 @@
 
 // From <term.h>, which defines `lines`, `columns` and hundreds more.
 extern "C" int setupterm(const char* name, int fd, int* status);
+extern "C" struct term* set_curterm(struct term* description);
+extern "C" int del_curterm(struct term* description);
 
 namespace addrtop::top {
 namespace {
@@ -139,8 +141,10 @@ struct Terminal::Curses {
 
 std::string Terminal::obstacle() {
   int status = 0;
-  if (::setupterm(nullptr, STDOUT_FILENO, &status) != OK || capability("cup").empty())
-    return "TERM names no terminal that can be drawn on";
+  const bool can_move_cursor =
+      ::setupterm(nullptr, STDOUT_FILENO, &status) == OK && !capability("cup").empty();
+  ::del_curterm(::set_curterm(nullptr));
+  if (!can_move_cursor) return "TERM names no terminal that can be drawn on";
   return open_keyboard() ? "" : "there is no terminal to read keys from";
 }
 
