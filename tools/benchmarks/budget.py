@@ -38,8 +38,7 @@ def measure(bench: Bench, source: str, budget: str | None, total_work: int) -> R
         tool.await_message(", path ")
     set_up_ns = tool.cpu_ns_so_far() if tool else 0
     target.send()
-    assert target.process.stdout is not None
-    cpu_ns, count, total, quick = map(int, target.process.stdout.readline().split()[1:])
+    cpu_ns, count, total, quick = map(int, target.read_line().split()[1:])
     result = Run(total / count, quick / count)
     if tool:
         result.consumer_share = (tool.cpu_ns_so_far() - set_up_ns) / cpu_ns
@@ -71,3 +70,28 @@ def budget_job(bench: Bench) -> None:
             print_row(f"{job}: of that the consumer, %", [100 * each.consumer_share for each in runs])
             print_row(f"{job}: median step, ns", [each.quick_step_ns for each in runs], "no sampler", [each.quick_step_ns for each in alone])
             print_row(f"{job}: the major part, %", [100 * each.major_share for each in runs], "the truth", [80])
+
+
+def churn_job(bench: Bench) -> None:
+    """The agent beside a target that does nothing but start short-lived programs."""
+    processes = bench.scaled(3000)
+
+    def watch() -> tuple[float, float]:
+        target = Child([bench.program("service"), "spawn", processes], bench.target_cpu)
+        target.await_output("done 0")
+        flags: Command = ["--source", "timer,faults", "--listen", "127.0.0.1:0", "-p", target.pid]
+        agent = Child([bench.addrtop, "agent", *flags], bench.tool_cpu)
+        agent.await_message("listening")
+        set_up_ns = agent.cpu_ns_so_far()
+        target.send()
+        target.await_output("done 1")
+        agent_ns = agent.cpu_ns_so_far() - set_up_ns
+        assert target.process.stdin is not None
+        target.process.stdin.close()
+        target_ns = target.finish().cpu_ns
+        agent.finish()
+        return agent_ns / processes / 1000, target_ns / processes / 1000
+
+    (runs,) = replace(bench, runs=min(bench.runs, 3)).interleave(watch)
+    ours, its = zip(*runs)
+    print_row("Agent beside a loop of fork and exec: µs of CPU a process", ours, "the loop", its)

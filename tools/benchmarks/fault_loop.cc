@@ -1,6 +1,6 @@
 // The benchmark's target. After a line on standard input it takes the given number of read
 // faults, and prints the nanoseconds that each took. They are sequential over 1,024 pages, or
-// scattered over 32,768, in another order each time round.
+// scattered over 32,768, in another order each time round. It ends after another line.
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -39,4 +39,5 @@ int main(int argc, char** argv) {
   }
   const std::chrono::duration<double, std::nano> took = std::chrono::steady_clock::now() - start;
   std::cout << took.count() / static_cast<double>(faults) << std::endl;
+  std::cin.get();
 }

@@ -19,7 +19,7 @@ FAULTS = 1_024_000
 @dataclass
 class Tool:
     attach: Callable[[int], Child]  # returns once it samples that pid
-    count: Callable[[], int]  # the samples that it has seen through
+    count: Callable[[str], int]  # the samples that it has seen through, given its output
     needs_interrupt: bool = False
 
 
@@ -30,6 +30,7 @@ class Cost:
     file_bytes: float = 0
     peak_mib: float = 0
     missing: float = 0
+    first_thread_ns: float = 0
 
 
 class FaultLoop:
@@ -45,7 +46,7 @@ class FaultLoop:
         return tool
 
     def addrtop(self, *flags: str) -> Tool:
-        def count() -> int:
+        def count(_output: str) -> int:
             report = [self.bench.addrtop, "report", "-i", self.file, "--by", "pid"]
             totals = json.loads(run([*map(str, report), "--format", "json"]).output)["totals"]
             return int(totals["seen"] - totals["lost"])
@@ -64,7 +65,7 @@ class FaultLoop:
             tool.await_output("ack")
             return tool
 
-        def count() -> int:
+        def count(_output: str) -> int:
             stats = run(["perf", "report", "-f", "--stats", "-i", self.file]).output
             return int(re.findall(r" SAMPLE events:\s+(\d+)", stats)[0])
 
@@ -72,7 +73,7 @@ class FaultLoop:
 
     def floor(self) -> Tool:
         program = self.bench.program("bpf_floor")
-        return Tool(lambda pid: self.start([program, pid], "ready"), lambda: self.faults)
+        return Tool(lambda pid: self.start([program, pid], "ready"), lambda _: self.faults)
 
     def bpftrace(self) -> Tool:
         def attach(pid: int) -> Child:
@@ -84,28 +85,35 @@ class FaultLoop:
             tool.await_output("ready")
             return tool
 
-        return Tool(attach, lambda: self.faults, needs_interrupt=True)
+        def count(output: str) -> int:
+            return sum(map(int, re.findall(r"^@\[.*\]: (\d+)$", output, re.MULTILINE)))
+
+        return Tool(attach, count, needs_interrupt=True)
 
     def measure(self, tool: Tool | None) -> Cost:
         loop: Command = [self.bench.program("fault_loop"), self.faults, self.pattern]
         target = Child(loop, self.bench.target_cpu)
         target.await_output("ready")
         if tool is None:
-            target.send()
+            target.send("\n")
             return Cost(float(target.finish().output))
         sampler = tool.attach(target.pid)
-        start_up_ns = sampler.cpu_ns_so_far()
+        start_up_ns, first_thread_ns = sampler.cpu_ns_so_far(), -sampler.first_thread_ns()
         target.send()
-        target_ns = float(target.finish().output)
+        target_ns = float(target.read_line())
+        first_thread_ns += sampler.first_thread_ns()
+        target.send()
+        target.finish()
         if tool.needs_interrupt:
             os.kill(sampler.pid, signal.SIGINT)
         usage = sampler.finish()
-        samples = tool.count()
+        samples = tool.count(usage.output)
         size = self.file.stat().st_size if self.file.exists() else 0
         self.file.unlink(missing_ok=True)
         consumer_ns = (usage.cpu_ns - start_up_ns) / samples
         missing = max(0, self.faults - samples)
-        return Cost(target_ns, consumer_ns, size / samples, usage.peak_bytes / MIB, missing)
+        peak_mib = usage.peak_bytes / MIB
+        return Cost(target_ns, consumer_ns, size / samples, peak_mib, missing, first_thread_ns / samples)
 
     def compare(self, *tools: Tool) -> list[list[Cost]]:
         """The target's time is then what each tool added to it."""
@@ -131,9 +139,12 @@ def filter_job(bench: Bench) -> None:
 def aggregate_job(bench: Bench) -> None:
     for pattern in ("sequential", "scattered"):
         loop = FaultLoop(bench, pattern)
-        ours, peer = loop.compare(loop.addrtop("--by", "pid,page"), loop.bpftrace())
-        what = f"Count by pid and page, {pattern}: ns added to a fault"
-        print_cost(what, "target_ns", ours, "bpftrace", peer)
+        ours, peer, floor = loop.compare(loop.addrtop("--by", "pid,page"), loop.bpftrace(), loop.floor())
+        job = f"Count by pid and page, {pattern}"
+        print_cost(f"{job}: ns added to a fault", "target_ns", ours, "bpftrace", peer)
+        print_cost(f"{job}: ns added to a fault", "target_ns", ours, "empty BPF program", floor)
+        if any(cost.missing for cost in ours + peer):
+            print_cost(f"{job}: samples lost", "missing", ours, "bpftrace", peer)
 
 
 def record_job(bench: Bench) -> None:
@@ -149,6 +160,20 @@ def record_job(bench: Bench) -> None:
         print_cost(f"{job}: peak RSS, MiB", "peak_mib", ours, "`perf record -z`", packed)
         if any(cost.missing for cost in ours + packed):
             print_cost(f"{job}: samples lost", "missing", ours, "`perf record -z`", packed)
+
+
+def shards_job(bench: Bench) -> None:
+    """What more CPUs and more consumers cost."""
+    loop = FaultLoop(bench, "scattered")
+    tools = loop.addrtop("--consumers", "2"), loop.addrtop(), loop.addrtop("-C", str(bench.target_cpu))
+    two, one, one_ring = loop.compare(*tools)
+    for what, member in (
+        ("consumer ns a sample", "consumer_ns"),
+        ("of that in the thread that merges", "first_thread_ns"),
+        ("peak RSS, MiB", "peak_mib"),
+    ):
+        print_cost(f"Record with two consumers, scattered: {what}", member, two, "one consumer", one)
+    print_cost("Record on every CPU: peak RSS, MiB", "peak_mib", one, "on one CPU", one_ring)
 
 
 def start_up_job(bench: Bench) -> None:

@@ -49,8 +49,9 @@ class Usage:
 
 
 def cpu_ns_of(pid: int) -> int:
-    threads = Path(f"/proc/{pid}/task").iterdir()
-    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads)
+    """With the threads that have ended."""
+    process_cpu_clock = ~pid << 3 | 2
+    return time.clock_gettime_ns(process_cpu_clock)
 
 
 class Child:
@@ -74,6 +75,10 @@ class Child:
     def send(self, line: str = "") -> None:
         print(line, file=self.process.stdin, flush=True)
 
+    def read_line(self) -> str:
+        assert self.process.stdout is not None
+        return self.process.stdout.readline()
+
     def await_output(self, text: str) -> None:
         self._await(self.process.stdout, text)
 
@@ -93,6 +98,9 @@ class Child:
 
     def cpu_ns_so_far(self) -> int:
         return cpu_ns_of(self.pid)
+
+    def first_thread_ns(self) -> int:
+        return int(Path(f"/proc/{self.pid}/task/{self.pid}/schedstat").read_text().split()[0])
 
     def finish(self) -> Usage:
         """The usage covers every thread, io_uring's workers included."""
