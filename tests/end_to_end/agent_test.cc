@@ -429,6 +429,12 @@ TEST_CASE("under a budget, the one sampled process among many fleeting ones has 
   }
   CHECK(mappings.contains("/memfd:job-177 (deleted)"));
   CHECK_FALSE(mappings.contains(""));
+
+  // Some stay: the last, and any that a busy host kept alive for long.
+  succeed(addrtop + Arguments{"export", "--format", "perf", "-o", "perf.data"});
+  const std::string told = shell("grep -ao 'memfd:job-[0-9]*' perf.data | sort -u").out;
+  CHECK_THAT(told, contains("job-177"));
+  CHECK(split(told, '\n').size() < 200);
 }
 
 TEST_CASE("a full disk stops the writing, and nothing else", "[agent]") {

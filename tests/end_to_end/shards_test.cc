@@ -100,6 +100,23 @@ TEST_CASE("a killed run with two consumers leaves what they had read") {
   CHECK(result["totals"]["lost"] == 0);
 }
 
+TEST_CASE("wherever a recording by two consumers is cut, its samples have their names") {
+  NEEDS_ROOT();
+  SKIP_UNLESS(usable_cpus().size() > 1, "it needs two CPUs");
+  const ScratchFolder folder;
+  succeed(addrtop + Arguments{"record", "--source", "faults", "--ring-size", "16M"} + only_region +
+          two_consumers + Arguments{"--", "sh", "-c", on_both_ends("pages 30000 1")});
+  const std::string whole = read_file("addrtop.data");
+  std::uint64_t samples = 0;
+  for (std::size_t eighths = 1; eighths < 8; ++eighths) {
+    write_file("cut.data", whole.substr(0, whole.size() * eighths / 8));
+    const json result = report({"-i", "cut.data", "--by", "mapping"});
+    for (const json& row : result["rows"]) CHECK(row["mapping"] == "[anon]");
+    samples += result["totals"]["kept"].get<std::uint64_t>();
+  }
+  CHECK(samples > 0);
+}
+
 TEST_CASE("--consumers is refused where one thread must see every sample") {
   NEEDS_ROOT();
   const ScratchFolder folder;

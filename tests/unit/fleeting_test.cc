@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <set>
 
 #include "capture/fleeting_processes.h"
@@ -8,6 +10,11 @@ using namespace addrtop;
 namespace {
 
 constexpr u64 millisecond = 1'000'000;
+// Above the kernel's limit, so no process has them.
+constexpr u32 first = 5'000'000;
+constexpr u32 second = first + 1;
+constexpr u32 third = first + 2;
+constexpr u32 fourth = first + 3;
 
 struct History {
   using Kind = ProcessEvent::Kind;
@@ -45,40 +52,44 @@ TEST_CASE("only processes that come and go without a sample are dropped") {
   using Kind = ProcessEvent::Kind;
   History history;
   history.add(Kind::rename, 1, 1);
-  history.add_job(10, 100, 1);
-  history.add_job(20, 101, 1);
+  history.add_job(10, first, 1);
+  history.add_job(20, second, 1);
 
   SECTION("a sampled one stays, with its ancestors") {
-    history.add_job(21, 102, 101);
-    history.add_job(22, 103, 101);
-    history.fleeting.notice(102);
+    history.add_job(21, third, second);
+    history.add_job(22, fourth, second);
+    history.fleeting.notice(third);
     CHECK(history.thin(50) == end_of_time);
-    CHECK(history.pids() == std::set<u32>{1, 101, 102});
+    CHECK(history.pids() == std::set<u32>{1, second, third});
   }
-  SECTION("one whose samples may still come waits, and is remembered as sampled meanwhile") {
-    history.add_job(25, 102, 1);
-    history.fleeting.notice(102);
+  SECTION("one whose samples may still come waits, and holds up no sampled one") {
+    history.add_job(25, third, 1);
+    history.fleeting.notice(third);
     CHECK(history.thin(26) == 20 * millisecond);
-    CHECK(history.pids() == std::set<u32>{1, 101, 102});
-    CHECK(history.thin(60) == end_of_time);
-    CHECK(history.pids() == std::set<u32>{1, 102});
+    CHECK(history.pids() == std::set<u32>{1, second, third});
+    CHECK(history.fleeting.must_wait(second, 21 * millisecond));
+    CHECK_FALSE(history.fleeting.must_wait(third, 26 * millisecond));
+  }
+  SECTION("one that the kernel still knows is not gone") {
+    history.add_job(21, static_cast<u32>(::getpid()), 1);
+    CHECK(history.thin(60) == 21 * millisecond);
   }
   SECTION("one with a thread left holds its parent back, but not for long") {
-    history.add_job(21, 102, 101);
-    history.add(Kind::fork, 22, 102, 102, 900);
+    history.add_job(21, third, second);
+    history.add(Kind::fork, 22, third, third, 900);
     CHECK(history.thin(60) == 20 * millisecond);
     CHECK(history.thin(200) == end_of_time);
-    CHECK(history.pids() == std::set<u32>{1, 101, 102});
+    CHECK(history.pids() == std::set<u32>{1, second, third});
   }
   SECTION("the earlier owner of a reused pid keeps its events") {
-    history.add(Kind::exit, 5, 100);
+    history.add(Kind::exit, 5, first);
     history.thin(50);
-    CHECK(history.pids() == std::set<u32>{1, 100});
+    CHECK(history.pids() == std::set<u32>{1, first});
     CHECK(history.events.size() == 2);
   }
   SECTION("the exec of a set-id program is no exit") {
     history.mappings.pop_back();
     history.thin(50);
-    CHECK(history.pids() == std::set<u32>{1, 101});
+    CHECK(history.pids() == std::set<u32>{1, second});
   }
 }

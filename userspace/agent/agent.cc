@@ -87,6 +87,7 @@ class Agent {
       captures_.push_back(source->open(nullptr, request_.capture));
       uses_bpf = uses_bpf || source->plan().path == Path::bpf;
     }
+    for (const auto& capture : captures_) capture->meet_target();
     // Before the loop and any thread, which then have no more rights than we do.
     if (account) {
       const std::string kept = drop_privileges(*account, uses_bpf);

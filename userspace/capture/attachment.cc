@@ -5,9 +5,11 @@
 
 #include <thread>
 
+#include "capture/cpu_groups.h"
 #include "capture/cpu_watch.h"
 #include "capture/procfs.h"
 #include "capture/refusals.h"
+#include "capture/ring_shard.h"
 #include "events/system_files.h"
 #include "model/clock.h"
 
@@ -55,11 +57,14 @@ bool earlier_clones_finish(const std::vector<u32>& tids) {
   return false;
 }
 
-std::size_t task_event_budget(bool may_watch_cpus) {
+std::size_t task_event_budget(bool may_watch_cpus, const CaptureOptions& options) {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
   // For the output, and for the files that give names.
-  constexpr std::size_t reserve = 16;
+  std::size_t reserve = 16;
+  const std::size_t shards =
+      options.make_shard_sink ? group_cpus(online_cpus(), options.consumers).size() : 1;
+  if (shards > 1) reserve += shards * RingShard::descriptors;
   const std::size_t free =
       limit.rlim_cur -
       std::min<std::size_t>(limit.rlim_cur, list_folder("/proc/self/fd").size() + reserve);
@@ -192,7 +197,7 @@ class Attacher final : public Attachment {
     std::size_t per_thread = context_.options.budget != nullptr ? 1 : 0;
     for (const EventSpec& event : events_) per_thread += cpus_for(event, true).size();
     if (const std::size_t wanted = per_thread * tids.size();
-        wanted > task_event_budget(may_watch_cpus_)) {
+        wanted > task_event_budget(may_watch_cpus_, context_.options)) {
       is_short_of_descriptors_ = wanted <= max_task_events;
       return false;
     }

@@ -157,6 +157,8 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   int result = bpf_map__reuse_fd(maps.rings, ring_table_.get());
   if (result == 0) result = sampler_bpf__load(skeleton_.get());
   if (result != 0) throw cannot_load(-result);
+  // If a probe of the kernel fails, libbpf goes on without mapping the variables.
+  if (skeleton_->bss == nullptr) throw cannot_load(ENOMEM);
   await_rings(lanes);
 
   // Other threads may be reading the earlier ones when a ring is added.

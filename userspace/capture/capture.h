@@ -51,6 +51,9 @@ class Capture {
 
   // Adds what is known only once everything is set up.
   virtual void describe(RunInfo& /*info*/) {}
+  // Takes the target's processes as they are, and follows them from here on; start() does it
+  // otherwise. It is best done last, since nothing empties the rings before the start.
+  virtual void meet_target() {}
   // From now on `loop` reports `tag` whenever drain() should be called.
   virtual void start(rings::IoLoop& loop, std::uint32_t tag) = 0;
   virtual void drain(Sink& sink) = 0;

@@ -1,11 +1,12 @@
 #include "capture/fleeting_processes.h"
 
 #include <algorithm>
+#include <csignal>
 
 namespace addrtop {
 namespace {
 
-// All later events wait meanwhile, and with them the names of all samples.
+// All later samples wait for their names meanwhile.
 constexpr u64 longest_fleeting_life = 100'000'000;
 // A task is still sampled while it dies, after its exit was announced.
 constexpr u64 time_to_die = 10'000'000;
@@ -29,15 +30,11 @@ u64 FleetingProcesses::thin(std::vector<ProcessEvent>& events, Mappings& mapping
       lives_[life->parent].fate = std::max(lives_[life->parent].fate, life->fate);
   }
   const auto is_dropped = [this](const auto& event) {
-    const std::size_t life = life_at(event.pid, event.time);
-    return life != none && lives_[life].fate == Fate::dropped;
+    return fate_at(event.pid, event.time) == Fate::dropped;
   };
   std::erase_if(events, is_dropped);
   std::erase_if(mappings, is_dropped);
-  std::erase_if(sampled_, [&](u32 pid) {
-    const std::size_t life = life_at(pid, end_of_time);
-    return life == none || lives_[life].birth < waiting_from;
-  });
+  sampled_.clear();
   return waiting_from;
 }
 
@@ -70,11 +67,18 @@ std::size_t FleetingProcesses::life_at(u32 pid, u64 time) const {
   return index;
 }
 
+FleetingProcesses::Fate FleetingProcesses::fate_at(u32 pid, u64 time) const {
+  const std::size_t life = life_at(pid, time);
+  return life == none ? Fate::needed : lives_[life].fate;
+}
+
 FleetingProcesses::Fate FleetingProcesses::own_fate(const Life& life, u64 settled) const {
   if (sampled_.contains(life.pid)) return Fate::needed;
   if (life.threads != 0 || life.death + time_to_die > settled) return Fate::open;
   // The exec of a set-id program looks like an exit, but the process lives on.
-  return life.last_exec > life.last_mapping ? Fate::needed : Fate::dropped;
+  if (life.last_exec > life.last_mapping) return Fate::needed;
+  const bool is_gone = ::kill(static_cast<pid_t>(life.pid), 0) != 0 && errno == ESRCH;
+  return is_gone ? Fate::dropped : Fate::open;
 }
 
 }  // namespace addrtop

@@ -17,10 +17,10 @@ class FleetingProcesses {
   void notice(u32 sampled_pid) { sampled_.insert(sampled_pid); }
 
   // Takes all that is not yet passed on, in any order, when every sample up to `settled` has been
-  // noticed. Returns the time from which events must wait, because a process's fate is open.
+  // noticed. Returns the time of the first event that must wait.
   u64 thin(std::vector<ProcessEvent>& events, Mappings& mappings, u64 settled);
-  // Whether its birth is among the events that wait.
-  [[nodiscard]] bool is_waiting(u32 pid) const { return sampled_.contains(pid); }
+  // Whether an event is of a process whose fate is still open. No sampled one's is.
+  [[nodiscard]] bool must_wait(u32 pid, u64 time) const { return fate_at(pid, time) == Fate::open; }
 
  private:
   static constexpr std::size_t none = ~std::size_t{0};
@@ -42,6 +42,7 @@ class FleetingProcesses {
 
   void list_lives(const std::vector<ProcessEvent>& events);
   [[nodiscard]] std::size_t life_at(u32 pid, u64 time) const;
+  [[nodiscard]] Fate fate_at(u32 pid, u64 time) const;
   [[nodiscard]] Fate own_fate(const Life& life, u64 settled) const;
 
   std::unordered_set<u32> sampled_;

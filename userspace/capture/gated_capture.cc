@@ -72,7 +72,8 @@ class GatedCapture final : public Capture {
   }
 
   void start(rings::IoLoop& loop, std::uint32_t tag) override {
-    sideband_.start(loop, tag);
+    sideband_.start();
+    sideband_.watch_rings(loop, tag);
     for (const u32 pid : target_.processes()) sideband_.adopt(pid);
     for (Part& part : parts_) part.delivery->start(loop, tag);
     keep_closed();

@@ -106,8 +106,8 @@ std::string Budget::Governor::describe_cost() const {
   const double consumer = static_cast<double>(consumer_ns_) * percent;
   return fmt::format(
       "{:.2f}% of {} ({:.2f}% in the target, {:.2f}% in addrtop)", hits + consumer,
-      target < least ? "half a CPU, which the target used less than" : "the target's CPU time",
-      hits, consumer);
+      target < least ? "half a CPU, since the target used less" : "the target's CPU time", hits,
+      consumer);
 }
 
 }  // namespace addrtop

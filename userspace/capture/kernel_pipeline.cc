@@ -2,6 +2,7 @@
 
 #include "capture/cpu_groups.h"
 #include "capture/ring_shard.h"
+#include "model/error.h"
 
 namespace addrtop {
 namespace {
@@ -60,6 +61,7 @@ KernelPipeline::KernelPipeline(const CaptureOptions& options, const Filter& filt
       changing_threshold_(options.changing_threshold),
       make_shard_sink_(options.make_shard_sink),
       consumers_(options.consumers),
+      notify_(options.notify),
       recovers_addresses_(layout.settings.recovers_addresses != 0) {
   object_.control().threshold = filter.threshold();
   if (object_.tables().size() > 1) {
@@ -91,7 +93,14 @@ void KernelPipeline::hear_shards(Sink& sink, u64 settled_time) {
 }
 
 void KernelPipeline::watch_rings(rings::IoLoop& loop, std::uint32_t tag) {
-  if (make_shard_sink_) start_shards();
+  try {
+    if (make_shard_sink_) start_shards();
+  } catch (const std::system_error& error) {
+    shards_.clear();
+    const std::string cause = "cannot start the consumers' threads: " + error.code().message();
+    if (consumers_) throw failure(cause, "give fewer --consumers, or raise ulimit -n and -u");
+    notify_("warning: " + cause + "; one thread reads all rings");
+  }
   for (const rings::BpfRing& ring : object_.rings().subspan(sharded_rings_))
     loop.watch(ring.fd(), tag);
   loop_ = &loop;

@@ -57,6 +57,7 @@ class KernelPipeline {
   RingReader reader_;
   std::function<std::shared_ptr<Sink>()> make_shard_sink_;
   std::optional<std::size_t> consumers_;
+  std::function<void(const std::string&)> notify_;
   bool recovers_addresses_;
   std::vector<std::unique_ptr<RingShard>> shards_;
   std::size_t sharded_rings_ = 0;  // the first so many; those of later CPUs are ours

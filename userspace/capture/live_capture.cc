@@ -96,13 +96,19 @@ class LiveCapture final : public Capture {
     info.start_wall_time = now(CLOCK_REALTIME);
   }
 
-  void start(rings::IoLoop& loop, std::uint32_t tag) override {
-    sideband_.start(loop, tag);
+  void meet_target() override {
+    if (sideband_.is_started()) return;
+    sideband_.start();
     // After the sideband has begun, so that no change falls between the two.
     for (const u32 pid : target_.processes()) sideband_.adopt(pid);
     if (target_.kind() == Target::Kind::command) {
       command_->is_loaded() ? sideband_.adopt(command_->pid()) : sideband_.expect(command_->pid());
     }
+  }
+
+  void start(rings::IoLoop& loop, std::uint32_t tag) override {
+    meet_target();
+    sideband_.watch_rings(loop, tag);
     delivery_->start(loop, tag);
     if (slicer_) slicer_->start(loop, tag);
   }

@@ -26,12 +26,13 @@ class MappingBacklog {
   // Erasing one drops it.
   [[nodiscard]] std::vector<Entry>& entries() { return entries_; }
 
-  void take_until(u64 time, std::vector<ProcessEvent>& events) {
+  template <typename Predicate>
+  void take_if(const Predicate& is_ready, std::vector<ProcessEvent>& events) {
     std::size_t count = 0;
     std::size_t size = 0;
     for (const Entry entry : entries_) {
       const Bytes record = Bytes(bytes_).subspan(entry.offset, entry.size);
-      if (entry.time > time) {
+      if (!is_ready(entry)) {
         std::memmove(&bytes_[size], record.data(), record.size());
         entries_[count++] = {entry.time, entry.pid, entry.size, size};
         size += record.size();

@@ -25,7 +25,7 @@ bool load_name_probes(name_probes_bpf* skeleton) {
         major(status.st_dev) << minor_bits_in_kernel | minor(status.st_dev);
     skeleton->rodata->namespace_inode = status.st_ino;
   }
-  if (name_probes_bpf__load(skeleton) != 0) return false;
+  if (name_probes_bpf__load(skeleton) != 0 || skeleton->bss == nullptr) return false;
   skeleton->links.note_exit = bpf_program__attach(skeleton->progs.note_exit);
   return true;
 }

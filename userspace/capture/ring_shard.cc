@@ -9,6 +9,8 @@ namespace {
 // and the rings count what is lost. Both are far more than comes between two checkpoints.
 constexpr u64 most_unanswered_bytes = u64{256} << 20;
 constexpr std::size_t most_unanswered_news = std::size_t{1} << 16;
+// Real-time tasks may fill its CPUs. It then runs wherever we may.
+constexpr std::chrono::milliseconds longest_pinned_wait{200};
 
 void move_to(const std::vector<u32>& cpus) {
   cpu_set_t allowed;
@@ -59,7 +61,13 @@ void RingShard::ask(u64 settled_time) {
 u64 RingShard::take_answer(Sink& sink) {
   {
     std::unique_lock lock(mutex_);
-    answered_.wait(lock, [this] { return !question_ || failure_; });
+    const auto has_answered = [this] { return !question_ || failure_; };
+    if (!answered_.wait_for(lock, longest_pinned_wait, has_answered)) {
+      cpu_set_t anywhere;
+      if (::sched_getaffinity(0, sizeof anywhere, &anywhere) == 0)
+        ::pthread_setaffinity_np(thread_.native_handle(), sizeof anywhere, &anywhere);
+      answered_.wait(lock, has_answered);
+    }
     if (failure_) std::rethrow_exception(failure_);
   }
   if (!answer_.news.empty()) sink.on_samples(answer_.news.batch());

@@ -15,6 +15,8 @@ namespace addrtop {
 // from which names could learn something are kept for the capture's thread.
 class RingShard final : private Sink {
  public:
+  static constexpr std::size_t descriptors = 3;
+
   // The thread runs on `cpus`, as far as this process may. The rings must outlive it.
   RingShard(std::vector<rings::BpfRing*> rings, std::vector<u32> cpus, bool recovers_addresses,
             std::shared_ptr<Sink> sink);

@@ -42,7 +42,8 @@ void Session::run(Capture& capture, Sink& sink, std::optional<u64> duration) {
   u64 next_checkpoint = started + first_pause;
   for (u64 time = started; time < deadline && !capture.has_ended() && !is_stopped_; time = now()) {
     if (time >= next_checkpoint) {
-      next_checkpoint = time + std::min(checkpoint_period_, std::max(first_pause, (time - started) / 2));
+      next_checkpoint =
+          time + std::min(checkpoint_period_, std::max(first_pause, (time - started) / 2));
       capture.checkpoint(sink);
       continue;
     }

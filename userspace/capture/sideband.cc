@@ -47,9 +47,7 @@ void Sideband::add_cpu(u32 cpu) {
   if (is_started_) control_event(event.get(), PERF_EVENT_IOC_ENABLE);
 }
 
-// No earlier, since nobody would empty the rings while other sources are set up.
-void Sideband::start(rings::IoLoop& loop, std::uint32_t tag) {
-  rings_.watch(loop, tag);
+void Sideband::start() {
   for (const auto& [cpu, event] : on_cpus_) control_event(event.get(), PERF_EVENT_IOC_ENABLE);
   is_started_ = true;
 }
@@ -105,7 +103,7 @@ void Sideband::deliver(Sink& sink) {
 u64 Sideband::deliver_sampled(Sink& sink, u64 settled) {
   const u64 complete_until = read_complete_part();
   const u64 last_free = fleeting_.thin(heard_, mappings_.entries(), settled) - 1;
-  deliver_until(sink, std::min(complete_until, last_free));
+  deliver_until(sink, complete_until);
   delivered_until_ = std::max(delivered_until_, std::min(settled, last_free));
   return delivered_until_;
 }
@@ -120,22 +118,22 @@ u64 Sideband::read_complete_part() {
 }
 
 void Sideband::deliver_until(Sink& sink, u64 time) {
-  mappings_.take_until(time, heard_);
-  std::ranges::stable_sort(heard_, {}, &ProcessEvent::time);
-  auto next = heard_.begin();
-  for (; next != heard_.end() && next->time <= time; ++next) {
+  const auto is_ready = [&](const auto& event) {
+    return event.time <= time && !fleeting_.must_wait(event.pid, event.time);
+  };
+  mappings_.take_if(is_ready, heard_);
+  const auto waiting = std::ranges::stable_partition(heard_, is_ready).begin();
+  std::ranges::stable_sort(heard_.begin(), waiting, {}, &ProcessEvent::time);
+  for (auto next = heard_.begin(); next != waiting; ++next) {
     // After an exec the events tell everything, even of a process that is gone by now.
     if (next->kind == ProcessEvent::Kind::exec && next->pid != 0 && strangers_.contains(next->pid))
       followed_.add(next->pid);
     if (followed_.accept(*next)) accepted_.push_back(std::move(*next));
   }
-  heard_.erase(heard_.begin(), next);
+  heard_.erase(heard_.begin(), waiting);
 
-  std::erase_if(strangers_, [this](u32 pid) {
-    if (fleeting_.is_waiting(pid)) return false;
-    adopt(pid);
-    return true;
-  });
+  for (const u32 pid : strangers_) adopt(pid);
+  strangers_.clear();
   last_pid_ = 0;
 
   for (const ProcessEvent& event : accepted_) followed_.note_thread(event);

@@ -25,7 +25,9 @@ class Sideband {
   // period, which the constructor begins: slow work in between is free.
   void open_rings();
   // From now on it hears of every process, if it does so at all.
-  void start(rings::IoLoop& loop, std::uint32_t tag);
+  void start();
+  [[nodiscard]] bool is_started() const { return is_started_; }
+  void watch_rings(rings::IoLoop& loop, std::uint32_t tag) const { rings_.watch(loop, tag); }
 
   [[nodiscard]] const EventSpec& task_event() const { return event_; }
   // Sends the records of an event on `cpu` here.

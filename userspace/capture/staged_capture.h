@@ -11,6 +11,7 @@ class StagedCapture : public Capture {
   explicit StagedCapture(std::unique_ptr<Capture> raw) : raw_(std::move(raw)) {}
 
   void describe(RunInfo& info) override { raw_->describe(info); }
+  void meet_target() override { raw_->meet_target(); }
   void start(rings::IoLoop& loop, std::uint32_t tag) override { raw_->start(loop, tag); }
   void drain(Sink& sink) override { raw_->drain(toward(sink)); }
   void checkpoint(Sink& sink) override { raw_->checkpoint(toward(sink)); }

@@ -38,7 +38,7 @@ void record(CaptureRun& capture, OutputFile& output, ShardMaker& make_shard) {
   const bool is_live = info.replay_of.empty();
   rings::FileWriter file(capture.loop(), output.fd());
   recording::Writer writer(info, file);
-  recording::ShardMerger merger(file, writer);
+  recording::ShardMerger merger(writer);
   make_shard = [&] { return shard_sink_for(info, merger.add_shard()); };
   NamedProcesses named;
   named.begin(info, is_live);

@@ -7,6 +7,7 @@
 #include "capture/refusals.h"
 #include "events/system_files.h"
 #include "library/handle.h"
+#include "model/text.h"
 
 namespace addrtop::library {
 namespace {
@@ -24,7 +25,8 @@ TargetRequest all_but_our_threads(const counting::Scope& scope) {
   TargetRequest request;
   request.tids = scope.list_threads();
   std::erase_if(request.tids, [](u32 tid) {
-    return read_setting(fmt::format("/proc/self/task/{}/comm", tid)) == own_thread_name;
+    const auto name = read_text_file(fmt::format("/proc/self/task/{}/comm", tid));
+    return !name || trim(*name) == own_thread_name;
   });
   return request;
 }

@@ -2,10 +2,6 @@
 
 #include <mutex>
 
-#include "formats/recording/layout.h"
-#include "formats/recording/sample_chunk.h"
-#include "model/clock.h"
-
 namespace addrtop::recording {
 
 class ShardMerger::Shard final : public Sink {
@@ -94,9 +90,10 @@ u64 ShardMerger::write_chunks() {
   for (const auto& shard : shards_) {
     chunks_.clear();
     const Shard::Progress progress = shard->take(chunks_);
-    file_.append(chunks_);
+    writer_.add_chunks(chunks_);
     stored_ += progress.samples;
-    settled_time = std::min(settled_time, progress.settled_time);
+    const bool is_abandoned = shard.use_count() == 1;
+    if (!is_abandoned) settled_time = std::min(settled_time, progress.settled_time);
   }
   return settled_time;
 }

@@ -2,16 +2,15 @@
 
 #include <memory>
 
-#include "model/sink.h"
-#include "rings/file_writer.h"
+#include "formats/recording/writer.h"
 
 namespace addrtop::recording {
 
-// Lets other threads encode samples for a recording. It stands before the Writer of `file`, and at
-// each checkpoint puts their finished chunks between that one's.
+// Lets other threads encode samples for a recording. It stands before the Writer, and at each
+// checkpoint gives that their finished chunks.
 class ShardMerger final : public Stage {
  public:
-  ShardMerger(rings::FileWriter& file, Sink& writer) : Stage(writer), file_(file) {}
+  explicit ShardMerger(Writer& writer) : Stage(writer), writer_(writer) {}
 
   // A sink for one other thread. Its checkpoints and its end must come before ours.
   std::shared_ptr<Sink> add_shard();
@@ -26,7 +25,7 @@ class ShardMerger final : public Stage {
   // Returns the time up to which the file has the samples of all shards.
   u64 write_chunks();
 
-  rings::FileWriter& file_;
+  Writer& writer_;
   std::vector<std::shared_ptr<Shard>> shards_;
   std::vector<std::byte> chunks_;
   u64 stored_ = 0;

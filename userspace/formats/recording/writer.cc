@@ -29,6 +29,13 @@ void Writer::on_samples(SampleBatch batch) {
   }
 }
 
+void Writer::add_chunks(Bytes chunks) {
+  if (chunks.empty()) return;
+  write_process_events();
+  file_.append(chunks);
+  has_added_chunks_ = true;
+}
+
 void Writer::on_process_event(const ProcessEvent& event) {
   scratch_.clear();
   encode_process_event(event, scratch_);
@@ -41,6 +48,8 @@ void Writer::on_checkpoint(const Checkpoint& checkpoint) {
   // An idle target leaves the disk idle too.
   if (checkpoint.totals.seen() != checkpoint_.totals.seen()) has_news_ = true;
   checkpoint_ = checkpoint;
+  // A reader holds samples in memory until a checkpoint settles them.
+  if (std::exchange(has_added_chunks_, false)) write_pending();
   if (flushes_.is_due(now())) {
     if (has_news_) write_pending();
     file_.flush();

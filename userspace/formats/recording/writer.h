@@ -18,6 +18,9 @@ class Writer final : public Sink {
   void on_checkpoint(const Checkpoint& checkpoint) override;
   void on_end(const Outcome& outcome) override;
 
+  // Whole chunks of samples that were encoded elsewhere. Call it before a checkpoint.
+  void add_chunks(Bytes chunks);
+
  private:
   // With the collection of aggregates and the sync, this stays inside the promised second.
   static constexpr u64 flush_period = 350'000'000;
@@ -34,6 +37,7 @@ class Writer final : public Sink {
   Compressor compressor_;
   Checkpoint checkpoint_;
   bool has_news_ = false;
+  bool has_added_chunks_ = false;
   Cadence flushes_{flush_period};
 };
 
