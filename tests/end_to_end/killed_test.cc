@@ -107,7 +107,7 @@ TEST_CASE("a target that is stopped, execs and exits is ordinary", "[faults]") {
   std::optional<Process> separate;
   const auto wait_for_stop = [](Process& speaker) {
     speaker.wait_for(".\n");
-    const std::string pid = std::to_string(std::stoi(speaker.out().substr(4)));
+    std::string pid = std::to_string(std::stoi(speaker.out().substr(4)));
     wait_until(
         [&] { return read_file("/proc/" + pid + "/stat").find(") T ") != std::string::npos; },
         "the stop");

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <set>
+#include <tuple>
 
 #include "support/process.h"
 
@@ -12,7 +13,9 @@ struct KernelObject {
   std::string kind;  // prog_id, map_id or link_id
   std::uint32_t id;
 
-  auto operator<=>(const KernelObject&) const = default;
+  bool operator<(const KernelObject& other) const {
+    return std::tie(kind, id) < std::tie(other.kind, other.id);
+  }
 };
 
 // By their ids, since other runs on this host have the like.
