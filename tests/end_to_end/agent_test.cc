@@ -286,8 +286,7 @@ TEST_CASE("stalled and malformed clients cost no samples, and block nobody", "[a
   for (const int client : clients) ::close(client);
 }
 
-TEST_CASE("without root the agent still names another user's objects, and rotates",
-          "[agent][threads]") {
+TEST_CASE("without root the agent still names another user's objects, and rotates", "[agent]") {
   NEEDS_ROOT();
   const ScratchFolder scratch;
   // Only its own user may read this program, or look into its process.
@@ -437,7 +436,7 @@ TEST_CASE("under a budget, the one sampled process among many fleeting ones has 
   CHECK(split(told, '\n').size() < 200);
 }
 
-TEST_CASE("a full disk stops the writing, and nothing else", "[agent]") {
+TEST_CASE("a full disk stops the writing, and nothing else", "[agent][threads]") {
   NEEDS_ROOT();
   const ScratchFolder scratch;
   std::filesystem::create_directory("disk");

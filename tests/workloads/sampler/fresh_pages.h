@@ -17,7 +17,7 @@ class FreshPages {
   }
 
   // A sanitizer would add faults of its own, in its shadow memory.
-  [[gnu::no_sanitize("address", "thread", "undefined")]] void touch(std::size_t count) {
+  __attribute__((no_sanitize("address", "thread", "undefined"))) void touch(std::size_t count) {
     for (; count != 0; --count) static_cast<volatile char*>(start_)[page * used_++] = 1;
   }
 
