@@ -66,8 +66,8 @@ Seeds spe_seeds() {
   const std::string packets = test::spe_bytes(records);
   require(ask(0, spe_file_of({packets}).file()).value().seen() == 6, "the seed can be read");
   Seeds seeds;
-  for (u8 question = 0; question < question_count(); ++question)
-    seeds.push_back(test::bytes_of(question, question, question) + packets);
+  for (std::size_t question = 0; question < question_count(); ++question)
+    seeds.push_back(std::string(3, static_cast<char>(question)) + packets);
   return seeds;
 }
 
