@@ -68,7 +68,7 @@ TEST_CASE("counts by page are exact with 100 times more pages than slots", "[liv
   const ScratchFolder folder;
   const std::string path = GENERATE("bpf", "mmap");
   record(only_region + Arguments{"--source", "faults", "--by", "page", "--table-slots", "128",
-                                 "--path", path},
+                                 "--ring-size", "16M", "--path", path},
          {"pages", "12800", "3"});
   check_pages(report(), 12800);
 }
