@@ -122,6 +122,8 @@ TEST_CASE("a file that is no recording is called what it is") {
   write_file("stub", "PERF");
   write_file("newer", std::string("ADDRTOP\0\x09\0\0\0\xf6\xff\xff\xff", 16));
   write_file("packed", "\x1f\x8b\x08");
+  write_file("frame", "\x28\xb5\x2f\xfd");
+  write_file("swapped", "2ELIFREP");
   for (const auto& [name, cause] :
        std::map<std::string, std::string>{{"missing", "No such file"},
                                           {"empty", "is empty"},
@@ -129,7 +131,9 @@ TEST_CASE("a file that is no recording is called what it is") {
                                           {".", "is a directory"},
                                           {"stub", "cut short"},
                                           {"newer", "format version 9"},
-                                          {"packed", "is compressed"},
+                                          {"packed", "is compressed with gzip"},
+                                          {"frame", "is compressed with zstd"},
+                                          {"swapped", "big-endian"},
                                           {paths::addrtop, "is a program"}}) {
     check_one_message(run(addrtop + Arguments{"report", "-i", name}), 1, cause);
     check_one_message(run(addrtop + Arguments{"record", "--replay", name}), 1, cause);

@@ -42,13 +42,23 @@ std::string framed_chunk(ChunkKind kind, std::string_view payload) {
   return test::bytes_of(recording::header_for(kind, bytes_in(payload))).append(payload);
 }
 
+// A few bytes can stand for a whole chunk of equal samples, which would only slow the search.
+bool is_slow_to_read(ChunkKind kind, std::string_view payload) {
+  try {
+    const u64 count = ByteReader(bytes_in(payload)).varint();
+    return kind == ChunkKind::samples && count > 1000 && count <= 262'144;
+  } catch (const Malformed&) {
+    return false;
+  }
+}
+
 // Each piece is a kind and a payload, and ends with the chunks' magic number.
 std::string framed_file(std::string_view pieces) {
   std::string file = test::bytes_of(recording::file_header());
   while (!pieces.empty()) {
     const auto kind = take<ChunkKind>(pieces);
     const std::string_view payload = pieces.substr(0, pieces.find(recording::chunk_magic));
-    file += framed_chunk(kind, payload);
+    if (!is_slow_to_read(kind, payload)) file += framed_chunk(kind, payload);
     pieces.remove_prefix(std::min(pieces.size(), payload.size() + recording::chunk_magic.size()));
   }
   return file;

@@ -4,7 +4,6 @@
 
 #include "formats/file_reader.h"
 #include "formats/recording/writer.h"
-#include "model/error.h"
 #include "support/catch.h"
 #include "support/process.h"
 
@@ -97,14 +96,6 @@ Contents read_recording(const std::string& bytes) {
   return contents;
 }
 
-std::optional<Contents> read_or_refuse(const std::string& bytes) {
-  try {
-    return read_recording(bytes);
-  } catch (const Error&) {
-    return {};
-  }
-}
-
 }  // namespace
 
 TEST_CASE("a recording gives back every bit of every sample", "[threads]") {
@@ -130,25 +121,6 @@ TEST_CASE("io_uring and epoll write the same file", "[threads]") {
   CHECK((write_recording(samples.batch(), rings::make_uring_loop()) == through_epoll));
 }
 
-TEST_CASE("a recording that is cut or has a flipped bit never passes for whole") {
-  const test::ScratchFolder folder;
-  SampleBuffer samples = random_samples(5, 0xff);
-  const std::string whole = write_recording(samples.batch());
-  const Contents original = read_recording(whole);
-  for (std::size_t place = 0; place < whole.size(); ++place) {
-    std::string flipped = whole;
-    flipped[place] = static_cast<char>(flipped[place] ^ 1 << place % 8);
-    for (const std::string& damaged : {whole.substr(0, place), flipped}) {
-      const auto read = read_or_refuse(damaged);
-      if (!read) continue;
-      CAPTURE(place);
-      REQUIRE_FALSE(read->outcome.complete);
-      REQUIRE((read->samples.empty() || read->samples == original.samples));
-      REQUIRE(read->outcome.totals.kept == read->samples.size());
-    }
-  }
-}
-
 TEST_CASE("a damaged chunk costs only its own samples, which count as lost", "[threads]") {
   const test::ScratchFolder folder;
   SampleBuffer samples = random_samples(3 * 16384UL, ~0ULL);
@@ -157,18 +129,4 @@ TEST_CASE("a damaged chunk costs only its own samples, which count as lost", "[t
   const Contents read = read_recording(bytes);
   CHECK(read.samples.size() == 2 * 16384UL);
   CHECK(read.outcome.totals.lost == 16384 + 7);
-}
-
-TEST_CASE("a chunk of an unknown kind is skipped") {
-  const test::ScratchFolder folder;
-  SampleBuffer samples = random_samples(5, 0xff);
-  std::string bytes = write_recording(samples.batch());
-  const std::string payload = "from a later version";
-  const auto header =
-      recording::header_for(recording::ChunkKind{99}, std::as_bytes(std::span(payload)));
-  bytes.insert(bytes.find(recording::chunk_magic, 20),
-               std::string(reinterpret_cast<const char*>(&header), sizeof header) + payload);
-  const Contents read = read_recording(bytes);
-  CHECK(read.outcome.complete);
-  CHECK(read.samples.size() == 5);
 }

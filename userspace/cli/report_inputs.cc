@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <filesystem>
+#include <set>
 
 #include "model/units.h"
 
@@ -25,8 +26,9 @@ RunInfo merged_info(const std::list<FileRun>& files) {
       if (merged.*member != info.*member) merged.*member = "mixed";
     }
     for (const auto list : {&RunInfo::events, &RunInfo::filters}) {
+      std::set<std::string> known((merged.*list).begin(), (merged.*list).end());
       for (const std::string& item : info.*list) {
-        if (std::ranges::count(merged.*list, item) == 0) (merged.*list).push_back(item);
+        if (known.insert(item).second) (merged.*list).push_back(item);
       }
     }
     if (info.host.name != merged.host.name) merged.host = {};

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "formats/perf/reader.h"
+#include "formats/read_limits.h"
 #include "formats/recording/layout.h"
 #include "formats/recording/reader.h"
 #include "model/error.h"
@@ -21,15 +22,18 @@ Error unknown_format(const std::string& name, std::string_view start) {
   if (recording::file_magic.starts_with(start) || perf::file_magic.starts_with(start)) {
     return is("cut short inside its header", "copy the file again");
   }
-  if (start.starts_with("2ELIFREP") || start.starts_with("PERFFILE")) {
-    return is("a perf.data file from a big-endian machine or a perf before 3.4",
-              "read it with perf itself");
-  }
-  using namespace std::string_view_literals;
-  for (const auto magic :
-       {"\x1f\x8b"sv, "\x28\xb5\x2f\xfd"sv, "\xfd\x37zXZ"sv, "BZh"sv, "PK\3\4"sv}) {
-    if (start.starts_with(magic))
-      return is("compressed", "unpack it first, or into 'addrtop report -i -'");
+  if (start.starts_with("2ELIFREP"))
+    return is("a perf.data file from a big-endian machine", "read it with perf itself");
+  if (start.starts_with("PERFFILE"))
+    return is("a perf.data file from a perf before 3.4", "read it with perf itself");
+  for (const auto& [magic, packer] : {std::pair{"\x1f\x8b", "gzip"},
+                                      {"\x28\xb5\x2f\xfd", "zstd"},
+                                      {"\xfd\x37zXZ", "xz"},
+                                      {"BZh", "bzip2"},
+                                      {"PK\3\4", "zip"}}) {
+    if (!start.starts_with(magic)) continue;
+    return is(fmt::format("compressed with {}", packer),
+              "unpack it first, or into 'addrtop report -i -'");
   }
   if (start.starts_with("\177ELF")) return is("a program, not a recording", other_file);
   const bool text = std::ranges::none_of(start, [](unsigned char byte) { return byte < '\t'; });
@@ -44,6 +48,9 @@ std::unique_ptr<FileReader> open_reader(InputFile& input) {
   try {
     if (start.starts_with(recording::file_magic)) return recording::open(input);
     if (start.starts_with(perf::file_magic)) return perf::open(input);
+  } catch (const PastLimit& excess) {
+    throw failure(fmt::format("{} is {}", input.name(), excess.what()),
+                  "it is most likely damaged: copy the file again, or record anew");
   } catch (const Malformed& damage) {
     throw failure(
         fmt::format("{} is damaged or cut short in its header: {}", input.name(), damage.what()),

@@ -2,8 +2,11 @@
 
 #define ZSTD_STATIC_LINKING_ONLY  // for the name of one parameter
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include <algorithm>
+
+#include "formats/read_limits.h"
 
 namespace addrtop {
 namespace {
@@ -11,7 +14,13 @@ namespace {
 // Columns gain little from more, and the consumer's CPU time is the headline.
 constexpr int compression_level = 1;
 
+// The library's default, which is what its highest level needs.
+constexpr ReadLimit stream_window{u64{1} << ZSTD_WINDOWLOG_LIMIT_DEFAULT, "for a zstd window",
+                                  ReadLimit::Unit::bytes};
+
 std::size_t checked(std::size_t result) {
+  if (ZSTD_getErrorCode(result) == ZSTD_error_frameParameter_windowTooLarge) stream_window.refuse();
+  if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation) throw std::bad_alloc();
   if (ZSTD_isError(result) != 0) throw Malformed(ZSTD_getErrorName(result));
   return result;
 }
@@ -48,9 +57,10 @@ Decompressor::Decompressor() : context_(ZSTD_createDCtx(), ZSTD_freeDCtx) {
 }
 
 Bytes Decompressor::decompress(Bytes frame, std::size_t max_size) {
-  // An unknown size and an error are both huge values.
   const auto size = ZSTD_getFrameContentSize(frame.data(), frame.size());
-  if (size > max_size) throw Malformed("compressed data has a wrong size");
+  if (size == ZSTD_CONTENTSIZE_UNKNOWN || size == ZSTD_CONTENTSIZE_ERROR)
+    throw Malformed("compressed data does not tell its size");
+  ReadLimit{max_size, "unpacked from a chunk", ReadLimit::Unit::bytes}.check(size);
   grow(output_, size);
   return Bytes(output_).first(checked(
       ZSTD_decompressDCtx(context_.get(), output_.data(), size, frame.data(), frame.size())));

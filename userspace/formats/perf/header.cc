@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "formats/read_limits.h"
 #include "model/nodes.h"
 #include "model/units.h"
 
@@ -32,9 +33,11 @@ struct Section {
 };
 
 constexpr u64 pipe_header_size = 16;
-constexpr u64 max_section_size = u64{64} << 20;
-constexpr std::size_t max_events = 0xffff;
-constexpr std::size_t max_event_ids = std::size_t{4} << 20;
+constexpr ReadLimit section_size{u64{64} << 20, "for a section", ReadLimit::Unit::bytes};
+constexpr ReadLimit header_records_size{u64{64} << 20, "of header records", ReadLimit::Unit::bytes};
+constexpr ReadLimit events_of_file{0xffff, "events"};
+constexpr ReadLimit ids_of_file{u64{4} << 20, "event ids"};
+constexpr ReadLimit memory_blocks{u64{1} << 20, "memory blocks"};
 constexpr std::size_t feature_bitmap_size = 32;
 constexpr u64 update_of_name = 2;
 
@@ -44,8 +47,8 @@ bool is_inside(const InputFile& input, Section section) {
 }
 
 std::vector<std::byte> load(InputFile& input, Section section) {
+  section_size.check(section.size);
   if (!is_inside(input, section)) throw Malformed("a section lies outside the file");
-  if (section.size > max_section_size) throw Malformed("a section is larger than 64 MiB");
   input.seek(section.offset);
   const Bytes bytes = ByteReader(input.peek(section.size)).take(section.size);
   return {bytes.begin(), bytes.end()};
@@ -101,6 +104,8 @@ void Header::read_features(InputFile& input, Bytes bitmap) {
       if (!is_inside(input, section)) unfinished_ = true;
       if (std::ranges::count(used_features, feature) != 0)
         absorb_feature(feature, load(input, section));
+    } catch (const PastLimit& excess) {
+      excess_ = excess.what();
     } catch (const Malformed&) {
       unfinished_ = true;
     }
@@ -110,9 +115,8 @@ void Header::read_features(InputFile& input, Bytes bitmap) {
 
 // An older attr lacks the last fields, which are then 0; those of a newer one are not needed.
 void Header::add_event(Bytes attr, Bytes ids) {
-  if (events_.size() == max_events) throw Malformed("it has too many events");
-  if (event_by_id_.size() + ids.size() / sizeof(u64) > max_event_ids)
-    throw Malformed("it has too many ids");
+  events_of_file.check(events_.size() + 1);
+  ids_of_file.add(id_count_, ids.size() / sizeof(u64));
   Event event{};
   std::memcpy(&event.attr, attr.data(), std::min(attr.size(), sizeof event.attr));
   event.name = fmt::format("event {}:{:#x}", event.attr.type, event.attr.config);
@@ -124,6 +128,9 @@ void Header::add_event(Bytes attr, Bytes ids) {
 }
 
 void Header::absorb(const Record& record) {
+  constexpr std::array describing{header_attr, header_feature, header_build_id, event_update};
+  if (std::ranges::count(describing, record.type) == 0) return;
+  header_records_size.add(absorbed_bytes_, record.body.size());
   ByteReader in(record.body);
   if (record.type == header_attr) {
     ByteReader attr_start(record.body);
@@ -135,7 +142,7 @@ void Header::absorb(const Record& record) {
     if (!in.empty()) absorb_feature(feature, in.rest());
   } else if (record.type == header_build_id) {
     absorb_build_id(record);
-  } else if (record.type == event_update && in.read<u64>() == update_of_name) {
+  } else if (in.read<u64>() == update_of_name) {
     const auto event = event_by_id_.find(in.read<u64>());
     if (event != event_by_id_.end()) events_[event->second].name = in.padded_text(in.rest().size());
   }
@@ -187,8 +194,7 @@ void Header::absorb_event_names(ByteReader in) {
 
 // For each node, a bitmap of the memory blocks that it has.
 void Header::absorb_memory_topology(ByteReader in) {
-  constexpr std::size_t max_blocks = std::size_t{1} << 20;
-  if (in.read<u64>() != 1) return;
+  if (in.read<u64>() != 1 || !host_.nodes.empty()) return;
   const auto block_size = in.read<u64>();
   std::vector<NodeRange> blocks;
   for (auto left = in.read<u64>(); left != 0; --left) {
@@ -197,7 +203,7 @@ void Header::absorb_memory_topology(ByteReader in) {
     const auto bits = in.read<u64>();
     for (u64 first = 0; first < bits; first += 64) {
       for (auto word = in.read<u64>(); word != 0; word &= word - 1) {
-        if (blocks.size() == max_blocks) throw Malformed("it has too many memory blocks");
+        memory_blocks.check(blocks.size() + 1);
         const u64 start = (first + static_cast<u64>(std::countr_zero(word))) * block_size;
         blocks.push_back({start, start + block_size, node});
       }

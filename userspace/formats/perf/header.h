@@ -43,6 +43,8 @@ class Header {
   [[nodiscard]] std::optional<u64> data_end() const { return data_end_; }
   // Whether perf did not get to finish the file, or its end was cut off.
   [[nodiscard]] bool is_unfinished() const { return unfinished_; }
+  // The limit for which a section was left out.
+  [[nodiscard]] const std::optional<std::string>& excess() const { return excess_; }
 
   [[nodiscard]] const std::vector<Event>& events() const { return events_; }
   [[nodiscard]] u16 event_of(const Record& record) const;
@@ -72,6 +74,9 @@ class Header {
   std::optional<u64> first_sample_time_;
   std::optional<u64> data_end_;
   bool unfinished_ = false;
+  std::optional<std::string> excess_;
+  u64 id_count_ = 0;
+  u64 absorbed_bytes_ = 0;
 };
 
 }  // namespace addrtop::perf

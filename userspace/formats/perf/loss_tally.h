@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "formats/perf/records.h"
+#include "formats/read_limits.h"
 
 namespace addrtop::perf {
 
@@ -14,9 +15,9 @@ class LossTally {
     ByteReader in(record.body);
     if (record.type == PERF_RECORD_LOST) {
       in.read<u64>();
-      overrun_ += in.read<u64>();
+      counted_samples.add(overrun_, in.read<u64>());
     } else if (record.type == PERF_RECORD_LOST_SAMPLES) {
-      counter_for(record, time) += in.read<u64>();
+      counted_samples.add(counter_for(record, time), in.read<u64>());
     } else if (record.type == PERF_RECORD_THROTTLE || record.type == PERF_RECORD_UNTHROTTLE) {
       const auto when = in.read<u64>();
       in.read<u64>();

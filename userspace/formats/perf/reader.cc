@@ -6,11 +6,14 @@
 #include "formats/perf/loss_tally.h"
 #include "formats/perf/record_stream.h"
 #include "formats/perf/spe_trace.h"
+#include "formats/read_limits.h"
 
 namespace addrtop::perf {
 namespace {
 
 constexpr std::size_t batch_size = 1024;
+// Each costs an exception, and a few compressed bytes can hold millions.
+constexpr ReadLimit damaged_records{u64{1} << 18, "damaged records"};
 
 class Reader final : public FileReader {
  public:
@@ -22,6 +25,7 @@ class Reader final : public FileReader {
       header_.absorb(*record_);
       spe_.absorb_user_record(*record_);
     }
+    if (header_.events().empty() && stopped_by_limit_) throw PastLimit(*stopped_by_limit_);
     if (header_.events().empty()) throw Malformed("it names no event");
     info_ = header_.run_info();
     if (spe_.is_present()) {
@@ -36,6 +40,9 @@ class Reader final : public FileReader {
     for (; record_; advance()) {
       try {
         handle(*record_, sink);
+      } catch (const PastLimit& excess) {
+        stopped_by_limit_ = excess.what();
+        break;
       } catch (const Malformed&) {
         ++unreadable_others_;
       }
@@ -49,7 +56,11 @@ class Reader final : public FileReader {
  private:
   void advance() {
     try {
+      damaged_records.check(unreadable_samples_ + unreadable_others_);
       record_ = records_.next();
+    } catch (const PastLimit& excess) {
+      record_.reset();
+      stopped_by_limit_ = excess.what();
     } catch (const Malformed& damage) {
       record_.reset();
       broken_by_ = damage.what();
@@ -157,7 +168,12 @@ class Reader final : public FileReader {
     const auto warn = [&](std::string_view what) {
       outcome.warnings.push_back(fmt::format("{} {}", input_.name(), what));
     };
-    if (broken_by_) {
+    if (const auto& excess = header_.excess())
+      warn(fmt::format("is {}; that section is left out", *excess));
+    if (stopped_by_limit_) {
+      warn(fmt::format("is {} near byte {}; it is read up to there", *stopped_by_limit_,
+                       input_.position()));
+    } else if (broken_by_) {
       warn(fmt::format("is cut short or damaged near byte {} ({}); it is read up to there",
                        input_.position(), *broken_by_));
     } else if (header_.is_unfinished()) {
@@ -191,6 +207,7 @@ class Reader final : public FileReader {
   u64 latest_of_last_round_ = 0;
   bool has_trace_data_ = false;
   std::optional<std::string> broken_by_;
+  std::optional<std::string> stopped_by_limit_;
 };
 
 }  // namespace

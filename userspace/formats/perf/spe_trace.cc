@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "formats/read_limits.h"
+
 namespace addrtop::perf {
 namespace {
 
@@ -12,7 +14,7 @@ constexpr u32 unset = ~u32{0};
 
 constexpr std::size_t max_held_bytes = std::size_t{256} << 20;
 constexpr std::size_t max_held_chunks = 64 * 1024;
-constexpr std::size_t max_buffers = 256 * 1024;
+constexpr ReadLimit aux_buffers{u64{1} << 18, "AUX buffers"};
 constexpr std::size_t bytes_per_batch = 64 * 1024;
 
 struct AuxtraceFields {
@@ -90,7 +92,7 @@ std::optional<u16> SpeTrace::event_of_pmu(u64 type) const {
 
 void SpeTrace::begin_chunk(const Record& auxtrace) {
   const auto fields = ByteReader(auxtrace.body).read<AuxtraceFields>();
-  if (buffers_.size() == max_buffers) throw Malformed("it has too many AUX buffers");
+  if (!buffers_.contains(fields.buffer)) aux_buffers.check(buffers_.size() + 1);
   spe::Chunk chunk{.clock = clock_, .position = fields.position};
   has_buffer_per_cpu_ = fields.cpu != unset;
   if (has_buffer_per_cpu_) chunk.cpu = fields.cpu;

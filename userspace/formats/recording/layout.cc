@@ -26,8 +26,7 @@ ChunkHeader header_for(ChunkKind kind, Bytes payload) {
 }
 
 bool is_intact(const ChunkHeader& header) {
-  return header.magic == from_text<u32>(chunk_magic) && header.header_check == check_of(header) &&
-         header.size <= max_chunk_size;
+  return header.magic == from_text<u32>(chunk_magic) && header.header_check == check_of(header);
 }
 
 }  // namespace addrtop::recording

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "formats/read_limits.h"
 #include "model/error.h"
 #include "model/units.h"
 
@@ -13,6 +14,10 @@ namespace addrtop::recording {
 namespace {
 
 using nlohmann::json;
+
+constexpr ReadLimit description_size{u64{8} << 20, "for a description", ReadLimit::Unit::bytes};
+constexpr ReadLimit description_depth{32, "levels of nesting in a description"};
+constexpr ReadLimit name_size{u64{1} << 20, "for a name", ReadLimit::Unit::bytes};
 
 // Each list of members below serves both directions, so the two cannot drift apart.
 
@@ -120,9 +125,18 @@ Grouping decode_grouping(const json& object) {
   return grouping;
 }
 
-bool limit_nesting(int depth, json::parse_event_t /*event*/, json& /*value*/) {
-  if (depth > 32) throw Malformed("its description is nested too deep");
-  return true;
+// In a pass of its own that keeps nothing: with a callback, keeping takes quadratic time.
+void check_nesting(std::string_view text) {
+  std::ignore = json::parse(text, [](int depth, json::parse_event_t /*event*/, json& /*value*/) {
+    description_depth.check(static_cast<u64>(depth));
+    return false;
+  });
+}
+
+std::string_view read_name(ByteReader& in) {
+  const Bytes name = in.sized();
+  name_size.check(name.size());
+  return as_text(name);
 }
 
 }  // namespace
@@ -140,8 +154,10 @@ std::string encode_info(const RunInfo& info) {
 }
 
 RunInfo decode_info(Bytes payload) {
+  description_size.check(payload.size());
   try {
-    const json object = json::parse(as_text(payload), limit_nesting);
+    check_nesting(as_text(payload));
+    const json object = json::parse(as_text(payload));
     RunInfo info;
     visit_info(info, GetMember{object});
     visit_host(info.host, GetMember{object.at("host")});
@@ -170,8 +186,8 @@ std::optional<ProcessEvent> decode_process_event(Bytes record) {
   if (kind == 0 || kind > static_cast<u64>(ProcessEvent::Kind::last)) return {};
   ProcessEvent event{.kind = static_cast<ProcessEvent::Kind>(kind)};
   visit_numbers(event, [&in]<typename T>(T& number) { number = static_cast<T>(in.varint()); });
-  event.name = as_text(in.sized());
-  event.build_id = as_text(in.sized());
+  event.name = read_name(in);
+  event.build_id = read_name(in);
   return event;
 }
 
@@ -184,6 +200,8 @@ Checkpoint decode_checkpoint(Bytes payload) {
   ByteReader in(payload);
   Checkpoint checkpoint;
   visit_counts(checkpoint, [&in](u64& count) { count = in.varint(); });
+  const Totals& totals = checkpoint.totals;
+  counted_samples.check(std::max({totals.filtered, totals.kept, totals.lost}));
   if (const u64 skipped = in.varint(); skipped != 0) checkpoint.totals.skipped = skipped - 1;
   return checkpoint;
 }

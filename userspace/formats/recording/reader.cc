@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "formats/read_limits.h"
 #include "formats/recording/layout.h"
 #include "formats/recording/metadata.h"
 #include "formats/recording/sample_chunk.h"
@@ -19,6 +20,8 @@ constexpr unsigned most_decoding_threads = 3;
 constexpr std::size_t least_parallel_payload = std::size_t{4} << 10;
 constexpr std::size_t most_payload_ahead = std::size_t{4} << 20;
 constexpr std::size_t most_chunks_ahead = 256;
+
+constexpr ReadLimit payload_size{max_chunk_size, "for a chunk", ReadLimit::Unit::bytes};
 
 struct Chunk {
   ChunkKind kind;
@@ -46,6 +49,7 @@ class Reader final : public FileReader {
     }
     input.skip(sizeof header);
     const auto first = next_chunk();
+    if (first_excess_) throw PastLimit(*first_excess_);
     if (!first || first->kind != ChunkKind::info) throw Malformed("its description is missing");
     info_ = decode_info(first->payload);
   }
@@ -57,6 +61,8 @@ class Reader final : public FileReader {
       PendingChunk& chunk = pending_.front();
       try {
         deliver(chunk, sink);
+      } catch (const PastLimit& excess) {
+        note_excess(excess);
       } catch (const Malformed&) {
         note_damage(chunk.end_position);
       }
@@ -108,6 +114,7 @@ class Reader final : public FileReader {
     for (Bytes bytes; (bytes = input_.peek(sizeof(ChunkHeader))).size() >= sizeof(ChunkHeader);) {
       const auto header = ByteReader(bytes).read<ChunkHeader>();
       if (is_intact(header)) {
+        if (skips_oversized(header)) continue;
         const std::size_t size = sizeof header + header.size;
         bytes = input_.peek(size);
         if (bytes.size() < size) return {};
@@ -126,12 +133,23 @@ class Reader final : public FileReader {
     return {};
   }
 
+  bool skips_oversized(const ChunkHeader& header) {
+    try {
+      payload_size.check(header.size);
+      return false;
+    } catch (const PastLimit& excess) {
+      note_excess(excess);
+      input_.skip(sizeof header + header.size);
+      return true;
+    }
+  }
+
   void deliver(PendingChunk& chunk, Sink& sink) {
     switch (chunk.kind) {
       case ChunkKind::samples:
         chunk.decoding.valid() ? workers_.finish(chunk.decoding)
                                : chunk.decoder->open(chunk.payload);
-        kept_ += chunk.decoder->represented();
+        counted_samples.add(kept_, chunk.decoder->represented());
         for (SampleBatch batch; !(batch = chunk.decoder->next_batch()).empty();)
           sink.on_samples(batch);
         break;
@@ -157,6 +175,10 @@ class Reader final : public FileReader {
     first_damage_ = std::min(position, first_damage_.value_or(position));
   }
 
+  void note_excess(const PastLimit& excess) {
+    if (!first_excess_) first_excess_ = excess.what();
+  }
+
   [[nodiscard]] Totals totals() const {
     Totals totals = recorded_;
     totals.kept = kept_;
@@ -167,11 +189,15 @@ class Reader final : public FileReader {
     Outcome outcome{.totals = totals()};
     // Samples that were kept, but that the file does not yield, are lost.
     if (recorded_.kept > kept_) outcome.totals.lost += recorded_.kept - kept_;
+    if (first_excess_) {
+      outcome.warnings.push_back(
+          fmt::format("{} is {}; such chunks are left out", input_.name(), *first_excess_));
+    }
     if (first_damage_) {
       outcome.warnings.push_back(
           fmt::format("{} is damaged near byte {}; the damaged chunks are left out", input_.name(),
                       *first_damage_));
-    } else if (ended_ && recorded_.kept != kept_) {
+    } else if (ended_ && !first_excess_ && recorded_.kept != kept_) {
       outcome.warnings.push_back(
           fmt::format("{} does not hold the samples it counts", input_.name()));
     }
@@ -199,6 +225,7 @@ class Reader final : public FileReader {
   u64 kept_ = 0;
   bool ended_ = false;
   std::optional<u64> first_damage_;
+  std::optional<std::string> first_excess_;
   Workers workers_{decoding_threads_};  // last, so that its jobs end before their chunks go
 };
 

@@ -2,11 +2,14 @@
 
 #include <bit>
 
+#include "formats/read_limits.h"
+
 namespace addrtop::recording {
 namespace {
 
-constexpr u64 max_samples = u64{1} << 18;
-constexpr std::size_t max_extra_words = std::size_t{1} << 22;
+constexpr ReadLimit samples_of_chunk{u64{1} << 18, "samples in a chunk"};
+constexpr ReadLimit extra_words_of_chunk{u64{1} << 22, "extra words in a chunk"};
+constexpr ReadLimit extra_words_of_sample{AT_MAX_EXTRA_WORDS, "extra words in a sample"};
 constexpr std::size_t max_varint_size = 10;
 
 struct Column {
@@ -99,8 +102,9 @@ void check_codes(const Sample& sample) {
       sample.fault >= 8 || at_recovery_of(&sample) >= AT_RECOVERY_COUNT) {
     throw Malformed("a sample has an impossible value");
   }
-  if (has(sample, AT_IS_ROW) && (sample.extra_words < row_extra_words ||
-                                 extra_words(sample)[0] != at_extra_header(AT_EXTRA_ROW, 2))) {
+  if (has(sample, AT_IS_ROW) &&
+      (sample.extra_words < row_extra_words ||
+       extra_words(sample)[0] != at_extra_header(AT_EXTRA_ROW, 2) || count_of(sample) == 0)) {
     throw Malformed("a row has no count");
   }
 }
@@ -163,7 +167,7 @@ void SampleChunkEncoder::encode(ByteWriter& out) {
 void SampleChunkDecoder::open(Bytes payload) {
   ByteReader in(payload);
   const u64 count = in.varint();
-  if (count > max_samples) throw Malformed("a chunk has too many samples");
+  samples_of_chunk.check(count);
   std::array<Bytes, known_ids> stored{};
   while (!in.empty()) {
     const u64 id = in.varint();
@@ -198,13 +202,13 @@ void SampleChunkDecoder::read_extra_words(Bytes frame) {
       most = std::max(most, words);
     });
   }
-  if (most > AT_MAX_EXTRA_WORDS || total > max_extra_words)
-    throw Malformed("a chunk has too many extra words");
+  extra_words_of_sample.check(most);
+  extra_words_of_chunk.check(total);
   block_words_.resize(
       std::max<std::size_t>(block_words_.size(), block_samples * (sample_words + most)));
   extra_.resize(total);
   if (total == 0) return;
-  ByteReader in(decompressor_.decompress(frame, total * max_varint_size));
+  ByteReader in(decompressor_.decompress(frame, extra_words_of_chunk.most * max_varint_size));
   for (u64& word : extra_) word = in.varint();
 }
 
@@ -217,7 +221,7 @@ void SampleChunkDecoder::check_samples() {
   while (samples_made_ < count_) {
     for (const Sample* sample : make_block(true)) {
       check_codes(*sample);
-      represented_ += count_of(*sample) - 1;
+      if (has(*sample, AT_IS_ROW)) counted_samples.add(represented_, count_of(*sample) - 1);
     }
     if (are_alike) break;
   }
