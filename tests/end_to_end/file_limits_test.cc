@@ -1,10 +1,13 @@
 // Files that ask too much, read in 1 GiB of address space.
 #include <sys/resource.h>
 
+#include <filesystem>
+
 #include "support/addrtop.h"
 #include "support/perf_data.h"
 #include "support/recording_data.h"
 #include "support/sanitizers.h"
+#include "support/spe_data.h"
 
 using namespace test;
 using namespace test::by_hand;
@@ -21,8 +24,10 @@ constexpr uint64_t has_latency = 1 << 6;
 constexpr uint64_t is_row = 1 << 11;
 constexpr uint64_t renaming = 2;
 
-Finished report_in_1_gib(const std::string& bytes, const Arguments& flags = {"--format", "json"}) {
+Finished report_in_1_gib(const std::string& bytes, const Arguments& flags = {"--format", "json"},
+                         std::size_t zeros_after = 0) {
   write_file("addrtop.data", bytes);
+  std::filesystem::resize_file("addrtop.data", bytes.size() + zeros_after);
   const bool is_capped = is_plain_build_for("the cap on memory");
   return run(addrtop + Arguments{"report"} + flags, [is_capped] {
     const rlimit cap{1024 * mib, 1024 * mib};
@@ -200,6 +205,22 @@ TEST_CASE("a perf.data is read up to where it passes a limit") {
   const std::string window_of_1_gib("\x28\xb5\x2f\xfd\x00\xa0\0\0\0", 9);
   check_partly_read(start + perf_record(81, window_of_1_gib), "128 MiB for a zstd window", 1);
   check_partly_read(PerfData().sample({}).lost(huge).file(), "36,028,797,018,963,968 samples", 1);
+}
+
+TEST_CASE("an SPE chunk of any length is read in bounded memory") {
+  NEEDS_PLAIN_BUILD("it is about memory");
+  const ScratchFolder folder;
+  // An odd length, so that records straddle the pieces in which the chunk is held.
+  const std::string record = SpeRecord{.tick = first_tick}.bytes();
+  const std::string packets = repeated(record.size() % 2 == 0 ? record + '\0' : record, 400'000);
+  const std::string start = SpeFile().pipe();
+  const std::string endless = perf_record(71, bytes_of(huge, 0UL, 0UL, 0U, no_id, 0U, 0U));
+  const Finished finished =
+      report_in_1_gib(start + endless + packets, {"--format", "json"}, 520 * mib);
+  INFO(finished.err);
+  REQUIRE(finished.status == 0);
+  CHECK(json::parse(finished.out)["totals"]["kept"] == 400'000);
+  CHECK_THAT(finished.err, contains("cut short"));
 }
 
 TEST_CASE("a perf.data that unpacks to more than the memory is read as a stream") {

@@ -78,7 +78,7 @@ std::string piece(ChunkKind kind, std::string_view payload) {
 
 constexpr u64 seed_samples = 6;
 
-std::string made_up_samples(bool as_rows) {
+std::string made_up_samples(bool as_rows, bool is_extreme) {
   const std::vector<u64> row{at_extra_header(AT_EXTRA_ROW, 2), 1, 300};
   const std::vector<std::vector<u64>> blocks{
       {at_extra_header(AT_EXTRA_USER_CHAIN, 2), 0x401000, 0x401100},
@@ -103,6 +103,10 @@ std::string made_up_samples(bool as_rows) {
     sample.op = AT_OP_STORE;
     sample.access = at_access(AT_RECOVERED, 8);
     sample.extra_words = static_cast<u16>(extra.size());
+    if (is_extreme && i % 3 != 0) {
+      sample.period = sample.latency = (u64{1} << 63) + i % 2 * (~u64{0} >> 1);
+      if (i % 3 == 1) sample.time = sample.addr = sample.ip = ~u64{0};
+    }
     bytes += test::bytes_of(sample);
     for (const u64 word : extra) bytes += test::bytes_of(word);
   }
@@ -128,7 +132,8 @@ std::string made_up_events() {
   return std::string(as_text(out.bytes()));
 }
 
-std::string made_up_pieces(const std::string& source, bool as_rows, bool is_encoded) {
+std::string made_up_pieces(const std::string& source, bool as_rows, bool is_encoded,
+                           bool is_extreme = false) {
   RunInfo info;
   info.source = source;
   info.path = "bpf";
@@ -145,7 +150,7 @@ std::string made_up_pieces(const std::string& source, bool as_rows, bool is_enco
   last.totals.kept = seed_samples;
   ByteWriter end;
   recording::encode_checkpoint(last, end);
-  const std::string samples = made_up_samples(as_rows);
+  const std::string samples = made_up_samples(as_rows, is_extreme);
   return piece(ChunkKind::info, recording::encode_info(info)) +
          piece(plain_events, made_up_events()) +
          // So short, zstd stores a column's planes as they are.
@@ -162,6 +167,8 @@ Seeds recording_seeds() {
   for (std::size_t question = 0; question < question_count(); ++question) {
     seeds.push_back(static_cast<char>(question) + timer);
     seeds.push_back(static_cast<char>(question) + made_up_pieces("pebs", false, true));
+    seeds.push_back(static_cast<char>(question) + made_up_pieces("timer", false, false, true));
+    seeds.push_back(static_cast<char>(question) + made_up_pieces("pebs", true, false, true));
   }
   return seeds;
 }

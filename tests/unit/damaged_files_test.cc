@@ -175,6 +175,21 @@ TEST_CASE("a recording's unknown members, chunks, columns, events and fields are
   CHECK(yield.names == std::vector<std::string>{"main"});
 }
 
+TEST_CASE("a recording whose description has an impossible number is refused") {
+  const test::ScratchFolder folder;
+  for (const std::string number : {"1", "1e78", "-1", "0.5"}) {
+    for (const std::string& members :
+         {R"("host":{"cpus":)" + number + "}", R"("host":{},"start_time":)" + number,
+          R"("host":{"nodes":[{"start":0,"node":0,"end":)" + number + "}]}",
+          R"("host":{},"aggregated":{"keys":"pid","line_size":1,"bucket_size":1,"interval":)" +
+              number + "}"}) {
+      CAPTURE(members);
+      const auto yield = yield_of(by_hand::file_start(R"({"latency_unit":"ns",)" + members + "}"));
+      CHECK(yield.has_value() == (number == "1"));
+    }
+  }
+}
+
 TEST_CASE("a perf.data that is cut at any byte yields the records before the cut") {
   const test::ScratchFolder folder;
   const std::string form = GENERATE("finished", "killed", "pipe");

@@ -13,6 +13,8 @@ constexpr u32 arm_spe_kind = 4;
 constexpr u32 unset = ~u32{0};
 
 constexpr std::size_t max_held_bytes = std::size_t{256} << 20;
+// A longer chunk is held in pieces, since one growing vector would need three times its size.
+constexpr std::size_t max_piece_bytes = std::size_t{16} << 20;
 constexpr std::size_t max_held_chunks = 64 * 1024;
 constexpr ReadLimit aux_buffers{u64{1} << 18, "AUX buffers"};
 constexpr std::size_t bytes_per_batch = 64 * 1024;
@@ -133,18 +135,18 @@ void SpeTrace::drop_padding(u32 buffer, u64 next_position) {
 }
 
 void SpeTrace::add_data(Bytes bytes, const Output& output) {
-  std::vector<std::byte>& held = held_.back().bytes;
-  held.insert(held.end(), bytes.begin(), bytes.end());
   held_bytes_ += bytes.size();
-  while (held_bytes_ > max_held_bytes || held_.size() > max_held_chunks) {
-    if (held_.size() == 1) {
-      // The rest of this chunk is still to be added.
-      Held rest{held_[0].buffer, held_[0].chunk};
-      rest.chunk.position += held_[0].bytes.size();
+  for (ByteReader in(bytes); !in.empty();) {
+    if (held_.back().bytes.size() == max_piece_bytes) {
+      Held rest{held_.back().buffer, held_.back().chunk};
+      rest.chunk.position += max_piece_bytes;
       held_.push_back(std::move(rest));
     }
-    decode_oldest(output);
+    std::vector<std::byte>& piece = held_.back().bytes;
+    const Bytes part = in.take(std::min(in.rest().size(), max_piece_bytes - piece.size()));
+    piece.insert(piece.end(), part.begin(), part.end());
   }
+  while (held_bytes_ > max_held_bytes || held_.size() > max_held_chunks) decode_oldest(output);
 }
 
 void SpeTrace::decode_oldest(const Output& output) {

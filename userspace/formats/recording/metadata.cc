@@ -7,7 +7,26 @@
 #include "model/units.h"
 
 namespace addrtop {
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeRange, start, end, node)
+namespace {
+
+// The library would cast any number, however large.
+u64 whole_number_in(const nlohmann::json& value) {
+  if (!value.is_number_unsigned()) throw Malformed("its description has an impossible number");
+  return value.get<u64>();
+}
+
+}  // namespace
+
+// The library finds them beside the type.
+static void to_json(nlohmann::json& object, const NodeRange& range) {
+  object = {{"start", range.start}, {"end", range.end}, {"node", range.node}};
+}
+
+static void from_json(const nlohmann::json& object, NodeRange& range) {
+  range = {whole_number_in(object.at("start")), whole_number_in(object.at("end")),
+           whole_number_in(object.at("node"))};
+}
+
 }  // namespace addrtop
 
 namespace addrtop::recording {
@@ -112,14 +131,17 @@ struct GetMember {
     if (object.contains(key)) object[key].get_to(value);
   }
   void operator()(const char* key, std::optional<u64>& value) const {
-    if (object.contains(key)) value = object[key].get<u64>();
+    if (object.contains(key)) value = whole_number_in(object[key]);
+  }
+  void operator()(const char* key, u64& value) const {
+    if (object.contains(key)) value = whole_number_in(object[key]);
   }
 };
 
 Grouping decode_grouping(const json& object) {
   Grouping grouping{.keys = parse_keys(object.at("keys").get<std::string>())};
   visit_sizes(grouping, [&object](const char* key, u64& size) {
-    object.at(key).get_to(size);
+    size = whole_number_in(object.at(key));
     if (size == 0) throw Malformed("a size of its keys is 0");
   });
   return grouping;
