@@ -24,7 +24,12 @@ AT_INLINE __u32 at_log2(__u64 value) {
 }
 
 /* Latencies that agree above this bit share a bucket. */
-AT_INLINE __u32 at_bucket_shift(__u64 latency) { return at_log2(latency | 8) - 3; }
+AT_INLINE __u32 at_bucket_shift(__u64 latency) {
+#ifdef __bpf__
+  if (latency == 0) return 0; /* as in every sample of most sources */
+#endif
+  return at_log2(latency | 8) - 3;
+}
 
 AT_INLINE __u32 at_latency_bucket(__u64 latency) {
   const __u32 shift = at_bucket_shift(latency);

@@ -16,6 +16,7 @@ struct at_grouping {
   __u8 by_fault;
   __u8 by_page_size;
   __u8 by_identity; /* the row will be named, so an exec or a new thread name starts another */
+  __u8 addr_shift;  /* the bits that addr_mask clears */
 };
 
 struct at_slot {
@@ -119,11 +120,13 @@ AT_INLINE void at_sample_from_slot(struct at_sample* sample, const struct at_slo
   sample->cgroup = row->cgroup;
 }
 
+/* Neighbouring addresses take neighbouring sets, so an array that fits the table evicts nothing. */
 AT_INLINE __u32 at_set_index(AT_SETTING struct at_grouping* grouping, const struct at_slot* row) {
   const __u64 small =
       row->shape | (__u64)at_latency_bucket(row->latency_max) << 32 | (__u64)row->cpu << 48;
-  const __u64 place = at_mix(at_mix(0, row->addr), row->ip + row->cgroup);
-  return (__u32)at_mix(at_mix(place, row->task), small) & grouping->set_mask;
+  const __u64 granule = row->addr >> grouping->addr_shift;
+  const __u64 place = at_mix(at_mix(0, granule | grouping->set_mask), row->ip + row->cgroup);
+  return (__u32)(at_mix(at_mix(place, row->task), small) + granule) & grouping->set_mask;
 }
 
 /* Adds a row of one sample to the way that has its key, if one has. */

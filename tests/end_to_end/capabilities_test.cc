@@ -53,6 +53,8 @@ class OpenFolder : ScratchFolder {
 };
 
 bool has_usual_paranoia() {
+  if (::secure_getenv("ADDRTOP_TEST_GUEST") != nullptr)
+    write_file("/proc/sys/kernel/perf_event_paranoid", "2");
   return runs_if(read_file("/proc/sys/kernel/perf_event_paranoid") == "2\n",
                  "the table is for a kernel.perf_event_paranoid of 2");
 }
@@ -66,7 +68,8 @@ const Arguments thirty_pages{"--", "./app", "pages", "30"};
   NEEDS_ROOT();                \
   if (!has_usual_paranoia()) return
 
-TEST_CASE("reading a recording needs no capability, only the right to read it", "[security]") {
+TEST_CASE("reading a recording needs no capability, only the right to read it",
+          "[security][live]") {
   NEEDS_ROOT();
   const OpenFolder folder;
   succeed(addrtop + record_of_faults + only_region + thirty_pages);
@@ -77,7 +80,7 @@ TEST_CASE("reading a recording needs no capability, only the right to read it", 
   CHECK_THAT(check_works({}, {"export", "--format", "folded"}).out, contains("page"));
 }
 
-TEST_CASE("one's own command needs no capability, and BPF needs two", "[security]") {
+TEST_CASE("one's own command needs no capability, and BPF needs two", "[security][live]") {
   NEEDS_USUAL_PARANOIA();
   const OpenFolder folder;
   CHECK_THAT(check_works({}, record_of_faults + thirty_pages).err, contains("path mmap"));
@@ -90,7 +93,7 @@ TEST_CASE("one's own command needs no capability, and BPF needs two", "[security
   check_refused({CAP_PERFMON}, in_kernel, "needs CAP_BPF");
 }
 
-TEST_CASE("the whole system needs CAP_PERFMON", "[security]") {
+TEST_CASE("the whole system needs CAP_PERFMON", "[security][live]") {
   NEEDS_USUAL_PARANOIA();
   const OpenFolder folder;
   std::filesystem::rename("app", "watched-app");
@@ -102,7 +105,7 @@ TEST_CASE("the whole system needs CAP_PERFMON", "[security]") {
   check_refused({}, everywhere, "needs CAP_PERFMON");
 }
 
-TEST_CASE("another user's process needs CAP_PERFMON, and its names two more", "[security]") {
+TEST_CASE("another user's process needs CAP_PERFMON, and its names two more", "[security][live]") {
   NEEDS_USUAL_PARANOIA();
   const OpenFolder folder;
   std::filesystem::permissions("app", std::filesystem::perms{0700});
@@ -124,7 +127,7 @@ TEST_CASE("another user's process needs CAP_PERFMON, and its names two more", "[
   }
 }
 
-TEST_CASE("--allocs needs what BPF needs, and on older kernels CAP_SYS_ADMIN", "[security]") {
+TEST_CASE("--allocs needs what BPF needs, and on older kernels CAP_SYS_ADMIN", "[security][live]") {
   NEEDS_USUAL_PARANOIA();
   const OpenFolder folder;
   const Arguments probing = record_of_faults + Arguments{"--allocs"} + thirty_pages;
@@ -139,7 +142,8 @@ TEST_CASE("--allocs needs what BPF needs, and on older kernels CAP_SYS_ADMIN", "
   }
 }
 
-TEST_CASE("kernel samples need CAP_PERFMON, and their names CAP_BPF or CAP_SYSLOG", "[security]") {
+TEST_CASE("kernel samples need CAP_PERFMON, and their names CAP_BPF or CAP_SYSLOG",
+          "[security][live]") {
   NEEDS_USUAL_PARANOIA();
   const OpenFolder folder;
   const Arguments in_kernel{"record", "-e", "page-faults:k", "--", "./app", "pages", "1"};
@@ -156,7 +160,7 @@ TEST_CASE("kernel samples need CAP_PERFMON, and their names CAP_BPF or CAP_SYSLO
   }
 }
 
-TEST_CASE("physical addresses need CAP_PERFMON", "[security]") {
+TEST_CASE("physical addresses need CAP_PERFMON", "[security][live]") {
   NEEDS_USUAL_PARANOIA();
   const OpenFolder folder;
   const Arguments physical = record_of_faults + Arguments{"--phys-data"} + thirty_pages;
@@ -167,7 +171,7 @@ TEST_CASE("physical addresses need CAP_PERFMON", "[security]") {
 }
 
 TEST_CASE("stat needs no capability for one's own user mode, and CAP_PERFMON for more",
-          "[security]") {
+          "[security][live]") {
   NEEDS_USUAL_PARANOIA();
   const OpenFolder folder;
   const Arguments counting{"stat", "-e", "page-faults"};
@@ -180,7 +184,7 @@ TEST_CASE("stat needs no capability for one's own user mode, and CAP_PERFMON for
 }
 
 // What it keeps, and that this is enough, is in agent_test.cc.
-TEST_CASE("the agent's drop needs three capabilities, and keeps none of them", "[security]") {
+TEST_CASE("the agent's drop needs three capabilities, and keeps none of them", "[security][live]") {
   NEEDS_USUAL_PARANOIA();
   const Process target({"cat"});
   const Arguments agent{"agent",  "--listen", "127.0.0.1:0",    "--source",

@@ -142,6 +142,10 @@ class Sweep {
     // Between the two steps of the replacement.
     if (finished.status == 128 + SIGKILL && !std::filesystem::exists("out"))
       expected_names.erase("out");
+    for (const std::string& name : names_in(".")) {
+      if (finished.status == 128 + SIGKILL && name.starts_with(".addrtop-"))
+        std::filesystem::remove(name);
+    }
     CHECK(names_in(".") == expected_names);
     if (finished.status == 0) CHECK(is_replaced);
     if (is_replaced && expected_names.contains("out")) check_(finished);

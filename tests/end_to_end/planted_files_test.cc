@@ -152,6 +152,26 @@ TEST_CASE("the user's own links, pipes and devices serve as outputs", "[security
   CHECK_THAT(run(reporting + Arguments{"loop/out"}).err, contains("Too many levels"));
 }
 
+TEST_CASE("an output arrives by a rename, and is closed under its name", "[security]") {
+  NEEDS_ROOT();
+  const SharedFolder folder;
+  fs::create_directory("watched");
+  const std::string name = GENERATE(std::string("out"), std::string(255, 'x'));
+  const int watch = ::inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+  ::inotify_add_watch(watch, "watched", IN_MOVED_TO | IN_CLOSE_WRITE);
+  succeed(writers[1] + Arguments{"watched/" + name});
+  alignas(inotify_event) std::array<char, 4096> bytes{};
+  const ssize_t size = ::read(watch, bytes.data(), bytes.size());
+  ::close(watch);
+  std::vector<std::uint32_t> told;
+  for (const char* next = bytes.data(); next < bytes.data() + size;) {
+    const auto* event = reinterpret_cast<const inotify_event*>(next);
+    if (event->name == name) told.push_back(event->mask);
+    next += sizeof *event + event->len;
+  }
+  CHECK(told == std::vector<std::uint32_t>{IN_MOVED_TO, IN_CLOSE_WRITE});
+}
+
 TEST_CASE("without /proc, an output is still private and leaves no temporary file", "[security]") {
   NEEDS_ROOT();
   NEEDS_PLAIN_BUILD("a sanitizer needs /proc");
@@ -203,6 +223,10 @@ TEST_CASE("copies of binaries are private, and go only into a folder of our own"
   const auto copies = names_in("shared/addrtop/binaries");
   REQUIRE(copies.size() == 1);
   check_private("shared/addrtop/binaries/" + *copies.begin());
+
+  prepare("rm -r shared/addrtop/binaries; mkdir disk; ln -s ../../disk shared/addrtop/binaries");
+  CHECK_THAT(record_with_cache(), contains("holds copies"));
+  CHECK(names_in("disk") == copies);
 }
 
 TEST_CASE("no path in a binary or its DWARF opens a FIFO", "[security]") {

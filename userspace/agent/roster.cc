@@ -73,13 +73,8 @@ void Roster::sweep() {
   }
 }
 
-// Ids are given in order, so that of a new name is the count.
-std::size_t Roster::count_names() {
-  return named_.value().names().intern(std::to_string(++countings_).append("\n"));
-}
-
 bool Roster::renew(std::size_t spare) {
-  if (count_names() <= 2 * names_in_use_ + spare) return false;
+  if (table().names().size() <= 2 * names_in_use_ + spare) return false;
   std::vector<ProcessEvent> events;
   for (const auto& entry : cgroups_) events.push_back(entry.second.event);
   for (const auto& [pid, process] : processes_) {
@@ -91,7 +86,7 @@ bool Roster::renew(std::size_t spare) {
   }
   named_.emplace().begin(info_, true);
   for (const ProcessEvent& event : events) table().apply(event);
-  names_in_use_ = count_names();
+  names_in_use_ = table().names().size();
   return true;
 }
 

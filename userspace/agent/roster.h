@@ -54,7 +54,6 @@ class Roster {
   };
 
   std::string name_of_thread(u32 tid);
-  std::size_t count_names();
 
   const RunInfo& info_;
   std::optional<NamedProcesses> named_;
@@ -62,7 +61,6 @@ class Roster {
   std::unordered_map<u32, Cgroup> cgroups_;
   std::deque<Exit> exits_;
   u64 lives_ = 0;
-  u64 countings_ = 0;
   std::size_t names_in_use_ = 0;
 };
 

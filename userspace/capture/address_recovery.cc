@@ -163,7 +163,7 @@ class RecoveringCapture final : public StagedCapture, private Sink {
     if (is_about_code) {
       ProcessEvent ours = event;
       ours.build_id.clear();
-      if (event.kind != Kind::mapping) ours.name.clear();  // the pool would keep each for good
+      if (event.kind != Kind::mapping) ours.name.clear();
       order_.on_process_event(ours);
     }
     onward().on_process_event(event);
@@ -174,6 +174,12 @@ class RecoveringCapture final : public StagedCapture, private Sink {
     constexpr u64 in_flight = 10'000'000;
     const u64 heard_until = holds_events_ ? 0 : newest_ - std::min(newest_, in_flight);
     order_.on_checkpoint({{}, std::max(raw.settled_time, heard_until)});
+    // A build host runs programs under ever new paths.
+    constexpr std::size_t spare_names = 4096;
+    if (names_.size() > 2 * names_in_use_ + spare_names) {
+      processes_.forget_unused_names();
+      names_in_use_ = names_.size();
+    }
     onward().on_checkpoint({corrected(raw.totals), raw.settled_time});
   }
 
@@ -195,6 +201,7 @@ class RecoveringCapture final : public StagedCapture, private Sink {
   TimeOrder order_{processes_, finisher_};
   std::vector<const Sample*> finished_;
   std::vector<const Sample*> unfinished_;
+  std::size_t names_in_use_ = 0;
   u64 held_back_ = 0;
   u64 newest_ = 0;
 };

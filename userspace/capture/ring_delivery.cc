@@ -125,7 +125,7 @@ class RingDelivery final : public Delivery {
   }
 
   void take_sample(const perf::SampleLayout& layout, const perf::Record& record) {
-    Sample& sample = perf::parse_sample(layout, record, samples_);
+    Sample& sample = perf::parse_sample(layout, record, samples_, &data_sources_);
     // As in BPF, the kernel's "not available" is absent.
     if (at_op_of(sample.data_src) == 0) {
       sample.flags &= static_cast<u16>(~AT_HAS_DATA_SRC);
@@ -179,6 +179,7 @@ class RingDelivery final : public Delivery {
   std::optional<Members> members_;
   std::unordered_set<u32> threads_;
   SampleBuffer samples_;
+  DataSourceCache data_sources_;
   u64 started_at_ = 0;
   Totals totals_;
   perf::LossTally losses_;

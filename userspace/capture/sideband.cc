@@ -122,7 +122,7 @@ void Sideband::deliver_until(Sink& sink, u64 time) {
     return event.time <= time && !fleeting_.must_wait(event.pid, event.time);
   };
   mappings_.take_if(is_ready, heard_);
-  const auto waiting = std::ranges::stable_partition(heard_, is_ready).begin();
+  const auto waiting = std::stable_partition(heard_.begin(), heard_.end(), is_ready);
   std::ranges::stable_sort(heard_.begin(), waiting, {}, &ProcessEvent::time);
   for (auto next = heard_.begin(); next != waiting; ++next) {
     // After an exec the events tell everything, even of a process that is gone by now.

@@ -36,6 +36,12 @@ bool is_one_file(const rings::UniqueFd& folder, const std::string& one, const st
          first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
+std::string choose_interim_name(const std::string& path) {
+  u64 random = 0;
+  if (::getrandom(&random, sizeof random, 0) < 0) throw cannot_create(path, errno);
+  return fmt::format(".addrtop-{:016x}", random);
+}
+
 // Asked beforehand, since the renaming comes only after the command has started. Returns whether
 // there is such a file.
 bool check_renaming(const rings::UniqueFd& folder, const std::string& name,
@@ -128,9 +134,7 @@ void OutputFile::create_unpublished() {
   // A file without a name leaves nothing behind, even after SIGKILL. Naming it takes /proc.
   fd_ = rings::UniqueFd(::openat(folder_.get(), ".", O_TMPFILE | O_RDWR | O_CLOEXEC, private_mode));
   if (!fd_ || ::faccessat(AT_FDCWD, path_of_descriptor(fd_).c_str(), F_OK, AT_EACCESS) != 0) {
-    u64 random = 0;
-    if (::getrandom(&random, sizeof random, 0) < 0) throw cannot_create(path_, errno);
-    std::string name = fmt::format(".addrtop-{:016x}", random);
+    std::string name = choose_interim_name(path_);
     fd_ = rings::checked_fd(
         ::openat(folder_.get(), name.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, private_mode),
         "open");
@@ -140,23 +144,36 @@ void OutputFile::create_unpublished() {
   is_unpublished_ = true;
 }
 
+// Only renaming replaces a file at once, and tells those who watch the folder.
+void OutputFile::give_interim_name() {
+  std::string name = choose_interim_name(path_);
+  const std::string file = path_of_descriptor(fd_);
+  if (::linkat(AT_FDCWD, file.c_str(), folder_.get(), name.c_str(), AT_SYMLINK_FOLLOW) != 0)
+    throw cannot_create(path_, errno);
+  interim_name_ = std::move(name);
+  const rings::UniqueFd found(
+      ::openat(folder_.get(), interim_name_.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  if (std::error_code error; std::filesystem::equivalent(path_of_descriptor(found), file, error))
+    by_name_ = rings::UniqueFd(::open(path_of_descriptor(found).c_str(), O_WRONLY | O_CLOEXEC));
+}
+
 void OutputFile::publish() {
   if (!is_unpublished_) return;
+  if (interim_name_.empty()) give_interim_name();
   const auto rename = [this](const std::string& from, const std::string& to) {
     return ::renameat(folder_.get(), from.c_str(), folder_.get(), to.c_str()) == 0;
   };
   const std::string old_name = name_ + ".old";
   const bool had_previous = rename(name_, old_name);
-  if (!had_previous && errno != ENOENT) throw cannot_create(path_ + ".old", errno);
+  // With a name that long, check_renaming() has found no previous file.
+  if (!had_previous && errno != ENOENT && errno != ENAMETOOLONG)
+    throw cannot_create(path_ + ".old", errno);
   // Between two hard links to one file, renaming does nothing.
   if (had_previous && is_one_file(folder_, name_, old_name))
     ::unlinkat(folder_.get(), name_.c_str(), 0);
-  if (interim_name_.empty() ? ::linkat(AT_FDCWD, path_of_descriptor(fd_).c_str(), folder_.get(),
-                                       name_.c_str(), AT_SYMLINK_FOLLOW) != 0
-                            : !rename(interim_name_, name_)) {
+  if (!rename(interim_name_, name_)) {
     const int error = errno;
-    // Unless another run has taken the name meanwhile.
-    if (had_previous && error != EEXIST) rename(old_name, name_);
+    if (had_previous) rename(old_name, name_);
     throw cannot_create(path_, error);
   }
   interim_name_.clear();

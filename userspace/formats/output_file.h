@@ -31,12 +31,14 @@ class OutputFile {
   // Returns false unless the name is that of a FIFO or a device.
   bool open_stream();
   void create_unpublished();
+  void give_interim_name();
 
   std::string path_;
   rings::UniqueFd folder_;
   std::string name_;
-  std::string interim_name_;  // where a file cannot be without one
+  std::string interim_name_;
   bool is_unpublished_ = false;
+  rings::UniqueFd by_name_;  // inotify tells the name that a closed file was opened by
   rings::UniqueFd fd_;
 };
 

@@ -1,5 +1,7 @@
 #include "model/grouping.h"
 
+#include <bit>
+
 #include <algorithm>
 #include <numeric>
 
@@ -45,7 +47,8 @@ at_grouping Grouping::table_settings(u32 slots) const {
           .by_op = has(Field::op),
           .by_fault = has(Field::fault),
           .by_page_size = has(Field::pagesize),
-          .by_identity = needs_names()};
+          .by_identity = needs_names(),
+          .addr_shift = static_cast<u8>(std::countr_zero(finest_granule()) % 64)};
 }
 
 bool Grouping::can_answer(Field field, const Grouping& asked) const {

@@ -1,5 +1,7 @@
 #include "model/process_table.h"
 
+#include <unordered_set>
+
 namespace addrtop {
 namespace {
 
@@ -73,6 +75,33 @@ void ProcessTable::clear() {
   threads_.clear();
   cgroups_.clear();
   exits_.clear();
+}
+
+void ProcessTable::forget_unused_names() {
+  ++generation_;
+  const NamePool before = std::exchange(names_, {});
+  const auto renew = [&](u32& name) { name = names_.intern(before.text(name)); };
+  const auto renew_any = [&](std::optional<u32>& name) {
+    if (name) renew(*name);
+  };
+  std::unordered_set<const void*> renewed{nullptr};  // forked processes share their maps
+  renew(kernel_name_);
+  for (auto& [pid, process] : processes_) {
+    renew_any(process.region);
+    if (renewed.insert(process.ranges.get()).second) {
+      for (auto& [start, range] : *process.ranges) renew(range.name);
+    }
+    if (!renewed.insert(process.space.get()).second) continue;
+    for (auto& [start, mapping] : *process.space) {
+      renew(mapping.name);
+      renew_any(mapping.build_id);
+    }
+  }
+  for (auto& [tid, thread] : threads_) {
+    renew_any(thread.name);
+    renew_any(thread.region);
+  }
+  for (auto& [id, name] : cgroups_) renew(name);
 }
 
 // The kernel announces no munmap, so a new mapping replaces whatever it overlaps.

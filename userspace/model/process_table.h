@@ -16,6 +16,7 @@ class NamePool {
  public:
   u32 intern(std::string_view name);
   [[nodiscard]] std::string_view text(u64 id) const { return texts_[id]; }
+  [[nodiscard]] std::size_t size() const { return texts_.size(); }
 
  private:
   std::deque<std::string> texts_;
@@ -44,6 +45,9 @@ class ProcessTable {
   void apply(const ProcessEvent& event);
   // Before the events of another run.
   void clear();
+  // Leaves only the names that it still uses in the pool, under new ids. For a table that has its
+  // pool to itself.
+  void forget_unused_names();
 
   // Without one, only mappings and named ranges have names. It must outlive its use here.
   void set_namer(Namer* namer) { namer_ = namer; }

@@ -42,10 +42,7 @@ std::string home_folder() {
 
 // Held open, since we delete files in it. Throws as find_guarded_place() does.
 rings::UniqueFd open_cache(const std::string& cache) {
-  const FilePlace place = find_guarded_place(cache);
-  auto held = rings::checked_fd(::openat(place.folder.get(), place.name.c_str(),
-                                         O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC),
-                                "open");
+  rings::UniqueFd held = find_guarded_place(cache + "/.").folder;
   struct stat status {};
   if (::fstat(held.get(), &status) != 0 || status.st_uid != ::geteuid() ||
       (status.st_mode & S_IWOTH) != 0) {

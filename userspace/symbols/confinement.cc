@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include <future>
+#include <thread>
 
 namespace addrtop {
 namespace {
@@ -34,8 +35,9 @@ void with_opens_confined_to(std::span<const rings::UniqueFd> files,
                             const std::function<void()>& work) {
   if (!can_confine_opens()) return work();
   // Landlock holds a thread for the rest of its life.
-  std::async(std::launch::async, [&] {
-    confine_this_thread(files);
+  // Where no thread can be started, the work runs here, as it does without Landlock.
+  std::async(std::launch::async | std::launch::deferred, [&, caller = std::this_thread::get_id()] {
+    if (std::this_thread::get_id() != caller) confine_this_thread(files);
     work();
   }).get();
 }
