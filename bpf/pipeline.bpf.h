@@ -112,8 +112,7 @@ AT_INLINE bool filter_keeps(const struct at_candidate* candidate) {
   return next == AT_FILTER_KEEP;
 }
 
-/* Counts the sample as seen, and as filtered if it is. */
-__noinline int passes_filter(struct at_cpu* state, const struct at_candidate* candidate) {
+__noinline int run_filter(struct at_cpu* state, const struct at_candidate* candidate) {
   if (!state || !candidate) return false;
   const struct at_sample* sample = &candidate->sample;
   struct at_counters* counters = &state->counters;
@@ -127,6 +126,14 @@ __noinline int passes_filter(struct at_cpu* state, const struct at_candidate* ca
     counters->filtered_latency_max = sample->latency;
   }
   return false;
+}
+
+/* Counts the sample as seen, and as filtered if it is. */
+AT_INLINE bool passes_filter(struct at_cpu* state, const struct at_candidate* candidate) {
+  if (settings.filter.entry != AT_FILTER_KEEP || control.threshold.enabled)
+    return run_filter(state, candidate);
+  state->counters.seen++;
+  return true;
 }
 
 __noinline int deliver(struct at_cpu* state, __u32 lane, struct at_candidate* candidate,
