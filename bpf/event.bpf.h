@@ -33,41 +33,37 @@ AT_INLINE __u32 weight_of_hit(struct at_cpu* state) {
   return settings.is_sliced ? (__u32)slice_weight(state) : 1;
 }
 
-struct hit {
-  struct at_cpu* state; /* null if the hit is not the target's */
-  __u64 ids;
-  __u32 cpu;
-};
-
-/* Each program that can make a sample starts here. */
-AT_INLINE struct hit count_hit(void) {
-  const __u32 cpu = bpf_get_smp_processor_id();
-  const __u32 lane = cpu;
-  struct at_cpu* state = bpf_map_lookup_elem(&lanes, &lane);
-  if (!state) return (struct hit){};
+/* Each program that can make a sample starts here. Null if the hit is not the target's. */
+AT_INLINE struct at_cpu* count_hit(__u32 cpu) {
+  struct at_cpu* state = bpf_map_lookup_elem(&lanes, &cpu);
+  if (!state) return 0;
   state->counters.runs++;
-  const __u64 ids = current_ids();
-  return (struct hit){.state = in_target(ids) ? state : 0, .ids = ids, .cpu = cpu};
+  return in_target() ? state : 0;
 }
 
-/* Fills what every event has. The clock is left for later, since the filter never needs it. */
+AT_INLINE void add_ids(struct at_sample* sample) {
+  const __u64 ids = current_ids();
+  sample->pid = ids >> 32;
+  sample->tid = (__u32)ids;
+  if (!settings.pid_namespace || ids != 0) sample->flags |= AT_HAS_PID | AT_HAS_TID;
+}
+
+/* Fills what every event has. What takes a call is left for later, unless the filter needs it. */
 AT_INLINE void begin_sample(struct bpf_perf_event_data* ctx, struct at_candidate* candidate,
-                            __u32 cpu, __u64 ids) {
+                            __u32 cpu) {
   struct at_sample* sample = &candidate->sample;
   const __u64 ip = ctx->regs[AT_IP_REGISTER];
   const __u64 addr = read_addr(ctx);
   __u32 flags = AT_HAS_TIME | AT_HAS_CPU | AT_HAS_IP | AT_HAS_PERIOD | (ip >> 63) * AT_IN_KERNEL;
   if (addr != 0) flags |= AT_HAS_ADDR;
-  if (!settings.pid_namespace || ids != 0) flags |= AT_HAS_PID | AT_HAS_TID;
   *sample = (struct at_sample){
       .flags = flags,
       .cpu = cpu,
-      .pid = ids >> 32,
-      .tid = (__u32)ids,
       .ip = ip,
       .addr = addr,
       .period = ctx->sample_period,
   };
+  if (settings.filter_wants & AT_WANT_IDS) add_ids(sample);
   if (settings.filter_wants & AT_WANT_COMM) bpf_get_current_comm(candidate->comm, 16);
 }
 
@@ -75,6 +71,7 @@ AT_INLINE void begin_sample(struct bpf_perf_event_data* ctx, struct at_candidate
 AT_INLINE void finish_sample(struct bpf_perf_event_data* ctx, struct at_cpu* state, __u32 cpu) {
   struct at_candidate* candidate = &state->candidate;
   struct at_sample* sample = &candidate->sample;
+  if (!(settings.filter_wants & AT_WANT_IDS)) add_ids(sample);
   if (settings.want & AT_WANT_CGROUP) {
     sample->cgroup = bpf_get_current_cgroup_id();
     sample->flags |= AT_HAS_CGROUP;
@@ -91,14 +88,14 @@ AT_INLINE void finish_sample(struct bpf_perf_event_data* ctx, struct at_cpu* sta
 /* Every program returns 0, which keeps the sample out of perf's own ring. */
 SEC("perf_event")
 int on_event(struct bpf_perf_event_data* ctx) {
-  const struct hit hit = count_hit();
-  struct at_cpu* state = hit.state;
+  const __u32 cpu = bpf_get_smp_processor_id();
+  struct at_cpu* state = count_hit(cpu);
   if (!state) return 0;
   const __u32 weight = weight_of_hit(state);
   if (weight == 0) return 0;
 
   struct at_sample* sample = &state->candidate.sample;
-  begin_sample(ctx, &state->candidate, hit.cpu, hit.ids);
+  begin_sample(ctx, &state->candidate, cpu);
   sample->period *= weight;
   const __u32 event = event_index(ctx);
   const __u32 traits = control.traits[event];
@@ -112,8 +109,11 @@ int on_event(struct bpf_perf_event_data* ctx) {
     state->counters.filtered++;
     return 0;
   }
-  if (!passes_filter(state, &state->candidate)) return 0;
+  /* Where returns are guarded against speculation, a call costs more than a short filter. */
+  const bool passes = settings.filter.term_count <= 1 ? apply_filter(state, &state->candidate)
+                                                      : passes_filter(state, &state->candidate);
+  if (!passes) return 0;
   sample->time = bpf_ktime_get_ns();
-  finish_sample(ctx, state, hit.cpu);
+  finish_sample(ctx, state, cpu);
   return 0;
 }

@@ -71,7 +71,7 @@ AT_INLINE struct fault_entry* open_entry_in_slice(struct task_struct* task) {
 
 SEC("perf_event")
 int on_fault_entry(struct bpf_perf_event_data* ctx) {
-  if (!in_target(control.scope == AT_SCOPE_ANY ? 0 : current_ids())) return 0;
+  if (!in_target()) return 0;
   struct task_struct* task = bpf_get_current_task_btf();
   struct fault_entry* entry =
       settings.is_sliced
@@ -132,8 +132,8 @@ AT_INLINE __u32 minor_fault_kind(struct task_struct* task, struct fault_entry* e
 }
 
 AT_INLINE int complete_fault(struct bpf_perf_event_data* ctx, bool major) {
-  const struct hit hit = count_hit();
-  struct at_cpu* state = hit.state;
+  const __u32 cpu = bpf_get_smp_processor_id();
+  struct at_cpu* state = count_hit(cpu);
   if (!state) return 0;
 
   struct task_struct* task = bpf_get_current_task_btf();
@@ -152,7 +152,7 @@ AT_INLINE int complete_fault(struct bpf_perf_event_data* ctx, bool major) {
 
   const __u64 now = bpf_ktime_get_ns();
   struct at_sample* sample = &state->candidate.sample;
-  begin_sample(ctx, &state->candidate, hit.cpu, hit.ids);
+  begin_sample(ctx, &state->candidate, cpu);
   sample->time = now;
   sample->period = settings.fault_period * weight;
   sample->level = major ? AT_LEVEL_MAJOR_FAULT : AT_LEVEL_MINOR_FAULT;
@@ -174,7 +174,7 @@ AT_INLINE int complete_fault(struct bpf_perf_event_data* ctx, bool major) {
   if (!major && (settings.want & ~settings.filter_wants & AT_WANT_FAULT_KIND)) {
     sample->fault = minor_fault_kind(task, entry, sample->addr);
   }
-  finish_sample(ctx, state, hit.cpu);
+  finish_sample(ctx, state, cpu);
   return 0;
 }
 

@@ -112,8 +112,8 @@ AT_INLINE bool filter_keeps(const struct at_candidate* candidate) {
   return next == AT_FILTER_KEEP;
 }
 
-__noinline int run_filter(struct at_cpu* state, const struct at_candidate* candidate) {
-  if (!state || !candidate) return false;
+/* Counts the sample as seen, and as filtered if it is. */
+AT_INLINE bool apply_filter(struct at_cpu* state, const struct at_candidate* candidate) {
   const struct at_sample* sample = &candidate->sample;
   struct at_counters* counters = &state->counters;
   counters->seen++;
@@ -128,12 +128,8 @@ __noinline int run_filter(struct at_cpu* state, const struct at_candidate* candi
   return false;
 }
 
-/* Counts the sample as seen, and as filtered if it is. */
-AT_INLINE bool passes_filter(struct at_cpu* state, const struct at_candidate* candidate) {
-  if (settings.filter.entry != AT_FILTER_KEEP || control.threshold.enabled)
-    return run_filter(state, candidate);
-  state->counters.seen++;
-  return true;
+__noinline int passes_filter(struct at_cpu* state, const struct at_candidate* candidate) {
+  return state && candidate && apply_filter(state, candidate);
 }
 
 __noinline int deliver(struct at_cpu* state, __u32 lane, struct at_candidate* candidate,

@@ -50,13 +50,13 @@ AT_INLINE bool is_member(__u32 id) {
   return word && ((*word >> (id % 64)) & 1);
 }
 
-AT_INLINE bool in_target(__u64 ids) {
+AT_INLINE bool in_target(void) {
   if (!*(volatile __u32*)&control.armed) return false;
   if (control.scope == AT_SCOPE_ANY) return true;
   if (control.scope == AT_SCOPE_USER) {
     return (__u32)bpf_get_current_uid_gid() == settings.scope_uid;
   }
-  return is_member(member_id(ids));
+  return is_member(member_id(current_ids()));
 }
 
 /* Runs before the new task does. Writing the bit either way also settles a reused pid. */

@@ -74,15 +74,15 @@ AT_INLINE void add_calling_ip(struct bpf_perf_event_data* ctx, struct at_candida
 
 SEC("perf_event")
 int on_timer(struct bpf_perf_event_data* ctx) {
-  const struct hit hit = count_hit();
-  struct at_cpu* state = hit.state;
+  const __u32 cpu = bpf_get_smp_processor_id();
+  struct at_cpu* state = count_hit(cpu);
   if (!state) return 0;
   const __u32 weight = weight_of_hit(state);
   if (weight == 0) return 0;
 
   struct at_candidate* candidate = &state->candidate;
   struct at_sample* sample = &candidate->sample;
-  begin_sample(ctx, candidate, hit.cpu, hit.ids);
+  begin_sample(ctx, candidate, cpu);
   sample->period *= weight;
   if (!settings.filter_needs_recovery && !passes_filter(state, candidate)) return 0;
   if (sample->flags & AT_IN_KERNEL) {
@@ -100,6 +100,6 @@ int on_timer(struct bpf_perf_event_data* ctx) {
     }
   }
   sample->time = bpf_ktime_get_ns();
-  finish_sample(ctx, state, hit.cpu);
+  finish_sample(ctx, state, cpu);
   return 0;
 }

@@ -59,7 +59,7 @@ std::uint64_t samples_in(const std::string& file, bool is_pipe) {
 
 }  // namespace
 
-TEST_CASE("what a killed perf left is read to its last whole record", "[live]") {
+TEST_CASE("what a killed perf left is read to its last whole record") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const std::string compression = GENERATE("", "-z");

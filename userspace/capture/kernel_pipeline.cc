@@ -21,6 +21,8 @@ at_settings complete_settings(at_settings settings, const CaptureOptions& option
   for (const at_term& term : std::span(settings.filter.terms, settings.filter.term_count)) {
     if (term.field == AT_FIELD_ADDR || term.field == AT_FIELD_IP || term.field == AT_FIELD_OP)
       settings.filter_needs_recovery = 1;
+    if (term.field == AT_FIELD_PID || term.field == AT_FIELD_TID)
+      settings.filter_wants |= AT_WANT_IDS;
   }
 
   const auto& grouping = options.grouping;

@@ -256,6 +256,12 @@ class LiveCapture final : public Capture {
       outcome.warnings.push_back(fmt::format("CPU {} came online, and could not be sampled",
                                              fmt::join(uncovered_cpus_, ", ")));
     }
+    if (sideband_.hidden_processes() != 0) {
+      outcome.warnings.push_back(
+          fmt::format("the mappings of {} sampled processes could not be read, so their samples "
+                      "lack names; another user's take CAP_SYS_PTRACE",
+                      sideband_.hidden_processes()));
+    }
     const bool is_on_tasks = !open_events_.empty() && open_events_[0].site.is_on_task();
     if (is_on_tasks && !sideband_.set_id_programs().empty()) {
       outcome.warnings.push_back(

@@ -1,5 +1,8 @@
 #include "capture/sideband.h"
 
+#include <fcntl.h>
+#include <fmt/format.h>
+
 #include "capture/cgroups.h"
 #include "capture/perf_event.h"
 #include "capture/procfs.h"
@@ -11,6 +14,12 @@ namespace {
 // A user without CAP_IPC_LOCK may lock 516 KiB for each CPU, and needs more of it for samples.
 constexpr std::size_t ring_size_for_everyone = std::size_t{256} << 10;
 constexpr std::size_t ring_size_for_tasks = std::size_t{128} << 10;
+
+bool hides_mappings(u32 pid) {
+  const rings::UniqueFd maps(
+      ::open(fmt::format("/proc/{}/maps", pid).c_str(), O_RDONLY | O_CLOEXEC));
+  return !maps && errno == EACCES;
+}
 
 }  // namespace
 
@@ -56,6 +65,7 @@ void Sideband::adopt(u32 pid) {
   // Every process outside our pid namespace has the number 0.
   if (pid == 0 || !followed_.add(pid)) return;
   for (ProcessEvent& event : snapshot_process(pid)) accepted_.push_back(std::move(event));
+  if (hides_mappings(pid)) hidden_.insert(pid);
 }
 
 void Sideband::notice(SampleBatch batch) {
@@ -65,6 +75,7 @@ void Sideband::notice(SampleBatch batch) {
       last_pid_ = sample->pid;
       remaps_.notice(last_pid_);
       fleeting_.notice(last_pid_);
+      sampled_hidden_ += hidden_.erase(last_pid_);
       if (!followed_.contains(last_pid_)) strangers_.insert(last_pid_);
     }
     if (sample->cgroup != last_cgroup_) {
@@ -132,7 +143,10 @@ void Sideband::deliver_until(Sink& sink, u64 time) {
   }
   heard_.erase(heard_.begin(), waiting);
 
-  for (const u32 pid : strangers_) adopt(pid);
+  for (const u32 pid : strangers_) {
+    adopt(pid);
+    sampled_hidden_ += hidden_.erase(pid);
+  }
   strangers_.clear();
   last_pid_ = 0;
 

@@ -56,6 +56,8 @@ class Sideband {
   u64 deliver_sampled(Sink& sink, u64 settled);
 
   void add_to(Totals& totals) const;
+  // How many sampled processes would not show us their mappings.
+  [[nodiscard]] u64 hidden_processes() const { return sampled_hidden_; }
   // Of the programs from which the kernel took the events of their task.
   [[nodiscard]] const std::set<std::string>& set_id_programs() const {
     return followed_.set_id_programs();
@@ -89,6 +91,8 @@ class Sideband {
   FleetingProcesses fleeting_;
   u64 delivered_until_ = 0;
   std::unordered_set<u32> strangers_;
+  std::unordered_set<u32> hidden_;  // not yet sampled
+  u64 sampled_hidden_ = 0;
   std::unordered_set<u32> seen_cgroups_;
   std::vector<u32> new_cgroups_;
   std::unordered_map<u32, std::string> cgroup_paths_;
