@@ -7,6 +7,7 @@
 #include "capture/event_clock.h"
 #include "capture/marks/log_reader.h"
 #include "capture/marks/offers.h"
+#include "capture/process_trees.h"
 #include "capture/procfs.h"
 #include "capture/staged_capture.h"
 #include "model/clock.h"

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <filesystem>
-#include <map>
 
 #include "events/system_files.h"
 #include "model/clock.h"
@@ -99,23 +98,6 @@ std::optional<u64> start_wall_time_of(u32 pid) {
 std::vector<u32> all_processes() { return numbered_entries("/proc"); }
 
 std::vector<u32> threads_of(u32 pid) { return numbered_entries(fmt::format("/proc/{}/task", pid)); }
-
-std::set<u32> process_trees(const std::vector<u32>& roots) {
-  std::multimap<u32, u32> children;
-  for (const u32 pid : all_processes()) {
-    const auto status = task_status(pid);
-    if (status && pid != static_cast<u32>(::getpid())) children.emplace(status->parent_pid, pid);
-  }
-  std::set<u32> found;
-  for (std::vector<u32> open = roots; !open.empty();) {
-    const u32 pid = open.back();
-    open.pop_back();
-    if (!found.insert(pid).second) continue;
-    const auto [first, last] = children.equal_range(pid);
-    for (auto child = first; child != last; ++child) open.push_back(child->second);
-  }
-  return found;
-}
 
 std::vector<ProcessEvent> read_mappings(u32 pid) {
   std::string maps = read_text_file(fmt::format("/proc/{}/maps", pid)).value_or("");

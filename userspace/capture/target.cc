@@ -7,6 +7,7 @@
 #include <array>
 
 #include "capture/cgroups.h"
+#include "capture/process_trees.h"
 #include "capture/procfs.h"
 #include "events/system_files.h"
 #include "model/error.h"
