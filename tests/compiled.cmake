@@ -21,5 +21,8 @@ add_executable(addrtop_tests ${support_sources} ${test_sources})
 # The tests spend their time in the program that they run, so build time matters more.
 target_compile_options(addrtop_tests PRIVATE -O0)
 set_source_files_properties(support/addrtop.cc PROPERTIES COMPILE_OPTIONS -O1)
+if(ADDRTOP_UNITY)
+  include(batches.cmake)
+endif()
 add_dependencies(addrtop_tests workload operations cxx_interface read_cost)
 file(GENERATE OUTPUT objects.list CONTENT "$<TARGET_OBJECTS:addrtop_tests>")

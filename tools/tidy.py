@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 BUILD = Path("build").resolve()
-BATCH_SIZE = 16
+BATCH_SIZE = 32
 # Following every path through Catch2's macros takes minutes, and string building there is not hot.
 # Their lists of arguments hold long scripts, as literals over several lines.
 TEST_CHECKS = (

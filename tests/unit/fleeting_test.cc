@@ -4,12 +4,13 @@
 
 #include "capture/fleeting_processes.h"
 #include "support/catch.h"
+#include "support/made_up_run.h"
 
 using namespace addrtop;
+using test::millisecond;
 
 namespace {
 
-constexpr u64 millisecond = 1'000'000;
 // Above the kernel's limit, so no process has them.
 constexpr u32 first = 5'000'000;
 constexpr u32 second = first + 1;
