@@ -86,8 +86,10 @@ TEST_CASE("slices lose no fault, and time none against another's entry", "[budge
   const ScratchFolder folder;
   const bool is_emulated = ::secure_getenv("ADDRTOP_TEST_GUEST") != nullptr;
   const std::uint64_t pages = is_emulated ? 20'000 : 250'000;
+  // Room for every fault, however slow the reader is.
+  const Arguments roomy{"--ring-size", is_emulated ? "4M" : "32M"};
   const Finished recorded =
-      succeed(record_on_either_path() +
+      succeed(record_on_either_path() + roomy +
               Arguments{"--source", "faults", "--budget", is_emulated ? "3%" : "8%", "--"} +
               workload + Arguments{"pages", std::to_string(pages)});
   INFO(recorded.err);
