@@ -127,6 +127,12 @@ void check_process_and_fork() {
   EXPECT(status == 0 && found == decltype(found){{"old", 3}, {"rest", 6}, {"child", 7}});
 }
 
+std::uint64_t faults_of_this_thread() {
+  rusage usage{};
+  ::getrusage(RUSAGE_THREAD, &usage);
+  return static_cast<std::uint64_t>(usage.ru_minflt + usage.ru_majflt);
+}
+
 // The counts go on rising by one for each page, although the thread moves from CPU to CPU.
 void check_counters() {
   FreshPages pages(20);
@@ -141,15 +147,20 @@ void check_counters() {
   cpu_set_t usual;
   ::sched_getaffinity(0, sizeof usual, &usual);
   sampler.start();
+  std::uint64_t before_second = 0;
   for (unsigned round = 0; round < 20; ++round) {
+    if (round == 1) before_second = faults_of_this_thread();
     cpu_set_t one{};
     CPU_SET(round % 2, &one);
     ::sched_setaffinity(0, sizeof one, &one);
     pages.touch(1);
   }
+  // 19, unless a sanitizer has taken faults of its own.
+  const std::uint64_t from_second = faults_of_this_thread() - before_second;
   sampler.stop();
   ::sched_setaffinity(0, sizeof usual, &usual);
-  EXPECT(counts.size() == 20 && counts[19] - counts[1] == 18);
+  const std::uint64_t rise = counts.size() == 20 ? counts[19] - counts[1] : 0;
+  EXPECT(rise >= 18 && rise < from_second);
 }
 
 void check_loss() {
