@@ -40,12 +40,12 @@ def sees_product(source: Path) -> bool:
     return any(sees_product(Path("tests", header)) for header in headers)
 
 
-def kin_of(source: Path) -> str:
+def kin_of(source: Path, unit: Path) -> str:
     """Sources of the same kin are likely to compile together."""
-    text = source.read_text()
-    # The tests' name for the program is also that of the product's namespace.
-    uses_both_names = sees_product(source) and "support/addrtop.h" in text
-    if uses_both_names or "int main(" in text:
+    if unit != source:
+        return str(unit)
+    # A test that the build keeps apart would clash here too.
+    if source.stem.endswith("_test") or "int main(" in source.read_text():
         return str(source)
     return f"{source.parent} {sees_product(source)}"
 
@@ -63,10 +63,11 @@ def list_batches(roots: list[Path]) -> list[Batch]:
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         parts = re.fullmatch(r"\S+ (.*) -o (\S*?\.dir)/.*", entry["command"])
         assert parts is not None, entry["command"]
-        for source in sources_in(Path(entry["file"])):
+        unit = Path(entry["file"])
+        for source in sources_in(unit):
             is_asked_for = any(root == source or root in source.parents for root in roots)
             if is_asked_for and source not in known and BUILD not in source.parents:
-                groups[kin_of(source), parts[2], parts[1]].append(source)
+                groups[kin_of(source, unit), parts[2], parts[1]].append(source)
             known.add(source)
     return [
         Batch(sources[first : first + BATCH_SIZE], shlex.split(flags))
