@@ -23,7 +23,8 @@ TEST_CHECKS = (
     "-clang-analyzer-*,-performance-inefficient-string-concatenation,"
     "-bugprone-suspicious-missing-comma"
 )
-SHALLOW_ANALYSIS = ["-Xclang", "-analyzer-config", "-Xclang", "mode=shallow"]
+# With the default number of nodes, the analyzer alone takes longer than all other checks.
+SHALLOW_ANALYSIS = ["-Xclang", "-analyzer-config", "-Xclang", "mode=shallow,max-nodes=10000"]
 
 
 @dataclass
