@@ -7,6 +7,7 @@
 #include <set>
 
 #include "support/known_faults.h"
+#include "support/sanitizers.h"
 #include "vm/guest.h"
 
 using namespace test;
@@ -109,7 +110,7 @@ TEST_CASE("slices lose no fault, and time none against another's entry", "[budge
     last_end = end;
   }
   // An emulated CPU can spend a whole slice on being switched to it.
-  if (!is_emulated) CHECK(weighed > 0);
+  if (!is_emulated && is_plain_build_for("slicing so short a run")) CHECK(weighed > 0);
 }
 
 TEST_CASE("a budget slows the timer, but never speeds it up", "[budget]") {
