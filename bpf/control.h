@@ -38,6 +38,7 @@ struct at_settings {
   __u32 recovers_addresses;
   __u32 filter_needs_recovery; /* it tests what a timer sample gets from its recipe */
   __u32 aggregate;
+  __u32 defers_clock; /* the table reads the clock, for the samples that need it */
   __u32 scope_uid;
   __u32 pid_namespace; /* the inode of ours; 0 in the initial one */
   __u32 event_count;
@@ -80,6 +81,8 @@ struct at_cpu {
   __u16 table_tries;
   __u16 table_evictions;
   __u64 bypass_left; /* samples still to be sent past a table that was thrashing */
+  __u64 clock_time;  /* the last that the table read */
+  __u64 clock_tick;  /* the jiffy for which that holds; 0 for none */
   struct at_candidate candidate;
 } __attribute__((aligned(64)));
 

@@ -113,7 +113,7 @@ int on_event(struct bpf_perf_event_data* ctx) {
   const bool passes = settings.filter.term_count <= 1 ? apply_filter(state, &state->candidate)
                                                       : passes_filter(state, &state->candidate);
   if (!passes) return 0;
-  sample->time = bpf_ktime_get_ns();
+  if (!settings.defers_clock) sample->time = bpf_ktime_get_ns();
   finish_sample(ctx, state, cpu);
   return 0;
 }

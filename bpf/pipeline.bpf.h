@@ -68,12 +68,34 @@ AT_INLINE bool table_is_resting(struct at_cpu* state) {
   return false;
 }
 
+/* A tick is 10 ms at most, and can come late. */
+enum { LONGEST_TICK_NS = 30000000 };
+
+AT_INLINE __u64 read_clock(struct at_cpu* state) {
+  const __u64 tick = bpf_jiffies64();
+  const __u64 time = bpf_ktime_get_ns();
+  const __u64 interval = settings.grouping.interval;
+  state->clock_tick = interval - time % interval > LONGEST_TICK_NS ? tick : 0;
+  state->clock_time = time;
+  return time;
+}
+
+/* The clock is a quarter of the cost of a sample that finds its row, and that needs only to know
+ * its interval. Away from the end of one, any time of the same tick tells it. */
+AT_INLINE __u64 time_in_same_interval(struct at_cpu* state) {
+  return state->clock_tick == bpf_jiffies64() ? state->clock_time : read_clock(state);
+}
+
 AT_INLINE bool aggregate(struct at_cpu* state, __u32 lane, struct at_candidate* candidate,
                          __u64 exec_count) {
   struct at_sample* sample = &candidate->sample;
   at_project(&settings.grouping, sample);
-  if (!at_fits_slot(sample) || table_is_resting(state)) return send_sample(state, lane, candidate);
+  if (!at_fits_slot(sample) || table_is_resting(state)) {
+    if (settings.defers_clock) sample->time = read_clock(state);
+    return send_sample(state, lane, candidate);
+  }
 
+  if (settings.defers_clock) sample->time = time_in_same_interval(state);
   struct at_slot row;
   const bool named = settings.grouping.by_identity;
   at_slot_from_sample(&row, sample, named ? at_identity(candidate->comm, exec_count) : 0);
@@ -90,6 +112,7 @@ AT_INLINE bool aggregate(struct at_cpu* state, __u32 lane, struct at_candidate* 
     if (!ring_send(state, lane, victim, sizeof *victim)) return false;
     state->table_evictions++;
   }
+  if (settings.defers_clock) row.first_time = read_clock(state);
   *victim = row;
   return true;
 }

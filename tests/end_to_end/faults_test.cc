@@ -82,6 +82,30 @@ TEST_CASE("counts by page are exact at the default table size, across many colle
   check_pages(report(), 204800);
 }
 
+TEST_CASE("an event's counts in the kernel keep intervals apart", "[live]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  record(only_region + Arguments{"-e", "page-faults", "--by", "page", "--interval", "100ms"},
+         {"bursts", "8", "101"});
+  const json rows = report({"--by", "time", "--interval", "100ms"})["rows"];
+  std::uint64_t total = 0;
+  for (const json& row : rows) {
+    CHECK(row["samples"] <= 100);
+    total += row["samples"].get<std::uint64_t>();
+  }
+  CHECK(total == 800);
+}
+
+TEST_CASE("an event's counts are exact in a table that is far too small") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  record(only_region + Arguments{"-e", "page-faults", "--by", "page", "--table-slots", "128",
+                                 "--ring-size", "16M"},
+         {"pages", "12800", "3"});
+  check_pages(report(), 12800);
+  CHECK(report({"--by", "time", "--interval", "1000s"})["rows"].size() <= 2);
+}
+
 TEST_CASE("counts by thread name are made in the kernel", "[live][threads]") {
   NEEDS_ROOT();
   const ScratchFolder folder;

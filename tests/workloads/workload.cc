@@ -87,6 +87,18 @@ void pages(uint64_t count, uint64_t thread_count) {
   together.arrive_and_wait();
 }
 
+// Each burst is of 100 faults on one page.
+void bursts(uint64_t count, uint64_t pause_ms) {
+  map_pages(0, 1);
+  for (uint64_t burst = 0; burst < count; ++burst) {
+    for (int fault = 0; fault < 100; ++fault) {
+      ::madvise(page_start(0), known::page_size(), MADV_DONTNEED);
+      read_page(0);
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(pause_ms));
+  }
+}
+
 // A third of the pages each go to a child that exists already, a new thread and a new child.
 void family(uint64_t count, uint64_t /*unused*/) {
   map_pages(0, count);
@@ -281,9 +293,9 @@ int main(int argc, char** argv) {
   if (waits) arguments.pop_back();
   arguments.resize(3, "1");
   const std::map<std::string, void (*)(uint64_t, uint64_t)> programs{
-      {"pages", pages}, {"family", family},      {"churn", churn},   {"slow", slow},
-      {"kinds", kinds}, {"counter", counter},    {"nested", nested}, {"spin", spin},
-      {"remap", remap}, {"alternate", alternate}};
+      {"pages", pages}, {"family", family},       {"churn", churn},   {"slow", slow},
+      {"kinds", kinds}, {"counter", counter},     {"nested", nested}, {"spin", spin},
+      {"remap", remap}, {"alternate", alternate}, {"bursts", bursts}};
   programs.at(arguments[0])(std::stoull(arguments[1]), std::stoull(arguments[2]));
   // It then stays until its input ends, so that the test decides what stops the sampler.
   if (waits) std::cout << "done" << std::endl;

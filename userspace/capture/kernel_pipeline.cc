@@ -12,8 +12,9 @@ std::size_t ring_size_for(const CaptureOptions& options, std::size_t lanes) {
   return std::bit_ceil(std::max(asked, rings::page_size()));
 }
 
-at_settings complete_settings(at_settings settings, const CaptureOptions& options,
+at_settings complete_settings(const KernelPipeline::Layout& layout, const CaptureOptions& options,
                               const Filter& filter, std::size_t ring_size) {
+  at_settings settings = layout.settings;
   settings.filter = filter.kernel_part();
   settings.wakeup_bytes = static_cast<u32>(ring_size / 4);
   if (contains(filter.fields(), Field::comm)) settings.filter_wants |= AT_WANT_COMM;
@@ -33,6 +34,10 @@ at_settings complete_settings(at_settings settings, const CaptureOptions& option
   if (grouping && !filter.needs_userspace() &&
       std::ranges::none_of(grouping->keys, changes_unseen)) {
     settings.aggregate = 1;
+    // The other programs need the time themselves, or are given it.
+    settings.defers_clock = std::ranges::all_of(layout.programs, [](Program program) {
+      return program == Program::event || program == Program::follow_fork;
+    });
     settings.grouping = grouping->table_settings(options.table_slots);
   }
   return settings;
@@ -56,10 +61,10 @@ class KernelPipeline::Counter final : public Stage {
 };
 
 KernelPipeline::KernelPipeline(const CaptureOptions& options, const Filter& filter, Layout layout)
-    : object_(complete_settings(layout.settings, options, filter,
-                                ring_size_for(options, layout.lanes.size())),
-              layout.programs, layout.lanes, layout.lane_limit,
-              ring_size_for(options, layout.lanes.size())),
+    : object_(
+          complete_settings(layout, options, filter, ring_size_for(options, layout.lanes.size())),
+          layout.programs, layout.lanes, layout.lane_limit,
+          ring_size_for(options, layout.lanes.size())),
       changing_threshold_(options.changing_threshold),
       make_shard_sink_(options.make_shard_sink),
       consumers_(options.consumers),
