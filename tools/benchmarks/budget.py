@@ -12,7 +12,7 @@ ROUNDS = 5
 # Chosen so that each source costs about 15% without a budget, in a virtual machine.
 SOURCES: dict[str, tuple[Command, str, int]] = {
     "timer": (["--source", "timer", "-F", 20_011], "spin", 4000),
-    "faults": (["--source", "faults"], "fault", 30_000),
+    "faults": (["--source", "faults"], "fault", 2500),
 }
 WORK = 3_000_000_000  # multiplications in a run, which take about three seconds
 
