@@ -12,7 +12,5 @@ add_executable(addrtop_tests support/paths.cc ${part_objects} ${objects})
 # The library can run only in a program that has the sanitizer too.
 add_subdirectory(workloads/sampler)
 
-# These do little for each sample, and take long to optimize.
-foreach(target addrtop addrtop_counting addrtop_export addrtop_html)
-  target_compile_options(${target} PRIVATE -O0)
-endforeach()
+# It parses one command line, and is the slowest to optimize.
+target_compile_options(addrtop PRIVATE -O0)

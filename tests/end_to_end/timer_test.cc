@@ -201,7 +201,9 @@ TEST_CASE("the default rate does not lock step with a cycle of 1 ms", "[timer]")
   const ScratchFolder folder;
   const std::string output = record_pattern(timer, {patterns, "cycle", "1000"});
   const auto samples = user_samples("addr,period");
-  CHECK(share_in_range(samples, {output, "quarter"}) == Approx(0.25).margin(0.1));
+  // In lock step it would be 0 or 1. The phase goes round three times, and each preemption moves
+  // it.
+  CHECK(share_in_range(samples, {output, "quarter"}) == Approx(0.25).margin(0.2));
   CHECK(samples.size() == Approx(1000).margin(200));
   // A busy machine shifts the phase by itself, so check the period too: 500 samples span the cycle.
   CHECK(number(samples[0].at("period")) >= 1'002'000);

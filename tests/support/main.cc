@@ -6,20 +6,36 @@
 
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 #include <iostream>
 
 namespace {
 
 bool current_is_skipped = false;
 
+// In the form that Catch2's --input-file reads.
+void list_as_failed(const std::string& name) {
+  const char* path = ::secure_getenv("ADDRTOP_FAILED_TESTS");
+  if (path == nullptr) return;
+  std::ofstream list(path, std::ios::app);
+  for (const char each : name) {
+    if (std::string_view(",\\\"[]~").find(each) != std::string_view::npos) list << '\\';
+    list << each;
+  }
+  list << '\n';
+}
+
 // Catch2 2 has no notion of a skip.
 class SkipCounter : public Catch::CATCH_LISTENER_BASE {
  public:
   using CATCH_LISTENER_BASE::CATCH_LISTENER_BASE;
 
+  void testCaseStarting(const Catch::TestCaseInfo& test) override { current_name_ = test.name; }
+
   void testCaseEnded(const Catch::TestCaseStats& stats) override {
     if (stats.totals.assertions.failed != 0) {
       ++failed;
+      list_as_failed(current_name_);
     } else {
       ++(current_is_skipped ? skipped : passed);
     }
@@ -29,6 +45,9 @@ class SkipCounter : public Catch::CATCH_LISTENER_BASE {
   static inline int passed = 0;
   static inline int failed = 0;
   static inline int skipped = 0;
+
+ private:
+  std::string current_name_;
 };
 
 }  // namespace
