@@ -125,13 +125,16 @@ TEST_CASE("--allocs comes to a child, and to a process whose main thread has lef
 TEST_CASE("--allocs stops when it costs too much, and its names end", "[allocs]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
-  Recording recording(probing + Arguments{"--", heap_workload, "cost"});
+  // addrtop times traps on its own allocator, and those on a sanitizer's can be five times cheaper.
+  const bool has_default_limit = is_plain_build_for("the default limit");
+  const Arguments limit = has_default_limit ? Arguments{} : Arguments{"--allocs-limit", "2"};
+  Recording recording(probing + limit + Arguments{"--", heap_workload, "cost"});
   recording.wait_for("and has stopped");
   auto blocks = known_blocks(recording.finish().out);
   blocks.back().name.clear();
   check_blocks(blocks, 4);
   CHECK_THAT(succeed(addrtop + Arguments{"report"}).err,
-             contains("--allocs-limit allows more than 20%"));
+             contains(has_default_limit ? "--allocs-limit allows more than 20%" : "more than 2%"));
 }
 
 TEST_CASE("a lost free leaves no stale name", "[allocs]") {
