@@ -57,7 +57,8 @@ u64* make_table(const char* name) {
 
 u64 next_random(u64 state) { return state * 6364136223846793005 + 1442695040888963407; }
 
-struct alignas(64) Line {
+// Intel CPUs fetch lines in aligned pairs, so the neighbour of a contended line is slow as well.
+struct alignas(128) Line {
   u64 words[8];
 };
 Line counter;

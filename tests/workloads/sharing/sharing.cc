@@ -23,8 +23,8 @@ struct PaddedStats {
   alignas(64) Counter misses;
 } padded_stats;
 
-// Both workers read it, and nobody writes it.
-alignas(64) volatile unsigned long decoy[8];
+// Both workers read it, and nobody writes it. It fills a pair of lines, as Intel CPUs fetch them.
+alignas(128) volatile unsigned long decoy[16];
 
 namespace {
 
