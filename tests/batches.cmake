@@ -15,15 +15,21 @@ function(compile_together name)
 endfunction()
 
 # To most of these tests `addrtop` is the program, so they cannot meet the product's namespace.
-file(GLOB of_program end_to_end/*.cc)
+file(GLOB of_program end_to_end/*.cc vm/*.cc)
 set(of_parts ${of_program})
-set(uses_parts "/(agent|fault_sweep|html|ranking|sharing_rules)_test")
+set(uses_parts "/(agent|fault_sweep|html|marks|metadata|ranking|sharing_rules|top)_test")
 list(FILTER of_parts INCLUDE REGEX ${uses_parts})
 list(FILTER of_program EXCLUDE REGEX ${uses_parts})
-list(FILTER of_program EXCLUDE REGEX "/(event_set|file_limits|marks|metadata|planted_files|top)_test")
 compile_together(program ${of_program})
-compile_together(parts ${of_parts})
 
 file(GLOB of_units unit/*.cc)
-list(FILTER of_units EXCLUDE REGEX "/(captured_attrs|spe_decoders)_test")
-compile_together(unit ${of_units})
+set(runs_program ${of_units})
+set(uses_program "/(captured_attrs|spe_decoders)_test")
+list(FILTER runs_program INCLUDE REGEX ${uses_program})
+list(FILTER of_units EXCLUDE REGEX ${uses_program})
+compile_together(parts ${of_parts} ${runs_program} ${of_units})
+
+# These three have flags or macros of their own.
+file(GLOB of_support support/*.cc)
+list(FILTER of_support EXCLUDE REGEX "/(addrtop|main|paths)\\.cc")
+compile_together(support ${of_support})

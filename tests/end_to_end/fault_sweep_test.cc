@@ -21,7 +21,7 @@ constexpr std::size_t every_point = ~std::size_t{0};
 struct Mishap {
   std::string name;
   Call call;
-  Verdict verdict;
+  Ruling ruling;
   enum class Effect { may_fail, must_fail, harmless, kills } effect;
 };
 
@@ -100,10 +100,10 @@ class Sweep {
         open_at_exit = open_files_of(child.process());
         left_its_command = !living_descendants_of(child.process()).empty();
       }
-      if (++counts[made.call] != point || made.call != mishap.call) return Verdict();
+      if (++counts[made.call] != point || made.call != mishap.call) return Ruling();
       objects = bpf_objects_of(child.process());
       if (mishap.effect == Effect::kills) child.process().signal(SIGKILL);
-      return mishap.verdict;
+      return mishap.ruling;
     });
     // After a kill, a command that has started runs to its end, and one that has not must go too.
     child.serve_until([&] { return living_descendants_of(child.process()).empty(); });

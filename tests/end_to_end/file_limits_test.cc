@@ -9,8 +9,9 @@
 #include "support/sanitizers.h"
 #include "support/spe_data.h"
 
-using namespace test;
-using namespace test::by_hand;
+// Names such as `end` must not reach the next file of the batch.
+namespace test::by_hand {
+
 using std::uint16_t;
 using std::uint32_t;
 using std::uint64_t;
@@ -67,7 +68,7 @@ std::string row_of(uint64_t count) {
                             extra_column({uint64_t{1} << 32 | 2, count, 5}));
 }
 
-std::string ending(uint64_t kept) { return chunk(Kind::end, Counts{huge, 0, kept}.bytes()); }
+std::string ending(uint64_t kept) { return chunk(Kind::end, CountsSoFar{huge, 0, kept}.bytes()); }
 
 // A frame that only claims its size.
 std::string frame_claiming(uint64_t size) {
@@ -119,7 +120,7 @@ TEST_CASE("a recording's chunk past a limit is left out, and the limit is named"
                   zstd_frame(process_event(renaming, 0, std::string(2 * mib, 'a'))))},
            {"36,028,797,018,963,968 samples", row_of(huge)},
            {"36,028,797,018,963,968 samples in a total",
-            chunk(checkpoint, Counts{.filtered = huge, .lost = 2}.bytes())},
+            chunk(checkpoint, CountsSoFar{.filtered = huge, .lost = 2}.bytes())},
        }) {
     CAPTURE(limit);
     check_partly_read(file_start() + samples_at(1, 2) + excess + samples_at(2, 3) + ending(5),
@@ -155,7 +156,7 @@ TEST_CASE("many checkpoints before many unsettled samples are read, in order") {
   constexpr uint64_t steps = 100'000;
   std::string bytes = file_start() + samples_at(huge, 262'144);
   for (uint64_t step = 1; step <= steps; ++step)
-    bytes += samples_at(step, 1) + chunk(checkpoint, Counts{step}.bytes());
+    bytes += samples_at(step, 1) + chunk(checkpoint, CountsSoFar{step}.bytes());
   const json result = check_read(bytes + ending(262'144 + steps), "", 262'144 + steps);
   CHECK(result["complete"] == true);
   CHECK(result["warnings"].empty());
@@ -229,3 +230,5 @@ TEST_CASE("a perf.data that unpacks to more than the memory is read as a stream"
   const json result = check_read(PerfData().sample({}).pipe() + repeated(unknown, 200), "", 1);
   CHECK(result["complete"] == true);
 }
+
+}  // namespace test::by_hand

@@ -89,7 +89,7 @@ void InterceptedProcess::serve_until(const std::function<bool()>& is_done) {
       [&] {
         for (pollfd asked{listener_.get(), POLLIN, 0};
              ::poll(&asked, 1, 1) == 1 && (asked.revents & POLLIN) != 0;) {
-          serve_one([](const Interception& /*call*/) { return Verdict(); });
+          serve_one([](const Interception& /*call*/) { return Ruling(); });
         }
         return is_done();
       },
@@ -109,9 +109,9 @@ void InterceptedProcess::serve_one(const Judge& judge) {
     const bool moves_bytes = made.call == Call::read || made.call == Call::write;
     const bool is_spared = (moves_bytes && !is_on_a_file(made.arguments[0])) ||
                            (made.call == Call::map && static_cast<int>(made.arguments[4]) < 0);
-    const Verdict verdict = is_spared ? Verdict() : judge(made);
-    if (verdict.error != 0) response = {request.id, 0, -verdict.error, 0};
-    if (verdict.is_short) response = {request.id, write_half(made), 0, 0};
+    const Ruling ruling = is_spared ? Ruling() : judge(made);
+    if (ruling.error != 0) response = {request.id, 0, -ruling.error, 0};
+    if (ruling.is_short) response = {request.id, write_half(made), 0, 0};
   }
   ::ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_SEND, &response);
 }

@@ -20,7 +20,7 @@ struct Interception {
   std::array<std::uint64_t, 6> arguments;
 };
 
-struct Verdict {
+struct Ruling {
   int error = 0;          // the call fails with this, if it is not 0
   bool is_short = false;  // a write takes only half of its bytes
 };
@@ -30,7 +30,7 @@ struct Verdict {
 // and reads and writes of anything but a file.
 class InterceptedProcess {
  public:
-  using Judge = std::function<Verdict(const Interception&)>;
+  using Judge = std::function<Ruling(const Interception&)>;
 
   explicit InterceptedProcess(const Arguments& arguments);
 

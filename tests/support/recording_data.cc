@@ -75,7 +75,7 @@ std::string process_event(uint64_t kind, uint64_t time, const std::string& name,
                later_fields);
 }
 
-std::string Counts::bytes() const {
+std::string CountsSoFar::bytes() const {
   return varint(settled_time) + varint(filtered) + varint(kept) + varint(lost) +
          repeated(varint(0), 5);
 }

@@ -29,7 +29,7 @@ std::string extra_column(const std::vector<std::uint64_t>& words);
 std::string process_event(std::uint64_t kind, std::uint64_t time, const std::string& name,
                           const std::string& later_fields = "");
 
-struct Counts {
+struct CountsSoFar {
   std::uint64_t settled_time = 0;
   std::uint64_t filtered = 0;
   std::uint64_t kept = 0;

@@ -87,9 +87,9 @@ MappedFile recording_of_three_chunks() {
                                 plain_column(latency, latencies)),
              latencies);
     kept += latencies.size();
-    file.add(chunk(checkpoint, Counts{kept, 10 * kept, kept, 100 * kept}.bytes()));
+    file.add(chunk(checkpoint, CountsSoFar{kept, 10 * kept, kept, 100 * kept}.bytes()));
   }
-  file.add(chunk(end, Counts{kept, 10 * kept, kept, 100 * kept}.bytes()));
+  file.add(chunk(end, CountsSoFar{kept, 10 * kept, kept, 100 * kept}.bytes()));
   return file;
 }
 
@@ -168,7 +168,7 @@ TEST_CASE("a recording's unknown members, chunks, columns, events and fields are
                      zstd_frame(sized(varint(99) + later) + process_event(2, 0, "main", later))) +
                chunk(samples, varint(2) + varint(20) + sized(later) +
                                   plain_column(latency, {7, 8}) + varint(1000) + sized(later)) +
-               chunk(end, Counts{.kept = 2}.bytes() + later))
+               chunk(end, CountsSoFar{.kept = 2}.bytes() + later))
           .value();
   CHECK(yield.outcome.complete);
   CHECK(yield.latencies == Latencies{7, 8});
