@@ -63,7 +63,7 @@ TEST_CASE("every fault of a known workload is one sample", "[live]") {
   }
 }
 
-TEST_CASE("counts by page are exact with 100 times more pages than slots", "[live]") {
+TEST_CASE("counts by page are exact with 100 times more pages than slots", "[live][lengthy]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const std::string path = GENERATE("bpf", "mmap");

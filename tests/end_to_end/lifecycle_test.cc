@@ -29,7 +29,7 @@ void pause(const Process& process) {
 }  // namespace
 
 TEST_CASE("with a tiny ring and a paused reader, every sample is kept, filtered or shown as lost",
-          "[live]") {
+          "[live][lengthy]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const Arguments mode = GENERATE(Arguments{}, Arguments{"--by", "page", "--table-slots", "16"});

@@ -82,7 +82,8 @@ TEST_CASE("-p follows present and future threads and children, and no one else",
   CHECK(report(only_region + Arguments{"--by", "mapping"})["rows"].at(0)["mapping"] == "[anon]");
 }
 
-TEST_CASE("-p misses and doubles no thread of a process that keeps replacing them", "[live]") {
+TEST_CASE("-p misses and doubles no thread of a process that keeps replacing them",
+          "[live][lengthy]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const Arguments faults = faults_on_each_path();
@@ -96,7 +97,8 @@ TEST_CASE("-p misses and doubles no thread of a process that keeps replacing the
   check_equal(traced_faults(), expected_faults(600));
 }
 
-TEST_CASE("-p still follows children when there are too many threads to attach to each", "[live]") {
+TEST_CASE("-p still follows children when there are too many threads to attach to each",
+          "[live][lengthy]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const Arguments faults = faults_on_each_path();
@@ -163,7 +165,7 @@ TEST_CASE("-G samples a cgroup and those below it", "[live]") {
   CHECK_THAT(rows[0]["cgroup"], contains(cgroups.name + "/inner"));
 }
 
-TEST_CASE("-C samples on the chosen CPUs, and -a everywhere", "[live]") {
+TEST_CASE("-C samples on the chosen CPUs, and -a everywhere", "[live][lengthy]") {
   NEEDS_ROOT();
   SKIP_UNLESS(::sysconf(_SC_NPROCESSORS_ONLN) >= 2, "it needs two CPUs");
   const ScratchFolder folder;

@@ -210,7 +210,7 @@ TEST_CASE("the default rate does not lock step with a cycle of 1 ms", "[timer]")
 }
 
 TEST_CASE("timer samples are filtered and counted exactly, with or without a recipe",
-          "[timer][live]") {
+          "[timer][live][lengthy]") {
   NEEDS_ROOT();
   NEEDS_X86();
   const ScratchFolder folder;
@@ -270,7 +270,7 @@ TEST_CASE("a timer recording replays, and its rows keep their recovery", "[timer
 }
 
 TEST_CASE("a kernel sample has the ip that called in, and only -g and -I add more",
-          "[timer][live]") {
+          "[timer][live][lengthy]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const Arguments flags = timer + Arguments{"--path", GENERATE("bpf", "mmap")};

@@ -15,7 +15,8 @@ Arguments slow_loads_on_each_path() {
 
 }  // namespace
 
-TEST_CASE("PEBS gives instruction latencies, transactions, registers and branches", "[.][guest]") {
+TEST_CASE("PEBS gives instruction latencies, transactions, registers and branches",
+          "[.][guest][verifier]") {
   const EmulatedPmu pmu({"sapphire"});
   record_operations(slow_loads_on_each_path() +
                     Arguments{"--latencies", "--transaction", "-I", "-b", "-g"});
@@ -53,7 +54,8 @@ TEST_CASE("--call-graph lbr makes call chains of the branch stack", "[.][guest]"
   });
 }
 
-TEST_CASE("IBS and SPE give physical addresses, nodes and further latencies", "[.][guest]") {
+TEST_CASE("IBS and SPE give physical addresses, nodes and further latencies",
+          "[.][guest][verifier]") {
   const std::string personality = GENERATE("zen4", "neoverse");
   const EmulatedPmu pmu({personality});
   record_operations(slow_loads_on_each_path() + Arguments{"--phys-data", "--latencies"});

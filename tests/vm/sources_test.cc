@@ -43,7 +43,7 @@ std::vector<std::string> tids_in(const std::string& out) {
 }  // namespace
 
 TEST_CASE("--source auto finds each PMU, and reports exactly its samples on both paths",
-          "[.][guest]") {
+          "[.][guest][verifier]") {
   const Machine machine = GENERATE(as<Machine>{}, skylake, Machine{{"westmere"}, "pebs"}, sapphire,
                                    Machine{{"alderlake"}, "pebs"}, zen3, Machine{{"zen4"}, "ibs"},
                                    zen5, neoverse, Machine{{"neoverse", "spe_context=0"}, "spe"});
@@ -136,7 +136,7 @@ TEST_CASE("misses and operations are pushed down, and software checks the rest",
   CHECK(result["totals"]["seen"] < operation_count / 4);
 }
 
-TEST_CASE("hardware samples aggregate to the same counts on both paths", "[.][guest]") {
+TEST_CASE("hardware samples aggregate to the same counts on both paths", "[.][guest][verifier]") {
   const Machine machine = GENERATE(as<Machine>{}, sapphire, zen3, neoverse);
   const EmulatedPmu pmu(machine.personality);
   std::map<std::string, std::uint64_t> expected;
