@@ -1,6 +1,6 @@
 # Most of a test's compile time goes into Catch2 and the JSON library, which a batch shares.
-set_target_properties(addrtop_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-target_compile_options(addrtop_tests PRIVATE -Wno-shadow $<$<CXX_COMPILER_ID:GNU>:-Wshadow=local>)
+set_target_properties(test_cases addrtop_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+target_compile_options(test_needs INTERFACE -Wno-shadow $<$<CXX_COMPILER_ID:GNU>:-Wshadow=local>)
 
 function(compile_together name)
   set(index 0)
@@ -23,13 +23,8 @@ list(FILTER of_program EXCLUDE REGEX ${uses_parts})
 compile_together(program ${of_program})
 
 file(GLOB of_units unit/*.cc)
-set(runs_program ${of_units})
-set(uses_program "/(captured_attrs|spe_decoders)_test")
-list(FILTER runs_program INCLUDE REGEX ${uses_program})
-list(FILTER of_units EXCLUDE REGEX ${uses_program})
-compile_together(parts ${of_parts} ${runs_program} ${of_units})
+compile_together(parts ${of_parts} ${of_units})
 
-# These three have flags or macros of their own.
-file(GLOB of_support support/*.cc)
-list(FILTER of_support EXCLUDE REGEX "/(addrtop|main|paths)\\.cc")
-compile_together(support ${of_support})
+# A sanitized build compiles the paths again.
+list(FILTER support_sources EXCLUDE REGEX "/paths\\.cc$")
+compile_together(support ${support_sources})

@@ -15,14 +15,22 @@ foreach(description ${topics})
   add_subdirectory(${folder})
 endforeach()
 
-file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
-file(GLOB test_sources CONFIGURE_DEPENDS unit/*.cc end_to_end/*.cc vm/*.cc)
-add_executable(addrtop_tests ${support_sources} ${test_sources})
 # The tests spend their time in the program that they run, so build time matters more.
-target_compile_options(addrtop_tests PRIVATE -O0)
-set_source_files_properties(support/addrtop.cc PROPERTIES COMPILE_OPTIONS -O1)
+file(GLOB test_sources CONFIGURE_DEPENDS unit/*.cc end_to_end/*.cc vm/*.cc)
+add_library(test_cases OBJECT support/main.cc ${test_sources})
+target_compile_options(test_cases PRIVATE -O0)
+target_link_libraries(test_cases PRIVATE test_needs)
+
+# The support parses large outputs. Of an inline function's copies the linker keeps the first,
+# which is then an optimized one.
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
+list(FILTER support_sources EXCLUDE REGEX "/main\\.cc$")
+add_executable(addrtop_tests ${support_sources} $<TARGET_OBJECTS:test_cases>)
+target_compile_options(addrtop_tests PRIVATE -O1)
+
 if(ADDRTOP_UNITY)
   include(batches.cmake)
 endif()
 add_dependencies(addrtop_tests workload operations cxx_interface read_cost)
-file(GENERATE OUTPUT objects.list CONTENT "$<TARGET_OBJECTS:addrtop_tests>")
+file(GENERATE OUTPUT objects.list
+     CONTENT "$<TARGET_OBJECTS:addrtop_tests>;$<TARGET_OBJECTS:test_cases>")

@@ -12,5 +12,8 @@ add_executable(addrtop_tests support/paths.cc ${part_objects} ${objects})
 # The library can run only in a program that has the sanitizer too.
 add_subdirectory(workloads/sampler)
 
-# It parses one command line, and is the slowest to optimize.
-target_compile_options(addrtop PRIVATE -O0)
+# Optimizing doubles the time of the build, which pays only where every sample passes.
+list(FILTER parts EXCLUDE REGEX "^addrtop_(model|formats|analysis)$")
+foreach(target addrtop addrtop_library ${parts})
+  target_compile_options(${target} PRIVATE -O0)
+endforeach()

@@ -16,12 +16,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 BUILD = Path("build").resolve()
-BATCH_SIZE = 32
+BATCH_SIZE = 64
 # Following every path through Catch2's macros takes minutes, and string building there is not hot.
-# Their lists of arguments hold long scripts, as literals over several lines.
+# Their lists of arguments hold long scripts, as literals over several lines. An assertion looks
+# like a chained comparison.
 TEST_CHECKS = (
     "-clang-analyzer-*,-performance-inefficient-string-concatenation,"
-    "-bugprone-suspicious-missing-comma"
+    "-bugprone-suspicious-missing-comma,-bugprone-chained-comparison"
 )
 # With the default number of nodes, the analyzer alone takes longer than all other checks.
 SHALLOW_ANALYSIS = ["-Xclang", "-analyzer-config", "-Xclang", "mode=shallow,max-nodes=10000"]
@@ -45,8 +46,7 @@ def kin_of(source: Path, unit: Path) -> str:
     """Sources of the same kin are likely to compile together."""
     if unit != source:
         return str(unit)
-    # A test that the build keeps apart would clash here too.
-    if source.stem.endswith("_test") or "int main(" in source.read_text():
+    if "int main(" in source.read_text():
         return str(source)
     return f"{source.parent} {sees_product(source)}"
 
@@ -86,7 +86,7 @@ def check(batch: Batch) -> bool:
     checks = [f"--checks={TEST_CHECKS}"] if first.parts[0] == "tests" else []
     # Shadowing between the files of a batch is no fault; the compiler has checked each alone.
     flags = [*batch.flags, "-w", *SHALLOW_ANALYSIS]
-    command = ["clang-tidy", "--quiet", *checks, str(unit), "--", *flags]
+    command = ["clang-tidy-22", "--quiet", *checks, str(unit), "--", *flags]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     half = len(batch.sources) // 2
     if half > 0 and "clang-diagnostic-error" in result.stdout:

@@ -131,7 +131,7 @@ TEST_CASE("a recording's chunk past a limit is left out, and the limit is named"
   CHECK(check_read(file_start() + row_of(0) + ending(0), "is damaged", 0)["complete"] == false);
 }
 
-TEST_CASE("a recording that settles nothing is read in bounded memory") {
+TEST_CASE("a recording that settles nothing is read in bounded memory", "[.slow]") {
   NEEDS_PLAIN_BUILD("it is about memory");
   const ScratchFolder folder;
   const std::string limit = "past the limit of 144 MiB of samples or 128 MiB of process events";

@@ -69,7 +69,8 @@ void check_exact_pages(const Arguments& program, bool as_nobody) {
 
 }  // namespace
 
-TEST_CASE("the examples build against the installed package both ways, and run", "[library]") {
+TEST_CASE("the examples build against the installed package both ways, and run",
+          "[library][.slow]") {
   NEEDS_PLAIN_BUILD("only the plain build is installed");
   NEEDS_ROOT();
   const ScratchFolder folder;

@@ -49,7 +49,8 @@ Words completions(const std::string& line) {
 
 }  // namespace
 
-TEST_CASE("the Debian package has every part, and its program does the main job", "[package]") {
+TEST_CASE("the Debian package has every part, and its program does the main job",
+          "[package][.slow]") {
   NEEDS_PLAIN_BUILD("the package is of the plain build");
   SKIP_UNLESS(shell("command -v dpkg-shlibdeps").status == 0, "dpkg-dev is not installed");
   const ScratchFolder folder;

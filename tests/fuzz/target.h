@@ -49,7 +49,7 @@ std::string path_of(const addrtop::rings::UniqueFd& file);
 // From the front of `input`, with zeros for what is missing.
 template <typename T>
 T take(std::string_view& input) {
-  T value{};
+  T value{};  // NOLINT(bugprone-invalid-enum-default-initialization): any value may come
   input.remove_prefix(input.copy(reinterpret_cast<char*>(&value), sizeof value));
   return value;
 }

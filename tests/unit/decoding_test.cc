@@ -269,6 +269,7 @@ TEST_CASE("a recipe is used only whole, and only for its own ip and code", "[tim
   CHECK_FALSE(is_found_with_change(machine.registers[AT_REGISTER_IP], 0));
   for (std::size_t byte = 0; byte < sizeof recipe; ++byte)
     CHECK_FALSE(is_found_with_change(recipe, byte));
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): the loop is over bytes
   for (std::size_t byte = 0; byte < sizeof machine.code; ++byte)
     CHECK_FALSE(is_found_with_change(machine.code, byte));
 }

@@ -69,7 +69,8 @@ std::string spe_records(uint64_t count) {
 
 int main(int argc, char** argv) {
   const std::string kind = argc > 1 ? argv[1] : "";
-  if (!(kind == "spe" && argc == 3) && !((kind == "skewed" || kind == "uniform") && argc == 4)) {
+  const bool is_known = kind == "spe" || kind == "skewed" || kind == "uniform";
+  if (!is_known || argc != (kind == "spe" ? 3 : 4)) {
     std::fputs("usage: make_samples skewed|uniform COUNT LINES\n       make_samples spe COUNT\n",
                stderr);
     return 2;

@@ -37,7 +37,7 @@ struct Tally {
     weight += other.weight;
     timed += other.timed;
     latency_sum += other.latency_sum;
-    latency_max = std::max(u64{latency_max}, u64{other.latency_max});
+    if (other.latency_max > latency_max) latency_max = other.latency_max;
     weighted_latency += other.weighted_latency;
     return *this;
   }

@@ -23,7 +23,7 @@ Map& own_copy(std::shared_ptr<Map>& shared) {
 
 // `map` may be null.
 template <typename Map>
-const typename Map::mapped_type* covering(const Map* map, u64 address) {
+auto covering(const Map* map, u64 address) -> decltype(&map->begin()->second) {
   if (map == nullptr) return nullptr;
   auto entry = map->upper_bound(address);
   return entry == map->begin() || (--entry)->second.end <= address ? nullptr : &entry->second;

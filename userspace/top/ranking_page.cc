@@ -158,7 +158,11 @@ std::string brief_count(double count) {
   if (count > 0 && count < 1) return "<1";
   if (count < 9999.5) return fmt::format("{:.0f}", count);
   std::string_view units = "kMGTPE";
-  for (count /= 1000; count >= 999.5 && units.size() > 1; count /= 1000) units.remove_prefix(1);
+  count /= 1000;
+  while (count >= 999.5 && units.size() > 1) {
+    count /= 1000;
+    units.remove_prefix(1);
+  }
   return fmt::format("{:.{}f}{}", count, count < 99.95 ? 1 : 0, units[0]);
 }
 

@@ -121,7 +121,7 @@ OWN_FRAME void end_lifetimes() {
 
   block = TOUCH(std::malloc(size));
   inside = page_within(block);
-  block = std::realloc(block, 16);
+  block = std::realloc(block, 16);  // NOLINT(bugprone-suspicious-realloc-usage): it shrinks
   touch_page(inside);
   std::free(block);
 

@@ -161,7 +161,8 @@ void run_stream() {
 void run_chase() {
   constexpr u64 lines = table_words / 8;
   auto* links = reinterpret_cast<void**>(make_table("hot"));
-  for (u64 line = 0; line < lines; ++line) links[line * 8] = &links[next_random(line) % lines * 8];
+  for (u64 line = 0; line < lines; ++line)
+    links[line * 8] = static_cast<void*>(&links[next_random(line) % lines * 8]);
   tell_ready();
   void* const* link = links;
   repeat([&] { link = chase(link); });
@@ -175,7 +176,7 @@ void run_needle() {
   auto* whole = static_cast<u64*>(map(size, PROT_READ, MAP_NORESERVE));
   madvise(whole, size, MADV_HUGEPAGE);
   const u64 misalignment = reinterpret_cast<u64>(whole) % block;
-  u64* hot = whole + (5000 * mib - misalignment) / sizeof(u64);
+  u64* hot = &whole[(5000 * mib - misalignment) / sizeof(u64)];
   mprotect(hot, block, PROT_READ | PROT_WRITE);
   memset(hot, 1, block);
   tell("whole", whole, size);

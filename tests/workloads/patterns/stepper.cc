@@ -55,6 +55,7 @@ class Disassembly {
         "objdump -D -z -b binary -m i386:x86-64 -M intel --no-show-raw-insn --adjust-vma={:#x} "
         "code.bin",
         ip);
+    // NOLINTNEXTLINE(bugprone-command-processor): only a number goes into the command
     const std::unique_ptr<FILE, int (*)(FILE*)> text(::popen(command.c_str(), "r"), ::pclose);
     require(text != nullptr, "objdump");
     for (std::array<char, 256> buffer{}; std::fgets(buffer.data(), buffer.size(), text.get());) {
