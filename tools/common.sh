@@ -16,6 +16,9 @@ as_root() {
   fi
 }
 
+# They save clang up to a tenth of its time.
+with_huge_pages() { GLIBC_TUNABLES=glibc.malloc.hugetlb=1 "$@"; }
+
 # Builds the named targets in build/.
 build() {
   local generator=(-G Ninja)
@@ -35,7 +38,7 @@ build_sanitized() {
   cmake -S . -B "build-$sanitizer" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++ \
     -DCMAKE_BUILD_TYPE=None -DADDRTOP_SANITIZER="$sanitizer" -DADDRTOP_UNITY_SIZE=0 \
     -DADDRTOP_PLAIN_BUILD="$PWD/build" >/dev/null
-  cmake --build "build-$sanitizer" --parallel "$(nproc)" --target "$@"
+  with_huge_pages cmake --build "build-$sanitizer" --parallel "$(nproc)" --target "$@"
 }
 
 # Runs the tests, after any VARIABLE=VALUE. Most load BPF programs; without root they skip, and say so.
