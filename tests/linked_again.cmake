@@ -12,8 +12,20 @@ add_executable(addrtop_tests support/paths.cc ${part_objects} ${objects})
 # The library can run only in a program that has the sanitizer too.
 add_subdirectory(workloads/sampler)
 
-# Optimizing doubles the time of the build, which pays only where every sample passes.
-list(FILTER parts EXCLUDE REGEX "^addrtop_(model|formats|analysis)$")
-foreach(target addrtop addrtop_library ${parts})
+# Optimizing doubles the time of the build, and these parts mostly wait for the kernel.
+set(unoptimized agent capture counting events library top)
+list(TRANSFORM unoptimized PREPEND addrtop_)
+if(ADDRTOP_SANITIZER STREQUAL thread)
+  # Its tests are few and short.
+  set(unoptimized ${parts} addrtop_library)
+else()
+  # Every run of the program sets up all its flags.
+  set_source_files_properties(../userspace/cli/command_line.cc TARGET_DIRECTORY addrtop
+                              PROPERTIES COMPILE_OPTIONS -O1)
+endif()
+foreach(target addrtop ${unoptimized})
   target_compile_options(${target} PRIVATE -O0)
 endforeach()
+
+# Or each start would relocate the sanitizers' tables.
+target_link_options(addrtop PRIVATE $<$<STREQUAL:${ADDRTOP_SANITIZER},address>:-no-pie>)

@@ -504,7 +504,8 @@ std::vector<Footprint> soak(int rounds, const std::string& processes, const Argu
     CHECK(now.disk <= 1 << 20);
     CHECK(now.descriptors <= footprints[0].descriptors + 8);
   }
-  CHECK(agent.value("addrtop_object_samples_total", "object=\"other\"") > 0);
+  wait_until([&] { return agent.value("addrtop_object_samples_total", "object=\"other\"") > 0; },
+             "the series past the limit to be summed");
   wait_until(
       [&] { return ::usleep(100'000) != 0 || agent.metrics().find("job-") == std::string::npos; },
       "the series to expire");

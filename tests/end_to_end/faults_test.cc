@@ -73,7 +73,8 @@ TEST_CASE("counts by page are exact with 100 times more pages than slots", "[liv
   check_pages(report(), 12800);
 }
 
-TEST_CASE("counts by page are exact at the default table size, across many collections") {
+TEST_CASE("counts by page are exact at the default table size, across many collections",
+          "[.slow]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   record(only_region + Arguments{"--source", "faults", "--by", "page", "--interval", "100ms",
