@@ -1,4 +1,6 @@
 // How runs begin, end and lose samples, and what that does to the file and the command.
+#include <seccomp.h>
+#include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -184,6 +186,20 @@ TEST_CASE("Ctrl-C drains, finishes the file and reaches the command", "[live]") 
   CHECK(recording.finish().status == 128 + SIGINT);
   CHECK(report()["complete"] == true);
   check_equal(traced_faults(), expected_faults(700));
+}
+
+TEST_CASE("a recording does not wait for the kernel's entropy, as it would after a boot") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  const auto interrupt_waits = [] {
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    const scmp_arg_cmp may_wait{2, SCMP_CMP_MASKED_EQ, GRND_NONBLOCK | GRND_INSECURE, 0};
+    seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(EINTR), SYS_getrandom, 1, &may_wait);
+    if (seccomp_load(filter) != 0) ::_exit(126);
+  };
+  const Arguments command = Arguments{"--"} + workload + Arguments{"pages", "200"};
+  CHECK(run(recording_faults + command, interrupt_waits).status == 0);
+  check_equal(traced_faults(), expected_faults(200));
 }
 
 TEST_CASE("--duration ends the recording and leaves the command to finish") {

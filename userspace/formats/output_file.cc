@@ -38,7 +38,8 @@ bool is_one_file(const rings::UniqueFd& folder, const std::string& one, const st
 
 std::string choose_interim_name(const std::string& path) {
   u64 random = 0;
-  if (::getrandom(&random, sizeof random, 0) < 0) throw cannot_create(path, errno);
+  // Without the flag it waits for entropy after a boot, and a signal then costs the file.
+  if (::getrandom(&random, sizeof random, GRND_INSECURE) < 0) throw cannot_create(path, errno);
   return fmt::format(".addrtop-{:016x}", random);
 }
 
