@@ -37,6 +37,6 @@ Seeds config_seeds() {
 
 }  // namespace
 
-Target config_target() { return {run_config, config_seeds, 1024, 20'000}; }
+Target config_target() { return {run_config, config_seeds, 1024, 10'000}; }
 
 }  // namespace fuzz

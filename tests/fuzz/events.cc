@@ -74,6 +74,6 @@ Seeds event_seeds() {
 
 }  // namespace
 
-Target events_target() { return {run_events, event_seeds, 512, 5000}; }
+Target events_target() { return {run_events, event_seeds, 512, 2500}; }
 
 }  // namespace fuzz

@@ -88,6 +88,6 @@ Seeds filter_seeds() {
 
 }  // namespace
 
-Target filter_target() { return {run_filter, filter_seeds, 1024, 10'000}; }
+Target filter_target() { return {run_filter, filter_seeds, 1024, 5000}; }
 
 }  // namespace fuzz

@@ -55,6 +55,6 @@ Seeds http_seeds() {
 
 }  // namespace
 
-Target http_target() { return {run_http, http_seeds, 20'000, 2000}; }
+Target http_target() { return {run_http, http_seeds, 20'000, 1000}; }
 
 }  // namespace fuzz

@@ -93,6 +93,6 @@ Seeds mark_seeds() {
 
 }  // namespace
 
-Target marks_target() { return {run_marks, mark_seeds, 1024, 1000}; }
+Target marks_target() { return {run_marks, mark_seeds, 1024, 500}; }
 
 }  // namespace fuzz

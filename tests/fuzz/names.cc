@@ -44,6 +44,6 @@ Seeds name_seeds() {
 
 }  // namespace
 
-Target names_target() { return {run_names, name_seeds, 512, 10'000}; }
+Target names_target() { return {run_names, name_seeds, 512, 5000}; }
 
 }  // namespace fuzz

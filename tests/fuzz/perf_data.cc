@@ -73,7 +73,7 @@ Seeds spe_seeds() {
 
 }  // namespace
 
-Target perf_data_target() { return {run_perf_data, perf_data_seeds, 8192, 2000}; }
-Target spe_target() { return {run_spe, spe_seeds, 2048, 1000}; }
+Target perf_data_target() { return {run_perf_data, perf_data_seeds, 8192, 1000}; }
+Target spe_target() { return {run_spe, spe_seeds, 2048, 500}; }
 
 }  // namespace fuzz

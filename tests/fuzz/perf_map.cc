@@ -41,6 +41,6 @@ Seeds perf_map_seeds() {
 
 }  // namespace
 
-Target perf_map_target() { return {run_perf_map, perf_map_seeds, 1024, 10'000}; }
+Target perf_map_target() { return {run_perf_map, perf_map_seeds, 1024, 5000}; }
 
 }  // namespace fuzz

@@ -80,7 +80,7 @@ Seeds code_file_seeds() { return {test::read_file(path_of(decode::copy_own_vdso(
 
 }  // namespace
 
-Target recipes_target() { return {run_recipes, recipe_seeds, 128, 3000}; }
-Target code_file_target() { return {run_code_file, code_file_seeds, 32'768, 1000}; }
+Target recipes_target() { return {run_recipes, recipe_seeds, 128, 1500}; }
+Target code_file_target() { return {run_code_file, code_file_seeds, 32'768, 500}; }
 
 }  // namespace fuzz

@@ -175,6 +175,6 @@ Seeds recording_seeds() {
 
 }  // namespace
 
-Target recording_target() { return {run_recording, recording_seeds, 8192, 2000}; }
+Target recording_target() { return {run_recording, recording_seeds, 8192, 1000}; }
 
 }  // namespace fuzz

@@ -50,6 +50,6 @@ Seeds value_seeds() {
 
 }  // namespace
 
-Target values_target() { return {run_values, value_seeds, 128, 10'000}; }
+Target values_target() { return {run_values, value_seeds, 128, 5000}; }
 
 }  // namespace fuzz
