@@ -4,6 +4,7 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -13,9 +14,27 @@ namespace {
 
 bool current_is_skipped = false;
 
+struct CpuTicks {
+  std::uint64_t used = 0;
+  std::uint64_t stolen = 0;  // by the hypervisor
+
+  static CpuTicks now() {
+    std::ifstream totals("/proc/stat");
+    totals.ignore(3);
+    std::array<std::uint64_t, 8> ticks{};
+    for (std::uint64_t& each : ticks) totals >> each;
+    const auto [user, nice, system, idle, iowait, irq, softirq, steal] = ticks;
+    return {user + nice + system + irq + softirq, steal};
+  }
+
+  [[nodiscard]] bool was_disturbed_since(const CpuTicks& start) const {
+    return (stolen - start.stolen) * 20 > used - start.used;
+  }
+};
+
 // In the form that Catch2's --input-file reads.
-void list_as_failed(const std::string& name) {
-  const char* path = ::secure_getenv("ADDRTOP_FAILED_TESTS");
+void add_to_list(const char* variable, const std::string& name) {
+  const char* path = ::secure_getenv(variable);
   if (path == nullptr) return;
   std::ofstream list(path, std::ios::app);
   for (const char each : name) {
@@ -30,12 +49,17 @@ class SkipCounter : public Catch::CATCH_LISTENER_BASE {
  public:
   using CATCH_LISTENER_BASE::CATCH_LISTENER_BASE;
 
-  void testCaseStarting(const Catch::TestCaseInfo& test) override { current_name_ = test.name; }
+  void testCaseStarting(const Catch::TestCaseInfo& test) override {
+    current_name_ = test.name;
+    ticks_at_start_ = CpuTicks::now();
+  }
 
   void testCaseEnded(const Catch::TestCaseStats& stats) override {
     if (stats.totals.assertions.failed != 0) {
       ++failed;
-      list_as_failed(current_name_);
+      add_to_list("ADDRTOP_FAILED_TESTS", current_name_);
+      if (CpuTicks::now().was_disturbed_since(ticks_at_start_))
+        add_to_list("ADDRTOP_DISTURBED_TESTS", current_name_);
     } else {
       ++(current_is_skipped ? skipped : passed);
     }
@@ -48,6 +72,7 @@ class SkipCounter : public Catch::CATCH_LISTENER_BASE {
 
  private:
   std::string current_name_;
+  CpuTicks ticks_at_start_;
 };
 
 }  // namespace
