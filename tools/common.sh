@@ -32,14 +32,18 @@ build() {
 export ASAN_OPTIONS=quarantine_size_mb=32:malloc_context_size=12${ASAN_OPTIONS:+:$ASAN_OPTIONS}
 
 # Sets up the folder for the sanitizer `address` or `thread`, and builds the named targets there.
-build_sanitized() {
+build_sanitized() (
   local sanitizer=$1
   shift
+  # CI starts these builds early, and a check that needs one waits here.
+  mkdir -p "build-$sanitizer"
+  exec 9<"build-$sanitizer"
+  flock 9
   cmake -S . -B "build-$sanitizer" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++ \
     -DCMAKE_BUILD_TYPE=None -DADDRTOP_SANITIZER="$sanitizer" -DADDRTOP_UNITY_SIZE=0 \
     -DADDRTOP_PLAIN_BUILD="$PWD/build" >/dev/null
   with_huge_pages cmake --build "build-$sanitizer" --parallel "$(nproc)" --target "$@"
-}
+)
 
 # Runs the tests, after any VARIABLE=VALUE. Most load BPF programs; without root they skip, and say so.
 run_tests() {

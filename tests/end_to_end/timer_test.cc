@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "support/addrtop.h"
+#include "support/sanitizers.h"
 
 namespace test {
 namespace {
@@ -112,6 +113,7 @@ StepTally single_step(const RunningPattern& pattern) {
 }  // namespace
 
 TEST_CASE("recipes agree with single-stepping, in every build of every workload", "[timer]") {
+  NEEDS_PLAIN_BUILD("it runs no sanitized program");
   NEEDS_ROOT();
   NEEDS_X86();
   const ScratchFolder folder;
