@@ -10,8 +10,8 @@
 #include <list>
 #include <set>
 
-#include "capture/cgroups.h"
 #include "support/known_faults.h"
+#include "system/cgroups.h"
 
 namespace test {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <csignal>
 
-#include "capture/event_clock.h"
 #include "capture/marks/layout.h"
-#include "capture/marks_capture.h"
+#include "capture/marks/marks_capture.h"
+#include "capture/perf/event_clock.h"
 #include "support/addrtop.h"
 #include "support/sanitizers.h"
 

@@ -1,4 +1,4 @@
-#include "capture/perf_map.h"
+#include "symbols/perf_map.h"
 
 #include "fuzz/target.h"
 

@@ -4,7 +4,7 @@
 #include "agent/labels.h"
 #include "agent/meter.h"
 #include "model/error.h"
-#include "model/time_order.h"
+#include "pipeline/time_order.h"
 #include "support/catch.h"
 
 namespace addrtop::agent {

@@ -7,9 +7,9 @@
 #include "counting/layout.h"
 #include "counting/resctrl.h"
 #include "counting/resolver.h"
-#include "counting/topology.h"
 #include "support/machines.h"
 #include "support/process.h"
+#include "system/topology.h"
 
 namespace {
 

@@ -1,4 +1,4 @@
-#include "capture/cpu_groups.h"
+#include "system/cpu_groups.h"
 
 #include <filesystem>
 #include <numeric>

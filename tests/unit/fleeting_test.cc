@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "capture/fleeting_processes.h"
+#include "capture/sideband/fleeting_processes.h"
 #include "support/catch.h"
 #include "support/made_up_run.h"
 

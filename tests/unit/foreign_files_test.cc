@@ -8,11 +8,11 @@
 #include <filesystem>
 
 #include "capture/marks/offers.h"
-#include "capture/perf_map.h"
 #include "support/catch.h"
 #include "support/process.h"
 #include "symbols/confinement.h"
 #include "symbols/mapped_file.h"
+#include "symbols/perf_map.h"
 
 using namespace addrtop;
 using rings::UniqueFd;

@@ -4,12 +4,12 @@
 
 #include <fstream>
 
-#include "capture/perf_map.h"
 #include "support/named_faults.h"
 #include "symbols/elf_file.h"
 #include "symbols/kallsyms.h"
 #include "symbols/mapped_file.h"
 #include "symbols/named_processes.h"
+#include "symbols/perf_map.h"
 #include "symbols/short_name.h"
 #include "views/sample_lists.h"
 

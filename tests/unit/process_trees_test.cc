@@ -1,4 +1,4 @@
-#include "capture/process_trees.h"
+#include "system/process_trees.h"
 
 #include "support/catch.h"
 #include "support/process.h"

@@ -1,7 +1,7 @@
 // The SPE parser, natively and in the kernel, against published excerpts and generated records.
 #include <random>
 
-#include "capture/spe_feeder.h"
+#include "capture/delivery/spe_feeder.h"
 #include "formats/spe/decoder.h"
 #include "support/addrtop.h"
 #include "support/spe_data.h"

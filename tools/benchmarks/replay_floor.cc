@@ -2,8 +2,8 @@
 // It prints how many there were.
 #include <cstdio>
 
-#include "capture/replay_capture.h"
-#include "capture/session.h"
+#include "capture/live/replay_capture.h"
+#include "run/session.h"
 
 namespace {
 

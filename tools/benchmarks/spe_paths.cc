@@ -2,7 +2,7 @@
 // that each path took for a record.
 #include <cstdio>
 
-#include "capture/spe_feeder.h"
+#include "capture/delivery/spe_feeder.h"
 #include "formats/spe/decoder.h"
 #include "model/clock.h"
 #include "support/spe_data.h"

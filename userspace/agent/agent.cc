@@ -5,9 +5,9 @@
 
 #include "agent/exposition.h"
 #include "agent/lane.h"
-#include "capture/stop_signals.h"
-#include "events/system_files.h"
 #include "rings/bpf_ring.h"
+#include "run/stop_signals.h"
+#include "system/system_files.h"
 
 namespace addrtop::agent {
 namespace {

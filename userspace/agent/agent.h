@@ -1,8 +1,8 @@
 #pragma once
 
 #include "agent/settings.h"
-#include "capture/live_source.h"
-#include "capture/session.h"
+#include "capture/live/live_source.h"
+#include "run/session.h"
 
 namespace addrtop::agent {
 

@@ -6,8 +6,8 @@
 
 #include <limits>
 
-#include "events/system_files.h"
 #include "model/text.h"
+#include "system/system_files.h"
 
 namespace addrtop::agent {
 namespace {

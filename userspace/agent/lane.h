@@ -3,8 +3,8 @@
 #include "agent/flight_recorder.h"
 #include "agent/meter.h"
 #include "agent/spooler.h"
-#include "analysis/sample_route.h"
-#include "capture/handoff.h"
+#include "pipeline/handoff.h"
+#include "pipeline/sample_route.h"
 
 namespace addrtop::agent {
 

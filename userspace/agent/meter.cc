@@ -5,10 +5,10 @@
 #include <cmath>
 
 #include "agent/labels.h"
-#include "capture/procfs.h"
-#include "events/system_files.h"
 #include "model/vocabulary.h"
 #include "symbols/mapped_file.h"
+#include "system/procfs.h"
+#include "system/system_files.h"
 
 namespace addrtop::agent {
 namespace {

@@ -9,11 +9,11 @@
 
 #include <thread>
 
-#include "capture/procfs.h"
-#include "capture/refusals.h"
-#include "events/system_files.h"
 #include "model/text.h"
 #include "model/units.h"
+#include "system/privileges.h"
+#include "system/procfs.h"
+#include "system/system_files.h"
 
 namespace addrtop::agent {
 namespace {

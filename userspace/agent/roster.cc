@@ -1,6 +1,6 @@
 #include "agent/roster.h"
 
-#include "capture/cgroups.h"
+#include "system/cgroups.h"
 
 namespace addrtop::agent {
 namespace {

@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "events/system_files.h"
 #include "model/error.h"
-#include "model/guarded_path.h"
+#include "system/guarded_path.h"
+#include "system/system_files.h"
 
 namespace addrtop::agent {
 namespace {

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
-#include "analysis/sample_route.h"
-#include "capture/full_capture.h"
-#include "capture/stop_signals.h"
+#include "capture/live/full_capture.h"
 #include "cli/messages.h"
-#include "cli/outcome_keeper.h"
+#include "pipeline/outcome_keeper.h"
+#include "pipeline/sample_route.h"
+#include "run/stop_signals.h"
 #include "views/summary.h"
 
 namespace addrtop::cli {

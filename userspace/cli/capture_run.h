@@ -1,7 +1,7 @@
 #pragma once
 
-#include "capture/live_source.h"
-#include "capture/replay_capture.h"
+#include "capture/live/live_source.h"
+#include "capture/live/replay_capture.h"
 #include "cli/options.h"
 
 namespace addrtop::cli {

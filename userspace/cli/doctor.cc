@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
-#include "capture/checkup.h"
-#include "capture/selftest.h"
 #include "cli/flag_values.h"
+#include "doctor/checkup.h"
+#include "doctor/selftest.h"
 #include "views/json_writer.h"
 
 namespace addrtop::cli {

@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "analysis/sample_route.h"
-#include "capture/descriptor_limit.h"
-#include "capture/file_names.h"
 #include "cli/messages.h"
-#include "cli/outcome_keeper.h"
-#include "unwind/unwind_stage.h"
+#include "pipeline/file_names.h"
+#include "pipeline/outcome_keeper.h"
+#include "pipeline/sample_route.h"
+#include "pipeline/unwind_stage.h"
+#include "system/descriptor_limit.h"
 
 namespace addrtop::cli {
 namespace {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "analysis/report.h"
-#include "capture/session.h"
-#include "capture/target.h"
 #include "events/source_plan.h"
+#include "run/session.h"
+#include "system/target.h"
 #include "views/output.h"
 
 namespace addrtop::cli {

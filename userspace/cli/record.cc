@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include "analysis/row_folder.h"
-#include "capture/binary_keeper.h"
 #include "cli/capture_run.h"
 #include "cli/flag_values.h"
 #include "cli/messages.h"
@@ -9,6 +7,8 @@
 #include "formats/output_file.h"
 #include "formats/recording/shard_writer.h"
 #include "formats/recording/writer.h"
+#include "pipeline/row_folder.h"
+#include "run/binary_keeper.h"
 #include "symbols/named_processes.h"
 
 namespace addrtop::cli {

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "analysis/row_folder.h"
 #include "model/error.h"
+#include "pipeline/row_folder.h"
 
 namespace addrtop::cli {
 namespace {

@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
-#include "capture/descriptor_limit.h"
-#include "capture/stop_signals.h"
 #include "cli/flag_values.h"
 #include "cli/messages.h"
 #include "cli/stat_meter.h"
+#include "run/stop_signals.h"
+#include "system/descriptor_limit.h"
 
 namespace addrtop::cli {
 namespace {

@@ -2,8 +2,6 @@
 
 #include <future>
 
-#include "capture/handoff.h"
-#include "capture/stop_signals.h"
 #include "cli/capture_run.h"
 #include "cli/command_output.h"
 #include "cli/file_run.h"
@@ -11,6 +9,8 @@
 #include "cli/messages.h"
 #include "cli/subcommands.h"
 #include "cli/top_capture.h"
+#include "pipeline/handoff.h"
+#include "run/stop_signals.h"
 #include "symbols/library_dwarf.h"
 #include "symbols/named_processes.h"
 #include "top/batch_printer.h"

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "capture/refusals.h"
 #include "cli/flag_values.h"
+#include "system/privileges.h"
 
 namespace addrtop::cli {
 namespace {

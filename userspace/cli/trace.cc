@@ -3,12 +3,12 @@
 
 #include <set>
 
-#include "capture/handoff.h"
 #include "cli/capture_run.h"
 #include "cli/file_run.h"
 #include "cli/flag_values.h"
 #include "cli/messages.h"
-#include "model/time_order.h"
+#include "pipeline/handoff.h"
+#include "pipeline/time_order.h"
 #include "symbols/named_processes.h"
 #include "views/summary.h"
 #include "views/trace_view.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "counting/coded_error.h"
-#include "events/system_files.h"
+#include "system/system_files.h"
 
 namespace addrtop::counting {
 namespace {

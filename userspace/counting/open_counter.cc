@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "capture/refusals.h"
 #include "counting/coded_error.h"
 #include "events/hardware.h"
+#include "events/open_failure.h"
 
 namespace addrtop::counting {
 namespace {

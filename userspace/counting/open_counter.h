@@ -1,6 +1,6 @@
 #pragma once
 
-#include "capture/perf_event.h"
+#include "events/perf_event.h"
 
 namespace addrtop::counting {
 

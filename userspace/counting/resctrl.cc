@@ -7,10 +7,10 @@
 #include <algorithm>
 
 #include "counting/coded_error.h"
-#include "events/system_files.h"
 #include "model/text.h"
 #include "model/units.h"
 #include "rings/unique_fd.h"
+#include "system/system_files.h"
 
 namespace addrtop::counting {
 namespace {

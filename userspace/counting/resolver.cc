@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "capture/refusals.h"
 #include "counting/coded_error.h"
 #include "counting/counters.h"
 #include "counting/presets.h"
@@ -15,6 +14,7 @@
 #include "events/vendor_events.h"
 #include "model/text.h"
 #include "model/units.h"
+#include "system/privileges.h"
 
 namespace addrtop::counting {
 namespace {

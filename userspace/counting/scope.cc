@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <thread>
 
-#include "capture/procfs.h"
 #include "model/clock.h"
+#include "system/procfs.h"
 
 namespace addrtop::counting {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "capture/target.h"
+#include "system/target.h"
 
 namespace addrtop::counting {
 

@@ -7,9 +7,9 @@
 #include <cmath>
 
 #include "events/event_names.h"
-#include "events/system_files.h"
 #include "model/text.h"
 #include "model/units.h"
+#include "system/system_files.h"
 
 namespace addrtop::counting {
 namespace {

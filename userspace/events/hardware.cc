@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
-#include "events/host.h"
-#include "events/system_files.h"
 #include "model/text.h"
 #include "model/units.h"
+#include "system/host.h"
+#include "system/system_files.h"
 
 namespace addrtop {
 namespace {

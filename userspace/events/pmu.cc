@@ -4,10 +4,10 @@
 
 #include <bit>
 
-#include "events/system_files.h"
 #include "model/error.h"
 #include "model/text.h"
 #include "model/units.h"
+#include "system/system_files.h"
 
 namespace addrtop {
 namespace {

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
+
 #include "events/event_spec.h"
 #include "events/hardware.h"
-#include "events/host.h"
 #include "model/extra_state.h"
 #include "model/filter_bounds.h"
 #include "model/units.h"
+#include "system/host.h"
 
 // From flags to perf events, in two steps: the filter is compiled between them, since it needs the
 // source's latency unit, and the events need its bounds. Neither step opens an event, and both
@@ -46,6 +48,14 @@ struct SourcePlan : SourceChoice {
   u64 fault_period = 1;
   std::vector<u64> midrs{};  // by CPU; they tell how to read SPE's data sources
 };
+
+// Whether samples carry counter values. Their events are then opened once for each thread, or they
+// would count on one CPU only.
+inline bool reads_counters(const SourcePlan& plan) {
+  return std::ranges::any_of(plan.events, [](const EventSpec& event) {
+    return (event.attr.sample_type & PERF_SAMPLE_READ) != 0;
+  });
+}
 
 SourceChoice choose_source(const SourceRequest& request, const HardwareSupport& hardware);
 

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "model/write_all.h"
 #include "rings/file_writer.h"
+#include "system/write_all.h"
 
 namespace addrtop {
 namespace {

@@ -7,8 +7,8 @@
 
 #include <filesystem>
 
-#include "model/guarded_path.h"
 #include "model/integers.h"
+#include "system/guarded_path.h"
 
 namespace addrtop {
 namespace {

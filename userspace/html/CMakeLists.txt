@@ -1,5 +1,3 @@
-add_part(html PUBLIC addrtop_views)
-
 # The page's own files become string literals. The scripts run in this order, as one.
 set(scripts elements.js heat_map.js latency.js flame_graph.js sections.js)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html page.css ${scripts})

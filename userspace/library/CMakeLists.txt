@@ -1,7 +1,5 @@
 include(CMakePackageConfigHelpers)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-add_library(addrtop_library SHARED ${sources})
 add_library(addrtop::addrtop ALIAS addrtop_library)
 set_target_properties(addrtop_library PROPERTIES
                       OUTPUT_NAME addrtop EXPORT_NAME addrtop
@@ -14,13 +12,10 @@ set(headers ${PROJECT_SOURCE_DIR}/userspace/include)
 target_include_directories(addrtop_library PUBLIC $<BUILD_INTERFACE:${headers}>
                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(addrtop_library INTERFACE cxx_std_20)
-target_link_libraries(addrtop_library PRIVATE $<BUILD_INTERFACE:addrtop_parts>)
 # now: no symbol is looked up inside a measured region. nodelete: fork handlers outlive dlclose.
 target_link_options(addrtop_library PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                     LINKER:--as-needed,-z,now,-z,nodelete)
-set_source_files_properties(base.cc PROPERTIES
-                            COMPILE_DEFINITIONS ADDRTOP_VERSION="${PROJECT_VERSION}")
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/addrtop)
 install(TARGETS addrtop_library EXPORT addrtop)

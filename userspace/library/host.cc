@@ -5,11 +5,11 @@
 
 #include <set>
 
-#include "counting/topology.h"
-#include "events/host.h"
-#include "events/system_files.h"
 #include "library/sized.h"
 #include "model/clock.h"
+#include "system/host.h"
+#include "system/system_files.h"
+#include "system/topology.h"
 
 using namespace addrtop;
 using namespace addrtop::library;

@@ -4,10 +4,10 @@
 
 #include <numeric>
 
-#include "capture/refusals.h"
-#include "events/system_files.h"
 #include "library/handle.h"
 #include "model/text.h"
+#include "system/privileges.h"
+#include "system/system_files.h"
 
 namespace addrtop::library {
 namespace {

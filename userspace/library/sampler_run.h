@@ -1,11 +1,11 @@
 #pragma once
 
-#include "analysis/sample_route.h"
-#include "capture/gated_capture.h"
-#include "capture/live_source.h"
+#include "capture/live/gated_capture.h"
+#include "capture/live/live_source.h"
 #include "library/callback_sink.h"
 #include "library/file_sink.h"
 #include "library/findings.h"
+#include "pipeline/sample_route.h"
 #include "symbols/named_processes.h"
 
 namespace addrtop::library {

@@ -11,9 +11,9 @@
 #include <filesystem>
 
 #include "model/error.h"
-#include "model/guarded_path.h"
 #include "model/text.h"
 #include "symbols/mapped_file.h"
+#include "system/guarded_path.h"
 
 namespace addrtop::binary_cache {
 namespace {

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
-#include "model/guarded_path.h"
+#include "system/guarded_path.h"
 
 namespace addrtop {
 namespace {

@@ -10,7 +10,7 @@
 #include <cwchar>
 
 #include "model/text.h"
-#include "views/short_name.h"
+#include "views/ellipsis.h"
 
 namespace addrtop::top {
 namespace {

@@ -1,6 +1,6 @@
 #include "model/units.h"
 #include "top/pages.h"
-#include "views/short_name.h"
+#include "views/ellipsis.h"
 
 namespace addrtop::top {
 namespace {

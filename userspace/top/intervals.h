@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "filter/filter_stage.h"
-#include "model/time_order.h"
+#include "pipeline/filter_stage.h"
+#include "pipeline/time_order.h"
 #include "top/setup.h"
 #include "views/wall_clock.h"
 

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "model/text.h"
+#include "views/ellipsis.h"
 #include "views/output.h"
-#include "views/short_name.h"
 
 namespace addrtop {
 

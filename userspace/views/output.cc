@@ -6,7 +6,7 @@
 
 #include "model/error.h"
 #include "model/text.h"
-#include "model/write_all.h"
+#include "system/write_all.h"
 
 namespace addrtop {
 namespace {

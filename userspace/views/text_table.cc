@@ -12,7 +12,7 @@
 
 #include "model/text.h"
 #include "model/units.h"
-#include "views/short_name.h"
+#include "views/ellipsis.h"
 
 namespace addrtop {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "model/units.h"
 #include "model/vocabulary.h"
-#include "views/short_name.h"
+#include "views/ellipsis.h"
 
 namespace addrtop {
 namespace {

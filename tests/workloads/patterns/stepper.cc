@@ -12,8 +12,8 @@
 #include <fstream>
 #include <map>
 
-#include "capture/procfs.h"
 #include "decode/recipe_writer.h"
+#include "system/procfs.h"
 
 namespace {
 

@@ -11,12 +11,12 @@
 #include <csignal>
 #include <filesystem>
 
-#include "capture/invoking_user.h"
-#include "capture/procfs.h"
-#include "events/system_files.h"
 #include "model/text.h"
 #include "symbols/elf_file.h"
 #include "symbols/mapped_file.h"
+#include "system/invoking_user.h"
+#include "system/procfs.h"
+#include "system/system_files.h"
 
 namespace addrtop::allocs {
 namespace {

@@ -5,7 +5,7 @@
 #include "capture/allocs/probed_processes.h"
 #include "capture/allocs/site_names.h"
 #include "capture/capture.h"
-#include "model/time_order.h"
+#include "pipeline/time_order.h"
 #include "symbols/named_processes.h"
 
 namespace addrtop::allocs {

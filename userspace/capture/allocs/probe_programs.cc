@@ -7,9 +7,9 @@
 #include <linux/perf_event.h>
 #include <sys/syscall.h>
 
-#include "events/system_files.h"
 #include "model/error.h"
 #include "model/units.h"
+#include "system/system_files.h"
 
 namespace addrtop::allocs {
 namespace {

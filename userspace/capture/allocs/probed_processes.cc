@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 
-#include "capture/procfs.h"
 #include "model/clock.h"
+#include "system/procfs.h"
 
 namespace addrtop::allocs {
 namespace {

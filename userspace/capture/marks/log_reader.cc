@@ -10,11 +10,11 @@
 #include <filesystem>
 #include <thread>
 
-#include "capture/procfs.h"
-#include "events/system_files.h"
 #include "model/clock.h"
 #include "model/text.h"
 #include "model/units.h"
+#include "system/procfs.h"
+#include "system/system_files.h"
 
 namespace addrtop::marks {
 namespace {

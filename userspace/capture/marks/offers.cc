@@ -11,8 +11,8 @@
 #include <array>
 #include <cstring>
 
-#include "capture/procfs.h"
 #include "model/clock.h"
+#include "system/procfs.h"
 
 namespace addrtop::marks {
 namespace {

@@ -1,0 +1,276 @@
+#include "capture/bpf/bpf_object.h"
+
+#include <bpf/bpf.h>
+#include <fmt/format.h>
+#include <linux/membarrier.h>
+#include <sampler_bpf.skel.h>
+#include <sys/syscall.h>
+
+#include <cstdarg>
+
+#include "bpf/spe_input.h"
+#include "capture/bpf/kernel_types.h"
+#include "model/units.h"
+#include "system/cpu_groups.h"
+#include "system/privileges.h"
+
+namespace addrtop {
+namespace {
+
+static_assert(sizeof(at_candidate) < rings::BpfRing::largest_record);
+
+// libbpf's own warnings would bury our one message, so they are shown only on request.
+int print_if_debugging(libbpf_print_level level, const char* format, va_list arguments) {
+  if (level == LIBBPF_DEBUG || ::secure_getenv("ADDRTOP_DEBUG") == nullptr) return 0;
+  return std::vfprintf(stderr, format, arguments);
+}
+
+Error cannot_load(int error) {
+  if (::access("/sys/kernel/btf/vmlinux", R_OK) != 0) {
+    return failure("this kernel does not describe its types: /sys/kernel/btf/vmlinux is missing",
+                   "use a kernel built with CONFIG_DEBUG_INFO_BTF, as distributions' are");
+  }
+  if (error == ENOMEM) {
+    return failure("not enough memory for the BPF maps",
+                   "lower --table-slots, or raise the memory limit");
+  }
+  if (error == EMFILE) return failure("too many open files", "raise the limit with ulimit -n");
+  return failure(
+      "the kernel refuses the BPF programs: " + errno_text(error),
+      "addrtop needs Linux 6.1 or later, without lockdown; set ADDRTOP_DEBUG=1 to see the reason");
+}
+
+bpf_program* find_program(const sampler_bpf& skeleton, Program program) {
+  switch (program) {
+    case Program::event: return skeleton.progs.on_event;
+    case Program::timer: return skeleton.progs.on_timer;
+    case Program::fault_entry: return skeleton.progs.on_fault_entry;
+    case Program::minor_fault: return skeleton.progs.on_minor_fault;
+    case Program::major_fault: return skeleton.progs.on_major_fault;
+    case Program::follow_fork: return skeleton.progs.follow_fork;
+    case Program::replay: return skeleton.progs.replay;
+    case Program::spe: return skeleton.progs.decode_spe;
+  }
+  return nullptr;
+}
+
+// It lies in the memory nearest to the CPU that fills it.
+rings::UniqueFd create_ring(std::size_t size, u32 lane) {
+  bpf_map_create_opts options{};
+  options.sz = sizeof options;
+  options.map_flags = BPF_F_NUMA_NODE;
+  options.numa_node = node_of_cpu(lane).value_or(~u32{0});
+  const int fd =
+      bpf_map_create(BPF_MAP_TYPE_RINGBUF, "addrtop_ring", 0, 0, static_cast<u32>(size), &options);
+  if (fd >= 0) return rings::UniqueFd(fd);
+  if (fd != -ENOMEM && fd != -E2BIG) throw cannot_load(-fd);
+  throw failure(fmt::format("cannot make a ring of {}: {}", format_size(size), errno_text(-fd)),
+                "give a smaller --ring-size");
+}
+
+rings::UniqueFd create_ring_table(u32 lane_limit, int some_ring) {
+  bpf_map_create_opts options{};
+  options.sz = sizeof options;
+  options.inner_map_fd = static_cast<u32>(some_ring);
+  const int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "rings", sizeof(u32), sizeof(u32),
+                                lane_limit, &options);
+  if (fd < 0) throw cannot_load(-fd);
+  return rings::UniqueFd(fd);
+}
+
+void install_ring(int table, u32 lane, int ring) {
+  const int result = bpf_map_update_elem(table, &lane, &ring, BPF_ANY);
+  if (result != 0) throw cannot_load(-result);
+}
+
+void link_context_casts(bpf_program* program, u32 kfunc) {
+  const bpf_insn* first = bpf_program__insns(program);
+  std::vector<bpf_insn> code(first, first + bpf_program__insn_cnt(program));
+  for (bpf_insn& each : code) {
+    if (each.code != (BPF_JMP | BPF_CALL) || each.imm != AT_CAST_CONTEXT_CALL) continue;
+    each.src_reg = BPF_PSEUDO_KFUNC_CALL;
+    each.imm = static_cast<int>(kfunc);
+  }
+  if (const int result = bpf_program__set_insns(program, code.data(), code.size()); result != 0)
+    throw cannot_load(-result);
+}
+
+// libbpf takes the path of `file` when it opens an object, and reads it when it loads that.
+void supply_kernel_types(sampler_bpf& skeleton, int file) {
+  try {
+    static const KernelTypes types = kernel_types_for(*bpf_object__btf(skeleton.obj));
+    store_kernel_types(types, file);
+    if (!types.cast_to_kern_ctx) return;
+    skeleton.rodata->can_cast_context = true;
+    bpf_program* each = nullptr;
+    bpf_object__for_each_program(each, skeleton.obj)
+        link_context_casts(each, *types.cast_to_kern_ctx);
+  } catch (const std::system_error& error) {
+    throw cannot_load(error.code().value());
+  }
+}
+
+}  // namespace
+
+BpfObject::BpfObject(const at_settings& settings, std::span<const Program> programs,
+                     const std::vector<u32>& lanes, u32 lane_limit, std::size_t ring_size)
+    : skeleton_(nullptr, sampler_bpf__destroy),
+      lanes_with_rings_(lanes),
+      first_lane_(lanes.front()) {
+  if (auto obstacle = obstacle_to_bpf(current_privileges())) throw std::move(*obstacle);
+  libbpf_set_print(print_if_debugging);
+  for (const u32 lane : lanes) unmapped_rings_.push_back(create_ring(ring_size, lane));
+  first_ring_ = unmapped_rings_[0].get();
+  ring_table_ = create_ring_table(lane_limit, first_ring_);
+  start_installing_rings(lanes);
+
+  const rings::UniqueFd types_file(::memfd_create("addrtop-types", MFD_CLOEXEC));
+  if (!types_file) throw cannot_load(errno);
+  const std::string types_path = fmt::format("/proc/thread-self/fd/{}", types_file.get());
+  bpf_object_open_opts options{};
+  options.sz = sizeof options;
+  options.btf_custom_path = types_path.c_str();
+  skeleton_.reset(sampler_bpf__open_opts(&options));
+  if (!skeleton_) throw cannot_load(errno);
+  supply_kernel_types(*skeleton_, types_file.get());
+
+  const auto is_wanted = [programs](Program program) {
+    return std::ranges::count(programs, program) != 0;
+  };
+  bpf_program* each = nullptr;
+  bpf_object__for_each_program(each, skeleton_->obj) bpf_program__set_autoload(each, false);
+  for (const Program program : programs)
+    bpf_program__set_autoload(find_program(*skeleton_, program), true);
+  skeleton_->rodata->settings = settings;
+
+  const auto& maps = skeleton_->maps;
+  const u32 sets = settings.aggregate != 0 ? lane_limit * 2 * (settings.grouping.set_mask + 1) : 1;
+  const u32 member_words = is_wanted(Program::follow_fork) ? AT_MEMBER_WORDS : 1;
+  bpf_map__set_max_entries(maps.lanes, lane_limit);
+  bpf_map__set_max_entries(maps.tables, sets);
+  bpf_map__set_max_entries(maps.members, member_words);
+  bpf_map__set_autocreate(maps.replay_input, is_wanted(Program::replay));
+  bpf_map__set_autocreate(maps.recipes, is_wanted(Program::timer));
+  bpf_map__set_autocreate(maps.spe_input, is_wanted(Program::spe));
+  bpf_map__set_autocreate(maps.open_faults, is_wanted(Program::fault_entry));
+
+  int result = bpf_map__reuse_fd(maps.rings, ring_table_.get());
+  if (result == 0) result = sampler_bpf__load(skeleton_.get());
+  if (result != 0) throw cannot_load(-result);
+  // If a probe of the kernel fails, libbpf goes on without mapping the variables.
+  if (skeleton_->bss == nullptr) throw cannot_load(ENOMEM);
+  await_rings(lanes);
+
+  // Other threads may be reading the earlier ones when a ring is added.
+  rings_.reserve(lane_limit);
+  for (rings::UniqueFd& map : unmapped_rings_) rings_.emplace_back(std::move(map), ring_size);
+  lanes_ = map_array<at_cpu>(bpf_map__fd(maps.lanes), lane_limit);
+  tables_ = map_array<at_set>(bpf_map__fd(maps.tables), sets);
+  members_ = map_array<u64>(bpf_map__fd(maps.members), member_words);
+  if (is_wanted(Program::replay)) {
+    replay_input_ = map_array<u64>(bpf_map__fd(maps.replay_input), AT_REPLAY_BYTES / sizeof(u64));
+  }
+  if (is_wanted(Program::timer)) {
+    recipes_ = map_array<at_recipe_set>(bpf_map__fd(maps.recipes), AT_RECIPE_SETS);
+  }
+  if (is_wanted(Program::spe)) {
+    spe_input_ = map_array<at_spe_input>(bpf_map__fd(maps.spe_input), 1).data();
+  }
+}
+
+BpfObject::~BpfObject() = default;
+
+void BpfObject::end_own_threads() { installers_.clear(); }
+
+// An update takes effect at once, and then waits for a grace period. So each has a thread, which
+// nobody waits for.
+void BpfObject::start_installing_rings(const std::vector<u32>& lanes) {
+  for (std::size_t index = 0; index < lanes.size(); ++index) {
+    installers_.push_back(std::async(std::launch::async | std::launch::deferred, install_ring,
+                                     ring_table_.get(), lanes[index],
+                                     unmapped_rings_[index].get()));
+  }
+}
+
+void BpfObject::await_rings(const std::vector<u32>& lanes) {
+  for (std::size_t index = 0; index < lanes.size(); ++index) {
+    for (u32 ring = 0; bpf_map_lookup_elem(ring_table_.get(), &lanes[index], &ring) != 0;) {
+      if (installers_[index].wait_for(std::chrono::microseconds(100)) ==
+          std::future_status::timeout)
+        continue;
+      installers_[index].get();
+      break;
+    }
+  }
+}
+
+bool BpfObject::add_ring(u32 lane) {
+  if (std::ranges::count(lanes_with_rings_, lane) != 0) return false;
+  rings::BpfRing ring(create_ring(rings_[0].size(), lane), rings_[0].size());
+  install_ring(ring_table_.get(), lane, ring.fd());
+  rings_.push_back(std::move(ring));
+  lanes_with_rings_.push_back(lane);
+  return true;
+}
+
+void BpfObject::clear_lanes() { std::ranges::fill(lanes_, at_cpu{}); }
+
+template <typename T>
+std::span<T> BpfObject::map_array(int fd, std::size_t count) {
+  return {mappings_.emplace_back(fd, count * sizeof(T), rings::SharedMemory::Access::read_write)
+              .template at<T>(),
+          count};
+}
+
+int BpfObject::program_fd(Program program) const {
+  return bpf_program__fd(find_program(*skeleton_, program));
+}
+
+at_control& BpfObject::control() const { return skeleton_->bss->control; }
+
+void BpfObject::follow_forks() {
+  const int link = bpf_raw_tracepoint_open("sched_process_fork", program_fd(Program::follow_fork));
+  if (link < 0) {
+    throw failure("cannot follow the target's children: sched_process_fork: " + errno_text(-link),
+                  "start the program with 'addrtop record -- COMMAND', or use -G");
+  }
+  fork_link_ = rings::UniqueFd(link);
+}
+
+bool BpfObject::add_member(u32 id) {
+  const u64 bit = u64{1} << (id % 64);
+  return (std::atomic_ref(members_[id / 64]).fetch_or(bit) & bit) == 0;
+}
+
+void BpfObject::run_replay(u64 count) const {
+  bpf_test_run_opts options{};
+  options.sz = sizeof options;
+  options.ctx_in = &count;
+  options.ctx_size_in = sizeof count;
+  const int result = bpf_prog_test_run_opts(program_fd(Program::replay), &options);
+  if (result != 0 || options.retval != count) {
+    throw failure(
+        "the kernel did not run the replay program: " + errno_text(result != 0 ? -result : EIO),
+        "read the file without --replay, with 'addrtop report -i' or 'addrtop trace -i'");
+  }
+}
+
+void BpfObject::run_spe() const {
+  bpf_test_run_opts options{};
+  options.sz = sizeof options;
+  const int result = bpf_prog_test_run_opts(program_fd(Program::spe), &options);
+  if (result != 0 || options.retval != 0) {
+    throw failure(
+        "the kernel did not run the SPE program: " + errno_text(result != 0 ? -result : EIO),
+        "use --path mmap");
+  }
+}
+
+void BpfObject::wait_for_programs() const {
+  if (::syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) == 0) return;
+  // Hosts with nohz_full refuse that. Updating a map of maps waits too, but for an instant it
+  // makes the kernel skip samples on this CPU.
+  install_ring(ring_table_.get(), first_lane_, first_ring_);
+}
+
+}  // namespace addrtop

@@ -1,0 +1,186 @@
+#include "capture/bpf/kernel_pipeline.h"
+
+#include "capture/bpf/ring_shard.h"
+#include "model/error.h"
+#include "system/cpu_groups.h"
+
+namespace addrtop {
+namespace {
+
+std::size_t ring_size_for(const CaptureOptions& options, std::size_t lanes) {
+  const std::size_t asked = options.ring_size.value_or(rings::default_ring_size(lanes));
+  return std::bit_ceil(std::max(asked, rings::page_size()));
+}
+
+at_settings complete_settings(const KernelPipeline::Layout& layout, const CaptureOptions& options,
+                              const Filter& filter, std::size_t ring_size) {
+  at_settings settings = layout.settings;
+  settings.filter = filter.kernel_part();
+  settings.wakeup_bytes = static_cast<u32>(ring_size / 4);
+  if (contains(filter.fields(), Field::comm)) settings.filter_wants |= AT_WANT_COMM;
+  if (contains(filter.fields(), Field::fault)) settings.filter_wants |= AT_WANT_FAULT_KIND;
+  for (const at_term& term : std::span(settings.filter.terms, settings.filter.term_count)) {
+    if (term.field == AT_FIELD_ADDR || term.field == AT_FIELD_IP || term.field == AT_FIELD_OP)
+      settings.filter_needs_recovery = 1;
+    if (term.field == AT_FIELD_PID || term.field == AT_FIELD_TID)
+      settings.filter_wants |= AT_WANT_IDS;
+  }
+
+  const auto& grouping = options.grouping;
+  if (!grouping || grouping->has(Field::cgroup)) settings.want |= AT_WANT_CGROUP;
+  if (!grouping || grouping->has(Field::fault)) settings.want |= AT_WANT_FAULT_KIND;
+
+  // Rows could not be filtered any further.
+  if (grouping && !filter.needs_userspace() &&
+      std::ranges::none_of(grouping->keys, changes_unseen)) {
+    settings.aggregate = 1;
+    // The other programs need the time themselves, or are given it.
+    settings.defers_clock = std::ranges::all_of(layout.programs, [](Program program) {
+      return program == Program::event || program == Program::follow_fork;
+    });
+    settings.grouping = grouping->table_settings(options.table_slots);
+  }
+  return settings;
+}
+
+u64 read_counter(const u64& counter) { return __atomic_load_n(&counter, __ATOMIC_RELAXED); }
+
+}  // namespace
+
+class KernelPipeline::Counter final : public Stage {
+ public:
+  Counter(u64& kept, Sink& next) : Stage(next), kept_(kept) {}
+
+  void on_samples(SampleBatch batch) override {
+    for (const Sample* sample : batch) kept_ += count_of(*sample);
+    Stage::on_samples(batch);
+  }
+
+ private:
+  u64& kept_;
+};
+
+KernelPipeline::KernelPipeline(const CaptureOptions& options, const Filter& filter, Layout layout)
+    : object_(
+          complete_settings(layout, options, filter, ring_size_for(options, layout.lanes.size())),
+          layout.programs, layout.lanes, layout.lane_limit,
+          ring_size_for(options, layout.lanes.size())),
+      changing_threshold_(options.changing_threshold),
+      make_shard_sink_(options.make_shard_sink),
+      consumers_(options.consumers),
+      notify_(options.notify),
+      recovers_addresses_(layout.settings.recovers_addresses != 0) {
+  object_.control().threshold = filter.threshold();
+  if (object_.tables().size() > 1) {
+    tables_.emplace(object_.tables(), options.table_slots / AT_WAYS, object_.control(),
+                    [this] { object_.wait_for_programs(); });
+  }
+}
+
+KernelPipeline::~KernelPipeline() = default;
+
+void KernelPipeline::start_shards() {
+  const std::vector<u32>& lanes = object_.lanes_with_rings();
+  const auto groups = group_cpus(lanes, consumers_);
+  if (groups.size() < 2) return;
+  for (const std::vector<u32>& cpus : groups) {
+    std::vector<rings::BpfRing*> rings;
+    for (std::size_t index = 0; index < lanes.size(); ++index) {
+      if (std::ranges::count(cpus, lanes[index]) != 0) rings.push_back(&object_.rings()[index]);
+    }
+    shards_.push_back(
+        std::make_unique<RingShard>(rings, cpus, recovers_addresses_, make_shard_sink_()));
+  }
+  sharded_rings_ = lanes.size();
+}
+
+void KernelPipeline::hear_shards(Sink& sink, u64 settled_time) {
+  for (const auto& shard : shards_) shard->ask(settled_time);
+  for (const auto& shard : shards_) kept_ += shard->take_answer(sink);
+}
+
+void KernelPipeline::watch_rings(rings::IoLoop& loop, std::uint32_t tag) {
+  try {
+    if (make_shard_sink_) start_shards();
+  } catch (const std::system_error& error) {
+    shards_.clear();
+    const std::string cause = "cannot start the consumers' threads: " + error.code().message();
+    if (consumers_) throw failure(cause, "give fewer --consumers, or raise ulimit -n and -u");
+    notify_("warning: " + cause + "; one thread reads all rings");
+  }
+  for (const rings::BpfRing& ring : object_.rings().subspan(sharded_rings_))
+    loop.watch(ring.fd(), tag);
+  loop_ = &loop;
+  tag_ = tag;
+}
+
+void KernelPipeline::add_lane(u32 lane) {
+  if (object_.add_ring(lane) && loop_ != nullptr) loop_->watch(object_.rings().back().fd(), tag_);
+}
+
+void KernelPipeline::drain(Sink& sink) {
+  for (rings::BpfRing& ring : object_.rings().subspan(sharded_rings_))
+    kept_ += reader_.drain(ring, sink);
+}
+
+u64 KernelPipeline::settle(Sink& sink, u64 handled_until) {
+  if (changing_threshold_ != nullptr) object_.control().threshold = *changing_threshold_;
+  Counter counted(kept_, sink);
+  const u64 settled = tables_ ? tables_->advance(counted, handled_until) : handled_until;
+  // After the tables, since a row that has left them may still be in a ring.
+  drain(sink);
+  hear_shards(sink, settled);
+  return settled;
+}
+
+void KernelPipeline::drain_everything(Sink& sink) {
+  object_.wait_for_programs();
+  drain(sink);
+  hear_shards(sink, end_of_time);
+  Counter counted(kept_, sink);
+  if (tables_) tables_->collect_everything(counted);
+  is_drained_ = true;
+}
+
+void KernelPipeline::forget_samples() {
+  struct Nowhere final : Sink {
+    void on_samples(SampleBatch /*batch*/) override {}
+  } nowhere;
+  drain(nowhere);
+  if (tables_) tables_->collect_everything(nowhere);
+  object_.clear_lanes();
+  kept_ = 0;
+}
+
+Totals KernelPipeline::totals() const {
+  Totals totals;
+  u64 seen = 0;
+  for (const at_cpu& lane : object_.lanes()) {
+    Totals part;
+    part.filtered = read_counter(lane.counters.filtered);
+    part.lost = read_counter(lane.counters.lost);
+    part.filtered_latency_sum = read_counter(lane.counters.filtered_latency_sum);
+    part.filtered_latency_max = read_counter(lane.counters.filtered_latency_max);
+    totals += part;
+    seen += read_counter(lane.counters.seen);
+  }
+  totals.kept = kept_;
+  // Nothing is under way any more, so whatever was seen and did not arrive is lost.
+  if (is_drained_ && seen > totals.seen()) totals.lost += seen - totals.seen();
+  return totals;
+}
+
+u64 KernelPipeline::program_runs() const {
+  u64 runs = 0;
+  for (const at_cpu& lane : object_.lanes()) runs += read_counter(lane.counters.runs);
+  return runs;
+}
+
+u64 KernelPipeline::open_faults() const {
+  u64 open = 0;
+  for (const at_cpu& lane : object_.lanes()) open += read_counter(lane.counters.open_faults);
+  // A fault can end on a CPU that is read after the one where it had not yet begun.
+  return static_cast<std::int64_t>(open) < 0 ? 0 : open;
+}
+
+}  // namespace addrtop

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "capture/bpf/bpf_object.h"
+#include "capture/bpf/ring_reader.h"
+#include "capture/bpf/table_collector.h"
+#include "capture/capture.h"
+
+namespace addrtop {
+
+class RingShard;
+
+// The way from the BPF programs to a sink, which live sources and replay share.
+class KernelPipeline {
+ public:
+  struct Layout {
+    std::vector<Program> programs;
+    std::vector<u32> lanes;
+    u32 lane_limit = 1;
+    at_settings settings{};  // only what depends on the source
+  };
+
+  KernelPipeline(const CaptureOptions& options, const Filter& filter, Layout layout);
+  KernelPipeline(const KernelPipeline&) = delete;
+  KernelPipeline& operator=(const KernelPipeline&) = delete;
+  ~KernelPipeline();
+
+  [[nodiscard]] BpfObject& object() { return object_; }
+
+  void watch_rings(rings::IoLoop& loop, std::uint32_t tag);
+  // If it has no ring yet.
+  void add_lane(u32 lane);
+  void drain(Sink& sink);
+  // Takes the time up to which the programs have handled every sample, and returns the time up to
+  // which the sink has them.
+  u64 settle(Sink& sink, u64 handled_until);
+  // For when no program will start any more.
+  void drain_everything(Sink& sink);
+  // As if no program had run. None may be running.
+  void forget_samples();
+
+  [[nodiscard]] Totals totals() const;
+  [[nodiscard]] u64 program_runs() const;
+  [[nodiscard]] u64 open_faults() const;
+
+ private:
+  // Counts the samples that reach the sink, so that `kept` is never a claim.
+  class Counter;
+
+  void start_shards();
+  void hear_shards(Sink& sink, u64 settled_time);
+
+  BpfObject object_;
+  rings::IoLoop* loop_ = nullptr;
+  std::uint32_t tag_ = 0;
+  const at_threshold* changing_threshold_;
+  std::optional<TableCollector> tables_;
+  RingReader reader_;
+  std::function<std::shared_ptr<Sink>()> make_shard_sink_;
+  std::optional<std::size_t> consumers_;
+  std::function<void(const std::string&)> notify_;
+  bool recovers_addresses_;
+  std::vector<std::unique_ptr<RingShard>> shards_;
+  std::size_t sharded_rings_ = 0;  // the first so many; those of later CPUs are ours
+  u64 kept_ = 0;
+  bool is_drained_ = false;
+};
+
+}  // namespace addrtop

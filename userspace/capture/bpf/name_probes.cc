@@ -1,0 +1,72 @@
+#include "capture/bpf/name_probes.h"
+
+#include "bpf/name_probes.h"
+
+#include <bpf/bpf.h>
+#include <name_probes_bpf.skel.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include <atomic>
+
+#include "model/text.h"
+#include "model/units.h"
+#include "system/privileges.h"
+#include "system/procfs.h"
+
+namespace addrtop {
+namespace {
+
+bool load_name_probes(name_probes_bpf* skeleton) {
+  if (skeleton == nullptr) return false;
+  if (struct stat status{}; own_pid_namespace() != 0 && ::stat("/proc/self/ns/pid", &status) == 0) {
+    constexpr unsigned minor_bits_in_kernel = 20;
+    skeleton->rodata->namespace_device =
+        major(status.st_dev) << minor_bits_in_kernel | minor(status.st_dev);
+    skeleton->rodata->namespace_inode = status.st_ino;
+  }
+  if (name_probes_bpf__load(skeleton) != 0 || skeleton->bss == nullptr) return false;
+  skeleton->links.note_exit = bpf_program__attach(skeleton->progs.note_exit);
+  return true;
+}
+
+}  // namespace
+
+NameProbes::NameProbes() : skeleton_(nullptr, name_probes_bpf__destroy) {
+  if (obstacle_to_bpf(current_privileges())) return;
+  // A refusal is no failure here, so libbpf has nothing to say.
+  const libbpf_print_fn_t usual_print = libbpf_set_print(nullptr);
+  if (::secure_getenv("ADDRTOP_DEBUG") != nullptr) libbpf_set_print(usual_print);
+  skeleton_.reset(name_probes_bpf__open());
+  if (!load_name_probes(skeleton_.get())) skeleton_.reset();
+  libbpf_set_print(usual_print);
+}
+
+std::optional<KernelSymbol> NameProbes::kernel_symbol(u64 address) {
+  bpf_test_run_opts run{};
+  run.sz = sizeof run;
+  run.ctx_in = &address;
+  run.ctx_size_in = sizeof address;
+  if (bpf_prog_test_run_opts(bpf_program__fd(skeleton_->progs.find_symbol), &run) != 0 ||
+      run.retval != 0) {
+    return {};
+  }
+  const auto parts = split_at(skeleton_->bss->symbol_text, "+/ ");
+  const auto offset = parts.size() >= 3 ? parse_integer(parts[1]) : std::nullopt;
+  const auto size = offset ? parse_integer(parts[2]) : std::nullopt;
+  if (!size || *offset >= *size) return {};
+  return KernelSymbol{address - *offset, address - *offset + *size, std::string(parts[0]),
+                      parts.size() > 3 || parts[0].starts_with("bpf_prog_")};
+}
+
+std::optional<u64> NameProbes::take_last_stack_pointer(u32 pid, u32 tid) {
+  if (!skeleton_) return {};
+  at_exited_thread& thread = skeleton_->bss->exited_threads[tid % AT_EXITED_THREADS];
+  u64 ids = u64{pid} << 32 | tid;
+  if (std::atomic_ref(thread.ids).load() != ids) return {};
+  const u64 stack_pointer = std::atomic_ref(thread.stack_pointer).load();
+  if (!std::atomic_ref(thread.ids).compare_exchange_strong(ids, 0)) return {};
+  return stack_pointer;
+}
+
+}  // namespace addrtop

@@ -1,0 +1,113 @@
+#include "capture/budget/governor.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace addrtop {
+namespace {
+
+constexpr double one_second = 1e9;
+constexpr u64 update_period = 200'000'000;
+// Merely waiting for samples costs us something, which no share of an idle target would cover.
+constexpr double least_target_cpus = 0.5;
+// In time at the full budget. With what a second earns, the first savings make a second's budget.
+constexpr double first_savings = (1 - aimed_part_of_budget) * one_second;
+constexpr double most_savings = one_second;
+constexpr double most_debt = 10 * one_second;
+
+}  // namespace
+
+void Budget::Governor::Account::earn(double amount, double share, double cpus) {
+  const double full_rate = share * std::max(cpus, 1.0);
+  balance = std::clamp(balance + amount, -most_debt * full_rate, most_savings * full_rate);
+}
+
+double Budget::Governor::Account::spendable(double repayment_time) const {
+  return income + balance / repayment_time;
+}
+
+Budget::Governor::Governor(Budget& budget) : budget_(budget) {}
+
+void Budget::Governor::join(Claim& claim) {
+  claims_.push_back(&claim);
+  if (claims_.size() > 1) return;
+  started_at_ = updated_at_ = now();
+  target_time_ = claim.target_time();
+  own_time_ = now(CLOCK_PROCESS_CPUTIME_ID);
+  hits_ = whole_ = {first_savings * budget_.share, aimed_part_of_budget * budget_.share};
+  // Until it shows otherwise, the target keeps one CPU busy.
+  recent_ = {.time = one_second / 50, .target = one_second / 50};
+}
+
+void Budget::Governor::leave(Claim& claim) {
+  const bool told_the_time = !claims_.empty() && claims_.front() == &claim;
+  std::erase(claims_, &claim);
+  if (told_the_time) target_time_ = end_of_time;
+}
+
+void Budget::Governor::charge(u64 cost) {
+  budget_.interrupt_ns += cost;
+  hits_.balance -= static_cast<double>(cost);
+  whole_.balance -= static_cast<double>(cost);
+  recent_.hits += static_cast<double>(cost);
+}
+
+void Budget::Governor::update(u64 time, bool is_urgent) {
+  if (!is_urgent) recent_.wakings += 1 / static_cast<double>(claims_.size());
+  if (time <= updated_at_ || (!is_urgent && time < updated_at_ + update_period)) return;
+  const auto advance = [](u64& clock, u64 reading) {
+    return reading - std::min(reading, std::exchange(clock, reading));
+  };
+  const auto elapsed = static_cast<double>(advance(updated_at_, time));
+  const u64 target_ns = advance(target_time_, claims_.front()->target_time());
+  const u64 own_ns = advance(own_time_, now(CLOCK_PROCESS_CPUTIME_ID));
+  budget_.target_ns += target_ns;
+  consumer_ns_ += own_ns;
+
+  const double aim = aimed_part_of_budget * budget_.share;
+  const auto target = static_cast<double>(target_ns);
+  const auto own = static_cast<double>(own_ns);
+  const double earned = aim * std::max(target, least_target_cpus * elapsed);
+  const double fading = std::exp(-elapsed / one_second);
+  // Work that is done once, such as reading a binary, is a debt and not a rate.
+  recent_ = {recent_.time * fading + elapsed, recent_.target * fading + target,
+             recent_.hits * fading, recent_.consumer * fading + std::min(own, earned),
+             recent_.wakings * fading};
+  const double cpus = recent_.target / recent_.time;
+  hits_.income = aim * cpus;
+  whole_.income = aim * std::max(cpus, least_target_cpus);
+  hits_.earn(aim * target, budget_.share, cpus);
+  whole_.earn(earned - own, budget_.share, cpus);
+
+  const double for_hits = std::max(hits_.spendable(2 * one_second), hits_.income / 4);
+  const double hits_part = (recent_.hits + 1) / (recent_.hits + recent_.consumer + 1);
+  // Where our own work fills the budget, fewer samples than this would save next to nothing.
+  share_out(std::clamp(whole_.spendable(4 * one_second) * hits_part, for_hits / 8, for_hits));
+}
+
+// Evenly, except that what one does not need goes to the others.
+void Budget::Governor::share_out(double allowance) {
+  std::vector<Claim*> claims = claims_;
+  std::ranges::sort(claims, {}, &Claim::demand);
+  auto left = static_cast<double>(claims.size());
+  for (Claim* claim : claims) {
+    claim->allowance = allowance / left--;
+    allowance -= std::min(claim->allowance, claim->demand);
+  }
+}
+
+std::string Budget::Governor::describe_cost() const {
+  const auto target = static_cast<double>(budget_.target_ns);
+  const double least = least_target_cpus * static_cast<double>(updated_at_ - started_at_);
+  const double percent = 100 / std::max({target, least, 1.0});
+  const double hits = static_cast<double>(budget_.interrupt_ns) * percent;
+  const double consumer = static_cast<double>(consumer_ns_) * percent;
+  return fmt::format(
+      "{:.2f}% of {} ({:.2f}% in the target, {:.2f}% in addrtop)", hits + consumer,
+      target < least ? "half a CPU, since the target used less" : "the target's CPU time", hits,
+      consumer);
+}
+
+}  // namespace addrtop

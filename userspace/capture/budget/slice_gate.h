@@ -1,0 +1,46 @@
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "capture/delivery/delivery.h"
+
+namespace addrtop {
+
+// Does on the mmap path what BPF does on the other: it drops the samples from outside the slices,
+// and weighs the rest.
+class SliceGate {
+ public:
+  SliceGate(const SourcePlan& plan, bool has_own_clock);
+
+  void announce(const at_slice& slice);
+  // The result lasts until the next call. Faults all pass, to be weighed when they are paired.
+  SampleBatch pass(SampleBatch batch);
+
+  // The one that was last announced at `time`.
+  [[nodiscard]] const at_slice& slice_at(u64 time) const;
+  // 0 outside the slices.
+  u64 weigh(const Sample& sample);
+
+  [[nodiscard]] Hits hits() const { return hits_; }
+  [[nodiscard]] u64 dropped() const { return dropped_; }
+
+ private:
+  struct LastFault {
+    u64 time = 0;
+    bool is_open = false;
+  };
+
+  void follow_fault(const Sample& sample);
+
+  const SourcePlan& plan_;
+  bool has_own_clock_;
+  std::deque<at_slice> slices_;
+  std::vector<at_slice_tally> tallies_;             // by CPU
+  std::unordered_map<u32, LastFault> last_faults_;  // by thread
+  SampleBuffer weighed_;
+  Hits hits_;
+  u64 dropped_ = 0;
+};
+
+}  // namespace addrtop

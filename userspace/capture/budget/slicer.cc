@@ -1,0 +1,225 @@
+#include "capture/budget/slicer.h"
+
+#include <fmt/format.h>
+#include <sys/timerfd.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "model/units.h"
+
+namespace addrtop {
+namespace {
+
+constexpr u64 shortest_slice = 250'000;
+constexpr double shortest_frame = 10e6;
+constexpr double longest_frame = 1e9;
+constexpr double most_weight = 4096;
+constexpr u64 first_look = 1'000'000;
+// From then on the checkpoints come often enough.
+constexpr u64 last_early_look = 64'000'000;
+
+}  // namespace
+
+void slow_clocks(std::span<EventSpec> events, const Budget& budget, u64 hit_cost) {
+  // The rest is for our own work, and for other sources.
+  constexpr double part_for_clocks = 0.5;
+  if (is_unlimited(budget)) return;
+  const auto is_ticking = [](const EventSpec& event) {
+    return is_clock(event.attr) && event.attr.sample_period != 0;
+  };
+  const auto cost = hit_cost * static_cast<u64>(std::ranges::count_if(events, is_ticking));
+  const auto period =
+      static_cast<u64>(static_cast<double>(cost) / (part_for_clocks * budget.share));
+  for (EventSpec& event : events) {
+    if (!is_ticking(event)) continue;
+    perf_event_attr& attr = event.attr;
+    // Odd, so as not to lock step with what runs at round times.
+    attr.sample_period = attr.freq != 0
+                             ? std::min<u64>(attr.sample_freq, ns_per_second / period | 1)
+                             : std::max<u64>(attr.sample_period, period | 1);
+  }
+}
+
+Slicer::Slicer(Budget& budget, u64 hit_cost, Controls controls)
+    : budget_(budget),
+      hit_cost_(hit_cost),
+      controls_(std::move(controls)),
+      claim_{controls_.target_time},
+      alarm_(rings::checked_fd(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
+                               "timerfd_create")) {
+  if (!budget.governor) budget.governor = std::make_shared<Budget::Governor>(budget);
+  governor_ = budget.governor;
+  controls_.announce(slice_);
+}
+
+Slicer::~Slicer() { governor_->leave(claim_); }
+
+void Slicer::start(rings::IoLoop& loop, std::uint32_t tag) {
+  loop.watch(alarm_.get(), tag);
+  governor_->join(claim_);
+  hits_ = controls_.hits();
+  started_at_ = noted_at_ = now();
+  wake_at(started_at_ + first_look);
+}
+
+void Slicer::step() {
+  const u64 time = now();
+  count_hits();
+  governor_->update(time, false);
+  if (is_unlimited(budget_)) return;
+  if (is_in_slice_ && weight_ == 1) {
+    watch_whole_run(time);
+  } else if (is_in_slice_ && time >= slice_.start + length_) {
+    end_slice(time);
+  }
+  if (is_in_slice_) return;
+  const bool was_enabled = is_enabled_;
+  if (is_enabled_) await_faults(time);
+  if (is_enabled_ == was_enabled && time >= next_start_) return begin_slice();
+  // A drain must come between two slices, since some samples get their weight only then.
+  if (!is_enabled_) wake_at(next_start_);
+}
+
+void Slicer::count_hits() {
+  const Hits hits = controls_.hits();
+  const u64 cost = (hits.count - std::min(hits.count, hits_.count)) * hit_cost_;
+  hits_ = hits;
+  unnoted_cost_ += cost;
+  governor_->charge(cost);
+}
+
+// It rises at once, and falls slowly.
+void Slicer::note_demand(u64 length, u64 time) {
+  constexpr double memory = 500e6;
+  const double demand =
+      static_cast<double>(std::exchange(unnoted_cost_, 0)) / static_cast<double>(length);
+  const auto elapsed = static_cast<double>(time - std::exchange(noted_at_, time));
+  usual_demand_ += (demand - usual_demand_) * (1 - std::exp(-elapsed / memory));
+  claim_.demand = std::max(demand, usual_demand_);
+}
+
+u64 Slicer::fitting_weight() const {
+  if (claim_.demand <= claim_.allowance) return 1;
+  return static_cast<u64>(
+      std::ceil(claim_.demand / std::max(claim_.allowance, claim_.demand / most_weight)));
+}
+
+void Slicer::watch_whole_run(u64 time) {
+  if (time < noted_at_ + first_look) return;
+  // A task that was being born as the events started may have inherited them stopped.
+  if (std::exchange(should_enable_again_, false)) controls_.switch_events(PERF_EVENT_IOC_ENABLE);
+  note_demand(time - noted_at_, time);
+  if (time < started_at_ + last_early_look) wake_at(time + (time - started_at_));
+  if (!governor_->is_in_debt() || fitting_weight() == 1) return;
+  governor_->update(time, true);
+  if (!governor_->is_in_debt() || fitting_weight() == 1) return;
+  // Not before a sample that already counts as in it.
+  slice_.end = frame_start_ = now();
+  if (!controls_.has_own_clock) controls_.announce(slice_);
+  plan_frame();
+}
+
+void Slicer::end_slice(u64 time) {
+  const u64 length = controls_.has_own_clock ? time - slice_.start : length_;
+  slice_.end = slice_.start + length;
+  if (unnoted_cost_ != 0) ++slices_with_hits_;
+  note_demand(length, time);
+  // Frames that we were too late for are made up, so that the weights still add up to the time.
+  frame_start_ = std::clamp(frame_start_ + length * weight_, time - std::min(time, ns_per_second),
+                            time + 2 * ns_per_second);
+  plan_frame();
+}
+
+// Frames are as short as a fifth of the budget pays for, since each is a look at the target.
+void Slicer::plan_frame() {
+  constexpr double least_waking = 30'000;
+  const double cost_of_waking = std::max(least_waking, governor_->cost_of_waking());
+  const double upkeep = 2 * (cost_of_waking + switch_cost_);
+  const double frame = std::min(
+      longest_frame, patience_ * std::max(shortest_frame, upkeep / (governor_->income() / 5)));
+  is_in_slice_ = false;
+  weight_ = fitting_weight();
+  length_ = std::max(shortest_slice, static_cast<u64>(frame) / weight_);
+  next_start_ = frame_start_ + random_() % weight_ * length_;
+}
+
+// A fault belongs to the slice in which it begins, or the slowest would never be seen. So the
+// events run on until those have ended, or until that has cost as much as a frame may.
+void Slicer::await_faults(u64 time) {
+  constexpr double most_patience = 64;
+  const u64 open = hits_.open_faults - std::min(hits_.open_faults, abandoned_);
+  const double limit = claim_.allowance * static_cast<double>(length_ * weight_);
+  if (open != 0 && static_cast<double>(unnoted_cost_) <= limit) {
+    const u64 waited = time - std::min(time, slice_.end);
+    return wake_at(std::min(next_start_, time + std::max(waited, shortest_slice)));
+  }
+  abandoned_ = hits_.open_faults;
+  unfinished_faults_ += open;
+  patience_ = std::clamp(patience_ * (open != 0 ? 2 : 0.9), 1.0, most_patience);
+  switch_events(false);
+}
+
+void Slicer::begin_slice() {
+  const bool was_enabled = is_enabled_;
+  if (!was_enabled) switch_events(true);
+  const u64 time = now();
+  const bool is_timed = weight_ != 1 && !controls_.has_own_clock;
+  slice_ = {.enabled_at = was_enabled ? slice_.enabled_at : time,
+            .start = time,
+            .end = is_timed ? time + length_ : AT_NEVER,
+            .weight = weight_,
+            .hit_cost = is_timed && !controls_.counts_time ? hit_cost_ : 0};
+  controls_.announce(slice_);
+  is_in_slice_ = true;
+  should_enable_again_ = weight_ == 1;
+  if (weight_ != 1) wake_at(time + length_);
+}
+
+void Slicer::switch_events(bool enabled) {
+  const u64 time = now();
+  // From here on, no fault is timed against an earlier entry.
+  if (!enabled && !controls_.has_own_clock)
+    controls_.announce({AT_NEVER, time, time, slice_.weight, 0});
+  const u64 before = now(CLOCK_THREAD_CPUTIME_ID);
+  controls_.switch_events(enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE);
+  // Most of that is spent waiting for the target's CPUs, which are held up as long.
+  const u64 cost = now(CLOCK_THREAD_CPUTIME_ID) - before;
+  governor_->charge(cost / 2);
+  switch_cost_ += (static_cast<double>(cost) - switch_cost_) / 8;
+  if (enabled) paused_ns_ += time - paused_at_;
+  paused_at_ = time;
+  is_enabled_ = enabled;
+}
+
+void Slicer::wake_at(u64 time) {
+  if (std::exchange(alarm_time_, time) == time) return;
+  const itimerspec when{.it_interval = {},
+                        .it_value = {static_cast<time_t>(time / ns_per_second),
+                                     static_cast<long>(time % ns_per_second)}};
+  ::timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &when, nullptr);
+}
+
+std::string Slicer::finish() {
+  const u64 time = now();
+  count_hits();
+  governor_->update(time, true);
+  const u64 paused = paused_ns_ + (is_enabled_ ? 0 : time - paused_at_);
+  const double running = 1 - static_cast<double>(paused) / static_cast<double>(time - started_at_);
+  // So many bring the error of a total to about a fifth.
+  constexpr u64 enough_slices = 25;
+  const std::string doubt =
+      paused == 0 || slices_with_hits_ >= enough_slices
+          ? ""
+          : fmt::format(
+                "; only {} slices met any event, so weights can be off severalfold: run longer, or "
+                "raise the budget",
+                slices_with_hits_);
+  return fmt::format("ran {}, at {} a hit; the estimated cost was {}{}",
+                     paused == 0
+                         ? "all the time"
+                         : fmt::format("{:.1f}% of the time, with weights to match", 100 * running),
+                     format_time(hit_cost_), governor_->describe_cost(), doubt);
+}
+
+}  // namespace addrtop

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <random>
+
+#include "capture/budget/governor.h"
+#include "capture/delivery/delivery.h"
+
+namespace addrtop {
+
+// Lengthens the periods of clocks, whose cost is known beforehand, to fit the budget.
+void slow_clocks(std::span<EventSpec> events, const Budget& budget, u64 hit_cost);
+
+// Keeps one capture within its part of a budget. Where the events would cost more, it cuts time
+// into frames of N slices, and runs them in one slice of each, chosen at random, at N times the
+// weight. Unlike a new period that reaches inherited events, and it needs no privilege.
+class Slicer {
+ public:
+  // How it reaches its capture.
+  struct Controls {
+    std::function<void(unsigned long request)> switch_events;
+    std::function<void(const at_slice&)> announce;
+    std::function<Hits()> hits;
+    std::function<u64()> target_time;
+    bool counts_time = false;    // its rate is the same however much the target is held up
+    bool has_own_clock = false;  // a slice then lasts until the events stop
+  };
+
+  Slicer(Budget& budget, u64 hit_cost, Controls controls);
+  Slicer(const Slicer&) = delete;
+  Slicer& operator=(const Slicer&) = delete;
+  ~Slicer();
+
+  void start(rings::IoLoop& loop, std::uint32_t tag);
+  // Call it after each drain, and last: a slice should not begin while we hold a CPU.
+  void step();
+  [[nodiscard]] bool is_paused() const { return !is_enabled_; }
+
+  // Closes the accounts, and says what it did.
+  std::string finish();
+  // Those that had to be left when the events stopped.
+  [[nodiscard]] u64 unfinished_faults() const { return unfinished_faults_; }
+
+ private:
+  void count_hits();
+  void note_demand(u64 length, u64 time);
+  [[nodiscard]] u64 fitting_weight() const;
+  void watch_whole_run(u64 time);
+  void end_slice(u64 time);
+  void plan_frame();
+  void await_faults(u64 time);
+  void begin_slice();
+  void switch_events(bool enabled);
+  void wake_at(u64 time);
+
+  Budget& budget_;
+  std::shared_ptr<Budget::Governor> governor_;
+  u64 hit_cost_;
+  Controls controls_;
+  Budget::Governor::Claim claim_;
+  rings::UniqueFd alarm_;
+  std::minstd_rand random_{static_cast<u32>(now())};
+
+  at_slice slice_{.enabled_at = 0, .start = 0, .end = AT_NEVER, .weight = 1, .hit_cost = 0};
+  bool is_enabled_ = true;
+  bool is_in_slice_ = true;
+  bool should_enable_again_ = false;
+  u64 length_ = 0;  // of this slice, or of the next in a pause
+  u64 weight_ = 1;  // likewise
+  u64 frame_start_ = 0;
+  u64 next_start_ = 0;
+  u64 alarm_time_ = 0;
+
+  Hits hits_;
+  u64 unnoted_cost_ = 0;
+  u64 noted_at_ = 0;
+  double usual_demand_ = 0;
+  double switch_cost_ = 0;
+  double patience_ = 1;  // lengthens the frames while faults outlast them
+  u64 unfinished_faults_ = 0;
+  u64 abandoned_ = 0;  // those, and any that were left from a time without pauses
+  u64 slices_with_hits_ = 0;
+  u64 started_at_ = 0;
+  u64 paused_ns_ = 0;
+  u64 paused_at_ = 0;
+};
+
+}  // namespace addrtop

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "capture/delivery/delivery.h"
+#include "system/command.h"
+
+namespace addrtop {
+
+// The hold that events have on a target.
+class Attachment {
+ public:
+  virtual ~Attachment() = default;
+
+  // For one that has come online. Returns false if the events on tasks are not there, where they
+  // cannot be added any more.
+  virtual bool cover_cpu(u32 cpu, bool enables_samples) = 0;
+  // Only under a budget: the CPU time so far of all that the events fire for.
+  [[nodiscard]] virtual u64 target_time() const = 0;
+};
+
+// Opens `events` on the context's target and connects them, so that every thread is covered exactly
+// once. They run from then on, but the delivery ignores them until it starts. `events` must outlive
+// `open_events`, and both the result. `command` is needed only if it is the target.
+std::unique_ptr<Attachment> attach(std::vector<EventSpec>& events, const Command* command,
+                                   const DeliveryContext& context, Delivery& delivery,
+                                   OpenEvents& open_events);
+
+}  // namespace addrtop

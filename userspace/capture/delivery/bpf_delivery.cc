@@ -1,0 +1,210 @@
+// The bpf path: a program on each event filters and aggregates in the kernel.
+#include "capture/bpf/kernel_pipeline.h"
+#include "capture/delivery/delivery.h"
+#include "system/procfs.h"
+#include "system/system_files.h"
+
+namespace addrtop {
+namespace {
+
+Program program_for(EventRole role) {
+  switch (role) {
+    case EventRole::timer: return Program::timer;
+    case EventRole::fault_entry: return Program::fault_entry;
+    case EventRole::minor_fault: return Program::minor_fault;
+    case EventRole::major_fault: return Program::major_fault;
+    default: return Program::event;
+  }
+}
+
+u32 wants_of(const ExtraState& extra) {
+  u32 wants = 0;
+  if (extra.call_chains) wants |= AT_WANT_CHAIN;
+  if (extra.user_stack) wants |= AT_WANT_USER_STACK;
+  if (extra.registers) wants |= AT_WANT_REGISTERS;
+  if (extra.physical_address) wants |= AT_WANT_PHYS_ADDR;
+  if (extra.page_size) wants |= AT_WANT_PAGE_SIZE;
+  if (extra.latencies) wants |= AT_WANT_LATENCIES;
+  if (extra.transaction) wants |= AT_WANT_TRANSACTION;
+  if (extra.branches != 0) wants |= AT_WANT_BRANCHES;
+  if (extra.branches_are_calls()) wants |= AT_WANT_BRANCHES_AS_CHAIN;
+  return wants;
+}
+
+KernelPipeline::Layout layout_for(const DeliveryContext& context) {
+  const Target& target = context.target;
+  KernelPipeline::Layout layout{.programs = {},
+                                .lanes = target.cpus().empty() ? online_cpus() : target.cpus(),
+                                .lane_limit = cpu_number_limit()};
+  at_settings& settings = layout.settings;
+  settings.want = wants_of(context.options.extra);
+  bool may_pick_members = !target.ids().empty();
+  for (const EventSpec& event : context.plan.events) {
+    layout.programs.push_back(program_for(event.role));
+    if (event.driver != Driver::generic) settings.want |= AT_WANT_MEMORY_FIELDS;
+    if (event.role == EventRole::timer) settings.recovers_addresses = 1;
+    if (is_ibs(event)) may_pick_members = true;
+  }
+  if (may_pick_members) layout.programs.push_back(Program::follow_fork);
+  settings.fault_period = context.plan.fault_period;
+  settings.scope_uid = target.uid();
+  settings.pid_namespace = own_pid_namespace();
+  settings.event_count = static_cast<u32>(context.plan.events.size());
+  settings.is_sliced = context.options.budget != nullptr;
+  return layout;
+}
+
+class BpfDelivery final : public Delivery {
+ public:
+  explicit BpfDelivery(const DeliveryContext& context)
+      : context_(context),
+        pipeline_(context.options, context.filter, layout_for(context)),
+        object_(pipeline_.object()) {
+    // Threads would be charged to the budget, and would keep the privileges that the agent drops.
+    if (context.options.budget != nullptr) object_.end_own_threads();
+  }
+
+  void prepare(EventSpec& event, u16 index) override {
+    event.attr.sig_data = index;
+    object_.control().traits[index] = traits_of(event);
+  }
+
+  // Throttling is told only in a ring.
+  [[nodiscard]] bool needs_ring(const EventSpec& event) const override {
+    return can_be_throttled(event.attr);
+  }
+
+  void connect(const OpenEvent& event) override {
+    if (event.spec->role == EventRole::leader) return;
+    attach_program(event);
+    if (needs_ring(*event.spec))
+      context_.sideband.connect(event.fd.get(), static_cast<u32>(event.site.cpu));
+  }
+
+  void forget_events() override { runs_before_ = pipeline_.program_runs(); }
+
+  void retire(const OpenEvent& event) override {
+    retired_occurrences_ += occurrences_of(event).value_or(0);
+  }
+
+  void add_cpu(u32 cpu) override { pipeline_.add_lane(cpu); }
+
+  bool rehearse(const OpenEvents& probes, const std::function<void()>& work) override {
+    for (const OpenEvent& probe : probes) attach_program(probe);
+    announce({.enabled_at = 0, .start = 0, .end = AT_NEVER, .weight = 1, .hit_cost = 0});
+    std::atomic_ref(object_.control().armed).store(1);
+    work();
+    disarm();
+    pipeline_.forget_samples();
+    return true;
+  }
+
+  [[nodiscard]] std::optional<Hits> hits() const override {
+    return Hits{pipeline_.program_runs(), pipeline_.open_faults()};
+  }
+
+  void set_paused(bool is_paused) override { pauses_ += is_paused ? 1 : 0; }
+
+  // No program finds itself in a slice that is half written.
+  void announce(const at_slice& slice) override {
+    at_slice& shared = object_.control().slice;
+    if (shared.start != slice.start) std::atomic_ref(shared.end).store(0);
+    std::atomic_ref(shared.enabled_at).store(slice.enabled_at);
+    std::atomic_ref(shared.start).store(slice.start);
+    std::atomic_ref(shared.weight).store(slice.weight);
+    std::atomic_ref(shared.hit_cost).store(slice.hit_cost);
+    std::atomic_ref(shared.end).store(slice.end);
+  }
+
+  bool keep_only_user() override {
+    object_.control().scope = AT_SCOPE_USER;
+    return true;
+  }
+
+  bool keep_only(Members kind, const std::function<std::vector<u32>()>& list) override {
+    object_.control().scope = kind == Members::threads ? AT_SCOPE_THREADS : AT_SCOPE_PROCESSES;
+    object_.follow_forks();
+    // BPF adds the children of whoever is a member, so this ends when only they remain.
+    for (bool added = true; added;) {
+      added = false;
+      for (const u32 id : list()) added |= object_.add_member(id);
+    }
+    return true;
+  }
+
+  void start(rings::IoLoop& loop, std::uint32_t tag) override {
+    pipeline_.watch_rings(loop, tag);
+    std::atomic_ref(object_.control().armed).store(1);
+  }
+
+  void drain(Sink& sink) override {
+    pipeline_.drain(sink);
+    context_.sideband.read_rings();
+  }
+
+  u64 settle(Sink& sink, u64 taken_until) override { return pipeline_.settle(sink, taken_until); }
+
+  void disarm() override { std::atomic_ref(object_.control().armed).store(0); }
+
+  void drain_everything(Sink& sink) override {
+    pipeline_.drain_everything(sink);
+    skipped_ = count_skipped();
+  }
+
+  [[nodiscard]] Outcome outcome() const override {
+    Outcome outcome{.totals = pipeline_.totals()};
+    outcome.totals.skipped = skipped_;
+    return outcome;
+  }
+
+  [[nodiscard]] std::span<at_recipe_set> recipes() const override { return object_.recipes(); }
+
+ private:
+  // Not through libbpf, which would enable the event at once and take over its descriptor.
+  void attach_program(const OpenEvent& event) const {
+    control_event(event.fd.get(), PERF_EVENT_IOC_SET_BPF,
+                  object_.program_fd(program_for(event.spec->role)));
+  }
+
+  // Those that should each have run a program. Only known where every occurrence is a sample.
+  static std::optional<u64> occurrences_of(const OpenEvent& event) {
+    if (event.spec->role == EventRole::fault_entry || event.spec->role == EventRole::sideband)
+      return 0;
+    const perf_event_attr& attr = event.spec->attr;
+    if (attr.freq != 0 || attr.sample_period != 1 || can_be_throttled(attr)) return {};
+    u64 count = 0;
+    if (::read(event.fd.get(), &count, sizeof count) != sizeof count) return {};
+    return count;
+  }
+
+  [[nodiscard]] std::optional<u64> count_skipped() const {
+    u64 occurrences = retired_occurrences_;
+    for (const OpenEvent& event : context_.open_events) {
+      const auto count = occurrences_of(event);
+      if (!count) return {};
+      occurrences += *count;
+    }
+    const u64 missing =
+        occurrences - std::min(occurrences, pipeline_.program_runs() - runs_before_);
+    // Stopping an event can fall between its count and its program, once on each CPU.
+    const u64 cut_short = pauses_ * object_.lanes().size();
+    if (pauses_ != 0 && missing <= cut_short) return {};
+    return missing - cut_short;
+  }
+
+  DeliveryContext context_;
+  KernelPipeline pipeline_;
+  BpfObject& object_;
+  u64 runs_before_ = 0;
+  u64 pauses_ = 0;
+  u64 retired_occurrences_ = 0;
+  std::optional<u64> skipped_;
+};
+
+}  // namespace
+
+std::unique_ptr<Delivery> make_bpf_delivery(const DeliveryContext& context) {
+  return std::make_unique<BpfDelivery>(context);
+}
+
+}  // namespace addrtop

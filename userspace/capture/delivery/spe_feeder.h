@@ -1,0 +1,39 @@
+#pragma once
+
+#include "bpf/spe_input.h"
+#include "capture/bpf/kernel_pipeline.h"
+#include "formats/spe/chunk.h"
+#include "formats/spe/losses.h"
+#include "formats/spe/tasks.h"
+
+namespace addrtop {
+
+// Has the kernel parse, filter and aggregate SPE data. It gives the samples of spe::Decoder, and
+// its counts are in the pipeline's totals. For the thread that drains the pipeline.
+class SpeFeeder {
+ public:
+  // `pipeline` has Program::spe and the single lane 0.
+  SpeFeeder(KernelPipeline& pipeline, spe::Tasks& tasks, const ExtraState& extra)
+      : pipeline_(pipeline), input_(pipeline.object().spe_input()), tasks_(tasks), extra_(extra) {}
+
+  // For data that ends where a record does. The ring is drained into `sink` as often as it takes
+  // to lose nothing, and at the end.
+  void decode(const spe::Chunk& chunk, Bytes bytes, Sink& sink);
+
+  [[nodiscard]] spe::Damage damage() const {
+    return {input_.parser.damaged_packets, input_.parser.lost_records};
+  }
+
+ private:
+  void run_piece(Sink& sink);
+  void make_room(Sink& sink);
+  void supply_turns();
+  void supply_thread();
+
+  KernelPipeline& pipeline_;
+  at_spe_input& input_;
+  spe::Tasks& tasks_;
+  ExtraState extra_;
+};
+
+}  // namespace addrtop

@@ -1,0 +1,58 @@
+#include "capture/sideband/live_names.h"
+
+#include <sys/mman.h>
+
+#include "symbols/elf_file.h"
+#include "symbols/mapped_file.h"
+#include "system/system_files.h"
+
+namespace addrtop {
+
+const LiveNames::Moment& LiveNames::present() {
+  if (!present_) present_ = {clock_.now(), now(CLOCK_REALTIME)};
+  return *present_;
+}
+
+void LiveNames::complete(std::vector<ProcessEvent>& events) {
+  present_.reset();
+  for (ProcessEvent& event : events) {
+    if ((event.protection & PROT_EXEC) != 0) identify(event);
+    stacks_.follow(event);
+    jits_.follow(event);
+  }
+  // Events of one time keep their order, so each of these follows the fork that it belongs to.
+  stacks_.take(events);
+  if (jits_.has_processes()) jits_.take(present().time, present().wall_time, events);
+}
+
+void LiveNames::identify(ProcessEvent& mapping) {
+  // A 32-bit process has another.
+  if (mapping.name == "[vdso]" && mapping.start >> 32 != 0) {
+    static const std::optional<ElfFile> vdso = ElfFile::own_vdso();
+    if (vdso && !is_stamp(vdso->id())) mapping.build_id = vdso->id();
+  }
+  if (mapping.inode == 0) return;
+  const auto [time, wall_time] = present();
+  const u64 mapped_at =
+      mapping.time == 0 ? end_of_time : wall_time - (time - std::min(time, mapping.time));
+  std::optional<u32> through = mapping.pid;
+  for (int generation = 0; through && generation < generations_to_ask; ++generation) {
+    if (build_ids_.identify(mapping, *through, mapped_at)) return;
+    through = followed_.parent_of(*through);
+  }
+}
+
+void LiveNames::announce_kernel_symbols(Sink& sink) {
+  if (probes_.is_loaded()) {
+    kernel_addresses_.announce([this](u64 address) { return probes_.kernel_symbol(address); },
+                               sink);
+    if (kernel_addresses_.knows_unloadable() && kernel_refreshes_.is_due(now()))
+      kernel_addresses_.forget_unloadable(present().time);
+    return;
+  }
+  if (!kernel_addresses_.has_new()) return;
+  if (!kallsyms_) kallsyms_.emplace(read_text_file("/proc/kallsyms").value_or(""));
+  kernel_addresses_.announce([this](u64 address) { return kallsyms_->find(address); }, sink);
+}
+
+}  // namespace addrtop

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "capture/perf/event_clock.h"
+#include "capture/sideband/followed_processes.h"
+#include "capture/sideband/jit_symbols.h"
+#include "capture/sideband/thread_stacks.h"
+#include "model/clock.h"
+#include "symbols/build_id.h"
+#include "symbols/kernel_addresses.h"
+
+namespace addrtop {
+
+// What names will need, and can be learnt only while the target runs: build ids, thread stacks, and
+// the symbols of JITs and of the kernel.
+class LiveNames {
+ public:
+  LiveNames(EventClock& clock, const FollowedProcesses& followed)
+      : clock_(clock), followed_(followed) {}
+
+  void notice(const Sample& sample) { kernel_addresses_.notice(sample); }
+
+  // Gives the mappings their ids, and adds events. Call it regularly, with events in time order.
+  void complete(std::vector<ProcessEvent>& events);
+  void announce_kernel_symbols(Sink& sink);
+
+ private:
+  struct Moment {
+    u64 time;
+    u64 wall_time;
+  };
+
+  const Moment& present();
+  void identify(ProcessEvent& mapping);
+
+  EventClock& clock_;
+  const FollowedProcesses& followed_;
+  std::optional<Moment> present_;  // once in each complete(), since the clock may be slow to read
+  BuildIds build_ids_;
+  NameProbes probes_;
+  ThreadStacks stacks_{probes_};
+  JitSymbols jits_;
+  KernelAddresses kernel_addresses_;
+  Cadence kernel_refreshes_{2 * ns_per_second};
+  std::optional<Kallsyms> kallsyms_;  // only for want of the probes
+};
+
+}  // namespace addrtop

@@ -1,0 +1,189 @@
+#include "capture/sideband/sideband.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include "events/perf_event.h"
+#include "system/cgroups.h"
+#include "system/procfs.h"
+#include "system/system_files.h"
+
+namespace addrtop {
+namespace {
+
+// A user without CAP_IPC_LOCK may lock 516 KiB for each CPU, and needs more of it for samples.
+constexpr std::size_t ring_size_for_everyone = std::size_t{256} << 10;
+constexpr std::size_t ring_size_for_tasks = std::size_t{128} << 10;
+
+bool hides_mappings(u32 pid) {
+  const rings::UniqueFd maps(
+      ::open(fmt::format("/proc/{}/maps", pid).c_str(), O_RDONLY | O_CLOEXEC));
+  return !maps && errno == EACCES;
+}
+
+}  // namespace
+
+Sideband::Sideband(EventClock& clock, bool hears_everyone, std::size_t largest_ring)
+    : event_(dummy_event("mappings and thread names")),
+      ring_size_(
+          std::min(hears_everyone ? ring_size_for_everyone : ring_size_for_tasks, largest_ring)),
+      first_on_task_(std::async(std::launch::async | std::launch::deferred,
+                                [event = event_, task = ::gettid()]() mutable {
+                                  return open_event(event, {.task = task});
+                                })),
+      hears_everyone_(hears_everyone),
+      names_(clock, followed_),
+      clock_(clock) {
+  perf_event_attr& attr = event_.attr;
+  clock.apply_to(attr);
+  holder_ = event_;
+  event_.role = EventRole::sideband;
+  attr.mmap = attr.mmap2 = attr.mmap_data = attr.comm = attr.comm_exec = attr.task = 1;
+}
+
+void Sideband::open_rings() {
+  for (const u32 cpu : online_cpus()) {
+    rings_.add(holder_, cpu, ring_size_);
+    add_cpu(cpu);
+  }
+  first_on_task_ = {};
+}
+
+void Sideband::add_cpu(u32 cpu) {
+  if (!hears_everyone_) return;
+  rings::UniqueFd& event = on_cpus_[cpu] = open_event(event_, {.cpu = static_cast<int>(cpu)});
+  connect(event.get(), cpu);
+  if (is_started_) control_event(event.get(), PERF_EVENT_IOC_ENABLE);
+}
+
+void Sideband::start() {
+  for (const auto& [cpu, event] : on_cpus_) control_event(event.get(), PERF_EVENT_IOC_ENABLE);
+  is_started_ = true;
+}
+
+void Sideband::adopt(u32 pid) {
+  // Every process outside our pid namespace has the number 0.
+  if (pid == 0 || !followed_.add(pid)) return;
+  for (ProcessEvent& event : snapshot_process(pid)) accepted_.push_back(std::move(event));
+  if (hides_mappings(pid)) hidden_.insert(pid);
+}
+
+void Sideband::notice(SampleBatch batch) {
+  for (const Sample* sample : batch) {
+    names_.notice(*sample);
+    if (sample->pid != last_pid_) {
+      last_pid_ = sample->pid;
+      remaps_.notice(last_pid_);
+      fleeting_.notice(last_pid_);
+      sampled_hidden_ += hidden_.erase(last_pid_);
+      if (!followed_.contains(last_pid_)) strangers_.insert(last_pid_);
+    }
+    if (sample->cgroup != last_cgroup_) {
+      last_cgroup_ = sample->cgroup;
+      if (seen_cgroups_.insert(last_cgroup_).second) new_cgroups_.push_back(last_cgroup_);
+    }
+  }
+}
+
+void Sideband::read_rings() {
+  for (auto& [cpu, ring] : rings_.by_cpu()) {
+    ring.drain([this](Bytes bytes) {
+      const perf::Record record(bytes);
+      // PEBS can send a record round the program.
+      if (record.type == PERF_RECORD_SAMPLE) ++stray_samples_;
+      losses_.count(record, {});
+      const auto take_time = [&] {
+        const u64 time = perf::time_of(event_.attr, record).value_or(0);
+        last_heard_ = std::max(last_heard_, time);
+        return time;
+      };
+      if (record.type == PERF_RECORD_MMAP2) {
+        mappings_.add(bytes, take_time());
+      } else if (auto event = perf::parse_process_event(record)) {
+        heard_.emplace_back(std::move(*event)).time = take_time();
+      }
+    });
+  }
+}
+
+void Sideband::deliver(Sink& sink) {
+  fleeting_ = {};
+  deliver_until(sink, read_complete_part());
+}
+
+u64 Sideband::deliver_sampled(Sink& sink, u64 settled) {
+  const u64 complete_until = read_complete_part();
+  const u64 last_free = fleeting_.thin(heard_, mappings_.entries(), settled) - 1;
+  deliver_until(sink, complete_until);
+  delivered_until_ = std::max(delivered_until_, std::min(settled, last_free));
+  return delivered_until_;
+}
+
+// An event from a child may be read before its fork, in a ring that was read just too early. By a
+// second reading the forks of all that the first brought are in. Returns the time of the last.
+u64 Sideband::read_complete_part() {
+  read_rings();
+  const u64 time = last_heard_;
+  read_rings();
+  return time;
+}
+
+void Sideband::deliver_until(Sink& sink, u64 time) {
+  const auto is_ready = [&](const auto& event) {
+    return event.time <= time && !fleeting_.must_wait(event.pid, event.time);
+  };
+  mappings_.take_if(is_ready, heard_);
+  const auto waiting = std::stable_partition(heard_.begin(), heard_.end(), is_ready);
+  std::ranges::stable_sort(heard_.begin(), waiting, {}, &ProcessEvent::time);
+  for (auto next = heard_.begin(); next != waiting; ++next) {
+    // After an exec the events tell everything, even of a process that is gone by now.
+    if (next->kind == ProcessEvent::Kind::exec && next->pid != 0 && strangers_.contains(next->pid))
+      followed_.add(next->pid);
+    if (followed_.accept(*next)) accepted_.push_back(std::move(*next));
+  }
+  heard_.erase(heard_.begin(), waiting);
+
+  for (const u32 pid : strangers_) {
+    adopt(pid);
+    sampled_hidden_ += hidden_.erase(pid);
+  }
+  strangers_.clear();
+  last_pid_ = 0;
+
+  for (const ProcessEvent& event : accepted_) followed_.note_thread(event);
+  if (sweeps_.is_due(now())) followed_.sweep(clock_.now(), accepted_);
+
+  remaps_.complete(accepted_, clock_.now());
+  names_.complete(accepted_);
+  for (const ProcessEvent& event : accepted_) {
+    if (listener_) listener_(event);
+    sink.on_process_event(event);
+  }
+  accepted_.clear();
+  if (!new_cgroups_.empty()) name_new_cgroups(sink);
+  names_.announce_kernel_symbols(sink);
+}
+
+void Sideband::name_new_cgroups(Sink& sink) {
+  const auto is_listed = [this](u32 id) { return cgroup_paths_.contains(id); };
+  if (!std::ranges::all_of(new_cgroups_, is_listed)) {
+    cgroup_paths_ = list_cgroups();
+    // Ids are not reused, so those of removed cgroups would pile up.
+    if (seen_cgroups_.size() > 2 * cgroup_paths_.size() + 1024)
+      std::erase_if(seen_cgroups_, [&](u32 id) { return !is_listed(id); });
+  }
+  for (const u32 id : new_cgroups_) {
+    if (!is_listed(id)) continue;
+    sink.on_process_event(
+        {.kind = ProcessEvent::Kind::cgroup, .inode = id, .name = cgroup_paths_[id]});
+  }
+  new_cgroups_.clear();
+}
+
+void Sideband::add_to(Totals& totals) const {
+  totals.throttled_ns += losses_.throttled_ns();
+  totals.lost_process_events += losses_.overrun();
+  totals.lost += losses_.dropped_by_hardware() + stray_samples_;
+}
+
+}  // namespace addrtop

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <functional>
+#include <future>
+#include <unordered_set>
+
+#include "capture/perf/event_clock.h"
+#include "capture/perf/ring_set.h"
+#include "capture/sideband/fleeting_processes.h"
+#include "capture/sideband/followed_processes.h"
+#include "capture/sideband/live_names.h"
+#include "capture/sideband/remap_finder.h"
+#include "formats/perf/loss_tally.h"
+#include "model/sink.h"
+
+namespace addrtop {
+
+// Follows the mappings, thread names and cgroups behind the samples, and the kernel's notices of
+// throttling. Where it hears of every process, it passes on only those of the target.
+class Sideband {
+ public:
+  // Without `hears_everyone`, it hears only of the tasks on which task_event() is opened.
+  Sideband(EventClock& clock, bool hears_everyone, std::size_t largest_ring);
+  // Before any event is connected. The first event on any task makes the kernel wait for a grace
+  // period, which the constructor begins: slow work in between is free.
+  void open_rings();
+  // From now on it hears of every process, if it does so at all.
+  void start();
+  [[nodiscard]] bool is_started() const { return is_started_; }
+  void watch_rings(rings::IoLoop& loop, std::uint32_t tag) const { rings_.watch(loop, tag); }
+
+  [[nodiscard]] const EventSpec& task_event() const { return event_; }
+  // Sends the records of an event on `cpu` here.
+  void connect(int event, u32 cpu) { rings_.connect(event, cpu); }
+  // For one that has come online.
+  void add_cpu(u32 cpu);
+  // `listener` gets each event before the sink does.
+  void listen(std::function<void(const ProcessEvent&)> listener) {
+    listener_ = std::move(listener);
+  }
+
+  // Takes a process as it is now, and follows it and its children from here on.
+  void adopt(u32 pid);
+  // The same for one whose whole story the events will tell.
+  void expect(u32 pid) { followed_.add(pid); }
+  [[nodiscard]] bool follows(u32 pid) const { return followed_.contains(pid); }
+  // A process or cgroup that turns up in samples is adopted at the next deliver().
+  void notice(SampleBatch batch);
+
+  // Makes room in the rings.
+  void read_rings();
+  // Passes on all that happened before the call.
+  void deliver(Sink& sink);
+  // The same, but without the processes that come and go unsampled, given that every sample up to
+  // `settled` has been noticed. Returns the time up to which it has passed everything on.
+  u64 deliver_sampled(Sink& sink, u64 settled);
+
+  void add_to(Totals& totals) const;
+  // How many sampled processes would not show us their mappings.
+  [[nodiscard]] u64 hidden_processes() const { return sampled_hidden_; }
+  // Of the programs from which the kernel took the events of their task.
+  [[nodiscard]] const std::set<std::string>& set_id_programs() const {
+    return followed_.set_id_programs();
+  }
+
+ private:
+  u64 read_complete_part();
+  void deliver_until(Sink& sink, u64 time);
+  void name_new_cgroups(Sink& sink);
+
+  EventSpec event_;
+  EventSpec holder_;
+  std::size_t ring_size_;
+  std::future<rings::UniqueFd> first_on_task_;
+  RingSet rings_;
+  bool is_started_ = false;
+  bool hears_everyone_;
+  std::map<u32, rings::UniqueFd> on_cpus_;
+  std::function<void(const ProcessEvent&)> listener_;
+  u64 stray_samples_ = 0;
+  perf::LossTally losses_;
+  std::vector<ProcessEvent> heard_;  // but for these:
+  MappingBacklog mappings_;
+  u64 last_heard_ = 0;
+  std::vector<ProcessEvent> accepted_;
+  FollowedProcesses followed_;
+  RemapFinder remaps_;
+  LiveNames names_;
+  EventClock& clock_;
+  Cadence sweeps_{5 * ns_per_second};
+  FleetingProcesses fleeting_;
+  u64 delivered_until_ = 0;
+  std::unordered_set<u32> strangers_;
+  std::unordered_set<u32> hidden_;  // not yet sampled
+  u64 sampled_hidden_ = 0;
+  std::unordered_set<u32> seen_cgroups_;
+  std::vector<u32> new_cgroups_;
+  std::unordered_map<u32, std::string> cgroup_paths_;
+  u32 last_pid_ = 0;
+  u32 last_cgroup_ = 0;
+};
+
+}  // namespace addrtop

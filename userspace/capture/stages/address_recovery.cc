@@ -1,0 +1,219 @@
+#include "capture/stages/address_recovery.h"
+
+#include <sys/mman.h>
+
+#include <bit>
+
+#include "capture/staged_capture.h"
+#include "decode/recipe_writer.h"
+#include "pipeline/time_order.h"
+
+namespace addrtop {
+namespace {
+
+// perf's rings carry neither the code bytes nor the segments' bases.
+at_machine machine_from_registers(const Sample& sample) {
+  at_machine machine{};
+  const auto block = extra_block(sample, AT_EXTRA_REGISTERS);
+  u64 mask = block[0];
+  for (const u64 value : block.subspan(1)) {
+    machine.registers[std::min<int>(std::countr_zero(mask), AT_REGISTER_IP)] = value;
+    mask &= mask - 1;
+  }
+  machine.registers[AT_REGISTER_IP] = sample.ip;
+  if constexpr (decode::own_isa == decode::Isa::x86_64) {
+    constexpr std::size_t flags = 9;
+    constexpr std::size_t rcx = 2;
+    machine.conditions = at_x86_conditions(machine.registers[flags], machine.registers[rcx]);
+  }
+  return machine;
+}
+
+// Does natively what the program does with a recipe. Expects `processes` at each batch's time.
+class SampleFinisher final : public Sink {
+ public:
+  SampleFinisher(const ProcessTable& processes, std::span<at_recipe_set> kernel_recipes,
+                 const Filter& filter, const ExtraState& extra, Sink& next)
+      : processes_(processes),
+        writer_(processes),
+        is_on_bpf_path_(!kernel_recipes.empty()),
+        own_recipes_(is_on_bpf_path_ ? 0 : AT_RECIPE_SETS),
+        recipes_(is_on_bpf_path_ ? kernel_recipes : std::span(own_recipes_)),
+        filter_(filter.kernel_part()),
+        extra_(extra),
+        next_(next) {}
+
+  [[nodiscard]] u64 kept() const { return kept_; }
+  [[nodiscard]] u64 filtered() const { return filtered_; }
+
+  void on_samples(SampleBatch batch) override {
+    finished_.clear();
+    for (const Sample* sample : batch)
+      is_on_bpf_path_ ? finish_from_bpf(*sample) : finish_from_ring(*sample);
+    kept_ += finished_.size();
+    if (!finished_.empty()) next_.on_samples(finished_.batch());
+  }
+
+ private:
+  void finish_from_bpf(const Sample& raw) {
+    at_machine machine;
+    std::memcpy(&machine, &extra_words(raw)[1], sizeof machine);
+    Sample& sample = finished_.add(raw, extra_words(raw).subspan(1 + AT_MACHINE_WORDS));
+    recover(machine, sample);
+    u32 term = filter_.entry;
+    while (term < filter_.term_count)
+      term = at_filter_step(&filter_, term, &sample, machine.comm, 0);
+    if (term == AT_FILTER_KEEP) return;
+    finished_.remove_last(sample);
+    ++filtered_;
+  }
+
+  void finish_from_ring(const Sample& raw) {
+    Sample& sample = finished_.add(raw, wanted_blocks(raw));
+    if (has(raw, AT_IN_KERNEL)) {
+      sample.access = AT_KERNEL_MODE;
+      return;
+    }
+    const Mapping* mapping = processes_.mapping_at(raw.pid, raw.ip);
+    if (mapping == nullptr || extra_block(raw, AT_EXTRA_REGISTERS).empty()) {
+      sample.access = AT_UNREADABLE_CODE;
+      return;
+    }
+    at_machine machine = machine_from_registers(raw);
+    // Where the code comes from must stand in for its bytes in the recipe's key.
+    const std::array<u64, AT_CODE_WORDS> origin{raw.pid, mapping->device, mapping->inode,
+                                                mapping->name,
+                                                mapping->file_offset - mapping->start};
+    std::ranges::copy(origin, machine.code);
+    recover(machine, sample);
+  }
+
+  // Without those that were taken only for our sake.
+  std::span<const u64> wanted_blocks(const Sample& sample) {
+    blocks_.clear();
+    for (auto rest = extra_words(sample); !rest.empty();) {
+      const auto block = rest.first(1 + static_cast<u32>(rest[0]));
+      rest = rest.subspan(block.size());
+      const u64 kind = block[0] >> 32;
+      if (kind == AT_EXTRA_REGISTERS && !extra_.registers) continue;
+      if (kind == AT_EXTRA_USER_CHAIN && !extra_.call_chains && !has(sample, AT_IN_KERNEL))
+        continue;
+      blocks_.insert(blocks_.end(), block.begin(), block.end());
+    }
+    return blocks_;
+  }
+
+  void recover(const at_machine& machine, Sample& sample) {
+    at_recipe_set& set = recipes_[at_recipe_set_index(&machine)];
+    at_recipe recipe;
+    if (!at_find_recipe(&set, &machine, &recipe)) {
+      recipe.ip = sample.ip;
+      std::ranges::copy(machine.code, recipe.code);
+      std::ranges::copy(writer_.ways_for(sample.pid, machine, is_on_bpf_path_), recipe.ways);
+      recipe.checksum = at_recipe_checksum(&recipe);
+      // In the kernel a recipe serves all processes, and the code may be readable through another.
+      if (!is_on_bpf_path_ || recipe.ways[0].access != AT_UNREADABLE_CODE)
+        set.places[1] = std::exchange(set.places[0], recipe);
+    }
+    at_follow_recipe(&recipe, &machine, &sample);
+  }
+
+  const ProcessTable& processes_;
+  decode::RecipeWriter writer_;
+  bool is_on_bpf_path_;
+  std::vector<at_recipe_set> own_recipes_;
+  std::span<at_recipe_set> recipes_;
+  at_filter filter_;
+  ExtraState extra_;
+  Sink& next_;
+  std::vector<u64> blocks_;
+  SampleBuffer finished_;
+  u64 kept_ = 0;
+  u64 filtered_ = 0;
+};
+
+// Holds each unfinished sample back until the mappings of its time are known. All else passes.
+class RecoveringCapture final : public StagedCapture, private Sink {
+ public:
+  RecoveringCapture(std::unique_ptr<Capture> raw, std::span<at_recipe_set> kernel_recipes,
+                    const Filter& filter, const ExtraState& extra, bool holds_events)
+      : StagedCapture(std::move(raw)),
+        holds_events_(holds_events),
+        finisher_(processes_, kernel_recipes, filter, extra, onward()) {}
+
+ private:
+  Sink& stage() override { return *this; }
+
+  void on_samples(SampleBatch batch) override {
+    finished_.clear();
+    unfinished_.clear();
+    for (const Sample* sample : batch) {
+      (sample->access != 0 ? finished_ : unfinished_).push_back(sample);
+      newest_ = std::max(newest_, sample->time);
+    }
+    held_back_ += unfinished_.size();
+    order_.on_samples(unfinished_);
+    if (!finished_.empty()) onward().on_samples(finished_);
+  }
+
+  void on_process_event(const ProcessEvent& event) override {
+    using Kind = ProcessEvent::Kind;
+    const bool is_about_code = event.kind == Kind::mapping ? (event.protection & PROT_EXEC) != 0
+                                                           : event.kind <= Kind::exit;
+    if (is_about_code) {
+      ProcessEvent ours = event;
+      ours.build_id.clear();
+      if (event.kind != Kind::mapping) ours.name.clear();
+      order_.on_process_event(ours);
+    }
+    onward().on_process_event(event);
+  }
+
+  void on_checkpoint(const Checkpoint& raw) override {
+    // The run's settled time also waits for the tables, which would only delay the recipes.
+    constexpr u64 in_flight = 10'000'000;
+    const u64 heard_until = holds_events_ ? 0 : newest_ - std::min(newest_, in_flight);
+    order_.on_checkpoint({{}, std::max(raw.settled_time, heard_until)});
+    // A build host runs programs under ever new paths.
+    constexpr std::size_t spare_names = 4096;
+    if (names_.size() > 2 * names_in_use_ + spare_names) {
+      processes_.forget_unused_names();
+      names_in_use_ = names_.size();
+    }
+    onward().on_checkpoint({corrected(raw.totals), raw.settled_time});
+  }
+
+  void on_end(const Outcome& raw) override {
+    order_.on_end(raw);
+    onward().on_end({corrected(raw.totals), raw.complete, raw.warnings});
+  }
+
+  [[nodiscard]] Totals corrected(Totals totals) const {
+    totals.kept -= held_back_ - finisher_.kept();
+    totals.filtered += finisher_.filtered();
+    return totals;
+  }
+
+  bool holds_events_;
+  NamePool names_;
+  ProcessTable processes_{names_};
+  SampleFinisher finisher_;
+  TimeOrder order_{processes_, finisher_};
+  std::vector<const Sample*> finished_;
+  std::vector<const Sample*> unfinished_;
+  std::size_t names_in_use_ = 0;
+  u64 held_back_ = 0;
+  u64 newest_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Capture> with_recovered_addresses(std::unique_ptr<Capture> raw,
+                                                  std::span<at_recipe_set> kernel_recipes,
+                                                  const Filter& filter, const ExtraState& extra,
+                                                  bool holds_events) {
+  return std::make_unique<RecoveringCapture>(std::move(raw), kernel_recipes, filter, extra,
+                                             holds_events);
+}
+
+}  // namespace addrtop

@@ -1,0 +1,116 @@
+#include "capture/stages/fault_pairing.h"
+
+#include "capture/staged_capture.h"
+#include "pipeline/time_order.h"
+
+namespace addrtop {
+namespace {
+
+// Expects time order, since a fault can end on another CPU than it began.
+class FaultPairer final : public Stage {
+ public:
+  FaultPairer(const SourcePlan& plan, SliceGate* gate, Sink& next)
+      : Stage(next), period_(plan.fault_period), gate_(gate) {
+    for (const EventSpec& event : plan.events) roles_.push_back(event.role);
+  }
+
+  void on_samples(SampleBatch batch) override {
+    completed_.clear();
+    for (const Sample* sample : batch) {
+      Entry& entry = entries_[sample->tid];
+      if (roles_[sample->event] == EventRole::fault_entry) {
+        const u64 weight = gate_ != nullptr ? gate_->weigh(*sample) : 1;
+        entry = weight != 0 ? Entry{sample->time, sample->addr, weight} : Entry{};
+      } else {
+        complete(*sample, std::exchange(entry, {}));
+      }
+    }
+    kept_ += completed_.size();
+    if (!completed_.empty()) Stage::on_samples(completed_.batch());
+  }
+
+  // It gets only exits, which have been passed on already.
+  void on_process_event(const ProcessEvent& event) override { entries_.erase(event.tid); }
+
+  void on_checkpoint(const Checkpoint& raw) override {
+    // A thread can fault after its exit was announced, or without anyone following it.
+    constexpr std::size_t most_idle = 4096;
+    if (entries_.size() > most_idle)
+      std::erase_if(entries_, [](const auto& each) { return each.second.time == 0; });
+    Checkpoint checkpoint = raw;
+    checkpoint.totals.kept = kept_;
+    Stage::on_checkpoint(checkpoint);
+  }
+
+  void on_end(const Outcome& raw) override {
+    Outcome outcome = raw;
+    outcome.totals.kept = kept_;
+    Stage::on_end(outcome);
+  }
+
+ private:
+  struct Entry {
+    u64 time = 0;
+    u64 addr = 0;
+    u64 weight = 1;
+  };
+
+  void complete(const Sample& completion, Entry entry) {
+    if (gate_ != nullptr) {
+      const at_slice& slice = gate_->slice_at(completion.time);
+      if (entry.time < slice.enabled_at) entry = {};
+      if (entry.time == 0 && slice.end != AT_NEVER) return;  // it began in a pause
+    }
+    if (++since_sample_ < period_) return;
+    since_sample_ = 0;
+    const bool major = roles_[completion.event] == EventRole::major_fault;
+    Sample& sample = completed_.add(completion, extra_words(completion));
+    sample.event = 0;
+    sample.period = period_ * entry.weight;
+    sample.level = major ? AT_LEVEL_MAJOR_FAULT : AT_LEVEL_MINOR_FAULT;
+    if (major) sample.fault = AT_FAULT_MAJOR;
+    if (entry.time != 0 && entry.addr == sample.addr) {
+      sample.latency = sample.time - entry.time;
+      sample.flags |= AT_HAS_LATENCY;
+    }
+  }
+
+  std::vector<EventRole> roles_;
+  u64 period_;
+  SliceGate* gate_;
+  std::unordered_map<u32, Entry> entries_;
+  SampleBuffer completed_;
+  u64 since_sample_ = 0;
+  u64 kept_ = 0;
+};
+
+class PairedCapture final : public StagedCapture, private Sink {
+ public:
+  PairedCapture(std::unique_ptr<Capture> raw, const SourcePlan& plan, SliceGate* gate)
+      : StagedCapture(std::move(raw)), pairer_(plan, gate, onward()) {}
+
+ private:
+  Sink& stage() override { return *this; }
+
+  void on_samples(SampleBatch batch) override { order_.on_samples(batch); }
+  void on_process_event(const ProcessEvent& event) override {
+    if (event.kind == ProcessEvent::Kind::exit) order_.on_process_event(event);
+    onward().on_process_event(event);
+  }
+  void on_checkpoint(const Checkpoint& checkpoint) override { order_.on_checkpoint(checkpoint); }
+  void on_end(const Outcome& outcome) override { order_.on_end(outcome); }
+
+  FaultPairer pairer_;
+  NamePool names_;
+  ProcessTable processes_{names_};
+  TimeOrder order_{processes_, pairer_};
+};
+
+}  // namespace
+
+std::unique_ptr<Capture> with_paired_faults(std::unique_ptr<Capture> raw, const SourcePlan& plan,
+                                            SliceGate* gate) {
+  return std::make_unique<PairedCapture>(std::move(raw), plan, gate);
+}
+
+}  // namespace addrtop

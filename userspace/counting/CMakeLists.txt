@@ -1,1 +1,0 @@
-add_part(counting PUBLIC addrtop_capture)

@@ -1,0 +1,76 @@
+#include "doctor/checkup.h"
+
+#include <fmt/format.h>
+
+#include "doctor/own_thread.h"
+#include "system/privileges.h"
+#include "system/system_files.h"
+
+namespace addrtop {
+namespace {
+
+Finding unless(std::string subject, const std::optional<Error>& obstacle, std::string detail) {
+  if (obstacle) return {std::move(subject), false, obstacle->what(), obstacle->fix()};
+  return {std::move(subject), true, std::move(detail)};
+}
+
+std::optional<Error> obstacle_to_source(const SourceRequest& request,
+                                        const HardwareSupport& hardware) {
+  try {
+    const OwnThreadCapture capture(request, hardware);
+    return {};
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::system_error& error) {
+    return failure(error.what(), "look for a reason in the kernel log");
+  }
+}
+
+std::optional<Error> obstacle_to_uring(const Privileges& privileges) {
+  try {
+    rings::make_uring_loop();
+    return {};
+  } catch (const std::system_error& error) {
+    return failure(explain_uring_failure(error.code().value(), privileges).what(),
+                   "none is needed: addrtop uses epoll instead");
+  }
+}
+
+std::vector<Finding> check_system() {
+  const Privileges privileges = current_privileges();
+  const bool has_btf = ::access("/sys/kernel/btf/vmlinux", R_OK) == 0;
+  return {
+      {"btf", has_btf,
+       has_btf ? "the kernel describes its types" : "/sys/kernel/btf/vmlinux is missing",
+       has_btf ? "" : "use a kernel built with CONFIG_DEBUG_INFO_BTF"},
+      unless("bpf", obstacle_to_bpf(privileges), "this user may load programs"),
+      unless("perf", obstacle_to_perf(privileges, false),
+             fmt::format("this user may sample {} (perf_event_paranoid is {})",
+                         may_watch_cpus(privileges) ? "every task" : "their own processes",
+                         privileges.perf_event_paranoid.value_or(0))),
+      unless("io_uring", obstacle_to_uring(privileges), "available"),
+  };
+}
+
+}  // namespace
+
+Checkup check_this_host() {
+  const HardwareSupport hardware = probe_hardware();
+  const SourceChoice automatic = choose_source(with_own_privileges({}), hardware);
+  Checkup checkup{check_system(), {}, automatic.source, std::string(name_of(automatic.path))};
+  static u64 watched = 0;
+  for (const auto& [source, gives] :
+       {std::pair{"pebs", "Intel's sampled loads and stores"},
+        {"ibs", "AMD's sampled operations"},
+        {"spe", "Arm's sampled operations"},
+        {"timer", "where time goes, with addresses from the registers"},
+        {"faults", "page faults, with their latency"},
+        {"watch", "every access to an address"},
+        {"event", "the events that 'addrtop list' shows, with -e"}}) {
+    checkup.sources.push_back(
+        unless(source, obstacle_to_source(request_for(source, &watched), hardware), gives));
+  }
+  return checkup;
+}
+
+}  // namespace addrtop

@@ -1,0 +1,98 @@
+#include "pipeline/unwind_stage.h"
+
+#include <fmt/format.h>
+
+#include "model/units.h"
+
+namespace addrtop {
+namespace {
+
+// Some always are: the dynamic loader's first frame has no unwind table.
+constexpr u64 broken_percent_to_tell = 10;
+
+// Until it is unwound, such a sample counts as broken.
+bool awaits_unwinding(const Sample& sample) {
+  return has(sample, AT_CHAIN_BROKEN) && !extra_block(sample, AT_EXTRA_USER_REGISTERS).empty();
+}
+
+}  // namespace
+
+UnwindStage::UnwindStage(const HostFacts& host, bool is_live, Sink& next)
+    : Stage(next), unwinder_(processes_, host.arch, is_live) {}
+
+void UnwindStage::on_samples(SampleBatch batch) {
+  if (std::ranges::none_of(batch, [](const Sample* sample) { return awaits_unwinding(*sample); }))
+    return Stage::on_samples(batch);
+  with_stacks_.clear();
+  others_.clear();
+  for (const Sample* sample : batch)
+    (awaits_unwinding(*sample) ? with_stacks_ : others_).push_back(sample);
+  if (!others_.empty()) Stage::on_samples(others_);
+  taken_ += with_stacks_.size();
+  order_.on_samples(with_stacks_);
+}
+
+void UnwindStage::on_process_event(const ProcessEvent& event) {
+  using Kind = ProcessEvent::Kind;
+  if (event.kind != Kind::named_range && event.kind != Kind::range_ended)
+    order_.on_process_event(event);
+  Stage::on_process_event(event);
+}
+
+void UnwindStage::on_checkpoint(const Checkpoint& checkpoint) {
+  order_.on_checkpoint(checkpoint);
+  Checkpoint so_far = checkpoint;
+  so_far.totals.kept -= std::min(so_far.totals.kept, taken_ - passed_on_);
+  Stage::on_checkpoint(so_far);
+}
+
+void UnwindStage::on_end(const Outcome& outcome) {
+  order_.on_end(outcome);
+  Outcome told = outcome;
+  if (broken_ * 100 > taken_ * broken_percent_to_tell) {
+    told.warnings.push_back(fmt::format(
+        "{} of {} call chains end before the outermost frame: the stack is deeper than its copy, "
+        "the code has no unwind tables, or its file is gone or has changed",
+        format_count(broken_), format_count(taken_)));
+  }
+  Stage::on_end(told);
+}
+
+void UnwindStage::unwind(SampleBatch batch) {
+  unwound_.clear();
+  for (const Sample* sample : batch) add_with_chain(*sample);
+  passed_on_ += batch.size();
+  Stage::on_samples(unwound_.batch());
+}
+
+void UnwindStage::add_with_chain(const Sample& sample) {
+  extra_.clear();
+  for (auto rest = extra_words(sample); !rest.empty();) {
+    const auto block =
+        rest.first(std::min(std::size_t{1} + static_cast<u32>(rest[0]), rest.size()));
+    const u64 kind = block[0] >> 32;
+    if (kind != AT_EXTRA_USER_REGISTERS && kind != AT_EXTRA_USER_STACK &&
+        kind != AT_EXTRA_USER_CHAIN) {
+      extra_.insert(extra_.end(), block.begin(), block.end());
+    }
+    rest = rest.subspan(block.size());
+  }
+
+  const auto [frames, is_whole] = unwinder_.unwind(sample);
+  const std::size_t room =
+      AT_MAX_EXTRA_WORDS - std::min<std::size_t>(extra_.size() + 1, AT_MAX_EXTRA_WORDS);
+  const auto kept = frames.first(std::min(frames.size(), room));
+  if (!kept.empty()) {
+    extra_.push_back(at_extra_header(AT_EXTRA_USER_CHAIN, static_cast<u32>(kept.size())));
+    extra_.insert(extra_.end(), kept.begin(), kept.end());
+  }
+  Sample& added = unwound_.add(sample, extra_);
+  if (kept.size() < frames.size()) added.flags |= AT_CHAIN_CUT;
+  if (is_whole) {
+    added.flags &= static_cast<u16>(~AT_CHAIN_BROKEN);
+  } else {
+    ++broken_;
+  }
+}
+
+}  // namespace addrtop

@@ -1,0 +1,71 @@
+#include "symbols/kernel_addresses.h"
+
+#include "model/branch.h"
+#include "symbols/short_name.h"
+
+namespace addrtop {
+namespace {
+
+// Below this lies the map of all memory, which has no symbols.
+#if defined(__x86_64__)
+constexpr u64 lowest_symbol = 0xffffffff80000000;
+#else
+constexpr u64 lowest_symbol = 0xffff800000000000;
+#endif
+
+// It is no kernel address, so the two cannot be mistaken.
+u64 mark_of_page(u64 address) { return address >> 12; }
+
+}  // namespace
+
+void KernelAddresses::notice_all(const Sample& sample) {
+  note({sample.ip, false});
+  note({sample.addr, true});
+  // A return address may lie just past the function that made the call.
+  u64 back = 0;
+  for (const u64 frame : extra_block(sample, AT_EXTRA_KERNEL_CHAIN))
+    note({frame - std::exchange(back, 1), false});
+  for_each_branch(sample, [this](const Branch& branch) {
+    note({branch.from, false});
+    note({branch.to, false});
+  });
+}
+
+void KernelAddresses::note(Wanted wanted) {
+  const auto [address, is_data] = wanted;
+  if (address < lowest_symbol || place_of(address) == address) return;
+  if (is_data && place_of(mark_of_page(address)) == mark_of_page(address)) return;
+  place_of(address) = address;
+  if (announced_.find(address) == nullptr) new_.push_back(wanted);
+}
+
+void KernelAddresses::announce(const LookUp& look_up, Sink& sink) {
+  for (const auto [address, is_data] : new_) {
+    const u64 page = mark_of_page(address);
+    if (announced_.find(address) != nullptr || (is_data && place_of(page) == page)) continue;
+    const auto symbol = look_up(address);
+    if (!symbol) {
+      if (is_data) place_of(page) = page;
+      continue;
+    }
+    const ProcessEvent event{.kind = ProcessEvent::Kind::symbol,
+                             .time = symbol->can_be_unloaded ? forgotten_at_ : 0,
+                             .pid = kernel_pid,
+                             .start = symbol->start,
+                             .length = symbol->end - symbol->start,
+                             .name = short_name(symbol->name)};
+    announced_.add(event.start, event.length, event.name);
+    if (symbol->can_be_unloaded) unloadable_.push_back(symbol->start);
+    sink.on_process_event(event);
+  }
+  new_.clear();
+}
+
+void KernelAddresses::forget_unloadable(u64 time) {
+  for (const u64 start : unloadable_) announced_.remove(start, start + 1);
+  unloadable_.clear();
+  noted_.fill(0);
+  forgotten_at_ = time;
+}
+
+}  // namespace addrtop

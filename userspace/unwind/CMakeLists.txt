@@ -1,1 +1,0 @@
-add_part(unwind PUBLIC addrtop_symbols PkgConfig::libdw)
