@@ -31,7 +31,7 @@ struct Subcommand {
   std::string purpose;
   std::string examples;
   std::vector<FlagGroup> groups;
-  int (*run)(const Options&);  // returns the exit status
+  std::function<int(const Options&)> run;  // returns the exit status
   bool takes_command = false;
 };
 

@@ -19,7 +19,7 @@ int main(int argc, char** argv) {
   occupy_standard_descriptors();
   try {
     const cli::Invocation invocation = cli::parse_command_line({argv + 1, argv + argc});
-    return invocation.run != nullptr ? invocation.run(invocation.options) : 0;
+    return invocation.run ? invocation.run(invocation.options) : 0;
   } catch (const OutputClosed&) {
     return 0;
   } catch (const std::exception& exception) {

@@ -48,7 +48,7 @@ struct Options {
 Grouping grouping_for(const Options& options, Fields keys, const RunInfo& info);
 
 struct Invocation {
-  int (*run)(const Options&) = nullptr;  // null after --help or --version
+  std::function<int(const Options&)> run;  // empty after --help or --version
   Options options;
 };
 
