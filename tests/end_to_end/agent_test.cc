@@ -58,8 +58,8 @@ class RunningAgent : public Process {
  public:
   RunningAgent(const Process& target, const Arguments& flags,
                const std::function<void()>& before_exec = {})
-      : Process(addrtop + Arguments{"agent", "--listen", "127.0.0.1:0", "-p", target.pid_text()} +
-                    flags,
+      : Process(addrtop_cli +
+                    Arguments{"agent", "--listen", "127.0.0.1:0", "-p", target.pid_text()} + flags,
                 before_exec) {
     wait_for("/metrics");
     address = text_after(err(), "http://", "/");
@@ -227,7 +227,7 @@ TEST_CASE("the deployment files pass their checkers", "[agent]") {
   shell("sed -n '/agent.conf: |/,/^---/{/^    /p}' " + deploy_file("daemonset.yaml") +
         " > pod.conf");
   for (const std::string& file : {deploy_file("agent.conf"), std::string("pod.conf")})
-    CHECK_THAT(succeed(addrtop + Arguments{"agent", "--check", "--config", file}).out,
+    CHECK_THAT(succeed(addrtop_cli + Arguments{"agent", "--check", "--config", file}).out,
                contains(":9747\n"));
 }
 
@@ -235,7 +235,7 @@ TEST_CASE("flags win over the config file, whose mistakes are named by line", "[
   const ScratchFolder scratch;
   const auto check = [](const std::string& text, const Arguments& flags = {}) {
     write_file("a.conf", text);
-    return run(addrtop + Arguments{"agent", "--check", "--config", "a.conf"} + flags);
+    return run(addrtop_cli + Arguments{"agent", "--check", "--config", "a.conf"} + flags);
   };
   CHECK(check("budget = 2%\nall-cpus = yes\nsource = timer\nflight-only = no\nmax-series = 5\n",
               {"-p", "1", "--source", "faults", "--budget", "3%"})
@@ -279,7 +279,7 @@ TEST_CASE("stalled and malformed clients cost no samples, and block nobody", "[a
   ::recv(clients[97], answer.data(), answer.size(), MSG_WAITALL);
   CHECK(answer == "HTTP/1.1 400");
   const Finished second =
-      run(addrtop + Arguments{"agent", "-p", service.pid_text(), "--listen", agent.address});
+      run(addrtop_cli + Arguments{"agent", "-p", service.pid_text(), "--listen", agent.address});
   CHECK(second.status == 1);
   CHECK_THAT(second.err, contains("cannot listen on " + agent.address));
   agent.stop();
@@ -343,7 +343,7 @@ TEST_CASE("without root the agent still names another user's objects, and rotate
   CHECK(counts[R"("service""[anon]")"] >= 200);
 
   const Finished refused =
-      run(addrtop + Arguments{"agent", "--listen", "0", "-p", service.pid_text()} + flags,
+      run(addrtop_cli + Arguments{"agent", "--listen", "0", "-p", service.pid_text()} + flags,
           [] { block_system_call(SYS_setresuid); });
   CHECK(refused.status == 1);
   CHECK_THAT(refused.err, contains("cannot drop to the user nobody"));
@@ -363,7 +363,7 @@ TEST_CASE("the spool deletes only its own old files, and follows no link", "[age
               .status == 0);
   Service service({"faults", "10"});
   const auto refusal_of = [&](const std::string& folder) {
-    return run(addrtop +
+    return run(addrtop_cli +
                Arguments{"agent", "--listen", "0", "-p", service.pid_text(), "--spool", folder})
         .err;
   };
@@ -430,7 +430,7 @@ TEST_CASE("under a budget, the one sampled process among many fleeting ones has 
   CHECK_FALSE(mappings.contains(""));
 
   // Some stay: the last, and any that a busy host kept alive for long.
-  succeed(addrtop + Arguments{"export", "--format", "perf", "-o", "perf.data"});
+  succeed(addrtop_cli + Arguments{"export", "--format", "perf", "-o", "perf.data"});
   const std::string told = shell("grep -ao 'memfd:job-[0-9]*' perf.data | sort -u").out;
   CHECK_THAT(told, contains("job-177"));
   CHECK(split(told, '\n').size() < 200);

@@ -47,7 +47,7 @@ void check_blocks(const std::vector<KnownBlock>& blocks, std::size_t count) {
 constexpr std::size_t blocks_of_whole_run = 38;
 
 Finished record_heap(const Arguments& program) {
-  return succeed(addrtop + Arguments{"record"} + probing + without_limit + Arguments{"--"} +
+  return succeed(addrtop_cli + Arguments{"record"} + probing + without_limit + Arguments{"--"} +
                  program);
 }
 
@@ -80,7 +80,7 @@ TEST_CASE("--allocs finds the allocator that a command will load", "[allocs]") {
   if (!library.empty() && !is_plain_build_for("preloading another allocator")) return;
   const Arguments preload{"env", "LD_PRELOAD=" + library};
   SKIP_UNLESS(run(preload + Arguments{"true"}).err.empty(), library + " is not installed");
-  const Finished recorded = succeed(preload + addrtop + Arguments{"record"} + probing +
+  const Finished recorded = succeed(preload + addrtop_cli + Arguments{"record"} + probing +
                                     without_limit + Arguments{"--", heap_workload});
   check_blocks(known_blocks(recorded.out), blocks_of_whole_run);
 }
@@ -116,7 +116,7 @@ TEST_CASE("--allocs comes to a child, and to a process whose main thread has lef
   const ScratchFolder folder;
   const std::string heir = GENERATE("child", "thread");
   CAPTURE(heir);
-  Process tracing(addrtop + Arguments{"trace", "--fields", "object"} + probing + without_limit +
+  Process tracing(addrtop_cli + Arguments{"trace", "--fields", "object"} + probing + without_limit +
                   Arguments{"--", heap_workload, heir});
   tracing.wait_for("heap:keep_allocating (heap.cc:");
   CHECK(tracing.finish().status == 0);
@@ -133,7 +133,7 @@ TEST_CASE("--allocs stops when it costs too much, and its names end", "[allocs]"
   auto blocks = known_blocks(recording.finish().out);
   blocks.back().name.clear();
   check_blocks(blocks, 4);
-  CHECK_THAT(succeed(addrtop + Arguments{"report"}).err,
+  CHECK_THAT(succeed(addrtop_cli + Arguments{"report"}).err,
              contains(has_default_limit ? "--allocs-limit allows more than 20%" : "more than 2%"));
 }
 
@@ -158,7 +158,7 @@ TEST_CASE("--allocs is refused where it cannot work", "[allocs]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const auto check_refused = [](const Arguments& flags, int status, const std::string& fix) {
-    const Finished refused = run(addrtop + Arguments{"record", "--allocs"} + flags);
+    const Finished refused = run(addrtop_cli + Arguments{"record", "--allocs"} + flags);
     CHECK(refused.status == status);
     CHECK_THAT(refused.err, contains(fix));
     CHECK_FALSE(std::filesystem::exists("addrtop.data"));

@@ -30,7 +30,7 @@ Finished run_beside_a_recording(const Arguments& flags,
   write_file("addrtop.data", "precious");
   write_file("addrtop.data.old", "older");
   const bool has_command = std::ranges::count(flags, "--") != 0;
-  Finished finished = run(addrtop + Arguments{"record"} + flags +
+  Finished finished = run(addrtop_cli + Arguments{"record"} + flags +
                               (has_command ? Arguments{} : Arguments{"--", "touch", "started"}),
                           before_exec);
   CHECK(read_file("addrtop.data") == "precious");
@@ -135,8 +135,8 @@ TEST_CASE("a file that is no recording is called what it is") {
                                           {"frame", "is compressed with zstd"},
                                           {"swapped", "big-endian"},
                                           {paths::addrtop, "is a program"}}) {
-    check_one_message(run(addrtop + Arguments{"report", "-i", name}), 1, cause);
-    check_one_message(run(addrtop + Arguments{"record", "--replay", name}), 1, cause);
+    check_one_message(run(addrtop_cli + Arguments{"report", "-i", name}), 1, cause);
+    check_one_message(run(addrtop_cli + Arguments{"record", "--replay", name}), 1, cause);
   }
 }
 
@@ -151,15 +151,15 @@ TEST_CASE("wrong usage outside record is explained too") {
            {{"trace", "-i", "x", "-p", "1"}, 2, "-i reads a file"},
            {{"trace", "--fields", "time,colour"}, 2, "unknown field 'colour'"},
        }) {
-    check_one_message(run(addrtop + mistake.arguments), mistake.status, mistake.cause);
+    check_one_message(run(addrtop_cli + mistake.arguments), mistake.status, mistake.cause);
   }
-  CHECK_THAT(succeed(addrtop + Arguments{"record", "--help"}).out,
+  CHECK_THAT(succeed(addrtop_cli + Arguments{"record", "--help"}).out,
              contains("--min-latency") && contains("Examples"));
 }
 
 TEST_CASE("doctor says what works, and why the rest does not", "[live]") {
   NEEDS_ROOT();
-  const Arguments doctor = addrtop + Arguments{"doctor", "--format", "json"};
+  const Arguments doctor = addrtop_cli + Arguments{"doctor", "--format", "json"};
   const json as_root = json::parse(succeed(doctor).out);
   CHECK(as_root["sources"]["faults"]["available"] == true);
   CHECK(as_root["system"]["bpf"]["available"] == true);
@@ -174,7 +174,7 @@ TEST_CASE("doctor says what works, and why the rest does not", "[live]") {
 TEST_CASE("doctor's self-test passes on each path", "[live]") {
   NEEDS_ROOT();
   const json verdicts =
-      json::parse(run(addrtop + Arguments{"doctor", "--selftest", "--format", "json"}).out)
+      json::parse(run(addrtop_cli + Arguments{"doctor", "--selftest", "--format", "json"}).out)
           .at("selftest");
   INFO(verdicts.dump(1));
   for (const char* name : {"faults/bpf", "faults/mmap", "event/bpf", "event/mmap"})

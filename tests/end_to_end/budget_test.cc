@@ -17,7 +17,7 @@ namespace {
 std::string steps_program() { return paths::workloads_folder + std::string("/budget/steps"); }
 
 Arguments record_on_either_path() {
-  return addrtop + Arguments{"record", "--path", GENERATE("bpf", "mmap")};
+  return addrtop_cli + Arguments{"record", "--path", GENERATE("bpf", "mmap")};
 }
 
 // Otherwise a busy host would decide how much of each slice the target gets.
@@ -182,9 +182,10 @@ TEST_CASE("rings shrink to the limit on locked memory, and that is said", "[chur
               "only with perf_event_paranoid at 2 is a user both allowed and limited");
   const ScratchFolder folder;
   std::filesystem::copy(paths::workload, "workload");
-  const Finished recorded = run(addrtop + Arguments{"record", "--source", "faults", "--ring-size",
-                                                    "8M", "--", "./workload", "pages", "100"},
-                                limit_as_nobody(RLIMIT_MEMLOCK, 0));
+  const Finished recorded =
+      run(addrtop_cli + Arguments{"record", "--source", "faults", "--ring-size", "8M", "--",
+                                  "./workload", "pages", "100"},
+          limit_as_nobody(RLIMIT_MEMLOCK, 0));
   CHECK_THAT(recorded.err, contains("the limit on locked memory leaves"));
   check_equal(traced_faults(), expected_faults(100));
 }
@@ -195,7 +196,7 @@ TEST_CASE("with few descriptors, events go on CPUs instead of threads", "[churn]
   Process target(workload + Arguments{"pages", "600", "300", "wait"});
   target.wait_for("ready");
   const std::string limit = std::to_string(48 + 8 * ::sysconf(_SC_NPROCESSORS_ONLN));
-  Process recording(Arguments{"prlimit", "--nofile=" + limit} + addrtop +
+  Process recording(Arguments{"prlimit", "--nofile=" + limit} + addrtop_cli +
                     Arguments{"record", "--source", "faults", "-p", target.pid_text()});
   recording.wait_for(", path ");
   target.send_line();
@@ -208,7 +209,7 @@ TEST_CASE("a seccomp filter that kills for io_uring is survived", "[churn]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const int call = GENERATE(SYS_io_uring_setup, SYS_io_uring_enter);
-  const Finished recorded = run(addrtop + Arguments{"record", "--source", "faults", "--"} +
+  const Finished recorded = run(addrtop_cli + Arguments{"record", "--source", "faults", "--"} +
                                     workload + Arguments{"pages", "100"},
                                 [call] {
                                   scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
@@ -223,7 +224,7 @@ TEST_CASE("under sudo, the command is the invoking user's, and is still sampled"
   NEEDS_ROOT();
   const ScratchFolder folder;
   std::filesystem::copy(paths::workload, "workload");
-  const Arguments record = as_if_by_sudo + addrtop + Arguments{"record"};
+  const Arguments record = as_if_by_sudo + addrtop_cli + Arguments{"record"};
   const Arguments inspect{
       "sh", "-c",
       "id; echo $HOME $USER $LOGNAME; grep -E '^Cap(Inh|Prm|Eff|Amb)' /proc/self/status"};
@@ -244,7 +245,7 @@ TEST_CASE("under sudo, the command is the invoking user's, and is still sampled"
   for (const Arguments& obstacle :
        {Arguments{"setpriv", "--bounding-set=-setuid"}, Arguments{"env", "SUDO_UID=-1"}}) {
     const Finished refused =
-        run(as_if_by_sudo + obstacle + addrtop + Arguments{"record", "--", "touch", "ran"});
+        run(as_if_by_sudo + obstacle + addrtop_cli + Arguments{"record", "--", "touch", "ran"});
     CHECK(refused.status == 1);
     CHECK_THAT(refused.err, contains("env -u SUDO_UID"));
     CHECK(!std::filesystem::exists("ran"));

@@ -17,7 +17,7 @@ namespace {
 using Capabilities = std::vector<int>;
 
 Finished run_with(const Capabilities& capabilities, const Arguments& arguments) {
-  return run(addrtop + arguments, [&capabilities] {
+  return run(addrtop_cli + arguments, [&capabilities] {
     ::prctl(PR_SET_KEEPCAPS, 1);
     become_nobody();
     __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
@@ -72,7 +72,7 @@ TEST_CASE("reading a recording needs no capability, only the right to read it",
           "[security][live]") {
   NEEDS_ROOT();
   const OpenFolder folder;
-  succeed(addrtop + record_of_faults + only_region + thirty_pages);
+  succeed(addrtop_cli + record_of_faults + only_region + thirty_pages);
   check_refused({}, {"report"}, "recordings are private");
   std::filesystem::permissions("addrtop.data", std::filesystem::perms{0644});
   CHECK(json::parse(check_works({}, {"report", "--format", "json"}).out)["totals"]["kept"] ==
@@ -147,7 +147,7 @@ TEST_CASE("kernel samples need CAP_PERFMON, and their names CAP_BPF or CAP_SYSLO
   NEEDS_USUAL_PARANOIA();
   const OpenFolder folder;
   const Arguments in_kernel{"record", "-e", "page-faults:k", "--", "./app", "pages", "1"};
-  const Arguments by_function = addrtop + Arguments{"report", "--by", "function"};
+  const Arguments by_function = addrtop_cli + Arguments{"report", "--by", "function"};
   check_refused({}, in_kernel, "CAP_PERFMON");
   check_works({CAP_PERFMON}, in_kernel);
   CHECK_THAT(succeed(by_function).err, contains("the kernel hid its symbols"));

@@ -60,7 +60,7 @@ TEST_CASE("memory captures come through the kernel unchanged") {
   const ScratchFolder folder;
   for (const std::string name : memory_captures) {
     INFO(name);
-    succeed(addrtop + Arguments{"record", "--replay", capture(name + ".perf.data")});
+    succeed(addrtop_cli + Arguments{"record", "--replay", capture(name + ".perf.data")});
     check_fields(trace(all_fields), expected_samples(name));
   }
 }
@@ -69,8 +69,8 @@ TEST_CASE("the BPF filter keeps Broadwell's 70 loads of 100 cycles or more", "[t
   NEEDS_CAPTURES();
   NEEDS_ROOT();
   const ScratchFolder folder;
-  succeed(addrtop + Arguments{"record", "--replay", capture("pebs-mem-broadwell.perf.data"),
-                              "--min-latency", "100"});
+  succeed(addrtop_cli + Arguments{"record", "--replay", capture("pebs-mem-broadwell.perf.data"),
+                                  "--min-latency", "100"});
 
   std::vector<Row> slow;
   std::uint64_t quick_cycles = 0;
@@ -104,7 +104,7 @@ TEST_CASE("every capture keeps them through a replay too") {
   const ScratchFolder folder;
   for (const auto& [name, count] : sample_counts()) {
     INFO(name);
-    succeed(addrtop + Arguments{"record", "--replay", capture(name)});
+    succeed(addrtop_cli + Arguments{"record", "--replay", capture(name)});
     CHECK(report()["totals"]["kept"] == count);
   }
 }
@@ -186,10 +186,11 @@ TEST_CASE("branch stacks match perf script's, and --branches counts them") {
   REQUIRE(!sums.empty());
   decltype(sums) reported;
   const auto or_zero = [](const std::string& cell) { return cell.empty() ? 0 : number(cell); };
-  for (const Row& row : parse_table(succeed(addrtop + Arguments{"report", "-i", file, "--branches",
-                                                                "--top", "0", "--format", "csv"})
-                                        .out,
-                                    ',')) {
+  for (const Row& row :
+       parse_table(succeed(addrtop_cli + Arguments{"report", "-i", file, "--branches", "--top", "0",
+                                                   "--format", "csv"})
+                       .out,
+                   ',')) {
     auto& sum = reported[row.at("from") + "/" + row.at("to")];
     sum = {sum[0] + number(row.at("count")), sum[1] + or_zero(row.at("mispredicted")),
            sum[2] + or_zero(row.at("cycles"))};

@@ -50,7 +50,7 @@ void write_known_samples(const std::string& thread_name = "server") {
 }
 
 Finished export_as(const std::string& format, const Arguments& flags = {"-i", "in.data"}) {
-  return succeed(addrtop + Arguments{"export", "--format", format, "-o", "out"} + flags);
+  return succeed(addrtop_cli + Arguments{"export", "--format", format, "-o", "out"} + flags);
 }
 
 bool is_installed(const std::string& program) { return shell("command -v " + program).status == 0; }
@@ -174,15 +174,15 @@ TEST_CASE("no name breaks a folded stack", "[export]") {
   const std::map<std::string, std::uint64_t> expected{
       {"a:b\\x0ac\\x1b_12;[unknown]", 71}, {"a:b\\x0ac\\x1b_12;[unknown];[unknown]", 30}};
   CHECK(folded_counts() == expected);
-  CHECK(succeed(addrtop + Arguments{"export", "-i", "in.data", "--format", "folded"}).out ==
+  CHECK(succeed(addrtop_cli + Arguments{"export", "-i", "in.data", "--format", "folded"}).out ==
         read_file("out"));
 }
 
 TEST_CASE("a live recording is exported with its functions and callers", "[export]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
-  succeed(addrtop + Arguments{"record", "--source", "faults", "--call-graph", "dwarf", "--",
-                              calls_program()});
+  succeed(addrtop_cli + Arguments{"record", "--source", "faults", "--call-graph", "dwarf", "--",
+                                  calls_program()});
   const json whole = report({"--by", "level"});
   const auto kept = whole["totals"]["kept"].get<std::uint64_t>();
 
@@ -222,17 +222,17 @@ TEST_CASE("counts are exported as far as their keys allow", "[export]") {
   write_known_samples();
   const auto refusal = [](const std::string& format) {
     const Finished refused =
-        run(addrtop + Arguments{"export", "--format", format, "-o", "refused"});
+        run(addrtop_cli + Arguments{"export", "--format", format, "-o", "refused"});
     CHECK(refused.status == 2);
     CHECK_FALSE(std::filesystem::exists("refused"));
     return refused.err;
   };
-  succeed(addrtop + Arguments{"record", "--replay", "in.data", "--by", "ip"});
+  succeed(addrtop_cli + Arguments{"record", "--replay", "in.data", "--by", "ip"});
   export_as("folded", {});
   CHECK(folded_total() == 101);
   CHECK_THAT(refusal("perf"), contains("perf.data needs single samples"));
 
-  succeed(addrtop + Arguments{"record", "--replay", "in.data", "--by", "mapping"});
+  succeed(addrtop_cli + Arguments{"record", "--replay", "in.data", "--by", "mapping"});
   CHECK_THAT(refusal("folded"), contains("tell no code"));
   SKIP_UNLESS(is_installed("go"), "go is not installed");
   export_as("pprof", {});
@@ -243,10 +243,10 @@ TEST_CASE("counts are exported as far as their keys allow", "[export]") {
 TEST_CASE("export says what is wrong", "[export]") {
   const ScratchFolder folder;
   write_known_samples();
-  const Arguments exporting = addrtop + Arguments{"export", "-i", "in.data"};
+  const Arguments exporting = addrtop_cli + Arguments{"export", "-i", "in.data"};
   CHECK_THAT(run(exporting).err, contains("add --format"));
   CHECK_THAT(run(exporting + Arguments{"--format", "json"}).err, contains("pprof folded perf"));
-  CHECK_THAT(shell(addrtop[0] + " export -i in.data --format perf -o - | cat").err,
+  CHECK_THAT(shell(addrtop_cli[0] + " export -i in.data --format perf -o - | cat").err,
              contains("not to a pipe"));
   const Finished full = run(exporting + Arguments{"--format", "pprof", "-o", "/dev/full"});
   CHECK(full.status == 1);

@@ -63,7 +63,7 @@ class Sweep {
   using Check = std::function<void(const Finished&)>;
 
   Sweep(const Arguments& arguments, Check check)
-      : arguments_(test::addrtop + arguments), check_(std::move(check)) {}
+      : arguments_(test::addrtop_cli + arguments), check_(std::move(check)) {}
 
   // Takes one point each of so many mishaps, or every point of all.
   void run(std::vector<Mishap> mishaps, std::size_t most, std::mt19937& random) {
@@ -190,7 +190,7 @@ void sweep_recordings(const std::vector<Mishap>& mishaps, std::size_t most) {
 void sweep_conversions(std::size_t most) {
   const ScratchFolder folder;
   std::mt19937 random(2);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same points in each run
-  succeed(test::addrtop + Arguments{"record", "--source", "faults"} + only_region +
+  succeed(test::addrtop_cli + Arguments{"record", "--source", "faults"} + only_region +
           Arguments{"--"} + workload + Arguments{"pages", std::to_string(swept_pages)});
   std::vector<Mishap> mishaps = kills();
   for (const auto* more : {&failures, &failed_reads})
@@ -199,7 +199,7 @@ void sweep_conversions(std::size_t most) {
        {Arguments{"report", "--format", "json"}, Arguments{"export", "--format", "perf"},
         Arguments{"export", "--format", "pprof"}, Arguments{"export", "--format", "folded"}}) {
     const Arguments whole = command + Arguments{"-o", "out"};
-    const std::string usual_words = succeed(test::addrtop + whole).err;
+    const std::string usual_words = succeed(test::addrtop_cli + whole).err;
     const std::string expected = read_file("out");
     Sweep(whole, [&](const Finished& finished) {
       CHECK(finished.status != 1);
@@ -255,13 +255,13 @@ TEST_CASE("a disk that fills up keeps the earlier chunks and the previous record
   const std::string command =
       "$0 pages 20; until $1 trace -i disk/out --format csv --fields addr | grep -q " +
       hex(known::address_in(19)) + "; do sleep 0.1; done; $0 pages 40000";
-  const Finished finished =
-      run(Arguments{"unshare", "-m", "sh", "-c",
-                    "mkdir disk; mount -t tmpfs -o size=$0 none disk; printf previous > disk/out;"
-                    "\"$@\"; status=$?; cp -a disk kept; exit $status",
-                    size} +
-          test::addrtop + Arguments{"record", "--source", "faults", "--io", io, "-o", "disk/out"} +
-          only_region + Arguments{"--", "sh", "-c", command} + workload + test::addrtop);
+  const Finished finished = run(
+      Arguments{"unshare", "-m", "sh", "-c",
+                "mkdir disk; mount -t tmpfs -o size=$0 none disk; printf previous > disk/out;"
+                "\"$@\"; status=$?; cp -a disk kept; exit $status",
+                size} +
+      test::addrtop_cli + Arguments{"record", "--source", "faults", "--io", io, "-o", "disk/out"} +
+      only_region + Arguments{"--", "sh", "-c", command} + workload + test::addrtop_cli);
   INFO(finished.err);
   check_clear_error(finished);
   CHECK_THAT(finished.err, contains("cannot write disk/out: No space left"));

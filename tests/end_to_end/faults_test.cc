@@ -9,7 +9,7 @@ using namespace test;
 namespace {
 
 Finished record(const Arguments& flags, const Arguments& program) {
-  return succeed(addrtop + Arguments{"record"} + flags + Arguments{"--"} + workload + program);
+  return succeed(addrtop_cli + Arguments{"record"} + flags + Arguments{"--"} + workload + program);
 }
 
 void check_pages(const json& result, std::uint64_t pages) {
@@ -208,7 +208,7 @@ TEST_CASE("a fault's kind follows the mapping that is there now") {
 
 TEST_CASE("BPF loads where no file may be written") {
   NEEDS_ROOT();
-  const Finished finished = shell("(ulimit -f 0; exec " + addrtop[0] +
+  const Finished finished = shell("(ulimit -f 0; exec " + addrtop_cli[0] +
                                   " trace --source faults --path bpf --fields addr -- " +
                                   workload[0] + " pages 1 1) 2>&1 | cat");
   CHECK_THAT(finished.out, contains(hex(known::address_in(0))));
@@ -252,9 +252,9 @@ TEST_CASE("several events stay apart, and a clock gives no address", "[live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const std::string path = GENERATE("bpf", "mmap");
-  succeed(addrtop + Arguments{"record", "--path", path, "-e", "minor-faults:u,minor-faults:k", "-e",
-                              "cpu-clock", "--", "sh", "-c", "$0 pages 300; $0 spin 100",
-                              paths::workload});
+  succeed(addrtop_cli + Arguments{"record", "--path", path, "-e", "minor-faults:u,minor-faults:k",
+                                  "-e", "cpu-clock", "--", "sh", "-c", "$0 pages 300; $0 spin 100",
+                                  paths::workload});
   check_equal(traced_faults(), expected_faults(300));
   std::set<std::pair<std::string, bool>> kinds;
   for (const Row& row : trace("event,addr"))

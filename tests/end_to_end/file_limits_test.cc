@@ -30,7 +30,7 @@ Finished report_in_1_gib(const std::string& bytes, const Arguments& flags = {"--
   write_file("addrtop.data", bytes);
   std::filesystem::resize_file("addrtop.data", bytes.size() + zeros_after);
   const bool is_capped = is_plain_build_for("the cap on memory");
-  return run(addrtop + Arguments{"report"} + flags, [is_capped] {
+  return run(addrtop_cli + Arguments{"report"} + flags, [is_capped] {
     const rlimit cap{1024 * mib, 1024 * mib};
     if (is_capped) ::setrlimit(RLIMIT_AS, &cap);
   });

@@ -17,7 +17,7 @@ using namespace test;
 namespace {
 
 const Arguments faults{"--source", "faults"};
-const Arguments recording_faults = addrtop + Arguments{"record"} + faults;
+const Arguments recording_faults = addrtop_cli + Arguments{"record"} + faults;
 
 void pause(const Process& process) {
   process.signal(SIGSTOP);
@@ -57,7 +57,7 @@ TEST_CASE("with a tiny ring and a paused reader, every sample is kept, filtered 
   CHECK(result["totals"]["filtered"] >= sum(expected_faults(pages, 1, 2)));
   CHECK_THAT(said, contains("samples were lost"));
   for (const char* format : {"table", "json", "csv"}) {
-    CHECK_THAT(succeed(addrtop + Arguments{"report", "--format", format}).err,
+    CHECK_THAT(succeed(addrtop_cli + Arguments{"report", "--format", format}).err,
                contains("samples were lost"));
   }
 }
@@ -98,7 +98,7 @@ TEST_CASE("a stop signal also ends a wait for a pipe") {
   const ScratchFolder folder;
   REQUIRE(::mkfifo("pipe", 0600) == 0);
   SECTION("a replay still finishes its file") {
-    Process recording(addrtop + Arguments{"record", "--replay", "pipe"});
+    Process recording(addrtop_cli + Arguments{"record", "--replay", "pipe"});
     std::ofstream feed("pipe");
     feed << PerfData().sample({.time = 1}).pipe() << std::flush;
     recording.wait_for(", path ");
@@ -146,7 +146,7 @@ TEST_CASE("the command starts with its own signals and limits, and none of our d
 
 TEST_CASE("with JSON or CSV, the command's output goes to standard error") {
   NEEDS_ROOT();
-  const Finished traced = succeed(addrtop + Arguments{"trace", "--format", "json"} + faults +
+  const Finished traced = succeed(addrtop_cli + Arguments{"trace", "--format", "json"} + faults +
                                   Arguments{"--", "echo", "my own words"});
   CHECK_THAT(traced.err, contains("my own words"));
   const auto lines = split(traced.out, '\n');
@@ -282,7 +282,7 @@ TEST_CASE("no samples from a busy target are explained") {
   const Finished recorded = succeed(
       recording_faults + Arguments{"-p", target.pid_text(), "-c", "1000", "--duration", "100ms"});
   CHECK_THAT(recorded.err, contains("no samples") && contains("already mapped"));
-  CHECK_THAT(succeed(addrtop + Arguments{"report"}).out,
+  CHECK_THAT(succeed(addrtop_cli + Arguments{"report"}).out,
              contains("already mapped") && !contains("SHARE"));
 
   const Finished filtered =

@@ -96,7 +96,7 @@ TEST_CASE("a perf map is found in a container's own /tmp, by its own pid", "[nam
   SKIP_UNLESS(run({"unshare", "-m", "-p", "-f", "true"}).status == 0, "cannot make namespaces");
   const ScratchFolder folder;
   // The program is opened before /tmp is covered, since it may be in there.
-  Process live(addrtop +
+  Process live(addrtop_cli +
                Arguments{"trace",
                          "--source",
                          "faults",
@@ -140,7 +140,7 @@ TEST_CASE("kernel symbols are in the recording, for a reader without privileges"
 
   const Arguments only_it{"trace", "-i", "addrtop.data", "--filter",
                           "addr == " + sample.at("addr")};
-  CHECK_THAT(succeed(addrtop + only_it).out,
+  CHECK_THAT(succeed(addrtop_cli + only_it).out,
              contains(" < do_syscall_64 < ") || contains(" < el0_svc < "));
   CHECK_THAT(pair_up(recorded.out, trace_names().out).at(0).traced.at("caller"), contains("read"));
 }
@@ -158,8 +158,9 @@ TEST_CASE("the vdso has names", "[names]") {
 
 TEST_CASE("memory that mremap has moved over a file loses that file's name", "[names]") {
   NEEDS_ROOT();
-  Process tracing(addrtop + Arguments{"trace", "--source", "faults", "--format", "csv", "--fields",
-                                      "addr,mapping", "--", program("lives"), "remap"});
+  Process tracing(addrtop_cli + Arguments{"trace", "--source", "faults", "--format", "csv",
+                                          "--fields", "addr,mapping", "--", program("lives"),
+                                          "remap"});
   tracing.wait_for("\n0x");
   wait_until([&] { return tracing.err().find("0x") != std::string::npos; }, "the address");
   const std::string said = tracing.err();

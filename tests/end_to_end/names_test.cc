@@ -46,7 +46,7 @@ TEST_CASE("a stripped program has offsets, one for each function, and one hint",
     CHECK_THAT(succeed({"addr2line", "-i", "-e", whole, traced.at("srcline").substr(4)}).out,
                contains("places.cc:" + expected.at("line")));
   }
-  const Arguments report_on = addrtop + Arguments{"report", "--by"};
+  const Arguments report_on = addrtop_cli + Arguments{"report", "--by"};
   const Finished hinted =
       succeed(report_on + Arguments{"object,function,srcline", "--filter", "mapping == app"});
   CHECK(count_in(hinted.err, "no symbols for") == 1);
@@ -100,7 +100,7 @@ TEST_CASE("trace's table has names in aligned columns, and CSV keeps a chain's a
   const ScratchFolder folder;
   const std::string truth = record_truth({program("gcc5")}, {"-g"});
   const Arguments only_stats{"-i", "addrtop.data", "--filter", "object == stats"};
-  const auto lines = split(succeed(addrtop + Arguments{"trace"} + only_stats).out, '\n');
+  const auto lines = split(succeed(addrtop_cli + Arguments{"trace"} + only_stats).out, '\n');
   REQUIRE(lines.size() == 3);
   const auto under = [&lines](const std::string& heading) {
     return lines[1].substr(lines[0].find(heading));

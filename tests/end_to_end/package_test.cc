@@ -24,7 +24,7 @@ Words matches_of(const char* pattern, const std::string& text) {
 }
 
 Words listed_subcommands() {
-  const std::string help = succeed(addrtop + Arguments{"--help"}).out;
+  const std::string help = succeed(addrtop_cli + Arguments{"--help"}).out;
   return matches_of("\n  ([a-z]+)   ", help);
 }
 
@@ -87,7 +87,7 @@ TEST_CASE("the Debian package has every part, and its program does the main job"
 TEST_CASE("the man page has every subcommand, flag and example of --help", "[package]") {
   SKIP_UNLESS(shell("command -v man").status == 0, "man-db is not installed");
   const ScratchFolder folder;
-  write_file("addrtop.1", succeed(addrtop + Arguments{"--man-page"}).out);
+  write_file("addrtop.1", succeed(addrtop_cli + Arguments{"--man-page"}).out);
   const Finished shown = succeed({"env", "MANWIDTH=200", "man", "--warnings", "-l", "addrtop.1"});
   CHECK(shown.err.empty());
   const Words in_page = matches_of("(?:\n {7}|, )(--?[\\w-]+)", shown.out);
@@ -96,7 +96,7 @@ TEST_CASE("the man page has every subcommand, flag and example of --help", "[pac
   for (const std::string& subcommand : subcommands) {
     INFO(subcommand);
     CHECK_THAT(shown.out, contains("\naddrtop " + subcommand + "\n"));
-    const std::string help = succeed(addrtop + Arguments{subcommand, "--help"}).out;
+    const std::string help = succeed(addrtop_cli + Arguments{subcommand, "--help"}).out;
     for (const std::string& flag : flags_in_help(help)) {
       INFO(flag);
       CHECK((flag == "-h" || flag == "--help" || in_page.contains(flag)));
@@ -116,7 +116,7 @@ TEST_CASE("bash completes subcommands, flags and their values", "[package]") {
   CHECK(completions("addrtop ") == subcommands);
   for (const std::string& subcommand : subcommands) {
     CHECK(completions("addrtop " + subcommand + " -") ==
-          flags_in_help(succeed(addrtop + Arguments{subcommand, "--help"}).out));
+          flags_in_help(succeed(addrtop_cli + Arguments{subcommand, "--help"}).out));
   }
   CHECK(completions("addrtop help rep") == Words{"report"});
   CHECK(completions("addrtop --bat") == Words{"--batch"});

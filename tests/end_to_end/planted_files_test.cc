@@ -33,10 +33,10 @@ class SharedFolder : ScratchFolder {
 };
 
 const std::vector<Arguments> writers{
-    addrtop + Arguments{"record", "--source", "faults", "--path", "mmap", "--duration", "1ms", "-p",
-                        std::to_string(::getpid()), "-o"},
-    addrtop + Arguments{"report", "-i", "input", "-o"},
-    addrtop + Arguments{"export", "-i", "input", "--format", "pprof", "-o"}};
+    addrtop_cli + Arguments{"record", "--source", "faults", "--path", "mmap", "--duration", "1ms",
+                            "-p", std::to_string(::getpid()), "-o"},
+    addrtop_cli + Arguments{"report", "-i", "input", "-o"},
+    addrtop_cli + Arguments{"export", "-i", "input", "--format", "pprof", "-o"}};
 
 void check_planted(const Finished& finished) {
   CHECK(finished.status == 1);
@@ -188,9 +188,9 @@ TEST_CASE("the agent's spool is not made behind a planted link", "[security]") {
   const SharedFolder folder;
   prepare("ln -s ../vault shared/link; chown -h 4242 shared/link");
   const Process target({"cat"});
-  check_planted(run(addrtop + Arguments{"agent", "--listen", "127.0.0.1:0", "--source", "faults",
-                                        "--duration", "10ms", "-p", target.pid_text(), "--spool",
-                                        "shared/link/spool"}));
+  check_planted(run(addrtop_cli + Arguments{"agent", "--listen", "127.0.0.1:0", "--source",
+                                            "faults", "--duration", "10ms", "-p", target.pid_text(),
+                                            "--spool", "shared/link/spool"}));
   SharedFolder::check_vault();
 }
 
@@ -236,8 +236,8 @@ TEST_CASE("no path in a binary or its DWARF opens a FIFO", "[security]") {
   // Returns whether the member is named, as only DWARF can.
   const auto has_field = [] {
     record_truth({"./app"});
-    return succeed(addrtop + Arguments{"trace", "-i", "addrtop.data", "--filter", "object == big",
-                                       "--format", "csv", "--fields", "field"})
+    return succeed(addrtop_cli + Arguments{"trace", "-i", "addrtop.data", "--filter",
+                                           "object == big", "--format", "csv", "--fields", "field"})
                .out.find("big.rest[5000]") != std::string::npos;
   };
   const std::string link_to_trap = R"(printf '%s/trap\0%020d' "$PWD" 7 > link;)";

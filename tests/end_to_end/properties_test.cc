@@ -116,7 +116,8 @@ TEST_CASE("random keys give the same rows in BPF, natively and in a naive model"
     write_file("in", to_perf_data(samples));
     const Groups groups = group(samples, keys);
     check_rows(report({"-i", "in", "--by", list})["rows"], groups);
-    succeed(addrtop + Arguments{"record", "--replay", "in", "--by", list, "--table-slots", slots});
+    succeed(addrtop_cli +
+            Arguments{"record", "--replay", "in", "--by", list, "--table-slots", slots});
     check_rows(report()["rows"], groups);
   });
 }
@@ -127,7 +128,7 @@ TEST_CASE("a row counts past the width of a slot's counter", "[live]") {
   PerfData data;
   for (int i = 0; i < 1000; ++i) data.sample({.addr = 0x1000, .weight = 9});
   write_file("in", data.file());
-  succeed(addrtop + Arguments{"record", "--replay", "in", "--repeat", "200", "--by", "page"});
+  succeed(addrtop_cli + Arguments{"record", "--replay", "in", "--repeat", "200", "--by", "page"});
   const json row = report()["rows"].at(0);
   CHECK(json{row["samples"], row["latency_sum"]} == json{200'000, 1'800'000});
   // Had the samples travelled one by one, or been stored so, this would be far larger.

@@ -83,7 +83,7 @@ TEST_CASE("timer reports split the time by mode and by what became of the addres
                                       contains("10% less certain") && contains("0x400030"));
   }
   CHECK(pick(report()["time_split"]["kernel_functions"], {"samples"}) == rows_of({{15}}));
-  CHECK_THAT(succeed(test::addrtop + Arguments{"report", "--format", "csv"}).err,
+  CHECK_THAT(succeed(test::addrtop_cli + Arguments{"report", "--format", "csv"}).err,
              contains("40% has none"));
 }
 

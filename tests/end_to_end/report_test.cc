@@ -65,10 +65,10 @@ TEST_CASE("a replay loses nothing through the smallest ring, and can repeat", "[
   NEEDS_ROOT();
   const ScratchFolder folder;
   write_file("in", many_samples().lost(3).pipe());
-  succeed(addrtop + Arguments{"record", "--replay", "in", "--ring-size", "1"});
+  succeed(addrtop_cli + Arguments{"record", "--replay", "in", "--ring-size", "1"});
   check_many_samples(trace("addr,latency,callchain"));
-  succeed(addrtop + Arguments{"record", "--replay", "in", "--repeat", "20", "--min-latency", "1001",
-                              "--io", "epoll"});
+  succeed(addrtop_cli + Arguments{"record", "--replay", "in", "--repeat", "20", "--min-latency",
+                                  "1001", "--io", "epoll"});
   CHECK(report()["totals"] ==
         json{{"seen", 100'060}, {"filtered", 20'000}, {"kept", 80'000}, {"lost", 60}});
   // A later filter moves samples on from there.
@@ -83,7 +83,7 @@ TEST_CASE("a perf.data that was cut short is read as far as it goes") {
     write_file("addrtop.data", bytes.substr(0, bytes.size() - 5));
     const json result = report();
     CHECK(json{result["totals"]["kept"], result["complete"]} == json{2, false});
-    CHECK_THAT(succeed(addrtop + Arguments{"report"}).err, contains("cut short"));
+    CHECK_THAT(succeed(addrtop_cli + Arguments{"report"}).err, contains("cut short"));
   }
 }
 
@@ -122,9 +122,9 @@ TEST_CASE("shares and ranking weigh each sample by its period") {
         json{{1, 1, 0.75}, {0, 3, 0.25}});
   CHECK(columns(report({"--by", "cpu", "--sort", "latency"})["rows"], {"cpu", "latency_sum"}) ==
         json{{0, 300}, {1, 5}});
-  CHECK(json::parse(
-            succeed(addrtop + Arguments{"report", "--by", "cpu", "--top", "1", "--format", "json"})
-                .out)["rows"]
+  CHECK(json::parse(succeed(addrtop_cli +
+                            Arguments{"report", "--by", "cpu", "--top", "1", "--format", "json"})
+                        .out)["rows"]
             .size() == 1);
   CHECK(report({"-i", "addrtop.data", "addrtop.data", "--by", "cpu"})["rows"][1]["samples"] == 6);
 }
@@ -181,7 +181,8 @@ TEST_CASE("other people's names stay text in every format") {
   for (const Arguments& view :
        {Arguments{"report", "--by", "line"}, Arguments{"report", "--by", "comm"},
         Arguments{"trace", "-i", "addrtop.data"}}) {
-    CHECK_THAT(succeed(addrtop + view).out, contains(R"(\x1b[2J\x0a\xff)") && !contains("\x1b"));
+    CHECK_THAT(succeed(addrtop_cli + view).out,
+               contains(R"(\x1b[2J\x0a\xff)") && !contains("\x1b"));
   }
 }
 
@@ -189,7 +190,8 @@ TEST_CASE("an aggregated file answers for its keys, and names them when asked fo
   NEEDS_ROOT();
   const ScratchFolder folder;
   write_file("in", many_samples().file());
-  succeed(addrtop + Arguments{"record", "--replay", "in", "--by", "line,cpu", "--interval", "1us"});
+  succeed(addrtop_cli +
+          Arguments{"record", "--replay", "in", "--by", "line,cpu", "--interval", "1us"});
   CHECK(report()["rows"][0].contains("cpu"));
   CHECK(report({"--by", "page"})["rows"] == report({"--by", "page", "-i", "in"})["rows"]);
   CHECK(report({"--by", "time", "--interval", "2us"})["rows"] ==
@@ -199,7 +201,7 @@ TEST_CASE("an aggregated file answers for its keys, and names them when asked fo
         Arguments{"report", "--min-latency", "5"}, Arguments{"report", "--filter", "tid == 1"},
         Arguments{"trace", "-i", "addrtop.data"},
         Arguments{"record", "--replay", "addrtop.data"}}) {
-    const Finished refused = run(addrtop + asked);
+    const Finished refused = run(addrtop_cli + asked);
     CHECK(refused.status == 2);
     CHECK_THAT(refused.err, contains("counts by line,cpu"));
   }
@@ -208,8 +210,8 @@ TEST_CASE("an aggregated file answers for its keys, and names them when asked fo
 TEST_CASE("progress shows on a terminal, and nowhere else") {
   const ScratchFolder folder;
   write_file("in", many_samples().pipe());
-  const std::string slowly = "(head -c 300000 in; sleep 1; tail -c +300001 in) | " + addrtop[0] +
-                             " report -i - > /dev/null";
+  const std::string slowly = "(head -c 300000 in; sleep 1; tail -c +300001 in) | " +
+                             addrtop_cli[0] + " report -i - > /dev/null";
   CHECK_THAT(succeed({"script", "-qec", slowly, "/dev/null"}).out, contains("of standard input"));
   CHECK(shell(slowly).err.empty());
 }

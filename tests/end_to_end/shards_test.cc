@@ -37,7 +37,7 @@ TEST_CASE("two consumers record every fault once, with its names", "[threads]") 
   NEEDS_ROOT();
   SKIP_UNLESS(usable_cpus().size() > 1, "it needs two CPUs");
   const ScratchFolder folder;
-  succeed(addrtop + Arguments{"record", "--source", "faults", "--ring-size", "16M"} +
+  succeed(addrtop_cli + Arguments{"record", "--source", "faults", "--ring-size", "16M"} +
           two_consumers + Arguments{"--", "sh", "-c", on_both_ends("pages 15000 1")});
   check_equal(traced_faults(), doubled(expected_faults(15000)));
   const json result = report(only_region + Arguments{"--by", "cpu,comm,mapping"});
@@ -57,7 +57,7 @@ TEST_CASE("two consumers fold what overflows the kernel's tables", "[threads]") 
   NEEDS_ROOT();
   SKIP_UNLESS(usable_cpus().size() > 1, "it needs two CPUs");
   const ScratchFolder folder;
-  succeed(addrtop +
+  succeed(addrtop_cli +
           Arguments{"record", "--source", "faults", "--by", "addr", "--table-slots", "2"} +
           only_region + two_consumers + Arguments{"--", "sh", "-c", on_both_ends("pages 9000 2")});
   Counts counts;
@@ -72,7 +72,7 @@ TEST_CASE("with two consumers, timer samples still get their addresses", "[threa
   NEEDS_ROOT();
   SKIP_UNLESS(usable_cpus().size() > 1, "it needs two CPUs");
   const ScratchFolder folder;
-  succeed(addrtop + Arguments{"record", "--source", "timer"} + two_consumers +
+  succeed(addrtop_cli + Arguments{"record", "--source", "timer"} + two_consumers +
           Arguments{"--", "sh", "-c", on_both_ends("spin 300")});
   const json result =
       report({"--by", "object,cpu", "--filter", "object == \"shop::after_counter\""});
@@ -104,8 +104,8 @@ TEST_CASE("wherever a recording by two consumers is cut, its samples have their 
   NEEDS_ROOT();
   SKIP_UNLESS(usable_cpus().size() > 1, "it needs two CPUs");
   const ScratchFolder folder;
-  succeed(addrtop + Arguments{"record", "--source", "faults", "--ring-size", "16M"} + only_region +
-          two_consumers + Arguments{"--", "sh", "-c", on_both_ends("pages 30000 1")});
+  succeed(addrtop_cli + Arguments{"record", "--source", "faults", "--ring-size", "16M"} +
+          only_region + two_consumers + Arguments{"--", "sh", "-c", on_both_ends("pages 30000 1")});
   const std::string whole = read_file("addrtop.data");
   std::uint64_t samples = 0;
   for (std::size_t eighths = 1; eighths < 8; ++eighths) {
@@ -125,8 +125,8 @@ TEST_CASE("--consumers is refused where one thread must see every sample") {
       {{"--by", "function"}, "need names"},
       {{"--filter", "object == \"x\""}, "applied in userspace"},
   }));
-  const Finished refused = run(addrtop + Arguments{"record", "--source", "faults"} + two_consumers +
-                               flags + Arguments{"--", "true"});
+  const Finished refused = run(addrtop_cli + Arguments{"record", "--source", "faults"} +
+                               two_consumers + flags + Arguments{"--", "true"});
   CHECK(refused.status == 2);
   CHECK_THAT(refused.err, contains(cause));
 }

@@ -19,8 +19,9 @@ struct SharingTruth {
 
 SharingTruth record_sharing(const std::string& kind, const std::string& path = "addrtop.data") {
   std::istringstream told(
-      succeed(addrtop + Arguments{"record", "--source", "timer", "-o", path, "--",
-                                  paths::workloads_folder + std::string("/sharing/sharing"), kind})
+      succeed(addrtop_cli + Arguments{"record", "--source", "timer", "-o", path, "--",
+                                      paths::workloads_folder + std::string("/sharing/sharing"),
+                                      kind})
           .out);
   SharingTruth truth;
   std::string name;
@@ -112,8 +113,8 @@ TEST_CASE("private copies and a line that is handed on are not shared", "[sharin
 TEST_CASE("time in the kernel has its function and the user function that called in", "[ranking]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
-  succeed(addrtop + Arguments{"record", "--source", "timer", "--", "dd", "if=/dev/urandom",
-                              "of=/dev/null", "bs=1M", "count=100"});
+  succeed(addrtop_cli + Arguments{"record", "--source", "timer", "--", "dd", "if=/dev/urandom",
+                                  "of=/dev/null", "bs=1M", "count=100"});
   const json time = report()["time_split"];
   CHECK(time["kernel"]["share"] > 0.8);
   const json& hottest = time["kernel_functions"].at(0);

@@ -168,7 +168,7 @@ TEST_CASE("HITM stands for the write that a load-only event never sees", "[shari
   CHECK(pick(rows[0]["offsets"], {"reads", "writes", "hitm"}) == rows_of({{5, 0, 5}, {5, 0, 5}}));
   CHECK(rows_with(PERF_MEM_S(SNOOP, HITM), 0).at(0)["verdict"] == "true");
   CHECK(rows_with(PERF_MEM_S(SNOOP, HIT), 8).empty());
-  CHECK_THAT(succeed(test::addrtop + Arguments{"report", "--sharing"}).err,
+  CHECK_THAT(succeed(test::addrtop_cli + Arguments{"report", "--sharing"}).err,
              contains("no sample shows a write"));
 }
 

@@ -128,7 +128,7 @@ TEST_CASE("SPE: a damaged record is lost, and the others are kept") {
   const json result = report(from_file);
   CHECK(result["totals"] == json{{"seen", 7}, {"filtered", 0}, {"kept", 4}, {"lost", 3}});
   CHECK(result["complete"] == false);
-  const std::string warnings = succeed(addrtop + Arguments{"report"} + from_file).err;
+  const std::string warnings = succeed(addrtop_cli + Arguments{"report"} + from_file).err;
   CHECK_THAT(warnings, contains("2 damaged SPE packets; 3 records"));
   CHECK_THAT(warnings, contains("full 2 times"));
   CHECK_THAT(warnings, contains("1 SPE chunk whose last record is partial"));
@@ -198,11 +198,11 @@ TEST_CASE("SPE: a pipe and a replay give what the file gives") {
   const std::string fields = "time,pid,tid,ip,addr,latency,data_src,period";
   const auto expected = trace(fields, from_file);
   const Finished piped =
-      shell("cat piped.data | " + addrtop[0] + " trace -i - --format csv --fields " + fields);
+      shell("cat piped.data | " + addrtop_cli[0] + " trace -i - --format csv --fields " + fields);
   CHECK((parse_table(piped.out, ',') == expected));
 
   NEEDS_ROOT();
-  succeed(addrtop + Arguments{"record", "--replay", "spe.data"});
+  succeed(addrtop_cli + Arguments{"record", "--replay", "spe.data"});
   CHECK((trace(fields) == expected));
   CHECK(report()["totals"] == report(from_file)["totals"]);
 }

@@ -132,14 +132,14 @@ TEST_CASE("stat -a counts on every CPU until --duration is over", "[counting]") 
 TEST_CASE("stat keeps data and talk apart, and passes on the command's status", "[counting]") {
   NEEDS_ROOT();
   const Arguments command{"--", "sh", "-c", "echo hello; exit 7"};
-  const Finished table = run(addrtop + Arguments{"stat"} + command);
+  const Finished table = run(addrtop_cli + Arguments{"stat"} + command);
   CHECK(table.status == 7);
   for (const char* text : {"hello", "task-clock", "context-switches", "page-faults"}) {
     CHECK_THAT(table.out, contains(text));
   }
 
   const Finished csv =
-      run(addrtop + Arguments{"stat", "--format", "csv", "-e", "software/config=2,config1=0/"} +
+      run(addrtop_cli + Arguments{"stat", "--format", "csv", "-e", "software/config=2,config1=0/"} +
           command);
   CHECK(csv.status == 7);
   CHECK_THAT(csv.err, contains("hello"));
@@ -187,7 +187,7 @@ TEST_CASE("an event that the host lacks is null, and the others are counted", "[
 TEST_CASE("list says of each preset how the host counts it, or why not", "[counting]") {
   NEEDS_ROOT();
   const json found =
-      json::parse(succeed(addrtop + Arguments{"list", "PAPI_TOT_INS", "--format", "json"}).out);
+      json::parse(succeed(addrtop_cli + Arguments{"list", "PAPI_TOT_INS", "--format", "json"}).out);
   REQUIRE(found.size() == 1);
   CHECK(found[0]["kind"] == "preset");
   SKIP_UNLESS(shell("perf --version").status == 0, "perf is not installed");

@@ -120,7 +120,7 @@ TEST_CASE("-t samples one thread", "[live]") {
   const std::string out = target.out();
   const std::string tid = split(out.substr(out.find("thread 1 ") + 9), '\n').at(0);
 
-  const Finished confused = run(addrtop + Arguments{"record", "-p", tid});
+  const Finished confused = run(addrtop_cli + Arguments{"record", "-p", tid});
   CHECK(confused.status == 2);
   CHECK_THAT(confused.err, contains("-t " + tid));
 
@@ -197,7 +197,7 @@ TEST_CASE("inside a pid namespace, samples carry its pids", "[live]") {
   const ScratchFolder folder;
   const Arguments faults = faults_on_each_path();
   const Finished recorded =
-      succeed(Arguments{"unshare", "-p", "-f", "--mount-proc"} + addrtop + Arguments{"record"} +
+      succeed(Arguments{"unshare", "-p", "-f", "--mount-proc"} + addrtop_cli + Arguments{"record"} +
               faults + Arguments{"--"} + workload + Arguments{"pages", "100"});
   const json rows = report(only_region + Arguments{"--by", "pid,thread"})["rows"];
   REQUIRE(rows.size() == 1);
@@ -214,7 +214,7 @@ TEST_CASE("--watch counts each access to a variable, and none to its neighbours"
 
   SECTION("by symbol, in a command") {
     const Finished recorded = succeed(
-        addrtop + Arguments{"record", "--watch", "shop::counter", "--filter", "!kernel", "--"} +
+        addrtop_cli + Arguments{"record", "--watch", "shop::counter", "--filter", "!kernel", "--"} +
         workload + Arguments{"counter"});
     const json result = report({"--by", "addr"});
     CHECK(result["source"] == "watch");
@@ -234,8 +234,9 @@ TEST_CASE("--watch counts each access to a variable, and none to its neighbours"
           json{1, "store", known::counter_writes});
   }
   SECTION("an unknown symbol stops the command before its first instruction") {
-    const Finished failed = run(addrtop + Arguments{"record", "--watch", "no_such_thing", "--"} +
-                                workload + Arguments{"counter"});
+    const Finished failed =
+        run(addrtop_cli + Arguments{"record", "--watch", "no_such_thing", "--"} + workload +
+            Arguments{"counter"});
     CHECK(failed.status == 1);
     CHECK_THAT(failed.err, contains("no global or static variable 'no_such_thing'"));
     CHECK(failed.out.empty());
@@ -248,15 +249,16 @@ TEST_CASE("a user without privileges samples their own command and process") {
               "perf_event_paranoid forbids it; the virtual machines run the like");
   const ScratchFolder folder;
   std::filesystem::copy(paths::workload, "workload");
-  const Finished started = run(addrtop + Arguments{"record", "--source", "faults", "-g", "--",
-                                                   "./workload", "family", "600"},
+  const Finished started = run(addrtop_cli + Arguments{"record", "--source", "faults", "-g", "--",
+                                                       "./workload", "family", "600"},
                                become_nobody);
   CHECK_THAT(started.err, contains("path mmap"));
   check_equal(traced_faults(), expected_faults(600));
 
   Waiting target({"pages", "500", "3"}, become_nobody);
-  Process recording(addrtop + Arguments{"record", "--source", "faults", "-p", target.pid_text()},
-                    become_nobody);
+  Process recording(
+      addrtop_cli + Arguments{"record", "--source", "faults", "-p", target.pid_text()},
+      become_nobody);
   recording.wait_for("path mmap");
   target.work();
   target.finish();
@@ -264,7 +266,7 @@ TEST_CASE("a user without privileges samples their own command and process") {
   check_equal(traced_faults(), expected_faults(500));
 
   const Finished refused =
-      run(addrtop + Arguments{"record", "--source", "faults", "-p", std::to_string(::getpid())},
+      run(addrtop_cli + Arguments{"record", "--source", "faults", "-p", std::to_string(::getpid())},
           become_nobody);
   CHECK_THAT(refused.err, contains("another user's"));
 }
@@ -274,7 +276,7 @@ TEST_CASE("a set-id program, which the kernel hides, is not passed over in silen
   const ScratchFolder folder;
   std::filesystem::copy(paths::workload, "setgid-program");
   REQUIRE((::chown("setgid-program", 0, 65534) == 0 && ::chmod("setgid-program", 02755) == 0));
-  succeed(addrtop +
+  succeed(addrtop_cli +
           Arguments{"record", "--source", "faults", "--", "./setgid-program", "pages", "100"});
   const bool was_sampled = !traced_faults().empty();  // as on a nosuid mount
   CHECK((report()["warnings"].dump().find("setgid-program") == std::string::npos) == was_sampled);

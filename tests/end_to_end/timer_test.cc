@@ -47,7 +47,7 @@ struct PatternRange {
 
 // Returns what the workload printed.
 std::string record_pattern(const Arguments& flags, const Arguments& command) {
-  return succeed(addrtop + Arguments{"record"} + flags + Arguments{"--"} + command).out;
+  return succeed(addrtop_cli + Arguments{"record"} + flags + Arguments{"--"} + command).out;
 }
 
 std::vector<Row> user_samples(const std::string& fields = "addr,recovery") {
@@ -264,7 +264,7 @@ TEST_CASE("a timer recording replays, and its rows keep their recovery", "[timer
   for (const Row& sample : trace("recovery", {"-i", "first.data"}))
     ++expected[sample.at("recovery")];
   CHECK(expected.size() >= 2);
-  succeed(addrtop + Arguments{"record", "--replay", "first.data", "--by", "recovery"});
+  succeed(addrtop_cli + Arguments{"record", "--replay", "first.data", "--by", "recovery"});
   std::map<std::string, std::uint64_t> replayed;
   const json counted = report();
   for (const json& row : counted["rows"]) replayed[row["recovery"]] = row["samples"];
@@ -353,7 +353,7 @@ TEST_CASE("JIT code keeps its samples, and rewritten code loses its recipe", "[t
 TEST_CASE("an idle CPU gives the timer no samples", "[timer][live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
-  succeed(addrtop + Arguments{"record", "-a", "--duration", "200ms", "--filter", "pid == 0"} +
+  succeed(addrtop_cli + Arguments{"record", "-a", "--duration", "200ms", "--filter", "pid == 0"} +
           timer);
   CHECK(report()["totals"]["kept"] == 0);
 }

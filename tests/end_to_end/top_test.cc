@@ -70,7 +70,7 @@ class Tmux {
 
 std::vector<json> frames_of(const Arguments& flags) {
   std::vector<json> frames;
-  for (const std::string& line : split(succeed(test::addrtop + flags).out, '\n'))
+  for (const std::string& line : split(succeed(test::addrtop_cli + flags).out, '\n'))
     frames.push_back(json::parse(line));
   return frames;
 }
@@ -301,7 +301,8 @@ TEST_CASE("batch frames have the exact counts of their interval", "[top]") {
   REQUIRE(frames[1]["rows"].size() == 1);
   CHECK(frames[1]["rows"][0]["mapping"] == "/late");
 
-  const Arguments of_file = test::addrtop + Arguments{"top", "-i", "addrtop.data", "--top", "1"};
+  const Arguments of_file =
+      test::addrtop_cli + Arguments{"top", "-i", "addrtop.data", "--top", "1"};
   CHECK(parse_table(succeed(of_file + Arguments{"--format", "csv"}).out, ',').size() == 6);
   CHECK_THAT(succeed(of_file).out,
              contains("up to +4.00 s") && contains("late") && !contains("\033"));
@@ -328,7 +329,7 @@ TEST_CASE("live batch frames count every fault in the kernel", "[top][threads]")
             .size() == 3);
   SKIP_UNLESS(std::stoi(read_file("/proc/sys/kernel/perf_event_paranoid")) > 0,
               "anyone may watch all CPUs");
-  const Finished refused = run(test::addrtop, become_nobody);
+  const Finished refused = run(test::addrtop_cli, become_nobody);
   CHECK(refused.status == 1);
   CHECK_THAT(refused.err, contains("whole system") && contains("sudo"));
 }

@@ -76,7 +76,7 @@ void check_known_calls(const std::string& output, bool has_vdso = true) {
 }
 
 Finished record_unwound(const Arguments& flags, const Arguments& program) {
-  return succeed(addrtop + Arguments{"record", "--call-graph", "dwarf", "--ring-size", "16M"} +
+  return succeed(addrtop_cli + Arguments{"record", "--call-graph", "dwarf", "--ring-size", "16M"} +
                  flags + Arguments{"--"} + program);
 }
 
@@ -133,12 +133,12 @@ TEST_CASE("the stacks in a perf.data file are unwound, and not stored", "[unwind
   std::filesystem::copy_file(calls_workload("gcc"), "calls");
   const Finished run = succeed({"perf", "record", "-q", "-N", "-e", "page-faults", "-c", "1", "-d",
                                 "-m", "16M", "--call-graph", "dwarf", "./calls"});
-  succeed(addrtop + Arguments{"record", "--replay", "perf.data"});
+  succeed(addrtop_cli + Arguments{"record", "--replay", "perf.data"});
   check_known_calls(run.out, false);
 
   // Another build's tables would give wrong callers.
   write_file("calls", read_file(calls_workload("debug-frame")));
-  succeed(addrtop + Arguments{"record", "--replay", "perf.data"});
+  succeed(addrtop_cli + Arguments{"record", "--replay", "perf.data"});
   const StoredChain chain = chain_at(stored_chains(), known_calls(run.out).at("plain").address);
   CHECK(chain.is_broken);
   CHECK(chain.frames.size() == 1);

@@ -34,7 +34,7 @@ Finished succeed(const Arguments& arguments) {
 
 json report(const Arguments& flags) {
   json result = json::parse(
-      succeed(addrtop + Arguments{"report", "--format", "json", "--top", "0"} + flags).out);
+      succeed(addrtop_cli + Arguments{"report", "--format", "json", "--top", "0"} + flags).out);
   const json& totals = result.at("totals");
   std::uint64_t in_rows = 0;
   for (const json& row : result.at("rows")) in_rows += row.at("samples").get<std::uint64_t>();
@@ -46,7 +46,7 @@ json report(const Arguments& flags) {
 
 std::vector<Row> trace(const std::string& fields, const Arguments& flags) {
   return parse_table(
-      succeed(addrtop + Arguments{"trace", "--format", "csv", "--fields", fields} + flags).out,
+      succeed(addrtop_cli + Arguments{"trace", "--format", "csv", "--fields", fields} + flags).out,
       ',');
 }
 

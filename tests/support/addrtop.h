@@ -14,7 +14,7 @@ namespace test {
 using nlohmann::json;
 using Row = std::map<std::string, std::string>;
 
-inline const Arguments addrtop{paths::addrtop};
+inline const Arguments addrtop_cli{paths::addrtop};
 inline const Arguments workload{paths::workload};
 
 inline std::string capture(const std::string& name) {
@@ -39,7 +39,7 @@ std::string hex(std::uint64_t value);
 // Starts `record` and returns once it is sampling.
 class Recording : public Process {
  public:
-  explicit Recording(const Arguments& flags) : Process(addrtop + Arguments{"record"} + flags) {
+  explicit Recording(const Arguments& flags) : Process(addrtop_cli + Arguments{"record"} + flags) {
     wait_for(", path ");
   }
   // Ends it as Ctrl-C would.

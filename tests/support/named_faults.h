@@ -32,7 +32,7 @@ inline std::vector<Row> parse_truth(const std::string& out) {
 
 inline Finished trace_names(const Arguments& prefix = with_own_cache(),
                             const std::string& file = "addrtop.data") {
-  return succeed(prefix + addrtop +
+  return succeed(prefix + addrtop_cli +
                  Arguments{"trace", "-i", file, "--format", "csv", "--fields",
                            "pid,addr,ip,mapping,object,field,function,srcline,caller"});
 }

@@ -6,11 +6,11 @@ namespace test {
 
 // For the reports whose rows need not add up to the totals.
 inline json any_report(const Arguments& flags) {
-  return json::parse(succeed(addrtop + Arguments{"report", "--format", "json"} + flags).out);
+  return json::parse(succeed(addrtop_cli + Arguments{"report", "--format", "json"} + flags).out);
 }
 
 inline std::string report_text(const Arguments& flags = {}) {
-  return succeed(Arguments{"env", "-u", "COLUMNS"} + addrtop + Arguments{"report"} + flags).out;
+  return succeed(Arguments{"env", "-u", "COLUMNS"} + addrtop_cli + Arguments{"report"} + flags).out;
 }
 
 // Each row as an array of these members.
@@ -27,7 +27,7 @@ inline json pick(const json& rows, const std::vector<std::string>& names) {
 inline json rows_of(const std::vector<std::vector<json>>& rows) { return rows; }
 
 inline void check_refusal(const Arguments& flags, const std::string& cause) {
-  const Finished refused = run(addrtop + Arguments{"report"} + flags);
+  const Finished refused = run(addrtop_cli + Arguments{"report"} + flags);
   CHECK(refused.status == 2);
   CHECK_THAT(refused.err, contains(cause) && contains("fix: "));
 }

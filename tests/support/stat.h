@@ -6,7 +6,7 @@
 
 namespace test {
 
-inline const Arguments stat_as_json = addrtop + Arguments{"stat", "--format", "json"};
+inline const Arguments stat_as_json = addrtop_cli + Arguments{"stat", "--format", "json"};
 
 // What `stat -e EVENTS FLAGS` prints.
 inline json stat_of(const std::string& events, const Arguments& flags) {

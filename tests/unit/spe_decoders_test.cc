@@ -6,16 +6,14 @@
 #include "support/addrtop.h"
 #include "support/spe_data.h"
 
-// `test::addrtop` is the program.
-namespace product = ::addrtop;
 using namespace test;
 
 namespace {
 
-using product::u32;
-using product::u64;
+using addrtop::u32;
+using addrtop::u64;
 
-product::Bytes view(const std::string& bytes) { return std::as_bytes(std::span(bytes)); }
+addrtop::Bytes view(const std::string& bytes) { return std::as_bytes(std::span(bytes)); }
 
 Row describe(const at_spe_parser& record) {
   const auto cell = [&record](at_spe_field field, bool in_hex) {
@@ -46,27 +44,27 @@ Row describe(const at_spe_parser& record) {
           {"end", at_spe_has(&record, AT_SPE_END) ? "END" : timed_end}};
 }
 
-struct Collector final : product::Sink {
+struct Collector final : addrtop::Sink {
   // Every byte of each sample, and the facts of it that the generator knows.
   std::vector<std::string> bytes;
   std::vector<std::vector<u64>> facts;
   std::map<std::pair<u32, u64>, std::pair<u64, u64>> by_tid_and_page;
   std::size_t rows = 0;
 
-  void on_samples(product::SampleBatch batch) override {
-    for (const product::Sample* sample : batch) {
+  void on_samples(addrtop::SampleBatch batch) override {
+    for (const addrtop::Sample* sample : batch) {
       bytes.emplace_back(reinterpret_cast<const char*>(sample),
                          sizeof *sample + sample->extra_words * sizeof(u64));
       facts.push_back({sample->time, sample->pid, sample->tid, sample->cpu, sample->ip,
                        sample->addr, sample->latency, sample->op, sample->period});
       for (const auto kind :
            {AT_EXTRA_PHYS_ADDR, AT_EXTRA_ISSUE_LATENCY, AT_EXTRA_TRANSLATION_LATENCY}) {
-        for (const u64 word : product::extra_block(*sample, kind)) facts.back().push_back(word);
+        for (const u64 word : addrtop::extra_block(*sample, kind)) facts.back().push_back(word);
       }
       auto& [count, latency] = by_tid_and_page[{sample->tid, sample->addr / 4096}];
-      count += product::count_of(*sample);
-      latency += product::latency_sum_of(*sample);
-      if (product::has(*sample, AT_IS_ROW)) ++rows;
+      count += addrtop::count_of(*sample);
+      latency += addrtop::latency_sum_of(*sample);
+      if (addrtop::has(*sample, AT_IS_ROW)) ++rows;
     }
   }
 };
@@ -80,9 +78,9 @@ struct Scene {
   static constexpr std::int64_t clock_offset = -12345;
 
   std::vector<SpeRecord> records = varied_spe_records(count);
-  product::spe::Tasks tasks;
-  product::ExtraState extra{.physical_address = true, .latencies = true};
-  product::spe::Chunk chunk{.cpu = 3,
+  addrtop::spe::Tasks tasks;
+  addrtop::ExtraState extra{.physical_address = true, .latencies = true};
+  addrtop::spe::Chunk chunk{.cpu = 3,
                             .period = spe_period,
                             .midr = neoverse_n1,
                             .clock = {spe_zero, 0, 0, clock_offset, spe_mult, spe_shift}};
@@ -98,7 +96,7 @@ struct Scene {
   }
 
   void rename(u32 thread, u64 when, const std::string& name) {
-    tasks.apply({.kind = product::ProcessEvent::Kind::rename,
+    tasks.apply({.kind = addrtop::ProcessEvent::Kind::rename,
                  .time = when,
                  .pid = thread + 1000,
                  .tid = thread,
@@ -129,13 +127,13 @@ struct Scene {
 
 struct Decoded {
   Collector samples;
-  product::Totals totals;
+  addrtop::Totals totals;
   u64 damaged_packets = 0;
 };
 
 Decoded natively(Scene& scene, const std::string& bytes) {
-  product::spe::Decoder decoder(scene.tasks, scene.extra);
-  product::SampleBuffer buffer;
+  addrtop::spe::Decoder decoder(scene.tasks, scene.extra);
+  addrtop::SampleBuffer buffer;
   decoder.decode(scene.chunk, view(bytes), buffer);
   Decoded decoded;
   decoded.samples.on_samples(buffer.batch());
@@ -147,14 +145,14 @@ Decoded natively(Scene& scene, const std::string& bytes) {
 }
 
 Decoded in_kernel(Scene& scene, const std::string& bytes,
-                  const product::FilterRequest& request = {},
-                  const std::optional<product::Grouping>& grouping = {}) {
-  product::RunInfo run;
-  run.latency_unit = product::LatencyUnit::cycles;
-  product::KernelPipeline pipeline({.grouping = grouping, .ring_size = 4096},
-                                   product::Filter(request, run),
-                                   {.programs = {product::Program::spe}, .lanes = {0}});
-  product::SpeFeeder feeder(pipeline, scene.tasks, scene.extra);
+                  const addrtop::FilterRequest& request = {},
+                  const std::optional<addrtop::Grouping>& grouping = {}) {
+  addrtop::RunInfo run;
+  run.latency_unit = addrtop::LatencyUnit::cycles;
+  addrtop::KernelPipeline pipeline({.grouping = grouping, .ring_size = 4096},
+                                   addrtop::Filter(request, run),
+                                   {.programs = {addrtop::Program::spe}, .lanes = {0}});
+  addrtop::SpeFeeder feeder(pipeline, scene.tasks, scene.extra);
   Decoded decoded;
   feeder.decode(scene.chunk, view(bytes), decoded.samples);
   pipeline.drain_everything(decoded.samples);
@@ -204,7 +202,7 @@ TEST_CASE("SPE: the kernel filters and aggregates", "[live]") {
   NEEDS_ROOT();
   Scene scene;
   const std::string bytes = spe_bytes(scene.records);
-  const product::FilterRequest request{product::Latency{200}, "comm == \"wanted\""};
+  const addrtop::FilterRequest request{addrtop::Latency{200}, "comm == \"wanted\""};
   const auto truth = scene.truth(true);
   const Decoded plain = in_kernel(scene, bytes, request);
   CHECK((plain.samples.facts == truth));
@@ -217,7 +215,7 @@ TEST_CASE("SPE: the kernel filters and aggregates", "[live]") {
     latency += facts[6];
   }
   const Decoded rows = in_kernel(scene, bytes, request,
-                                 product::Grouping{{product::Field::tid, product::Field::page}});
+                                 addrtop::Grouping{{addrtop::Field::tid, addrtop::Field::page}});
   CHECK(rows.samples.by_tid_and_page == expected.by_tid_and_page);
   CHECK(rows.samples.rows != 0);
   CHECK(rows.totals.kept == truth.size());
@@ -267,10 +265,10 @@ TEST_CASE("SPE: the native shortcuts agree with parsing packet by packet, on dam
     }
   }
   // With less than a packet's room at hand, the decoder takes none of them.
-  product::spe::Decoder decoder(scene.tasks, scene.extra);
-  product::spe::Decoder::Stream stream;
-  product::SampleBuffer buffer;
-  product::spe::Chunk chunk = scene.chunk;
+  addrtop::spe::Decoder decoder(scene.tasks, scene.extra);
+  addrtop::spe::Decoder::Stream stream;
+  addrtop::SampleBuffer buffer;
+  addrtop::spe::Chunk chunk = scene.chunk;
   for (; chunk.position < bytes.size(); chunk.position += 8)
     decoder.decode_part(stream, chunk, view(bytes.substr(chunk.position, 8)), buffer);
   decoder.end(stream);

@@ -42,7 +42,7 @@ TEST_CASE("presets, native events and ratios count the known operations", "[.][g
                                  {"MEM_INST_RETIRED.ALL_STORES", operation_count / 6},
                                  {"PAPI_BR_INS", nullptr}});
   CHECK(counts["metrics"] == json{{"ipc", 1}});
-  const std::string listed = succeed(addrtop + Arguments{"list", "PAPI_"}).out;
+  const std::string listed = succeed(addrtop_cli + Arguments{"list", "PAPI_"}).out;
   CHECK_THAT(listed, contains("yes   PAPI_TOT_CYC"));
   CHECK_THAT(listed, contains("no    PAPI_BR_INS"));
 }

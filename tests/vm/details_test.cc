@@ -37,7 +37,7 @@ TEST_CASE("PEBS gives instruction latencies, transactions, registers and branche
   CHECK(!first.at("callchain").empty());
 
   const json rows = json::parse(
-      succeed(addrtop + Arguments{"report", "--branches", "--format", "json"}).out)["rows"];
+      succeed(addrtop_cli + Arguments{"report", "--branches", "--format", "json"}).out)["rows"];
   REQUIRE(rows.size() == 3);
   CHECK(json{rows[0]["from"], rows[0]["to"], rows[0]["count"], rows[0]["cycles"]} ==
         json{"0x700000", "0x800000", loads, 5 * loads});

@@ -33,7 +33,7 @@ class EmulatedPmu {
 };
 
 inline Finished record_operations(const Arguments& flags, const Arguments& program = operations()) {
-  return succeed(addrtop + Arguments{"record"} + flags + Arguments{"--"} + program);
+  return succeed(addrtop_cli + Arguments{"record"} + flags + Arguments{"--"} + program);
 }
 
 // `expect` gives the columns that an operation's sample must have; none if it must have no sample.

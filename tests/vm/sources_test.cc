@@ -83,7 +83,7 @@ TEST_CASE("trace --min-latency 200 -p PID works on each vendor, and leaves other
   const EmulatedPmu pmu(machine.personality);
   Process target(operations() + Arguments{"wait"});
   target.wait_for("ready");
-  Process tracer(addrtop +
+  Process tracer(addrtop_cli +
                  Arguments{"trace", "--min-latency", "200", "-p", target.pid_text(), "--format",
                            "csv", "--fields", "ip,addr"} +
                  path);
@@ -160,7 +160,8 @@ TEST_CASE("a user without privileges gets their own user-mode samples", "[.][gue
   const Machine machine = GENERATE(as<Machine>{}, sapphire, neoverse);
   CAPTURE(machine.personality);
   const EmulatedPmu pmu(machine.personality);
-  const Finished recorded = run(addrtop + Arguments{"record", "--"} + operations(), become_nobody);
+  const Finished recorded =
+      run(addrtop_cli + Arguments{"record", "--"} + operations(), become_nobody);
   CHECK_THAT(recorded.err, contains("source " + machine.source) && contains("path mmap"));
   check_addresses([&](const emulated_op& op) {
     return machine.samples_by_default(op) && !known::is_kernel(op);
@@ -172,7 +173,8 @@ TEST_CASE("the self-test passes where samples are right, and fails where there a
   const auto [machine, runs_freely] = GENERATE(std::pair{skylake, true}, std::pair{zen3, true},
                                                std::pair{neoverse, true}, std::pair{zen3, false});
   const EmulatedPmu pmu(machine.personality + Arguments{runs_freely ? "free_run=1" : "free_run=0"});
-  const Finished examined = run(addrtop + Arguments{"doctor", "--selftest", "--format", "json"});
+  const Finished examined =
+      run(addrtop_cli + Arguments{"doctor", "--selftest", "--format", "json"});
   const json result = json::parse(examined.out);
   INFO(result["selftest"].dump(1));
   CHECK(result["auto"] == machine.source);
