@@ -11,11 +11,12 @@ part(counting USES events)
 part(formats USES system
      LIBRARIES PkgConfig::libzstd PkgConfig::libxxhash nlohmann_json::nlohmann_json)
 
-part(symbols USES system LIBRARIES PkgConfig::libdw)
-part(unwind USES symbols)
-part(decode USES symbols LIBRARIES Zydis::Zydis)
+part(binary USES system LIBRARIES PkgConfig::libdw)
+part(symbols USES binary)
+part(unwind USES binary)
+part(decode USES binary LIBRARIES Zydis::Zydis)
 
-part(pipeline USES filter formats unwind)
+part(pipeline USES filter formats symbols unwind)
 
 part(capture USES pipeline events)
 part(capture/perf USES capture)

@@ -7,11 +7,11 @@
 #include <csignal>
 #include <filesystem>
 
+#include "binary/confinement.h"
+#include "binary/mapped_file.h"
 #include "capture/marks/offers.h"
 #include "support/catch.h"
 #include "support/process.h"
-#include "symbols/confinement.h"
-#include "symbols/mapped_file.h"
 #include "symbols/perf_map.h"
 
 using namespace addrtop;

@@ -4,10 +4,10 @@
 
 #include <fstream>
 
+#include "binary/elf_file.h"
+#include "binary/mapped_file.h"
 #include "support/named_faults.h"
-#include "symbols/elf_file.h"
 #include "symbols/kallsyms.h"
-#include "symbols/mapped_file.h"
 #include "symbols/named_processes.h"
 #include "symbols/perf_map.h"
 #include "symbols/short_name.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "binary/mapped_file.h"
 #include "model/text.h"
-#include "symbols/mapped_file.h"
 
 namespace addrtop::agent {
 namespace {

@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "agent/labels.h"
+#include "binary/mapped_file.h"
 #include "model/vocabulary.h"
-#include "symbols/mapped_file.h"
 #include "system/procfs.h"
 #include "system/system_files.h"
 

@@ -11,7 +11,6 @@
 #include "cli/top_capture.h"
 #include "pipeline/handoff.h"
 #include "run/stop_signals.h"
-#include "symbols/library_dwarf.h"
 #include "symbols/named_processes.h"
 #include "top/batch_printer.h"
 #include "top/frame_maker.h"
@@ -73,7 +72,6 @@ class TopRun final : private top::IntervalSink {
  public:
   // `filter` is what is left to userspace; null for nothing.
   TopRun(const Setup& setup, const Filter* filter) : setup_(setup), filter_(filter) {
-    reads_library_dwarf = setup.origin != Setup::Origin::live;
     named_.begin(setup.info, setup.origin == Setup::Origin::live);
   }
 
@@ -129,7 +127,8 @@ class TopRun final : private top::IntervalSink {
 
   const Setup& setup_;
   const Filter* filter_;
-  NamedProcesses named_;
+  NamedProcesses named_{setup_.origin == Setup::Origin::live ? LibraryDwarf::skip
+                                                             : LibraryDwarf::read};
   top::IntervalSink* sink_ = nullptr;
 };
 

@@ -3,7 +3,7 @@
 #include <map>
 #include <memory>
 
-#include "decode/function_bounds.h"
+#include "binary/function_bounds.h"
 #include "decode/function_code.h"
 #include "rings/unique_fd.h"
 

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "binary/mapped_file.h"
 #include "decode/code_file.h"
-#include "symbols/mapped_file.h"
 
 namespace addrtop::decode {
 namespace {

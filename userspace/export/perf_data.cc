@@ -1,10 +1,10 @@
 #include <sys/mman.h>
 
+#include "binary/build_id.h"
 #include "export/exporters.h"
 #include "export/perf_bytes.h"
 #include "export/perf_header.h"
 #include "formats/perf/header.h"
-#include "symbols/build_id.h"
 
 namespace addrtop {
 namespace {

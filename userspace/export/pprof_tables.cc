@@ -1,8 +1,8 @@
 #include "export/pprof_tables.h"
 
+#include "binary/build_id.h"
 #include "export/call_path.h"
 #include "model/text.h"
-#include "symbols/build_id.h"
 
 namespace addrtop {
 namespace {

@@ -3,8 +3,8 @@
 #include <set>
 #include <unordered_map>
 
+#include "binary/build_id.h"
 #include "formats/input_file.h"
-#include "symbols/build_id.h"
 #include "symbols/kernel_addresses.h"
 
 namespace addrtop {

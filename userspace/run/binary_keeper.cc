@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "binary/binary_cache.h"
+#include "binary/build_id.h"
+#include "binary/mapped_file.h"
 #include "model/error.h"
-#include "symbols/binary_cache.h"
-#include "symbols/build_id.h"
-#include "symbols/mapped_file.h"
 
 namespace addrtop {
 

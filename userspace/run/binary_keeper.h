@@ -3,8 +3,8 @@
 #include <future>
 #include <set>
 
+#include "binary/file_search.h"
 #include "model/sink.h"
-#include "symbols/file_search.h"
 
 namespace addrtop {
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 
-#include "symbols/mapped_file.h"
+#include "binary/mapped_file.h"
 
 namespace addrtop {
 namespace {
@@ -47,7 +47,7 @@ void CodeNames::find(Place& place) {
   if (place.pid != kernel_pid) {
     mapping = table_.mapping_at(place.pid, place.ip);
     if (mapping == nullptr || (mapping->protection & PROT_EXEC) == 0) return;
-    if (Binary* binary = layouts_.binary_of(place.pid, *mapping)) {
+    if (BinaryNames* binary = layouts_.binary_of(place.pid, *mapping)) {
       binary->open(place.pid, *mapping);
       // A JIT may keep its code in a file, which then has no build id.
       if (mapping->build_id || layouts_.of(place.pid).symbol_at(place.ip) == nullptr) {
@@ -101,7 +101,7 @@ std::optional<u32> CodeNames::caller_of(const Sample& sample) {
   const std::span<const u64> chain = extra_block(sample, AT_EXTRA_USER_CHAIN);
   if (chain.empty() || !has(sample, AT_HAS_PID)) return {};
   if (has(sample, AT_IN_KERNEL)) return function_of(place_of(sample.pid, chain[0]));
-  const Binary::Code* code =
+  const BinaryNames::Code* code =
       place_of(sample.pid, has(sample, AT_HAS_IP) ? sample.ip : chain[0]).code;
   if (code != nullptr && code->inlined_in) return code->inlined_in;
   // Without frame pointers, a chain goes on with whatever was in the register.

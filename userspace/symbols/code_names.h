@@ -23,8 +23,8 @@ class CodeNames {
     std::optional<u32> function{};
     NameWarnings::Lack lack = NameWarnings::Lack::nothing;
     NameWarnings::Account* account = nullptr;
-    const Binary::Code* code = nullptr;  // null for the kernel and for generated code
-    std::optional<u32> srcline{};        // for those, once it was asked for
+    const BinaryNames::Code* code = nullptr;  // null for the kernel and for generated code
+    std::optional<u32> srcline{};             // for those, once it was asked for
   };
 
   Place& place_of(u32 pid, u64 ip);

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 
-#include "symbols/mapped_file.h"
+#include "binary/mapped_file.h"
 
 namespace addrtop {
 namespace {
@@ -27,14 +27,14 @@ std::optional<u32> DataNames::name(Field field, const Sample& sample) {
     return region != nullptr ? std::optional(region->mapping) : std::nullopt;
   }
 
-  Binary::Answer answer;
+  BinaryNames::Answer answer;
   NameWarnings::Account* account = nullptr;
   if (has_named_ranges_) answer.name = table_.range_name(sample.pid, sample.addr);
   if (const Region* region = answer.name ? nullptr : region_of(sample.pid, sample.addr)) {
-    if (Binary* binary = region->binary) {
+    if (BinaryNames* binary = region->binary) {
       account = &binary->account();
       answer.lack = binary->failure();
-      if (answer.lack == Binary::Lack::nothing) {
+      if (answer.lack == BinaryNames::Lack::nothing) {
         answer = field == Field::field ? field_of(*region, sample)
                                        : binary->variable_at(sample.addr - region->bias);
       }
@@ -45,7 +45,7 @@ std::optional<u32> DataNames::name(Field field, const Sample& sample) {
   return answer.name;
 }
 
-Binary::Answer DataNames::field_of(const Region& region, const Sample& sample) {
+BinaryNames::Answer DataNames::field_of(const Region& region, const Sample& sample) {
   const u32 width = at_width_of(&sample);
   if (fields_.empty()) fields_.resize(remembered_fields);
   KnownField& known = fields_[at_mix(at_mix(0, sample.addr), sample.pid) % remembered_fields];
@@ -59,7 +59,7 @@ Binary::Answer DataNames::field_of(const Region& region, const Sample& sample) {
 
 u32 DataNames::name_in_kernel(Field field, u64 address) {
   if (field == Field::mapping) return kernel_name_;
-  warnings_.count(NameWarnings::Subject::data, nullptr, Binary::Lack::nothing);
+  warnings_.count(NameWarnings::Subject::data, nullptr, BinaryNames::Lack::nothing);
   const SymbolMap::Symbol* symbol = layouts_.of(kernel_pid).symbol_at(address);
   if (symbol == nullptr) return kernel_name_;
   if (field == Field::field && symbol->end - symbol->start > sizeof(u64)) {
@@ -108,7 +108,7 @@ void DataNames::find_in_file(Region& region, const Mapping& mapping, u64 address
     load->binary->open(region.pid, load->code);
     const auto image = load->binary->image(load->code);
     if (image ? load->binary->is_segment(*image, mapping)
-              : load->binary->failure() != Binary::Lack::nothing) {
+              : load->binary->failure() != BinaryNames::Lack::nothing) {
       region.binary = load->binary.get();
       region.bias = image ? image->bias : 0;
       return;
@@ -126,7 +126,7 @@ bool DataNames::find_in_bss(Region& region, u64 address) {
   if (!image) {
     // So that the user hears why variables have no names.
     const bool may_be_bss = region.start == load->data_end && region.mapping == anonymous_name_;
-    if (may_be_bss && load->binary->failure() != Binary::Lack::nothing)
+    if (may_be_bss && load->binary->failure() != BinaryNames::Lack::nothing)
       region.binary = load->binary.get();
     return false;
   }

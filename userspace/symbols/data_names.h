@@ -27,8 +27,8 @@ class DataNames {
     u64 generation = 0;
     u32 pid = 0;
     u32 mapping = 0;
-    u32 object = 0;            // for what is in no variable
-    Binary* binary = nullptr;  // whose variables may be here
+    u32 object = 0;                 // for what is in no variable
+    BinaryNames* binary = nullptr;  // whose variables may be here
     u64 bias = 0;
   };
   struct KnownField {
@@ -36,7 +36,7 @@ class DataNames {
     u64 generation = 0;
     u32 pid = 0;
     u32 width = 0;
-    Binary::Answer answer{};
+    BinaryNames::Answer answer{};
   };
 
   const Region* region_of(u32 pid, u64 address);
@@ -44,7 +44,7 @@ class DataNames {
   bool find_in_bss(Region& region, u64 address);
   void find_in_stack(Region& region, const Mapping& mapping, u64 address);
   void name_after_file(Region& region, u32 path);
-  Binary::Answer field_of(const Region& region, const Sample& sample);
+  BinaryNames::Answer field_of(const Region& region, const Sample& sample);
   u32 name_in_kernel(Field field, u64 address);
   [[nodiscard]] u64 end_of_page(u64 address) const { return (address | (page_size_ - 1)) + 1; }
 

@@ -2,7 +2,7 @@
 
 #include <variant>
 
-#include "symbols/elf_file.h"
+#include "binary/elf_file.h"
 #include "symbols/sorted_ranges.h"
 
 namespace addrtop {

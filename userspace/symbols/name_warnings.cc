@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "symbols/debuginfod.h"
+#include "binary/debuginfod.h"
 
 namespace addrtop {
 namespace {

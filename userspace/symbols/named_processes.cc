@@ -9,8 +9,8 @@ namespace addrtop {
 
 class NamedProcesses::Symbolizer final : public Namer {
  public:
-  Symbolizer(const ProcessTable& table, NamePool& names)
-      : layouts_(table, names, warnings_),
+  Symbolizer(const ProcessTable& table, NamePool& names, LibraryDwarf library_dwarf)
+      : layouts_(table, names, warnings_, library_dwarf),
         code_(table, layouts_, names, warnings_),
         data_(table, layouts_, names, warnings_) {}
 
@@ -39,7 +39,8 @@ class NamedProcesses::Symbolizer final : public Namer {
   DataNames data_;
 };
 
-NamedProcesses::NamedProcesses() : symbolizer_(std::make_unique<Symbolizer>(table_, names_)) {
+NamedProcesses::NamedProcesses(LibraryDwarf library_dwarf)
+    : symbolizer_(std::make_unique<Symbolizer>(table_, names_, library_dwarf)) {
   table_.set_namer(symbolizer_.get());
   begin({}, false);
 }

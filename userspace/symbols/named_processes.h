@@ -2,13 +2,14 @@
 
 #include "model/process_table.h"
 #include "model/run.h"
+#include "symbols/library_dwarf.h"
 
 namespace addrtop {
 
 // A process table that also knows symbols. It reads no file until such a name is asked for.
 class NamedProcesses {
  public:
-  NamedProcesses();
+  explicit NamedProcesses(LibraryDwarf library_dwarf = LibraryDwarf::read);
   NamedProcesses(const NamedProcesses&) = delete;
   NamedProcesses& operator=(const NamedProcesses&) = delete;
   ~NamedProcesses();

@@ -7,9 +7,9 @@
 
 #include <charconv>
 
+#include "binary/mapped_file.h"
 #include "model/clock.h"
 #include "model/text.h"
-#include "symbols/mapped_file.h"
 #include "system/procfs.h"
 #include "system/sudo.h"
 

@@ -9,7 +9,7 @@ u64 start_of_load(const ProcessLayout::Load& load) { return load.code.start; }
 
 }  // namespace
 
-void ProcessLayout::add_mapping(const Mapping& mapping, std::shared_ptr<Binary> binary,
+void ProcessLayout::add_mapping(const Mapping& mapping, std::shared_ptr<BinaryNames> binary,
                                 bool was_there) {
   const auto next = loads_.erase(std::ranges::lower_bound(loads_, mapping.start, {}, start_of_load),
                                  std::ranges::lower_bound(loads_, mapping.end, {}, start_of_load));

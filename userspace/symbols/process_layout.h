@@ -1,6 +1,6 @@
 #pragma once
 
-#include "symbols/binary.h"
+#include "symbols/binary_names.h"
 #include "symbols/symbol_map.h"
 
 namespace addrtop {
@@ -12,7 +12,7 @@ class ProcessLayout {
   // A binary, by one of its executable mappings.
   struct Load {
     Mapping code;
-    std::shared_ptr<Binary> binary;
+    std::shared_ptr<BinaryNames> binary;
     u64 data_end = 0;  // of the file's writable mappings; its .bss starts here
     u64 anonymous_end = 0;
     // The kernel announces no munmap. So if something else was mapped over a library's .bss, that
@@ -31,7 +31,7 @@ class ProcessLayout {
 
   // `binary` is null unless the mapping is executable and of a file. `was_there` if the mapping
   // was found in place and not seen being made.
-  void add_mapping(const Mapping& mapping, std::shared_ptr<Binary> binary, bool was_there);
+  void add_mapping(const Mapping& mapping, std::shared_ptr<BinaryNames> binary, bool was_there);
   // The last one that starts at or before the address, and the next. Either may be null.
   [[nodiscard]] std::array<const Load*, 2> loads_around(u64 address) const;
 

@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "symbols/build_id.h"
-#include "symbols/mapped_file.h"
+#include "binary/build_id.h"
+#include "binary/mapped_file.h"
 
 namespace addrtop {
 
@@ -37,7 +37,7 @@ const ProcessLayout& ProcessLayouts::of(u32 pid) const {
   return layout == layouts_.end() ? empty : layout->second;
 }
 
-Binary* ProcessLayouts::binary_of(u32 pid, const Mapping& mapping) {
+BinaryNames* ProcessLayouts::binary_of(u32 pid, const Mapping& mapping) {
   const ProcessLayout::Load* load = of(pid).loads_around(mapping.start)[0];
   if (load != nullptr && load->is_of(mapping)) return load->binary.get();
   // What is left of a mapping whose start was replaced.
@@ -45,9 +45,11 @@ Binary* ProcessLayouts::binary_of(u32 pid, const Mapping& mapping) {
   return binary_with(mapping.name, std::string(names_.text(*mapping.build_id))).get();
 }
 
-std::shared_ptr<Binary> ProcessLayouts::binary_with(u32 path, const std::string& id) {
-  std::shared_ptr<Binary>& binary = binaries_[{path, id}];
-  if (!binary) binary = std::make_shared<Binary>(names_.text(path), id, names_, warnings_);
+std::shared_ptr<BinaryNames> ProcessLayouts::binary_with(u32 path, const std::string& id) {
+  std::shared_ptr<BinaryNames>& binary = binaries_[{path, id}];
+  if (!binary)
+    binary =
+        std::make_shared<BinaryNames>(names_.text(path), id, names_, warnings_, library_dwarf_);
   return binary;
 }
 
@@ -55,12 +57,12 @@ void ProcessLayouts::add_mapping(const ProcessEvent& event) {
   const Mapping* mapping = table_.mapping_at(event.pid, event.start);
   if (mapping == nullptr || event.length == 0 || is_kernel_address(event.start)) return;
   const std::string id = id_of(event);
-  std::shared_ptr<Binary> binary;
+  std::shared_ptr<BinaryNames> binary;
   // Memory with an id is a binary too: the vdso, or a program that runs from a memfd.
   if ((event.protection & PROT_EXEC) != 0 && (!id.empty() || is_path_on_disk(event.name))) {
     binary = binary_with(mapping->name, id);
     // A file that went with its container may be within reach through this process.
-    if (is_live_ && binary->failure() != Binary::Lack::nothing) {
+    if (is_live_ && binary->failure() != BinaryNames::Lack::nothing) {
       binaries_.erase({mapping->name, id});
       binary = binary_with(mapping->name, id);
     }

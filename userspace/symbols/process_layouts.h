@@ -8,8 +8,9 @@ namespace addrtop {
 // after their last process has gone.
 class ProcessLayouts {
  public:
-  ProcessLayouts(const ProcessTable& table, NamePool& names, NameWarnings& warnings)
-      : table_(table), names_(names), warnings_(warnings) {}
+  ProcessLayouts(const ProcessTable& table, NamePool& names, NameWarnings& warnings,
+                 LibraryDwarf library_dwarf)
+      : table_(table), names_(names), warnings_(warnings), library_dwarf_(library_dwarf) {}
 
   // Before each run.
   void begin(bool is_live);
@@ -19,19 +20,20 @@ class ProcessLayouts {
   // Valid until the next event. The kernel's symbols are under kernel_pid.
   [[nodiscard]] const ProcessLayout& of(u32 pid) const;
   // Of an executable mapping; null if it is not a file's. Valid until the next event.
-  Binary* binary_of(u32 pid, const Mapping& mapping);
+  BinaryNames* binary_of(u32 pid, const Mapping& mapping);
 
  private:
   void add_mapping(const ProcessEvent& event);
-  std::shared_ptr<Binary> binary_with(u32 path, const std::string& id);
+  std::shared_ptr<BinaryNames> binary_with(u32 path, const std::string& id);
   void drop_unused();
 
   const ProcessTable& table_;
   NamePool& names_;
   NameWarnings& warnings_;
+  LibraryDwarf library_dwarf_;
   bool is_live_ = false;
   std::unordered_map<u32, ProcessLayout> layouts_;
-  std::map<std::pair<u32, std::string>, std::shared_ptr<Binary>> binaries_;  // by path and id
+  std::map<std::pair<u32, std::string>, std::shared_ptr<BinaryNames>> binaries_;  // by path and id
   std::size_t exits_until_drop_ = 0;
 };
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "symbols/dwarf_entries.h"
+#include "symbols/dwarf_names.h"
 
 namespace addrtop {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "binary/debug_info.h"
 #include "model/process_table.h"
-#include "symbols/debug_info.h"
 #include "symbols/sorted_ranges.h"
 
 namespace addrtop {

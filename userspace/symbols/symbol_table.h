@@ -1,7 +1,7 @@
 #pragma once
 
+#include "binary/elf_file.h"
 #include "model/process_table.h"
-#include "symbols/elf_file.h"
 #include "symbols/sorted_ranges.h"
 
 namespace addrtop {

@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
+#include "binary/debug_info.h"
 #include "symbols/data_type.h"
-#include "symbols/debug_info.h"
 
 namespace addrtop {
 

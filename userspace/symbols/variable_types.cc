@@ -1,6 +1,6 @@
 #include "symbols/variable_types.h"
 
-#include "symbols/dwarf_entries.h"
+#include "binary/dwarf_entries.h"
 
 namespace addrtop {
 namespace {

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "symbols/mapped_file.h"
+#include "binary/mapped_file.h"
 
 namespace addrtop {
 namespace {

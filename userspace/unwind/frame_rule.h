@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "unwind/architecture.h"
+#include "binary/architecture.h"
 
 namespace addrtop::unwind {
 

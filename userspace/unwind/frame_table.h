@@ -4,7 +4,7 @@
 #include <memory>
 #include <unordered_map>
 
-#include "symbols/elf_file.h"
+#include "binary/elf_file.h"
 #include "unwind/frame_rule.h"
 
 struct Dwarf;

@@ -4,8 +4,8 @@
 
 #include <bit>
 
-#include "symbols/file_search.h"
-#include "symbols/mapped_file.h"
+#include "binary/file_search.h"
+#include "binary/mapped_file.h"
 
 namespace addrtop::unwind {
 namespace {

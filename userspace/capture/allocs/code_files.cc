@@ -11,9 +11,9 @@
 #include <csignal>
 #include <filesystem>
 
+#include "binary/elf_file.h"
+#include "binary/mapped_file.h"
 #include "model/text.h"
-#include "symbols/elf_file.h"
-#include "symbols/mapped_file.h"
 #include "system/invoking_user.h"
 #include "system/procfs.h"
 #include "system/system_files.h"

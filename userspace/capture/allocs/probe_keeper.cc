@@ -5,9 +5,9 @@
 
 #include <cstdlib>
 
+#include "binary/mapped_file.h"
 #include "model/clock.h"
 #include "model/error.h"
-#include "symbols/mapped_file.h"
 
 namespace addrtop::allocs {
 

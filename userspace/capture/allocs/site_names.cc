@@ -4,7 +4,7 @@
 
 #include <cctype>
 
-#include "symbols/mapped_file.h"
+#include "binary/mapped_file.h"
 
 namespace addrtop::allocs {
 namespace {

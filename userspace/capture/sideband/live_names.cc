@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "symbols/elf_file.h"
-#include "symbols/mapped_file.h"
+#include "binary/elf_file.h"
+#include "binary/mapped_file.h"
 #include "system/system_files.h"
 
 namespace addrtop {

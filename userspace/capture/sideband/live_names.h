@@ -1,11 +1,11 @@
 #pragma once
 
+#include "binary/build_id.h"
 #include "capture/perf/event_clock.h"
 #include "capture/sideband/followed_processes.h"
 #include "capture/sideband/jit_symbols.h"
 #include "capture/sideband/thread_stacks.h"
 #include "model/clock.h"
-#include "symbols/build_id.h"
 #include "symbols/kernel_addresses.h"
 
 namespace addrtop {

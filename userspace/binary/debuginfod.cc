@@ -1,10 +1,10 @@
-#include "symbols/debuginfod.h"
+#include "binary/debuginfod.h"
 
 #include <dlfcn.h>
 
 #include <cstdlib>
 
-#include "symbols/build_id.h"
+#include "binary/build_id.h"
 
 namespace addrtop::debuginfod {
 namespace {

@@ -1,11 +1,11 @@
-#include "symbols/elf_file.h"
+#include "binary/elf_file.h"
 
 #include <elfutils/libdwelf.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "symbols/build_id.h"
+#include "binary/build_id.h"
 
 namespace addrtop {
 namespace {

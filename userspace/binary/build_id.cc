@@ -1,11 +1,11 @@
-#include "symbols/build_id.h"
+#include "binary/build_id.h"
 
 #include <cstring>
 
+#include "binary/elf_file.h"
+#include "binary/mapped_file.h"
 #include "bpf/table.h"
 #include "model/clock.h"
-#include "symbols/elf_file.h"
-#include "symbols/mapped_file.h"
 
 namespace addrtop {
 namespace {

@@ -4,7 +4,7 @@
 #include <elfutils/libdw.h>
 
 #include <optional>
-#include <string>
+#include <string_view>
 
 #include "model/integers.h"
 
@@ -43,16 +43,10 @@ inline bool is_record(int tag) {
   return tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type;
 }
 
-// These also look at the declaration that an entry completes, or of which it is a copy.
+// An attribute's value, also from the declaration that the entry completes or is a copy of.
 std::optional<u64> number(Dwarf_Die entry, unsigned attribute);
 std::string_view text(Dwarf_Die entry, unsigned attribute);
 std::optional<Dwarf_Die> reference(Dwarf_Die entry, unsigned attribute);
 std::string_view file(Dwarf_Die entry, unsigned attribute);
-
-// With the namespaces, classes and functions around it, in the form of short_name().
-std::string qualified_name(Dwarf_Die entry);
-
-// Whether it is declared in a header of the compiler, or of the C, C++ or Rust library.
-bool is_from_standard_library(Dwarf_Die entry);
 
 }  // namespace addrtop::dwarf

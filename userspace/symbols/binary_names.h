@@ -4,13 +4,14 @@
 #include <unordered_map>
 
 #include "model/process_table.h"
+#include "symbols/library_dwarf.h"
 #include "symbols/name_warnings.h"
 
 namespace addrtop {
 
 // One build of a program or library, with the names in it. Each of its parts is read when a name
 // first needs it.
-class Binary {
+class BinaryNames {
  public:
   using Lack = NameWarnings::Lack;
 
@@ -37,10 +38,11 @@ class Binary {
     Lack lack = Lack::nothing;
   };
 
-  Binary(std::string_view path, std::string_view id, NamePool& names, NameWarnings& warnings);
-  Binary(const Binary&) = delete;
-  Binary& operator=(const Binary&) = delete;
-  ~Binary();
+  BinaryNames(std::string_view path, std::string_view id, NamePool& names, NameWarnings& warnings,
+              LibraryDwarf library_dwarf);
+  BinaryNames(const BinaryNames&) = delete;
+  BinaryNames& operator=(const BinaryNames&) = delete;
+  ~BinaryNames();
 
   // Call it before those below. Only the first call looks for the file, which `pid` has at
   // `mapping`.
@@ -73,6 +75,7 @@ class Binary {
   std::string id_;
   NamePool& names_;
   NameWarnings::Account& account_;
+  bool skips_separate_dwarf_;
   u32 relative_ = 0;
   Lack failure_ = Lack::nothing;
   std::unique_ptr<Contents> contents_;

@@ -1,4 +1,4 @@
-#include "symbols/mapped_file.h"
+#include "binary/mapped_file.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>

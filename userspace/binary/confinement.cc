@@ -1,4 +1,4 @@
-#include "symbols/confinement.h"
+#include "binary/confinement.h"
 
 #include <linux/landlock.h>
 #include <sys/prctl.h>

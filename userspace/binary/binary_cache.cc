@@ -1,4 +1,4 @@
-#include "symbols/binary_cache.h"
+#include "binary/binary_cache.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -10,9 +10,9 @@
 #include <array>
 #include <filesystem>
 
+#include "binary/mapped_file.h"
 #include "model/error.h"
 #include "model/text.h"
-#include "symbols/mapped_file.h"
 #include "system/guarded_path.h"
 
 namespace addrtop::binary_cache {

@@ -1,11 +1,10 @@
-#include "symbols/binary.h"
+#include "symbols/binary_names.h"
 
 #include <fmt/format.h>
 
-#include "symbols/file_search.h"
+#include "binary/file_search.h"
+#include "binary/mapped_file.h"
 #include "symbols/function_ranges.h"
-#include "symbols/library_dwarf.h"
-#include "symbols/mapped_file.h"
 #include "symbols/source_code.h"
 #include "symbols/symbol_table.h"
 #include "symbols/variable_types.h"
@@ -14,10 +13,14 @@ namespace addrtop {
 
 // The tables of the file, each read on first use. One that was read from a file which has been
 // rewritten meanwhile is dropped.
-class Binary::Contents {
+class BinaryNames::Contents {
  public:
-  Contents(ElfFile file, WantedBinary identity, u32 pid, NamePool& names)
-      : file_(std::move(file)), identity_(std::move(identity)), pid_(pid), names_(names) {}
+  Contents(ElfFile file, WantedBinary identity, u32 pid, NamePool& names, bool skips_separate_dwarf)
+      : file_(std::move(file)),
+        identity_(std::move(identity)),
+        pid_(pid),
+        names_(names),
+        skips_separate_dwarf_(skips_separate_dwarf) {}
 
   [[nodiscard]] const std::vector<GElf_Phdr>& segments() const { return segments_; }
   [[nodiscard]] bool is_program() const { return is_program_; }
@@ -62,9 +65,7 @@ class Binary::Contents {
   const DebugInfo* debug_info() {
     if (!std::exchange(sought_dwarf_, true)) {
       const ElfFile* file = file_with(&ElfFile::has_dwarf);
-      const std::string& path = identity_.path;
-      const bool is_spared = !reads_library_dwarf && file != &file_ &&
-                             (path.starts_with("/usr/lib") || path.starts_with("/lib"));
+      const bool is_spared = skips_separate_dwarf_ && file != &file_;
       if (file != nullptr && !is_spared) debug_info_ = DebugInfo::open(*file, pid_);
     }
     return debug_info_.get();
@@ -88,6 +89,7 @@ class Binary::Contents {
   WantedBinary identity_;
   u32 pid_;
   NamePool& names_;
+  bool skips_separate_dwarf_;
   std::vector<GElf_Phdr> segments_ = file_.segments(PT_LOAD);
   bool is_program_ = find_if_program();
   bool is_stripped_ = false;
@@ -101,18 +103,25 @@ class Binary::Contents {
   std::optional<VariableTypes> variable_types_;
 };
 
-Binary::Binary(std::string_view path, std::string_view id, NamePool& names, NameWarnings& warnings)
-    : path_(path), id_(id), names_(names), account_(warnings.account_of(plain_path(path))) {}
+BinaryNames::BinaryNames(std::string_view path, std::string_view id, NamePool& names,
+                         NameWarnings& warnings, LibraryDwarf library_dwarf)
+    : path_(path),
+      id_(id),
+      names_(names),
+      account_(warnings.account_of(plain_path(path))),
+      skips_separate_dwarf_(library_dwarf == LibraryDwarf::skip &&
+                            (path.starts_with("/usr/lib") || path.starts_with("/lib"))) {}
 
-Binary::~Binary() = default;
+BinaryNames::~BinaryNames() = default;
 
-void Binary::open(u32 pid, const Mapping& mapping) {
+void BinaryNames::open(u32 pid, const Mapping& mapping) {
   if (contents_ || failure_ != Lack::nothing) return;
   if (relative_ != 0 && !open_root(pid)) pid = relative_;
   WantedBinary wanted{path_, id_};
   FoundBinary found = find_binary(wanted, pid, mapping);
   if (found.file) {
-    contents_ = std::make_unique<Contents>(std::move(*found.file), std::move(wanted), pid, names_);
+    contents_ = std::make_unique<Contents>(std::move(*found.file), std::move(wanted), pid, names_,
+                                           skips_separate_dwarf_);
   } else if (id_.empty()) {
     failure_ = Lack::unidentified_file;
   } else {
@@ -120,7 +129,7 @@ void Binary::open(u32 pid, const Mapping& mapping) {
   }
 }
 
-const Binary::Code& Binary::code_at(u64 file_offset) {
+const BinaryNames::Code& BinaryNames::code_at(u64 file_offset) {
   if (const auto known = code_.find(file_offset); known != code_.end()) return known->second;
   Code code = describe(file_offset);
   // Nobody can get symbols for the vdso.
@@ -128,11 +137,11 @@ const Binary::Code& Binary::code_at(u64 file_offset) {
   return code_.emplace(file_offset, std::move(code)).first->second;
 }
 
-u32 Binary::name_offset(u64 offset) {
+u32 BinaryNames::name_offset(u64 offset) {
   return names_.intern(fmt::format("{}+{:#x}", file_name_of(plain_path(path_)), offset));
 }
 
-Binary::Code Binary::describe(u64 file_offset) {
+BinaryNames::Code BinaryNames::describe(u64 file_offset) {
   std::optional<u64> found;
   for (const GElf_Phdr& segment :
        contents_ ? std::span(contents_->segments()) : std::span<const GElf_Phdr>()) {
@@ -180,7 +189,7 @@ Binary::Code Binary::describe(u64 file_offset) {
   return code;
 }
 
-std::optional<Binary::Image> Binary::image(const Mapping& code) const {
+std::optional<BinaryNames::Image> BinaryNames::image(const Mapping& code) const {
   if (!contents_) return {};
   const std::vector<GElf_Phdr>& segments = contents_->segments();
   const auto mapped = std::ranges::find_if(segments, [&code](const GElf_Phdr& segment) {
@@ -194,18 +203,18 @@ std::optional<Binary::Image> Binary::image(const Mapping& code) const {
                bias + segments.back().p_vaddr + segments.back().p_memsz, !contents_->is_program()};
 }
 
-bool Binary::is_segment(const Image& image, const Mapping& mapping) const {
+bool BinaryNames::is_segment(const Image& image, const Mapping& mapping) const {
   return std::ranges::any_of(contents_->segments(), [&](const GElf_Phdr& segment) {
     return image.bias + segment.p_vaddr - segment.p_offset == mapping.start - mapping.file_offset;
   });
 }
 
-Binary::Answer Binary::variable_at(u64 address) {
+BinaryNames::Answer BinaryNames::variable_at(u64 address) {
   if (const auto symbol = contents_->symbols().variable_at(address)) return {symbol->name};
   return {{}, contents_->is_stripped() ? Lack::symbols : Lack::nothing};
 }
 
-Binary::Answer Binary::field_at(u64 address, u32 width) {
+BinaryNames::Answer BinaryNames::field_at(u64 address, u32 width) {
   const auto symbol = contents_->symbols().variable_at(address);
   if (!symbol) return variable_at(address);
   const u64 offset = address - symbol->start;

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "binary/elf_file.h"
 #include "model/process_table.h"
-#include "symbols/elf_file.h"
 
 // Finding the files that hold a binary's names. None is returned unless its id or its checksum
 // shows that it is the right one.

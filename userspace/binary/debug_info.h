@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "symbols/elf_file.h"
+#include "binary/elf_file.h"
 
 namespace addrtop {
 

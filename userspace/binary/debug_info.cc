@@ -1,11 +1,11 @@
-#include "symbols/debug_info.h"
+#include "binary/debug_info.h"
 
 #include <filesystem>
 
-#include "symbols/confinement.h"
-#include "symbols/dwarf_entries.h"
-#include "symbols/file_search.h"
-#include "symbols/mapped_file.h"
+#include "binary/confinement.h"
+#include "binary/dwarf_entries.h"
+#include "binary/file_search.h"
+#include "binary/mapped_file.h"
 
 namespace addrtop {
 namespace {

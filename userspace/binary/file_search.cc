@@ -1,4 +1,4 @@
-#include "symbols/file_search.h"
+#include "binary/file_search.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
@@ -8,11 +8,11 @@
 #include <array>
 #include <filesystem>
 
+#include "binary/binary_cache.h"
+#include "binary/build_id.h"
+#include "binary/debuginfod.h"
+#include "binary/mapped_file.h"
 #include "model/text.h"
-#include "symbols/binary_cache.h"
-#include "symbols/build_id.h"
-#include "symbols/debuginfod.h"
-#include "symbols/mapped_file.h"
 
 namespace addrtop {
 namespace {

@@ -1,4 +1,4 @@
-#include "decode/function_bounds.h"
+#include "binary/function_bounds.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "symbols/elf_file.h"
+#include "binary/elf_file.h"
 
 // The user's private copies of binaries that will not be found by their paths, named by their ids.
 namespace addrtop::binary_cache {
