@@ -109,9 +109,12 @@ void IntervalCutter::take_readings(u64 until) {
 
 void IntervalCutter::on_end(const Outcome& outcome) {
   if (setup_.origin == Setup::Origin::live) {
-    const u64 elapsed = readings_.emplace_back().time + clock_offset_ - origin_.value_or(0);
+    readings_.push_back({.totals = outcome.totals});
+    const u64 elapsed = readings_.back().time + clock_offset_ - origin_.value_or(0);
     latest_ = std::max(latest_,
                        origin_.value_or(0) + std::min(elapsed, setup_.duration.value_or(elapsed)));
+    // A run that was held up near its end had no checkpoint to close its last intervals.
+    if (origin_) advance_to(latest_);
   }
   take_readings(end_of_time);
   next().on_end(outcome);
