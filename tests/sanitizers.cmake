@@ -13,3 +13,20 @@ else()
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=undefined)
 endif()
+
+# Optimizing doubles the time of the build, so it is kept for the parts that handle every sample.
+function(tune_sanitized_parts)
+  set(unoptimized ${parts} addrtop_library addrtop)
+  if(ADDRTOP_SANITIZER STREQUAL address)
+    list(FILTER unoptimized INCLUDE REGEX
+         "^addrtop(_(agent|capture|counting|doctor|events|library|run|sources|system|top))?$")
+    # Every run of the program sets up all its flags.
+    set_source_files_properties(${PROJECT_SOURCE_DIR}/userspace/cli/command_line.cc
+                                TARGET_DIRECTORY addrtop PROPERTIES COMPILE_OPTIONS -O1)
+    # Or each start would relocate the sanitizers' tables.
+    target_link_options(addrtop PRIVATE -no-pie)
+  endif()
+  foreach(target ${unoptimized})
+    target_compile_options(${target} PRIVATE -O0)
+  endforeach()
+endfunction()

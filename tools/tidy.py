@@ -34,21 +34,13 @@ class Batch:
     flags: list[str]
 
 
-def sees_product(source: Path) -> bool:
-    text = source.read_text()
-    if re.search(r'#include ("(?!support/|workloads/|vm/)|<addrtop)', text):
-        return True
-    headers = re.findall(r'#include "(support/.*)"', text)
-    return any(sees_product(Path("tests", header)) for header in headers)
-
-
 def kin_of(source: Path, unit: Path) -> str:
     """Sources of the same kin are likely to compile together."""
     if unit != source:
         return str(unit)
     if "int main(" in source.read_text():
         return str(source)
-    return f"{source.parent} {sees_product(source)}"
+    return str(source.parent)
 
 
 def sources_in(unit: Path) -> list[Path]:

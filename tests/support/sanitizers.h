@@ -2,7 +2,7 @@
 
 #include <string>
 
-// The same test objects run against the plain and the sanitized builds.
+// For checks that cannot hold in a build with sanitizers.
 namespace test {
 
 namespace paths {
