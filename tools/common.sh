@@ -45,11 +45,39 @@ build_sanitized() (
   with_huge_pages cmake --build "build-$sanitizer" --parallel "$(nproc)" --target "$@"
 )
 
-# Runs the tests, after any VARIABLE=VALUE. Most load BPF programs; without root they skip, and say so.
-run_tests() {
-  if ((EUID == 0)) || sudo true 2>/dev/null; then
-    as_root env ${CI:+"CI=$CI"} ${RC_PARAMS:+"RC_PARAMS=$RC_PARAMS"} "$@"
-  else
-    env "$@"
-  fi
+# Runs a command after any VARIABLE=VALUE, as root if possible: without it, most tests skip.
+with_test_rights() {
+  local command=(env ${CI:+"CI=$CI"} ${RC_PARAMS:+"RC_PARAMS=$RC_PARAMS"} "$@")
+  if ((EUID == 0)) || sudo true 2>/dev/null; then as_root "${command[@]}"; else "${command[@]}"; fi
 }
+
+# run_tests BUILD [ARGUMENTS FOR CATCH2]
+# If the run comes to its end, and all that failed are tagged [statistical], those get a second try.
+# It is noted in the file $ADDRTOP_RETRIES. A report in the folder $sanitizer_reports rules it out.
+run_tests() (
+  local build=$1 status=0 retried=0 logs
+  shift
+  logs=$(mktemp -d)
+  trap 'rm -rf "$logs"' EXIT
+  touch "$logs"/{first,second}
+  try() {
+    with_test_rights ADDRTOP_TEST_OUTCOMES="$logs/$1" ASAN_OPTIONS="$ASAN_OPTIONS" \
+      TSAN_OPTIONS="${TSAN_OPTIONS:-}" UBSAN_OPTIONS="${UBSAN_OPTIONS:-}" \
+      "$build/tests/addrtop_tests" "${@:2}"
+  }
+  count() { cat "$logs"/{first,second} | grep -c "^$1" || true; }
+
+  try first "$@" || status=$?
+  sed -n 's/^failed statistical //p' "$logs/first" >"$logs/again"
+  if [[ -s $logs/again && $(count end) == 1 && $(count 'failed exact') == 0 ]] &&
+    [[ -z ${sanitizer_reports:-} || -z $(ls "$sanitizer_reports") ]]; then
+    retried=$(wc -l <"$logs/again")
+    sed "s/\\\\//g; s|^|second try in $build: |" "$logs/again" | tee -a "${ADDRTOP_RETRIES:-/dev/null}"
+    sed -i '/^failed /d; /^end/d' "$logs/first"
+    status=0
+    try second --input-file "$logs/again" --warn NoTests || status=$?
+  fi
+  [[ $(count end) == 1 ]] || echo "The run was cut short, and some tests did not start." >&2
+  echo "$(count passed) passed, $(count failed) failed, $(count skipped) skipped; $retried had a second try"
+  exit $status
+)

@@ -122,7 +122,7 @@ TEST_CASE("--allocs comes to a child, and to a process whose main thread has lef
   CHECK(tracing.finish().status == 0);
 }
 
-TEST_CASE("--allocs stops when it costs too much, and its names end", "[allocs]") {
+TEST_CASE("--allocs stops when it costs too much, and its names end", "[allocs][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   // addrtop times traps on its own allocator, and those on a sanitizer's can be five times cheaper.
@@ -143,7 +143,7 @@ TEST_CASE("a lost free leaves no stale name", "[allocs]") {
   Recording recording(probing + without_limit +
                       Arguments{"--ring-size", "64K", "--", heap_workload, "loss"});
   recording.wait_for("ready");
-  recording.signal(SIGSTOP);
+  recording.pause();
   recording.send_line();
   recording.wait_for("freed");
   recording.signal(SIGCONT);

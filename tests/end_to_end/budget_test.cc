@@ -64,7 +64,8 @@ const Arguments as_if_by_sudo{"env", "SUDO_UID=65534", "SUDO_GID=65534"};
 
 }  // namespace
 
-TEST_CASE("under a budget, few faults are sampled, and their weights stand for all", "[budget]") {
+TEST_CASE("under a budget, few faults are sampled, and their weights stand for all",
+          "[budget][statistical]") {
   NEEDS_ROOT();
   SKIP_UNLESS(may_run_ahead(), "real-time priorities are refused here");
   const ScratchFolder folder;
@@ -113,7 +114,7 @@ TEST_CASE("slices lose no fault, and time none against another's entry", "[budge
   if (!is_emulated && is_plain_build_for("slicing so short a run")) CHECK(weighed > 0);
 }
 
-TEST_CASE("a budget slows the timer, but never speeds it up", "[budget]") {
+TEST_CASE("a budget slows the timer, but never speeds it up", "[budget][statistical]") {
   NEEDS_ROOT();
   SKIP_UNLESS(may_run_ahead(), "real-time priorities are refused here");
   const ScratchFolder folder;

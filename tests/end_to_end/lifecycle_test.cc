@@ -19,15 +19,6 @@ namespace {
 const Arguments faults{"--source", "faults"};
 const Arguments recording_faults = addrtop_cli + Arguments{"record"} + faults;
 
-void pause(const Process& process) {
-  process.signal(SIGSTOP);
-  wait_until(
-      [&] {
-        return read_file("/proc/" + process.pid_text() + "/stat").find(") T ") != std::string::npos;
-      },
-      "a stop");
-}
-
 }  // namespace
 
 TEST_CASE("with a tiny ring and a paused reader, every sample is kept, filtered or shown as lost",
@@ -42,7 +33,7 @@ TEST_CASE("with a tiny ring and a paused reader, every sample is kept, filtered 
       faults + mode +
       Arguments{"-p", target.pid_text(), "--ring-size", "4096", "--filter", "comm == worker-0"} +
       only_region);
-  pause(recording);
+  recording.pause();
   target.send_line();
   target.wait_for("done");
   recording.signal(SIGCONT);
@@ -71,7 +62,7 @@ TEST_CASE("on the mmap path too, what a paused reader misses is counted", "[live
   target.wait_for("ready");
   Recording recording(source +
                       Arguments{"-p", target.pid_text(), "--ring-size", "4096", "--path", "mmap"});
-  pause(recording);
+  recording.pause();
   target.send_line();
   target.wait_for("done");
   recording.signal(SIGCONT);

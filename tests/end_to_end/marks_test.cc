@@ -125,7 +125,7 @@ TEST_CASE("lost marks are counted, and later ones are right", "[library]") {
   test::Process program({sampler_workload("marked"), "flood"});
   program.wait_for("ready");
   test::Recording recording({"--source", "faults", "-p", program.pid_text()});
-  recording.signal(SIGSTOP);
+  recording.pause();
   program.send_line();
   program.wait_for("touched");
   recording.signal(SIGCONT);

@@ -1,6 +1,8 @@
 // Random filters and keys on random samples: BPF, the native code and a naive model must agree.
 #include <rapidcheck.h>
 
+#include <cstring>
+
 #include "support/addrtop.h"
 #include "support/filter_model.h"
 
@@ -13,7 +15,8 @@ namespace {
 template <typename Property>
 void check_property(int cases, const Property& property) {
   rc::detail::TestParams parameters = rc::detail::configuration().testParams;
-  if (::secure_getenv("RC_PARAMS") == nullptr) parameters.maxSuccess = cases;
+  if (std::strstr(::secure_getenv("RC_PARAMS"), "max_success=") == nullptr)
+    parameters.maxSuccess = cases;
   parameters.disableShrinking = true;
   const auto result = rc::detail::checkTestable(property, rc::detail::TestMetadata{}, parameters);
   std::ostringstream message;

@@ -51,7 +51,8 @@ std::string srcline_of_the_write() {
 
 }  // namespace
 
-TEST_CASE("false sharing ranks first by name, and padding is seen to cure it", "[sharing]") {
+TEST_CASE("false sharing ranks first by name, and padding is seen to cure it",
+          "[sharing][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const SharingTruth truth = record_sharing("false");
@@ -74,7 +75,7 @@ TEST_CASE("false sharing ranks first by name, and padding is seen to cure it", "
              contains("falsely shared") && contains("no costly sharing"));
 }
 
-TEST_CASE("one counter of two threads is truly shared", "[sharing]") {
+TEST_CASE("one counter of two threads is truly shared", "[sharing][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const SharingTruth truth = record_sharing("true");
@@ -83,7 +84,8 @@ TEST_CASE("one counter of two threads is truly shared", "[sharing]") {
   CHECK(pick(rows.at(0)["offsets"], {"field", "tids"}) == rows_of({{"stats.hits", truth.tids}}));
 }
 
-TEST_CASE("one counter of two processes is truly shared at different addresses", "[sharing]") {
+TEST_CASE("one counter of two processes is truly shared at different addresses",
+          "[sharing][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const SharingTruth truth = record_sharing("memfd");
@@ -93,7 +95,7 @@ TEST_CASE("one counter of two processes is truly shared at different addresses",
   CHECK(numbers_in(rows.at(0)["threads"], "line") == std::set{truth.first, truth.second});
 }
 
-TEST_CASE("anonymous shared memory is shared across a fork", "[sharing]") {
+TEST_CASE("anonymous shared memory is shared across a fork", "[sharing][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const SharingTruth truth = record_sharing("anonymous");
@@ -110,7 +112,8 @@ TEST_CASE("private copies and a line that is handed on are not shared", "[sharin
   CHECK(any_report({"--sharing"})["rows"].empty());
 }
 
-TEST_CASE("time in the kernel has its function and the user function that called in", "[ranking]") {
+TEST_CASE("time in the kernel has its function and the user function that called in",
+          "[ranking][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   succeed(addrtop_cli + Arguments{"record", "--source", "timer", "--", "dd", "if=/dev/urandom",
@@ -123,7 +126,8 @@ TEST_CASE("time in the kernel has its function and the user function that called
         std::string::npos);
 }
 
-TEST_CASE("the first screen of a stripped Redis points at its hash look-up", "[ranking]") {
+TEST_CASE("the first screen of a stripped Redis points at its hash look-up",
+          "[ranking][statistical]") {
   NEEDS_ROOT();
   SKIP_UNLESS(shell("command -v redis-server && command -v redis-benchmark").status == 0,
               "redis-server and redis-tools are not installed");

@@ -140,7 +140,8 @@ TEST_CASE("recipes agree with single-stepping for rare forms and the vdso", "[ti
   CHECK(tally.wrong_though_exact == 0);
 }
 
-TEST_CASE("most samples of gather and hash have an address, and it is in the table", "[timer]") {
+TEST_CASE("most samples of gather and hash have an address, and it is in the table",
+          "[timer][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const std::string name = GENERATE("gather", "hash");
@@ -158,7 +159,8 @@ TEST_CASE("most samples of gather and hash have an address, and it is in the tab
   }
 }
 
-TEST_CASE("a chase that overwrites its base keeps its samples, without addresses", "[timer]") {
+TEST_CASE("a chase that overwrites its base keeps its samples, without addresses",
+          "[timer][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const RunningPattern pattern(patterns + GENERATE("-gcc-pie-stripped", "-clang-fixed"), "chase");
@@ -175,7 +177,7 @@ TEST_CASE("a chase that overwrites its base keeps its samples, without addresses
   CHECK(share_in_range(samples, {pattern.out(), "hot"}) == 0);
 }
 
-TEST_CASE("contended words get the samples, and their decoy does not", "[timer]") {
+TEST_CASE("contended words get the samples, and their decoy does not", "[timer][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const std::string path = GENERATE("bpf", "mmap");
@@ -185,7 +187,7 @@ TEST_CASE("contended words get the samples, and their decoy does not", "[timer]"
   CHECK(share_in_range(user_samples(), {output, "decoy"}) < 0.1);
 }
 
-TEST_CASE("a hot 2 MiB block is found in an 8 GiB mapping", "[timer]") {
+TEST_CASE("a hot 2 MiB block is found in an 8 GiB mapping", "[timer][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const std::string output = record_pattern(timer + Arguments{"--by", "bucket", "--bucket", "2M"},
@@ -198,7 +200,7 @@ TEST_CASE("a hot 2 MiB block is found in an 8 GiB mapping", "[timer]") {
   CHECK(rows[0]["samples"].get<int>() > 5 * rows[1]["samples"].get<int>());
 }
 
-TEST_CASE("the default rate does not lock step with a cycle of 1 ms", "[timer]") {
+TEST_CASE("the default rate does not lock step with a cycle of 1 ms", "[timer][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const std::string output = record_pattern(timer, {patterns, "cycle", "1000"});
@@ -237,7 +239,8 @@ TEST_CASE("timer samples are filtered and counted exactly, with or without a rec
   }
 }
 
-TEST_CASE("once it has the recipes, the kernel counts by address on its own", "[timer]") {
+TEST_CASE("once it has the recipes, the kernel counts by address on its own",
+          "[timer][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const RunningPattern pattern(patterns, "local");
@@ -245,7 +248,7 @@ TEST_CASE("once it has the recipes, the kernel counts by address on its own", "[
   Recording recording(fast_timer + Arguments{"--by", "addr,recovery", "--ring-size", "16K", "-p",
                                              pattern.pid_text()});
   pattern.run_for(300);
-  recording.signal(SIGSTOP);
+  recording.pause();
   pattern.run_for(300);
   recording.signal(SIGCONT);
   recording.stop();
@@ -299,7 +302,7 @@ TEST_CASE("a kernel sample has the ip that called in, and only -g and -I add mor
   }
 }
 
-TEST_CASE("code is decoded after exit, exec and dlopen", "[timer]") {
+TEST_CASE("code is decoded after exit, exec and dlopen", "[timer][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const std::string path = GENERATE("bpf", "mmap");
@@ -333,7 +336,8 @@ TEST_CASE("the mmap path lacks the thread pointer, and says so", "[timer]") {
   CHECK(share_with_recovery(user_samples(), "unsupported") > 0.8);
 }
 
-TEST_CASE("JIT code keeps its samples, and rewritten code loses its recipe", "[timer]") {
+TEST_CASE("JIT code keeps its samples, and rewritten code loses its recipe",
+          "[timer][statistical]") {
   NEEDS_ROOT();
   NEEDS_X86();
   const ScratchFolder folder;

@@ -156,12 +156,20 @@ TEST_CASE("top changes the threshold of a running capture, and pauses", "[top][t
 
   Tmux::press({"Escape"});
   Tmux::await("SHARE");
-  Tmux::press({"Space"});
-  Tmux::await("PAUSED");
+  // On a busy host the workload can miss an interval, and such a frame would prove nothing.
+  const auto shown_rate = [] { return split(split(Tmux::screen(), '\n').at(1), ' ').at(0); };
+  for (;;) {
+    Tmux::press({"Space"});
+    Tmux::await("PAUSED");
+    if (shown_rate() != "0") break;
+    Tmux::press({"Space"});
+    Tmux::await(R"(^[1-9]\S* samples/s)", 1);
+  }
+  const std::string paused_rate = shown_rate();
   // A stopped workload would empty the next frames, if they were shown.
-  phases.signal(SIGSTOP);
+  phases.pause();
   run({"sleep", "0.6"});
-  CHECK_FALSE(split(Tmux::screen(), '\n')[1].starts_with("0 samples/s"));
+  CHECK(shown_rate() == paused_rate);
   Tmux::press({"p"});
   Tmux::await("^0 samples/s", 1);
   Tmux::press({"q"});
@@ -332,6 +340,19 @@ TEST_CASE("live batch frames count every fault in the kernel", "[top][threads]")
   const Finished refused = run(test::addrtop_cli, become_nobody);
   CHECK(refused.status == 1);
   CHECK_THAT(refused.err, contains("whole system") && contains("sudo"));
+}
+
+TEST_CASE("top prints a frame for each interval, even if it is held up until its end", "[top]") {
+  NEEDS_ROOT();
+  const Process idle({"sleep", "1000"});
+  Process top(addrtop_cli + Arguments{"--format", "json", "--interval", "100ms", "--duration",
+                                      "300ms", "-p", idle.pid_text()});
+  top.wait_for(", path ");
+  run({"sleep", "0.05"});
+  top.pause();
+  run({"sleep", "0.3"});
+  top.signal(SIGCONT);
+  CHECK(split(top.finish().out, '\n').size() == 3);
 }
 
 TEST_CASE("trace tells the time of day, and notices a closed pipe while idle", "[top]") {

@@ -109,7 +109,7 @@ TEST_CASE("code without unwind tables gets no callers", "[unwind]") {
   CHECK_THAT(run.err, contains("call chains end before the outermost frame"));
 }
 
-TEST_CASE("samples from a clock are unwound wherever they land", "[unwind]") {
+TEST_CASE("samples from a clock are unwound wherever they land", "[unwind][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const std::string path = GENERATE("bpf", "mmap");

@@ -4,80 +4,59 @@
 
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
+#include <map>
 
 namespace {
 
 bool current_is_skipped = false;
+const char* const outcomes_path = ::secure_getenv("ADDRTOP_TEST_OUTCOMES");
 
-struct CpuTicks {
-  std::uint64_t used = 0;
-  std::uint64_t stolen = 0;  // by the hypervisor
-
-  static CpuTicks now() {
-    std::ifstream totals("/proc/stat");
-    totals.ignore(3);
-    std::array<std::uint64_t, 8> ticks{};
-    for (std::uint64_t& each : ticks) totals >> each;
-    const auto [user, nice, system, idle, iowait, irq, softirq, steal] = ticks;
-    return {user + nice + system + irq + softirq, steal};
-  }
-
-  [[nodiscard]] bool was_disturbed_since(const CpuTicks& start) const {
-    return (stolen - start.stolen) * 20 > used - start.used;
-  }
-};
-
-// In the form that Catch2's --input-file reads.
-void add_to_list(const char* variable, const std::string& name) {
-  const char* path = ::secure_getenv(variable);
-  if (path == nullptr) return;
-  std::ofstream list(path, std::ios::app);
-  for (const char each : name) {
-    if (std::string_view(",\\\"[]~").find(each) != std::string_view::npos) list << '\\';
-    list << each;
-  }
-  list << '\n';
+// Adds a line to the file from which `run_tests` in tools/common.sh learns what to try again.
+void log_outcome(const std::string& line) {
+  if (outcomes_path != nullptr) std::ofstream(outcomes_path, std::ios::app) << line << '\n';
 }
 
-// Catch2 2 has no notion of a skip.
-class SkipCounter : public Catch::CATCH_LISTENER_BASE {
+// The name in the form that Catch2's --input-file reads.
+std::string escaped_name(const std::string& name) {
+  std::string escaped;
+  for (const char each : name) {
+    if (std::string_view(",\\\"[]~").find(each) != std::string_view::npos) escaped += '\\';
+    escaped += each;
+  }
+  return escaped;
+}
+
+// Catch2 2 has no notion of a skip, so the tests are counted here.
+class OutcomeCounter : public Catch::CATCH_LISTENER_BASE {
  public:
   using CATCH_LISTENER_BASE::CATCH_LISTENER_BASE;
 
   void testCaseStarting(const Catch::TestCaseInfo& test) override {
-    current_name_ = test.name;
-    ticks_at_start_ = CpuTicks::now();
-  }
-
-  void testCaseEnded(const Catch::TestCaseStats& stats) override {
-    if (stats.totals.assertions.failed != 0) {
-      ++failed;
-      add_to_list("ADDRTOP_FAILED_TESTS", current_name_);
-      if (CpuTicks::now().was_disturbed_since(ticks_at_start_))
-        add_to_list("ADDRTOP_DISTURBED_TESTS", current_name_);
-    } else {
-      ++(current_is_skipped ? skipped : passed);
-    }
+    const bool is_statistical = test.tagsAsString().find("[statistical]") != std::string::npos;
+    current_ = (is_statistical ? " statistical " : " exact ") + escaped_name(test.name);
     current_is_skipped = false;
   }
 
-  static inline int passed = 0;
-  static inline int failed = 0;
-  static inline int skipped = 0;
+  void testCaseEnded(const Catch::TestCaseStats& stats) override {
+    std::string outcome = current_is_skipped ? "skipped" : "passed";
+    if (stats.totals.assertions.failed != 0) outcome = "failed";
+    ++counts[outcome];
+    log_outcome(outcome + current_);
+  }
+
+  static inline std::map<std::string, int> counts;
 
  private:
-  std::string current_name_;
-  CpuTicks ticks_at_start_;
+  std::string current_;
 };
 
 }  // namespace
 
-CATCH_REGISTER_LISTENER(SkipCounter)
+CATCH_REGISTER_LISTENER(OutcomeCounter)
 
 bool test::runs_if(bool condition, const std::string& reason) {
   if (condition) return true;
@@ -102,8 +81,17 @@ int main(int argc, char** argv) {
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   // Or under sudo, addrtop would run the tests' commands as the invoking user.
   ::unsetenv("SUDO_UID");
+  // RapidCheck would draw a new seed for each run. One in RC_PARAMS comes later, and so wins.
+  const char* given = ::secure_getenv("RC_PARAMS");
+  ::setenv("RC_PARAMS", (std::string("seed=1 ") + (given != nullptr ? given : "")).c_str(), 1);
+
   const int status = Catch::Session().run(argc, argv);
-  std::cout << SkipCounter::passed << " passed, " << SkipCounter::failed << " failed, "
-            << SkipCounter::skipped << " skipped\n";
+  log_outcome("end");
+  // With a log, its reader gives the totals, which may come from two runs.
+  if (outcomes_path == nullptr) {
+    auto& counts = OutcomeCounter::counts;
+    std::cout << counts["passed"] << " passed, " << counts["failed"] << " failed, "
+              << counts["skipped"] << " skipped\n";
+  }
   return status;
 }

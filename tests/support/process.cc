@@ -37,7 +37,9 @@ Arguments operator+(Arguments left, const Arguments& right) {
 Process::Process(const Arguments& arguments, const std::function<void()>& before_exec)
     : out_(capture_file()), err_(capture_file()) {
   std::array<int, 2> input{};
-  if (::pipe2(input.data(), O_CLOEXEC) != 0) throw std::runtime_error("no pipe");
+  std::array<int, 2> until_exec{};
+  if (::pipe2(input.data(), O_CLOEXEC) != 0 || ::pipe2(until_exec.data(), O_CLOEXEC) != 0)
+    throw std::runtime_error("no pipe");
   std::vector<char*> argv;
   for (const std::string& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
   argv.push_back(nullptr);
@@ -57,9 +59,16 @@ Process::Process(const Arguments& arguments, const std::function<void()>& before
   }
   ::close(input[0]);
   in_ = input[1];
+  // Or a test could sample or signal a copy of itself. `before_exec` may be waiting for the test.
+  ::close(until_exec[1]);
+  for (char none = 0; !before_exec && ::read(until_exec[0], &none, 1) < 0 && errno == EINTR;) {
+  }
+  ::close(until_exec[0]);
 }
 
 Process::~Process() {
+  // A child that has only just been forked has no group yet.
+  if (!status_) ::kill(pid_, SIGKILL);
   ::kill(-pid_, SIGKILL);
   if (!status_) ::waitpid(pid_, nullptr, 0);
   for (const int fd : {in_, out_, err_}) ::close(fd);
@@ -87,6 +96,12 @@ void Process::send_line() const {
 }
 
 void Process::signal(int number) const { ::kill(pid_, number); }
+
+void Process::pause() const {
+  signal(SIGSTOP);
+  siginfo_t change{};
+  ::waitid(P_PID, static_cast<id_t>(pid_), &change, WSTOPPED | WEXITED | WNOWAIT);
+}
 
 Finished Process::finish() {
   ::close(std::exchange(in_, -1));

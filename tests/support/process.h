@@ -20,7 +20,7 @@ struct Finished {
 };
 
 // A child in its own process group, which is killed if the test leaves it behind. Every wait
-// throws after a generous time.
+// throws after a generous time. Without `before_exec`, the constructor waits for the exec.
 class Process {
  public:
   explicit Process(const Arguments& arguments, const std::function<void()>& before_exec = {});
@@ -34,11 +34,13 @@ class Process {
   [[nodiscard]] std::string err() const;
   [[nodiscard]] bool is_running();
 
-  // On standard output or standard error.
+  // Waits until `text` is on standard output or standard error.
   void wait_for(const std::string& text);
   void send_line() const;
   void signal(int number) const;
-  // Closes its input first.
+  // Sends SIGSTOP, and waits until every thread has stopped: the signal alone leaves them time.
+  void pause() const;
+  // Closes the child's input, and waits for its exit.
   Finished finish();
 
  private:
@@ -70,7 +72,7 @@ std::string read_file(const std::string& path);
 void write_file(const std::string& path, const std::string& bytes);
 std::vector<std::string> split(const std::string& text, char separator);
 
-// For `before_exec`.
+// These change the calling process, so they are for `before_exec`.
 void become_nobody();
 void block_system_call(int number);
 

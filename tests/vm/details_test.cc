@@ -120,7 +120,7 @@ TEST_CASE("after its buffer was full, SPE says so and goes on", "[.][guest]") {
   const Arguments scope = GENERATE(Arguments{"-a", "--filter", "comm == operations"}, Arguments{});
   Recording recording((scope.empty() ? Arguments{"-p", target.pid_text()} : scope) +
                       Arguments{"--ring-size", "8K"});
-  recording.signal(SIGSTOP);
+  recording.pause();
   target.send_line();
   target.wait_for("done");
   recording.signal(SIGCONT);
