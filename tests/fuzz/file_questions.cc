@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/flags.h"
 #include "cli/report_inputs.h"
 #include "fuzz/target.h"
 #include "html/html_report.h"
@@ -60,7 +61,8 @@ rings::UniqueFd filled_pipe(std::string_view bytes) {
   return rings::UniqueFd(ends[0]);
 }
 
-std::string printed(void (*print)(const Report&, Output&), const Report& report) {
+std::string printed(const std::function<void(const Report&, Output&)>& print,
+                    const Report& report) {
   const rings::UniqueFd file = memory_file("");
   Output output(file.get());
   print(report, output);
@@ -80,7 +82,12 @@ void check_report(const Report& report, Subject subject) {
 
   require(nlohmann::json::accept(printed(print_report_json, report)), "the JSON is well-formed");
   require(is_plain_text(printed(print_report_table, report)), "the table is text");
-  require(is_plain_text(printed(print_report_csv, report)), "the CSV is text");
+  cli::Options options;
+  cli::format_flag().apply(options, "csv");
+  const auto print_csv = [&](const Report& rows, Output& output) {
+    print_report_rows(rows, options.format, output);
+  };
+  require(is_plain_text(printed(print_csv, report)), "the CSV is text");
 }
 
 Totals report_on(const std::string& path, const ReportQuestion& question) {

@@ -32,17 +32,19 @@ TEST_CASE("a shared line is found among far more lines than fit, and then fades"
     if (i > 10'000 && i % 20 == 0) made_up.tick({.tid = i % 40, .addr = 0x1000 + i % 40});
   }
   sharing.on_samples(made_up.samples.batch());
-  CHECK(sharing.verdict_of(100, 0x1030) == Verdict::false_sharing);
-  CHECK_FALSE(sharing.verdict_of(101, 0x1030));
-  REQUIRE(sharing.rows(SortBy::samples).size() == 1);
-  CHECK(sharing.rows(SortBy::samples)[0].tally.samples == 499);
+  const std::vector<SharingRow> rows = sharing.rows(SortBy::samples);
+  REQUIRE(rows.size() == 1);
+  CHECK(rows[0].verdict == Verdict::false_sharing);
+  CHECK(rows[0].line == 0x1000);
+  CHECK(rows[0].pids == std::vector<u32>{100});
+  CHECK(rows[0].tally.samples == 499);
   CHECK(sharing.forgotten() == 0);
 
   made_up.samples.clear();
   made_up.pause(5000 * millisecond).tick({.tid = 0, .addr = 0x1000});
   sharing.on_samples(made_up.samples.batch());
   sharing.forget_before(made_up.samples.batch()[0]->time);
-  CHECK_FALSE(sharing.verdict_of(100, 0x1030));
+  CHECK(sharing.rows(SortBy::samples).empty());
 }
 
 TEST_CASE("the heat map folds gaps, and keeps every sample as its cells grow", "[html]") {

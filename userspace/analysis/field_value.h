@@ -2,40 +2,34 @@
 
 #include <optional>
 
-#include "model/process_table.h"
-#include "model/run.h"
+#include "model/field_table.h"
 
 namespace addrtop {
 
 // A field's value as outputs need it.
 struct Cell {
-  enum class Kind { absent, number, hex, text, boolean };
+  enum class Kind { absent, number, hex, text, boolean, decimal };
 
   Kind kind = Kind::absent;
   u64 number = 0;
-  std::string_view text{};
+  std::string_view text{};  // also the digits of a decimal
 };
 
 inline Cell number_cell(std::optional<u64> number) {
   return number ? Cell{Cell::Kind::number, *number} : Cell{};
 }
 
-// Absent if the text is empty.
+// The cell is absent if the text is empty.
 inline Cell text_cell(std::string_view text) {
   return text.empty() ? Cell{} : Cell{Cell::Kind::text, 0, text};
 }
 
-// What a sample's fields are read against.
-struct FieldContext {
-  const Grouping& sizes;  // of lines, buckets and intervals
-  const ProcessTable& processes;
-  const std::vector<NodeRange>& nodes;
-};
+// A number that stands for the field; nothing where the sample lacks it. Not for a list.
+inline std::optional<u64> value_of(Field field, const Sample& sample, const FieldContext& context) {
+  return info_of(field).value(sample, context);
+}
 
-// A number that stands for the field; nothing where the sample lacks it, or the field is a list.
-std::optional<u64> value_of(Field field, const Sample& sample, const FieldContext& context);
-
-// For the fields of names_data() and names_code(); empty if unknown.
+// The name for a field of names_data() or names_code(); empty if unknown.
 inline std::string_view text_of(Field field, const Sample& sample, const ProcessTable& processes) {
   const auto name = processes.name(field, sample);
   return name ? processes.names().text(*name) : std::string_view();

@@ -25,17 +25,12 @@ Fields columns_for(const Grouping& grouping) {
 
 }  // namespace
 
-bool is_local_to_run(Field key) {
-  return is_address(key) || contains(std::array{Field::pid, Field::tid, Field::thread}, key);
-}
-
 Ranking::Ranking(Grouping grouping, const ProcessTable& processes)
     : grouping_(std::move(grouping)),
       processes_(processes),
       columns_(columns_for(grouping_)),
       pid_is_implied_(grouping_.is_per_process() && !grouping_.has(Field::pid)),
-      by_data_address_(std::ranges::any_of(
-          grouping_.keys, [](Field key) { return is_address(key) && key != Field::ip; })),
+      by_data_address_(std::ranges::any_of(grouping_.keys, is_data_address)),
       by_ip_(grouping_.has(Field::ip)),
       is_per_run_(std::ranges::any_of(grouping_.keys, is_local_to_run)),
       has_details_(grouping_.has(Field::object) && grouping_.has(Field::function) &&

@@ -8,9 +8,6 @@
 
 namespace addrtop {
 
-// Whether the key's values mean something only within one run, as a pid or an address does.
-bool is_local_to_run(Field key);
-
 // Groups samples by their keys. Its memory follows the number of distinct keys, not of samples.
 // It may receive several runs, one after the other.
 class Ranking final : public Sink {

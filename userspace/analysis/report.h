@@ -24,7 +24,7 @@ struct Report {
   bool ranks_sharing = false;                        // it is shown instead of the ranking
 };
 
-// Of a replay, the source that first took the samples.
+// The source that first took the samples, also of a replay.
 inline const std::string& first_source(const RunInfo& info) {
   return info.replay_of.empty() ? info.source : info.replay_of;
 }

@@ -24,14 +24,13 @@ ReportMaker::ReportMaker(ReportRequest request, RunInfo info, const ProcessTable
     if (info_.extra.has_call_chains()) call_tree_.emplace(processes);
   }
   if (measures_time(info_)) {
-    const bool has_names = sharing_ || std::ranges::any_of(grouping.keys, names_code);
-    time_split_.emplace(has_names ? &processes : nullptr);
+    const bool names_functions = sharing_ || std::ranges::any_of(grouping.keys, names_code);
+    time_split_.emplace(names_functions ? &processes : nullptr);
   }
 }
 
 bool ReportMaker::needs_order() const {
-  return request_.grouping.needs_names() || request_.grouping.has(Field::cgroup) || sharing_ ||
-         heat_map_;
+  return std::ranges::any_of(request_.grouping.keys, has_names) || sharing_ || heat_map_;
 }
 
 void ReportMaker::begin(const RunInfo& info, const std::string& input) {

@@ -28,8 +28,9 @@ void write_keys(std::span<const Field> columns, SampleBatch samples, const Field
     } else if (std::has_single_bit(granule)) {
       flagged(&Sample::addr, AT_HAS_ADDR, -granule);
     } else {
+      const auto read = info_of(field).value;
       for (std::size_t i = 0; i < samples.size(); ++i) {
-        const std::optional<u64> value = value_of(field, *samples[i], context);
+        const std::optional<u64> value = read(*samples[i], context);
         values[i * width] = value.value_or(0);
         if (!value) masks[i * width] |= absent;
       }

@@ -62,15 +62,6 @@ void Sharing::forget_before(u64 time) {
   std::erase_if(lines_, [](const auto& entry) { return entry.second.size() == 0; });
 }
 
-std::optional<Verdict> Sharing::verdict_of(u32 pid, u64 address) const {
-  Sample sample{};
-  sample.flags = AT_HAS_PID | AT_HAS_ADDR;
-  sample.pid = pid;
-  sample.addr = address;
-  const auto line = lines_.find(key_of(sample));
-  return line != lines_.end() ? line->second.verdict() : std::nullopt;
-}
-
 std::vector<SharingRow> Sharing::rows(SortBy sort) const {
   std::vector<SharingRow> rows;
   for (const auto& [key, line] : lines_) {

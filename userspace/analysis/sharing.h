@@ -24,8 +24,6 @@ class Sharing final : public Sink {
 
   // For a live view: lets the verdicts follow a change of phase.
   void forget_before(u64 time);
-  // Of the line that holds `address`, with the process's mappings as they are now.
-  [[nodiscard]] std::optional<Verdict> verdict_of(u32 pid, u64 address) const;
 
   // Every line with a verdict, the costliest first. Shares are of all samples received.
   [[nodiscard]] std::vector<SharingRow> rows(SortBy sort) const;

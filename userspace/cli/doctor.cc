@@ -8,6 +8,16 @@
 namespace addrtop::cli {
 namespace {
 
+struct DoctorFlags {
+  bool runs_selftest = false;
+};
+
+void add_finding(MemberWriter& out, const Finding& finding, std::string_view works) {
+  out.add_boolean(works, finding.works);
+  out.add_text("detail", finding.detail);
+  out.add_text("fix", finding.fix);
+}
+
 void append_text(std::string& out, std::string_view title, const std::vector<Finding>& findings,
                  bool are_verdicts = false) {
   out += fmt::format("\n{}\n", title);
@@ -24,31 +34,20 @@ void append_json(JsonWriter& json, std::string_view key, const std::vector<Findi
   json.open(key, '{');
   for (const Finding& finding : findings) {
     json.open(finding.subject, '{');
-    json.add_boolean(works, finding.works);
-    json.add_text("detail", finding.detail);
-    json.add_text("fix", finding.fix);
+    add_finding(json, finding, works);
     json.close('}');
   }
   json.close('}');
 }
 
-void append_csv(std::string& out, const std::vector<Finding>& findings) {
-  for (const Finding& finding : findings) {
-    out += fmt::format("{},{},", finding.subject, finding.works);
-    append_csv_text(out, finding.detail);
-    append_csv_text(out += ',', finding.fix);
-    out += '\n';
-  }
-}
-
-int run_doctor(const Options& options) {
+int run_doctor(const Format& format, const DoctorFlags& flags) {
   const HostFacts host = describe_host();
   const Checkup checkup = check_this_host();
   const auto verdicts =
-      options.runs_selftest ? run_selftests(checkup.sources) : std::vector<Finding>{};
+      flags.runs_selftest ? run_selftests(checkup.sources) : std::vector<Finding>{};
   Output output(STDOUT_FILENO);
   std::string& out = output.text();
-  if (options.format == Format::json) {
+  if (format.is_json()) {
     JsonWriter json(out);
     json.open({}, '{');
     json.add_text("kernel", host.kernel);
@@ -56,14 +55,17 @@ int run_doctor(const Options& options) {
     json.add_text("path", checkup.automatic_path);
     append_json(json, "system", checkup.system);
     append_json(json, "sources", checkup.sources);
-    if (options.runs_selftest) append_json(json, "selftest", verdicts, "passed");
+    if (flags.runs_selftest) append_json(json, "selftest", verdicts, "passed");
     json.close('}');
     out += '\n';
-  } else if (options.format == Format::csv) {
-    out += "subject,available,detail,fix\n";
-    append_csv(out, checkup.system);
-    append_csv(out, checkup.sources);
-    append_csv(out, verdicts);
+  } else if (format.is_rows()) {
+    std::vector<Finding> all = checkup.system;
+    for (const auto* more : {&checkup.sources, &verdicts})
+      all.insert(all.end(), more->begin(), more->end());
+    print_rows(format, output, all, Finding{}, [](MemberWriter& cells, const Finding& finding) {
+      cells.add_text("subject", finding.subject);
+      add_finding(cells, finding, "available");
+    });
   } else {
     append_printable(out,
                      fmt::format("Linux {} on {}, {} CPUs{}{}", host.kernel, host.arch, host.cpus,
@@ -77,7 +79,7 @@ int run_doctor(const Options& options) {
         checkup.automatic_source, checkup.automatic_path);
   }
   output.flush();
-  if (options.runs_selftest && verdicts.empty()) {
+  if (flags.runs_selftest && verdicts.empty()) {
     throw failure("no source works for this user, so nothing was tested",
                   "follow one of the fixes above");
   }
@@ -87,14 +89,15 @@ int run_doctor(const Options& options) {
 }  // namespace
 
 Subcommand doctor_subcommand() {
+  const auto flags = std::make_shared<DoctorFlags>();
   const Flag selftest{"--selftest", "", "Also check each source against accesses that are known",
-                      [](Options& options, Text) { options.runs_selftest = true; }};
+                      [flags](Options&, Text) { flags->runs_selftest = true; }};
   return {"doctor",
           "Say what this host can do, and why not the rest",
           "  addrtop doctor\n"
           "  sudo addrtop doctor --selftest",
           {{"Options", {selftest, format_flag()}}},
-          run_doctor};
+          [flags](const Options& options) { return run_doctor(options.format, *flags); }};
 }
 
 }  // namespace addrtop::cli

@@ -30,14 +30,26 @@ inline u64 duration(Text text) {
                  "give a time above 0, such as 500ms, 10s or 2m");
 }
 
-template <typename T>
-T choice(Text text, std::initializer_list<std::pair<std::string_view, T>> choices) {
+// Finds the row of a table by its name. Completion reads the choices from the error's fix.
+template <typename Rows>
+const auto& row_named(Text text, const Rows& rows) {
   std::string names;
-  for (const auto& [name, value] : choices) {
-    if (name == lower_case(trim(text))) return value;
-    names.append(" ").append(name);
+  for (const auto& row : rows) {
+    if (row.name == lower_case(trim(text))) return row;
+    names.append(" ").append(row.name);
   }
   throw usage_error(fmt::format("'{}' is not one of its values", text), "choose from:" + names);
+}
+
+template <typename T>
+struct Choice {
+  std::string_view name;
+  T value;
+};
+
+template <typename T>
+T choice(Text text, std::initializer_list<Choice<T>> choices) {
+  return row_named(text, choices).value;
 }
 
 inline void add_fields(Fields& fields, const Fields& more) {

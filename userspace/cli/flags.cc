@@ -48,7 +48,7 @@ void set_call_graph(Options& options, Text text) {
     throw usage_error("dwarf and lbr both give the user's call chain", "keep one of them");
 }
 
-// Each of its settings implies --allocs.
+// Each setting of the allocation probes implies --allocs.
 AllocationOptions& allocations(Options& options) {
   auto& asked = options.capture.allocations;
   return asked ? *asked : asked.emplace();
@@ -68,7 +68,7 @@ void set_cost_limit(Options& options, Text text) {
                                             "a percentage", "give 1 to 100; 100 is no limit");
 }
 
-// Given twice, both must hold.
+// Where --filter is given twice, both expressions must hold.
 void add_filter(Options& options, Text text) {
   filter::parse(text);
   auto& expression = options.filter.expression;
@@ -212,12 +212,9 @@ Flag input_flag(std::string help) {
           [](Options& options, Text text) { options.inputs.push_back(text); }, true};
 }
 
-Flag format_flag() {
-  return {"--format", "FORMAT", "table (the default), json or csv",
-          [](Options& options, Text text) {
-            options.format = choice<Format>(
-                text, {{"table", Format::table}, {"json", Format::json}, {"csv", Format::csv}});
-          }};
+std::string one_of(std::span<const std::string> choices) {
+  return fmt::format("{} or {}", fmt::join(choices.first(choices.size() - 1), ", "),
+                     choices.back());
 }
 
 }  // namespace addrtop::cli

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,7 @@ struct Flag {
   std::string names;       // as in "-p,--pid"
   std::string value_name;  // empty for a switch
   std::string help;
-  // Called for each occurrence. Throws a usage error, whose cause lacks the flag's name.
+  // `apply` is called for each occurrence. The cause of its usage error lacks the flag's name.
   std::function<void(Options&, const std::string&)> apply;
   bool takes_many = false;  // as in -i A B
 };
@@ -35,7 +36,8 @@ struct Subcommand {
   bool takes_command = false;
 };
 
-// What several subcommands share.
+// The flags that several subcommands share. They fill Options; a subcommand keeps its other flags
+// in a struct of its own, which its functions capture.
 FlagGroup target_flags();
 FlagGroup source_flags();
 FlagGroup extra_flags();
@@ -45,6 +47,9 @@ Flag bucket_flag();
 Flag budget_flag(std::string_view usual);
 Flag interval_flag(std::string help);
 Flag input_flag(std::string help);
-Flag format_flag();
+Flag format_flag(bool offers_pages = false);
+
+// Joins the choices for a help text, as in "a, b or c".
+std::string one_of(std::span<const std::string> choices);
 
 }  // namespace addrtop::cli

@@ -10,6 +10,10 @@
 namespace addrtop::cli {
 namespace {
 
+struct ListFlags {
+  std::string word;
+};
+
 using Entries = std::vector<CatalogEntry>;
 
 // The columns have fixed widths, since a few of the vendors' names are very long.
@@ -22,43 +26,28 @@ void append_table(std::string& out, const Entries& entries) {
   }
 }
 
-void append_json(std::string& out, const Entries& entries) {
-  JsonWriter json(out);
-  json.open({}, '[');
-  for (const CatalogEntry& entry : entries) {
-    json.open({}, '{');
-    json.add_text("kind", entry.kind);
-    json.add_text("name", entry.name);
-    json.add_boolean("available", entry.available);
-    json.add_text("detail", entry.detail);
-    json.close('}');
-  }
-  json.close(']');
-  out += '\n';
+void add_entry(MemberWriter& out, const CatalogEntry& entry) {
+  out.add_text("kind", entry.kind);
+  out.add_text("name", entry.name);
+  out.add_boolean("available", entry.available);
+  out.add_text("detail", entry.detail);
 }
 
-void append_csv(std::string& out, const Entries& entries) {
-  out += "kind,name,available,detail\n";
-  for (const CatalogEntry& entry : entries) {
-    append_csv_text(out += entry.kind + ',', entry.name);
-    append_csv_text(out += fmt::format(",{},", entry.available), entry.detail);
-    out += '\n';
-  }
-}
-
-int run_list(const Options& options) {
+int run_list(const Format& format, const ListFlags& flags) {
   const counting::CountingHost host = counting::this_counting_host();
-  Entries entries = list_catalog(host.hardware, options.list_word);
+  Entries entries = list_catalog(host.hardware, flags.word);
   // Before the CPU's own events, which run to thousands.
-  const Entries countable = counting::list_countable(host, options.list_word);
+  const Entries countable = counting::list_countable(host, flags.word);
   entries.insert(std::ranges::find(entries, "vendor", &CatalogEntry::kind), countable.begin(),
                  countable.end());
-  if (entries.empty()) say(fmt::format("no source or event matches '{}'", options.list_word));
+  if (entries.empty()) say(fmt::format("no source or event matches '{}'", flags.word));
   Output output(STDOUT_FILENO);
-  if (options.format == Format::json) {
-    append_json(output.text(), entries);
-  } else if (options.format == Format::csv) {
-    append_csv(output.text(), entries);
+  if (format.is_json()) {
+    JsonWriter json(output);
+    json.add_objects({}, entries, [&](const CatalogEntry& entry) { add_entry(json, entry); });
+    output.text() += '\n';
+  } else if (format.is_rows()) {
+    print_rows(format, output, entries, CatalogEntry{}, add_entry);
   } else if (!entries.empty()) {
     append_table(output.text(), entries);
   }
@@ -69,15 +58,16 @@ int run_list(const Options& options) {
 }  // namespace
 
 Subcommand list_subcommand() {
+  const auto flags = std::make_shared<ListFlags>();
   const Flag word{"word", "WORD", "Show only the entries that contain this, in either case",
-                  [](Options& options, Text text) { options.list_word = text; }};
+                  [flags](Options&, Text text) { flags->word = text; }};
   return {"list",
           "List the sources, and the events and presets that -e takes",
           "  addrtop list\n"
           "  addrtop list preset\n"
           "  addrtop list mem-loads --format json",
           {{"Output", {word, format_flag()}}},
-          run_list};
+          [flags](const Options& options) { return run_list(options.format, *flags); }};
 }
 
 }  // namespace addrtop::cli

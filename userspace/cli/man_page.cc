@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "model/field_table.h"
 #include "model/text.h"
 
 namespace addrtop::cli {
@@ -104,6 +105,9 @@ std::string man_page(std::span<const Subcommand> subcommands, std::string_view v
       page += is_new ? first->first : fmt::format("As for\n.BR {} .\n", first->second);
     }
   }
+  page += ".SH KEYS\n";
+  for (const Field key : all_keys())
+    page += fmt::format(".TP\n.B {}\n{}\n", name_of(key), roff_text(info_of(key).help));
   return page.append(man_closing);
 }
 

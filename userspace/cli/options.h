@@ -4,13 +4,13 @@
 #include "events/source_plan.h"
 #include "run/session.h"
 #include "system/target.h"
-#include "views/output.h"
+#include "views/format.h"
 
 namespace addrtop::cli {
 
 constexpr const char* default_file = "addrtop.data";
 
-// The command line, with every value checked for its form.
+// The flags that subcommands share, with every value checked for its form.
 struct Options {
   TargetRequest target;
   std::optional<u64> duration;
@@ -26,25 +26,20 @@ struct Options {
 
   std::vector<std::string> inputs;
   std::string output = default_file;
-  Format format = Format::table;
+  Format format;
   Fields keys;
   Fields columns;
   std::optional<u64> bucket_size;
   std::optional<u64> interval;
   SortBy sort = SortBy::samples;
   std::optional<std::size_t> top;
-  bool ranks_branches = false;
-  bool finds_sharing = false;
-  bool runs_selftest = false;
-  std::string list_word;
-  std::string export_format;
-  bool output_is_given = false;
 
   // The first flag, if any, that makes sense only for a live run or a replay.
   std::string capture_flag;
 };
 
-// With the sizes of the flags, else of an aggregated file, else of the host.
+// The grouping by `keys`, with the sizes of the flags, else of an aggregated file, else of the
+// host.
 Grouping grouping_for(const Options& options, Fields keys, const RunInfo& info);
 
 struct Invocation {

@@ -20,9 +20,12 @@ void check_flags(const Options& options) {
                                   options.interval ? "--interval" : "--bucket"),
                       "add --by, or give that flag to 'addrtop report'");
   }
-  if (contains(options.keys, Field::caller)) {
-    throw usage_error("--by stores counts, and the key 'caller' needs each sample's call chain",
-                      "record without --by, and give it to 'addrtop report'");
+  for (const Field key : options.keys) {
+    if ((info_of(key).needs & need::call_chain) == 0) continue;
+    throw usage_error(
+        fmt::format("--by stores counts, and the key '{}' needs each sample's call chain",
+                    name_of(key)),
+        "record without --by, and give it to 'addrtop report'");
   }
   if (!options.keys.empty() && options.source.extra.needs_single_samples()) {
     throw usage_error("--by stores counts, which have no call chains or other extra state",

@@ -6,7 +6,6 @@
 #include "cli/report_inputs.h"
 #include "cli/subcommands.h"
 #include "formats/output_file.h"
-#include "html/html_report.h"
 #include "views/diff_view.h"
 #include "views/report_view.h"
 #include "views/summary.h"
@@ -17,47 +16,49 @@ namespace {
 
 constexpr std::size_t default_top = 20;
 
-// What no other subcommand has.
 struct ReportFlags {
-  bool is_html = false;
-  bool sort_is_given = false;
+  std::optional<std::string> output;
+  std::optional<SortBy> sort;
+  std::optional<std::size_t> top;
+  bool ranks_branches = false;
+  bool finds_sharing = false;
   std::vector<std::string> compared;
 };
 
-// A subcommand runs from a plain function, which can capture nothing.
-ReportFlags report_flags;
-
-void check_report_flags(const Options& options) {
+void check_report_flags(const Options& options, const ReportFlags& flags) {
+  const std::string format = fmt::format("--format {}", options.format.name);
   const auto refuse = [](bool both, std::string_view first, std::string_view second) {
     if (!both) return;
     throw usage_error(fmt::format("{} does not go with {}", first, second), "drop one of them");
   };
-  const bool compares = !report_flags.compared.empty();
-  if (options.ranks_branches && !options.keys.empty())
+  const bool compares = !flags.compared.empty();
+  if (flags.ranks_branches && !options.keys.empty())
     throw usage_error("--branches has its own keys: from and to", "drop --by");
-  if (options.finds_sharing && !options.keys.empty())
+  if (flags.finds_sharing && !options.keys.empty())
     throw usage_error("--sharing has its own key: the cache line", "drop --by");
-  refuse(options.finds_sharing && options.ranks_branches, "--sharing", "--branches");
-  refuse(report_flags.is_html && options.ranks_branches, "--format html", "--branches");
-  refuse(compares && options.ranks_branches, "--diff", "--branches");
-  refuse(compares && options.finds_sharing, "--diff", "--sharing");
-  refuse(compares && report_flags.is_html, "--diff", "--format html");
+  refuse(flags.finds_sharing && flags.ranks_branches, "--sharing", "--branches");
+  refuse(options.format.is_page() && flags.ranks_branches, format, "--branches");
+  refuse(compares && flags.ranks_branches, "--diff", "--branches");
+  refuse(compares && flags.finds_sharing, "--diff", "--sharing");
+  refuse(compares && options.format.is_page(), "--diff", format);
   refuse(compares && !options.inputs.empty(), "--diff", "-i");
-  if (compares && report_flags.compared.size() != 2)
+  if (compares && flags.compared.size() != 2)
     throw usage_error("--diff compares two files", "name them, as in: --diff old.data new.data");
 }
 
 // Standard output, or the file of -o, which appears only when it is whole.
 class Destination {
  public:
-  Destination(const Options& options, std::span<const std::string> inputs) {
-    if (!options.output_is_given || is_standard_output(options.output)) {
-      if (report_flags.is_html && ::isatty(STDOUT_FILENO) != 0)
-        throw usage_error("the output is a terminal, and this is a web page", "add -o report.html");
+  Destination(const Format& format, const std::optional<std::string>& path,
+              std::span<const std::string> inputs) {
+    if (!path || is_standard_output(*path)) {
+      if (format.is_page() && ::isatty(STDOUT_FILENO) != 0)
+        throw usage_error("the output is a terminal, and this is a web page",
+                          fmt::format("add -o report.{}", format.name));
       return;
     }
-    refuse_to_replace(inputs, options.output);
-    output_ = Output(file_.emplace(options.output).fd());
+    refuse_to_replace(inputs, *path);
+    output_ = Output(file_.emplace(*path).fd());
   }
 
   Output& output() { return output_; }
@@ -73,8 +74,8 @@ class Destination {
 };
 
 // What the format has no place for goes to standard error.
-void say_the_rest(const Report& report, Format format) {
-  if (format == Format::csv) {
+void say_the_rest(const Report& report, const Format& format) {
+  if (format.is_rows()) {
     say(describe_source(report.info));
     say_outcome(report.info, report.outcome);
     if (report.time && report.outcome.totals.kept != 0) {
@@ -84,7 +85,7 @@ void say_the_rest(const Report& report, Format format) {
     return;
   }
   say_warnings(report.outcome);
-  if (format == Format::json && report.outcome.totals.kept == 0) {
+  if (format.is_json() && report.outcome.totals.kept == 0) {
     say(explain_emptiness(report.info, report.outcome));
   }
 }
@@ -94,57 +95,55 @@ Fields keys_for(const Options& options, const RunInfo& info) {
   return info.aggregated ? info.aggregated->keys : Fields{Field::object, Field::function};
 }
 
-ReportRequest request_for(const Options& options, const RunInfo& info) {
+ReportRequest request_for(const Options& options, const ReportFlags& flags, const RunInfo& info) {
   ReportRequest request;
-  request.sort = options.sort;
+  request.sort = flags.sort.value_or(SortBy::samples);
   // PEBS counts every store but only the slow loads, so by count the stores would bury them.
   const bool mixes_counts = (info.source == "pebs" || info.replay_of == "pebs") &&
                             info.latency_unit != LatencyUnit::none &&
                             std::ranges::any_of(info.events, [](const std::string& event) {
                               return event.find("stores") != std::string::npos;
                             });
-  if (mixes_counts && options.format == Format::table && options.keys.empty() &&
-      !report_flags.sort_is_given && !options.finds_sharing && !options.ranks_branches) {
+  if (mixes_counts && (options.format.is_text() || options.format.is_page()) &&
+      options.keys.empty() && !flags.sort && !flags.finds_sharing && !flags.ranks_branches) {
     request.sort = SortBy::latency;
   }
-  request.has_pictures = report_flags.is_html;
-  request.top = options.top.value_or(report_flags.is_html ? 0 : default_top);
-  if (options.ranks_branches) request.subject = ReportRequest::Subject::branches;
+  request.has_pictures = options.format.is_page();
+  request.top = flags.top.value_or(options.format.is_page() ? 0 : default_top);
+  if (flags.ranks_branches) request.subject = ReportRequest::Subject::branches;
   // The page always has the sharing, below the ranking.
-  if (options.finds_sharing && !report_flags.is_html)
+  if (flags.finds_sharing && !options.format.is_page())
     request.subject = ReportRequest::Subject::sharing;
-  if (report_flags.is_html && (request.top == 0 || request.top > most_html_rows))
-    request.top = most_html_rows;
+  if (options.format.is_page() && (request.top == 0 || request.top > options.format.most_page_rows))
+    request.top = options.format.most_page_rows;
   const bool has_keys = request.subject == ReportRequest::Subject::keys;
   request.grouping = grouping_for(options, has_keys ? keys_for(options, info) : Fields{}, info);
   return request;
 }
 
-void report_on_files(const Options& options) {
+void report_on_files(const Options& options, const ReportFlags& flags) {
   const std::vector<std::string> paths =
       options.inputs.empty() ? std::vector<std::string>{default_file} : options.inputs;
   ReportInputs inputs(paths, options.filter);
-  Destination destination(options, paths);
-  const Report report = inputs.read(request_for(options, inputs.info()));
+  Destination destination(options.format, flags.output, paths);
+  const Report report = inputs.read(request_for(options, flags, inputs.info()));
   Output& output = destination.output();
-  if (report_flags.is_html) {
-    output.text() = html_report(report, inputs.maker().heat_map(), inputs.maker().call_tree());
-  } else if (options.format == Format::table) {
-    print_report_table(report, output);
-  } else {
-    options.format == Format::json ? print_report_json(report, output)
-                                   : print_report_csv(report, output);
-  }
+  const Format& format = options.format;
+  if (format.is_text()) print_report_table(report, output);
+  if (format.is_json()) print_report_json(report, output);
+  if (format.is_rows()) print_report_rows(report, format, output);
+  if (format.is_page())
+    output.text() = format.make_page(report, inputs.maker().heat_map(), inputs.maker().call_tree());
   destination.finish();
-  say_the_rest(report, options.format);
+  say_the_rest(report, format);
 }
 
-void compare_files(const Options& options) {
-  const std::span<const std::string> paths = report_flags.compared;
+void compare_files(const Options& options, const ReportFlags& flags) {
+  const std::span<const std::string> paths = flags.compared;
   ReportInputs before(paths.first(1), options.filter);
   ReportInputs after(paths.last(1), options.filter);
   ReportRequest request =
-      request_for(options, before.info().aggregated ? before.info() : after.info());
+      request_for(options, flags, before.info().aggregated ? before.info() : after.info());
   for (const Field key : request.grouping.keys) {
     if (!is_local_to_run(key) && key != Field::time) continue;
     throw usage_error(
@@ -152,7 +151,7 @@ void compare_files(const Options& options) {
                     name_of(key)),
         "use keys such as object, field, function, srcline, mapping or comm");
   }
-  Destination destination(options, paths);
+  Destination destination(options.format, flags.output, paths);
   const std::size_t top = std::exchange(request.top, 0);
   const Report old_report = before.read(request);
   const Report new_report = after.read(request);
@@ -160,7 +159,7 @@ void compare_files(const Options& options) {
   destination.finish();
   for (const Report* report : {&old_report, &new_report}) {
     const std::string& path = paths[report == &old_report ? 0 : 1];
-    if (options.format == Format::csv) {
+    if (options.format.is_rows()) {
       say(fmt::format("{}: {}, {}", path, describe_source(report->info),
                       describe_totals(report->outcome.totals)));
     }
@@ -169,50 +168,40 @@ void compare_files(const Options& options) {
   }
 }
 
-int run_report(const Options& options) {
-  check_report_flags(options);
-  report_flags.compared.empty() ? report_on_files(options) : compare_files(options);
+int run_report(const Options& options, const ReportFlags& flags) {
+  check_report_flags(options, flags);
+  flags.compared.empty() ? report_on_files(options, flags) : compare_files(options, flags);
   return 0;
-}
-
-void set_report_format(Options& options, Text text) {
-  const auto format = choice<std::optional<Format>>(
-      text, {{"table", Format::table}, {"json", Format::json}, {"csv", Format::csv}, {"html", {}}});
-  report_flags.is_html = !format;
-  options.format = format.value_or(Format::table);
 }
 
 }  // namespace
 
 Subcommand report_subcommand() {
+  const auto flags = std::make_shared<ReportFlags>();
+  std::string keys;
+  for (const Field key : all_keys()) keys.append(name_of(key)).append(" ");
   const FlagGroup files{
       "Input and output",
       {input_flag("Recordings or perf.data files (addrtop.data); - is a pipe"),
-       {"--format", "FORMAT", "table (the default), json, csv or html", set_report_format},
+       format_flag(true),
        {"-o,--output", "FILE", "Write here, for the owner only, not to standard output",
-        [](Options& options, Text text) {
-          options.output = text;
-          options.output_is_given = true;
-        }}}};
+        [flags](Options&, Text text) { flags->output = text; }}}};
   const FlagGroup ranking{
       "Ranking",
-      {keys_flag("addr line page bucket pagesize mapping object field ip function srcline caller "
-                 "region pid tid comm thread cgroup cpu node op level fault recovery time "
-                 "(object,function)"),
+      {keys_flag(keys + "(object,function)"),
        {"--sort", "ORDER", "samples (the default) or latency",
-        [](Options& options, Text text) {
-          report_flags.sort_is_given = true;
-          options.sort =
+        [flags](Options&, Text text) {
+          flags->sort =
               choice<SortBy>(text, {{"samples", SortBy::samples}, {"latency", SortBy::latency}});
         }},
        {"--top", "N", "Show this many rows (20); 0 shows all",
-        [](Options& options, Text text) { options.top = count(text, 0); }},
+        [flags](Options&, Text text) { flags->top = count(text, 0); }},
        {"--sharing", "", "Rank the cache lines that threads share, truly or falsely",
-        [](Options& options, Text) { options.finds_sharing = true; }},
+        [flags](Options&, Text) { flags->finds_sharing = true; }},
        {"--diff", "OLD NEW", "Show what got hotter and colder between two files",
-        [](Options&, Text text) { report_flags.compared.push_back(text); }, true},
+        [flags](Options&, Text text) { flags->compared.push_back(text); }, true},
        {"--branches", "", "Rank the entries of branch stacks",
-        [](Options& options, Text) { options.ranks_branches = true; }},
+        [flags](Options&, Text) { flags->ranks_branches = true; }},
        bucket_flag(),
        interval_flag("The length of the key 'time' (1s)")}};
   return {"report",
@@ -224,7 +213,7 @@ Subcommand report_subcommand() {
           "  addrtop report --by mapping,ip --sort latency\n"
           "  addrtop report -i perf.data --filter 'op == load && level >= L3' --format json",
           {files, ranking, filter_flags()},
-          run_report};
+          [flags](const Options& options) { return run_report(options, *flags); }};
 }
 
 }  // namespace addrtop::cli

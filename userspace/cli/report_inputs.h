@@ -17,10 +17,10 @@ class ReportInputs {
   // Describes the files as one run.
   [[nodiscard]] const RunInfo& info() const { return info_; }
 
-  // Once. Throws a usage error if a file lacks what `request` needs. The report's texts live as
-  // long as this object.
+  // Reads the files, once. Throws a usage error if one lacks what `request` needs. The report's
+  // texts live as long as this object.
   Report read(const ReportRequest& request);
-  // After read().
+  // The analyses, which exist after read().
   [[nodiscard]] const ReportMaker& maker() const { return *maker_; }
 
  private:

@@ -11,12 +11,14 @@ namespace {
 
 constexpr u64 target_check_period = 50'000'000;
 
-// A subcommand runs through a plain function, so what Options lacks cannot be captured.
-std::optional<std::string> given_resctrl_group;
+struct StatFlags {
+  std::vector<std::string> events;
+  std::optional<std::string> resctrl_group;
+};
 
-void count_until_end(const Options& options, const counting::Scope& scope, Command* command,
-                     Session& session) {
-  StatMeter meter(options.source.events, scope, given_resctrl_group);
+void count_until_end(const Options& options, const StatFlags& flags, const counting::Scope& scope,
+                     Command* command, Session& session) {
+  StatMeter meter(flags.events, scope, flags.resctrl_group);
   if (stop_signals::stop_was_asked()) throw failure("interrupted before the start", "run it again");
   meter.start();
   const u64 started = now();
@@ -30,7 +32,7 @@ void count_until_end(const Options& options, const counting::Scope& scope, Comma
     return length ? time + std::min(*length, ~time) : end_of_time;
   };
   const u64 deadline = after(started, options.duration);
-  u64 next_frame = after(started, options.interval);
+  u64 next_snapshot = after(started, options.interval);
   Output output(STDOUT_FILENO);
   for (bool is_first = true, has_ended = false; !has_ended;) {
     const u64 time = now();
@@ -38,26 +40,26 @@ void count_until_end(const Options& options, const counting::Scope& scope, Comma
     if (command_has_ended) stop_signals::forward_to(0);
     has_ended = command_has_ended || time >= deadline || stop_signals::stop_was_asked() ||
                 scope.target->has_ended();
-    if (!has_ended && time < next_frame) {
+    if (!has_ended && time < next_snapshot) {
       // Signals end the wait, but nothing tells of the exit of a task that is not our child.
       const u64 longest = scope.target->ids().empty() ? ns_per_second : target_check_period;
       session.loop().wait(
-          std::chrono::nanoseconds(std::min(std::min(next_frame, deadline) - time, longest)));
+          std::chrono::nanoseconds(std::min(std::min(next_snapshot, deadline) - time, longest)));
       session.loop().take_ready();
       continue;
     }
-    append_stat_frame(output.text(), meter.take(), options.format, std::exchange(is_first, false));
+    print_stat(meter.take(), options.format, output, std::exchange(is_first, false));
     output.flush();
-    // The frames keep to their grid, however late this one was.
+    // The snapshots keep to their grid, however late this one was.
     if (const auto length = options.interval) {
-      next_frame = after(time - (time - started) % *length, length);
+      next_snapshot = after(time - (time - started) % *length, length);
     }
   }
 }
 
-int run_stat(const Options& options) {
+int run_stat(const Options& options, const StatFlags& flags) {
   TargetRequest request = options.target;
-  if (request.empty() && !given_resctrl_group) {
+  if (request.empty() && !flags.resctrl_group) {
     throw usage_error(
         "nothing to count",
         "add a target: -- COMMAND, -p PID, -t TID, -u USER, -G CGROUP, -C CPUS or -a");
@@ -67,7 +69,7 @@ int run_stat(const Options& options) {
   std::optional<Command> started;
   Command* command = nullptr;
   if (!request.command.empty()) {
-    command = &started.emplace(request.command, options.format != Format::table);
+    command = &started.emplace(request.command, !options.format.is_text());
     scope.command_pid = command->pid();
   }
   raise_descriptor_limit();
@@ -75,7 +77,7 @@ int run_stat(const Options& options) {
 
   std::optional<int> our_failure;
   try {
-    count_until_end(options, scope, command, session);
+    count_until_end(options, flags, scope, command, session);
   } catch (const OutputClosed&) {
     return session.wait_for_command();
   } catch (const std::exception& exception) {
@@ -93,12 +95,13 @@ int run_stat(const Options& options) {
 }  // namespace
 
 Subcommand stat_subcommand() {
+  const auto flags = std::make_shared<StatFlags>();
   const FlagGroup events{
       "Events",
       {{"-e,--event", "EVENT,...", "Events, presets and metrics to count; {A,B} is a group",
-        [](Options& options, Text text) { options.source.events.push_back(text); }},
+        [flags](Options&, Text text) { flags->events.push_back(text); }},
        {"--resctrl", "GROUP", "Read cache occupancy and bandwidth from this resctrl group",
-        [](Options&, Text text) { given_resctrl_group = text; }}}};
+        [flags](Options&, Text text) { flags->resctrl_group = text; }}}};
   return {"stat",
           "Count events",
           "  addrtop stat -- ./app\n"
@@ -107,7 +110,7 @@ Subcommand stat_subcommand() {
           {target_flags(),
            events,
            {"Output", {interval_flag("Print the counts of each such interval"), format_flag()}}},
-          run_stat,
+          [flags](const Options& options) { return run_stat(options, *flags); },
           true};
 }
 

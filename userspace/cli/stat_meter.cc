@@ -157,17 +157,17 @@ bool StatMeter::may_miss_threads() const {
   return events_.may_miss_threads() || (resctrl_ && resctrl_->may_miss_threads());
 }
 
-StatFrame StatMeter::take() {
+StatSnapshot StatMeter::take() {
   const std::vector<Quantity>& quantities = events_.quantities();
   std::vector<counting::Reading> readings(quantities.size());
   if (!quantities.empty()) {
     events_.take([&](std::size_t i, const counting::Reading& reading) { readings[i] = reading; });
   }
   const u64 time = now();
-  StatFrame frame{time - started_, time - std::exchange(taken_, time), may_miss_threads()};
+  StatSnapshot snapshot{time - started_, time - std::exchange(taken_, time), may_miss_threads()};
   std::size_t next = 0;
   for (const Entry& entry : entries_) {
-    StatRow& row = frame.rows.emplace_back(entry.row);
+    StatRow& row = snapshot.rows.emplace_back(entry.row);
     if (entry.refusal) continue;
     if (entry.resctrl_event == nullptr) {
       fill_row(row, quantities[next], readings[next]);
@@ -178,8 +178,8 @@ StatFrame StatMeter::take() {
       row.measured = 1;
     }
   }
-  add_ratios(readings, frame.rows);
-  return frame;
+  add_ratios(readings, snapshot.rows);
+  return snapshot;
 }
 
 // Each metric whose two sides were counted in the same modes.

@@ -7,8 +7,8 @@
 
 namespace addrtop::cli {
 
-// All that one run of stat counts. What the host lacks stays absent, with a warning, so that one
-// command line serves many hosts; only if nothing is left does it fail.
+// Opens and reads all that one run of stat counts. What the host lacks stays absent, with a
+// warning, so that one command line serves many hosts; only if nothing is left does it fail.
 class StatMeter {
  public:
   // `lists` are the arguments of -e, or none for the usual events.
@@ -19,8 +19,8 @@ class StatMeter {
   ~StatMeter();
 
   void start();
-  // Since the start, or the last call.
-  StatFrame take();
+  // Returns the counts since the start, or since the last call.
+  StatSnapshot take();
 
  private:
   struct Entry {

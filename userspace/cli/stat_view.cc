@@ -31,9 +31,9 @@ std::string remark_on(const StatRow& row) {
   return fmt::format("{}", fmt::join(remarks, ", "));
 }
 
-void append_stat_table(std::string& out, const StatFrame& frame) {
+void append_stat_table(std::string& out, const StatSnapshot& snapshot) {
   using Align = TextTable::Align;
-  const double seconds = static_cast<double>(frame.length) / ns_per_second;
+  const double seconds = static_cast<double>(snapshot.length) / ns_per_second;
   TextTable table;
   table.add_column("EVENT", Align::left);
   table.add_column("VALUE", Align::right);
@@ -41,7 +41,7 @@ void append_stat_table(std::string& out, const StatFrame& frame) {
   table.add_column("PER SECOND", Align::right);
   table.add_column("MEASURED", Align::right);
   table.add_column("", Align::left);
-  for (const StatRow& row : frame.rows) {
+  for (const StatRow& row : snapshot.rows) {
     const bool has_rate = row.value && row.kind == StatRow::Kind::total && seconds > 0;
     const std::string value = row.value ? readable_number(*row.value) : "-";
     table.add_cell(printable(row.name));
@@ -52,9 +52,10 @@ void append_stat_table(std::string& out, const StatFrame& frame) {
     table.add_cell(fmt::format("{:.1f}%", std::floor(row.measured * 1000) / 10));
     table.add_cell(remark_on(row));
   }
-  const double end = static_cast<double>(frame.end) / ns_per_second;
-  out += frame.end == frame.length ? fmt::format("{:.3f} s\n", end)
-                                   : fmt::format("{:.3f} s to {:.3f} s\n", end - seconds, end);
+  const double end = static_cast<double>(snapshot.end) / ns_per_second;
+  out += snapshot.end == snapshot.length
+             ? fmt::format("{:.3f} s\n", end)
+             : fmt::format("{:.3f} s to {:.3f} s\n", end - seconds, end);
   table.append_to(out);
 }
 
@@ -66,68 +67,62 @@ std::string as_json_string(std::string_view text) {
 
 // An object with a member for each row to which `value_of` gives some JSON.
 template <typename ValueOf>
-void append_by_name(std::string& out, std::string_view key, const StatFrame& frame,
+void append_by_name(std::string& out, std::string_view key, const StatSnapshot& snapshot,
                     const ValueOf& value_of) {
   std::vector<std::string> members;
-  for (const StatRow& row : frame.rows) {
+  for (const StatRow& row : snapshot.rows) {
     const std::string value = value_of(row);
     if (!value.empty()) members.push_back(fmt::format("{}: {}", as_json_string(row.name), value));
   }
   out += fmt::format("\"{}\": {{{}}}, ", key, fmt::join(members, ", "));
 }
 
-void append_names_with(std::string& out, std::string_view key, const StatFrame& frame,
+void append_names_with(std::string& out, std::string_view key, const StatSnapshot& snapshot,
                        bool StatRow::*flag) {
   std::vector<std::string> names;
-  for (const StatRow& row : frame.rows) {
+  for (const StatRow& row : snapshot.rows) {
     if (row.*flag) names.push_back(as_json_string(row.name));
   }
   out += fmt::format("\"{}\": [{}], ", key, fmt::join(names, ", "));
 }
 
-void append_stat_json(std::string& out, const StatFrame& frame) {
+void append_stat_json(std::string& out, const StatSnapshot& snapshot) {
   const auto text_of = [](std::string StatRow::*member) {
     return [member](const StatRow& row) {
       return (row.*member).empty() ? "" : as_json_string(row.*member);
     };
   };
   out += '{';
-  append_by_name(out, "counts", frame,
+  append_by_name(out, "counts", snapshot,
                  [](const StatRow& row) { return row.is_asked ? exact_value(row, "null") : ""; });
-  append_by_name(out, "metrics", frame, [](const StatRow& row) {
+  append_by_name(out, "metrics", snapshot, [](const StatRow& row) {
     return row.kind == StatRow::Kind::ratio ? exact_value(row, "null") : "";
   });
-  append_by_name(out, "units", frame, text_of(&StatRow::unit));
-  append_by_name(out, "measured", frame,
+  append_by_name(out, "units", snapshot, text_of(&StatRow::unit));
+  append_by_name(out, "measured", snapshot,
                  [](const StatRow& row) { return fmt::format("{}", row.measured); });
-  append_by_name(out, "unavailable", frame, text_of(&StatRow::why_absent));
-  append_names_with(out, "user_only", frame, &StatRow::is_user_only);
-  append_names_with(out, "system_wide", frame, &StatRow::is_system_wide);
+  append_by_name(out, "unavailable", snapshot, text_of(&StatRow::why_absent));
+  append_names_with(out, "user_only", snapshot, &StatRow::is_user_only);
+  append_names_with(out, "system_wide", snapshot, &StatRow::is_system_wide);
   out += fmt::format("\"may_miss_threads\": {}, \"time_ns\": {}, \"elapsed_ns\": {}}}\n",
-                     frame.may_miss_threads, frame.end, frame.length);
-}
-
-void append_stat_csv(std::string& out, const StatFrame& frame) {
-  for (const StatRow& row : frame.rows) {
-    append_csv_text(out, row.name);
-    out += fmt::format(",{},", exact_value(row, ""));
-    append_csv_text(out, row.unit);
-    out += fmt::format(",{},{},{}\n", row.measured, frame.end, frame.length);
-  }
+                     snapshot.may_miss_threads, snapshot.end, snapshot.length);
 }
 
 }  // namespace
 
-void append_stat_frame(std::string& out, const StatFrame& frame, Format format, bool is_first) {
-  if (format == Format::json) {
-    append_stat_json(out, frame);
-  } else if (format == Format::csv) {
-    if (is_first) out += "event,value,unit,measured,time_ns,elapsed_ns\n";
-    append_stat_csv(out, frame);
-  } else {
-    if (!is_first) out += '\n';
-    append_stat_table(out, frame);
-  }
+void print_stat(const StatSnapshot& snapshot, const Format& format, Output& output, bool is_first) {
+  std::string& out = output.text();
+  if (format.is_json()) return append_stat_json(out, snapshot);
+  if (format.is_text()) return append_stat_table(is_first ? out : out += '\n', snapshot);
+  const auto blank = is_first ? std::optional(StatRow{}) : std::nullopt;
+  print_rows(format, output, snapshot.rows, blank, [&](MemberWriter& cells, const StatRow& row) {
+    cells.add_text("event", row.name);
+    cells.add_decimal("value", exact_value(row, ""));
+    cells.add_text("unit", row.unit);
+    cells.add_decimal("measured", fmt::to_string(row.measured));
+    cells.add_number("time_ns", snapshot.end);
+    cells.add_number("elapsed_ns", snapshot.length);
+  });
 }
 
 }  // namespace addrtop::cli

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "views/output.h"
+#include "views/format.h"
 
 namespace addrtop::cli {
 
@@ -23,14 +23,14 @@ struct StatRow {
   bool is_system_wide = false;
 };
 
-// The whole run, or one interval.
-struct StatFrame {
+// The counts of the whole run, or of one interval.
+struct StatSnapshot {
   u64 end = 0;  // ns since the start
   u64 length = 0;
   bool may_miss_threads = false;
   std::vector<StatRow> rows{};
 };
 
-void append_stat_frame(std::string& out, const StatFrame& frame, Format format, bool is_first);
+void print_stat(const StatSnapshot& snapshot, const Format& format, Output& output, bool is_first);
 
 }  // namespace addrtop::cli

@@ -13,7 +13,7 @@
 #include "run/stop_signals.h"
 #include "symbols/named_processes.h"
 #include "top/batch_printer.h"
-#include "top/frame_maker.h"
+#include "top/snapshot_maker.h"
 #include "top/viewer.h"
 #include "views/summary.h"
 
@@ -29,8 +29,7 @@ bool batch_is_asked = false;
 using Producer = std::function<void(Sink&)>;
 
 bool can_draw(const Options& options) {
-  if (batch_is_asked || options.format != Format::table || ::isatty(STDOUT_FILENO) == 0)
-    return false;
+  if (batch_is_asked || !options.format.is_text() || ::isatty(STDOUT_FILENO) == 0) return false;
   top::adopt_locale();
   const std::string obstacle = top::Terminal::obstacle();
   if (!obstacle.empty()) say(obstacle + ", so frames are printed as with --batch");
@@ -54,7 +53,7 @@ void check_top_flags(const Options& options) {
 Setup setup_for(const Options& options, const RunInfo& info, Setup::Origin origin) {
   Setup setup{origin, info, info.target, {}, options.sort, options.top, options.duration, {}};
   if (origin != Setup::Origin::file && info.aggregated)
-    setup.kernel_slice = std::exchange(setup.info.aggregated, {})->interval;
+    setup.kernel_row_span = std::exchange(setup.info.aggregated, {})->interval;
   Fields keys = options.keys;
   if (keys.empty() && setup.info.aggregated) keys = setup.info.aggregated->keys;
   std::erase(keys, Field::time);
@@ -75,7 +74,7 @@ class TopRun final : private top::IntervalSink {
     named_.begin(setup.info, setup.origin == Setup::Origin::live);
   }
 
-  void print(Format format, const Producer& produce) {
+  void print(const Format& format, const Producer& produce) {
     Output output(STDOUT_FILENO);
     top::BatchPrinter printer(setup_, format, named_.table(), output);
     cut(produce, nullptr, printer);
@@ -95,7 +94,7 @@ class TopRun final : private top::IntervalSink {
       return viewer.run(terminal, has_failed);
     });
     try {
-      top::FrameMaker maker(setup_, named_.table(), feed);
+      top::SnapshotMaker maker(setup_, named_.table(), feed);
       cut(produce, setup_.origin == Setup::Origin::file ? nullptr : &feed.threshold, maker);
       feed.end();
     } catch (const top::ViewerLeft&) {
@@ -174,7 +173,7 @@ class ThresholdRelay final : public Stage {
 // At low rates, waking up is most of what top costs. Emptying the kernel's tables takes two.
 u64 checkpoint_period_for(const Setup& setup) {
   constexpr u64 usual = Session::usual_checkpoint_period;
-  return setup.kernel_slice ? usual : std::clamp(setup.grouping.interval / 3, usual, 7 * usual);
+  return setup.kernel_row_span ? usual : std::clamp(setup.grouping.interval / 3, usual, 7 * usual);
 }
 
 int top_of_capture(const Options& options, bool draws) {
@@ -191,7 +190,7 @@ int top_of_capture(const Options& options, bool draws) {
   // Otherwise one large block, such as the kernel's BTF, makes malloc hoard all that is freed
   // later.
   ::mallopt(M_MMAP_THRESHOLD, 256 << 10);
-  CaptureRun capture(options, options.format != Format::table, extras);
+  CaptureRun capture(options, !options.format.is_text(), extras);
   // Loading the BPF programs took megabytes that are free again.
   ::malloc_trim(0);
 

@@ -104,7 +104,7 @@ void trace_beside_rings(CaptureRun& capture, Tracer& tracer) {
 
 int run_trace(const Options& options) {
   if (!options.inputs.empty()) return trace_file(options);
-  CaptureRun capture(options, options.format != Format::table);
+  CaptureRun capture(options, !options.format.is_text());
   return capture.conclude([&] {
     Tracer tracer(options, capture.info());
     capture.start();

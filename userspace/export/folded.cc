@@ -1,6 +1,7 @@
 // One line for each stack: "thread;outermost;...;innermost count".
 #include "export/call_path.h"
 #include "export/exporters.h"
+#include "model/error.h"
 #include "model/text.h"
 
 namespace addrtop {
@@ -82,11 +83,18 @@ class FoldedExporter final : public Sink {
   Counts counts_;
 };
 
+void check_counts_tell_code(const RunInfo& info, const std::string& holds) {
+  if (tells(info, Field::ip)) return;
+  throw usage_error(holds + ", which tell no code to fold",
+                    "record without --by, or with function or ip among its keys");
+}
+
 }  // namespace
 
-std::unique_ptr<Sink> make_folded_exporter(const RunInfo& info, const ProcessTable& processes,
-                                           ByteOutput& output) {
-  return std::make_unique<FoldedExporter>(info, processes, output);
-}
+constinit const ExportFormat folded_format{.name = "folded",
+                                           .help = "stacks for flame graphs",
+                                           .usual_path = "-",
+                                           .make = make_exporter<FoldedExporter>,
+                                           .check_counts = check_counts_tell_code};
 
 }  // namespace addrtop

@@ -5,6 +5,7 @@
 #include "export/perf_bytes.h"
 #include "export/perf_header.h"
 #include "formats/perf/header.h"
+#include "model/error.h"
 
 namespace addrtop {
 namespace {
@@ -223,7 +224,26 @@ class PerfExporter final : public Sink {
   u64 latest_time_ = 0;
 };
 
+std::unique_ptr<Sink> make_seeking_exporter(const RunInfo& info, const ProcessTable& /*processes*/,
+                                            ByteOutput& output) {
+  if (!output.can_seek())
+    throw usage_error("perf.data is written out of order, so not to a pipe", "give -o a file");
+  return make_perf_exporter(info, output);
+}
+
+void refuse_counts(const RunInfo& /*info*/, const std::string& holds) {
+  throw usage_error(holds + ", and perf.data needs single samples",
+                    "use --format pprof, or record without --by");
+}
+
 }  // namespace
+
+constinit const ExportFormat perf_format{
+    .name = "perf",
+    .usual_path = "addrtop.perf.data",
+    .make = make_seeking_exporter,
+    .check_counts = refuse_counts,
+    .remark_on_ns = "the weights in this file are ns; perf.data has no place for their unit"};
 
 std::unique_ptr<Sink> make_perf_exporter(const RunInfo& info, ByteOutput& output) {
   return std::make_unique<PerfExporter>(info, output);

@@ -143,9 +143,7 @@ class PprofExporter final : public Sink {
 
 }  // namespace
 
-std::unique_ptr<Sink> make_pprof_exporter(const RunInfo& info, const ProcessTable& processes,
-                                          ByteOutput& output) {
-  return std::make_unique<PprofExporter>(info, processes, output);
-}
+constinit const ExportFormat pprof_format{
+    .name = "pprof", .usual_path = "addrtop.pb.gz", .make = make_exporter<PprofExporter>};
 
 }  // namespace addrtop

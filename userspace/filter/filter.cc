@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "filter/lexer.h"
+#include "model/field_table.h"
 
 namespace addrtop {
 namespace {
@@ -46,33 +47,28 @@ std::pair<u64, u64> range_of(Relation relation, u64 first, u64 second) {
   }
 }
 
-bool time_matches(const Comparison& comparison, const Sample& sample, u64 start_time) {
-  if (!has(sample, AT_HAS_TIME)) return false;
-  const auto timestamp = [start_time](const Operand& operand) {
-    return operand.number + (operand.is_time ? std::min(start_time, ~operand.number) : 0);
+// Decides a comparison that the kernel cannot. A mapping also goes by its file's name alone.
+bool holds_in_userspace(const Comparison& comparison, const Sample& sample,
+                        const FieldContext& context, u64 start_time) {
+  const FieldInfo& field = info_of(comparison.column);
+  const auto value = field.value(sample, context);
+  if (!value) return false;
+  const bool wants_other = comparison.relation == Relation::not_equal;
+  if (field.shape == Shape::word) return ((comparison.first.number & *value) != 0) != wants_other;
+  if (field.shape == Shape::name) {
+    const std::string_view name = context.processes.names().text(*value);
+    const std::string& wanted = comparison.first.text;
+    const bool same = name == wanted || (comparison.column == Field::mapping &&
+                                         name.substr(name.rfind('/') + 1) == wanted);
+    return same != wants_other;
+  }
+  const auto bound = [&](const Operand& operand) {
+    const bool is_since_start = field.shape == Shape::time && operand.is_time;
+    return operand.number + (is_since_start ? std::min(start_time, ~operand.number) : 0);
   };
   const auto [first, last] =
-      range_of(comparison.relation, timestamp(comparison.first), timestamp(comparison.second));
-  return (sample.time >= first && sample.time <= last) !=
-         (comparison.relation == Relation::not_equal);
-}
-
-// A mapping also goes by its file's name alone.
-bool name_matches(const Comparison& comparison, const Sample& sample,
-                  const ProcessTable& processes) {
-  const bool wants_other = comparison.relation == Relation::not_equal;
-  if (comparison.column == Field::recovery) {
-    const u32 recovery = at_recovery_of(&sample);
-    return recovery != 0 && ((comparison.first.number >> recovery & 1) != 0) != wants_other;
-  }
-  const auto id = comparison.column == Field::region ? processes.region_name(sample)
-                                                     : processes.name(comparison.column, sample);
-  if (!id) return false;
-  const std::string_view name = processes.names().text(*id);
-  const std::string& wanted = comparison.first.text;
-  const bool same = name == wanted || (comparison.column == Field::mapping &&
-                                       name.substr(name.rfind('/') + 1) == wanted);
-  return same != wants_other;
+      range_of(comparison.relation, bound(comparison.first), bound(comparison.second));
+  return (*value >= first && *value <= last) != wants_other;
 }
 
 }  // namespace
@@ -161,7 +157,7 @@ class Filter::Compiler {
   std::vector<const Comparison*> comparisons_;
 };
 
-Filter::Filter(const FilterRequest& request, const RunInfo& run) {
+Filter::Filter(const FilterRequest& request, const RunInfo& run) : nodes_(run.host.nodes) {
   if (request.min_latency) {
     threshold_ = {.latency = in_unit_of(run, *request.min_latency), .enabled = 1};
     const LatencyUnit unit =
@@ -187,10 +183,8 @@ bool Filter::keeps(const Sample& sample, const ProcessTable& processes, u64 star
   if (!at_meets_threshold(&threshold_, &sample)) return false;
   u64 results = 0;
   for (const auto& [index, comparison] : given_) {
-    const bool holds = comparison.field == AT_FIELD_TIME
-                           ? time_matches(comparison, sample, start_time)
-                           : name_matches(comparison, sample, processes);
-    if (holds) results |= u64{1} << index;
+    if (holds_in_userspace(comparison, sample, {sizes_, processes, nodes_}, start_time))
+      results |= u64{1} << index;
   }
   const Comm comm = reads_comm_ ? processes.comm(sample) : Comm{};
   u32 next = whole_.entry;

@@ -24,14 +24,15 @@ class Filter {
 
   [[nodiscard]] bool keeps_everything() const { return descriptions_.empty(); }
   [[nodiscard]] const std::vector<std::string>& descriptions() const { return descriptions_; }
-  // Not counting the threshold.
+  // The fields that the expression tests; the threshold adds none.
   [[nodiscard]] const Fields& fields() const { return fields_; }
   [[nodiscard]] const at_threshold& threshold() const { return threshold_; }
 
-  // Between batches. Hardware that was given a higher bound still drops what is below that.
+  // Changes the threshold between batches. Hardware that was given a higher bound keeps to that.
   void set_threshold(const at_threshold& threshold) { threshold_ = threshold; }
 
-  // Keeps every sample that the whole filter might. It is the whole unless needs_userspace().
+  // The kernel's part keeps every sample that the whole filter might, and is the whole unless
+  // needs_userspace().
   [[nodiscard]] const at_filter& kernel_part() const { return kernel_part_; }
   [[nodiscard]] bool needs_userspace() const { return !given_.empty(); }
   // Whether keeps() must see samples in time order, with the process table kept in step.
@@ -54,6 +55,8 @@ class Filter {
   at_filter whole_{.term_count = 0, .entry = AT_FILTER_KEEP, .terms = {}};
   at_filter kernel_part_ = whole_;
   std::vector<Given> given_;
+  Grouping sizes_{.keys = {}, .interval = 1};  // times are compared unrounded
+  std::vector<NodeRange> nodes_;
   bool reads_comm_ = false;
 };
 

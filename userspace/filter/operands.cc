@@ -7,36 +7,6 @@
 namespace addrtop::filter {
 namespace {
 
-using Kind = ValueKind;
-
-constexpr auto fields = std::to_array<FieldSyntax>({
-    {"latency", AT_FIELD_LATENCY, Field::latency, Kind::latency},
-    {"addr", AT_FIELD_ADDR, Field::addr, Kind::number},
-    {"ip", AT_FIELD_IP, Field::ip, Kind::number},
-    {"pid", AT_FIELD_PID, Field::pid, Kind::number},
-    {"tid", AT_FIELD_TID, Field::tid, Kind::number},
-    {"cpu", AT_FIELD_CPU, Field::cpu, Kind::number},
-    {"comm", AT_FIELD_COMM, Field::comm, Kind::text},
-    {"op", AT_FIELD_OP, Field::op, Kind::word, op_words},
-    {"level", AT_FIELD_LEVEL, Field::level, Kind::word, level_words},
-    {"snoop", AT_FIELD_SNOOP, Field::snoop, Kind::word, snoop_words},
-    {"tlb", AT_FIELD_TLB, Field::tlb, Kind::word, tlb_words},
-    {"locked", AT_FIELD_LOCKED, Field::locked, Kind::boolean},
-    {"kernel", AT_FIELD_KERNEL, Field::kernel, Kind::boolean},
-    {"fault", AT_FIELD_FAULT, Field::fault, Kind::word, fault_words},
-    {"pagesize", AT_FIELD_PAGE_SIZE, Field::pagesize, Kind::size},
-    {"period", AT_FIELD_PERIOD, Field::period, Kind::number},
-    {"mapping", AT_FIELD_NAME, Field::mapping, Kind::text},
-    {"object", AT_FIELD_NAME, Field::object, Kind::text},
-    {"field", AT_FIELD_NAME, Field::field, Kind::text},
-    {"function", AT_FIELD_NAME, Field::function, Kind::text},
-    {"srcline", AT_FIELD_NAME, Field::srcline, Kind::text},
-    {"caller", AT_FIELD_NAME, Field::caller, Kind::text},
-    {"region", AT_FIELD_NAME, Field::region, Kind::text},
-    {"recovery", AT_FIELD_NAME, Field::recovery, Kind::word, recovery_words},
-    {"time", AT_FIELD_TIME, Field::time, Kind::time},
-});
-
 // perf's names for fields and values, and other common ones, in normal form.
 constexpr auto synonyms = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"weight", "latency"},
@@ -66,17 +36,17 @@ std::string normal_form(std::string_view word) {
   return normal;
 }
 
-std::optional<u64> read_number(const FieldSyntax& syntax, std::string_view text) {
+std::optional<u64> read_number(const FieldInfo& field, std::string_view text) {
   const std::string normal = normal_form(text);
-  switch (syntax.kind) {
-    case Kind::size: return parse_size(text);
-    case Kind::text: return 0;
-    case Kind::boolean:
-      if (normal == "1" || normal == "true" || normal == syntax.name) return 1;
+  switch (field.shape) {
+    case Shape::size: return parse_size(text);
+    case Shape::name: return 0;
+    case Shape::boolean:
+      if (normal == "1" || normal == "true" || normal == field.name) return 1;
       if (normal == "0" || normal == "false") return 0;
       return {};
-    case Kind::word:
-      for (const Word& word : syntax.words) {
+    case Shape::word:
+      for (const Word& word : field.words) {
         if (lower_case(word.text) == normal) return word.bits;
       }
       return {};
@@ -86,40 +56,42 @@ std::optional<u64> read_number(const FieldSyntax& syntax, std::string_view text)
 
 }  // namespace
 
-const FieldSyntax* find_field(std::string_view name) {
-  const auto* found = std::ranges::find(fields, normal_form(name), &FieldSyntax::name);
-  return found == fields.end() ? nullptr : found;
+const FieldInfo* find_field(std::string_view name) {
+  const auto found = std::ranges::find(all_fields, normal_form(name), &FieldInfo::name);
+  return found != all_fields.end() && found->filter ? &*found : nullptr;
 }
 
 std::string field_names() {
   std::string names;
-  for (const FieldSyntax& syntax : fields) names.append(" ").append(syntax.name);
+  for (const FieldInfo& field : all_fields) {
+    if (field.filter) names.append(" ").append(field.name);
+  }
   return names.substr(1);
 }
 
-std::optional<Operand> read_value(const FieldSyntax& syntax, std::string_view text) {
-  if (syntax.kind == Kind::latency || syntax.kind == Kind::time) {
+std::optional<Operand> read_value(const FieldInfo& field, std::string_view text) {
+  if (field.shape == Shape::latency || field.shape == Shape::time) {
     const auto latency = parse_latency(text);
     if (!latency) return {};
     return Operand{.number = latency->value, .is_time = latency->unit == LatencyUnit::ns};
   }
-  const auto number = read_number(syntax, text);
+  const auto number = read_number(field, text);
   if (!number) return {};
   return Operand{.number = *number};
 }
 
-std::string describe_values(const FieldSyntax& syntax) {
-  switch (syntax.kind) {
-    case Kind::number: return "write a whole number, in decimal or after 0x in hex";
-    case Kind::size: return "write a size, such as 4K or 2M";
-    case Kind::latency: return "write cycles, such as 200, or a time with ns, us or ms";
-    case Kind::time: return "write the time since the start, such as 1.5s, or a timestamp in ns";
-    case Kind::boolean: return "write true or false";
-    case Kind::text: return "write a name, in quotes if it has spaces or operators";
-    case Kind::word: break;
+std::string describe_values(const FieldInfo& field) {
+  switch (field.shape) {
+    case Shape::size: return "write a size, such as 4K or 2M";
+    case Shape::latency: return "write cycles, such as 200, or a time with ns, us or ms";
+    case Shape::time: return "write the time since the start, such as 1.5s, or a timestamp in ns";
+    case Shape::boolean: return "write true or false";
+    case Shape::name: return "write a name, in quotes if it has spaces or operators";
+    case Shape::word: break;
+    default: return "write a whole number, in decimal or after 0x in hex";
   }
   std::string choices = "choose from:";
-  for (const Word& word : syntax.words) choices.append(" ").append(word.text);
+  for (const Word& word : field.words) choices.append(" ").append(word.text);
   return choices;
 }
 

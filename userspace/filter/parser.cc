@@ -77,44 +77,44 @@ class Parser {
     return expression;
   }
 
-  const FieldSyntax& parse_field() {
+  const FieldInfo& parse_field() {
     const std::string fields = "the fields are: " + field_names();
     if (peek().kind != Token::Kind::word) fail_expecting("a field", fields);
-    const FieldSyntax* syntax = find_field(peek().text);
-    if (syntax == nullptr) fail(fmt::format("unknown field '{}'", peek().text), fields);
+    const FieldInfo* info = find_field(peek().text);
+    if (info == nullptr) fail(fmt::format("unknown field '{}'", peek().text), fields);
     if (++terms_ > AT_MAX_TERMS) {
       fail(fmt::format("more than {} comparisons", int{AT_MAX_TERMS}),
            "merge neighbouring values with 'in A..B'");
     }
     ++next_;
-    return *syntax;
+    return *info;
   }
 
   Comparison parse_comparison() {
-    const FieldSyntax& syntax = parse_field();
-    Comparison comparison{.field = syntax.field, .column = syntax.column};
-    if (syntax.kind == ValueKind::word) comparison.test = AT_TEST_BITS;
-    if (syntax.field == AT_FIELD_COMM) comparison.test = AT_TEST_COMM;
-    if (syntax.field >= AT_FIELD_TIME) comparison.test = AT_TEST_GIVEN;
+    const FieldInfo& info = parse_field();
+    Comparison comparison{.field = info.filter.value(), .column = info.field};
+    if (info.shape == Shape::word) comparison.test = AT_TEST_BITS;
+    if (comparison.field == AT_FIELD_COMM) comparison.test = AT_TEST_COMM;
+    if (comparison.field >= AT_FIELD_TIME) comparison.test = AT_TEST_GIVEN;
 
     const auto relation = relation_of(peek());
-    if (!relation && syntax.kind == ValueKind::boolean) {
+    if (!relation && info.shape == Shape::boolean) {
       comparison.first.number = 1;
       return comparison;
     }
     if (!relation) fail_expecting("a comparison", "use == != < <= > >= or 'in A..B'");
     comparison.relation = *relation;
     const bool orders = relation != Relation::equal && relation != Relation::not_equal;
-    const bool is_level = syntax.field == AT_FIELD_LEVEL;
-    if (orders && !is_level && (syntax.kind == ValueKind::word || syntax.kind == ValueKind::text)) {
-      fail(fmt::format("the values of {} have no order", syntax.name), "use == or !=");
+    const bool is_level = comparison.field == AT_FIELD_LEVEL;
+    if (orders && !is_level && (info.shape == Shape::word || info.shape == Shape::name)) {
+      fail(fmt::format("the values of {} have no order", info.name), "use == or !=");
     }
     ++next_;
 
-    comparison.first = parse_value(syntax);
+    comparison.first = parse_value(info);
     if (relation == Relation::within) {
       if (!accept("..")) fail_expecting("..", "write a range as A..B, which excludes B");
-      comparison.second = parse_value(syntax);
+      comparison.second = parse_value(info);
     }
     if (orders && is_level) {
       comparison.first.number = levels_matching(comparison);
@@ -123,19 +123,19 @@ class Parser {
     return comparison;
   }
 
-  Operand parse_value(const FieldSyntax& syntax) {
+  Operand parse_value(const FieldInfo& info) {
     const Token& token = peek();
     if (token.kind != Token::Kind::word && token.kind != Token::Kind::quoted) {
-      fail_expecting("a value", describe_values(syntax));
+      fail_expecting("a value", describe_values(info));
     }
-    auto operand = read_value(syntax, token.text);
+    auto operand = read_value(info, token.text);
     if (!operand) {
-      fail(fmt::format("'{}' is no value of {}", token.text, syntax.name), describe_values(syntax));
+      fail(fmt::format("'{}' is no value of {}", token.text, info.name), describe_values(info));
     }
     ++next_;
     // A unit may stand apart, as in "10 us".
-    if (syntax.kind != ValueKind::text && peek().kind == Token::Kind::word) {
-      if (auto with_unit = read_value(syntax, token.text + " " + peek().text)) {
+    if (info.shape != Shape::name && peek().kind == Token::Kind::word) {
+      if (auto with_unit = read_value(info, token.text + " " + peek().text)) {
         operand = std::move(with_unit);
         ++next_;
       }

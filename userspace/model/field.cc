@@ -3,43 +3,41 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
 #include "model/error.h"
+#include "model/field_table.h"
 #include "model/text.h"
 
 namespace addrtop {
 namespace {
 
-// clang-format off
-constexpr auto names = std::to_array<std::string_view>({
-    "addr", "line", "page", "bucket", "pagesize", "mapping", "object", "field", "ip", "function",
-    "srcline", "caller", "region", "pid", "tid", "comm", "thread", "cgroup", "cpu", "node", "op",
-    "level", "fault", "recovery", "time",
-    "latency", "period", "width", "data_src", "snoop", "tlb", "locked", "kernel", "event",
-    "phys_addr", "instruction_latency", "issue_latency", "translation_latency", "transaction",
-    "registers", "branches", "callchain"});
-// clang-format on
-static_assert(names.size() == static_cast<std::size_t>(Field::callchain) + 1);
-
-Fields parse_list(std::string_view list, std::span<const std::string_view> choices,
-                  std::string_view noun) {
-  const std::string fix = fmt::format("choose from: {}", fmt::join(choices, " "));
+Fields parse_list(std::string_view list, const Fields& choices, std::string_view noun) {
+  std::string fix = "choose from:";
+  for (const Field choice : choices) fix.append(" ").append(name_of(choice));
   Fields fields;
   for (const std::string_view item : split_list(list)) {
-    const std::string name = lower_case(item);
-    const auto found = std::ranges::find(choices, name);
+    const auto found =
+        std::ranges::find(choices, lower_case(item), [](Field choice) { return name_of(choice); });
     if (found == choices.end()) throw usage_error(fmt::format("unknown {} '{}'", noun, item), fix);
-    const auto field = static_cast<Field>(found - choices.begin());
-    if (!contains(fields, field)) fields.push_back(field);
+    if (!contains(fields, *found)) fields.push_back(*found);
   }
   if (fields.empty()) throw usage_error(fmt::format("the list of {}s is empty", noun), fix);
   return fields;
 }
 
+Fields listed_fields(bool only_keys) {
+  Fields fields;
+  for (const FieldInfo& info : all_fields) {
+    if (info.is_key() || !only_keys) fields.push_back(info.field);
+  }
+  return fields;
+}
+
+bool needs_any(Field field, u32 needs) { return (info_of(field).needs & needs) != 0; }
+
 }  // namespace
 
-std::string_view name_of(Field field) { return names.at(static_cast<std::size_t>(field)); }
+std::string_view name_of(Field field) { return info_of(field).name; }
 
 std::string join_names(std::span<const Field> fields) {
   std::string joined;
@@ -50,35 +48,20 @@ std::string join_names(std::span<const Field> fields) {
   return joined;
 }
 
-Fields parse_keys(std::string_view list) {
-  return parse_list(list, std::span(names).first(static_cast<std::size_t>(Field::latency)), "key");
+Fields all_keys() { return listed_fields(true); }
+Fields parse_keys(std::string_view list) { return parse_list(list, all_keys(), "key"); }
+Fields parse_columns(std::string_view list) {
+  return parse_list(list, listed_fields(false), "field");
 }
-
-Fields parse_columns(std::string_view list) { return parse_list(list, names, "field"); }
 
 bool contains(std::span<const Field> fields, Field field) {
   return std::ranges::find(fields, field) != fields.end();
 }
 
-bool is_address(Field field) {
-  return contains(std::array{Field::addr, Field::line, Field::page, Field::bucket, Field::ip},
-                  field);
-}
-
-bool is_named(Field field) {
-  return changes_unseen(field) || field == Field::comm || field == Field::thread;
-}
-
-bool changes_unseen(Field field) {
-  return names_data(field) || names_code(field) || field == Field::region;
-}
-
-bool names_data(Field field) {
-  return field == Field::mapping || field == Field::object || field == Field::field;
-}
-
-bool names_code(Field field) {
-  return field == Field::function || field == Field::srcline || field == Field::caller;
-}
+bool is_address(Field field) { return info_of(field).shape == Shape::address; }
+bool is_named(Field field) { return needs_any(field, need::any_name); }
+bool changes_unseen(Field field) { return needs_any(field, need::unseen_name); }
+bool names_data(Field field) { return needs_any(field, need::mapping); }
+bool names_code(Field field) { return needs_any(field, need::code_symbol); }
 
 }  // namespace addrtop

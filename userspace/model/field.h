@@ -7,7 +7,8 @@
 
 namespace addrtop {
 
-// What can be asked of a sample: the keys of `--by` and the columns of `--fields`.
+// What can be asked of a sample: the keys of `--by` and the columns of `--fields`. Each has a row
+// in model/field_table.cc.
 enum class Field {
   addr,
   line,
@@ -49,7 +50,6 @@ enum class Field {
   issue_latency,
   translation_latency,
   transaction,
-  // These are lists.
   registers,
   branches,
   callchain,
@@ -60,19 +60,20 @@ using Fields = std::vector<Field>;
 std::string_view name_of(Field field);
 std::string join_names(std::span<const Field> fields);
 
-// Both take a comma-separated list, and throw a usage error that lists the choices.
+// The two parsers take a comma-separated list, and throw a usage error that lists the choices.
 Fields parse_keys(std::string_view list);
 Fields parse_columns(std::string_view list);
 
 bool contains(std::span<const Field> fields, Field field);
-// An address means something only within its process.
+// Whether the field is an address, which means something only within its process.
 bool is_address(Field field);
-// The value depends on what the process looked like at the sample's time.
+// Whether the field is a name that depends on what the process looked like at the sample's time.
 bool is_named(Field field);
-// Those of them that are about the data address, and about the code.
+// Whether the field names the data, or the code.
 bool names_data(Field field);
 bool names_code(Field field);
-// Those of them whose changes the kernel's table cannot see, so that userspace must count by them.
+// Whether the field is a name whose changes the kernel's table cannot see, so that userspace must
+// count by it.
 bool changes_unseen(Field field);
 
 }  // namespace addrtop

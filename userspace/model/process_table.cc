@@ -221,6 +221,14 @@ std::optional<u32> ProcessTable::range_name(u32 pid, u64 address) const {
   return range != nullptr ? std::optional(range->name) : std::nullopt;
 }
 
+std::optional<u32> ProcessTable::process_name(const Sample& sample) const {
+  Sample of_leader = sample;
+  of_leader.flags |= AT_HAS_TID;
+  of_leader.tid = sample.pid;
+  const auto name = has(sample, AT_HAS_PID) ? thread_name(of_leader) : std::nullopt;
+  return name ? name : thread_name(sample);
+}
+
 std::optional<u32> ProcessTable::mapping_name(const Sample& sample) const {
   if (!has(sample, AT_HAS_ADDR)) return {};
   if (is_kernel_address(sample.addr)) return kernel_name_;

@@ -65,6 +65,8 @@ class ProcessTable {
   [[nodiscard]] std::optional<u32> name(Field field, const Sample& sample) const;
   [[nodiscard]] std::optional<u32> range_name(u32 pid, u64 address) const;
   [[nodiscard]] std::optional<u32> thread_name(const Sample& sample) const;
+  // The name of the process's first thread, else of the sample's own.
+  [[nodiscard]] std::optional<u32> process_name(const Sample& sample) const;
   [[nodiscard]] std::optional<u32> mapping_name(const Sample& sample) const;
   [[nodiscard]] std::optional<u32> region_name(const Sample& sample) const;
   [[nodiscard]] std::optional<u32> cgroup_name(const Sample& sample) const;

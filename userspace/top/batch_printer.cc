@@ -1,8 +1,6 @@
 #include "top/batch_printer.h"
 
 #include "model/units.h"
-#include "top/frame.h"
-#include "views/csv_writer.h"
 #include "views/report_json.h"
 #include "views/report_view.h"
 #include "views/row_members.h"
@@ -11,7 +9,7 @@
 
 namespace addrtop::top {
 
-BatchPrinter::BatchPrinter(const Setup& setup, Format format, const ProcessTable& processes,
+BatchPrinter::BatchPrinter(const Setup& setup, const Format& format, const ProcessTable& processes,
                            Output& output)
     : setup_(setup), format_(format), processes_(processes), output_(output) {
   begin_report();
@@ -28,7 +26,7 @@ void BatchPrinter::begin_report() {
 void BatchPrinter::on_samples(SampleBatch batch) {
   for (const Sample* sample : batch) {
     if (!introduced_.insert(sample->pid).second) continue;
-    if (const auto name = process_name(*sample, processes_)) {
+    if (const auto name = processes_.process_name(*sample)) {
       maker_->on_process_event({.kind = ProcessEvent::Kind::rename,
                                 .pid = sample->pid,
                                 .tid = sample->pid,
@@ -41,11 +39,9 @@ void BatchPrinter::on_samples(SampleBatch batch) {
 void BatchPrinter::on_interval(const Interval& interval) {
   maker_->on_end(interval.outcome);
   const Report report = maker_->report();
-  switch (format_) {
-    case Format::table: print_table(interval, report); break;
-    case Format::json: print_json(interval, report); break;
-    case Format::csv: print_csv(interval, report); break;
-  }
+  if (format_.is_text()) print_table(interval, report);
+  if (format_.is_json()) print_json(interval, report);
+  if (format_.is_rows()) print_flat(interval, report.ranking);
   output_.flush();
   is_first_ = false;
   begin_report();
@@ -65,8 +61,7 @@ void BatchPrinter::print_table(const Interval& interval, const Report& report) {
     out.append("warning: ").append(printable(warning)).append("\n");
 }
 
-template <typename Writer>
-void BatchPrinter::add_times(Writer& out, const Interval& interval) {
+void BatchPrinter::add_times(MemberWriter& out, const Interval& interval) {
   out.add_number("time", interval.start);
   out.add_text("wall_time", interval.wall_start ? calendar_.iso(*interval.wall_start) : "");
   out.add_number("interval_ns", interval.length);
@@ -78,22 +73,18 @@ void BatchPrinter::print_json(const Interval& interval, const Report& report) {
   add_report_summary(json, report);
   add_times(json, interval);
   json.add_fraction("own_cpu", interval.own_cpu);
-  json.add_boolean("counted_in_kernel", setup_.kernel_slice.has_value());
+  json.add_boolean("counted_in_kernel", setup_.kernel_row_span.has_value());
   add_report_rows(json, report);
   json.close('}');
   output_.text() += '\n';
 }
 
-// All frames make one table, so only the first keeps its header row.
-void BatchPrinter::print_csv(const Interval& interval, const Report& report) {
-  const ReportTable& table = report.ranking;
-  if (!is_first_ && table.rows.empty()) return;
-  ReportRow blank;
-  blank.cells.resize(table.columns.size());
-  CsvWriter(output_).write(table.rows, blank, [&](CsvWriter& csv, const ReportRow& row) {
-    if (!is_first_ && &row == table.rows.data()) output_.text().clear();
-    add_times(csv, interval);
-    add_ranked_row(csv, table, row);
+// All intervals make one table, so only the first has a heading.
+void BatchPrinter::print_flat(const Interval& interval, const ReportTable& table) {
+  const auto blank = is_first_ ? std::optional(blank_row_of(table)) : std::nullopt;
+  print_rows(format_, output_, table.rows, blank, [&](MemberWriter& out, const ReportRow& row) {
+    add_times(out, interval);
+    add_ranked_row(out, table, row);
   });
 }
 

@@ -4,14 +4,15 @@
 
 #include "analysis/report_maker.h"
 #include "top/intervals.h"
-#include "views/output.h"
+#include "views/format.h"
 
 namespace addrtop::top {
 
 // Prints a report on each interval alone.
 class BatchPrinter final : public IntervalSink {
  public:
-  BatchPrinter(const Setup& setup, Format format, const ProcessTable& processes, Output& output);
+  BatchPrinter(const Setup& setup, const Format& format, const ProcessTable& processes,
+               Output& output);
 
   void on_samples(SampleBatch batch) override;
   void on_interval(const Interval& interval) override;
@@ -20,9 +21,8 @@ class BatchPrinter final : public IntervalSink {
   void begin_report();
   void print_table(const Interval& interval, const Report& report);
   void print_json(const Interval& interval, const Report& report);
-  void print_csv(const Interval& interval, const Report& report);
-  template <typename Writer>
-  void add_times(Writer& out, const Interval& interval);
+  void print_flat(const Interval& interval, const ReportTable& table);
+  void add_times(MemberWriter& out, const Interval& interval);
 
   const Setup& setup_;
   Format format_;

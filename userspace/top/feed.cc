@@ -13,7 +13,7 @@ void Feed::publish(Moment moment, std::span<const std::string_view> new_names) {
     if (has_left_) throw ViewerLeft();
   }
   moment.number = count_++;
-  bytes_ += moment.frame->bytes();
+  bytes_ += moment.snapshot->bytes();
   moments_.push_back(std::move(moment));
   new_names_.insert(new_names_.end(), new_names.begin(), new_names.end());
   forget_oldest();
@@ -25,13 +25,13 @@ void Feed::forget_oldest() {
   const std::size_t most_moments = is_file_ ? 3600 : 200;
   const std::size_t most_bytes = std::size_t{is_file_ ? 256U : 2U} << 20;
   const auto holds_too_much = [&] {
-    const u64 frames = count_ - first_with_frame_;
-    return frames > most_moments || (frames > trend_frames + 1 && bytes_ > most_bytes);
+    const u64 snapshots = count_ - first_with_snapshot_;
+    return snapshots > most_moments || (snapshots > trend_snapshots + 1 && bytes_ > most_bytes);
   };
-  for (; holds_too_much(); ++first_with_frame_) {
-    auto& frame = moments_[first_with_frame_ - moments_.front().number].frame;
-    bytes_ -= frame->bytes();
-    frame.reset();
+  for (; holds_too_much(); ++first_with_snapshot_) {
+    auto& snapshot = moments_[first_with_snapshot_ - moments_.front().number].snapshot;
+    bytes_ -= snapshot->bytes();
+    snapshot.reset();
   }
   if (moments_.size() > most_moments) moments_.pop_front();
 }

@@ -4,7 +4,7 @@
 #include <functional>
 #include <mutex>
 
-#include "top/frame.h"
+#include "top/snapshot.h"
 
 namespace addrtop::top {
 
@@ -18,13 +18,13 @@ struct History {
 // Unwinds the reading of a file that nobody looks at any more.
 class ViewerLeft : public std::exception {};
 
-// Hands frames from the thread that makes them to the screen's, and keeps a bounded history.
+// Hands snapshots from the thread that makes them to the screen's, and keeps a bounded history.
 class Feed {
  public:
   // `wake` is called when there is news.
   Feed(const Setup& setup, std::function<void()> wake);
 
-  // For a file, it waits until the screen comes near the frame, and may throw ViewerLeft.
+  // For a file, it waits until the screen comes near the snapshot, and may throw ViewerLeft.
   void publish(Moment moment, std::span<const std::string_view> new_names);
   void end();
 
@@ -44,9 +44,9 @@ class Feed {
   std::condition_variable viewer_moved_;
   std::deque<Moment> moments_;
   std::vector<std::string_view> new_names_;
-  std::size_t bytes_ = 0;  // of the frames
+  std::size_t bytes_ = 0;  // of the snapshots
   u64 count_ = 0;
-  u64 first_with_frame_ = 0;
+  u64 first_with_snapshot_ = 0;
   u64 looked_at_ = 0;
   bool has_news_ = false;
   bool has_ended_ = false;

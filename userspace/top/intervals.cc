@@ -45,7 +45,7 @@ IntervalCutter::IntervalCutter(const Setup& setup, const Filter* filter,
 // Rows end at multiples of their own interval, and none may reach into the next of ours.
 void IntervalCutter::begin_at(u64 time) {
   const auto& stored = setup_.info.aggregated;
-  const u64 step = stored ? stored->interval : setup_.kernel_slice.value_or(1);
+  const u64 step = stored ? stored->interval : setup_.kernel_row_span.value_or(1);
   origin_ = start_ = latest_ = time - time % step;
 }
 

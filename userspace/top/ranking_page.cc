@@ -22,15 +22,14 @@ class RankingLayout {
     const bool is_crowded = width < (has_latency ? 96 : 72);
     bar_width_ = is_crowded ? 4 : 6;
     trend_width_ = is_crowded ? 5 : 8;
-    if (is_wide_) bar_width_ = trend_width_ = trend_frames;
+    if (is_wide_) bar_width_ = trend_width_ = trend_snapshots;
     const bool has_levels = std::ranges::any_of(scene.moments, [](const Moment& moment) {
-      return moment.frame && moment.frame->has_levels;
+      return moment.snapshot && moment.snapshot->has_levels;
     });
     if (has_levels) level_width_ = width >= 140 ? 24 : number_width + (is_wide_ ? 5 : 0);
 
     // An address alone tells little.
-    const auto is_data = [](Field key) { return is_address(key) && key != Field::ip; };
-    if (std::ranges::any_of(names_, is_data) && std::ranges::none_of(names_, names_data) &&
+    if (std::ranges::any_of(names_, is_data_address) && std::ranges::none_of(names_, names_data) &&
         scene.setup.can_tell(Field::object)) {
       names_.push_back(Field::object);
     }

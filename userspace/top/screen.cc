@@ -93,7 +93,7 @@ class Screen {
     Line line("addrtop", Style::strong);
     line.add(fmt::format("  source {}{}, path {}{}, {}", info.source,
                          info.replay_of.empty() ? "" : " of " + info.replay_of, info.path,
-                         setup_.kernel_slice ? " (aggregating)" : "", setup_.subject));
+                         setup_.kernel_row_span ? " (aggregating)" : "", setup_.subject));
     std::string time;
     if (!scene_.moments.empty()) {
       const Interval& interval = scene_.moments.back().interval;

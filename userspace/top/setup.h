@@ -12,11 +12,11 @@ struct Setup {
   Origin origin = Origin::live;
   RunInfo info;  // `aggregated` only for a file that holds counts
   std::string subject;
-  Grouping grouping;  // its interval is that of a frame
+  Grouping grouping;  // its interval is that of a snapshot
   SortBy sort = SortBy::samples;
   std::optional<std::size_t> top;
   std::optional<u64> duration;
-  std::optional<u64> kernel_slice;  // where the kernel counts: the longest time that a row spans
+  std::optional<u64> kernel_row_span;  // where the kernel counts: the longest time that a row spans
 
   [[nodiscard]] bool has_latency() const { return info.latency_unit != LatencyUnit::none; }
   [[nodiscard]] bool can_tell(Field field) const {

@@ -40,38 +40,39 @@ Standings::Standings(const Standings& outer, const Row& row, Fields keys)
   rank();
 }
 
-const Frame* Standings::frame_at(std::size_t age) const {
+const Snapshot* Standings::snapshot_at(std::size_t age) const {
   const auto moments = scene_.moments;
-  return age < moments.size() ? moments[moments.size() - 1 - age].frame.get() : nullptr;
+  return age < moments.size() ? moments[moments.size() - 1 - age].snapshot.get() : nullptr;
 }
 
-u64 Standings::value(const Frame& frame, const Entry& entry, Field key) const {
+u64 Standings::value(const Snapshot& snapshot, const Entry& entry, Field key) const {
   if (key == Field::field) return entry.field;
-  if (is_address(key) && key != Field::ip) {
+  if (is_data_address(key)) {
     const u64 granule = scene_.setup.grouping.granule(key);
     return is_blank(entry.address) ? entry.address : entry.address - entry.address % granule;
   }
-  const auto found = std::ranges::find(frame.site_keys, key == Field::thread ? Field::comm : key);
-  return frame.site_of(entry)[static_cast<std::size_t>(found - frame.site_keys.begin())];
+  const auto found =
+      std::ranges::find(snapshot.site_keys, key == Field::thread ? Field::comm : key);
+  return snapshot.site_of(entry)[static_cast<std::size_t>(found - snapshot.site_keys.begin())];
 }
 
-Standings::Words Standings::key_of(const Frame& frame, const Entry& entry) const {
+Standings::Words Standings::key_of(const Snapshot& snapshot, const Entry& entry) const {
   Words words{};
   for (std::size_t column = 0; column < keys_.size(); ++column) {
     const Field key = keys_[column];
-    const u64 word = words[column] = value(frame, entry, key);
+    const u64 word = words[column] = value(snapshot, entry, key);
     // The kernel's addresses are the same in every process.
     if (is_address(key) && (is_blank(word) || !is_kernel_address(word)))
-      words[keys_.size()] = value(frame, entry, Field::pid);
-    if (key == Field::thread) words[keys_.size() + 1] = value(frame, entry, Field::tid);
+      words[keys_.size()] = value(snapshot, entry, Field::pid);
+    if (key == Field::thread) words[keys_.size() + 1] = value(snapshot, entry, Field::tid);
   }
   return words;
 }
 
-bool Standings::covers(const Frame& frame, const Entry& entry) const {
+bool Standings::covers(const Snapshot& snapshot, const Entry& entry) const {
   if (outer_ == nullptr) return true;
   const std::span<const u64> wanted = outer_->index_.key(outer_row_);
-  return std::equal(wanted.begin(), wanted.end(), outer_->key_of(frame, entry).begin());
+  return std::equal(wanted.begin(), wanted.end(), outer_->key_of(snapshot, entry).begin());
 }
 
 double Standings::measure(const Row& row) const {
@@ -79,47 +80,47 @@ double Standings::measure(const Row& row) const {
   return order_ == Order::writes ? row.writes : row.weight;
 }
 
-void Standings::weigh_frames() {
+void Standings::weigh_snapshots() {
   const SortBy by = order_ == Order::latency ? SortBy::latency : SortBy::samples;
   double newest_rate = 0;
-  for (std::size_t age = 0; age < fading_frames && frame_at(age) != nullptr; ++age) {
+  for (std::size_t age = 0; age < fading_snapshots && snapshot_at(age) != nullptr; ++age) {
     const u64 length = scene_.moments[scene_.moments.size() - 1 - age].interval.length;
-    const double rate = frame_at(age)->whole.measure(by) / static_cast<double>(length);
+    const double rate = snapshot_at(age)->whole.measure(by) / static_cast<double>(length);
     if (newest_rate == 0) newest_rate = rate;
     factors_[age] = std::pow(fading, age) * (rate > newest_rate ? newest_rate / rate : 1);
   }
 }
 
-void Standings::add(const Frame& frame, const Entry& entry, std::size_t age) {
-  const std::size_t index = index_.index_of(key_of(frame, entry).data());
+void Standings::add(const Snapshot& snapshot, const Entry& entry, std::size_t age) {
+  const std::size_t index = index_.index_of(key_of(snapshot, entry).data());
   if (index == rows_.size())
-    rows_.push_back({.index = index, .lead_frame = &frame, .lead = &entry});
+    rows_.push_back({.index = index, .lead_snapshot = &snapshot, .lead = &entry});
   Row& row = rows_[index];
   const double weight = factors_[age] * static_cast<double>(entry.tally.weight);
   row.weight += weight;
   row.latency += factors_[age] * entry.tally.weighted_latency;
   if (age == 0) row.fresh_samples += entry.tally.samples;
-  if (const u64 op = value(frame, entry, Field::op); !is_blank(op)) {
+  if (const u64 op = value(snapshot, entry, Field::op); !is_blank(op)) {
     if ((op & (AT_OP_LOAD | AT_OP_STORE)) == AT_OP_LOAD) row.reads += weight;
     if ((op & AT_OP_STORE) != 0) row.writes += weight;
   }
   if (entry.finding != 0) {
-    const bool is_false = frame.findings[entry.finding - 1].verdict == Verdict::false_sharing;
+    const bool is_false = snapshot.findings[entry.finding - 1].verdict == Verdict::false_sharing;
     (is_false ? row.falsely_shared : row.truly_shared) += weight;
   }
-  if (value(frame, entry, Field::pid) != value(row, Field::pid)) row.has_more_processes = true;
+  if (value(snapshot, entry, Field::pid) != value(row, Field::pid)) row.has_more_processes = true;
   if (weight <= row.lead_weight) return;
-  row.lead_frame = &frame;
+  row.lead_snapshot = &snapshot;
   row.lead = &entry;
   row.lead_weight = weight;
 }
 
 void Standings::rank() {
-  weigh_frames();
-  for (std::size_t age = 0; age < fading_frames && frame_at(age) != nullptr; ++age) {
-    const Frame& frame = *frame_at(age);
-    for (const Entry& entry : frame.entries) {
-      if (covers(frame, entry)) add(frame, entry, age);
+  weigh_snapshots();
+  for (std::size_t age = 0; age < fading_snapshots && snapshot_at(age) != nullptr; ++age) {
+    const Snapshot& snapshot = *snapshot_at(age);
+    for (const Entry& entry : snapshot.entries) {
+      if (covers(snapshot, entry)) add(snapshot, entry, age);
     }
   }
   for (const Row& row : rows_) {
@@ -154,9 +155,8 @@ void Standings::search(std::string_view text) {
   };
   std::erase_if(rows_, [&](const Row& row) {
     return !matches(process(row, true)) && std::ranges::none_of(keys_, [&](Field key) {
-      const bool is_data_address = is_address(key) && key != Field::ip;
       return matches(this->text(row, key)) ||
-             (is_data_address && matches(this->text(row, Field::object)));
+             (is_data_address(key) && matches(this->text(row, Field::object)));
     });
   });
 }
@@ -186,24 +186,24 @@ std::vector<RowDetails> Standings::details(std::span<const Row> rows) const {
   std::vector<RowDetails*> by_index(index_.size());
   for (std::size_t i = 0; i < rows.size(); ++i) by_index[rows[i].index] = &all[i];
   const SortBy by = order_ == Order::latency ? SortBy::latency : SortBy::samples;
-  for (std::size_t age = 0; age < trend_frames && frame_at(age) != nullptr; ++age) {
-    const Frame& frame = *frame_at(age);
-    for (const Entry& entry : frame.entries) {
-      const auto index = index_.find(key_of(frame, entry).data());
-      if (!index || by_index[*index] == nullptr || !covers(frame, entry)) continue;
+  for (std::size_t age = 0; age < trend_snapshots && snapshot_at(age) != nullptr; ++age) {
+    const Snapshot& snapshot = *snapshot_at(age);
+    for (const Entry& entry : snapshot.entries) {
+      const auto index = index_.find(key_of(snapshot, entry).data());
+      if (!index || by_index[*index] == nullptr || !covers(snapshot, entry)) continue;
       RowDetails& row = *by_index[*index];
       const Tally& tally = entry.tally;
-      row.trend[trend_frames - 1 - age] += tally.measure(by);
-      if (age >= fading_frames) continue;
+      row.trend[trend_snapshots - 1 - age] += tally.measure(by);
+      if (age >= fading_snapshots) continue;
       if (tally.timed != 0) {
         row.buckets[at_latency_bucket(tally.latency_max)] +=
             factors_[age] * static_cast<double>(tally.timed);
         row.latency_max = std::max(row.latency_max, tally.latency_max);
       }
-      if (const u64 level = value(frame, entry, Field::level); !is_blank(level))
+      if (const u64 level = value(snapshot, entry, Field::level); !is_blank(level))
         row.levels[level] += factors_[age] * static_cast<double>(tally.weight);
       if (age != 0 || entry.finding == 0) continue;
-      const std::string_view sentence = frame.findings[entry.finding - 1].sentence;
+      const std::string_view sentence = snapshot.findings[entry.finding - 1].sentence;
       if (std::ranges::find(row.findings, sentence) == row.findings.end())
         row.findings.push_back(sentence);
     }
@@ -212,7 +212,7 @@ std::vector<RowDetails> Standings::details(std::span<const Row> rows) const {
 }
 
 u64 Standings::value(const Row& row, Field key) const {
-  return value(*row.lead_frame, *row.lead, key);
+  return value(*row.lead_snapshot, *row.lead, key);
 }
 
 std::string Standings::text(const Row& row, Field key) const {
@@ -225,20 +225,20 @@ std::string Standings::text(const Row& row, Field key) const {
     default: break;
   }
   if (key == Field::pid) return process(row, true);
-  if (key == Field::pagesize) return format_size(word);
-  if (is_named(key) || key == Field::cgroup) {
+  if (info_of(key).shape == Shape::size) return format_size(word);
+  if (has_names(key)) {
     const u64 tid = key == Field::thread ? value(row, Field::tid) : Blank::unknown;
     return (is_blank(tid) ? "" : std::to_string(tid) + ' ').append(scene_.names[word]);
   }
   static const NamePool no_names;
   std::string text;
-  append_cell(text, cell_of(key, word, no_names, scene_.setup.info), Format::table);
+  append_cell(text, cell_of(key, word, no_names, scene_.setup.info));
   return text;
 }
 
 std::string Standings::process(const Row& row, bool with_pid) const {
   const u64 pid = value(row, Field::pid);
-  const u64 name = row.lead_frame->site_of(*row.lead).back();
+  const u64 name = row.lead_snapshot->site_of(*row.lead).back();
   if (is_blank(pid)) return "-";
   std::string text = with_pid || is_blank(name) ? std::to_string(pid) : "";
   if (!is_blank(name)) text.append(text.empty() ? "" : " ").append(scene_.names[name]);

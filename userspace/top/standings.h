@@ -3,7 +3,7 @@
 #include <map>
 
 #include "analysis/key_index.h"
-#include "top/frame.h"
+#include "top/snapshot.h"
 
 namespace addrtop::top {
 
@@ -27,9 +27,9 @@ struct Row {
   double writes = 0;  // with atomics
   double falsely_shared = 0;
   double truly_shared = 0;
-  u64 fresh_samples = 0;  // in the newest frame
+  u64 fresh_samples = 0;  // in the newest snapshot
   // The heaviest entry stands for the row where one name is needed.
-  const Frame* lead_frame = nullptr;
+  const Snapshot* lead_snapshot = nullptr;
   const Entry* lead = nullptr;
   double lead_weight = 0;
   bool has_more_processes = false;
@@ -37,8 +37,8 @@ struct Row {
 
 // What is worked out only for the rows on the screen.
 struct RowDetails {
-  std::array<double, trend_frames> trend{};  // the newest last
-  std::map<u32, double> buckets;             // faded counts of latencies
+  std::array<double, trend_snapshots> trend{};  // the newest last
+  std::map<u32, double> buckets;                // faded counts of latencies
   u64 latency_max = 0;
   std::map<u64, double> levels;
   std::vector<std::string_view> findings;
@@ -46,8 +46,9 @@ struct RowDetails {
   [[nodiscard]] std::optional<LatencySummary> latency() const;
 };
 
-// The rows of one grouping. Each frame counts a third as much as the next, and never more than the
-// newest would, so that a new phase leads after one whole frame however few samples it takes.
+// The rows of one grouping. Each snapshot counts a third as much as the next, and never more than
+// the newest would, so that a new phase leads after one whole snapshot however few samples it
+// takes.
 class Standings {
  public:
   Standings(const Scene& scene, Fields keys, Order order);
@@ -75,13 +76,13 @@ class Standings {
   using Words = std::array<u64, most_key_words>;
 
   void rank();
-  void add(const Frame& frame, const Entry& entry, std::size_t age);
-  void weigh_frames();
+  void add(const Snapshot& snapshot, const Entry& entry, std::size_t age);
+  void weigh_snapshots();
   void sort();
-  [[nodiscard]] const Frame* frame_at(std::size_t age) const;
-  [[nodiscard]] u64 value(const Frame& frame, const Entry& entry, Field key) const;
-  [[nodiscard]] Words key_of(const Frame& frame, const Entry& entry) const;
-  [[nodiscard]] bool covers(const Frame& frame, const Entry& entry) const;
+  [[nodiscard]] const Snapshot* snapshot_at(std::size_t age) const;
+  [[nodiscard]] u64 value(const Snapshot& snapshot, const Entry& entry, Field key) const;
+  [[nodiscard]] Words key_of(const Snapshot& snapshot, const Entry& entry) const;
+  [[nodiscard]] bool covers(const Snapshot& snapshot, const Entry& entry) const;
   [[nodiscard]] double measure(const Row& row) const;
 
   Scene scene_;
@@ -90,7 +91,7 @@ class Standings {
   const Standings* outer_ = nullptr;
   std::size_t outer_row_ = 0;
   KeyIndex index_;  // the keys' values, then the pid and the tid where the keys imply them
-  std::array<double, fading_frames> factors_{};  // by age
+  std::array<double, fading_snapshots> factors_{};  // by age
   std::vector<Row> rows_;
   double whole_ = 0;
   double whole_weight_ = 0;

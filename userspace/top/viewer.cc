@@ -102,9 +102,9 @@ void Viewer::take_news() {
 
 Scene Viewer::scene() const {
   const std::span<const Moment> all = history_.moments;
-  const auto has_frame = [](const Moment& moment) { return moment.frame != nullptr; };
+  const auto has_snapshot = [](const Moment& moment) { return moment.snapshot != nullptr; };
   auto end = std::ranges::upper_bound(all, wanted_, {}, &Moment::number);
-  if (!all.empty()) end = std::max(end, std::ranges::find_if(all, has_frame) + 1);
+  if (!all.empty()) end = std::max(end, std::ranges::find_if(all, has_snapshot) + 1);
   return {setup_, {all.begin(), end}, history_.names};
 }
 
@@ -201,16 +201,16 @@ void Viewer::move(long rows) {
   state_.selected = standings.key_of(all[static_cast<std::size_t>(to)]);
 }
 
-void Viewer::step(long frames) {
+void Viewer::step(long snapshots) {
   const std::span<const Moment> shown = scene().moments;
   if (shown.empty()) return;
   state_.is_paused = true;
   // A file may still be catching up with earlier steps.
-  const u64 from = frames > 0 && wanted_ != newest ? std::max(wanted_, shown.back().number)
-                                                   : shown.back().number;
-  wanted_ = static_cast<u64>(std::max(0L, static_cast<long>(from) + frames));
+  const u64 from = snapshots > 0 && wanted_ != newest ? std::max(wanted_, shown.back().number)
+                                                      : shown.back().number;
+  wanted_ = static_cast<u64>(std::max(0L, static_cast<long>(from) + snapshots));
   if (!is_file_) wanted_ = std::min(wanted_, history_.moments.back().number);
-  if (frames < 0 && scene().moments.back().number > wanted_)
+  if (snapshots < 0 && scene().moments.back().number > wanted_)
     state_.notice = "Earlier intervals are no longer in memory.";
 }
 

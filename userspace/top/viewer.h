@@ -29,7 +29,7 @@ class Viewer {
   void toggle(ViewState::Page page);
   void open_row();
   void move(long rows);
-  void step(long frames);
+  void step(long snapshots);
   void toggle_pause();
   void group(std::size_t number);
   void sort_next();

@@ -1,48 +1,38 @@
 #pragma once
 
-#include <fmt/format.h>
-
-#include "views/output.h"
+#include "model/text.h"
+#include "views/format.h"
 
 namespace addrtop {
 
-// Takes flat rows as JsonWriter does, so that both formats get their members from one function.
-class CsvWriter {
+// Writes comma-separated values. An absent value is an empty cell.
+class CsvWriter final : public RowWriter {
  public:
-  explicit CsvWriter(Output& output) : output_(output) {}
+  explicit CsvWriter(std::string& out) : out_(out) {}
 
-  // `add_members(csv, row)` adds the same members for any row; `blank` gives it the header.
-  template <typename Rows, typename Row, typename AddMembers>
-  void write(const Rows& rows, const Row& blank, AddMembers add_members) {
-    is_header_ = true;
-    add_members(*this, blank);
-    output_.text().back() = '\n';
-    is_header_ = false;
-    for (const Row& row : rows) {
-      add_members(*this, row);
-      output_.text().back() = '\n';
-      output_.flush_if_large();
-    }
+  void add_heading(std::span<const std::string_view> keys) override {
+    for (const std::string_view key : keys) add_text(key, key);
+    end_row();
   }
 
-  void add(std::string_view key, const Cell& cell) {
-    append_cell(output_.text(), is_header_ ? text_cell(key) : cell, Format::csv);
-    output_.text() += ',';
+  void add(std::string_view /*key*/, const Cell& cell) override {
+    if (cells_++ != 0) out_ += ',';
+    if (cell.kind == Cell::Kind::absent) return;
+    has_value_ = true;
+    cell.kind == Cell::Kind::text ? append_csv_text(out_, cell.text) : append_cell(out_, cell);
   }
 
-  void add_number(std::string_view key, std::optional<u64> number) {
-    add(key, number_cell(number));
-  }
-  void add_text(std::string_view key, std::string_view text) { add(key, text_cell(text)); }
-
-  void add_fraction(std::string_view key, std::optional<double> value) {
-    if (is_header_ || !value) return add(key, {});
-    fmt::format_to(std::back_inserter(output_.text()), "{:.6g},", *value);
+  void end_row() override {
+    if (cells_ == 1 && !has_value_) out_ += "\"\"";  // CSV readers skip an empty line
+    out_ += '\n';
+    cells_ = 0;
+    has_value_ = false;
   }
 
  private:
-  Output& output_;
-  bool is_header_ = false;
+  std::string& out_;
+  std::size_t cells_ = 0;
+  bool has_value_ = false;
 };
 
 }  // namespace addrtop

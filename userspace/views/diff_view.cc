@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "model/units.h"
-#include "views/csv_writer.h"
 #include "views/report_json.h"
 #include "views/summary.h"
 #include "views/text_table.h"
@@ -17,8 +16,7 @@ std::string_view direction_of(const DiffRow& row) {
   return row.change > 0 ? "hotter" : "colder";
 }
 
-template <typename Writer>
-void add_diff_row(Writer& out, const Diff& diff, const DiffRow& row) {
+void add_diff_row(MemberWriter& out, const Diff& diff, const DiffRow& row) {
   const Fields& columns = diff.before.ranking.columns;
   for (std::size_t column = 0; column < columns.size(); ++column)
     out.add(name_of(columns[column]), row.cells[column]);
@@ -31,7 +29,7 @@ void add_diff_row(Writer& out, const Diff& diff, const DiffRow& row) {
   out.add_fraction("delta", diff.is_comparable() ? std::optional(row.change) : std::nullopt);
   out.add_fraction("delta_share", row.after.share - row.before.share);
   out.add_text("change", direction_of(row));
-  out.add("significant", {Cell::Kind::boolean, row.is_significant ? 1U : 0U});
+  out.add_boolean("significant", row.is_significant);
 }
 
 void print_diff_json(const Diff& diff, Output& output) {
@@ -58,7 +56,8 @@ class DiffPrinter {
     print_run("new", diff_.after);
     out_ += '\n';
     append_paragraph(out_, describe_whole());
-    for (const char* direction : {"colder", "hotter"}) print_rows(direction);
+    print_changes("Colder", -1);
+    print_changes("Hotter", 1);
     const auto changed = [](const DiffRow& row) { return row.change != 0; };
     out_ += '\n';
     if (std::ranges::none_of(diff_.rows, changed)) return append_paragraph(out_, "No row changed.");
@@ -104,7 +103,7 @@ class DiffPrinter {
       append_paragraph(out_, "  no costly sharing of a cache line");
   }
 
-  void print_rows(std::string_view direction) {
+  void print_changes(std::string_view title, double sign) {
     const Fields& columns = diff_.before.ranking.columns;
     TextTable table;
     table.add_column("CHANGE", TextTable::Align::right);
@@ -116,7 +115,7 @@ class DiffPrinter {
     for (const Field column : columns) table.add_name_column(upper_case(name_of(column)));
     bool has_rows = false;
     for (const DiffRow& row : diff_.rows) {
-      if (direction_of(row) != direction) continue;
+      if (row.change * sign <= 0) continue;
       has_rows = true;
       table.add_cell(
           fmt::format("{}{}{}", row.is_significant ? "" : "~ ", row.change > 0 ? '+' : '-',
@@ -127,12 +126,12 @@ class DiffPrinter {
       for (const DiffSide* side : {&row.before, &row.after}) table.add_cell(percent(side->share));
       for (const Cell& cell : row.cells) {
         std::string text;
-        append_cell(text, cell, Format::table);
+        append_cell(text, cell);
         table.add_cell(std::move(text));
       }
     }
     if (!has_rows) return;
-    out_ += direction == "colder" ? "\nColder\n" : "\nHotter\n";
+    out_ += fmt::format("\n{}\n", title);
     table.append_to(out_);
   }
 
@@ -142,12 +141,12 @@ class DiffPrinter {
 
 }  // namespace
 
-void print_diff(const Diff& diff, Format format, Output& output) {
-  if (format == Format::table) return DiffPrinter(diff, output.text()).print();
-  if (format == Format::json) return print_diff_json(diff, output);
+void print_diff(const Diff& diff, const Format& format, Output& output) {
+  if (format.is_text()) return DiffPrinter(diff, output.text()).print();
+  if (format.is_json()) return print_diff_json(diff, output);
   const DiffRow blank{std::vector<Cell>(diff.before.ranking.columns.size())};
-  CsvWriter(output).write(
-      diff.rows, blank, [&](CsvWriter& csv, const DiffRow& row) { add_diff_row(csv, diff, row); });
+  print_rows(format, output, diff.rows, blank,
+             [&](MemberWriter& out, const DiffRow& row) { add_diff_row(out, diff, row); });
 }
 
 }  // namespace addrtop

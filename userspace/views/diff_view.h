@@ -1,10 +1,10 @@
 #pragma once
 
 #include "analysis/diff.h"
-#include "views/output.h"
+#include "views/format.h"
 
 namespace addrtop {
 
-void print_diff(const Diff& diff, Format format, Output& output);
+void print_diff(const Diff& diff, const Format& format, Output& output);
 
 }  // namespace addrtop

@@ -1,18 +1,17 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include "model/text.h"
 #include "views/ellipsis.h"
+#include "views/member_writer.h"
 #include "views/output.h"
 
 namespace addrtop {
 
 // Streams JSON, so that a million rows never exist as a tree.
-class JsonWriter {
+class JsonWriter final : public MemberWriter {
  public:
   explicit JsonWriter(std::string& out) : out_(out) {}
-  // This one also sends on long lists as they grow.
+  // With an Output, the writer sends on long lists as they grow.
   explicit JsonWriter(Output& output) : out_(output.text()), output_(&output) {}
 
   // For a document of bounded size: longer texts are shortened, and lists of texts are cut.
@@ -34,25 +33,20 @@ class JsonWriter {
     is_first_ = false;
   }
 
-  void add(std::string_view key, const Cell& cell) {
+  void add(std::string_view key, const Cell& cell) override {
     begin_value(key);
-    if (cell.text.size() <= text_width_) return append_cell(out_, cell, Format::json);
-    has_cut_texts_ = true;
-    append_json_string(out_, shorten_name(cell.text, text_width_));
-  }
-
-  void add_number(std::string_view key, std::optional<u64> number) {
-    add(key, number_cell(number));
-  }
-  void add_text(std::string_view key, std::string_view text) { add(key, text_cell(text)); }
-  void add_boolean(std::string_view key, bool value) {
-    add(key, {Cell::Kind::boolean, value ? 1U : 0U});
-  }
-
-  void add_fraction(std::string_view key, std::optional<double> value) {
-    if (!value) return add(key, {});
-    begin_value(key);
-    fmt::format_to(std::back_inserter(out_), "{:.6g}", *value);
+    switch (cell.kind) {
+      case Cell::Kind::absent: out_ += "null"; break;
+      case Cell::Kind::hex:
+        append_cell(out_ += '"', cell);
+        out_ += '"';
+        break;
+      case Cell::Kind::text:
+        if (cell.text.size() <= text_width_) return append_json_string(out_, cell.text);
+        has_cut_texts_ = true;
+        return append_json_string(out_, shorten_name(cell.text, text_width_));
+      default: append_cell(out_, cell);
+    }
   }
 
   void add_texts(std::string_view key, std::span<const std::string> texts) {

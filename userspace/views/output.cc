@@ -27,23 +27,14 @@ void Output::flush() {
   text_.clear();
 }
 
-void append_cell(std::string& out, const Cell& cell, Format format) {
+void append_cell(std::string& out, const Cell& cell) {
   switch (cell.kind) {
-    case Cell::Kind::absent:
-      if (format != Format::csv) out += format == Format::json ? "null" : "-";
-      break;
+    case Cell::Kind::absent: out += '-'; break;
     case Cell::Kind::number: append_number(out, cell.number, 10); break;
     case Cell::Kind::boolean: out += cell.number != 0 ? "true" : "false"; break;
-    case Cell::Kind::hex:
-      out += format == Format::json ? "\"0x" : "0x";
-      append_number(out, cell.number, 16);
-      if (format == Format::json) out += '"';
-      break;
-    case Cell::Kind::text:
-      if (format == Format::json) append_json_string(out, cell.text);
-      if (format == Format::csv) append_csv_text(out, cell.text);
-      if (format == Format::table) append_printable(out, cell.text);
-      break;
+    case Cell::Kind::hex: append_number(out += "0x", cell.number, 16); break;
+    case Cell::Kind::decimal: out += cell.text; break;
+    case Cell::Kind::text: append_printable(out, cell.text); break;
   }
 }
 

@@ -7,8 +7,6 @@
 
 namespace addrtop {
 
-enum class Format { table, json, csv };
-
 // Whoever read our output has gone, as `head` does. That is no failure.
 class OutputClosed : public std::exception {};
 
@@ -30,7 +28,7 @@ class Output {
   std::string text_;
 };
 
-// An absent value is null in JSON, empty in CSV, and a dash in a table.
-void append_cell(std::string& out, const Cell& cell, Format format);
+// Appends the cell as people read it. An absent value is a dash.
+void append_cell(std::string& out, const Cell& cell);
 
 }  // namespace addrtop

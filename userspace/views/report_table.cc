@@ -70,15 +70,17 @@ class TablePrinter {
   }
 
   void print_findings() {
-    const std::vector<std::string> findings = list_findings(report_);
-    if (findings.empty()) return;
-    for (const std::string& finding : findings) append_paragraph(out_, finding);
+    const std::vector<const SharingRow*> rows = costly_lines(report_);
+    if (rows.empty()) return;
+    bool lacks_names = false;
+    for (const SharingRow* row : rows) {
+      append_paragraph(out_, describe_sharing(*row));
+      for (const SharedOffset& offset : row->offsets)
+        lacks_names |=
+            offset.meetings != 0 && (offset.object == "[heap]" || offset.object == "[anon]");
+    }
     line("(addrtop report --sharing shows the offsets and threads)");
-    const auto is_unnamed = [](const std::string& finding) {
-      return finding.find("[heap]") != std::string::npos ||
-             finding.find("[anon]") != std::string::npos;
-    };
-    if (std::ranges::any_of(findings, is_unnamed))
+    if (lacks_names)
       line("(addrtop record --allocs --allocs-min 1 names heap blocks, the small ones too)");
     line("");
   }
@@ -176,13 +178,13 @@ class TablePrinter {
   }
 
   [[nodiscard]] std::string key_text(Field field, const Cell& cell) const {
-    if (cell.kind == Cell::Kind::number && field == Field::pagesize)
+    if (cell.kind == Cell::Kind::number && info_of(field).shape == Shape::size)
       return format_size(cell.number);
     if (cell.kind == Cell::Kind::number && field == Field::time) {
       return fmt::format("+{:g} s", static_cast<double>(cell.number - report_.first_time) / 1e9);
     }
     std::string text;
-    append_cell(text, cell, Format::table);
+    append_cell(text, cell);
     return text;
   }
 

@@ -1,14 +1,14 @@
 #pragma once
 
+#include "views/member_writer.h"
 #include "views/wording.h"
 
-// The flat members that JSON and CSV share. `Writer` is a JsonWriter or a CsvWriter.
+// The flat members that JSON shares with the formats of rows.
 namespace addrtop {
 
 inline Cell hex_cell(u64 value) { return {Cell::Kind::hex, value}; }
 
-template <typename Writer>
-void add_latency(Writer& out, const std::optional<LatencySummary>& latency) {
+inline void add_latency(MemberWriter& out, const std::optional<LatencySummary>& latency) {
   const auto add = [&](std::string_view key, u64 LatencySummary::*member) {
     out.add(key, latency ? number_cell(*latency.*member) : Cell{});
   };
@@ -19,16 +19,14 @@ void add_latency(Writer& out, const std::optional<LatencySummary>& latency) {
 }
 
 // `place` may be null.
-template <typename Writer>
-void add_place(Writer& out, const CodePlace* place) {
+inline void add_place(MemberWriter& out, const CodePlace* place) {
   out.add("ip", place != nullptr ? hex_cell(place->ip) : Cell{});
   out.add_text("function", place != nullptr ? place->function : "");
   out.add_text("srcline", place != nullptr ? place->srcline : "");
   out.add_text("location", place != nullptr ? binary_place(*place) : "");
 }
 
-template <typename Writer>
-void add_ranked_row(Writer& out, const ReportTable& table, const ReportRow& row) {
+inline void add_ranked_row(MemberWriter& out, const ReportTable& table, const ReportRow& row) {
   if (table.has_inputs) out.add_text("input", row.input);
   for (std::size_t column = 0; column < table.columns.size(); ++column)
     out.add(name_of(table.columns[column]), row.cells[column]);
@@ -47,8 +45,7 @@ void add_ranked_row(Writer& out, const ReportTable& table, const ReportRow& row)
   out.add_text("spread", row.lines ? name_of(row.lines->spread) : "");
 }
 
-template <typename Writer>
-void add_branch_row(Writer& out, const BranchRow& row) {
+inline void add_branch_row(MemberWriter& out, const BranchRow& row) {
   out.add_number("pid", row.pid);
   out.add("from", hex_cell(row.from));
   out.add("to", hex_cell(row.to));
@@ -59,14 +56,20 @@ void add_branch_row(Writer& out, const BranchRow& row) {
   out.add_fraction("share", row.share);
 }
 
-template <typename Writer>
-void add_offset_counts(Writer& out, const SharedOffset& offset) {
+inline void add_offset_counts(MemberWriter& out, const SharedOffset& offset) {
   out.add_number("offset", offset.offset);
   out.add("width", offset.width != 0 ? number_cell(offset.width) : Cell{});
   out.add_text("field", offset.field);
   out.add_number("reads", offset.reads);
   out.add_number("writes", offset.writes);
   out.add_number("hitm", offset.hitm);
+}
+
+// A row of `table` without values, for the heading.
+inline ReportRow blank_row_of(const ReportTable& table) {
+  ReportRow blank;
+  blank.cells.resize(table.columns.size());
+  return blank;
 }
 
 }  // namespace addrtop

@@ -74,7 +74,7 @@ void append_branch(std::string& out, const Branch& branch) {
   char prediction = '-';
   if (branch.mispredicted) prediction = *branch.mispredicted ? 'M' : 'P';
   fmt::format_to(std::back_inserter(out), "{:#x}/{:#x}/{}/", branch.from, branch.to, prediction);
-  append_cell(out, number_cell(branch.cycles), Format::table);
+  append_cell(out, number_cell(branch.cycles));
 }
 
 }  // namespace
@@ -108,15 +108,14 @@ void append_list(std::string& out, Field field, const Sample& sample, std::strin
   } else if (field == Field::branches) {
     for_each_branch(sample, [&](const Branch& branch) { append_branch(next_item(), branch); });
   } else {
-    for_each_frame(sample, nullptr,
-                   [&](const Cell& frame) { append_cell(next_item(), frame, Format::table); });
+    for_each_frame(sample, nullptr, [&](const Cell& frame) { append_cell(next_item(), frame); });
   }
 }
 
 void append_named_chain(std::string& out, const Sample& sample, const ProcessTable& processes) {
   for_each_frame(sample, &processes, [&out, start = out.size()](const Cell& frame) {
     if (out.size() != start) out += " < ";
-    append_cell(out, frame, Format::table);
+    append_cell(out, frame);
   });
 }
 

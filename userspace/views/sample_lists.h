@@ -5,7 +5,7 @@
 // The fields of a sample that are lists: its call chain, branch stack and registers.
 namespace addrtop {
 
-inline bool is_list(Field field) { return field >= Field::registers; }
+inline bool is_list(Field field) { return info_of(field).shape == Shape::list; }
 
 // null if the sample has none. `arch` is the sampled machine's, which names the registers.
 void add_list(JsonWriter& json, Field field, const Sample& sample, std::string_view arch);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "filter/operands.h"
 #include "model/text.h"
 #include "model/units.h"
 
@@ -105,20 +106,21 @@ std::string explain_emptiness(const RunInfo& info, const Outcome& outcome) {
   if (totals.filtered == 0) return "no samples: all were lost";
   if (info.filters.empty())
     return "no samples: none of the sampled operations was a load or a store";
-  const auto tests = [&info](std::initializer_list<std::string_view> fields) {
-    return std::ranges::any_of(fields, [&info](std::string_view field) {
-      return std::ranges::any_of(info.filters, [field](const std::string& filter) {
-        return lower_case(filter).find(field) != std::string::npos;
-      });
-    });
-  };
+  // A recording keeps its filters only as they were typed.
+  Fields tested;
+  for (const std::string& expression : info.filters) {
+    for (const std::string_view word : split_at(expression, " \t\n()!=<>&|")) {
+      if (const FieldInfo* field = filter::find_field(word)) tested.push_back(field->field);
+    }
+  }
+  std::erase(tested, Field::mapping);  // which also matches by its file's name
   std::string advice = "Loosen it; a comparison with a value that a sample lacks is false";
-  if (tests({"object", "field", "function", "srcline", "caller", "region"})) {
+  if (std::ranges::any_of(tested, changes_unseen)) {
     advice =
         "A name must match in full: --by object,field,function lists them, and a member such as "
         "stats.hits is a field";
   }
-  if (info.latency_unit == LatencyUnit::none && tests({"latency", "weight"})) {
+  if (info.latency_unit == LatencyUnit::none && contains(tested, Field::latency)) {
     advice =
         "These samples have no latency, and a comparison with a value that a sample lacks is false";
   }

@@ -11,27 +11,8 @@ constexpr std::size_t date_width = 26;
 
 // Lines cannot wait to be measured, so each column has the width of its usual values.
 std::size_t width_of(Field column) {
-  if (is_address(column) || column == Field::phys_addr) return 18;
-  switch (column) {
-    case Field::cpu: return 3;
-    case Field::snoop: return 5;
-    case Field::op: return 10;
-    case Field::comm:
-    case Field::thread: return 15;
-    case Field::time:
-    case Field::fault:
-    case Field::data_src: return 13;
-    case Field::recovery: return 20;
-    case Field::mapping:
-    case Field::object:
-    case Field::field:
-    case Field::srcline:
-    case Field::cgroup:
-    case Field::event: return 24;
-    case Field::function:
-    case Field::caller: return 28;
-    default: return std::max<std::size_t>(8, name_of(column).size());
-  }
+  return std::max(static_cast<std::size_t>(std::abs(info_of(column).width)),
+                  name_of(column).size());
 }
 
 // Takes the middle out of the text from `start` on. In place, since no line may allocate.
@@ -46,12 +27,6 @@ void cut_to_width(std::string& out, std::size_t start, std::size_t width) {
   };
   const std::size_t head_end = after(start, (width - gap.size()) / 2);
   out.replace(head_end, after(head_end, length - width + gap.size()) - head_end, gap);
-}
-
-bool is_right_aligned(Field column) {
-  return contains(
-      std::array{Field::time, Field::pid, Field::tid, Field::cpu, Field::latency, Field::period},
-      column);
 }
 
 void add_extra_columns(const ExtraState& extra, Fields& columns) {
@@ -71,12 +46,12 @@ void add_extra_columns(const ExtraState& extra, Fields& columns) {
 
 }  // namespace
 
-Fields default_trace_columns(const RunInfo& info, Format format) {
+Fields default_trace_columns(const RunInfo& info, const Format& format) {
   const bool of_faults = info.source == "faults" || info.replay_of == "faults";
   const bool of_timer = info.source == "timer" || info.replay_of == "timer";
   const bool timed = info.latency_unit != LatencyUnit::none;
   Fields columns;
-  if (format != Format::table) {
+  if (!format.is_text()) {
     columns = parse_columns(
         "time,pid,tid,cpu,ip,addr,latency,data_src,period,comm,op,level,fault,pagesize,mapping");
     if (of_timer) columns.push_back(Field::recovery);
@@ -93,7 +68,7 @@ Fields default_trace_columns(const RunInfo& info, Format format) {
   return columns;
 }
 
-TraceView::TraceView(Fields columns, Format format, const RunInfo& info, Grouping sizes,
+TraceView::TraceView(Fields columns, const Format& format, const RunInfo& info, Grouping sizes,
                      const ProcessTable& processes, Output& output,
                      std::optional<WallClock> wall_clock)
     : columns_(std::move(columns)),
@@ -104,24 +79,31 @@ TraceView::TraceView(Fields columns, Format format, const RunInfo& info, Groupin
       output_(output),
       start_time_(info.start_time),
       wall_clock_(wall_clock) {
-  if (wall_clock && format == Format::table && !contains(columns_, Field::time))
+  if (wall_clock && format.is_text() && !contains(columns_, Field::time))
     columns_.insert(columns_.begin(), Field::time);
   sizes_.interval = 1;
   // Programs count on the header row; people are better served by an explanation alone.
-  if (format == Format::csv) print_heading();
+  if (!format.is_rows()) return;
+  std::vector<std::string_view> keys;
+  if (wall_clock) keys.emplace_back("wall_time");
+  for (const Field column : columns_) keys.push_back(name_of(column));
+  rows_ = format.make_row_writer(output.text());
+  rows_->add_heading(keys);
 }
 
 bool TraceView::reads_symbols() const {
   return std::ranges::any_of(columns_, [this](Field column) {
-    return names_code(column) || column == Field::object || column == Field::field ||
-           (column == Field::callchain && format_ == Format::table);
+    return (info_of(column).needs & (need::code_symbol | need::data_symbol)) != 0 ||
+           (column == Field::callchain && format_.is_text());
   });
 }
 
 void TraceView::on_samples(SampleBatch batch) {
-  if (format_ == Format::table && !has_heading_) print_heading();
+  if (format_.is_text() && !has_heading_) print_heading();
   for (const Sample* sample : batch) {
-    format_ == Format::json ? print_json(*sample) : print_cells(*sample);
+    if (format_.is_text()) print_line(*sample);
+    if (format_.is_json()) print_json(*sample);
+    if (format_.is_rows()) print_row(*sample);
     output_.flush_if_large();
   }
 }
@@ -137,11 +119,9 @@ Cell TraceView::wall_time(const Sample& sample) {
 
 void TraceView::print_heading() {
   std::string& out = output_.text();
-  if (wall_clock_ && format_ == Format::csv) out += "wall_time,";
   for (std::size_t column = 0; column < columns_.size(); ++column) {
     const std::size_t start = out.size();
-    const std::string_view name = name_of(columns_[column]);
-    out += format_ == Format::table ? upper_case(name) : std::string(name);
+    out += upper_case(name_of(columns_[column]));
     end_cell(column, start);
   }
   has_heading_ = true;
@@ -167,26 +147,33 @@ void TraceView::print_json(const Sample& sample) {
   output_.text() += '\n';
 }
 
-void TraceView::print_cells(const Sample& sample) {
-  if (!start_time_) start_time_ = sample.time;
-  if (wall_clock_ && format_ == Format::csv) {
-    append_cell(output_.text(), wall_time(sample), format_);
-    output_.text() += ',';
+void TraceView::print_row(const Sample& sample) {
+  if (wall_clock_) rows_->add("wall_time", wall_time(sample));
+  for (const Field column : columns_) {
+    const FieldInfo& field = info_of(column);
+    if (field.shape == Shape::list) {
+      list_.clear();
+      append_list(list_, column, sample, info_.host.arch);
+      rows_->add_text(field.name, list_);
+    } else {
+      rows_->add(field.name, cell(column, sample));
+    }
   }
+  rows_->end_row();
+}
+
+void TraceView::print_line(const Sample& sample) {
+  std::string& out = output_.text();
+  if (!start_time_) start_time_ = sample.time;
   for (std::size_t column = 0; column < columns_.size(); ++column) {
     const Field field = columns_[column];
-    const std::size_t start = output_.text().size();
+    const std::size_t start = out.size();
     if (is_list(field)) {
-      if (field == Field::callchain && format_ == Format::table) {
-        append_named_chain(output_.text(), sample, processes_);
-      } else {
-        append_list(output_.text(), field, sample, info_.host.arch);
-      }
-      if (output_.text().size() == start) append_cell(output_.text(), {}, format_);
-    } else if (format_ == Format::table) {
-      append_for_people(field, cell(field, sample));
+      field == Field::callchain ? append_named_chain(out, sample, processes_)
+                                : append_list(out, field, sample, info_.host.arch);
+      if (out.size() == start) append_cell(out, {});
     } else {
-      append_cell(output_.text(), cell(field, sample), format_);
+      append_for_people(field, cell(field, sample));
     }
     end_cell(column, start);
   }
@@ -195,20 +182,20 @@ void TraceView::print_cells(const Sample& sample) {
 // The formatted numbers are short enough for a string's own buffer: no line allocates.
 void TraceView::append_for_people(Field column, const Cell& cell) {
   std::string& out = output_.text();
-  const bool is_number = cell.kind == Cell::Kind::number;
-  if (is_number && column == Field::time && wall_clock_) {
+  const Shape shape = cell.kind == Cell::Kind::absent ? Shape::number : info_of(column).shape;
+  if (shape == Shape::time && wall_clock_) {
     calendar_.append_local(out, wall_clock_->at(cell.number));
-  } else if (is_number && column == Field::time) {
+  } else if (shape == Shape::time) {
     const u64 since_start = cell.number - std::min(cell.number, start_time_.value_or(0));
     fmt::format_to(std::back_inserter(out), "{}.{:06}", since_start / ns_per_second,
                    since_start % ns_per_second / 1000);
-  } else if (is_number && column == Field::latency) {
+  } else if (shape == Shape::latency) {
     out += format_latency(cell.number, info_.latency_unit);
-  } else if (is_number && column == Field::pagesize) {
+  } else if (shape == Shape::size) {
     out += format_size(cell.number);
   } else {
     const std::size_t start = out.size();
-    append_cell(out, cell, Format::table);
+    append_cell(out, cell);
     if (changes_unseen(column) && column != columns_.back())
       cut_to_width(out, start, width_of(column));
   }
@@ -217,23 +204,18 @@ void TraceView::append_for_people(Field column, const Cell& cell) {
 void TraceView::end_cell(std::size_t column, std::size_t start) {
   std::string& out = output_.text();
   const bool is_last = column + 1 == columns_.size();
-  if (format_ == Format::table) {
-    const bool is_date = wall_clock_ && columns_[column] == Field::time;
-    const std::size_t width = is_date ? date_width : width_of(columns_[column]);
-    // After a long name, the next cells give up their padding until the line is back in step.
-    const std::size_t taken = overhang_ + count_code_points(std::string_view(out).substr(start));
-    const std::size_t padding = width - std::min(width, taken);
-    overhang_ = is_last ? 0 : taken + padding - width;
-    if (is_right_aligned(columns_[column])) {
-      out.insert(start, padding, ' ');
-    } else if (!is_last) {
-      out.append(padding, ' ');
-    }
-  } else if (columns_.size() == 1 && out.size() == start) {
-    out += "\"\"";  // CSV readers skip an empty line
+  const bool is_date = wall_clock_ && columns_[column] == Field::time;
+  const std::size_t width = is_date ? date_width : width_of(columns_[column]);
+  // After a long name, the next cells give up their padding until the line is back in step.
+  const std::size_t taken = overhang_ + count_code_points(std::string_view(out).substr(start));
+  const std::size_t padding = width - std::min(width, taken);
+  overhang_ = is_last ? 0 : taken + padding - width;
+  if (info_of(columns_[column]).width > 0) {
+    out.insert(start, padding, ' ');
+  } else if (!is_last) {
+    out.append(padding, ' ');
   }
-  const char separator = format_ == Format::csv ? ',' : ' ';
-  out += is_last ? '\n' : separator;
+  out += is_last ? '\n' : ' ';
 }
 
 }  // namespace addrtop

@@ -1,19 +1,19 @@
 #pragma once
 
 #include "model/sink.h"
-#include "views/output.h"
+#include "views/format.h"
 #include "views/wall_clock.h"
 
 namespace addrtop {
 
 // The columns that say something about this run's samples.
-Fields default_trace_columns(const RunInfo& info, Format format);
+Fields default_trace_columns(const RunInfo& info, const Format& format);
 
 // Prints a line for each sample. It expects them in time order, with `processes` kept in step.
 class TraceView final : public Sink {
  public:
   // With `wall_clock` a table shows local times, and the other formats begin with `wall_time`.
-  TraceView(Fields columns, Format format, const RunInfo& info, Grouping sizes,
+  TraceView(Fields columns, const Format& format, const RunInfo& info, Grouping sizes,
             const ProcessTable& processes, Output& output,
             std::optional<WallClock> wall_clock = {});
 
@@ -26,7 +26,8 @@ class TraceView final : public Sink {
  private:
   void print_heading();
   void print_json(const Sample& sample);
-  void print_cells(const Sample& sample);
+  void print_row(const Sample& sample);
+  void print_line(const Sample& sample);
   void append_for_people(Field column, const Cell& cell);
 
   void end_cell(std::size_t column, std::size_t start);
@@ -39,6 +40,8 @@ class TraceView final : public Sink {
   Grouping sizes_;
   const ProcessTable& processes_;
   Output& output_;
+  std::unique_ptr<RowWriter> rows_;  // for a format of rows
+  std::string list_;                 // a list as one cell of a row
   std::optional<u64> start_time_;
   std::optional<WallClock> wall_clock_;
   Calendar calendar_;

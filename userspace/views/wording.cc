@@ -107,13 +107,19 @@ std::string describe_sharing(const SharingRow& row) {
                      describe_writer(first, second));
 }
 
+std::vector<const SharingRow*> costly_lines(const Report& report) {
+  std::vector<const SharingRow*> lines;
+  if (!report.sharing) return lines;
+  for (const SharingRow& row : *report.sharing) {
+    if (row.share >= 0.01 && is_contended(row)) lines.push_back(&row);
+  }
+  keep_first(lines, most_findings);
+  return lines;
+}
+
 std::vector<std::string> list_findings(const Report& report) {
   std::vector<std::string> findings;
-  if (!report.sharing) return findings;
-  for (const SharingRow& row : *report.sharing) {
-    if (row.share >= 0.01 && is_contended(row)) findings.push_back(describe_sharing(row));
-  }
-  keep_first(findings, most_findings);
+  for (const SharingRow* row : costly_lines(report)) findings.push_back(describe_sharing(*row));
   return findings;
 }
 

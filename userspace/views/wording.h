@@ -22,6 +22,7 @@ inline bool is_contended(const SharingRow& row) { return 100 * row.meetings >= r
 // "61% stats.hits, falsely shared with stats.misses, written by worker at stats.cc:41"
 std::string describe_sharing(const SharingRow& row);
 // That, for the few shared lines that cost enough to be the first thing said.
+std::vector<const SharingRow*> costly_lines(const Report& report);
 std::vector<std::string> list_findings(const Report& report);
 
 // What timer samples measure, and how many of them have an address.

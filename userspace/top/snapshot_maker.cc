@@ -1,4 +1,4 @@
-#include "top/frame_maker.h"
+#include "top/snapshot_maker.h"
 
 #include <map>
 
@@ -14,7 +14,7 @@ constexpr std::size_t entry_words = 3;  // the site and the latency bucket; addr
 constexpr std::size_t remembered_accesses = std::size_t{1} << 13;
 constexpr u64 sharing_lasts = 2 * ns_per_second;
 
-// What a full frame stops telling apart.
+// What a full snapshot stops telling apart.
 constexpr std::array fine_keys{Field::ip, Field::srcline, Field::tid, Field::comm};
 
 Fields site_keys_for(const Grouping& grouping) {
@@ -28,7 +28,7 @@ Fields site_keys_for(const Grouping& grouping) {
 
 }  // namespace
 
-FrameMaker::FrameMaker(const Setup& setup, const ProcessTable& processes, Feed& feed)
+SnapshotMaker::SnapshotMaker(const Setup& setup, const ProcessTable& processes, Feed& feed)
     : setup_(setup),
       processes_(processes),
       feed_(feed),
@@ -36,70 +36,69 @@ FrameMaker::FrameMaker(const Setup& setup, const ProcessTable& processes, Feed& 
       sites_(site_keys_.size() + 1),
       entries_(entry_words),
       sharing_(processes, setup.grouping.line_size, remembered_accesses) {
-  for (unsigned key = 0; key < static_cast<unsigned>(Field::latency); ++key) {
-    if (setup.can_tell(static_cast<Field>(key))) told_ |= bit(key);
+  for (const Field key : all_keys()) {
+    if (setup.can_tell(key)) told_ |= bit(static_cast<unsigned>(key));
   }
   // Rounded as a file may have it; the screen offers only the keys that it can answer.
   told_ |= bit(static_cast<unsigned>(Field::addr));
-  begin_frame();
+  begin_snapshot();
 }
 
-void FrameMaker::begin_frame() {
-  frame_ = {};
-  frame_.site_keys = site_keys_;
+void SnapshotMaker::begin_snapshot() {
+  snapshot_ = {};
+  snapshot_.site_keys = site_keys_;
   sites_ = KeyIndex(site_keys_.size() + 1);
   entries_ = KeyIndex(entry_words);
   heat_.emplace(processes_,
                 HeatMap::Shape{.mappings = 16, .rows = 32, .columns = 2, .column_ns = end_of_time});
 }
 
-void FrameMaker::on_samples(SampleBatch batch) {
+void SnapshotMaker::on_samples(SampleBatch batch) {
   for (const Sample* sample : batch) add(*sample);
   if (setup_.can_tell(Field::page)) heat_->on_samples(batch);
   if (!setup_.info.aggregated) sharing_.on_samples(batch);
 }
 
-u64 FrameMaker::remember_name(std::optional<u64> name) {
+u64 SnapshotMaker::remember_name(std::optional<u64> name) {
   if (name) name_count_ = std::max(name_count_, *name + 1);
   return name.value_or(Blank::unknown);
 }
 
-u64 FrameMaker::value(Field key, const Sample& sample) {
+u64 SnapshotMaker::value(Field key, const Sample& sample) {
   if ((told_ & bit(static_cast<unsigned>(key))) == 0) return Blank::unknown;
-  if ((key == Field::addr || names_data(key)) && !has(sample, AT_HAS_ADDR)) {
+  if (info_of(key).granule != nullptr && !has(sample, AT_HAS_ADDR)) {
     const bool is_kernels = has(sample, AT_IN_KERNEL) || at_recovery_of(&sample) == AT_KERNEL_MODE;
     return is_kernels ? Blank::in_kernel : Blank::no_address;
   }
   const auto found = value_of(key, sample, {setup_.grouping, processes_, setup_.info.host.nodes});
-  return is_named(key) || key == Field::cgroup ? remember_name(found)
-                                               : found.value_or(Blank::unknown);
+  return has_names(key) ? remember_name(found) : found.value_or(Blank::unknown);
 }
 
-Entry* FrameMaker::entry_for(std::span<const u64> site, const Entry& place, u64 bucket,
-                             bool may_add) {
+Entry* SnapshotMaker::entry_for(std::span<const u64> site, const Entry& place, u64 bucket,
+                                bool may_add) {
   const auto site_index = may_add ? sites_.index_of(site.data()) : sites_.find(site.data());
   if (!site_index) return nullptr;
-  if (*site_index * site.size() == frame_.sites.size())
-    frame_.sites.insert(frame_.sites.end(), site.begin(), site.end());
+  if (*site_index * site.size() == snapshot_.sites.size())
+    snapshot_.sites.insert(snapshot_.sites.end(), site.begin(), site.end());
   const std::array<u64, entry_words> key{*site_index << 32 | bucket, place.address, place.field};
   const auto index = may_add ? entries_.index_of(key.data()) : entries_.find(key.data());
   if (!index) return nullptr;
-  if (*index == frame_.entries.size())
-    frame_.entries.emplace_back(place).site = static_cast<u32>(*site_index);
-  return &frame_.entries[*index];
+  if (*index == snapshot_.entries.size())
+    snapshot_.entries.emplace_back(place).site = static_cast<u32>(*site_index);
+  return &snapshot_.entries[*index];
 }
 
-void FrameMaker::add(const Sample& sample) {
+void SnapshotMaker::add(const Sample& sample) {
   std::array<u64, most_site_words> words{};
   const std::span site = std::span(words).first(site_keys_.size() + 1);
   for (std::size_t key = 0; key < site_keys_.size(); ++key)
     site[key] = value(site_keys_[key], sample);
-  site.back() = remember_name(process_name(sample, processes_));
+  site.back() = remember_name(processes_.process_name(sample));
   Entry place{value(Field::addr, sample), value(Field::field, sample)};
   const u64 bucket =
       has(sample, AT_HAS_LATENCY) ? at_latency_bucket(sample.latency) : u32{AT_LATENCY_BUCKETS};
 
-  Entry* entry = entry_for(site, place, bucket, frame_.entries.size() < most_entries);
+  Entry* entry = entry_for(site, place, bucket, snapshot_.entries.size() < most_entries);
   if (entry == nullptr) {
     if (!is_blank(place.address)) place.address = place.field = Blank::merged;
     for (std::size_t key = 0; key < site_keys_.size(); ++key) {
@@ -108,11 +107,11 @@ void FrameMaker::add(const Sample& sample) {
     entry = entry_for(site, place, bucket, true);
   }
   entry->tally.add(sample);
-  frame_.whole.add(sample);
-  frame_.has_levels = frame_.has_levels || sample.level != 0;
+  snapshot_.whole.add(sample);
+  snapshot_.has_levels = snapshot_.has_levels || sample.level != 0;
 }
 
-void FrameMaker::mark_shared_lines(u64 time) {
+void SnapshotMaker::mark_shared_lines(u64 time) {
   sharing_.forget_before(time - std::min(time, sharing_lasts));
   std::vector<SharingRow> rows = sharing_.rows(SortBy::samples);
   std::erase_if(rows, [](const SharingRow& row) { return !is_contended(row); });
@@ -122,28 +121,28 @@ void FrameMaker::mark_shared_lines(u64 time) {
     rows[row].share = 0;
     for (const SharingThread& thread : rows[row].threads) row_of[{thread.pid, thread.line}] = row;
   }
-  for (Entry& entry : frame_.entries) {
+  for (Entry& entry : snapshot_.entries) {
     const auto row =
-        row_of.find({frame_.site_of(entry).front(), entry.address & -setup_.grouping.line_size});
+        row_of.find({snapshot_.site_of(entry).front(), entry.address & -setup_.grouping.line_size});
     if (row == row_of.end()) continue;
     entry.finding = row->second + 1;
     rows[row->second].share +=
-        share_of(entry.tally.measure(SortBy::samples), frame_.whole.measure(SortBy::samples));
+        share_of(entry.tally.measure(SortBy::samples), snapshot_.whole.measure(SortBy::samples));
   }
   for (const SharingRow& row : rows)
-    frame_.findings.push_back({row.verdict, describe_sharing(row)});
+    snapshot_.findings.push_back({row.verdict, describe_sharing(row)});
 }
 
-void FrameMaker::on_interval(const Interval& interval) {
+void SnapshotMaker::on_interval(const Interval& interval) {
   mark_shared_lines(interval.start + interval.length);
-  frame_.entries.shrink_to_fit();
-  frame_.sites.shrink_to_fit();
+  snapshot_.entries.shrink_to_fit();
+  snapshot_.sites.shrink_to_fit();
   std::vector<std::string_view> names;
   for (; names_sent_ < name_count_; ++names_sent_)
     names.push_back(processes_.names().text(names_sent_));
   Moment moment{0, interval, std::make_shared<HeatColumn>(heat_->as_one_column()),
-                std::make_shared<Frame>(std::move(frame_))};
-  begin_frame();
+                std::make_shared<Snapshot>(std::move(snapshot_))};
+  begin_snapshot();
   feed_.publish(std::move(moment), names);
 }
 

@@ -7,15 +7,15 @@
 namespace addrtop::top {
 
 // Names the samples of each interval while their processes are as they were, and feeds the screen.
-class FrameMaker final : public IntervalSink {
+class SnapshotMaker final : public IntervalSink {
  public:
-  FrameMaker(const Setup& setup, const ProcessTable& processes, Feed& feed);
+  SnapshotMaker(const Setup& setup, const ProcessTable& processes, Feed& feed);
 
   void on_samples(SampleBatch batch) override;
   void on_interval(const Interval& interval) override;
 
  private:
-  void begin_frame();
+  void begin_snapshot();
   void add(const Sample& sample);
   u64 value(Field key, const Sample& sample);
   u64 remember_name(std::optional<u64> name);
@@ -27,7 +27,7 @@ class FrameMaker final : public IntervalSink {
   Feed& feed_;
   Fields site_keys_;
   u64 told_ = 0;  // a bit for each field that the samples can tell
-  Frame frame_;
+  Snapshot snapshot_;
   KeyIndex sites_;
   KeyIndex entries_;
   std::optional<HeatMap> heat_;

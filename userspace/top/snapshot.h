@@ -11,22 +11,13 @@ namespace addrtop::top {
 
 // A key's value is as value_of() gives it, or one of these.
 enum Blank : u64 {
-  merged = ~u64{0} - 3,  // the frame had no room to tell more places apart
+  merged = ~u64{0} - 3,  // the snapshot had no room to tell more places apart
   in_kernel,             // and so without an address
   no_address,
   unknown,
 };
 
 inline bool is_blank(u64 value) { return value >= Blank::merged; }
-
-// The name of the process's first thread, else of the sample's own.
-inline std::optional<u32> process_name(const Sample& sample, const ProcessTable& processes) {
-  Sample of_leader = sample;
-  of_leader.flags |= AT_HAS_TID;
-  of_leader.tid = sample.pid;
-  const auto name = has(sample, AT_HAS_PID) ? processes.thread_name(of_leader) : std::nullopt;
-  return name ? name : processes.thread_name(sample);
-}
 
 // The samples of one site at one address, with latencies from one bucket.
 struct Entry {
@@ -43,7 +34,7 @@ struct Finding {
 };
 
 // One interval's samples, named and counted finely enough to be grouped by any key later.
-struct Frame {
+struct Snapshot {
   // A site has a value for each of `site_keys`, then the name of its process.
   Fields site_keys;
   std::vector<u64> sites;
@@ -61,16 +52,16 @@ struct Frame {
   }
 };
 
-// A place in the history. Old ones give up their frame, and stay for the heat map.
+// A place in the history. Old ones give up their snapshot, and stay for the heat map.
 struct Moment {
   u64 number = 0;
   Interval interval;
   std::shared_ptr<const HeatColumn> heat;
-  std::shared_ptr<const Frame> frame;
+  std::shared_ptr<const Snapshot> snapshot;
 };
 
-// The frames that a row's trend shows, and the fewer that its share is made of.
-constexpr std::size_t trend_frames = 12;
-constexpr std::size_t fading_frames = 8;
+// The snapshots that a row's trend shows, and the fewer that its share is made of.
+constexpr std::size_t trend_snapshots = 12;
+constexpr std::size_t fading_snapshots = 8;
 
 }  // namespace addrtop::top
