@@ -1,5 +1,6 @@
 // From a target's code to the address of a timer sample.
-#include "decode/code_file.h"
+#include "decode/decoded_functions.h"
+#include "decode/ways.h"
 #include "fuzz/target.h"
 #include "model/sample.h"
 #include "support/process.h"
@@ -11,7 +12,7 @@ using namespace addrtop;
 
 void follow_recipe(const decode::FunctionCode& function, u64 ip, u64 register_seed) {
   at_recipe recipe{};
-  std::ranges::copy(function.ways_to(ip), recipe.ways);
+  std::ranges::copy(decode::ways_to(function, ip), recipe.ways);
   at_machine machine{};
   for (u64& value : machine.registers) value = register_seed = at_mix(register_seed, ip);
   machine.registers[AT_REGISTER_IP] = ip;
@@ -66,17 +67,20 @@ Seeds recipe_seeds() {
 
 // An ELF file, whose functions are found by its symbols and unwinding tables.
 void run_code_file(std::string_view input) {
-  decode::CodeFile file(memory_file(input));
+  auto file = ElfFile::from(memory_file(input), ElfFile::Access::never_mapped);
+  if (!file) return;
+  Binary binary(std::move(*file));
+  decode::DecodedFunctions functions(binary);
   for (u64 offset = 0; offset < input.size(); offset += input.size() / 12 + 1) {
-    const auto address = file.address_of(offset);
-    const decode::FunctionCode* function = address ? file.function_at(*address) : nullptr;
+    const auto address = binary.address_of(offset);
+    const decode::FunctionCode* function = address ? functions.function_at(*address) : nullptr;
     if (function == nullptr) continue;
     require(function->contains(*address), "a function holds the address that found it");
     follow_recipe(*function, *address, offset);
   }
 }
 
-Seeds code_file_seeds() { return {test::read_file(path_of(decode::copy_own_vdso()))}; }
+Seeds code_file_seeds() { return {test::read_file(path_of(copy_own_vdso()))}; }
 
 }  // namespace
 

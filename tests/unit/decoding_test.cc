@@ -5,7 +5,7 @@
 #include <random>
 #include <sstream>
 
-#include "decode/code_file.h"
+#include "decode/decoded_functions.h"
 #include "decode/recipe_writer.h"
 #include "model/vocabulary.h"
 #include "support/catch.h"
@@ -80,6 +80,10 @@ std::string describe_following(const Ways& ways, const at_machine& machine) {
   return text.str();
 }
 
+std::optional<ElfFile> open_code() {
+  return ElfFile::from(rings::UniqueFd(::open("code", O_RDONLY)), ElfFile::Access::never_mapped);
+}
+
 struct DecodingCase {
   std::string source;
   std::string expected;
@@ -97,7 +101,7 @@ void check_decoding(Isa isa, const std::string& target, const std::vector<Decodi
   for (std::size_t i = 0; i < cases.size(); ++i) {
     INFO(cases[i].source);
     const auto& [bytes, here] = assembled[i];
-    const Ways ways = FunctionCode(isa, code_base, bytes).ways_to(here);
+    const Ways ways = ways_to(FunctionCode(isa, code_base, bytes), here);
     CHECK(describe_following(ways, machine_at(here, cases[i].conditions)) == cases[i].expected);
   }
 }
@@ -283,11 +287,11 @@ TEST_CASE("functions are found without symbols, and jumps from their cold parts 
   REQUIRE(test::shell("clang --target=x86_64-linux-gnu -c code.s && mold -s -e 0x400000 "
                       "--section-start=.text=0x400000 code.o -o code")
               .status == 0);
-  const auto open_code = [] { return CodeFile(rings::UniqueFd(::open("code", O_RDONLY))); };
-  CodeFile file = open_code();
-  const auto describe_at = [&file](u64 ip) {
-    const FunctionCode* function = file.function_at(ip);
-    return function == nullptr ? "" : describe_following(function->ways_to(ip), machine_at(ip, 0));
+  Binary binary(open_code().value());
+  DecodedFunctions functions(binary);
+  const auto describe_at = [&functions](u64 ip) {
+    const FunctionCode* function = functions.function_at(ip);
+    return function == nullptr ? "" : describe_following(ways_to(*function, ip), machine_at(ip, 0));
   };
   CHECK(describe_at(code_base + 4) == "branch-target load 1 at 0x20000 by +2");
   CHECK(describe_at(code_base + 6) == "exact load 1 at 0x30000 by +4");
@@ -302,15 +306,18 @@ TEST_CASE("functions are found without symbols, and jumps from their cold parts 
       for (std::size_t i = 0; i < damaged.size() / 100; ++i)
         damaged[random() % damaged.size()] = static_cast<char>(random());
       test::write_file("code", damaged);
-      file = open_code();
-      const FunctionCode* function = file.function_at(code_base + 4);
+      auto file = open_code();
+      if (!file) continue;
+      Binary damaged_binary(std::move(*file));
+      DecodedFunctions found(damaged_binary);
+      const FunctionCode* function = found.function_at(code_base + 4);
       CHECK((function == nullptr || function->contains(code_base + 4)));
-      describe_at(code_base + 4);
+      if (function != nullptr) ways_to(*function, code_base + 4);
     }
   }
 }
 
-TEST_CASE("a symbol serves for the code that lies beyond its frame entry", "[timer]") {
+TEST_CASE("a symbol serves for the code that lies beyond its entry in .eh_frame", "[timer]") {
   const test::ScratchFolder folder;
   test::write_file("code.s", R"(.intel_syntax noprefix
     .type f, @function; f: .cfi_startproc; nop; .cfi_endproc; mov al, [rbx]; ret; .size f, . - f
@@ -318,9 +325,10 @@ TEST_CASE("a symbol serves for the code that lies beyond its frame entry", "[tim
   REQUIRE(test::shell("clang --target=x86_64-linux-gnu -c code.s && mold -e 0x400000 "
                       "--section-start=.text=0x400000 code.o -o code")
               .status == 0);
-  CodeFile file(rings::UniqueFd(::open("code", O_RDONLY)));
+  Binary binary(open_code().value());
+  DecodedFunctions functions(binary);
   for (const auto& [offset, size] : {std::pair{0U, 1U}, {3U, 4U}, {0U, 1U}}) {
-    const FunctionCode* function = file.function_at(code_base + offset);
+    const FunctionCode* function = functions.function_at(code_base + offset);
     REQUIRE(function != nullptr);
     CHECK(function->bytes().size() == size);
   }
@@ -354,4 +362,43 @@ TEST_CASE("a load that is stored back at once is an update", "[timer]") {
           {"mov rax, [rbx]; here: inc rbx; mov [rbx], rax", "exact load 8 at 0x20000 by +0"},
           {"mov rax, [rbx]; here: jrcxz 1f; mov [rbx], rax; 1:", "exact load 8 at 0x20000 by +0"},
       });
+}
+
+TEST_CASE("arm64 registers are followed to and from an access too", "[timer]") {
+  const std::string lost = "register-overwritten load 8 by +";
+  check_decoding(
+      Isa::arm64, "aarch64",
+      {
+          {"add x0, x1, x2, lsl #4; ldr x0, [x0, #8]", "exact load 8 at 0x320008 by +4"},
+          {"add x0, x1, w20, sxtw #2; ldr x0, [x0]", "exact load 8 at 0x1fff8 by +4"},
+          {"sub x0, sp, #1, lsl #12; cmp x0, #1; ldr x0, [x0]", "exact load 8 at 0x1ff000 by +8"},
+          {"lsl x0, x2, #6; ldr x0, [x1, x0]", "exact load 8 at 0xc20000 by +4"},
+          {"sxtw x0, w20; ldr x0, [x1, x0]", "exact load 8 at 0x1fffe by +4"},
+          {"mov w0, w20; ldr x0, [x1, x0]", "exact load 8 at 0x10001fffe by +4"},
+          {"mov x0, #0x30000; ldr x0, [x1, x0]", "exact load 8 at 0x50000 by +4"},
+          {"mov x3, x0; fadd d3, d1, d2; ldr x0, [x0]", "exact load 8 at 0x40000 by +8"},
+          {"adr x0, .+64; ldr x0, [x0]", "exact load 8 at 0x400040 by +4"},
+          {"adrp x0, #4096; ldr x0, [x0]", lost + "4"},
+          {"mov x0, x1; and x0, x0, #7; ldr x0, [x0]", lost + "8"},
+          {"mov x0, x1; fmov x1, d0; ldr x0, [x0]", lost + "8"},
+          {"mov x0, x1; umov w1, v0.b[1]; ldr x0, [x0]", lost + "8"},
+          {"mov x0, x1; str x2, [x1], #8; ldr x0, [x0]", lost + "8"},
+          {"mov x0, x1; mrs x1, tpidr_el0; ldr x0, [x0]", lost + "8"},
+          {"ldr w0, [x1]; here: add w0, w0, #1; str w0, [x1]",
+           "exact load+store 4 at 0x20000 by +0"},
+      });
+}
+
+TEST_CASE("a function is cut into blocks at its jumps and their targets", "[timer]") {
+  const auto [bytes, here] = assemble("aarch64", {"here: cbz x0, 2f; 1: bl .+400; subs x0, x0, #1; "
+                                                  "b.ne 1b; b 2f; nop; 2: ret"})[0];
+  const FunctionCode function(Isa::arm64, here, bytes);
+  std::ostringstream text;
+  for (u32 block = 0; block < function.blocks().size(); ++block) {
+    for (const auto& edge : function.predecessors(block)) text << edge.from << ' ';
+    text << '[' << function.blocks()[block].first << '-' << function.blocks()[block].last << ']';
+    for (const auto& edge : function.successors(block)) text << ' ' << edge.to;
+    text << "; ";
+  }
+  CHECK(text.str() == "[0-0] 1 4; 0 1 [1-3] 1 2; 1 [4-4] 4; [5-5]; 0 2 [6-6]; ");
 }

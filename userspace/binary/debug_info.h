@@ -11,6 +11,8 @@ namespace addrtop {
 // The DWARF of one binary.
 class DebugInfo {
  public:
+  using Handle = std::unique_ptr<Dwarf, int (*)(Dwarf*)>;
+
   // Null if it cannot be read. `file` must outlive it; `pid` had the binary mapped.
   static std::unique_ptr<DebugInfo> open(const ElfFile& file, u32 pid);
 
@@ -20,8 +22,6 @@ class DebugInfo {
   [[nodiscard]] Dwarf_Die tree_of(Dwarf_Die unit) const;
 
  private:
-  using Handle = std::unique_ptr<Dwarf, int (*)(Dwarf*)>;
-
   DebugInfo() = default;
   void add_units(Dwarf* dwarf);
 

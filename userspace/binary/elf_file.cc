@@ -10,8 +10,6 @@
 namespace addrtop {
 namespace {
 
-// A mapped file that someone truncates kills its reader, so only those are mapped that would take
-// too much memory to read.
 constexpr off_t largest_read_file = off_t{128} << 20;
 
 std::pair<u64, u64> size_and_time_of(const struct stat& status) {
@@ -20,14 +18,14 @@ std::pair<u64, u64> size_and_time_of(const struct stat& status) {
 
 }  // namespace
 
-std::optional<ElfFile> ElfFile::from(rings::UniqueFd file) {
+std::optional<ElfFile> ElfFile::from(rings::UniqueFd file, Access access) {
   [[maybe_unused]] static const unsigned version = elf_version(EV_CURRENT);
   struct stat status {};
   if (!file || ::fstat(file.get(), &status) != 0) return {};
   ElfFile opened;
   opened.file_ = std::move(file);
-  const Elf_Cmd access = status.st_size > largest_read_file ? ELF_C_READ_MMAP : ELF_C_READ;
-  opened.elf_.reset(elf_begin(opened.fd(), access, nullptr));
+  opened.is_mapped_ = access == Access::mapped_if_large && status.st_size > largest_read_file;
+  opened.elf_ = opened.passing_handle();
   if (elf_kind(opened.elf()) != ELF_K_ELF) return {};
   const void* id = nullptr;
   const ssize_t size = dwelf_elf_gnu_build_id(opened.elf(), &id);
@@ -37,14 +35,19 @@ std::optional<ElfFile> ElfFile::from(rings::UniqueFd file) {
   return opened;
 }
 
-std::optional<ElfFile> ElfFile::own_vdso() {
+ElfFile::Handle ElfFile::passing_handle() const {
+  return {elf_begin(fd(), is_mapped_ ? ELF_C_READ_MMAP : ELF_C_READ, nullptr), elf_end};
+}
+
+rings::UniqueFd copy_own_vdso() {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel tells it as a number
   const auto* header = reinterpret_cast<const Elf64_Ehdr*>(::getauxval(AT_SYSINFO_EHDR));
   if (header == nullptr) return {};
+  // The section headers come last.
   const std::size_t size = header->e_shoff + std::size_t{header->e_shnum} * header->e_shentsize;
   rings::UniqueFd copy(::memfd_create("vdso", MFD_CLOEXEC));
   if (::write(copy.get(), header, size) != static_cast<ssize_t>(size)) return {};
-  return from(std::move(copy));
+  return copy;
 }
 
 // An older perf pads a short id with zeroes, and every perf cuts a long one.
@@ -59,6 +62,28 @@ bool ElfFile::has_id(std::string_view id) const {
 bool ElfFile::was_rewritten() const {
   struct stat status {};
   return ::fstat(fd(), &status) != 0 || size_and_time_of(status) != size_and_time_;
+}
+
+GElf_Ehdr ElfFile::header() const {
+  GElf_Ehdr found{};
+  gelf_getehdr(elf(), &found);
+  return found;
+}
+
+bool ElfFile::is_made_for(const Architecture& architecture) const {
+  return gelf_getclass(elf()) == ELFCLASS64 && header().e_machine == architecture.machine;
+}
+
+// Only programs name an interpreter, apart from the C library, which stays loaded too. A static
+// one has no soname either, but neither has many a plugin, so it goes by its type or its flag.
+bool ElfFile::stays_loaded() const {
+  if (header().e_type == ET_EXEC || !segments(PT_INTERP).empty()) return true;
+  Elf_Data* dynamic = elf_getdata(section(".dynamic"), nullptr);
+  GElf_Dyn entry;
+  for (int index = 0; gelf_getdyn(dynamic, index, &entry) != nullptr; ++index) {
+    if (entry.d_tag == DT_FLAGS_1) return (entry.d_un.d_val & (DF_1_PIE | DF_1_NODELETE)) != 0;
+  }
+  return false;
 }
 
 Elf_Scn* ElfFile::section(std::string_view name) const {

@@ -7,29 +7,48 @@
 #include <string>
 #include <vector>
 
+#include "binary/architecture.h"
 #include "model/integers.h"
 #include "rings/unique_fd.h"
 
 namespace addrtop {
 
+// A copy of the kernel's code in this process, which all processes of its word size share.
+rings::UniqueFd copy_own_vdso();
+
 // An open ELF file. Its sections are read when they are first asked for.
 class ElfFile {
  public:
-  // Nothing if `file` is not open, or is no ELF file.
-  static std::optional<ElfFile> from(rings::UniqueFd file);
-  // The kernel's code that is mapped into this process.
-  static std::optional<ElfFile> own_vdso();
+  using Handle = std::unique_ptr<Elf, int (*)(Elf*)>;
+  // A mapped file that someone truncates kills its reader. So only a file that would take too much
+  // memory to read is mapped, and not even that for a reader which leaves the DWARF alone.
+  enum class Access { mapped_if_large, never_mapped };
 
+  // Nothing if `file` is not open, or is no ELF file.
+  static std::optional<ElfFile> from(rings::UniqueFd file, Access access = Access::mapped_if_large);
+  static std::optional<ElfFile> own_vdso() { return from(copy_own_vdso()); }
+
+  // The file's own handle, which keeps every section that is read through it.
   [[nodiscard]] Elf* elf() const { return elf_.get(); }
+  // Another handle, for sections that are needed once and should not stay in memory.
+  [[nodiscard]] Handle passing_handle() const;
+  // The most bytes of sections that one reader should take in. A mapping costs no memory.
+  [[nodiscard]] u64 reading_limit() const { return is_mapped_ ? ~u64{0} : u64{64} << 20; }
   [[nodiscard]] int fd() const { return file_.get(); }
 
-  // Raw bytes: the build id, or a stamp for a file without one.
+  // The file's id in raw bytes: the build id, or a stamp for a file without one.
   [[nodiscard]] const std::string& id() const { return id_; }
   [[nodiscard]] bool has_id(std::string_view id) const;
-  // Whether it was written to since it was opened, so that what was read of it cannot be trusted.
+  // Whether the file was written to since it was opened, so that what was read of it cannot be
+  // trusted.
   [[nodiscard]] bool was_rewritten() const;
 
-  // Null if there is none, or only its header, as in a separate debug file.
+  [[nodiscard]] GElf_Ehdr header() const;
+  [[nodiscard]] bool is_made_for(const Architecture& architecture) const;
+  // Whether the file is a program, or a library that stays loaded as long as one.
+  [[nodiscard]] bool stays_loaded() const;
+
+  // Null if there is no such section, or only its header, as in a separate debug file.
   [[nodiscard]] Elf_Scn* section(std::string_view name) const;
   [[nodiscard]] bool has_symbols() const { return section(".symtab") != nullptr; }
   [[nodiscard]] bool has_dwarf() const {
@@ -41,7 +60,8 @@ class ElfFile {
   ElfFile() = default;
 
   rings::UniqueFd file_;
-  std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
+  bool is_mapped_ = false;
+  Handle elf_{nullptr, elf_end};
   std::string id_;
   std::pair<u64, u64> size_and_time_;
 };

@@ -2,7 +2,6 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
-#include <gelf.h>
 
 #include <algorithm>
 #include <cstring>
@@ -11,29 +10,15 @@
 #include <string_view>
 #include <unordered_map>
 
-namespace addrtop::decode {
+#include "binary/elf_symbols.h"
+
+namespace addrtop {
 namespace {
 
-constexpr u64 largest_section = u64{64} << 20;
-
-// Calls `visit` with each section that `is_wanted` by its header.
-template <typename Wanted, typename Visit>
-void for_sections(Elf* elf, Wanted is_wanted, Visit visit) {
-  u64 bytes_left = largest_section;
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
-    GElf_Shdr header;
-    if (gelf_getshdr(section, &header) == nullptr || header.sh_size > bytes_left) continue;
-    if (!is_wanted(header)) continue;
-    bytes_left -= header.sh_size;
-    Elf_Data* data = elf_getdata(section, nullptr);
-    if (data != nullptr && data->d_buf != nullptr) visit(header, *data);
-  }
-}
-
 // libdw walks the entries of .eh_frame, but leaves their addresses encoded.
-class FrameFields {
+class EncodedFields {
  public:
-  FrameFields(std::span<const u8> bytes, std::size_t pointer_size)
+  EncodedFields(std::span<const u8> bytes, std::size_t pointer_size)
       : rest_(bytes), pointer_size_(pointer_size) {}
 
   // Nothing at the end, and for the variable-length forms, which no toolchain uses here.
@@ -65,7 +50,7 @@ std::optional<u32> address_encoding(const Dwarf_CIE& cie, std::size_t pointer_si
   const std::string_view letters = cie.augmentation;
   if (letters.find('R') == std::string_view::npos) return DW_EH_PE_absptr;
   if (letters[0] != 'z' || cie.augmentation_data == nullptr) return {};
-  FrameFields fields({cie.augmentation_data, cie.augmentation_data_size}, pointer_size);
+  EncodedFields fields({cie.augmentation_data, cie.augmentation_data_size}, pointer_size);
   for (const char letter : letters.substr(1)) {
     if (letter != 'R' && letter != 'L' && letter != 'P') continue;
     const auto encoding = fields.read_bytes(1);
@@ -76,13 +61,15 @@ std::optional<u32> address_encoding(const Dwarf_CIE& cie, std::size_t pointer_si
   return {};
 }
 
-void read_frames(Elf* elf, const GElf_Shdr& header, Elf_Data& data, std::vector<Bounds>& found) {
+std::vector<Bounds> read_entries(Elf* elf, const GElf_Shdr& header, Elf_Data& data) {
+  std::vector<Bounds> found;
   const auto* ident = reinterpret_cast<const unsigned char*>(elf_getident(elf, nullptr));
   const std::size_t pointer_size = gelf_getclass(elf) == ELFCLASS32 ? 4 : 8;
   std::unordered_map<Dwarf_Off, std::optional<u32>> encodings;
   Dwarf_CFI_Entry entry;
   for (Dwarf_Off offset = 0, next = 0;
-       dwarf_next_cfi(ident, &data, true, offset, &next, &entry) == 0; offset = next) {
+       dwarf_next_cfi(ident, &data, true, offset, &next, &entry) == 0 && next > offset;
+       offset = next) {
     if (dwarf_cfi_cie_p(&entry)) {
       encodings[offset] = address_encoding(entry.cie, pointer_size);
       continue;
@@ -90,7 +77,7 @@ void read_frames(Elf* elf, const GElf_Shdr& header, Elf_Data& data, std::vector<
     const auto known = encodings.find(entry.fde.CIE_pointer);
     if (known == encodings.end() || !known->second) continue;
     const u32 encoding = *known->second;
-    FrameFields fields({entry.fde.start, entry.fde.end}, pointer_size);
+    EncodedFields fields({entry.fde.start, entry.fde.end}, pointer_size);
     const auto start = fields.read(encoding);
     const auto size = fields.read(encoding);
     const u32 relative_to = encoding & 0xf0;
@@ -99,6 +86,7 @@ void read_frames(Elf* elf, const GElf_Shdr& header, Elf_Data& data, std::vector<
         header.sh_addr + static_cast<u64>(entry.fde.start - static_cast<const u8*>(data.d_buf));
     if (*size != 0) found.push_back({*start + (relative_to == 0 ? 0 : here), *size});
   }
+  return found;
 }
 
 std::vector<Bounds> by_start(std::vector<Bounds> bounds) {
@@ -110,35 +98,22 @@ std::vector<Bounds> by_start(std::vector<Bounds> bounds) {
 
 }  // namespace
 
-std::vector<Bounds> bounds_from_eh_frame(Elf* elf) {
-  std::size_t names = 0;
-  if (elf_getshdrstrndx(elf, &names) != 0) return {};
+std::vector<Bounds> bounds_from_eh_frame(const ElfFile& file) {
+  Elf_Scn* section = file.section(".eh_frame");
+  GElf_Shdr header;
+  if (gelf_getshdr(section, &header) == nullptr || header.sh_size > file.reading_limit()) return {};
+  const ElfFile::Handle elf = file.passing_handle();
+  Elf_Data* data = elf_rawdata(elf_getscn(elf.get(), elf_ndxscn(section)), nullptr);
+  if (data == nullptr || data->d_buf == nullptr) return {};
+  return by_start(read_entries(elf.get(), header, *data));
+}
+
+std::vector<Bounds> bounds_from_symbols(const ElfFile& file) {
   std::vector<Bounds> found;
-  const auto is_eh_frame = [&](const GElf_Shdr& header) {
-    const char* name = elf_strptr(elf, names, header.sh_name);
-    return name != nullptr && std::string_view(name) == ".eh_frame";
-  };
-  for_sections(elf, is_eh_frame, [&](const GElf_Shdr& header, Elf_Data& data) {
-    read_frames(elf, header, data, found);
+  for_each_function_symbol(file, [&found](const FunctionSymbol& symbol) {
+    if (symbol.entry.st_size != 0) found.push_back({symbol.entry.st_value, symbol.entry.st_size});
   });
   return by_start(std::move(found));
 }
 
-std::vector<Bounds> bounds_from_symbols(Elf* elf) {
-  std::vector<Bounds> found;
-  const auto has_symbols = [](const GElf_Shdr& header) {
-    return header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM;
-  };
-  for_sections(elf, has_symbols, [&](const GElf_Shdr& /*header*/, Elf_Data& data) {
-    GElf_Sym symbol;
-    for (int index = 0; gelf_getsym(&data, index, &symbol) != nullptr; ++index) {
-      if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF &&
-          symbol.st_size != 0) {
-        found.push_back({symbol.st_value, symbol.st_size});
-      }
-    }
-  });
-  return by_start(std::move(found));
-}
-
-}  // namespace addrtop::decode
+}  // namespace addrtop

@@ -2,19 +2,18 @@
 
 #include <vector>
 
-#include "model/integers.h"
+#include "binary/elf_file.h"
 
-struct Elf;
+namespace addrtop {
 
-namespace addrtop::decode {
-
+// Where a function lies, in its file's own addresses.
 struct Bounds {
   u64 start;
   u64 size;
 };
 
-// Both are sorted by start, and empty where the file has none or they are unreasonably large.
-std::vector<Bounds> bounds_from_eh_frame(Elf* elf);
-std::vector<Bounds> bounds_from_symbols(Elf* elf);
+// A file's functions, sorted by start. Empty if it lacks the table, or that is too large to read.
+std::vector<Bounds> bounds_from_eh_frame(const ElfFile& file);
+std::vector<Bounds> bounds_from_symbols(const ElfFile& file);
 
-}  // namespace addrtop::decode
+}  // namespace addrtop

@@ -14,57 +14,87 @@ class Arm64Reader {
   Instruction read() {
     result_.length = sizeof word_;
     result_.is_padding = word_ == nop;
+    result_.traps = bits(31, 21) == brk || bits(31, 16) == 0;
+    result_.clobbered = 0;
     if (bit(27) && !bit(25)) {
       read_load_or_store();
     } else if (bits(28, 26) == 0b101) {
       read_branch_or_system();
+    } else if (bits(28, 26) == 0b100 || bits(27, 25) == 0b101) {
+      read_integer_operation();
+    } else if (bits(27, 25) == 0b111) {
+      read_vector_operation();
     } else if (bit(31) && (bits(28, 25) == 0b0010 || bits(30, 25) == 0b110000)) {
       // SVE and SME, whose offsets count in vectors of a length that we do not know.
-      give_up(bits(31, 29) == 0b110 ? AT_GATHER : AT_UNSUPPORTED_FORM);
+      give_up(bits(31, 29) == 0b110 ? Form::gather : Form::unsupported);
+    } else {
+      result_.clobbered = all_registers;
     }
     return result_;
   }
 
  private:
+  using Form = MemoryOperand::Form;
+  enum class Op { load, store, update, prefetch };
+
   static constexpr u32 nop = 0xd503201f;
+  static constexpr u32 brk = 0b11010100001;
   static constexpr u32 dc_zva = 0xd50b7420;
+  static constexpr Register link_register = 30;
   static constexpr u32 zero_register = 31;  // as a base, this number is the stack pointer
-  static constexpr u8 tag_bits = 8;
-  static constexpr u8 load_and_store = AT_OP_LOAD | AT_OP_STORE;
+  static constexpr u8 untagged_bits = 56;
+
+  static Register unless_zero(u32 number) {
+    return number < zero_register ? static_cast<Register>(number) : no_register;
+  }
 
   [[nodiscard]] u32 bits(u32 high, u32 low) const {
     return word_ >> low & ((2U << (high - low)) - 1);
   }
   [[nodiscard]] bool bit(u32 place) const { return bits(place, place) != 0; }
-  [[nodiscard]] std::int64_t signed_bits(u32 high, u32 low) const {
-    return static_cast<std::int32_t>(word_ << (31 - high)) >> (31 - high + low);
+  [[nodiscard]] u64 signed_bits(u32 high, u32 low) const {
+    return static_cast<u64>(static_cast<std::int32_t>(word_ << (31 - high)) >> (31 - high + low));
   }
-  [[nodiscard]] u32 rt() const { return bits(4, 0); }
+  [[nodiscard]] u32 rt() const { return bits(4, 0); }  // also Rd
+  [[nodiscard]] Register rn() const { return static_cast<Register>(bits(9, 5)); }
   [[nodiscard]] u32 rt2() const { return bits(14, 10); }
   [[nodiscard]] u32 rm() const { return bits(20, 16); }  // also Rs
   [[nodiscard]] u32 size() const { return bits(31, 30); }
   [[nodiscard]] bool is_simd() const { return bit(26); }
-  [[nodiscard]] u8 op_by_bit_22() const { return bit(22) ? AT_OP_LOAD : AT_OP_STORE; }
+  [[nodiscard]] Op op_by_bit_22() const { return bit(22) ? Op::load : Op::store; }
 
-  void give_up(at_recovery reason) { result_.access = way_without_address(reason); }
-
-  void access(u8 op, u32 width, std::int64_t displacement = 0) {
-    at_way& way = result_.access;
-    way.base = static_cast<u8>(bits(9, 5));
-    way.displacement = displacement;
-    way.dropped_bits = tag_bits;
-    way.op = op;
-    way.access = at_access(AT_RECOVERED, op == AT_OP_PREFETCH ? 0 : width);
+  // Rm as the `option` field extends it, for the options of 32 bits or more.
+  [[nodiscard]] Term extended_rm(u32 shift) const {
+    const Term::Part half = bit(15) ? Term::Part::signed_32 : Term::Part::unsigned_32;
+    return {unless_zero(rm()), u64{1} << shift, bit(13) ? Term::Part::whole : half};
   }
 
-  void writes(u32 number) {
-    at_way& way = result_.access;
-    if (number != zero_register && (number == way.base || number == way.index))
-      way.access = at_with_recovery(way.access, AT_REGISTER_OVERWRITTEN);
+  void give_up(Form form = Form::unsupported) {
+    result_.memory = MemoryOperand{.form = form};
+    result_.clobbered = all_registers;
   }
 
-  void loads_into(u32 number) {
-    if (!is_simd() && (result_.access.op & AT_OP_LOAD) != 0) writes(number);
+  // Returns the address, for the forms that have more than a base and a displacement.
+  Sum& access(Op op, u32 width, u64 displacement = 0) {
+    return result_.memory
+        .emplace(MemoryOperand{.address = {{Term{rn()}}, displacement},
+                               .address_bits = untagged_bits,
+                               .width = width,
+                               .loads = op == Op::load || op == Op::update,
+                               .stores = op == Op::store || op == Op::update,
+                               .prefetches = op == Op::prefetch})
+        .address;
+  }
+
+  // `mode` is 1 for post-index and 3 for pre-index, which both write the sum back to the base.
+  void indexed_access(Op op, u32 width, u64 offset, u32 mode) {
+    access(op, width, mode == 1 ? 0 : offset);
+    if (mode % 2 == 1) result_.step = {rn(), rn(), offset};
+  }
+
+  void loads_into(u32 first, u32 second = zero_register) {
+    if (!is_simd() && result_.memory && result_.memory->loads)
+      result_.destinations = {unless_zero(first), unless_zero(second)};
   }
 
   void read_load_or_store() {
@@ -73,59 +103,45 @@ class Arm64Reader {
     if (bits(29, 27) == 0b011 && !bit(24)) return read_literal();
     if (bits(29, 24) == 0b001000) return read_exclusive();
     if (bits(29, 25) == 0b00110 && !bit(31)) return read_structures();
-    if (bits(29, 24) != 0b011001 || bit(21) || bits(11, 10) != 0)
-      return give_up(AT_UNSUPPORTED_FORM);
+    if (bits(29, 24) != 0b011001 || bit(21) || bits(11, 10) != 0) return give_up();
     // ldapur and stlur
-    access(bits(23, 22) == 0 ? AT_OP_STORE : AT_OP_LOAD, 1U << size(), signed_bits(20, 12));
+    access(bits(23, 22) == 0 ? Op::store : Op::load, 1U << size(), signed_bits(20, 12));
     loads_into(rt());
   }
 
   void read_single() {
     const u32 opc = bits(23, 22);
     const u32 scale = is_simd() ? size() | (opc & 2) << 1 : size();
-    u8 op = op_by_bit_22();
-    if (!is_simd() && opc >= 2) op = size() == 3 ? AT_OP_PREFETCH : AT_OP_LOAD;
+    Op op = op_by_bit_22();
+    if (!is_simd() && opc >= 2) op = size() == 3 ? Op::prefetch : Op::load;
     if (bit(24)) {
       access(op, 1U << scale, bits(21, 10) << scale);
     } else if (!bit(21)) {
-      // After a write-back, the base is the address itself (pre-index) or beyond it (post-index).
-      const std::int64_t offset = signed_bits(20, 12);
-      const std::array<std::int64_t, 4> displacements{offset, -offset, offset, 0};
-      access(op, 1U << scale, displacements.at(bits(11, 10)));
+      indexed_access(op, 1U << scale, signed_bits(20, 12), bits(11, 10));
     } else if (bits(11, 10) == 0b10) {
-      access(op, 1U << scale);
-      read_index(scale);
+      access(op, 1U << scale).terms[1] = extended_rm(bit(12) ? scale : 0);
     } else if (bits(11, 10) == 0 && (!bit(15) || bits(13, 12) == 0)) {
       const bool is_ldapr = bits(15, 12) == 0b1100;
-      access(is_ldapr ? u8{AT_OP_LOAD} : load_and_store, 1U << size());
+      access(is_ldapr ? Op::load : Op::update, 1U << size());
     } else {
-      return give_up(AT_UNSUPPORTED_FORM);
+      return give_up();
     }
     loads_into(rt());
   }
 
-  void read_index(u32 scale) {
-    at_way& way = result_.access;
-    if (rm() != zero_register) way.index = static_cast<u8>(rm());
-    if (!bit(13)) way.index_form = bit(15) ? AT_INDEX_SIGNED_32 : AT_INDEX_UNSIGNED_32;
-    if (bit(12)) way.shift = static_cast<u8>(scale);
-  }
-
   void read_pair() {
     const bool is_stgp = !is_simd() && size() == 1 && !bit(22);
-    if (size() == 3 || is_stgp) return give_up(AT_UNSUPPORTED_FORM);
+    if (size() == 3 || is_stgp) return give_up();
     const u32 each = 4U << (is_simd() ? size() : size() / 2);
-    const std::int64_t offset = signed_bits(21, 15) * each;
-    const std::array<std::int64_t, 4> displacements{offset, -offset, offset, 0};
-    access(op_by_bit_22(), 2 * each, displacements.at(bits(24, 23)));
-    loads_into(rt());
-    loads_into(rt2());
+    indexed_access(op_by_bit_22(), 2 * each, signed_bits(21, 15) * each, bits(24, 23));
+    loads_into(rt(), rt2());
   }
 
   void read_literal() {
     const u32 width = 4U << (is_simd() ? size() : size() % 2);
-    access(size() == 3 ? AT_OP_PREFETCH : AT_OP_LOAD, width, signed_bits(23, 5) * 4);
-    result_.access.base = AT_REGISTER_IP;
+    access(size() == 3 ? Op::prefetch : Op::load, width, signed_bits(23, 5) * 4).terms[0] = {
+        instruction_start};
+    loads_into(rt());
   }
 
   void read_exclusive() {
@@ -133,15 +149,13 @@ class Arm64Reader {
     const bool is_pair = !is_ordered && bit(21);
     const u32 width = is_pair ? 8U << size() % 2 : 1U << size();
     const bool is_cas = bit(21) && (is_ordered || !bit(31));
-    access(is_cas ? load_and_store : op_by_bit_22(), width);
+    access(is_cas ? Op::update : op_by_bit_22(), width);
     if (is_cas) {
-      writes(rm());
-      if (is_pair) writes(rm() + 1);
+      loads_into(rm(), is_pair ? rm() + 1 : zero_register);
     } else if (bit(22)) {
-      writes(rt());
-      if (is_pair) writes(rt2());
+      loads_into(rt(), is_pair ? rt2() : zero_register);
     } else if (!is_ordered) {
-      writes(rm());  // the store's status
+      result_.clobbered = set_of(unless_zero(rm()));  // the store's status
     }
   }
 
@@ -157,21 +171,61 @@ class Arm64Reader {
       width = registers.at(bits(15, 12)) * (bit(30) ? 16 : 8);
     }
     access(op_by_bit_22(), width);
-    if (!bit(23)) return;
-    at_way& way = result_.access;
-    if (rm() == zero_register) {
-      way.displacement = -std::int64_t{width};
-      return;
-    }
-    // A base that was added to itself has lost what was added.
-    writes(rm());
-    way.index = static_cast<u8>(rm());
-    way.index_form = AT_INDEX_NEGATED;
+    if (bit(23)) result_.step = {rn(), rn(), rm() == zero_register ? width : 0, unless_zero(rm())};
   }
 
-  void go(Flow flow, std::int64_t words = 0) {
+  void read_integer_operation() {
+    // ccmp and ccmn have flags in the place of Rd.
+    if (bits(28, 21) == 0b11010010) return;
+    const bool adds = bits(28, 24) == 0b10001 || bits(28, 21) == 0b01011001;
+    const bool masks = bits(28, 23) == 0b100100;
+    const bool may_write_sp = (adds && !bit(29)) || (masks && bits(30, 29) != 0b11);
+    const Register rd = may_write_sp ? static_cast<Register>(rt()) : unless_zero(rt());
+    if (rd != no_register) result_.result = read_sum();
+    if (result_.result) {
+      result_.destinations[0] = rd;
+    } else {
+      result_.clobbered = set_of(rd);
+    }
+  }
+
+  [[nodiscard]] std::optional<Sum> read_sum() const {
+    using Part = Term::Part;
+    if (bits(28, 24) == 0b10000) {  // adr and adrp
+      const u64 distance = signed_bits(23, 5) << 2 | bits(30, 29);
+      if (bit(31)) return Sum{{Term{instruction_start, 1, Part::page}}, distance << 12};
+      return Sum{{Term{instruction_start}}, distance};
+    }
+    if ((word_ & 0x7fe0ffe0) == 0x2a0003e0)  // mov
+      return Sum{{Term{unless_zero(rm()), 1, bit(31) ? Part::whole : Part::unsigned_32}}};
+    if (bits(30, 23) == 0b10100101) return Sum{{}, u64{bits(20, 5)} << 16 * bits(22, 21)};  // movz
+    if (!bit(31)) return {};
+    if (bits(28, 23) == 0b100010) {  // add and sub of a number
+      const u64 number = u64{bits(21, 10)} << (bit(22) ? 12 : 0);
+      return Sum{{Term{rn()}}, bit(30) ? -number : number};
+    }
+    const Register first = unless_zero(rn());
+    if (bits(30, 10) == 0b001001101000000011111)  // sxtw
+      return Sum{{Term{first, 1, Part::signed_32}}};
+    if (bits(30, 22) == 0b101001101 && bits(21, 16) == bits(15, 10) + 1)  // lsl
+      return Sum{{Term{first, u64{1} << (63 - bits(15, 10))}}};
+    if (bit(30) || bits(28, 22) != 0b0101100) return {};
+    // add of a shifted or an extended register
+    if (!bit(21)) return Sum{{Term{first}, Term{unless_zero(rm()), u64{1} << bits(15, 10)}}};
+    return bit(14) ? std::optional(Sum{{Term{rn()}, extended_rm(bits(12, 10))}}) : std::nullopt;
+  }
+
+  // Only the conversions, and the copies of an element, can reach a general register.
+  void read_vector_operation() {
+    const bool converts = !bit(30) && bits(28, 24) == 0b11110 && (!bit(21) || bits(15, 10) == 0);
+    const bool copies = bits(29, 21) == 0b001110000 && bits(15, 13) == 1 && bit(10);
+    if (converts || copies) result_.clobbered = set_of(unless_zero(rt()));
+  }
+
+  void go(Flow flow, u64 words = 0) {
     result_.flow = flow;
-    result_.target = words * 4;
+    result_.target = static_cast<std::int64_t>(words * 4);
+    if (flow == Flow::call) result_.clobbered = set_of(link_register);
   }
 
   void read_branch_or_system() {
@@ -181,11 +235,13 @@ class Arm64Reader {
     if (bits(30, 25) == 0b011011) return go(Flow::branch, signed_bits(18, 5));
     if (bits(31, 25) == 0b1101011) {
       if (bits(23, 21) == 0) return go(Flow::computed_jump);
-      return go(bits(23, 21) == 1 ? Flow::call : Flow::stop);
+      if (bits(23, 21) == 1) return go(Flow::call);
+      return go(bits(24, 21) == 2 && !bit(11) ? Flow::ret : Flow::stop);
     }
     if (word_ - rt() == dc_zva && rt() != zero_register) {
-      access(AT_OP_STORE, 0);
-      result_.access.base = static_cast<u8>(rt());
+      access(Op::store, 0).terms[0] = {unless_zero(rt())};
+    } else if (word_ != nop) {
+      result_.clobbered = all_registers;
     }
   }
 

@@ -1,76 +1,83 @@
 #pragma once
 
-#include <array>
 #include <vector>
 
 #include "decode/instruction.h"
 
 namespace addrtop::decode {
 
-using Ways = std::array<at_way, AT_RECIPE_WAYS>;
-
-inline Ways no_ways(at_recovery reason) { return {way_without_address(reason)}; }
-
-// One function, decoded forward from its start. Addresses are the file's own.
+// One function, decoded forward from its start and cut into basic blocks. Addresses are the file's
+// own. Instructions and blocks go by their indexes, which are in the order of their addresses.
 class FunctionCode {
  public:
+  // Instructions that run one after the other. A call does not end a block.
+  struct Block {
+    u32 first;
+    u32 last;
+  };
+  // A way from the end of one block to the start of another.
+  struct Edge {
+    u32 from;  // may be `elsewhere`
+    u32 to;
+    bool is_jump;  // if not, control falls through
+  };
+  // A jump to other code, such as the part that the compiler has moved away as cold.
+  struct Exit {
+    u64 target;
+    bool is_conditional;
+  };
+
+  static constexpr u32 elsewhere = ~u32{0};
+
   FunctionCode(Isa isa, u64 start, std::vector<u8> bytes);
 
+  [[nodiscard]] Isa isa() const { return isa_; }
   [[nodiscard]] u64 start() const { return start_; }
   [[nodiscard]] Code bytes() const { return bytes_; }
   [[nodiscard]] bool contains(u64 address) const { return address - start_ < bytes_.size(); }
   [[nodiscard]] std::size_t memory_used() const;
 
-  struct Exit {
-    u64 target;
-    bool is_conditional;
-  };
-  // The jumps to other code, such as the part that the compiler has moved away as cold.
-  [[nodiscard]] std::vector<Exit> exits() const;
-  // Takes note of the jumps from `other` to here.
-  void add_entries_from(const FunctionCode& other);
-  // For code that anything may jump into.
+  // The index of the instruction that starts at `address`.
+  [[nodiscard]] std::optional<u32> index_at(u64 address) const;
+  [[nodiscard]] u32 offset_of(u32 index) const { return outlines_[index].offset; }
+  [[nodiscard]] Flow flow_of(u32 index) const { return outlines_[index].flow; }
+  // Decodes the instruction anew, since to keep them all would take too much memory.
+  [[nodiscard]] Instruction instruction(u32 index) const;
+
+  [[nodiscard]] std::span<const Block> blocks() const { return blocks_; }
+  [[nodiscard]] u32 block_of(u32 index) const;
+  // The edges into a block: first the fall-through, then the jumps.
+  [[nodiscard]] std::span<const Edge> predecessors(u32 block) const;
+  [[nodiscard]] std::span<const Edge> successors(u32 block) const;
+  // Whether there may be jumps without an edge, as through a table.
+  [[nodiscard]] bool has_hidden_jumps() const { return has_hidden_jumps_; }
   void expect_hidden_jumps() { has_hidden_jumps_ = true; }
 
-  // What to make of a sample that was about to run the instruction at `address`.
-  [[nodiscard]] Ways ways_to(u64 address) const;
+  [[nodiscard]] std::vector<Exit> exits() const;
+  // Adds an edge for each jump from `other` into this function. That renumbers the blocks.
+  void add_entries_from(const FunctionCode& other);
 
  private:
-  struct Step {
+  struct Outline {
     u32 offset;
     Flow flow;
     bool is_padding;
-    u64 target;
   };
   struct Jump {
     u64 target;
-    std::size_t source;  // a step, or `from_elsewhere`
-  };
-  // A way by which control can arrive.
-  struct Arrival {
-    at_way way;
-    bool may_have_stalled;
-    bool closes_loop = false;
+    u32 source;  // an instruction, or `elsewhere`
   };
 
-  static constexpr std::size_t from_elsewhere = ~std::size_t{0};
-
-  [[nodiscard]] Instruction decode(std::size_t step) const;
-  [[nodiscard]] std::span<const Jump> jumps_to(std::size_t step) const;
-  [[nodiscard]] bool is_fallen_into(std::size_t step) const;
-  [[nodiscard]] bool leads_forward_to(std::size_t first, std::size_t last) const;
-  [[nodiscard]] std::vector<Arrival> arrivals_at(std::size_t step) const;
-  [[nodiscard]] at_way access_of(std::size_t step, const Instruction& instruction) const;
-  [[nodiscard]] bool is_stored_back(std::size_t step, const Instruction& load) const;
-  void add_arrival(std::size_t source, std::size_t step, bool is_taken,
-                   std::vector<Arrival>& arrivals) const;
-  static at_way likeliest(std::span<const Arrival> arrivals, u32 conditions);
+  void find_blocks();
 
   Isa isa_;
   u64 start_;
   std::vector<u8> bytes_;
-  std::vector<Step> steps_;
-  std::vector<Jump> jumps_;  // by target
+  std::vector<Outline> outlines_;
+  std::vector<Jump> jumps_;
+  std::vector<Block> blocks_;
+  std::vector<Edge> edges_by_source_;
+  std::vector<Edge> edges_by_target_;
   bool has_hidden_jumps_ = false;
 };
 

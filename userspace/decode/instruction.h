@@ -5,77 +5,114 @@
 #include <optional>
 #include <span>
 
-#include "bpf/recipe.h"
 #include "model/integers.h"
 
 namespace addrtop::decode {
 
 enum class Isa { x86_64, x86_32, arm64 };
 
+#if defined(__aarch64__)
+constexpr Isa own_isa = Isa::arm64;
+#else
+constexpr Isa own_isa = Isa::x86_64;
+#endif
+
 using Code = std::span<const u8>;
 
-// As at_way::when.
-constexpr u64 always = ~u64{0};
+// A general register, by its DWARF number. Those of 32-bit x86 go by their 64-bit wholes.
+using Register = u8;
+constexpr Register instruction_start = 32;  // stands for the address of the instruction itself
+constexpr Register no_register = 255;
 
-template <typename Predicate>
-constexpr u64 conditions_where(Predicate holds) {
-  u64 when = 0;
-  for (u32 set = 0; set < AT_CONDITION_SETS; ++set) when |= u64{holds(set)} << set;
-  return when;
+// A bit for each general register.
+using RegisterSet = u32;
+constexpr RegisterSet all_registers = ~RegisterSet{0};
+
+constexpr RegisterSet set_of(Register number) {
+  return number < instruction_start ? RegisterSet{1} << number : 0;
 }
+constexpr bool is_among(RegisterSet set, Register number) { return (set & set_of(number)) != 0; }
 
-constexpr u64 when_set(at_condition condition) {
-  return conditions_where([condition](u32 set) { return (set & condition) != 0; });
-}
-
-constexpr at_way way_without_address(at_recovery reason) {
-  return {.when = always,
-          .displacement = 0,
-          .ip_offset = 0,
-          .base = AT_NO_REGISTER,
-          .index = AT_NO_REGISTER,
-          .index_form = AT_INDEX_WHOLE,
-          .shift = 0,
-          .dropped_bits = 0,
-          .segment = AT_NO_REGISTER,
-          .op = 0,
-          .access = static_cast<u8>(reason)};
-}
-
-// Where control goes after an instruction. `stop` is a return, a trap, or a jump to another
-// function.
-enum class Flow : u8 { next, branch, jump, computed_jump, call, stop };
-
+// A part of a register's value, times a factor. Without a register it is 0.
 struct Term {
-  u8 number = AT_NO_REGISTER;
+  enum class Part : u8 { whole, unsigned_32, signed_32, page };  // a page lacks the low 12 bits
+
+  Register number = no_register;
   u64 factor = 1;
-  u8 form = AT_INDEX_WHOLE;
+  Part part = Part::whole;
 };
 
-// What an instruction puts in the whole of the register `target`.
+// A value in terms of the registers before an instruction. It wraps around at 64 bits.
 struct Sum {
-  u8 target = AT_NO_REGISTER;
   std::array<Term, 2> terms{};
   u64 constant = 0;
 };
 
+struct MemoryOperand {
+  enum class Form : u8 { plain, gather, unsupported };
+  enum class Segment : u8 { none, fs, gs };
+
+  Form form = Form::plain;
+  Sum address{};         // a whole base register, then an index; known for the plain form only
+  u8 address_bits = 64;  // the low bits of `address` that count, before the segment is added
+  Segment segment = Segment::none;
+  u32 width = 0;  // in bytes; 0 is unknown
+  bool loads = false;
+  bool stores = false;
+  bool prefetches = false;
+};
+
+// A pointer that an access moves on by itself: the stack pointer of a push, or a write-back's base.
+struct PointerStep {
+  Register pointer;
+  Register from;  // `pointer` becomes `from`, plus `distance`, plus `added`
+  u64 distance;
+  Register added = no_register;
+};
+
+// Where control goes after an instruction. `stop` is an undefined instruction, a jump to another
+// function, or a return that authenticates its address.
+enum class Flow : u8 { next, branch, jump, computed_jump, call, ret, stop };
+
+// The flags under which a branch is taken.
+struct Condition {
+  enum class Test : u8 { overflow, carry, zero, carry_or_zero, sign, less, less_or_equal };
+
+  Test test;
+  bool is_negated;
+};
+
+// What one instruction does, in the same terms for every architecture.
 struct Instruction {
   u8 length = 0;
   Flow flow = Flow::next;
-  std::int64_t target = 0;  // of a branch or jump, from the instruction's start
-  u64 taken_when = always;
-  u64 passed_when = always;
-  // In terms of the registers after it. AT_REGISTER_IP stands for the instruction's start.
-  at_way access = way_without_address(AT_NO_MEMORY_OPERAND);
-  u64 written = always;  // a bit for each general register that it may change
-  std::optional<Sum> sum;
+  std::int64_t target = 0;             // of a branch or jump, from the instruction's start
+  std::optional<Condition> condition;  // of an x86 branch that tests any flag but parity
+  std::optional<MemoryOperand> memory;
+
+  // The registers that receive `result`, or else what is loaded from `memory`.
+  std::array<Register, 2> destinations{no_register, no_register};
+  std::optional<Sum> result;
+  std::optional<PointerStep> step;
+  // The registers that may change in any other way. A callee's changes do not count.
+  RegisterSet clobbered = all_registers;
+
   bool is_padding = false;
+  bool traps = false;
   bool fuses = false;      // with a branch after it, so that no interrupt comes between the two
-  bool is_string = false;  // `access` is for the upward direction
+  bool is_string = false;  // `step` is for the upward direction
   bool repeats = false;
+
+  // The registers whose earlier values cannot be had back.
+  [[nodiscard]] RegisterSet overwritten() const {
+    return clobbered | set_of(destinations[0]) | set_of(destinations[1]);
+  }
+  [[nodiscard]] RegisterSet written() const {
+    return overwritten() | (step ? set_of(step->pointer) : 0);
+  }
 };
 
-// These give nothing if `code` does not start with a whole instruction.
+// The decoders give nothing if `code` does not start with a whole instruction.
 std::optional<Instruction> decode_x86(Code code, bool is_32_bit);
 std::optional<Instruction> decode_arm64(Code code);
 

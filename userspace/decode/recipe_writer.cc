@@ -1,9 +1,9 @@
 #include "decode/recipe_writer.h"
 
-#include <fmt/format.h>
+#include <algorithm>
 
 #include "binary/mapped_file.h"
-#include "decode/code_file.h"
+#include "decode/decoded_functions.h"
 
 namespace addrtop::decode {
 namespace {
@@ -28,17 +28,6 @@ bool agrees_with_memory(const FunctionCode& function, u64 address, const at_mach
   return true;
 }
 
-rings::UniqueFd open_code(u32 pid, const Mapping& mapping, std::string_view name) {
-  if (name == vdso_name) return copy_own_vdso();
-  // The last two reach a file that was deleted or replaced while the process ran.
-  for (const std::string& path :
-       {std::string(name), fmt::format("/proc/{}/exe", pid),
-        fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, mapping.start, mapping.end)}) {
-    if (auto file = open_mapped_file(pid, path, mapping.inode)) return file;
-  }
-  return {};
-}
-
 // Instructions of a fixed width need no boundaries, but who jumps here stays unknown.
 Ways ways_from_arm64_bytes(const at_machine& machine) {
   constexpr u64 width = 4;
@@ -48,10 +37,17 @@ Ways ways_from_arm64_bytes(const at_machine& machine) {
   const Code pair = code_of(machine).subspan(before, 2 * width);
   FunctionCode function(Isa::arm64, ip - width, {pair.begin(), pair.end()});
   function.expect_hidden_jumps();
-  return function.ways_to(ip);
+  return ways_to(function, ip);
 }
 
 }  // namespace
+
+struct RecipeWriter::FileCode {
+  explicit FileCode(ElfFile file) : binary(std::move(file)) {}
+
+  Binary binary;
+  DecodedFunctions functions{binary};
+};
 
 RecipeWriter::RecipeWriter(const ProcessTable& processes, Isa isa)
     : processes_(processes), isa_(isa) {}
@@ -79,35 +75,46 @@ Ways RecipeWriter::ways_from_file(u32 pid, const at_machine& machine, bool has_c
   // A 32-bit process has another vdso than ours.
   if (is_vdso && ip >> 32 == 0) return no_ways(AT_UNREADABLE_CODE);
 
-  CodeFile* file = file_of(pid, *mapping);
-  if (file == nullptr)
-    return no_ways(name.starts_with("/memfd:") ? AT_NO_BOUNDARIES : AT_UNREADABLE_CODE);
-  const auto address = file->address_of(ip - mapping->start + (is_vdso ? 0 : mapping->file_offset));
-  const FunctionCode* function = address ? file->function_at(*address) : nullptr;
+  const OpenFile& file = file_of(pid, *mapping);
+  if (!file.code) {
+    const bool is_generated = file.is_readable || name.starts_with("/memfd:");
+    return no_ways(is_generated ? AT_NO_BOUNDARIES : AT_UNREADABLE_CODE);
+  }
+  const auto address =
+      file.code->binary.address_of(ip - mapping->start + (is_vdso ? 0 : mapping->file_offset));
+  const FunctionCode* function = address ? file.code->functions.function_at(*address) : nullptr;
   if (function == nullptr) return no_ways(AT_NO_BOUNDARIES);
-  if (has_code && (machine.is_32_bit != 0) != (file->isa() == Isa::x86_32))
+  if (has_code && (machine.is_32_bit != 0) != (function->isa() == Isa::x86_32))
     return no_ways(AT_UNSUPPORTED_FORM);
   if (has_code && !agrees_with_memory(*function, *address, machine))
     return no_ways(AT_UNREADABLE_CODE);
-  return function->ways_to(*address);
+  return ways_to(*function, *address);
 }
 
-CodeFile* RecipeWriter::file_of(u32 pid, const Mapping& mapping) {
+const RecipeWriter::OpenFile& RecipeWriter::file_of(u32 pid, const Mapping& mapping) {
   stay_in_budget();
   OpenFile& file = files_[{mapping.device, mapping.inode, mapping.name}];
   file.last_use = ++uses_;
   // Another process may reach a file that the last could not, or run one that was rewritten since.
-  if (std::exchange(file.checked_for, pid) != pid && (!file.code || file.code->has_changed())) {
-    auto opened = open_code(pid, mapping, processes_.names().text(mapping.name));
-    file.code = opened ? std::make_unique<CodeFile>(std::move(opened)) : nullptr;
+  if (std::exchange(file.checked_for, pid) != pid &&
+      (!file.code || file.code->binary.file().was_rewritten())) {
+    const std::string name(processes_.names().text(mapping.name));
+    auto opened = name == vdso_name
+                      ? copy_own_vdso()
+                      : open_mapped_file(pid, name, mapping.inode, mapping.start, mapping.end);
+    file.is_readable = static_cast<bool>(opened);
+    auto elf = ElfFile::from(std::move(opened), ElfFile::Access::never_mapped);
+    file.code = elf ? std::make_unique<FileCode>(std::move(*elf)) : nullptr;
   }
-  return file.code.get();
+  return file;
 }
 
 void RecipeWriter::stay_in_budget() {
   while (files_.size() > 1) {
     std::size_t used = 0;
-    for (const auto& [key, file] : files_) used += file.code ? file.code->memory_used() : 0;
+    for (const auto& [key, file] : files_) {
+      if (file.code) used += file.code->binary.memory_used() + file.code->functions.memory_used();
+    }
     if (used <= memory_budget && files_.size() <= most_open_files) return;
     files_.erase(std::ranges::min_element(files_, {},
                                           [](const auto& entry) { return entry.second.last_use; }));

@@ -3,18 +3,10 @@
 #include <map>
 #include <memory>
 
-#include "decode/function_code.h"
+#include "decode/ways.h"
 #include "model/process_table.h"
 
 namespace addrtop::decode {
-
-class CodeFile;
-
-#if defined(__aarch64__)
-constexpr Isa own_isa = Isa::arm64;
-#else
-constexpr Isa own_isa = Isa::x86_64;
-#endif
 
 // Works out the ways to a sampled ip from the file that is mapped there. It keeps the files that
 // were used last, within a fixed budget.
@@ -29,14 +21,16 @@ class RecipeWriter {
   Ways ways_for(u32 pid, const at_machine& machine, bool has_code);
 
  private:
+  struct FileCode;
   struct OpenFile {
-    std::unique_ptr<CodeFile> code;  // null if it could not be opened
+    std::unique_ptr<FileCode> code;  // null if it could not be opened, or is no ELF file
+    bool is_readable = false;
     std::optional<u32> checked_for;  // a pid
     u64 last_use = 0;
   };
 
   Ways ways_from_file(u32 pid, const at_machine& machine, bool has_code);
-  CodeFile* file_of(u32 pid, const Mapping& mapping);
+  const OpenFile& file_of(u32 pid, const Mapping& mapping);
   void stay_in_budget();
 
   const ProcessTable& processes_;

@@ -2,103 +2,63 @@
 
 #include <fmt/format.h>
 
+#include "binary/binary.h"
 #include "binary/file_search.h"
 #include "binary/mapped_file.h"
-#include "symbols/function_ranges.h"
 #include "symbols/source_code.h"
 #include "symbols/symbol_table.h"
 #include "symbols/variable_types.h"
 
 namespace addrtop {
 
-// The tables of the file, each read on first use. One that was read from a file which has been
-// rewritten meanwhile is dropped.
+// The open binary, and the tables of names that are made from it, each on first use.
 class BinaryNames::Contents {
  public:
-  Contents(ElfFile file, WantedBinary identity, u32 pid, NamePool& names, bool skips_separate_dwarf)
-      : file_(std::move(file)),
-        identity_(std::move(identity)),
+  Contents(ElfFile file, const WantedBinary& identity, u32 pid, NamePool& names,
+           bool skips_separate_dwarf)
+      : binary_(std::move(file),
+                [identity, pid](const ElfFile& own) {
+                  return find_debug_file(debug_file_for(own, identity), pid);
+                }),
         pid_(pid),
         names_(names),
-        skips_separate_dwarf_(skips_separate_dwarf) {}
+        skips_dwarf_(skips_separate_dwarf && !binary_.file().has_dwarf()) {}
 
-  [[nodiscard]] const std::vector<GElf_Phdr>& segments() const { return segments_; }
-  [[nodiscard]] bool is_program() const { return is_program_; }
+  Binary& binary() { return binary_; }
+  [[nodiscard]] bool stays_loaded() const { return stays_loaded_; }
 
+  // A table that was read from a file which has been rewritten meanwhile is dropped.
   SymbolTable& symbols() {
     if (symbols_) return *symbols_;
-    const ElfFile* whole = file_with(&ElfFile::has_symbols);
+    const ElfFile* whole = binary_.file_with_symbols();
     is_stripped_ = whole == nullptr;
-    const ElfFile& source = is_stripped_ ? file_ : *whole;
+    const ElfFile& source = is_stripped_ ? binary_.file() : *whole;
     symbols_.emplace(names_).read(source);
     return source.was_rewritten() ? symbols_.emplace(names_) : *symbols_;
   }
-  // After symbols().
+  // Whether only the dynamic symbols are left. It is known once symbols() was called.
   [[nodiscard]] bool is_stripped() const { return is_stripped_; }
 
-  FunctionRanges& function_ranges() {
-    if (!function_ranges_) {
-      function_ranges_ = read_function_ranges(file_);
-      if (file_.was_rewritten()) function_ranges_.emplace();
-    }
-    return *function_ranges_;
-  }
-
-  // These two are null without DWARF.
+  // The source code and the types are null without DWARF.
   SourceCode* source_code() {
-    if (!source_code_ && debug_info() != nullptr) source_code_.emplace(*debug_info_, names_);
+    if (!source_code_ && debug_info() != nullptr) source_code_.emplace(*debug_info(), names_);
     return source_code_ ? &*source_code_ : nullptr;
   }
   VariableTypes* variable_types() {
-    if (!variable_types_ && debug_info() != nullptr) variable_types_.emplace(*debug_info_);
+    if (!variable_types_ && debug_info() != nullptr) variable_types_.emplace(*debug_info());
     return variable_types_ ? &*variable_types_ : nullptr;
   }
 
  private:
-  const ElfFile* file_with(bool (ElfFile::*has_it)() const) {
-    if ((file_.*has_it)()) return &file_;
-    if (!std::exchange(sought_debug_file_, true))
-      debug_file_ = find_debug_file(debug_file_for(file_, identity_), pid_);
-    return debug_file_ && (*debug_file_.*has_it)() ? &*debug_file_ : nullptr;
-  }
+  const DebugInfo* debug_info() { return skips_dwarf_ ? nullptr : binary_.debug_info(pid_); }
 
-  const DebugInfo* debug_info() {
-    if (!std::exchange(sought_dwarf_, true)) {
-      const ElfFile* file = file_with(&ElfFile::has_dwarf);
-      const bool is_spared = skips_separate_dwarf_ && file != &file_;
-      if (file != nullptr && !is_spared) debug_info_ = DebugInfo::open(*file, pid_);
-    }
-    return debug_info_.get();
-  }
-
-  // Only programs name an interpreter, apart from the C library, which stays loaded too. A static
-  // one has no soname either, but neither has many a plugin, so it goes by its type or its flag.
-  [[nodiscard]] bool find_if_program() const {
-    GElf_Ehdr header;
-    if (gelf_getehdr(file_.elf(), &header) != nullptr && header.e_type == ET_EXEC) return true;
-    if (!file_.segments(PT_INTERP).empty()) return true;
-    Elf_Data* dynamic = elf_getdata(file_.section(".dynamic"), nullptr);
-    GElf_Dyn entry;
-    for (int index = 0; gelf_getdyn(dynamic, index, &entry) != nullptr; ++index) {
-      if (entry.d_tag == DT_FLAGS_1) return (entry.d_un.d_val & (DF_1_PIE | DF_1_NODELETE)) != 0;
-    }
-    return false;
-  }
-
-  ElfFile file_;
-  WantedBinary identity_;
+  Binary binary_;
   u32 pid_;
   NamePool& names_;
-  bool skips_separate_dwarf_;
-  std::vector<GElf_Phdr> segments_ = file_.segments(PT_LOAD);
-  bool is_program_ = find_if_program();
+  bool skips_dwarf_;
+  bool stays_loaded_ = binary_.file().stays_loaded();
   bool is_stripped_ = false;
-  bool sought_debug_file_ = false;
-  bool sought_dwarf_ = false;
-  std::optional<ElfFile> debug_file_;
-  std::unique_ptr<DebugInfo> debug_info_;
   std::optional<SymbolTable> symbols_;
-  std::optional<FunctionRanges> function_ranges_;
   std::optional<SourceCode> source_code_;
   std::optional<VariableTypes> variable_types_;
 };
@@ -117,10 +77,10 @@ BinaryNames::~BinaryNames() = default;
 void BinaryNames::open(u32 pid, const Mapping& mapping) {
   if (contents_ || failure_ != Lack::nothing) return;
   if (relative_ != 0 && !open_root(pid)) pid = relative_;
-  WantedBinary wanted{path_, id_};
+  const WantedBinary wanted{path_, id_};
   FoundBinary found = find_binary(wanted, pid, mapping);
   if (found.file) {
-    contents_ = std::make_unique<Contents>(std::move(*found.file), std::move(wanted), pid, names_,
+    contents_ = std::make_unique<Contents>(std::move(*found.file), wanted, pid, names_,
                                            skips_separate_dwarf_);
   } else if (id_.empty()) {
     failure_ = Lack::unidentified_file;
@@ -142,12 +102,7 @@ u32 BinaryNames::name_offset(u64 offset) {
 }
 
 BinaryNames::Code BinaryNames::describe(u64 file_offset) {
-  std::optional<u64> found;
-  for (const GElf_Phdr& segment :
-       contents_ ? std::span(contents_->segments()) : std::span<const GElf_Phdr>()) {
-    if (file_offset - segment.p_offset < segment.p_filesz)
-      found = file_offset - segment.p_offset + segment.p_vaddr;
-  }
+  const auto found = contents_ ? contents_->binary().address_of(file_offset) : std::nullopt;
   if (!found) {
     const u32 name = name_offset(file_offset);
     return {name, name, {}, {{name, {}}}, failure_, failure_};
@@ -162,8 +117,8 @@ BinaryNames::Code BinaryNames::describe(u64 file_offset) {
   std::optional<u32>& outermost = levels.back().frame.function;
   if (const auto symbol = contents_->symbols().function_at(address)) outermost = symbol->name;
   if (!outermost) {
-    const auto* range = contents_->function_ranges().find(address);
-    const u64 start = range != nullptr ? range->start : address;
+    const auto bounds = contents_->binary().unwound_function_at(address);
+    const u64 start = bounds ? bounds->start : address;
     const auto symbol = contents_->symbols().function_at(start);
     const bool lacks_size = symbol && symbol->start == start && symbol->end == start + 1;
     outermost = lacks_size ? symbol->name : name_offset(start);
@@ -191,7 +146,7 @@ BinaryNames::Code BinaryNames::describe(u64 file_offset) {
 
 std::optional<BinaryNames::Image> BinaryNames::image(const Mapping& code) const {
   if (!contents_) return {};
-  const std::vector<GElf_Phdr>& segments = contents_->segments();
+  const std::span<const GElf_Phdr> segments = contents_->binary().segments();
   const auto mapped = std::ranges::find_if(segments, [&code](const GElf_Phdr& segment) {
     return (segment.p_flags & PF_X) != 0 &&
            code.file_offset < segment.p_offset + segment.p_filesz &&
@@ -200,11 +155,12 @@ std::optional<BinaryNames::Image> BinaryNames::image(const Mapping& code) const 
   if (mapped == segments.end()) return {};
   const u64 bias = code.start - code.file_offset - (mapped->p_vaddr - mapped->p_offset);
   return Image{bias, bias + segments.front().p_vaddr,
-               bias + segments.back().p_vaddr + segments.back().p_memsz, !contents_->is_program()};
+               bias + segments.back().p_vaddr + segments.back().p_memsz,
+               !contents_->stays_loaded()};
 }
 
 bool BinaryNames::is_segment(const Image& image, const Mapping& mapping) const {
-  return std::ranges::any_of(contents_->segments(), [&](const GElf_Phdr& segment) {
+  return std::ranges::any_of(contents_->binary().segments(), [&](const GElf_Phdr& segment) {
     return image.bias + segment.p_vaddr - segment.p_offset == mapping.start - mapping.file_offset;
   });
 }

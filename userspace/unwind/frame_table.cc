@@ -3,8 +3,6 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
-#include <cstdlib>
-
 namespace addrtop::unwind {
 namespace {
 
@@ -15,12 +13,8 @@ Expression expression_of(const Dwarf_Op* operations, std::size_t count) {
   return expression;
 }
 
-std::optional<FrameRule> read_rule(Dwarf_CFI* table, u64 address,
-                                   const Architecture& architecture) {
-  Dwarf_Frame* frame = nullptr;
-  if (table == nullptr || dwarf_cfi_addrframe(table, address, &frame) != 0) return {};
-  const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owner(frame, std::free);
-
+std::optional<FrameRule> read_rule(Dwarf_Frame* frame, const Architecture& architecture) {
+  if (frame == nullptr) return {};
   FrameRule rule;
   rule.return_register =
       static_cast<unsigned>(dwarf_frame_info(frame, nullptr, nullptr, &rule.is_signal_frame));
@@ -51,44 +45,11 @@ std::optional<FrameRule> read_rule(Dwarf_CFI* table, u64 address,
 
 }  // namespace
 
-bool is_made_for(const Architecture& architecture, const ElfFile& file) {
-  const Elf64_Ehdr* header = elf64_getehdr(file.elf());
-  return header != nullptr && header->e_machine == architecture.machine;
-}
-
-FrameTable::FrameTable(ElfFile file, const Architecture& architecture,
-                       std::function<std::optional<ElfFile>(const ElfFile&)> find_debug_file)
-    : file_(std::move(file)),
-      segments_(file_.segments(PT_LOAD)),
-      find_debug_file_(std::move(find_debug_file)),
-      architecture_(architecture),
-      eh_frame_(dwarf_getcfi_elf(file_.elf()), dwarf_cfi_end),
-      debug_info_(nullptr, dwarf_end) {}
-
 const FrameRule* FrameTable::rule_at(u64 file_offset) {
   const auto [entry, is_new] = rules_.try_emplace(file_offset);
-  if (is_new) {
-    for (const GElf_Phdr& segment : segments_) {
-      if (file_offset - segment.p_offset < segment.p_filesz)
-        entry->second = find_rule(file_offset - segment.p_offset + segment.p_vaddr);
-    }
-  }
+  if (const auto address = is_new ? binary_.address_of(file_offset) : std::nullopt)
+    entry->second = read_rule(binary_.unwind_row_at(*address).get(), architecture_);
   return entry->second ? &*entry->second : nullptr;
-}
-
-std::optional<FrameRule> FrameTable::find_rule(u64 address) {
-  if (auto rule = read_rule(eh_frame_.get(), address, architecture_)) return rule;
-  if (!std::exchange(has_sought_debug_info_, true)) open_debug_info();
-  return debug_info_ ? read_rule(dwarf_getcfi(debug_info_.get()), address, architecture_)
-                     : std::nullopt;
-}
-
-// Only where it is of use, since libdw unpacks every debug section.
-void FrameTable::open_debug_info() {
-  if (!file_.has_dwarf() && find_debug_file_) debug_file_ = find_debug_file_(file_);
-  const ElfFile& holder = debug_file_ ? *debug_file_ : file_;
-  if (holder.section(".debug_frame") != nullptr)
-    debug_info_.reset(dwarf_begin_elf(holder.elf(), DWARF_C_READ, nullptr));
 }
 
 }  // namespace addrtop::unwind

@@ -87,8 +87,8 @@ FrameTable* Unwinder::table_of(u32 pid, const Mapping& mapping) {
       return find_debug_file_in(open_root(static_cast<u32>(::getpid())),
                                 debug_file_for(binary, wanted));
     };
-    if (file && is_made_for(*architecture_, *file))
-      entry->second.emplace(std::move(*file), *architecture_, find_debug_file);
+    if (file && file->is_made_for(*architecture_))
+      entry->second.emplace(std::move(*file), find_debug_file, *architecture_);
   }
   return entry->second ? &*entry->second : nullptr;
 }

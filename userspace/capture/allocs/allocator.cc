@@ -1,12 +1,12 @@
 #include "capture/allocs/allocator.h"
 
 #include <fcntl.h>
-#include <gelf.h>
 
 #include <algorithm>
 #include <map>
 #include <set>
 
+#include "binary/elf_symbols.h"
 #include "capture/allocs/returns.h"
 
 namespace addrtop::allocs {
@@ -65,41 +65,19 @@ std::optional<at_alloc_form> form_of(std::string_view name) {
   return known != c_functions.end() ? std::optional(known->form) : form_of_operator(name);
 }
 
-template <typename Visit>
-void for_each_function(Elf* elf, Visit visit) {
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
-    GElf_Shdr header;
-    if (gelf_getshdr(section, &header) == nullptr) continue;
-    if (header.sh_type != SHT_DYNSYM && header.sh_type != SHT_SYMTAB) continue;
-    Elf_Data* table = elf_getdata(section, nullptr);
-    GElf_Sym symbol;
-    for (int index = 0; gelf_getsym(table, index, &symbol) != nullptr; ++index) {
-      if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF) continue;
-      if (const char* name = elf_strptr(elf, header.sh_link, symbol.st_name))
-        visit(name, symbol.st_value);
-    }
-  }
-}
-
-// By file offset, since most of them have several names.
-std::map<u64, Probe> find_entries(const ElfFile& file) {
-  const auto offset_of = [segments = file.segments(PT_LOAD)](u64 address) -> std::optional<u64> {
-    for (const GElf_Phdr& segment : segments) {
-      if ((segment.p_flags & PF_X) != 0 && address - segment.p_vaddr < segment.p_filesz)
-        return address - segment.p_vaddr + segment.p_offset;
-    }
-    return {};
-  };
+// The entries go by address, since most of them have several names.
+std::map<u64, Probe> find_entries(const Binary& binary) {
   std::map<u64, Probe> entries;
-  std::set<std::string_view> names;
-  for_each_function(file.elf(), [&](std::string_view symbol, u64 address) {
-    const std::string_view name = without_prefix(symbol);
+  std::set<std::string> names;
+  for_each_function_symbol(binary.file(), [&](const FunctionSymbol& symbol) {
+    const u64 address = symbol.entry.st_value;
+    const std::string_view name = without_prefix(symbol.name());
     const auto form = form_of(name);
-    const auto offset = form ? offset_of(address) : std::nullopt;
+    const auto offset = form ? binary.offset_of_code(address) : std::nullopt;
     if (!offset) return;
-    names.insert(name);
+    names.emplace(name);
     Probe& entry =
-        entries.try_emplace(*offset, Probe{Probe::Place::entry, *offset, *form}).first->second;
+        entries.try_emplace(address, Probe{Probe::Place::entry, *offset, *form}).first->second;
     if (name == "malloc" || name == "free" || name == "_Znwm" || name == "_ZdlPv" ||
         name == "_ZdlPvm")
       entry.is_hot = true;
@@ -114,23 +92,25 @@ std::map<u64, Probe> find_entries(const ElfFile& file) {
 
 std::optional<Allocator> find_allocator(rings::UniqueFd file) {
   auto elf = ElfFile::from(rings::UniqueFd(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0)));
-  if (!elf || !unwind::is_made_for(own_architecture, *elf)) return {};
-  const std::map<u64, Probe> entries = find_entries(*elf);
+  if (!elf || !elf->is_made_for(own_architecture)) return {};
+  Binary binary(std::move(*elf));
+  const std::map<u64, Probe> entries = find_entries(binary);
   if (entries.empty()) return {};
 
   std::vector<Probe> probes;
   std::vector<u64> throwing;
-  for (const auto& [offset, entry] : entries) {
+  for (const auto& [address, entry] : entries) {
     probes.push_back(entry);
     if (entry.form == AT_LIKE_NEW) {
-      throwing.push_back(offset);
+      throwing.push_back(address);
     } else if (entry.form != AT_LIKE_FREE) {
-      probes.push_back({Probe::Place::after_return, offset, entry.form, entry.is_hot});
+      probes.push_back({Probe::Place::after_return, entry.file_offset, entry.form, entry.is_hot});
     }
   }
-  unwind::FrameTable table(std::move(*elf), own_architecture);
-  for (const u64 offset : find_returns(table, std::move(throwing)))
+  for (const u64 address : find_returns(binary, std::move(throwing))) {
+    const u64 offset = binary.offset_of_code(address).value();
     probes.push_back({Probe::Place::return_instruction, offset, AT_LIKE_NEW, true});
+  }
 
   std::ranges::stable_sort(probes, {}, [](const Probe& probe) {
     return std::tuple(probe.place, probe.form != AT_LIKE_FREE, probe.form != AT_LIKE_REALLOC);
