@@ -9,7 +9,7 @@ namespace addrtop::binary_cache {
 
 enum class Part { binary, debug_file };
 
-// Empty if the user has no home of their own.
+// The cache's path; empty if the user has no home of their own.
 std::string folder();
 
 rings::UniqueFd open(std::string_view id, Part part);

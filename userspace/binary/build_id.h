@@ -18,8 +18,8 @@ inline u64 nanoseconds_of(const timespec& time) {
 std::string stamp_of(const struct stat& status);
 bool is_stamp(std::string_view id);
 
-// Empty if it is unknown. A stamp means nothing to other tools, so it does not travel as the build
-// id, but in the numbers of the parent, which a mapping does not have.
+// The id of a mapping's file; empty if it is unknown. A stamp means nothing to other tools, so it
+// does not travel as the build id, but in the numbers of the parent, which a mapping does not have.
 std::string id_of(const ProcessEvent& mapping);
 
 // Reads the ids of mapped files, each version of a file once.

@@ -13,10 +13,10 @@ class DebugInfo {
  public:
   using Handle = std::unique_ptr<Dwarf, int (*)(Dwarf*)>;
 
-  // Null if it cannot be read. `file` must outlive it; `pid` had the binary mapped.
+  // Null if the DWARF cannot be read. `file` must outlive it; `pid` had the binary mapped.
   static std::unique_ptr<DebugInfo> open(const ElfFile& file, u32 pid);
 
-  // With their line tables and address ranges. Some hold only types.
+  // The compilation units, with their line tables and address ranges. Some hold only types.
   [[nodiscard]] std::span<const Dwarf_Die> units() const { return units_; }
   // The parent of a unit's entries, which with -gsplit-dwarf is in a file of its own.
   [[nodiscard]] Dwarf_Die tree_of(Dwarf_Die unit) const;

@@ -12,7 +12,8 @@
 // so they are passed by value.
 namespace addrtop::dwarf {
 
-// Deeper than any program nests, and a bound on what a damaged file can make us do.
+// A nesting of entries deeper than any program has, which bounds what a damaged file can make us
+// do.
 constexpr int max_depth = 64;
 
 template <typename Visit>

@@ -25,16 +25,16 @@ struct FoundBinary {
   bool path_has_another = false;
 };
 
-// `pid` had it at `mapping`, and may be gone.
+// `pid` had the binary at `mapping`, and may be gone.
 FoundBinary find_binary(const WantedBinary& wanted, u32 pid, const Mapping& mapping);
 
 WantedDebugFile debug_file_for(const ElfFile& file, const WantedBinary& binary);
-// Nothing if the DWARF of `file` is whole.
+// The file with the DWARF that `file` shares with others; nothing if its own is whole.
 std::optional<WantedDebugFile> shared_dwarf_for(const ElfFile& file);
 
 std::optional<ElfFile> find_debug_file_in(const rings::UniqueFd& root,
                                           const WantedDebugFile& wanted);
-// On this host, in the root of `pid`, in our cache, and at last through debuginfod.
+// Looks on this host, in the root of `pid`, in our cache, and at last through debuginfod.
 std::optional<ElfFile> find_debug_file(const WantedDebugFile& wanted, u32 pid);
 
 // Where `file` is now; empty if that is unknown.

@@ -16,7 +16,7 @@ rings::UniqueFd open_root(u32 pid);
 
 enum class Links { follow, refuse };
 
-// Symbolic links stay inside `root`.
+// Opens a path under `root`, inside which symbolic links stay.
 rings::UniqueFd open_regular_file(const rings::UniqueFd& root, const std::string& path,
                                   Links links = Links::follow);
 
@@ -24,7 +24,8 @@ rings::UniqueFd open_regular_file(const rings::UniqueFd& root, const std::string
 // that is gone, or another file by now.
 rings::UniqueFd open_mapped_file(u32 pid, const std::string& path, u64 inode);
 
-// Also one that was deleted or replaced, as a package upgrade does under a running server.
+// With the mapping's addresses, it also opens a file that was deleted or replaced, as a package
+// upgrade does under a running server.
 rings::UniqueFd open_mapped_file(u32 pid, const std::string& path, u64 inode, u64 start, u64 end);
 
 // If a process is gone, one of its ancestors is likely to live in the same container.
@@ -32,7 +33,7 @@ constexpr int generations_to_ask = 4;
 
 // Whether a mapping's name is that of a file which could be a program or a library.
 bool is_path_on_disk(std::string_view name);
-// Without the kernel's remark that the file was deleted.
+// A mapping's path without the kernel's remark that the file was deleted.
 std::string_view plain_path(std::string_view name);
 std::string_view file_name_of(std::string_view path);
 

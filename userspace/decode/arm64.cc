@@ -218,8 +218,9 @@ class Arm64Reader {
   // Only the conversions, and the copies of an element, can reach a general register.
   void read_vector_operation() {
     const bool converts = !bit(30) && bits(28, 24) == 0b11110 && (!bit(21) || bits(15, 10) == 0);
+    const bool is_from_integer = bits(18, 17) == 0b01 || bits(18, 16) == 0b111;
     const bool copies = bits(29, 21) == 0b001110000 && bits(15, 13) == 1 && bit(10);
-    if (converts || copies) result_.clobbered = set_of(unless_zero(rt()));
+    if ((converts && !is_from_integer) || copies) result_.clobbered = set_of(unless_zero(rt()));
   }
 
   void go(Flow flow, u64 words = 0) {

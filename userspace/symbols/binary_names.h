@@ -9,8 +9,7 @@
 
 namespace addrtop {
 
-// One build of a program or library, with the names in it. Each of its parts is read when a name
-// first needs it.
+// The names in one build of a program or library. Each table is read when a name first needs it.
 class BinaryNames {
  public:
   using Lack = NameWarnings::Lack;
@@ -25,7 +24,7 @@ class BinaryNames {
     Lack lack_of_srcline = Lack::nothing;
   };
 
-  // Where it lies in a process.
+  // Where the binary lies in a process.
   struct Image {
     u64 bias;  // to add to the file's own addresses
     u64 start;
@@ -44,8 +43,8 @@ class BinaryNames {
   BinaryNames& operator=(const BinaryNames&) = delete;
   ~BinaryNames();
 
-  // Call it before those below. Only the first call looks for the file, which `pid` has at
-  // `mapping`.
+  // Looks for the file, which `pid` has at `mapping`, unless that was tried already. It must be
+  // called before any name or image is asked for.
   void open(u32 pid, const Mapping& mapping);
   // A process through whose root to look, should the one that has the file mapped be gone.
   void set_relative(u32 pid) { relative_ = pid; }
@@ -53,15 +52,15 @@ class BinaryNames {
   [[nodiscard]] Lack failure() const { return failure_; }
   [[nodiscard]] NameWarnings::Account& account() const { return account_; }
 
-  // It lives as long as this object.
+  // The names of the instruction at a file offset. They live as long as this object.
   const Code& code_at(u64 file_offset);
 
-  // From one of its executable mappings.
+  // The binary's image, worked out from one of its executable mappings.
   [[nodiscard]] std::optional<Image> image(const Mapping& code) const;
   // Whether another mapping of the file is one of the image's segments, and not a plain view.
   [[nodiscard]] bool is_segment(const Image& image, const Mapping& mapping) const;
 
-  // These two take the file's own addresses. `width` is that of the access, or 0.
+  // The names of the data at one of the file's own addresses. `width` is that of the access, or 0.
   Answer variable_at(u64 address);
   Answer field_at(u64 address, u32 width);
 

@@ -10,12 +10,12 @@ class CodeNames {
   CodeNames(const ProcessTable& table, ProcessLayouts& layouts, NamePool& names,
             NameWarnings& warnings);
 
-  // For the fields of names_code().
+  // A sample's name under one of the fields of names_code().
   std::optional<u32> name(Field field, const Sample& sample);
   std::span<const Frame> frames(u32 pid, u64 ip);
 
  private:
-  // An answer, which holds until the table's next generation.
+  // What is known of one ip in one process, which holds until the table's next generation.
   struct Place {
     u64 ip = 0;
     u64 generation = 0;
@@ -24,7 +24,7 @@ class CodeNames {
     NameWarnings::Lack lack = NameWarnings::Lack::nothing;
     NameWarnings::Account* account = nullptr;
     const BinaryNames::Code* code = nullptr;  // null for the kernel and for generated code
-    std::optional<u32> srcline{};             // for those, once it was asked for
+    std::optional<u32> srcline{};             // where `code` is null, once it was asked for
   };
 
   Place& place_of(u32 pid, u64 ip);

@@ -11,12 +11,12 @@ class DataNames {
             NameWarnings& warnings)
       : table_(table), layouts_(layouts), names_(names), warnings_(warnings) {}
 
-  // Before each run.
+  // Prepares for a run, whose host may have another page size.
   void begin(u64 page_size) { page_size_ = page_size; }
-  // Spares the runs that have none a search for each sample.
+  // Turns on the search for named ranges, which would cost other runs time for each sample.
   void expect_named_ranges() { has_named_ranges_ = true; }
 
-  // For the fields of names_data().
+  // A sample's name under one of the fields of names_data().
   std::optional<u32> name(Field field, const Sample& sample);
 
  private:
@@ -57,7 +57,7 @@ class DataNames {
   u32 kernel_name_ = names_.intern("[kernel]");
   u32 anonymous_name_ = names_.intern("[anon]");
   u32 heap_name_ = names_.intern("[heap]");
-  // These three are by a hash.
+  // Caches of regions and fields, each indexed by a hash.
   std::array<Region, 256> large_regions_{};
   std::array<Region, 1024> small_regions_{};
   std::vector<KnownField> fields_;  // empty until the first is asked for

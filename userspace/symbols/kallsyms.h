@@ -20,7 +20,7 @@ class Kallsyms {
   explicit Kallsyms(std::string text);
 
   std::optional<KernelSymbol> find(u64 address);
-  // Of _text, which tells where this boot has put the kernel; 0 if addresses are hidden from us.
+  // The address of _text, where this boot has put the kernel; 0 if addresses are hidden from us.
   [[nodiscard]] u64 text_start() const { return text_start_; }
 
  private:

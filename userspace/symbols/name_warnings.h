@@ -15,12 +15,12 @@ class NameWarnings {
   enum class Subject { code, data };
   enum class Lack : u8 {
     nothing,
-    // These are told if they spoil a fair share of the names.
+    // The lacks that are told only if they spoil a fair share of the names.
     debug_info,
     symbols,
     kernel_symbols,
     perf_map,
-    // These always are.
+    // The lacks that are always told.
     changed_file,
     missing_file,
     unidentified_file,
@@ -34,7 +34,7 @@ class NameWarnings {
     std::array<bool, lacks> is_told{};
   };
 
-  // It lives as long as this object.
+  // The account of a binary, which lives as long as this object.
   Account& account_of(std::string_view path) { return accounts_[std::string(path)]; }
 
   // `account` may be null if nothing is lacking.

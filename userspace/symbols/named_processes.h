@@ -14,7 +14,8 @@ class NamedProcesses {
   NamedProcesses& operator=(const NamedProcesses&) = delete;
   ~NamedProcesses();
 
-  // Before each run. `is_live` if its processes are running on this host now. Names keep their ids.
+  // Forgets the last run's processes, but names keep their ids. `is_live` if the new run's
+  // processes are running on this host now.
   void begin(const RunInfo& info, bool is_live);
 
   [[nodiscard]] ProcessTable& table() { return table_; }

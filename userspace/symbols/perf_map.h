@@ -14,9 +14,10 @@ bool maps_generated_code(const ProcessEvent& event);
 // Where a process writes its perf map, and what tells that file from a planted or a stale one.
 class PerfMapPlace {
  public:
-  // In the process's own namespaces. Nothing if it is gone.
+  // The place in the process's own namespaces. Nothing if the process is gone.
   static std::optional<PerfMapPlace> of_living(u32 pid);
-  // All that can be assumed of one that is gone: that it was like us. Times are in ns since 1970.
+  // The place for a process that is gone, which is assumed to have had our namespaces and our user.
+  // Times are in ns since 1970.
   static PerfMapPlace of_gone(u32 pid, u64 earliest_start);
 
   [[nodiscard]] u64 process_start() const { return process_start_; }
@@ -39,7 +40,7 @@ class PerfMapReader {
   // `since` is when the program started, on the samples' clock.
   PerfMapReader(u32 pid, u64 since) : pid_(pid), since_(since), last_reading_(since) {}
 
-  // After an exec.
+  // Starts over after an exec, whose new program started at `since`.
   void restart(u64 since);
   // Until the writer is done, a line without its end may still grow.
   void read(const rings::UniqueFd& file, u64 time, bool writer_is_done,

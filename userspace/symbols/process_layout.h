@@ -32,12 +32,12 @@ class ProcessLayout {
   // `binary` is null unless the mapping is executable and of a file. `was_there` if the mapping
   // was found in place and not seen being made.
   void add_mapping(const Mapping& mapping, std::shared_ptr<BinaryNames> binary, bool was_there);
-  // The last one that starts at or before the address, and the next. Either may be null.
+  // The last load that starts at or before the address, and the next. Either may be null.
   [[nodiscard]] std::array<const Load*, 2> loads_around(u64 address) const;
 
   void add_stack(u32 tid, u64 address);
   void remove_stack(u32 tid);
-  // The last one below the address, and the next.
+  // The last stack below the address, and the next.
   [[nodiscard]] std::array<std::optional<Stack>, 2> stacks_around(u64 address) const;
 
   void add_symbol(const ProcessEvent& event);
@@ -45,10 +45,10 @@ class ProcessLayout {
     return symbols_ ? symbols_->find(address) : nullptr;
   }
 
-  // That of a child, whose one thread runs on the stack of the thread that forked.
+  // The layout of a child, whose one thread runs on the stack of the thread that forked.
   [[nodiscard]] ProcessLayout forked(const ProcessEvent& fork) const;
   [[nodiscard]] ProcessLayout after_exec() const;
-  // 0 if the fork was not seen.
+  // The parent's pid; 0 if the fork was not seen.
   [[nodiscard]] u32 parent() const { return parent_; }
 
  private:

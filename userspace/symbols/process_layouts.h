@@ -12,14 +12,14 @@ class ProcessLayouts {
                  LibraryDwarf library_dwarf)
       : table_(table), names_(names), warnings_(warnings), library_dwarf_(library_dwarf) {}
 
-  // Before each run.
+  // Forgets the last run's layouts, and keeps its binaries.
   void begin(bool is_live);
-  // After the table has applied it.
+  // Follows an event, which the process table must have applied already.
   void apply(const ProcessEvent& event);
 
-  // Valid until the next event. The kernel's symbols are under kernel_pid.
+  // A process's layout, valid until the next event. The kernel's symbols are under kernel_pid.
   [[nodiscard]] const ProcessLayout& of(u32 pid) const;
-  // Of an executable mapping; null if it is not a file's. Valid until the next event.
+  // The binary of an executable mapping; null if it maps no file. Valid until the next event.
   BinaryNames* binary_of(u32 pid, const Mapping& mapping);
 
  private:

@@ -10,7 +10,7 @@ namespace addrtop {
 // arguments.
 std::string short_name(std::string_view symbol);
 
-// The same for a name that is not mangled.
+// Shortens a name that is not mangled, as short_name() would.
 std::string without_signature(std::string_view name);
 
 }  // namespace addrtop

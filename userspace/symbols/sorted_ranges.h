@@ -36,7 +36,7 @@ class SortedRanges {
     sort([](const Value& /*value*/) { return 0; });
   }
 
-  // The one that starts last of those that have the address; null if none has.
+  // The range around the address that starts last; null if there is none.
   Range* find(u64 address) {
     auto next = std::ranges::upper_bound(ranges_, address, {}, &Range::start);
     while (next != ranges_.begin() && (--next)->reach > address) {

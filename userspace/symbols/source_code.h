@@ -16,7 +16,7 @@ class SourceCode {
 
   SourceCode(const DebugInfo& info, NamePool& names);
 
-  // Inlined functions first; none if the DWARF does not cover the address.
+  // The functions at an address, inlined ones first; none if the DWARF does not cover the address.
   std::vector<Level> levels_at(u64 address);
 
  private:

@@ -23,7 +23,7 @@ class SymbolMap {
     return next == by_start_.begin() || (--next)->second.end <= address ? nullptr : &next->second;
   }
 
-  // Removes all that overlap the range, and returns whether there were any.
+  // Removes the symbols that overlap the range, and returns whether there were any.
   bool remove(u64 start, u64 end) {
     const Symbol* across = find(start);
     const auto first = by_start_.lower_bound(across != nullptr ? across->start : start);
@@ -33,7 +33,7 @@ class SymbolMap {
     return found;
   }
 
-  // It replaces those that it overlaps. Without a text it only removes them.
+  // A new symbol replaces those that it overlaps. Without a text it only removes them.
   void add(u64 start, u64 length, std::string_view text) {
     const u64 end = start + std::min(length, ~start);
     if (end == start) return;

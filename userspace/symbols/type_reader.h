@@ -12,7 +12,7 @@ class TypeReader {
  public:
   explicit TypeReader(const DebugInfo& info) : info_(info) {}
 
-  // Of a variable, a member or an array's elements. It lives as long as this object.
+  // The type of a variable, a member or an array's elements. It lives as long as this object.
   const DataType& type_of(Dwarf_Die entry, int depth = 0);
 
  private:

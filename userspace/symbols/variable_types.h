@@ -15,7 +15,7 @@ class VariableTypes {
 
   explicit VariableTypes(const DebugInfo& info) : info_(info), types_(info) {}
 
-  // Of the variable that starts at `address`.
+  // The type of the variable that starts at `address`.
   std::optional<Found> find(u64 address);
 
  private:

@@ -35,7 +35,7 @@ struct StackCopy {
   }
 };
 
-// A DWARF expression.
+// One step of a DWARF expression.
 struct Operation {
   u8 code;
   u64 first;

@@ -32,7 +32,7 @@ class Unwinder {
   const ProcessTable& processes_;
   const Architecture* architecture_;
   bool is_live_;
-  // By build id, or by name for a mapping without one.
+  // The tables by build id, or by name for a mapping without one.
   std::unordered_map<u32, std::optional<FrameTable>> tables_;
   std::vector<u64> frames_;
 };

@@ -21,8 +21,8 @@ struct Probe {
 // A program or library that has its own malloc and free.
 struct Allocator {
   rings::UniqueFd file;
-  // In an order of attaching under which no block is named before its end can be seen. Those
-  // of one place are together.
+  // The probes, in an order of attaching under which no block is named before its end can be seen.
+  // All that share a place are together.
   std::vector<Probe> probes;
 };
 

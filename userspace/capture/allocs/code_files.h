@@ -7,7 +7,7 @@
 
 namespace addrtop::allocs {
 
-// As open_mapped_file() takes it.
+// A file of code that a process maps, as open_mapped_file() takes it.
 struct CodeFile {
   std::string path;
   u64 inode;

@@ -15,7 +15,8 @@ class SiteNames {
         unwinder_(processes, architecture, true),
         wrappers_(std::move(wrappers)) {}
 
-  // For a record of the probes, with `processes` at its time. Nothing if its caller is unknown.
+  // The name of the block that a record of the probes starts, with `processes` at its time. Nothing
+  // if its caller is unknown.
   std::optional<std::string_view> name_of(const Sample& start);
 
  private:
