@@ -41,10 +41,12 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(zydis REQUIRED)
-foreach(library libbpf liburing libzstd libxxhash libdw libcap ncursesw prometheus-cpp-core)
+foreach(library libbpf liburing libzstd libxxhash libdw libcap inih ncursesw prometheus-cpp-core)
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 find_library(LIBPFM pfm REQUIRED)
+# The agent loads libmicrohttpd when it starts, so the build needs only its header.
+pkg_check_modules(libmicrohttpd REQUIRED libmicrohttpd>=0.9.73)
 find_path(PROTOZERO protozero/pbf_writer.hpp REQUIRED)
 
 include(GNUInstallDirs)

@@ -37,7 +37,8 @@ part(export USES pipeline LIBRARIES ZLIB::ZLIB)
 
 part(run USES capture/live)
 part(doctor USES capture/live)
-part(agent USES run analysis LIBRARIES PkgConfig::prometheus-cpp-core PkgConfig::libcap)
+part(agent USES run analysis
+     LIBRARIES PkgConfig::prometheus-cpp-core PkgConfig::libcap PkgConfig::inih ${CMAKE_DL_LIBS})
 
 # The two products.
 part(include)

@@ -29,10 +29,8 @@ void run_config(std::string_view input) {
 }
 
 Seeds config_seeds() {
-  const std::u16string_view wide = u"\ufefflisten = “:1”\r\nfilter: comm == 'é'\r\n";
   return {"# comment\nlisten = 127.0.0.1:9747 ; why\n\n--MIN_LATENCY: 100us\r\n",
-          "\ufefffilter = comm == \"a # b\" # c\rall-cpus\u00a0=\u200b‘yes’\n",
-          {reinterpret_cast<const char*>(wide.data()), 2 * wide.size()}};
+          "\ufefffilter = comm == \"a # b\" # c\rall-cpus = 'yes'\n", "listen\u00a0= “:1”\n[a]\n"};
 }
 
 }  // namespace

@@ -27,6 +27,7 @@ void run_values(std::string_view text) {
         !cpus->empty() && std::ranges::adjacent_find(*cpus, std::greater_equal()) == cpus->end(),
         "the CPUs of a list rise");
   }
+  parse_rate(text);
   parse_latency(text);
   khz_in_model_name(text);
   agent::parse_endpoint(text);
@@ -35,17 +36,8 @@ void run_values(std::string_view text) {
 }
 
 Seeds value_seeds() {
-  return {"0x1f",
-          "1_000",
-          "1.5 ms",
-          "10µs",
-          "64 KiB",
-          "0,5%",
-          "0,2-5",
-          "[::1]:80",
-          "a b,ip",
-          " Page, pid ,page",
-          "Xeon E5 @ 2.60GHz"};
+  return {"0x1f", "1_000", "1.5 ms",   "10µs",   "64 KiB",           "1.5kHz",
+          "0,5%", "0,2-5", "[::1]:80", "a b,ip", " Page, pid ,page", "Xeon E5 @ 2.60GHz"};
 }
 
 }  // namespace

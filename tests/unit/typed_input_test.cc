@@ -1,6 +1,7 @@
 // What people type: numbers with units, lists and filters.
 #include "filter/filter.h"
 #include "model/error.h"
+#include "model/text.h"
 #include "support/catch.h"
 
 using namespace addrtop;
@@ -40,6 +41,14 @@ TEST_CASE("times, sizes and lists read as people write them") {
   CHECK(parse_time(" 10 µs\r\n") == 10'000U);
   CHECK(parse_time(".5S") == 500'000'000U);
   CHECK(parse_time("13166196.585610123s") == 13'166'196'585'610'123U);
+  for (const char* day : {"1d", "1D", "1 d"}) CHECK(parse_time(day) == 86'400'000'000'000U);
+  CHECK(parse_size("1Ki") == 1024U);
+  CHECK(parse_size("1.5Mi") == 1'572'864U);
+  CHECK(parse_size("1Gi") == 1'073'741'824U);
+  CHECK(parse_size("1ti") == 1'099'511'627'776U);
+  for (const char* wrong : {"1i", "1Gii", "1Gbi", "Gi"}) CHECK_FALSE(parse_size(wrong));
+  for (const char* rate : {"999", "999Hz", "999 hz", "0.999kHz"}) CHECK(parse_rate(rate) == 999U);
+  for (const char* wrong : {"Hz", "0.5Hz", "-1Hz", "1MHz", "1s"}) CHECK_FALSE(parse_rate(wrong));
   CHECK(parse_size("2M") == 2U << 20);
   CHECK(parse_size("64 KiB") == 65536U);
   CHECK(parse_size("0x1000") == 4096U);
@@ -54,11 +63,18 @@ TEST_CASE("times, sizes and lists read as people write them") {
   CHECK(join_names(parse_keys(" Page, pid ,page")) == "page,pid");
 }
 
+TEST_CASE("the distance between names counts insertions, removals and replacements") {
+  CHECK(edit_distance("kitten", "sitting") == 3);
+  CHECK(edit_distance("spool", "pool") == 1);
+  CHECK(edit_distance("", "ab") == 2);
+}
+
 TEST_CASE("a filter reads the same however it was typed or pasted") {
   for (const char* spelling :
        {"latency > 10us && pid == 7", "latency>10us&&pid==7", "LATENCY > 10 US and PID = 7",
         "weight > 0.01ms, pid == 0x7", "\ufefflatency\u00a0> 10µs &&\r\n pid == “7”\r\n",
-        "not (latency <= 10000ns or pid != 7)", "latency in 10001ns..1s"}) {
+        "not (latency <= 10000ns or pid != 7)", "latency in 10001ns..1s",
+        "latency in 10001ns..1D"}) {
     CAPTURE(spelling);
     CHECK(keeps(spelling, 10'001));
     CHECK_FALSE(keeps(spelling, 10'000));

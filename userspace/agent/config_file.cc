@@ -1,9 +1,10 @@
 #include "agent/config_file.h"
 
 #include <fmt/format.h>
+#include <ini.h>
 
 #include <algorithm>
-#include <numeric>
+#include <optional>
 
 #include "model/error.h"
 #include "model/text.h"
@@ -17,50 +18,36 @@ Error bad_line(std::size_t line, std::string_view cause, std::string fix) {
   return usage_error(fmt::format("line {}: {}", line, cause), std::move(fix));
 }
 
-// Text that was pasted from a web page has no-break spaces, and joined files have inner BOMs.
-std::string_view without_blanks(std::string_view text) {
-  for (std::size_t before = 0; before != text.size();) {
-    before = text.size();
-    text = trim(text);
-    for (const std::string_view blank : {"\xc2\xa0", "\xef\xbb\xbf", "\xe2\x80\x8b"}) {
-      if (text.starts_with(blank)) text.remove_prefix(blank.size());
-      if (text.ends_with(blank)) text.remove_suffix(blank.size());
-    }
+// Text from a web page or a word processor can look right, and would name another file or user.
+void refuse_lookalikes(std::string_view text, std::size_t line) {
+  if (text.starts_with("“") || text.starts_with("‘") || text.starts_with("„"))
+    throw bad_line(line, "the quotes are typographic ones", "write \" or '");
+  for (const std::string_view blank : {"\u00a0", "\u200b", "\ufeff"}) {
+    if (text.starts_with(blank) || text.ends_with(blank))
+      throw bad_line(line, "there is a no-break or zero-width space", "type the line anew");
   }
-  return text;
 }
 
-// Windows saves "Unicode" as UTF-16.
-std::string from_utf16(std::string_view bytes) {
-  const std::size_t low = bytes[0] == '\xff' ? 0 : 1;
-  std::string text;
-  for (std::size_t at = 2; at + 1 < bytes.size(); at += 2) {
-    const auto byte = [&](std::size_t offset) { return static_cast<u_char>(bytes[at + offset]); };
-    const unsigned unit = byte(low) | unsigned{byte(1 - low)} << 8;
-    const unsigned trailing = unit < 0x80 ? 0 : unit < 0x800 ? 1 : 2;
-    const unsigned lead = trailing == 0 ? 0 : trailing == 1 ? 0xc0 : 0xe0;
-    text += static_cast<char>(lead | unit >> 6 * trailing);
-    for (unsigned left = trailing; left-- != 0;)
-      text += static_cast<char>(0x80 | (unit >> 6 * left & 0x3f));
+// A line's key and value as written; nothing for a comment or a blank line.
+std::optional<ConfigEntry> split_line(const std::string& text, std::size_t line) {
+  // By default inih would cut a line at 200 bytes, and at a comment sign inside quotes.
+  ini_use_stack = ini_allow_inline_comments = false;
+  ini_max_line = ini_initial_alloc = static_cast<int>(text.size()) + 3;
+  std::optional<ConfigEntry> entry;
+  const auto keep = [](void* to, const char* /*section*/, const char* key, const char* value) {
+    *static_cast<std::optional<ConfigEntry>*>(to) = {0, key, value};
+    return 1;
+  };
+  if (ini_parse_string(text.c_str(), keep, &entry) != 0 || trim(text).starts_with('[')) {
+    refuse_lookalikes(trim(text), line);
+    throw bad_line(line, "there is no '='", "write key = value, or start a comment with #");
   }
-  return text;
-}
-
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t at = 1; at < row.size(); ++at) {
-      const std::size_t replaced = diagonal + (letter == to[at - 1] ? 0 : 1);
-      diagonal = std::exchange(row[at], std::min({replaced, row[at] + 1, row[at - 1] + 1}));
-    }
-  }
-  return row.back();
+  return entry;
 }
 
 std::string known_key(std::string_view written, std::span<const std::string> keys,
                       std::size_t line) {
+  refuse_lookalikes(written, line);
   written = written.substr(0, longest_shown_key);
   std::string key = lower_case(written.substr(written.starts_with("--") ? 2 : 0));
   std::ranges::replace(key, '_', '-');
@@ -74,20 +61,18 @@ std::string known_key(std::string_view written, std::span<const std::string> key
                                                      *nearest));
 }
 
+// A value without its quotes, and without the comment after it.
 std::string_view bare_value(std::string_view text, std::size_t line) {
-  using Quotes = std::pair<std::string_view, std::string_view>;
-  for (const auto& [opening, closing] : {Quotes{"\"", "\""}, {"'", "'"}, {"“", "”"}, {"‘", "’"}}) {
-    if (!text.starts_with(opening)) continue;
-    text.remove_prefix(opening.size());
-    const std::size_t end = text.find(closing);
+  if (text.starts_with('"') || text.starts_with('\'')) {
+    const std::size_t end = text.find(text[0], 1);
     if (end == std::string_view::npos)
       throw bad_line(line, "a quote is not closed", "close it on the same line");
-    const std::string_view rest = without_blanks(text.substr(end + closing.size()));
+    const std::string_view rest = trim(text.substr(end + 1));
     if (!rest.empty() && rest[0] != '#' && rest[0] != ';') {
       throw bad_line(line, "text follows the closing quote",
                      "quote the whole value, with the kind of quote that it does not contain");
     }
-    return text.substr(0, end);
+    return text.substr(1, end - 1);
   }
   // A filter may have a quoted # of its own.
   char quote = 0;
@@ -99,33 +84,29 @@ std::string_view bare_value(std::string_view text, std::size_t line) {
       quote = letter;
     } else if ((letter == '#' || letter == ';') &&
                (at == 0 || text[at - 1] == ' ' || text[at - 1] == '\t')) {
-      return without_blanks(text.substr(0, at));
+      text = trim(text.substr(0, at));
     }
   }
+  refuse_lookalikes(text, line);
   return text;
 }
 
 }  // namespace
 
 std::vector<ConfigEntry> parse_config(std::string_view text, std::span<const std::string> keys) {
-  std::string decoded;
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
-    text = decoded = from_utf16(text);
+  if (const std::size_t nul = text.find('\0'); nul != std::string_view::npos) {
+    throw bad_line(static_cast<std::size_t>(std::ranges::count(text.substr(0, nul), '\n')) + 1,
+                   "there is a NUL byte, as in UTF-16", "save the file as UTF-8");
+  }
   std::vector<ConfigEntry> entries;
   for (std::size_t number = 1; !text.empty(); ++number) {
     const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
-    const std::string_view line = without_blanks(text.substr(0, end));
+    const auto written = split_line(std::string(text.substr(0, end)), number);
     text.remove_prefix(end);
     if (!text.empty()) text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
-    if (line.find('\0') != std::string_view::npos)
-      throw bad_line(number, "this is not text", "save the file as UTF-8");
-    if (line.empty() || line[0] == '#' || line[0] == ';') continue;
-
-    const std::size_t sign = line.find_first_of("=:");
-    if (sign == std::string_view::npos)
-      throw bad_line(number, "there is no '='", "write key = value, or start a comment with #");
-    std::string key = known_key(without_blanks(line.substr(0, sign)), keys, number);
-    const std::string_view value = bare_value(without_blanks(line.substr(sign + 1)), number);
+    if (!written) continue;
+    std::string key = known_key(written->key, keys, number);
+    const std::string_view value = bare_value(written->value, number);
     if (value.empty())
       throw bad_line(number, key + " has no value", "give one, or remove the line");
     entries.push_back({number, std::move(key), std::string(value)});

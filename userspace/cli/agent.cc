@@ -26,15 +26,9 @@ u64 size_between(Text text, u64 least, u64 most) {
                  "give one such as 64M or 2G");
 }
 
-// Also in days, as in 7d.
 u64 long_duration(Text text) {
   constexpr u64 day = 86'400 * ns_per_second;
-  const std::string_view bare = trim(text);
-  const auto hours = bare.ends_with('d')
-                         ? parse_time(std::string(bare.substr(0, bare.size() - 1)) + "h")
-                         : std::nullopt;
-  const u64 time = hours ? std::min(*hours, 3650 * day) * 24 : duration(text);
-  return require(within(time, ns_per_second / 10, 3650 * day), text,
+  return require(within(duration(text), ns_per_second / 10, 3650 * day), text,
                  "a time from 100ms to ten years", "give one such as 30s, 10m or 7d");
 }
 

@@ -5,7 +5,7 @@
 #include "cli/flags.h"
 #include "model/text.h"
 
-// The values of flags. Each of these throws a usage error for text that is not one.
+// Readers of the values of flags. Each throws a usage error for text that is not such a value.
 namespace addrtop::cli {
 
 template <typename T>
@@ -23,7 +23,12 @@ inline u64 count(Text text, u64 least = 1) {
                  fmt::format("give a whole number, {} or more", least));
 }
 
-// As for sleep(1), a bare number is seconds.
+inline u64 rate(Text text) {
+  return require(within(parse_rate(text), 1), text, "a rate",
+                 "give a whole number of Hz above 0, such as 999, 999Hz or 4kHz");
+}
+
+// A length of time in ns. As for sleep(1), a bare number is seconds.
 inline u64 duration(Text text) {
   const auto time = parse_time(text);
   return require(within(time ? time : parse_time(text + "s"), 1), text, "a length of time",

@@ -110,7 +110,7 @@ FlagGroup source_flags() {
            {"-c,--count", "PERIOD", "Take one sample in this many events",
             [](Options& options, Text text) { options.source.period = count(text); }},
            {"-F,--freq", "HZ", "Take about this many samples a second",
-            [](Options& options, Text text) { options.source.frequency = count(text); }},
+            [](Options& options, Text text) { options.source.frequency = rate(text); }},
 
            {"--replay", "FILE", "Push a recording or perf.data through the BPF programs",
             [](Options& options, Text text) { options.replay = text; }},

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "events/generic_events.h"
 #include "events/vendor_events.h"
@@ -56,19 +55,6 @@ std::vector<EventSpec> sysfs_events(std::string_view name, const std::vector<Pmu
     if (pmu.name == name && !pmu.is_core) events.push_back(event_on(pmu, ""));
   }
   return events;
-}
-
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 1; i < row.size(); ++i) {
-      const std::size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
-      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
-    }
-  }
-  return row.back();
 }
 
 Error unknown_event(std::string_view name, const HardwareSupport& hardware) {

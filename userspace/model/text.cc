@@ -6,6 +6,8 @@
 #include <array>
 #include <bit>
 #include <iterator>
+#include <numeric>
+#include <utility>
 
 namespace addrtop {
 namespace {
@@ -39,6 +41,19 @@ std::string to_hex(std::string_view bytes) {
   std::string hex;
   for (const char byte : bytes) hex += fmt::format("{:02x}", static_cast<unsigned char>(byte));
   return hex;
+}
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t at = 1; at < row.size(); ++at) {
+      const std::size_t replaced = diagonal + (letter == to[at - 1] ? 0 : 1);
+      diagonal = std::exchange(row[at], std::min({replaced, row[at] + 1, row[at - 1] + 1}));
+    }
+  }
+  return row.back();
 }
 
 std::vector<std::string_view> split_at(std::string_view text, std::string_view separators) {

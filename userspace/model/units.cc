@@ -25,7 +25,8 @@ constexpr auto time_units = std::to_array<Unit>({{"ns", 1},
                                                  {"sec", ns_per_second},
                                                  {"m", 60 * ns_per_second},
                                                  {"min", 60 * ns_per_second},
-                                                 {"h", 3600 * ns_per_second}});
+                                                 {"h", 3600 * ns_per_second},
+                                                 {"d", 86'400 * ns_per_second}});
 
 constexpr u32 max_cpu = 0xffff;
 
@@ -87,8 +88,18 @@ std::optional<u64> parse_size(std::string_view text) {
   if (suffix.empty()) return {};
   const std::size_t power = std::string_view("kmgt").find(suffix[0]);
   const std::string rest = suffix.substr(1);
-  if (power == std::string_view::npos || !(rest.empty() || rest == "b" || rest == "ib")) return {};
+  if (power == std::string_view::npos ||
+      !(rest.empty() || rest == "b" || rest == "i" || rest == "ib"))
+    return {};
   return scale(number, u64{1024} << (10 * power));
+}
+
+std::optional<u64> parse_rate(std::string_view text) {
+  const auto [number, suffix] = split_suffix(text);
+  if (suffix != "hz" && suffix != "khz") return parse_integer(text);
+  const auto millihertz = scale(number, suffix == "hz" ? 1'000 : 1'000'000);
+  if (!millihertz || *millihertz % 1'000 != 0) return {};
+  return *millihertz / 1'000;
 }
 
 std::optional<double> parse_percentage(std::string_view text) {
