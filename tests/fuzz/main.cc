@@ -14,12 +14,17 @@
 namespace {
 
 const std::map<std::string, fuzz::Target> all_targets{
-    {"code_file", fuzz::code_file_target()}, {"config", fuzz::config_target()},
-    {"events", fuzz::events_target()},       {"filter", fuzz::filter_target()},
-    {"http", fuzz::http_target()},           {"marks", fuzz::marks_target()},
-    {"names", fuzz::names_target()},         {"perf_data", fuzz::perf_data_target()},
-    {"perf_map", fuzz::perf_map_target()},   {"recipes", fuzz::recipes_target()},
-    {"recording", fuzz::recording_target()}, {"spe", fuzz::spe_target()},
+    {"code_file", fuzz::code_file_target()},
+    {"config", fuzz::config_target()},
+    {"events", fuzz::events_target()},
+    {"filter", fuzz::filter_target()},
+    {"marks", fuzz::marks_target()},
+    {"names", fuzz::names_target()},
+    {"perf_data", fuzz::perf_data_target()},
+    {"perf_map", fuzz::perf_map_target()},
+    {"recipes", fuzz::recipes_target()},
+    {"recording", fuzz::recording_target()},
+    {"spe", fuzz::spe_target()},
     {"values", fuzz::values_target()},
 };
 

@@ -32,7 +32,6 @@ Target recipes_target();
 Target code_file_target();
 Target perf_map_target();
 Target marks_target();
-Target http_target();
 
 // Ends the run as a crash would, unless `holds`.
 void require(bool holds, std::string_view invariant);

@@ -48,9 +48,22 @@ TEST_CASE("a config file may be saved and typed in many ways", "[agent]") {
                      keys) == std::vector<ConfigEntry>{{3, "listen", "[::1]:1"},
                                                        {4, "spool-size", "1G"},
                                                        {5, "filter", "comm == \"a #b\""}});
-  CHECK(parse_config("\xff\xfel\0i\0s\0t\0e\0n\0=\0\xe9\0"s, keys).at(0).value == "é");
-  for (const char* line : {"listen", "listen =", "listen = 'a", "listen = 'a' b", "= 1"})
-    CHECK_THROWS_WITH(parse_config("\n"s + line, keys), test::contains("line 2: "));
+  CHECK(parse_config("listen = 1\n  filter = 'a ; é'\n\ufeff--listen=2", keys) ==
+        std::vector<ConfigEntry>{{1, "listen", "1"}, {2, "filter", "a ; é"}, {3, "listen", "2"}});
+  const std::string longest(131'072, 'x');
+  CHECK(parse_config("#" + longest + "\nfilter=" + longest, keys) ==
+        std::vector<ConfigEntry>{{2, "filter", longest}});
+  for (const auto& [line, cause] : {std::pair{"listen"s, "there is no '='"},
+                                    {"[agent]", "there is no '='"},
+                                    {"= 1", "unknown key"},
+                                    {"listen = # none", "listen has no value"},
+                                    {"listen = 'a", "a quote is not closed"},
+                                    {"listen = 'a' b", "text follows"},
+                                    {"listen = “a”", "the quotes are typographic"},
+                                    {"listen\u00a0= a", "there is a no-break"},
+                                    {"listen = a\u200b # b", "there is a no-break"},
+                                    {"#\0 \0"s, "there is a NUL byte, as in UTF-16"}})
+    CHECK_THROWS_WITH(parse_config("\n" + line, keys), test::contains("line 2: "s + cause));
 }
 
 TEST_CASE("labels hold no addresses, and are always text", "[agent]") {
@@ -147,9 +160,9 @@ TEST_CASE("the agent is unhealthy while a source has stalled", "[agent]") {
   Board board;
   board.post({.source = "timer"});
   board.post({.time = now() - 11 * ns_per_second, .source = "faults"});
-  CHECK(respond(board, "/healthz").status.starts_with("503"));
+  CHECK(respond(board, "/healthz").status == 503);
   board.post({.source = "faults"});
-  CHECK(respond(board, "/healthz").status == "200 OK");
+  CHECK(respond(board, "/healthz").status == 200);
 }
 
 TEST_CASE("a piece of a run names its samples, across an exec and a renewed roster", "[agent]") {

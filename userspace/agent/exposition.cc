@@ -171,18 +171,18 @@ Response metrics_of(const Board& board) {
   }
   add_own_cost(out, board);
   if (board.has_spool) add_spool(out, board.spool);
-  return {"200 OK", out.text(), "text/plain; version=0.0.4; charset=utf-8"};
+  return {200, out.text(), "text/plain; version=0.0.4; charset=utf-8"};
 }
 
 // Figures are posted at the very end of a sample's way, so any stall shows in their age.
 Response health_of(const Board& board) {
   for (const auto& source : board.sources()) {
     if (const u64 silence = now() - source->time; silence > longest_healthy_silence) {
-      return {"503 Service Unavailable",
+      return {503,
               fmt::format("{} has been stalled for {}\n", source->source, format_time(silence))};
     }
   }
-  return {"200 OK", "ok\n"};
+  return {200, "ok\n"};
 }
 
 }  // namespace
@@ -190,7 +190,7 @@ Response health_of(const Board& board) {
 Response respond(const Board& board, std::string_view path) {
   if (path == "/metrics") return metrics_of(board);
   if (path == "/healthz") return health_of(board);
-  return {"404 Not Found", "there are /metrics and /healthz\n"};
+  return {404, "there are /metrics and /healthz\n"};
 }
 
 }  // namespace addrtop::agent

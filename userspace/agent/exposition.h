@@ -5,7 +5,7 @@
 
 namespace addrtop::agent {
 
-// /metrics and /healthz. docs/agent.md promises the names.
+// Answers /metrics and /healthz. docs/agent.md promises the metrics' names.
 Response respond(const Board& board, std::string_view path);
 
 }  // namespace addrtop::agent

@@ -1,8 +1,10 @@
 #include "agent/http_server.h"
 
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <microhttpd.h>
 #include <netdb.h>
-#include <poll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -17,112 +19,130 @@ namespace addrtop::agent {
 namespace {
 
 constexpr std::size_t most_clients = 32;
-constexpr std::size_t longest_request = 16384;
 constexpr u64 client_patience = 10 * ns_per_second;  // for the request and the answer together
+
+// libmicrohttpd is loaded on first use. Linked, its TLS libraries would add 3 ms and 3 MiB to every
+// other subcommand.
+void* microhttpd_symbol(const char* name) {
+  static void* const library = ::dlopen("libmicrohttpd.so.12", RTLD_NOW);
+  if (void* symbol = library != nullptr ? ::dlsym(library, name) : nullptr) return symbol;
+  throw failure(fmt::format("cannot serve HTTP: {}", ::dlerror()),
+                "install libmicrohttpd 0.9.73 or later; Debian's package is libmicrohttpd12");
+}
+
+}  // namespace
+
+#define MICROHTTPD(name)       \
+  decltype(&MHD_##name) name = \
+      reinterpret_cast<decltype(&MHD_##name)>(microhttpd_symbol("MHD_" #name))
+struct Microhttpd {
+  MICROHTTPD(start_daemon);
+  MICROHTTPD(run_wait);
+  MICROHTTPD(stop_daemon);
+  MICROHTTPD(get_connection_info);
+  MICROHTTPD(create_response_from_buffer);
+  MICROHTTPD(add_response_header);
+  MICROHTTPD(queue_response);
+  MICROHTTPD(destroy_response);
+};
+#undef MICROHTTPD
 
 std::string join_endpoint(std::string_view host, std::string_view port) {
   return host.find(':') == std::string_view::npos ? fmt::format("{}:{}", host, port)
                                                   : fmt::format("[{}]:{}", host, port);
 }
 
-std::string answer_to(std::string_view request, const HttpServer::Handler& handler) {
-  const auto words = split_at(request.substr(0, request.find_first_of("\r\n")), " ");
-  Response response{"400 Bad Request", "this is not an HTTP request\n"};
-  if (request.size() > longest_request) {
-    response = {"431 Request Header Fields Too Large", "the request is too long\n"};
-  } else if (words.size() == 3 && words[2].starts_with("HTTP/1.")) {
-    try {
-      response = words[0] == "GET" || words[0] == "HEAD"
-                     ? handler(words[1].substr(0, words[1].find('?')))
-                     : Response{"405 Method Not Allowed", "use GET\n"};
-    } catch (const std::exception& error) {
-      response = {"500 Internal Server Error", error.what()};
-    }
-  }
-  return fmt::format(
-      "HTTP/1.1 {}\r\nContent-Type: {}\r\nContent-Length: {}\r\nAllow: GET, HEAD\r\n"
-      "Connection: close\r\n\r\n{}",
-      response.status, response.type, response.body.size(),
-      request.starts_with("HEAD ") ? std::string_view() : response.body);
-}
-
-class HttpClient {
+// libmicrohttpd's server, and the choice of the clients to drop. Left to itself, it would stop
+// accepting at its limit, and keep a client that sends a byte now and then for ever.
+class HttpServer::Daemon {
  public:
-  explicit HttpClient(rings::UniqueFd socket) : socket_(std::move(socket)) {}
-
-  [[nodiscard]] pollfd interest() const {
-    return {socket_.get(), static_cast<short>(state_ == State::writing ? POLLOUT : POLLIN), 0};
+  // The daemon takes over `listener`. Given -1, libmicrohttpd would bind a port of its own.
+  explicit Daemon(int listener)
+      : daemon_(listener < 0 ? nullptr
+                             : mhd_.start_daemon(MHD_USE_EPOLL, 0, nullptr, nullptr, on_request,
+                                                 this, MHD_OPTION_LISTEN_SOCKET, listener,
+                                                 MHD_OPTION_NOTIFY_CONNECTION, on_connection, this,
+                                                 MHD_OPTION_END),
+                mhd_.stop_daemon) {
+    if (!daemon_)
+      throw failure("cannot start the HTTP server", "raise the limits on descriptors and memory");
   }
-  [[nodiscard]] bool is_done() const { return state_ == State::done || now() > deadline_; }
-  [[nodiscard]] bool is_being_answered() const { return state_ == State::writing; }
 
-  void advance(const HttpServer::Handler& handler) {
-    if (state_ != State::writing) receive(handler);
-    if (state_ == State::writing) send();
+  void serve(const std::stop_token& stop, Handler handler) {
+    handler_ = std::move(handler);
+    while (!stop.stop_requested()) {
+      errno = 0;
+      mhd_.run_wait(daemon_.get(), clients_.empty() ? -1 : 1000);
+      // Without a free descriptor the listener stays ready, and we must not spin.
+      if (errno == EMFILE || errno == ENFILE)
+        std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      while (!clients_.empty() && now() > clients_.front().deadline) drop(clients_.begin());
+    }
   }
 
  private:
-  // To close with unread input would reset the connection, and could destroy the answer.
-  enum class State { reading, writing, lingering, done };
+  struct Client {
+    MHD_Connection* connection;
+    u64 deadline = now() + client_patience;
+    bool is_being_answered = false;
+  };
 
-  void receive(const HttpServer::Handler& handler) {
-    std::array<char, 4096> block{};
-    const ssize_t size = ::recv(socket_.get(), block.data(), block.size(), 0);
-    if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR)) state_ = State::done;
-    if (size <= 0 || state_ != State::reading) return;
-    text_.append(block.data(), static_cast<std::size_t>(size));
-    const auto holds = [this](const char* end) { return text_.find(end) != std::string::npos; };
-    if (text_.size() <= longest_request && !holds("\n\r\n") && !holds("\n\n")) return;
-    text_ = answer_to(text_, handler);
-    state_ = State::writing;
+  // libmicrohttpd closes the connection when it sees the hang-up.
+  void drop(const std::deque<Client>::iterator& client) {
+    const auto* info =
+        mhd_.get_connection_info(client->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+    ::shutdown(info->connect_fd, SHUT_RDWR);
+    clients_.erase(client);
   }
 
-  void send() {
-    const ssize_t size = ::send(socket_.get(), &text_[sent_], text_.size() - sent_, MSG_NOSIGNAL);
-    if (size < 0 && errno != EAGAIN && errno != EINTR) state_ = State::done;
-    if (size <= 0) return;
-    sent_ += static_cast<std::size_t>(size);
-    if (sent_ < text_.size()) return;
-    ::shutdown(socket_.get(), SHUT_WR);
-    std::string().swap(text_);
-    state_ = State::lingering;
-  }
-
-  rings::UniqueFd socket_;
-  u64 deadline_ = now() + client_patience;
-  State state_ = State::reading;
-  std::string text_;  // the request, then the answer
-  std::size_t sent_ = 0;
-};
-
-void serve_clients(int listener, int stop, const HttpServer::Handler& handler) {
-  std::deque<HttpClient> clients;
-  for (;;) {
-    std::vector<pollfd> watched{{stop, POLLIN, 0}, {listener, POLLIN, 0}};
-    for (const HttpClient& client : clients) watched.push_back(client.interest());
-    ::poll(watched.data(), watched.size(), clients.empty() ? -1 : 1000);
-    if (watched[0].revents != 0) return;
-    for (std::size_t index = 0; index < clients.size(); ++index) {
-      if (watched[index + 2].revents != 0) clients[index].advance(handler);
-    }
-    std::erase_if(clients, [](const HttpClient& client) { return client.is_done(); });
-    if (watched[1].revents == 0) continue;
-
-    rings::UniqueFd socket(::accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-    if (!socket) {
-      // Without a free descriptor the listener stays ready, and we must not spin.
-      if (errno != EAGAIN && errno != ECONNABORTED) ::poll(watched.data(), 1, 100);
-      continue;
-    }
+  static void on_connection(void* daemon, MHD_Connection* connection, void** /*context*/,
+                            MHD_ConnectionNotificationCode code) {
+    Daemon& self = *static_cast<Daemon*>(daemon);
+    auto& clients = self.clients_;
+    std::erase_if(clients, [&](const Client& client) { return client.connection == connection; });
+    if (code != MHD_CONNECTION_NOTIFY_STARTED) return;
     if (clients.size() == most_clients) {
-      const auto idle = std::ranges::find(clients, false, &HttpClient::is_being_answered);
-      clients.erase(idle == clients.end() ? clients.begin() : idle);
+      const auto idle = std::ranges::find(clients, false, &Client::is_being_answered);
+      self.drop(idle == clients.end() ? clients.begin() : idle);
     }
-    clients.emplace_back(std::move(socket));
+    clients.push_back({connection});
   }
-}
 
-}  // namespace
+  static MHD_Result on_request(void* daemon, MHD_Connection* connection, const char* path,
+                               const char* method, const char* /*version*/, const char* /*body*/,
+                               std::size_t* /*body_size*/, void** /*context*/) {
+    Daemon& self = *static_cast<Daemon*>(daemon);
+    for (Client& client : self.clients_)
+      client.is_being_answered |= client.connection == connection;
+    return self.send(connection, self.answer(method, path));
+  }
+
+  [[nodiscard]] Response answer(std::string_view method, std::string_view path) const {
+    if (method != "GET" && method != "HEAD") return {MHD_HTTP_METHOD_NOT_ALLOWED, "use GET\n"};
+    try {
+      return handler_(path);
+    } catch (const std::exception& error) {
+      return {MHD_HTTP_INTERNAL_SERVER_ERROR, error.what()};
+    }
+  }
+
+  MHD_Result send(MHD_Connection* connection, Response response) const {
+    const std::unique_ptr<MHD_Response, void (*)(MHD_Response*)> reply(
+        mhd_.create_response_from_buffer(response.body.size(), response.body.data(),
+                                         MHD_RESPMEM_MUST_COPY),
+        mhd_.destroy_response);
+    if (!reply) return MHD_NO;
+    mhd_.add_response_header(reply.get(), "Content-Type", response.type.c_str());
+    mhd_.add_response_header(reply.get(), "Allow", "GET, HEAD");
+    mhd_.add_response_header(reply.get(), "Connection", "close");
+    return mhd_.queue_response(connection, response.status, reply.get());
+  }
+
+  Microhttpd mhd_;
+  Handler handler_;
+  std::deque<Client> clients_;  // the oldest first
+  std::unique_ptr<MHD_Daemon, void (*)(MHD_Daemon*)> daemon_;
+};
 
 std::optional<Endpoint> parse_endpoint(std::string_view text) {
   text = trim(text);
@@ -142,7 +162,7 @@ std::optional<Endpoint> parse_endpoint(std::string_view text) {
 HttpServer::HttpServer(const Endpoint& endpoint) {
   const std::string port = std::to_string(endpoint.port);
   std::string cause;
-  // The first takes IPv4 too, but a host may lack IPv6.
+  // "::" takes IPv4 too, but a host may lack IPv6.
   using Hosts = std::vector<std::string>;
   for (const std::string& host :
        endpoint.host.empty() ? Hosts{"::", "0.0.0.0"} : Hosts{endpoint.host}) {
@@ -160,13 +180,20 @@ HttpServer::HttpServer(const Endpoint& endpoint) {
       if (fd >= 0) ::setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
       if (fd >= 0) ::setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
       if (fd >= 0 && ::bind(fd, found->ai_addr, found->ai_addrlen) == 0 &&
-          ::listen(fd, SOMAXCONN) == 0)
+          ::listen(fd, SOMAXCONN) == 0) {
+        daemon_ = std::make_unique<Daemon>(::fcntl(fd, F_DUPFD_CLOEXEC, 0));
         return;
+      }
       cause = errno_text(errno);
     }
   }
   throw failure(fmt::format("cannot listen on {}: {}", join_endpoint(endpoint.host, port), cause),
                 "give --listen an address of this host and a free port; port 0 takes any");
+}
+
+HttpServer::~HttpServer() {
+  thread_.request_stop();
+  ::shutdown(listener_.get(), SHUT_RDWR);  // wakes the thread
 }
 
 std::string HttpServer::address() const {
@@ -182,8 +209,8 @@ std::string HttpServer::address() const {
 }
 
 void HttpServer::start(Handler handler) {
-  thread_ = std::jthread([this, handler = std::move(handler)] {
-    serve_clients(listener_.get(), stop_.fd(), handler);
+  thread_ = std::jthread([this, handler = std::move(handler)](const std::stop_token& stop) {
+    daemon_->serve(stop, handler);
   });
 }
 

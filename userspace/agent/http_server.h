@@ -1,40 +1,43 @@
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <thread>
 
 #include "agent/settings.h"
-#include "rings/doorbell.h"
+#include "rings/unique_fd.h"
 
 namespace addrtop::agent {
 
-// HOST:PORT, [IPV6]:PORT, :PORT for every address, or PORT for loopback.
+// Reads HOST:PORT, [IPV6]:PORT, :PORT for every address, or PORT for loopback.
 std::optional<Endpoint> parse_endpoint(std::string_view text);
 
 struct Response {
-  std::string status;  // as in "200 OK"
+  unsigned status;
   std::string body;
   std::string type = "text/plain; charset=utf-8";
 };
 
-// Answers GET and HEAD on one thread of its own, which waits for no client. The server inside
-// prometheus-cpp gives each client a thread of a small pool, so a few silent ones would block it.
+// Answers GET and HEAD with libmicrohttpd, on one thread of its own, which waits for no client.
 class HttpServer {
  public:
   using Handler = std::function<Response(std::string_view path)>;
 
-  // Binds, and starts no thread yet.
+  // The constructor binds, but starts no thread, so privileges can be dropped before start().
   explicit HttpServer(const Endpoint& endpoint);
   HttpServer(const HttpServer&) = delete;
   HttpServer& operator=(const HttpServer&) = delete;
-  ~HttpServer() { stop_.ring(); }
+  ~HttpServer();
 
-  // With the port that was chosen.
+  // The address that it listens on, with the port that the kernel chose for port 0.
   [[nodiscard]] std::string address() const;
   void start(Handler handler);
 
  private:
+  class Daemon;
+
   rings::UniqueFd listener_;
-  rings::Doorbell stop_;
+  std::unique_ptr<Daemon> daemon_;
   std::jthread thread_;
 };
 

@@ -12,7 +12,7 @@ struct Account {
   gid_t gid;
 };
 
-// By name or number. Throws for root and for an unknown one.
+// Finds a user by name or number. Throws for root and for an unknown name.
 Account find_account(const std::string& name);
 
 // Becomes `account` for good, with only the capabilities that sampling and naming still need, and
