@@ -183,7 +183,7 @@ TEST_CASE("stat needs no capability for one's own user mode, and CAP_PERFMON for
   check_refused({}, counting + Arguments{"-a"} + thirty_pages, "needs CAP_PERFMON");
 }
 
-// What it keeps, and that this is enough, is in agent_test.cc.
+// What it keeps, and that this is enough, is in agent_privileges_test.cc.
 TEST_CASE("the agent's drop needs three capabilities, and keeps none of them", "[security][live]") {
   NEEDS_USUAL_PARANOIA();
   const Process target({"cat"});

@@ -1,5 +1,4 @@
 // How runs begin, end and lose samples, and what that does to the file and the command.
-#include <seccomp.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -183,10 +182,8 @@ TEST_CASE("a recording does not wait for the kernel's entropy, as it would after
   NEEDS_ROOT();
   const ScratchFolder folder;
   const auto interrupt_waits = [] {
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     const scmp_arg_cmp may_wait{2, SCMP_CMP_MASKED_EQ, GRND_NONBLOCK | GRND_INSECURE, 0};
-    seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(EINTR), SYS_getrandom, 1, &may_wait);
-    if (seccomp_load(filter) != 0) ::_exit(126);
+    block_system_call(SYS_getrandom, EINTR, may_wait);
   };
   const Arguments command = Arguments{"--"} + workload + Arguments{"pages", "200"};
   CHECK(run(recording_faults + command, interrupt_waits).status == 0);

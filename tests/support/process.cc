@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <seccomp.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -161,9 +160,10 @@ void become_nobody() {
   if (::setgroups(0, nullptr) != 0 || ::setgid(nobody) != 0 || ::setuid(nobody) != 0) ::_exit(126);
 }
 
-void block_system_call(int number) {
+void block_system_call(int number, int error, const std::optional<scmp_arg_cmp>& only_if) {
   scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-  seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), number, 0);
+  seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(static_cast<unsigned>(error)), number,
+                         only_if ? 1 : 0, only_if ? &*only_if : nullptr);
   if (seccomp_load(filter) != 0) ::_exit(126);
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <seccomp.h>
 #include <sys/types.h>
 
+#include <cerrno>
 #include <functional>
 #include <optional>
 #include <string>
@@ -74,6 +76,8 @@ std::vector<std::string> split(const std::string& text, char separator);
 
 // These change the calling process, so they are for `before_exec`.
 void become_nobody();
-void block_system_call(int number);
+// Makes a system call fail with `error`; with `only_if`, just where its argument matches that.
+void block_system_call(int number, int error = EPERM,
+                       const std::optional<scmp_arg_cmp>& only_if = {});
 
 }  // namespace test
