@@ -45,7 +45,7 @@ class AuxRing {
     return {Span(pages_.at(start), first), Span(pages_.at(), length - first)};
   }
 
-  // Where the kernel has written up to. Padding moves it without a record.
+  // The position up to which the kernel has written. Padding moves it without a record.
   [[nodiscard]] std::uint64_t head() const {
     return std::atomic_ref(control_->aux_head).load(std::memory_order_acquire);
   }
@@ -56,7 +56,7 @@ class AuxRing {
     std::atomic_ref(control_->aux_tail).store(end, std::memory_order_release);
   }
 
-  // None where the kernel does not publish one.
+  // The conversion of the hardware's timestamps; none where the kernel does not publish one.
   [[nodiscard]] std::optional<TimeConversion> time_conversion() const {
     const volatile perf_event_mmap_page& page = *control_;
     const std::atomic_ref lock(control_->lock);

@@ -47,7 +47,7 @@ class BpfRing {
     return (payload + BPF_RINGBUF_HDR_SZ + 7) & ~std::size_t{7};
   }
 
-  // May be called from any thread. The kernel never lets a ring become entirely full.
+  // The room left, which any thread may ask for. The kernel never lets a ring fill entirely.
   [[nodiscard]] std::size_t free_bytes() const {
     const std::uint64_t consumed = consumer().load(std::memory_order_acquire);
     return size_ - 1 - (producer().load(std::memory_order_acquire) - consumed);

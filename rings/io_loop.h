@@ -45,7 +45,7 @@ class IoLoop {
   std::uint32_t ready_ = 0;
 };
 
-// Throws std::system_error where io_uring is forbidden or missing.
+// Makes a loop on io_uring. Throws std::system_error where that is forbidden or missing.
 std::unique_ptr<IoLoop> make_uring_loop();
 std::unique_ptr<IoLoop> make_epoll_loop();
 

@@ -26,18 +26,18 @@ class PerfRing {
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] perf_event_mmap_page& control() const { return *pages_.at<perf_event_mmap_page>(); }
 
-  // Where the kernel has written up to.
+  // The position up to which the kernel has written.
   [[nodiscard]] std::uint64_t head() const {
     return std::atomic_ref(control().data_head).load(std::memory_order_acquire);
   }
 
-  // Hands `sink` each record, header included. It expires when `sink` returns.
+  // Hands `sink` each record, header included. The record expires when `sink` returns.
   template <typename Sink>
   void drain(Sink&& sink) {
     drain_until(head(), sink);
   }
 
-  // `end` is an earlier result of head().
+  // Hands `sink` only the records before `end`, which is an earlier result of head().
   template <typename Sink>
   void drain_until(std::uint64_t end, Sink&& sink) {
     std::uint64_t tail = control().data_tail;

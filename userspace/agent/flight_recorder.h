@@ -14,7 +14,7 @@ class FlightAlarm {
 
   void on_signal() { ++figures_.signal_dumps; }
   void on_slow_samples(u64 count);
-  // Grows with each alarm.
+  // How many alarms there have been.
   [[nodiscard]] u64 count() const { return figures_.signal_dumps + figures_.trigger_dumps; }
 
  private:

@@ -19,7 +19,7 @@ class SpoolFile final : public Sink {
   SpoolFile(SpoolFolder& folder, rings::IoLoop& loop, const RunInfo& run, const Piece& piece);
 
   [[nodiscard]] const std::string& name() const { return place_.file.name; }
-  // With a generous guess for what is not encoded yet.
+  // The file's size, with a generous guess for what is not encoded yet.
   [[nodiscard]] u64 size() const { return file_.size() + waiting_; }
 
   void on_samples(SampleBatch batch) override;

@@ -16,11 +16,11 @@ class SpoolFolder {
     rings::UniqueFd fd;
   };
 
-  // Creates it if it is missing, for `owner` if there is one, and locks it against other agents.
+  // Creates the folder if it is missing, for `owner` if given, and locks it against other agents.
   SpoolFolder(const SpoolSettings& settings, const std::optional<Account>& owner,
               std::size_t sources, SpoolFigures& figures, Log log);
 
-  // As whoever we are by now.
+  // Throws unless the user that we have become can write to the folder.
   void check_access() const;
 
   [[nodiscard]] const SpoolSettings& settings() const { return settings_; }
@@ -28,11 +28,11 @@ class SpoolFolder {
   // The size at which a rotating recording ends.
   [[nodiscard]] u64 file_size() const { return file_size_; }
 
-  // Makes room for `size` bytes. Throws std::system_error.
+  // Creates a recording's file, and makes room for `size` bytes. Throws std::system_error.
   File create(std::string_view source, bool is_flight, u64 size);
-  // A file that holds nothing is deleted.
+  // Closes a file, and deletes it if it holds nothing.
   void close(const File& file, bool holds_anything);
-  // Call it often.
+  // Keeps the folder within its caps. Call it often.
   void maintain();
 
   // Writing stops at a failure. From time to time may_write() then allows another attempt.

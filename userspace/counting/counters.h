@@ -57,7 +57,7 @@ class Counters {
 
   Counters() = default;
 
-  // Each returns false if the task has exited.
+  // The functions that open events on a task return false if the task has exited.
   bool open_on_task(const Layout& layout, const Scope& scope, u32 tid);
   bool open_group(const Layout& layout, const Layout::Group& group, CounterSite site);
   bool open_stopwatch(const Layout::Group& group, const CounterSite& site);
@@ -65,7 +65,7 @@ class Counters {
   void open_on_cpus(const Layout& layout, const Scope& scope);
   void open(const Layout& layout, const Scope& scope);
 
-  // False for a pinned event that lost its counter.
+  // Reads one reader's words. Returns false for a pinned event that lost its counter.
   bool fetch(const Reader& reader) {
     const long size = direct_read(reader.fd.get(), words_.data(), words_.size() * sizeof(u64));
     if (size < 0) rings::throw_system_error(static_cast<int>(-size), "read a counter");

@@ -17,11 +17,11 @@ class EventSet {
   // Lets go of the counters, so that new names can be tried out: even disabled events hold their
   // debug registers.
   void prepare_to_add();
-  // All of them, or none.
+  // Adds all of the quantities, or none.
   void add(std::vector<Quantity> more);
   void remove(std::string_view name);
 
-  // From 0.
+  // Starts counting from 0.
   void start();
   void stop();
   void reset();

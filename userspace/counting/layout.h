@@ -32,8 +32,8 @@ class Layout {
   // Whether quantity N is event N and no more, all in one group.
   [[nodiscard]] bool is_plain() const { return is_plain_; }
 
-  // `counts` go with events(). With `follows_tasks`, an event for one kind of core was enabled
-  // also while its task was on another.
+  // A quantity's reading from `counts`, which go with events(). With `follows_tasks`, an event for
+  // one kind of core was enabled also while its task was on another.
   [[nodiscard]] Reading evaluate(std::size_t quantity, std::span<const RawCount> counts,
                                  bool follows_tasks) const;
 

@@ -8,8 +8,8 @@ struct CounterSite : EventSite {
   bool inherits = false;
 };
 
-// A leader is disabled, and its members follow it. The result is empty if the task has exited; any
-// other refusal throws.
+// Opens an event for counting. A leader is disabled, and its members follow it. The result is
+// empty if the task has exited; any other refusal throws.
 //
 // Reading gives {value, enabled, running} where the site inherits, since the kernel refuses to read
 // a group while a thread has only a part of it. Elsewhere a leader gives

@@ -26,7 +26,7 @@ struct Metric {
 std::span<const Preset> presets();
 std::span<const Metric> metrics();
 
-// In either case; null if there is none.
+// Finds a preset or a metric by its name in either case; null if there is none.
 const Preset* find_preset(std::string_view name);
 const Metric* find_metric(std::string_view name);
 

@@ -30,7 +30,7 @@ struct Quantity {
   double scale = 1;  // from counts to units
   std::vector<Term> terms{};
   std::vector<Term> divisor{};
-  std::size_t group = 0;      // those with the same number are measured at the same times
+  std::size_t group = 0;      // quantities of one group are measured at the same times
   bool is_user_only = false;  // for lack of privileges, not by request
 
   [[nodiscard]] bool is_ratio() const { return !divisor.empty(); }

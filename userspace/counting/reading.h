@@ -23,14 +23,14 @@ struct Reading {
 
 constexpr Reading unmeasured{.time = 1};
 
-// From `part` of the time to the `whole` of it.
+// Scales a count from `part` of the time up to the `whole` of it.
 inline u64 scaled_up(u64 count, u64 part, u64 whole) {
   if (part == 0 || part >= whole) return count;
   const long double scaled = std::round(static_cast<long double>(count) * whole / part);
   return scaled < 0x1p64L ? static_cast<u64>(scaled) : ~u64{0};
 }
 
-// A stretch that was never measured is estimated from the other one.
+// Joins two stretches of time. One that was never measured is estimated from the other.
 inline Reading operator+(const Reading& first, const Reading& second) {
   const u64 time = first.time + second.time;
   const u64 covered = (first.is_known() ? first.time : 0) + (second.is_known() ? second.time : 0);
@@ -39,7 +39,7 @@ inline Reading operator+(const Reading& first, const Reading& second) {
           first.measured_time + second.measured_time};
 }
 
-// In the quantity's unit; NaN if there is none.
+// A reading's value in the quantity's unit; NaN if there is none.
 inline double value_of(const Reading& reading, double scale, bool is_ratio) {
   if (!reading.is_known() || (is_ratio && reading.divisor == 0)) return NAN;
   const auto count = static_cast<double>(reading.count);

@@ -22,7 +22,7 @@ constexpr std::array<ResctrlEvent, 3> resctrl_events{{
     {"mbm_local_bytes", "bytes moved between the last-level cache and local memory", false},
 }};
 
-// Null if there is none.
+// The resctrl event of this name; null if there is none.
 const ResctrlEvent* find_resctrl_event(std::string_view name);
 
 // Throws a CodedError unless the group in `folder` reports the event.
@@ -31,10 +31,10 @@ void require_resctrl_event(const ResctrlEvent& event, const std::string& folder)
 // Some groups of resctrl, read as one.
 class ResctrlMonitor {
  public:
-  // One that exists, which is only read.
+  // Monitors a group that exists, which is only read.
   explicit ResctrlMonitor(const std::string& folder) : folders_{folder} {}
-  // For the whole system, all control groups, which are only read. Tasks are moved to monitoring
-  // groups of our own, which leave their cache allocation as it is.
+  // Monitors a scope. For the whole system it only reads all control groups. Tasks are moved to
+  // monitoring groups of our own, which leave their cache allocation as it is.
   ResctrlMonitor(const Scope& scope, const std::string& mount);
   ResctrlMonitor(const ResctrlMonitor&) = delete;
   ResctrlMonitor& operator=(const ResctrlMonitor&) = delete;
@@ -45,7 +45,7 @@ class ResctrlMonitor {
   std::optional<u64> take(const ResctrlEvent& event);
 
   [[nodiscard]] bool may_miss_threads() const { return may_miss_threads_; }
-  // Returns the folders that could not be removed.
+  // Removes the groups that we made, and returns the folders that could not be removed.
   std::vector<std::string> remove_own_groups();
 
  private:

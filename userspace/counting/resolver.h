@@ -11,7 +11,7 @@ namespace addrtop::counting {
 struct CountingHost {
   HardwareSupport hardware;
   bool may_count_kernel = true;
-  // Throws a CodedError unless the kernel can count it.
+  // Throws a CodedError unless the kernel can count the quantity.
   std::function<void(const Quantity&)> try_out;
 };
 

@@ -18,7 +18,7 @@ struct Scope {
     return is(Target::Kind::system) || is(Target::Kind::cgroup);
   }
   [[nodiscard]] bool follows_children() const { return target && !is_on_cpus(); }
-  // Those in it at this moment, sorted.
+  // The threads in the scope at this moment, sorted.
   [[nodiscard]] std::vector<u32> list_threads() const;
 };
 

@@ -17,7 +17,7 @@ struct Unit {
   double scale = 1;
 };
 
-// Of the event of `pmu` that `text` names, if it names one.
+// The unit of the event of `pmu` that `text` names, if it names one.
 Unit unit_of(std::string_view text, const Pmu& pmu, const HardwareSupport& hardware);
 
 }  // namespace addrtop::counting

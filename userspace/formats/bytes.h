@@ -26,7 +26,7 @@ class Malformed : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Every read is checked, and throws Malformed past the end.
+// Reads values from bytes. Every read is checked, and throws Malformed past the end.
 class ByteReader {
  public:
   explicit ByteReader(Bytes bytes) : rest_(bytes) {}
@@ -62,10 +62,10 @@ class ByteReader {
     throw Malformed("a number is too long");
   }
 
-  // A varint, then that many bytes.
+  // Reads a varint, then that many bytes.
   Bytes sized() { return take(varint()); }
 
-  // Up to the first NUL of the next `size` bytes.
+  // Reads the text up to the first NUL of the next `size` bytes.
   std::string_view padded_text(u64 size) {
     const std::string_view text = as_text(take(size));
     return text.substr(0, text.find('\0'));

@@ -6,7 +6,7 @@
 
 namespace addrtop {
 
-// Working out a level takes several branches that no CPU predicts, and a run has few data sources.
+// Remembers decoded data sources: a run has few, and each takes branches that no CPU predicts.
 class DataSourceCache {
  public:
   // Sets the level and the op from `data_src`.
@@ -23,7 +23,7 @@ class DataSourceCache {
  private:
   static constexpr unsigned index_bits = 10;
 
-  // An unused one is right too: an empty data source tells neither.
+  // An unused entry is right too: an empty data source tells neither.
   struct Entry {
     u64 data_src = 0;
     u8 level = 0;

@@ -12,7 +12,7 @@ class FileReader {
  public:
   virtual ~FileReader() = default;
   [[nodiscard]] virtual const RunInfo& info() const = 0;
-  // Once, up to and including on_end(). Damage shows in the outcome, and throws nothing.
+  // Reads the file once, through on_end(). Damage shows in the outcome, and throws nothing.
   virtual void read(Sink& sink) = 0;
 };
 

@@ -12,13 +12,13 @@ namespace addrtop {
 // A file or a pipe, read forward through a window.
 class InputFile {
  public:
-  // "-" is standard input.
+  // The path "-" is standard input.
   explicit InputFile(const std::string& path);
 
-  // For messages.
+  // The file's name, for messages.
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] u64 position() const { return position_; }
-  // None for a pipe.
+  // The file's size; none for a pipe.
   [[nodiscard]] std::optional<u64> size() const { return size_; }
 
   // All that is buffered, which is at least `size` bytes unless the file ends first. Valid until
@@ -28,7 +28,7 @@ class InputFile {
     return Bytes(window_).subspan(start_, end_ - start_);
   }
 
-  // Returns whether the file had that many bytes.
+  // Skips `size` bytes, and returns whether the file had that many.
   bool skip(u64 size);
 
   // Makes a pipe end here, also for another thread that waits for it.

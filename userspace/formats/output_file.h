@@ -22,13 +22,13 @@ class OutputFile {
   [[nodiscard]] int fd() const { return fd_.get(); }
   [[nodiscard]] const std::string& path() const { return path_; }
 
-  // A file that has the name now becomes NAME.old.
+  // Gives the file its name. One that has the name now becomes NAME.old.
   void publish();
 
   [[nodiscard]] Error write_error(int error) const;
 
  private:
-  // Returns false unless the name is that of a FIFO or a device.
+  // Opens a FIFO or a device. Returns false if the name is that of neither.
   bool open_stream();
   void create_unpublished();
   void give_interim_name();

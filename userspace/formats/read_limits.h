@@ -5,7 +5,7 @@
 // What a file may ask of its reader, far above real use. docs/format.md has the table.
 namespace addrtop {
 
-// Its text goes on a sentence that begins "The file is".
+// A file that exceeds a limit. The text continues a sentence that begins "The file is".
 class PastLimit : public Malformed {
  public:
   using Malformed::Malformed;
@@ -21,7 +21,7 @@ struct ReadLimit {
   void check(u64 value) const {
     if (value > most) refuse();
   }
-  // `sum` is within the limit, and stays as it was if this throws.
+  // Adds to `sum`, which is within the limit, and stays as it was if this throws.
   void add(u64& sum, u64 more) const {
     if (more > most - sum) refuse();
     sum += more;
@@ -29,7 +29,7 @@ struct ReadLimit {
   [[noreturn]] void refuse() const;
 };
 
-// Low enough that the totals of many files still add up in 64 bits.
+// This limit is low enough that the totals of many files still add up in 64 bits.
 constexpr ReadLimit counted_samples{u64{1} << 55, "samples in a total"};
 
 }  // namespace addrtop

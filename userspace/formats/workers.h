@@ -21,12 +21,12 @@ class Workers {
   ~Workers();
 
   std::future<void> start(std::packaged_task<void()> job);
-  // Throws what the job threw.
+  // Waits for a job, and throws what it threw.
   void finish(std::future<void>& job);
 
  private:
   void work();
-  // Returns whether there was one. `lock` is released meanwhile.
+  // Runs the oldest waiting job, and returns whether there was one. `lock` is released meanwhile.
   bool run_oldest(std::unique_lock<std::mutex>& lock);
 
   unsigned most_threads_;

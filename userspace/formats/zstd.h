@@ -7,7 +7,7 @@
 struct ZSTD_CCtx_s;
 struct ZSTD_DCtx_s;
 
-// Results point into the object, and expire at its next call. Bad input throws Malformed.
+// zstd. Results point into the object, and expire at its next call. Bad input throws Malformed.
 namespace addrtop {
 
 class Compressor {
@@ -16,7 +16,7 @@ class Compressor {
 
   explicit Compressor(Repeats repeats);
   Compressor() : Compressor(Repeats::sought) {}
-  // One frame.
+  // Compresses into one zstd frame.
   Bytes compress(Bytes plain);
 
  private:
@@ -27,9 +27,9 @@ class Compressor {
 class Decompressor {
  public:
   Decompressor();
-  // One whole frame.
+  // Decompresses one whole zstd frame.
   Bytes decompress(Bytes frame, std::size_t max_size);
-  // One whole frame that fills `plain` exactly.
+  // Decompresses one whole zstd frame that fills `plain` exactly.
   void decompress_into(Bytes frame, std::span<std::byte> plain);
   // The next piece of a stream, taken from the front of `input`. Empty once it needs more input.
   Bytes continue_stream(Bytes& input);

@@ -12,7 +12,7 @@ struct Branch {
   std::optional<u64> cycles;  // since the branch before it
 };
 
-// The newest first.
+// Visits the branches of a sample, the newest first.
 template <typename Visit>
 void for_each_branch(const Sample& sample, Visit visit) {
   for (auto words = extra_block(sample, AT_EXTRA_BRANCHES); words.size() >= 3;

@@ -6,7 +6,7 @@
 
 namespace addrtop {
 
-// By default the clock of live samples.
+// The time in ns, by default on the clock of live samples.
 inline u64 now(clockid_t clock = CLOCK_MONOTONIC) {
   timespec time{};
   ::clock_gettime(clock, &time);

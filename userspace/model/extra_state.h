@@ -22,7 +22,7 @@ struct ExtraState {
   }
   [[nodiscard]] bool has_call_chains() const { return call_chains || branches_are_calls(); }
   [[nodiscard]] bool has_branch_stacks() const { return branches != 0 && !branches_are_calls(); }
-  // Whether any of it follows the sample, where a row of counts has no place for it.
+  // Whether any extra state follows the sample, where a row of counts has no place for it.
   [[nodiscard]] bool needs_single_samples() const {
     return call_chains || registers || physical_address || latencies || transaction ||
            branches != 0;

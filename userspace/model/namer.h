@@ -9,7 +9,7 @@
 
 namespace addrtop {
 
-// One level of the code at an address. Names are ids in the pool.
+// One stack frame at a code address, real or inlined. Names are ids in the NamePool.
 struct Frame {
   std::optional<u32> function;
   std::optional<u32> file;  // the source's path
@@ -21,11 +21,11 @@ class Namer {
  public:
   virtual ~Namer() = default;
 
-  // After the table has applied it.
+  // Hears of an event after the table has applied it.
   virtual void on_process_event(const ProcessEvent& event) = 0;
-  // For the fields of names_data() and names_code().
+  // The id of a sample's name, for the fields of names_data() and names_code().
   virtual std::optional<u32> name(Field field, const Sample& sample) = 0;
-  // Inlined functions first, the real one last; none for an unknown address. Valid until the next
+  // The frames at `ip`, inlined functions first; none for an unknown address. Valid until the next
   // call. For a return address, pass the address before it.
   virtual std::span<const Frame> frames(u32 pid, u64 ip) = 0;
 };

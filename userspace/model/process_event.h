@@ -17,7 +17,7 @@ struct ProcessEvent {
     exit,
     cgroup,
     named_range,  // `name` is the object at `start`, such as an allocation's site
-    range_ended,  // the one at `start`; with a `length`, all that begin within it
+    range_ended,  // the range at `start`; with a `length`, all that begin within it
     symbol,       // of code or data that no file will tell later: the kernel's, or a JIT's
     stack,        // `start` is an address in the stack of thread `tid`
     region,  // thread `tid` is now in the region `name`, or in none; a `tid` of 0 is all others

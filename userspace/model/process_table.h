@@ -43,25 +43,25 @@ class ProcessTable {
   explicit ProcessTable(NamePool& names) : names_(names) {}
 
   void apply(const ProcessEvent& event);
-  // Before the events of another run.
+  // Forgets all processes, before the events of another run.
   void clear();
   // Leaves only the names that it still uses in the pool, under new ids. For a table that has its
   // pool to itself.
   void forget_unused_names();
 
-  // Without one, only mappings and named ranges have names. It must outlive its use here.
+  // Without a namer, only mappings and named ranges have names. It must outlive its use here.
   void set_namer(Namer* namer) { namer_ = namer; }
 
-  // Valid until the next event. Kernel addresses are looked up under kernel_pid.
+  // The mapping of an address, valid until the next event. The kernel's are under kernel_pid.
   [[nodiscard]] const Mapping* mapping_at(u32 pid, u64 address) const;
-  // By start; none for an unknown process.
+  // A process's mappings by their start; none for an unknown process.
   [[nodiscard]] const std::map<u64, Mapping>& mappings(u32 pid) const;
-  // Changes whenever an answer about mappings may have.
+  // A number that changes whenever an answer about mappings may have.
   [[nodiscard]] u64 generation() const { return generation_; }
-  // As Namer::frames().
+  // The stack frames at a code address, as Namer::frames() gives them.
   [[nodiscard]] std::span<const Frame> frames(u32 pid, u64 ip) const;
 
-  // These give ids in the pool. The first is for the fields of names_data() and names_code().
+  // A sample's names, as ids in the pool. name() takes fields of names_data() and names_code().
   [[nodiscard]] std::optional<u32> name(Field field, const Sample& sample) const;
   [[nodiscard]] std::optional<u32> range_name(u32 pid, u64 address) const;
   [[nodiscard]] std::optional<u32> thread_name(const Sample& sample) const;
@@ -85,7 +85,7 @@ class ProcessTable {
 
   struct Process {
     std::shared_ptr<AddressSpace> space;  // shared with forked children until one changes it
-    std::shared_ptr<Ranges> ranges;       // likewise
+    std::shared_ptr<Ranges> ranges;       // shared in the same way as `space`
     u64 exec_count = 0;
     u32 threads = 0;
     std::optional<u32> region;

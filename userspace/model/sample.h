@@ -14,7 +14,7 @@
 
 namespace addrtop {
 
-// Its extra words follow it in memory, so a copy of the struct alone must not be asked for them.
+// A sample's extra words follow it in memory, so a copy of the struct alone has lost them.
 using Sample = at_sample;
 using SampleBatch = std::span<const Sample* const>;
 
@@ -36,7 +36,7 @@ inline std::span<const u64> extra_block(const Sample& sample, at_extra_kind kind
   return {};
 }
 
-// Of a block of one word.
+// The value in a block of one word; none if the sample has no such block.
 inline std::optional<u64> extra_value(const Sample& sample, at_extra_kind kind) {
   const auto block = extra_block(sample, kind);
   return block.empty() ? std::nullopt : std::optional(block[0]);
@@ -68,7 +68,7 @@ inline Comm pack_comm(std::string_view name) {
 // when cleared, so that it stops allocating once it is warm.
 class SampleBuffer {
  public:
-  // The result is valid until the next addition.
+  // Copies a sample in. The result is valid until the next addition.
   Sample& add(const Sample& sample, std::span<const u64> extra) {
     const std::size_t start = used_;
     used_ += sample_words + extra.size();
@@ -101,7 +101,7 @@ class SampleBuffer {
     add_row(sample, slot.count, slot.latency_sum);
   }
 
-  // Leaves the sets empty.
+  // Moves a table's rows in as samples, and leaves its sets empty.
   void take_rows(std::span<at_set> sets) {
     for (at_set& set : sets) {
       for (at_slot& slot : set.ways) {
@@ -112,7 +112,7 @@ class SampleBuffer {
     }
   }
 
-  // Valid until the buffer changes.
+  // All samples, valid until the buffer changes.
   SampleBatch batch() {
     pointers_.resize(size_);
     const u64* next = words_.data();

@@ -17,7 +17,7 @@ struct Word {
 
 constexpr u64 bit(unsigned number) { return u64{1} << number; }
 
-// From near to far, which is how `level < RAM` compares.
+// The memory levels from near to far, which is how `level < RAM` compares.
 inline constexpr auto level_words = std::to_array<Word>({
     {"L1", bit(AT_LEVEL_L1)},
     {"L1-miss", bit(AT_LEVEL_L1_MISS)},
@@ -61,7 +61,7 @@ inline constexpr auto recovery_words = std::to_array<Word>({
 });
 static_assert(recovery_words.size() == AT_RECOVERY_COUNT - 1);
 
-// In the next three, a value with several bits prints as the first word that it has.
+// In the next three tables, a value with several bits prints as the first word that it has.
 inline constexpr auto op_words = std::to_array<Word>({
     {"store", AT_OP_STORE},
     {"load", AT_OP_LOAD},
@@ -89,7 +89,7 @@ inline constexpr auto tlb_words = std::to_array<Word>({
     {"L2-miss", AT_TLB_L2_MISS},
 });
 
-// Empty if there is none.
+// The word for a value; empty if there is none.
 constexpr std::string_view word_for(std::span<const Word> words, u64 bits) {
   for (const Word& word : words) {
     if ((word.bits & bits) != 0) return word.text;

@@ -11,7 +11,7 @@ namespace addrtop {
 // The folder that -G means. It takes a folder, or a path as /proc/PID/cgroup shows it.
 std::string find_cgroup_folder(const std::string& name);
 
-// Those of its descendants too.
+// The processes in a cgroup and in its descendants.
 std::vector<u32> processes_in_cgroup(const std::string& folder);
 
 // The path of every v2 cgroup, by the id that samples carry.

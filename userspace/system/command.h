@@ -13,7 +13,7 @@ namespace addrtop {
 // one that was is left to run, whatever happens to us. Under sudo it runs as the invoking user.
 class Command {
  public:
-  // Make it before any thread, and before signals are caught.
+  // Make the command before any thread, and before signals are caught.
   Command(const std::vector<std::string>& arguments, bool output_to_stderr);
   Command(const Command&) = delete;
   Command& operator=(const Command&) = delete;
@@ -27,9 +27,9 @@ class Command {
   void load();
   void start();
 
-  // As a shell reports it; nothing while the command runs.
+  // The exit status as a shell reports it; nothing while the command runs.
   std::optional<int> exit_status();
-  // Leaves the status for exit_status() to take.
+  // Waits for the exit, and leaves the status for exit_status() to take.
   void wait_until_exited() const;
 
  private:

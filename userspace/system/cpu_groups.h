@@ -11,7 +11,7 @@ namespace addrtop {
 // So many CPUs that do nothing but fault fill about one consumer.
 constexpr std::size_t cpus_per_consumer = 16;
 
-// `root` stands in for / in tests.
+// The NUMA node of a CPU. `root` stands in for / in tests.
 std::optional<u32> node_of_cpu(u32 cpu, const std::string& root = "");
 
 // Splits `cpus` into `count` groups of neighbours, or as many as there are CPUs. Without a count,

@@ -7,7 +7,7 @@
 
 namespace addrtop {
 
-// Those that could come online without being plugged in first, and those that are.
+// The CPUs that are online, or could come online without being plugged in first.
 std::vector<u32> present_cpus();
 
 // How long these CPUs, or all if there are none, have been busy since the boot.
@@ -18,9 +18,9 @@ class CpuWatch {
  public:
   CpuWatch() { look(); }
 
-  // Since the last call. It looks twice a second.
+  // The CPUs that came online since the last call. It looks twice a second.
   std::vector<u32> take_arrivals() { return looks_.is_due(now()) ? look() : std::vector<u32>{}; }
-  // It will be among the next arrivals again.
+  // Forgets a CPU, which will then be among the next arrivals again.
   void forget(u32 cpu) { lives_.erase(cpu); }
 
  private:

@@ -10,13 +10,13 @@
 // kernel's fs.protected_symlinks may be off, and looks only at a path's last name.
 namespace addrtop {
 
-// Anyone but us, root, and the user who called sudo.
+// A stranger is anyone but us, root, and the user who called sudo.
 bool is_stranger(uid_t user);
 // Whether a stranger could put a file into this folder.
 bool is_open_to_strangers(const rings::UniqueFd& folder);
 bool is_in_procfs(const rings::UniqueFd& file);
 
-// Leads to the very file that is open, whatever has become of its name.
+// A path that leads to the very file that is open, whatever has become of its name.
 std::string path_of_descriptor(const rings::UniqueFd& file);
 
 // A name in a folder. The folder is held as an O_PATH descriptor, and so cannot be swapped.
@@ -25,7 +25,7 @@ struct FilePlace {
   std::string name;
 };
 
-// The last name is not looked at. Throws Error at a link that may have been planted, and
+// Opens the folder of `path`, and ignores its last name. Throws Error at a suspect link, and
 // std::system_error if the folder cannot be reached.
 FilePlace find_guarded_place(const std::string& path);
 

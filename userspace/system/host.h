@@ -7,7 +7,7 @@
 namespace addrtop {
 
 HostFacts describe_host();
-// Empty on a kernel that does not tell.
+// The physical memory of each NUMA node; empty on a kernel that does not tell.
 std::vector<NodeRange> describe_nodes(const std::string& root = "/");
 
 // The start of /proc/cpuinfo, which covers the first CPU.

@@ -11,19 +11,19 @@ namespace addrtop {
 // The user who started us through sudo.
 class InvokingUser {
  public:
-  // Nothing unless we are root, and sudo says that someone else asked for that.
+  // Finds that user; nothing unless we are root, and sudo says that someone else asked for that.
   static std::optional<InvokingUser> find();
 
   [[nodiscard]] uid_t uid() const { return uid_; }
-  // For good, and with the environment to match. Returns 0 or an errno. Only for a process with one
-  // thread.
+  // Becomes the user for good, with the environment to match. Returns 0 or an errno. Only for a
+  // process with one thread.
   [[nodiscard]] int become() const;
 
  private:
   uid_t uid_ = 0;
   gid_t gid_ = 0;
   std::vector<gid_t> groups_;
-  std::string name_;  // these two are empty for a user without an account here
+  std::string name_;  // name and home are empty for a user without an account here
   std::string home_;
 };
 

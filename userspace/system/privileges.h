@@ -22,12 +22,12 @@ struct Privileges {
 
 Privileges current_privileges();
 
-// Each gives the reason why sampling cannot work with these privileges, if there is one.
+// Each obstacle is the reason why sampling cannot work with these privileges, if there is one.
 std::optional<Error> obstacle_to_bpf(const Privileges& privileges);
 std::optional<Error> obstacle_to_perf(const Privileges& privileges, bool on_whole_cpus);
 
 bool may_sample_kernel(const Privileges& privileges);
-// As opposed to single tasks.
+// Whether events may be opened on whole CPUs, and not only on single tasks.
 inline bool may_watch_cpus(const Privileges& privileges) {
   return !obstacle_to_perf(privileges, true);
 }

@@ -19,20 +19,20 @@ struct TaskStatus {
   u64 heap_start = 0;
 };
 
-// Of one thread. All these give nothing for a task that is gone.
+// One thread's status. This and the functions below give nothing for a task that is gone.
 std::optional<TaskStatus> task_status(u32 tid);
 std::optional<u32> process_of(u32 tid);
 std::optional<u32> real_user_of(u32 pid);
-// The owner of the files that it creates.
+// The user who owns the files that a process creates.
 std::optional<u32> file_user_of(u32 pid);
 std::optional<u32> pid_in_own_namespace(u32 pid);
-// In ns since 1970, rounded down to a tick.
+// When a process started, in ns since 1970, rounded down to a tick.
 std::optional<u64> start_wall_time_of(u32 pid);
 
 std::vector<u32> all_processes();
 std::vector<u32> threads_of(u32 pid);
 
-// As events at time 0.
+// A process's present mappings, as events at time 0.
 std::vector<ProcessEvent> read_mappings(u32 pid);
 // The thread names and mappings that a process has now, as events at time 0.
 std::vector<ProcessEvent> snapshot_process(u32 pid);

@@ -9,7 +9,7 @@ namespace addrtop {
 
 bool is_root_by_sudo();
 
-// Nothing unless we are root by sudo, and its variable holds an id.
+// The caller's ids; nothing unless we are root by sudo, and its variable holds an id.
 std::optional<u32> invoking_uid();
 std::optional<u32> invoking_gid();
 

@@ -10,11 +10,11 @@
 // Reading /proc and /sys, whose files may be missing or vanish at any moment.
 namespace addrtop {
 
-// Nothing if the file cannot be read.
+// A file's whole text; nothing if it cannot be read.
 std::optional<std::string> read_text_file(const std::string& path);
-// Trimmed; empty if the file cannot be read.
+// A file's trimmed text; empty if it cannot be read.
 std::string read_setting(const std::string& path);
-// Sorted; none if the folder cannot be read.
+// The sorted names in a folder; none if it cannot be read.
 std::vector<std::string> list_folder(const std::string& path);
 
 std::vector<std::string_view> split_lines(std::string_view text);

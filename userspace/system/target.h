@@ -39,10 +39,10 @@ class Target {
   [[nodiscard]] const std::vector<u32>& ids() const { return ids_; }
   [[nodiscard]] u32 uid() const { return uid_; }
   [[nodiscard]] const std::string& cgroup_folder() const { return cgroup_folder_; }
-  // Empty for all.
+  // The CPUs to sample on; empty for all.
   [[nodiscard]] const std::vector<u32>& cpus() const { return cpus_; }
 
-  // The processes in it at this moment; none for a command.
+  // The processes in the target at this moment; none for a command.
   [[nodiscard]] std::vector<u32> processes() const;
   // Whether all the named processes or threads have exited.
   [[nodiscard]] bool has_ended() const;

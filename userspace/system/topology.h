@@ -34,10 +34,10 @@ struct NodeFacts {
   std::vector<u32> distances;  // to each node, in the order of list_nodes()
 };
 
-// Those that are online, by number.
+// The CPUs that are online, by number.
 std::vector<CpuPlace> list_cpus(const std::string& root = "/");
 std::vector<NodeFacts> list_nodes(const std::string& root = "/");
-// From the nearest on.
+// A CPU's caches, the nearest first.
 std::vector<CacheFacts> list_caches(u32 cpu, const std::string& root = "/");
 
 }  // namespace addrtop::counting

@@ -7,7 +7,7 @@
 
 namespace addrtop {
 
-// Goes on after short and interrupted writes, and waits for a full pipe. Returns 0 or an errno.
+// Writes all bytes, despite short or interrupted writes and a full pipe. Returns 0 or an errno.
 [[nodiscard]] int write_all(int fd, std::string_view bytes, std::optional<u64> offset = {});
 
 }  // namespace addrtop

@@ -33,10 +33,10 @@ struct Event {
 // records in pipe mode. Parsers throw Malformed.
 class Header {
  public:
-  // Leaves `input` at the first record.
+  // Reads the header, and leaves `input` at the first record.
   explicit Header(InputFile& input);
 
-  // Ignores a record that describes nothing.
+  // Takes in what a record says about the file, and ignores one that describes nothing.
   void absorb(const Record& record);
 
   // Where the records end; none if they run to the end of the file.

@@ -10,7 +10,7 @@ namespace addrtop::perf {
 // Adds up what perf records say about loss and throttling.
 class LossTally {
  public:
-  // Ignores records of other kinds. `time` is the record's own, where it has one.
+  // Counts a record of loss or throttling, and ignores others. `time` is the record's own, if any.
   void count(const Record& record, std::optional<u64> time) {
     ByteReader in(record.body);
     if (record.type == PERF_RECORD_LOST) {
@@ -26,7 +26,7 @@ class LossTally {
   }
 
   [[nodiscard]] u64 lost() const { return dropped_by_hardware_ + std::max(overrun_, summarized_); }
-  // The two parts of that, for a live ring.
+  // The two parts of lost(), for a live ring.
   [[nodiscard]] u64 overrun() const { return overrun_; }
   [[nodiscard]] u64 dropped_by_hardware() const { return dropped_by_hardware_; }
   [[nodiscard]] u64 filtered() const { return filtered_; }

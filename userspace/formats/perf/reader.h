@@ -6,7 +6,7 @@ namespace addrtop::perf {
 
 constexpr std::string_view file_magic = "PERFILE2";
 
-// Throws Malformed if the file's header is damaged.
+// Opens a perf.data file. Throws Malformed if its header is damaged.
 std::unique_ptr<FileReader> open(InputFile& input);
 
 }  // namespace addrtop::perf

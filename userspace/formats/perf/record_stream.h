@@ -12,7 +12,7 @@ class RecordStream {
   // Without an `end`, the records run to the end of the file.
   RecordStream(InputFile& input, std::optional<u64> end) : input_(input), end_(end) {}
 
-  // Nothing at the end. The record is valid until the next call. Throws Malformed where the
+  // The next record, valid until the next call; nothing at the end. Throws Malformed where the
   // following record cannot be found.
   std::optional<Record> next();
   // Calls `take` with each whole SAMPLE record that follows and is at hand, which may be none: a

@@ -25,17 +25,17 @@ struct Record {
   }
 };
 
-// One word for each of these bits that is set.
+// The size of a record's fields: one word for each of these bits that is set.
 inline std::size_t size_of_fields(u64 bits) {
   return sizeof(u64) * static_cast<std::size_t>(std::popcount(bits));
 }
 
-// Where the event's records have one.
+// The id of a record's event, where its records have one.
 std::optional<u64> event_id_of(const perf_event_attr& attr, const Record& record);
-// Of a record that is not a sample.
+// The time of a record that is not a sample.
 std::optional<u64> time_of(const perf_event_attr& attr, const Record& record);
 
-// Nothing for a record of another kind. The event's time is left for the caller to set.
+// The process event in a record, without its time; nothing for a record of another kind.
 std::optional<ProcessEvent> parse_process_event(const Record& record);
 
 }  // namespace addrtop::perf

@@ -22,7 +22,7 @@ class SpeTrace {
   // Whether the file has said that its AUX data is SPE.
   [[nodiscard]] bool is_present() const { return pmu_type_.has_value(); }
 
-  // These ignore what does not concern SPE.
+  // These three take in the file's other records and events, and ignore what does not concern SPE.
   void absorb_user_record(const Record& record);
   void absorb_kernel_record(const perf_event_attr& attr, const Record& record);
   void apply(const ProcessEvent& event);

@@ -29,7 +29,7 @@ inline ByteTile riffle(const ByteTile& tile) {
   return result;
 }
 
-// The result has a vector for each plane.
+// Splits 16 numbers into a vector for each plane.
 inline ByteTile split_into_planes(const u64* values) {
   ByteTile tile;
   for (std::size_t i = 0; i < plane_count; ++i)

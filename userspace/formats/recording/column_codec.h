@@ -9,15 +9,15 @@
 // a noisy low byte does not spoil the regular ones above it.
 namespace addrtop::recording {
 
-// Stored in recordings.
+// How a column is packed. Recordings store these numbers.
 enum class Encoding : u8 { constant, plain, delta, dictionary };
 
 class ColumnEncoder {
  public:
   using Habits = std::array<PlaneCompressor::Habit, plane_count>;
 
-  // Uses `values` as scratch. A dictionary that grows too large gives way to deltas. `habits` go
-  // with the column from chunk to chunk.
+  // Packs a column, with `values` as scratch. A dictionary that grows too large gives way to
+  // deltas. `habits` go with the column from chunk to chunk.
   void encode(std::span<u64> values, Encoding preferred, Habits& habits, ByteWriter& out);
 
  private:
@@ -36,7 +36,7 @@ constexpr std::size_t block_samples = 128;
 // Keeps a column as unpacked planes, and makes its values a block at a time.
 class ColumnDecoder {
  public:
-  // Without bytes, the column is all zero. Only this throws Malformed.
+  // Unpacks a column, which is all zero if it has no bytes. Only open() throws Malformed.
   void open(Bytes encoded, std::size_t count, Decompressor& decompressor);
 
   [[nodiscard]] std::optional<u64> constant() const {
@@ -48,8 +48,8 @@ class ColumnDecoder {
     value_ = start_;
   }
 
-  // Of a column that is not constant: calls `take` with the index and the value of each of the next
-  // `count`, which is a whole block unless it is the last.
+  // Calls `take` with the index and the value of each of the next `count` in a column that is not
+  // constant. `count` is a whole block unless it is the last.
   template <typename Take>
   void read(std::size_t count, Take take) {
     with_next_stored(count, [&](const auto* stored) { expand(stored, count, take); });
@@ -98,12 +98,12 @@ class ColumnDecoder {
   void read_dictionary(ByteReader& in, std::size_t count, Decompressor& decompressor);
   void read_planes(ByteReader& in, std::size_t count, Decompressor& decompressor);
   void check_indexes(std::size_t count);
-  // `values` has room for `count`, rounded up to whole steps.
+  // Joins the planes into `values`, which has room for `count`, rounded up to whole steps.
   void join(std::size_t count, u64* values) const;
 
   Encoding encoding_ = Encoding::constant;
   u64 start_ = 0;  // the constant, or what the deltas start from
-  u64 value_ = 0;  // where they have got to
+  u64 value_ = 0;  // where the deltas have got to
   std::vector<u64> dictionary_;
   u64 plane_mask_ = 0;
   std::array<std::vector<ByteVector>, plane_count> planes_;

@@ -17,7 +17,7 @@ static_assert(sizeof(FileHeader) == 16);
 
 enum class ChunkKind : u32 { info = 1, samples, process_events, checkpoint, end, warning };
 
-// After damage, a reader finds the next chunk by this.
+// After damage, a reader finds the next chunk by these bytes.
 constexpr std::string_view chunk_magic =
     "\xa7"
     "CHK";

@@ -10,7 +10,7 @@ std::string encode_info(const RunInfo& info);
 RunInfo decode_info(Bytes payload);
 
 void encode_process_event(const ProcessEvent& event, ByteWriter& out);
-// Nothing for a kind that a later version added.
+// Decodes a process event; nothing for a kind that a later version added.
 std::optional<ProcessEvent> decode_process_event(Bytes record);
 
 void encode_checkpoint(const Checkpoint& checkpoint, ByteWriter& out);

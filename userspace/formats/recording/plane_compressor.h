@@ -5,8 +5,8 @@
 namespace addrtop::recording {
 
 // Compresses byte planes. In a noisy one, zstd finds many short repeats that are only chance: they
-// make the frame larger, and both sides several times slower. So it finds out which planes those
-// are.
+// make the result larger, and both sides several times slower. So this class finds out which
+// planes are noisy.
 class PlaneCompressor {
  public:
   // What earlier chunks taught about one plane of one column.
@@ -14,7 +14,7 @@ class PlaneCompressor {
     u8 chunks_without_search = 0;
   };
 
-  // One frame, valid until the next call.
+  // Compresses a plane into one zstd frame, valid until the next call.
   Bytes compress(Bytes plane, Habit& habit) {
     if (habit.chunks_without_search != 0) {
       --habit.chunks_without_search;

@@ -4,7 +4,7 @@
 
 namespace addrtop::recording {
 
-// Throws Malformed if the file's header or description is damaged.
+// Opens a recording. Throws Malformed if its header or description is damaged.
 std::unique_ptr<FileReader> open(InputFile& input);
 
 }  // namespace addrtop::recording

@@ -7,12 +7,12 @@
 // The payload of a chunk of samples: one column for each field.
 namespace addrtop::recording {
 
-// Most fields are the same in all samples of a chunk. Such a column costs neither side a pass.
+// Packs samples into a chunk. Most columns are constant there, and cost neither side a pass.
 class SampleChunkEncoder {
  public:
   SampleChunkEncoder();
 
-  // Takes samples from the front until it is full, and returns the rest.
+  // Takes samples from the front until the chunk is full, and returns the rest.
   SampleBatch add(SampleBatch batch);
 
   [[nodiscard]] bool empty() const { return count_ == 0; }
@@ -20,7 +20,7 @@ class SampleChunkEncoder {
     return count_ == chunk_samples || extra_.size() >= chunk_extra_bytes;
   }
 
-  // Leaves the encoder empty.
+  // Writes the chunk, and leaves the encoder empty.
   void encode(ByteWriter& out);
 
  private:
@@ -44,11 +44,11 @@ class SampleChunkEncoder {
 // time by the thread that uses them, so that they never leave its first-level cache.
 class SampleChunkDecoder {
  public:
-  // Only this throws Malformed, so a damaged chunk yields nothing. It keeps no hold on `payload`.
+  // Only open() throws Malformed, so a damaged chunk yields nothing. It keeps no hold on `payload`.
   void open(Bytes payload);
   // How many samples the chunk stands for, since some may be rows.
   [[nodiscard]] u64 represented() const { return represented_; }
-  // Empty at the end. The batch is valid until the next call.
+  // The chunk's next samples, valid until the next call; empty at the end.
   SampleBatch next_batch();
 
  private:

@@ -22,7 +22,7 @@ class ShardMerger final : public Stage {
  private:
   class Shard;
 
-  // Returns the time up to which the file has the samples of all shards.
+  // Writes the finished chunks, and returns the time up to which the file has all shards' samples.
   u64 write_chunks();
 
   Writer& writer_;

@@ -18,11 +18,11 @@ class Writer final : public Sink {
   void on_checkpoint(const Checkpoint& checkpoint) override;
   void on_end(const Outcome& outcome) override;
 
-  // Whole chunks of samples that were encoded elsewhere. Call it before a checkpoint.
+  // Appends whole chunks of samples that were encoded elsewhere. Call it before a checkpoint.
   void add_chunks(Bytes chunks);
 
  private:
-  // With the collection of aggregates and the sync, this stays inside the promised second.
+  // With the collection of aggregates and the sync, this period stays inside the promised second.
   static constexpr u64 flush_period = 350'000'000;
 
   void write_pending();

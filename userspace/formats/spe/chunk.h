@@ -10,7 +10,7 @@ namespace addrtop::spe {
 // What is known of a stretch of AUX data from outside it.
 struct Chunk {
   std::optional<u32> cpu{};
-  // Only where every record is of this one thread.
+  // The pid and the tid are set only where every record is of that one thread.
   std::optional<u32> pid{};
   std::optional<u32> tid{};
   u16 event = 0;

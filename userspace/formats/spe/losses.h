@@ -21,7 +21,7 @@ struct Gaps {
   void count(u64 flags);
 };
 
-// Each goes after the name of the file or the source.
+// Warnings about the losses. Each goes after the name of the file or the source.
 std::vector<std::string> describe_losses(const Damage& damage, const Gaps& gaps);
 
 }  // namespace addrtop::spe

@@ -13,7 +13,7 @@ namespace addrtop::spe {
 // past because it arrives long after it was taken. The oldest facts give way to new ones.
 class Tasks {
  public:
-  // In any order, but before the data that they concern is decoded.
+  // Takes process events in any order, but before the data that they concern is decoded.
   void apply(const ProcessEvent& event);
   // Takes SWITCH, SWITCH_CPU_WIDE, ITRACE_START and LOST records, and ignores others. They need
   // sample_id_all with the tid, the time and the CPU. Throws Malformed.
@@ -23,7 +23,7 @@ class Tasks {
   // The turn that covers `time`, and all later ones. Never empty.
   [[nodiscard]] std::span<const at_spe_turn> turns_from(u32 cpu, u64 time) const;
   [[nodiscard]] at_spe_thread thread_at(u32 tid, u64 time);
-  // Changes whenever an answer of thread_at() may have. Never 0.
+  // A number that changes whenever an answer of thread_at() may have. Never 0.
   [[nodiscard]] u64 threads_version() const { return threads_version_; }
 
  private:
