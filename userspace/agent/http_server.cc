@@ -32,6 +32,7 @@ void* microhttpd_symbol(const char* name) {
 
 }  // namespace
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name that it declares
 #define MICROHTTPD(name)       \
   decltype(&MHD_##name) name = \
       reinterpret_cast<decltype(&MHD_##name)>(microhttpd_symbol("MHD_" #name))
@@ -46,6 +47,7 @@ struct Microhttpd {
   MICROHTTPD(destroy_response);
 };
 #undef MICROHTTPD
+// NOLINTEND(bugprone-macro-parentheses)
 
 std::string join_endpoint(std::string_view host, std::string_view port) {
   return host.find(':') == std::string_view::npos ? fmt::format("{}:{}", host, port)
