@@ -6,6 +6,7 @@ part(model LIBRARIES fmt::fmt addrtop_rings)
 part(system USES model)
 part(filter USES model)
 part(events USES system LIBRARIES ${LIBPFM})
+part(sources USES events)
 part(counting USES events)
 
 part(formats USES system
@@ -18,7 +19,7 @@ part(decode USES binary LIBRARIES Zydis::Zydis)
 
 part(pipeline USES filter formats symbols unwind)
 
-part(capture USES pipeline events)
+part(capture USES pipeline sources)
 part(capture/perf USES capture)
 part(capture/bpf USES capture LIBRARIES sampler_bpf name_probes_bpf)
 part(capture/sideband USES capture/perf capture/bpf)
@@ -29,11 +30,11 @@ part(capture/marks USES capture/perf)
 part(capture/allocs USES capture/bpf decode LIBRARIES allocs_bpf)
 part(capture/live USES capture/stages capture/marks capture/allocs)
 
-part(analysis USES pipeline)
+part(analysis USES pipeline sources)
 part(views USES analysis)
 part(html USES views)
 part(top USES views LIBRARIES PkgConfig::ncursesw)
-part(export USES pipeline LIBRARIES ZLIB::ZLIB)
+part(export USES pipeline sources LIBRARIES ZLIB::ZLIB)
 
 part(run USES capture/live)
 part(doctor USES capture/live)

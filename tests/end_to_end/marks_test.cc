@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "capture/marks/layout.h"
-#include "capture/marks/marks_capture.h"
+#include "capture/marks/marks_stage.h"
 #include "capture/perf/event_clock.h"
 #include "support/addrtop.h"
 #include "support/sanitizers.h"

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "events/source_plan.h"
 #include "filter/filter.h"
+#include "sources/source_plan.h"
 #include "support/catch.h"
 
 // The files that other people's machines have in /sys and /proc, and plans for them.

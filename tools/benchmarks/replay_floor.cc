@@ -2,7 +2,7 @@
 // It prints how many there were.
 #include <cstdio>
 
-#include "capture/live/replay_capture.h"
+#include "capture/live/replay.h"
 #include "run/session.h"
 
 namespace {
@@ -22,10 +22,9 @@ int main(int argc, char** argv) {
     std::fputs("usage: replay_floor FILE PASSES\n", stderr);
     return 2;
   }
-  ReplayFile file(argv[1], std::stoull(argv[2]));
-  const Filter filter({}, file.describe_run());
+  ReplaySource source(argv[1], std::stoull(argv[2]), {});
   Session session(IoChoice::automatic, nullptr);
-  const auto capture = open_replay_capture(file, filter, {});
+  const auto capture = source.open(nullptr, {});
   Discarder discarder;
   session.start(*capture);
   session.run(*capture, discarder, {});

@@ -4,9 +4,10 @@
 #include <malloc.h>
 
 #include "agent/exposition.h"
-#include "agent/lane.h"
+#include "agent/source_worker.h"
 #include "rings/bpf_ring.h"
 #include "run/stop_signals.h"
+#include "system/descriptor_limit.h"
 #include "system/system_files.h"
 
 namespace addrtop::agent {
@@ -18,38 +19,38 @@ constexpr u64 time_between_checkpoints = 50'000'000;
 constexpr std::uint32_t first_source_tag = 1 << 8;  // the session has the low ones
 
 // Each flag goes to the sources that it can be meant for.
-std::unique_ptr<LiveSource> plan_one(const Request& request, const std::string& name,
+std::unique_ptr<LiveSource> plan_one(const Request& request, const SourceKind* kind,
                                      bool is_first) {
-  const auto& names = request.settings.sources;
-  const auto is_for_another = [&](const char* owner) {
-    return name != owner && std::ranges::count(names, owner) != 0;
-  };
+  const auto& kinds = request.settings.sources;
   SourceRequest source = request.source;
   FilterRequest filter = request.filter;
-  source.source = name;
+  source.source = kind;
   if (!is_first) source.period = source.frequency = std::nullopt;
-  if (is_for_another("event")) source.events.clear();
-  if (is_for_another("watch")) source.watches.clear();
-  if (names.size() > 1 && (name == "timer" || name == "watch"))
-    source.min_latency = filter.min_latency = std::nullopt;
+  for (const SourceKind* other : kinds) {
+    if (other != nullptr && other != kind && other->subjects != nullptr)
+      (source.*other->subjects).clear();
+  }
+  if (kinds.size() > 1 && kind != nullptr && kind->latency_unit == LatencyUnit::none &&
+      kind->measure != Measure::events)
+    filter.min_latency.reset();
   return std::make_unique<LiveSource>(source, request.target, filter, Fields{});
 }
 
 LiveSources plan_sources(const Request& request) {
-  std::vector<std::string> names = request.settings.sources;
-  if (names.empty()) names = {"auto"};
+  std::vector<const SourceKind*> kinds = request.settings.sources;
+  if (kinds.empty()) kinds = {nullptr};
   LiveSources sources;
-  const auto add = [&](const std::string& name) {
-    auto planned = plan_one(request, name, sources.empty());
+  const auto add = [&](const SourceKind* kind) {
+    auto planned = plan_one(request, kind, sources.empty());
     for (const auto& earlier : sources) {
-      if (earlier->info().source == planned->info().source) return;
+      if (earlier->plan().source == planned->plan().source) return;
     }
     sources.push_back(std::move(planned));
   };
-  for (const std::string& name : names) add(name);
+  for (const SourceKind* kind : kinds) add(kind);
   // So that a host without a PMU has latencies too.
-  if (names == std::vector<std::string>{"auto"} && sources[0]->info().source == "timer")
-    add("faults");
+  if (kinds.size() == 1 && kinds[0] == nullptr && sources[0]->plan().source == &timer_source)
+    add(&faults_source);
 
   const auto& trigger = request.settings.flight.trigger;
   if (trigger && std::ranges::none_of(sources, [&trigger](const auto& source) {
@@ -102,8 +103,7 @@ class Agent {
                           spool_ ? &*spool_ : nullptr, alarm_,          listener_.log};
     for (std::size_t index = 0; index < sources_.size(); ++index) {
       LiveSource& source = *sources_[index];
-      lanes_.emplace_back(source.info(), left_to_userspace(source.filter(), source.info()),
-                          commons);
+      workers_.emplace_back(source.supply(), commons);
       captures_[index]->start(session.loop(), first_source_tag << index);
       listener_.on_source(source.info(), source.plan().reason);
     }
@@ -112,8 +112,8 @@ class Agent {
                               server_.address(), session.loop().name(), budget_.share * 100));
     sample(session.loop());
     for (std::size_t index = 0; index < sources_.size(); ++index) {
-      captures_[index]->finish(lanes_[index].entry());
-      listener_.on_outcome(sources_[index]->info(), lanes_[index].outcome());
+      captures_[index]->finish(workers_[index].entry());
+      listener_.on_outcome(sources_[index]->info(), workers_[index].outcome());
     }
   }
 
@@ -133,7 +133,7 @@ class Agent {
       const std::uint32_t ready = loop.take_ready();
       for (std::size_t index = 0; index < captures_.size(); ++index) {
         if ((ready & first_source_tag << index) != 0)
-          captures_[index]->drain(lanes_[index].entry());
+          captures_[index]->drain(workers_[index].entry());
       }
     }
     hear_signal();
@@ -142,7 +142,7 @@ class Agent {
   void checkpoint() {
     hear_signal();
     for (std::size_t index = 0; index < captures_.size(); ++index)
-      captures_[index]->checkpoint(lanes_[index].entry());
+      captures_[index]->checkpoint(workers_[index].entry());
     board_.interrupt_ns = budget_.interrupt_ns;
     board_.target_ns = budget_.target_ns;
   }
@@ -161,7 +161,7 @@ class Agent {
   FlightAlarm alarm_{request_.settings.flight.pause, board_.spool};
   HttpServer server_{request_.settings.listen};
   std::optional<SpoolFolder> spool_;
-  std::deque<Lane> lanes_;
+  std::deque<SourceWorker> workers_;
   std::optional<Session> session_;
   std::vector<std::unique_ptr<Capture>> captures_;
 };
@@ -173,6 +173,7 @@ void run(Request request, const Listener& listener) {
   stop_signals::catch_dump_requests();
   // Each further arena would keep a peak of its own.
   ::mallopt(M_ARENA_MAX, 1);
+  raise_descriptor_limit();
   if (request.target.empty()) request.target.all = true;
   Agent(std::move(request), listener).run();
 }

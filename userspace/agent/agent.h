@@ -9,7 +9,7 @@ namespace addrtop::agent {
 struct Request {
   Settings settings;
   TargetRequest target;
-  SourceRequest source;  // its name is not used
+  SourceRequest source;  // the settings name the sources
   FilterRequest filter;
   CaptureOptions capture;
   IoChoice io;
@@ -23,7 +23,7 @@ struct Listener {
   std::function<void(const RunInfo&, const Outcome&)> on_outcome;
 };
 
-// Until the target ends, the duration has passed, or a signal asks to stop.
+// Samples and serves until the target ends, the duration has passed, or a signal asks to stop.
 void run(Request request, const Listener& listener);
 
 }  // namespace addrtop::agent

@@ -104,7 +104,7 @@ void add_objects(Families& out, const SourceFigures& source) {
     const Labels labels = labels_of(source, key, {"cgroup", "process", "object"});
     out.add("addrtop_object_samples_total", "Kept samples, by the object that they touched.",
             tally.samples, labels);
-    if (source.source == "timer") {
+    if (source.measures_time) {
       out.add("addrtop_object_cpu_seconds_total", "CPU time that the timer's samples stand for.",
               in_seconds(tally.weight), labels);
     } else {

@@ -31,6 +31,7 @@ struct SourceFigures {
   u64 time = now();
   std::string source{};
   std::string path{};
+  bool measures_time = false;
   LatencyScale scale{};
   Totals totals{};
   SeriesList<Histogram> latencies{};  // by cgroup, process, op and level

@@ -7,6 +7,7 @@
 #include "agent/labels.h"
 #include "binary/mapped_file.h"
 #include "model/vocabulary.h"
+#include "sources/source.h"
 #include "system/procfs.h"
 #include "system/system_files.h"
 
@@ -45,7 +46,8 @@ Meter::Meter(const RunInfo& info, Roster& roster, SeriesLimits limits)
   for (const double bound : scale_.bounds)
     bounds_.push_back(static_cast<u64>(std::floor(bound * scale_.units_per_shown + 1e-3)));
   // Faults tell which pages are new, and nothing of lines.
-  if (info.source != "faults") contention_.emplace(roster.table(), info.host.line_size);
+  if (source_of(info).measure != Measure::faults)
+    contention_.emplace(roster.table(), info.host.line_size);
 }
 
 void Meter::forget_names() {
@@ -147,6 +149,7 @@ SourceFigures Meter::figures(u64 time) {
   }
   return {.source = info_.source,
           .path = info_.path,
+          .measures_time = source_of(info_).measure == Measure::time,
           .scale = scale_,
           .latencies = bounds_.empty() ? SeriesList<Histogram>{} : latencies_.list(),
           .objects = objects_.list(),

@@ -3,10 +3,11 @@
 #include <functional>
 
 #include "model/units.h"
+#include "sources/source.h"
 
 namespace addrtop::agent {
 
-// Any thread may call it.
+// Says something to the operator. Any thread may call it.
 using Log = std::function<void(const std::string&)>;
 
 struct Endpoint {
@@ -35,7 +36,7 @@ struct FlightSettings {
 };
 
 struct Settings {
-  std::vector<std::string> sources;  // none for the default
+  std::vector<const SourceKind*> sources;  // null stands for auto, which is the default
   Endpoint listen;
   std::string user;  // empty to stay who we are
   SeriesLimits series;

@@ -1,12 +1,21 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include "filter/filter.h"
 #include "model/sink.h"
+#include "pipeline/pipeline.h"
 #include "rings/io_loop.h"
+#include "system/command.h"
 
 namespace addrtop {
+
+class Gate;
+class KernelPipeline;
+
+// A sample has its time a moment before it has its place in a ring.
+constexpr u64 time_in_flight = 10'000'000;
 
 // How heap objects get the names of their allocation sites.
 struct AllocationOptions {
@@ -19,7 +28,7 @@ struct AllocationOptions {
 struct Budget {
   double share = 0.01;  // of the target's CPU time
 
-  // The captures add to these as they run.
+  // The captures add to both times as they run.
   u64 interrupt_ns = 0;  // the estimated cost of interrupts and BPF
   u64 target_ns = 0;     // the CPU time that the cost is set against
   struct Governor;
@@ -31,26 +40,31 @@ struct CaptureOptions {
   std::optional<Grouping> grouping;  // aggregate in the kernel
   std::optional<std::size_t> ring_size;
   u32 table_slots = 2048;
-  ExtraState extra{};
+
   std::optional<AllocationOptions> allocations{};
-  // These two must outlive the capture. It takes up a change of the threshold at each checkpoint.
+  // A budget or a gate must outlive the capture, which pauses its events as they say.
   Budget* budget = nullptr;
-  const at_threshold* changing_threshold = nullptr;
+  Gate* gate = nullptr;
   // What the user should know, but that is no failure.
   std::function<void(const std::string&)> notify = [](const std::string& /*text*/) {};
-  // With this, threads of their own may read BPF's rings, each into a sink that it makes at the
-  // start. The capture's own sink then gets only a few of the samples, but the totals of all.
-  std::function<std::shared_ptr<Sink>()> make_shard_sink{};
-  std::optional<std::size_t> consumers{};  // how many of them; by default, as the CPUs need
+  // KernelPipeline::start_shards() will be called, so descriptors are kept free for its threads.
+  bool is_sharded = false;
+  std::optional<std::size_t> consumers{};  // how many shards; by default, as the CPUs need
 };
+
+// Whether the kernel's tables can count by `keys`. Rows could not be filtered any further, and the
+// tables do not see a change of what an address means.
+inline bool kernel_can_count(const Fields& keys, const Filter& filter) {
+  return !filter.needs_userspace() && std::ranges::none_of(keys, changes_unseen);
+}
 
 // A source that is set up and ready to start. One thread calls all of this.
 class Capture {
  public:
   virtual ~Capture() = default;
 
-  // Adds what is known only once everything is set up.
-  virtual void describe(RunInfo& /*info*/) {}
+  // The way from the BPF programs to the rings; null on the mmap path.
+  [[nodiscard]] virtual KernelPipeline* kernel() = 0;
   // Takes the target's processes as they are, and follows them from here on; start() does it
   // otherwise. It is best done last, since nothing empties the rings before the start.
   virtual void meet_target() {}
@@ -59,10 +73,37 @@ class Capture {
   virtual void drain(Sink& sink) = 0;
   // Drains too, and ends with a checkpoint. Call it several times a second.
   virtual void checkpoint(Sink& sink) = 0;
-  // As of the last of the two calls above.
+  // Whether the target had ended at the last checkpoint.
   [[nodiscard]] virtual bool has_ended() const = 0;
   // Delivers everything that is left, then on_end().
   virtual void finish(Sink& sink) = 0;
+};
+
+// A stage inside a capture. Some have input of their own beside the samples.
+class CaptureStage : public Stage {
+ public:
+  using Stage::Stage;
+
+  // From now on `loop` reports `tag` whenever poll() should be called.
+  virtual void watch(rings::IoLoop& /*loop*/, std::uint32_t /*tag*/) {}
+  virtual void poll() {}
+};
+
+// A live run or a replay that has been planned and checked, and opens no event until asked.
+class CaptureSource {
+ public:
+  CaptureSource() = default;
+  CaptureSource(const CaptureSource&) = delete;
+  CaptureSource& operator=(const CaptureSource&) = delete;
+  virtual ~CaptureSource() = default;
+
+  // The times and the grouping are there only after open().
+  [[nodiscard]] virtual const RunInfo& info() const = 0;
+  [[nodiscard]] virtual const Filter& filter() const = 0;
+  // What the capture leaves to its pipeline.
+  [[nodiscard]] virtual Supply supply() const = 0;
+  // This object and `command`, which may be null and is not started, must outlive the capture.
+  virtual std::unique_ptr<Capture> open(Command* command, const CaptureOptions& options) = 0;
 };
 
 }  // namespace addrtop

@@ -35,16 +35,8 @@ u64 long_duration(Text text) {
 void add_sources(Settings& settings, Text list) {
   const auto names = split_list(list);
   if (names.empty()) throw usage_error("the list is empty", "name sources, such as timer,faults");
-  for (const std::string_view name : names) {
-    settings.sources.emplace_back(choice<const char*>(std::string(name), {{"auto", "auto"},
-                                                                          {"timer", "timer"},
-                                                                          {"faults", "faults"},
-                                                                          {"pebs", "pebs"},
-                                                                          {"ibs", "ibs"},
-                                                                          {"spe", "spe"},
-                                                                          {"watch", "watch"},
-                                                                          {"event", "event"}}));
-  }
+  for (const std::string_view name : names)
+    settings.sources.push_back(parse_source(lower_case(name)));
 }
 
 std::string not_empty(Text text) {
@@ -158,27 +150,27 @@ int run_agent(AgentFlags& flags, Options options) {
 }  // namespace
 
 Subcommand agent_subcommand() {
-  static AgentFlags flags;
-  std::vector<FlagGroup> groups = agent_groups(flags.settings);
+  const auto flags = std::make_shared<AgentFlags>();
+  std::vector<FlagGroup> groups = agent_groups(flags->settings);
   for (FlagGroup& group : groups) {
     for (Flag& flag : group.flags) {
-      flag.apply = [key = key_of(flag), apply = flag.apply](Options& options, Text text) {
+      flag.apply = [flags, key = key_of(flag), apply = flag.apply](Options& options, Text text) {
         apply(options, text);
-        flags.given.emplace_back(key, text.empty() ? "true" : text);
+        flags->given.emplace_back(key, text.empty() ? "true" : text);
       };
     }
   }
   groups.push_back(
       {"Settings",
        {{"--config", "FILE", "Lines of key = value, named as the long flags; flags win",
-         [](Options&, Text text) { flags.config = text; }},
+         [flags](Options&, Text text) { flags->config = text; }},
         {"--check", "", "Check the form of the settings, print them, and exit",
-         [](Options&, Text) { flags.only_checks = true; }}}});
+         [flags](Options&, Text) { flags->only_checks = true; }}}});
   return {"agent", "Sample all the time, and serve metrics to Prometheus",
           "  sudo addrtop agent\n"
           "  sudo addrtop agent --listen :9747 --user nobody --spool /var/lib/addrtop\n"
           "  sudo addrtop agent --config /etc/addrtop/agent.conf",
-          groups, [](const Options& options) { return run_agent(flags, options); }};
+          groups, [flags](const Options& options) { return run_agent(*flags, options); }};
 }
 
 }  // namespace addrtop::cli

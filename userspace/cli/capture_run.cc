@@ -3,11 +3,10 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
-#include "capture/live/full_capture.h"
+#include "capture/live/replay.h"
 #include "cli/messages.h"
-#include "pipeline/outcome_keeper.h"
-#include "pipeline/sample_route.h"
 #include "run/stop_signals.h"
+#include "system/descriptor_limit.h"
 #include "views/summary.h"
 
 namespace addrtop::cli {
@@ -61,44 +60,30 @@ class LentStreams {
 
 }  // namespace
 
-CaptureRun::CaptureRun(const Options& options, bool command_output_to_stderr,
-                       const CaptureExtras& extras)
-    : options_(options) {
+CaptureRun::CaptureRun(const Options& options) : options_(options) {
   options.replay ? plan_replay() : plan_live_run();
-  CaptureOptions capture = options.capture;
-  capture.notify = say;
-  if (!options.keys.empty()) capture.grouping = grouping_for(options, options.keys, info_);
-  if (options.budget) capture.budget = &budget_.emplace(Budget{.share = *options.budget});
-
-  if (extras.adjust) extras.adjust(info_, filter(), capture);
-
-  Command* command = nullptr;
-  if (!options.target.command.empty()) {
-    const LentStreams streams(extras.command_streams);
-    command = &command_.emplace(options.target.command, command_output_to_stderr);
-  }
-  session_.emplace(options.io, command);
-  if (live_) {
-    capture_ = live_->open(command, capture);
-    info_ = live_->info();
-  } else {
-    open_replay(capture);
-  }
+  capture_options_.notify = say;
+  if (!options.keys.empty())
+    capture_options_.grouping = grouping_for(options, options.keys, info());
+  if (options.budget) capture_options_.budget = &budget_.emplace(Budget{.share = *options.budget});
 }
 
-void CaptureRun::open_replay(CaptureOptions options) {
-  options.extra = info_.extra;
-  info_.aggregated = options.grouping;
-  if (info_.aggregated) info_.extra = {};
-  capture_ = open_replay_capture(replay_.value(), filter(), options);
-  if (info_.extra.call_chains) capture_ = with_unwinding(std::move(capture_), info_.host, false);
+void CaptureRun::open(bool command_output_to_stderr, const std::array<int, 3>& streams) {
+  Command* command = nullptr;
+  if (!options_.target.command.empty()) {
+    const LentStreams lent(streams);
+    command = &command_.emplace(options_.target.command, command_output_to_stderr);
+  }
+  raise_descriptor_limit();
+  session_.emplace(options_.io, command);
+  capture_ = source_->open(command, capture_options_);
 }
 
 void CaptureRun::plan_replay() {
   const SourceRequest& source = options_.source;
   if (!options_.target.empty() || !source.events.empty() || !source.watches.empty() ||
       source.period || source.frequency || options_.budget || source.path == Path::mmap ||
-      (source.source != "auto" && source.source != "replay")) {
+      source.source != nullptr) {
     throw usage_error(
         "--replay takes its samples from the file, and goes with no target, source, period, "
         "budget or path",
@@ -108,42 +93,41 @@ void CaptureRun::plan_replay() {
     throw usage_error("--allocs probes a running program, and --replay has only its samples",
                       "give --allocs when you first record");
   }
-  info_ = replay_.emplace(*options_.replay, options_.repeat.value_or(1)).describe_run();
-  const auto& filters = replay_filter_.emplace(options_.filter, info_).descriptions();
-  info_.filters.insert(info_.filters.end(), filters.begin(), filters.end());
+  source_ = std::make_unique<ReplaySource>(*options_.replay, options_.repeat.value_or(1),
+                                           options_.filter);
 }
 
 void CaptureRun::plan_live_run() {
-  if (options_.repeat || options_.source.source == "replay") {
+  if (options_.repeat) {
     throw usage_error("there is no file to replay", "add --replay FILE");
   }
   Fields shown = options_.keys;
   shown.insert(shown.end(), options_.columns.begin(), options_.columns.end());
   // A column may stay empty, and so does not choose the source.
   if (!contains(options_.keys, Field::fault)) std::erase(shown, Field::fault);
-  info_ = live_.emplace(options_.source, options_.target, options_.filter, shown).info();
+  auto live =
+      std::make_unique<LiveSource>(options_.source, options_.target, options_.filter, shown);
+  live_ = live.get();
+  source_ = std::move(live);
 }
 
 void CaptureRun::start() {
   session_->start(*capture_);
-  const std::string reason = live_ ? live_->plan().reason : "";
-  say(fmt::format("{}, io {}{}", describe_source(info_), loop().name(),
+  const std::string reason = live_ != nullptr ? live_->plan().reason : "";
+  say(fmt::format("{}, io {}{}", describe_source(info()), loop().name(),
                   reason.empty() ? "" : " (auto: " + reason + ")"));
 }
 
-void CaptureRun::run(Sink& sink, bool sink_needs_order, ProcessTable& processes,
-                     bool shows_progress) {
-  CaptureProgress progress(shows_progress, !replay_, sink);
-  OutcomeKeeper keeper(progress);
-  const SampleRoute route(left_to_userspace(filter(), info_), sink_needs_order, processes,
-                          info_.start_time, keeper);
-  session_->run(*capture_, route.entry(), options_.duration);
-  say_outcome(info_, keeper.outcome());
+void CaptureRun::run(Sink& sink, const Needs& needs, ProcessTable& processes, bool shows_progress) {
+  CaptureProgress progress(shows_progress, live_ != nullptr, sink);
+  Pipeline pipeline(source_->supply(), needs, processes, progress);
+  session_->run(*capture_, pipeline.entry(), options_.duration);
+  say_outcome(info(), pipeline.outcome());
 }
 
-void CaptureRun::run_unfiltered(Sink& sink, u64 checkpoint_period) {
+void CaptureRun::run_into(Sink& entry, u64 checkpoint_period) {
   session_->set_checkpoint_period(checkpoint_period);
-  CaptureProgress progress(false, !replay_, sink);
+  CaptureProgress progress(false, live_ != nullptr, entry);
   session_->run(*capture_, progress, options_.duration);
 }
 

@@ -1,37 +1,35 @@
 #pragma once
 
 #include "capture/live/live_source.h"
-#include "capture/live/replay_capture.h"
 #include "cli/options.h"
 
 namespace addrtop::cli {
 
-struct CaptureExtras {
-  // Has the last word on how samples travel, once the run is planned.
-  std::function<void(const RunInfo&, const Filter&, CaptureOptions&)> adjust;
-  // The command's standard input, output and error; -1 leaves it ours.
-  std::array<int, 3> command_streams{-1, -1, -1};
-};
-
-// A live run or a replay. When the constructor returns, everything that can be checked has been,
-// and the command has not started.
+// A live run or a replay, as the flags ask for it. The constructor only plans it.
 class CaptureRun {
  public:
-  CaptureRun(const Options& options, bool command_output_to_stderr,
-             const CaptureExtras& extras = {});
+  explicit CaptureRun(const Options& options);
 
-  [[nodiscard]] const RunInfo& info() const { return info_; }
+  [[nodiscard]] const CaptureSource& source() const { return *source_; }
+  // Null for a replay.
+  [[nodiscard]] const LiveSource* live() const { return live_; }
+  [[nodiscard]] const RunInfo& info() const { return source_->info(); }
+  // How the samples will travel. A subcommand may change that until open().
+  [[nodiscard]] CaptureOptions& options() { return capture_options_; }
+
+  // Makes the command wait, and opens the events. All that can be checked has been when it returns.
+  // `streams` are the command's standard input, output and error; -1 leaves one ours.
+  void open(bool command_output_to_stderr, const std::array<int, 3>& streams = {-1, -1, -1});
   [[nodiscard]] rings::IoLoop& loop() { return session_->loop(); }
-  [[nodiscard]] Filter& filter() { return live_ ? live_->filter() : replay_filter_.value(); }
+  [[nodiscard]] KernelPipeline* kernel() { return capture_->kernel(); }
 
   void start();
-  // Says the outcome too.
-  void run(Sink& sink, bool sink_needs_order, ProcessTable& processes, bool shows_progress);
-  // Leaves that, and the part of the filter that is for userspace, to the caller.
-  void run_unfiltered(Sink& sink, u64 checkpoint_period);
-  // Makes either end soon. For any thread.
+  // Sends the run through a pipeline into `sink`, and says the outcome.
+  void run(Sink& sink, const Needs& needs, ProcessTable& processes, bool shows_progress);
+  // Sends the run to the entry of the caller's own pipeline.
+  void run_into(Sink& entry, u64 checkpoint_period);
+  // Makes a run end soon. Any thread may call it.
   void stop() { session_->stop(); }
-
   // Calls `work`, which starts and runs. Whether that fails or not, it then detaches and waits for
   // the command. Returns the exit status.
   int conclude(const std::function<void()>& work);
@@ -39,14 +37,12 @@ class CaptureRun {
  private:
   void plan_replay();
   void plan_live_run();
-  void open_replay(CaptureOptions options);
 
   const Options& options_;
-  std::optional<ReplayFile> replay_;
-  std::optional<Filter> replay_filter_;
-  std::optional<LiveSource> live_;
+  std::unique_ptr<CaptureSource> source_;
+  const LiveSource* live_ = nullptr;
   std::optional<Budget> budget_;
-  RunInfo info_;
+  CaptureOptions capture_options_ = options_.capture;
   std::optional<Command> command_;
   std::optional<Session> session_;
   std::unique_ptr<Capture> capture_;

@@ -3,10 +3,6 @@
 #include <fmt/format.h>
 
 #include "cli/messages.h"
-#include "pipeline/file_names.h"
-#include "pipeline/outcome_keeper.h"
-#include "pipeline/sample_route.h"
-#include "pipeline/unwind_stage.h"
 #include "system/descriptor_limit.h"
 
 namespace addrtop::cli {
@@ -64,19 +60,14 @@ void FileRun::require(const Grouping& wanted) const {
 
 Outcome FileRun::read(Sink& sink, bool sink_needs_order, ProcessTable& processes,
                       bool shows_progress) {
-  raise_descriptor_limit();
-  OutcomeKeeper keeper(sink);
-  const SampleRoute route(filter_.keeps_everything() ? nullptr : &filter_, sink_needs_order,
-                          processes, info_.start_time, keeper);
-  read_into(route.entry(), sink_needs_order || filter_.needs_order(), shows_progress);
-  return keeper.outcome();
+  Pipeline pipeline(supply(), {.order = sink_needs_order}, processes, sink);
+  read_into(pipeline.entry(), shows_progress);
+  return pipeline.outcome();
 }
 
-void FileRun::read_into(Sink& sink, bool may_name, bool shows_progress) {
-  FileNames names(input_, info_, sink);
-  Sink& named = may_name ? names : sink;
-  UnwindStage unwinding(info_.host, false, named);
-  ReadProgress progress(input_, shows_progress, info_.extra.call_chains ? unwinding : named);
+void FileRun::read_into(Sink& entry, bool shows_progress) {
+  raise_descriptor_limit();
+  ReadProgress progress(input_, shows_progress, entry);
   reader_->read(progress);
 }
 

@@ -2,6 +2,7 @@
 
 #include "cli/options.h"
 #include "formats/file_reader.h"
+#include "pipeline/pipeline.h"
 
 namespace addrtop::cli {
 
@@ -19,14 +20,17 @@ class FileRun {
   void require(const Grouping& wanted) const;
 
   Outcome read(Sink& sink, bool sink_needs_order, ProcessTable& processes, bool shows_progress);
-  // Leaves the filter and the time order to the caller.
-  void read_unfiltered(Sink& sink) { read_into(sink, true, false); }
+  // What reading leaves to a pipeline.
+  [[nodiscard]] Supply supply() const {
+    return {
+        .info = info_, .filter = filter_.keeps_everything() ? nullptr : &filter_, .file = &input_};
+  }
+  // Sends the file to the entry of a pipeline.
+  void read_into(Sink& entry, bool shows_progress);
   // Makes a pipe end here. For any thread.
   void hang_up() { input_.hang_up(); }
 
  private:
-  void read_into(Sink& sink, bool may_name, bool shows_progress);
-
   InputFile input_;
   std::unique_ptr<FileReader> reader_;
   RunInfo info_;

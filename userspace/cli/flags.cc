@@ -4,6 +4,7 @@
 
 #include "cli/flag_values.h"
 #include "events/branch_filter.h"
+#include "sources/source.h"
 
 namespace addrtop::cli {
 namespace {
@@ -102,7 +103,9 @@ FlagGroup target_flags() {
 FlagGroup source_flags() {
   return {"Source",
           {{"--source", "NAME", "auto (the default), pebs, ibs, spe, timer, faults, watch or event",
-            [](Options& options, Text text) { options.source.source = lower_case(trim(text)); }},
+            [](Options& options, Text text) {
+              options.source.source = parse_source(lower_case(trim(text)));
+            }},
            {"-e,--event", "EVENT,...", "Sample these perf events, as in page-faults:u",
             [](Options& options, Text text) { options.source.events.push_back(text); }},
            {"--watch", "WHERE[/LEN][:w]", "Sample each access to an address or a variable",
@@ -172,9 +175,8 @@ FlagGroup filter_flags() {
       "Filter",
       {{"--min-latency", "N", "Keep latencies of N or more: cycles, or a time with ns, us or ms",
         [](Options& options, Text text) {
-          options.filter.min_latency = options.source.min_latency =
-              require(parse_latency(text), text, "a latency",
-                      "give cycles, such as 200, or a time, such as 50us");
+          options.filter.min_latency = require(parse_latency(text), text, "a latency",
+                                               "give cycles, such as 200, or a time, such as 50us");
         }},
        {"--filter", "EXPR", "Keep samples that match, as in 'pid == 42 && latency > 1ms'",
         add_filter}}};

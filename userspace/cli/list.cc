@@ -5,6 +5,7 @@
 #include "cli/flag_values.h"
 #include "cli/messages.h"
 #include "counting/catalog.h"
+#include "sources/source.h"
 #include "views/json_writer.h"
 
 namespace addrtop::cli {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "analysis/report.h"
-#include "events/source_plan.h"
 #include "run/session.h"
+#include "sources/source_plan.h"
 #include "system/target.h"
 #include "views/format.h"
 

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "capture/bpf/kernel_pipeline.h"
 #include "cli/capture_run.h"
 #include "cli/flag_values.h"
 #include "cli/messages.h"
@@ -33,16 +34,14 @@ void check_flags(const Options& options) {
   }
 }
 
-using ShardMaker = std::function<std::shared_ptr<Sink>()>;
-
-// The capture calls `make_shard` as it starts.
-void record(CaptureRun& capture, OutputFile& output, ShardMaker& make_shard) {
+void record(CaptureRun& capture, OutputFile& output) {
   const RunInfo& info = capture.info();
-  const bool is_live = info.replay_of.empty();
+  const bool is_live = capture.live() != nullptr;
   rings::FileWriter file(capture.loop(), output.fd());
   recording::Writer writer(info, file);
   recording::ShardMerger merger(writer);
-  make_shard = [&] { return shard_sink_for(info, merger.add_shard()); };
+  if (capture.options().is_sharded)
+    capture.kernel()->start_shards([&] { return shard_sink_for(info, merger.add_shard()); });
   NamedProcesses named;
   named.begin(info, is_live);
   ProcessTable& processes = named.table();
@@ -53,8 +52,8 @@ void record(CaptureRun& capture, OutputFile& output, ShardMaker& make_shard) {
 
   capture.start();
   output.publish();
-  capture.run(folder ? *folder : store, info.aggregated && info.aggregated->needs_names(),
-              processes, true);
+  capture.run(folder ? *folder : store,
+              {.order = info.aggregated && info.aggregated->needs_names()}, processes, true);
   for (const std::string& warning : named.take_warnings()) say("warning: " + warning);
   for (const std::string& remark : keeper.remarks()) say(remark);
   say(fmt::format("wrote {} ({})", output.path(), format_size(file.size())));
@@ -62,16 +61,13 @@ void record(CaptureRun& capture, OutputFile& output, ShardMaker& make_shard) {
 
 int run_record(const Options& options) {
   check_flags(options);
-  ShardMaker make_shard;
-  CaptureExtras extras;
-  extras.adjust = [&](const RunInfo& info, const Filter& filter, CaptureOptions& capture) {
-    if (can_be_sharded(info, filter, capture)) capture.make_shard_sink = std::ref(make_shard);
-  };
-  CaptureRun capture(options, is_standard_output(options.output), extras);
+  CaptureRun capture(options);
+  capture.options().is_sharded = can_be_sharded(capture.live(), capture.options());
+  capture.open(is_standard_output(options.output));
   return capture.conclude([&] {
     OutputFile output(options.output);
     try {
-      record(capture, output, make_shard);
+      record(capture, output);
     } catch (const rings::WriteError& error) {
       throw output.write_error(error.code().value());
     }

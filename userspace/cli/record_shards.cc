@@ -8,15 +8,14 @@
 namespace addrtop::cli {
 namespace {
 
-// Empty if there is none.
-std::string_view obstacle_to_shards(const RunInfo& info, const Filter& filter,
-                                    const CaptureOptions& options) {
-  if (!info.replay_of.empty()) return "a replay has one ring";
-  if (info.source == "spe") return "SPE has no rings of samples";
-  if (info.path != "bpf") return "this run takes the mmap path";
+// Why one thread must read all rings; empty if nothing requires that.
+std::string_view obstacle_to_shards(const LiveSource* live, const CaptureOptions& options) {
+  if (live == nullptr) return "a replay has one ring";
+  if (live->plan().uses(Driver::spe)) return "SPE has no rings of samples";
+  if (live->plan().path != Path::bpf) return "this run takes the mmap path";
   if (options.allocations) return "--allocs needs all samples in order";
-  if (info.extra.user_stack) return "--call-graph dwarf needs all samples in order";
-  if (filter.needs_userspace()) return "this filter is applied in userspace";
+  if (live->plan().extra.user_stack) return "--call-graph dwarf needs all samples in order";
+  if (live->filter().needs_userspace()) return "this filter is applied in userspace";
   if (options.grouping && options.grouping->needs_names()) return "these keys of --by need names";
   return "";
 }
@@ -33,8 +32,8 @@ struct FoldingShard {
 
 }  // namespace
 
-bool can_be_sharded(const RunInfo& info, const Filter& filter, const CaptureOptions& options) {
-  const std::string_view obstacle = obstacle_to_shards(info, filter, options);
+bool can_be_sharded(const LiveSource* live, const CaptureOptions& options) {
+  const std::string_view obstacle = obstacle_to_shards(live, options);
   if (!obstacle.empty() && options.consumers.value_or(1) > 1) {
     throw usage_error(fmt::format("--consumers cannot share out the work: {}", obstacle),
                       "drop --consumers; names and filters can also be left to 'addrtop report'");

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "capture/bpf/kernel_pipeline.h"
 #include "cli/capture_run.h"
 #include "cli/command_output.h"
 #include "cli/file_run.h"
@@ -9,7 +10,6 @@
 #include "cli/messages.h"
 #include "cli/subcommands.h"
 #include "cli/top_capture.h"
-#include "pipeline/handoff.h"
 #include "run/stop_signals.h"
 #include "symbols/named_processes.h"
 #include "top/batch_printer.h"
@@ -22,14 +22,11 @@ namespace {
 
 using top::Setup;
 
-// A subcommand runs from a plain function, which can capture nothing.
-bool batch_is_asked = false;
-
-// Sends a run, unfiltered, to the sink.
+// Sends a run to the entry of top's pipeline.
 using Producer = std::function<void(Sink&)>;
 
 bool can_draw(const Options& options) {
-  if (batch_is_asked || !options.format.is_text() || ::isatty(STDOUT_FILENO) == 0) return false;
+  if (!options.format.is_text() || ::isatty(STDOUT_FILENO) == 0) return false;
   top::adopt_locale();
   const std::string obstacle = top::Terminal::obstacle();
   if (!obstacle.empty()) say(obstacle + ", so frames are printed as with --batch");
@@ -69,8 +66,7 @@ Setup setup_for(const Options& options, const RunInfo& info, Setup::Origin origi
 // The way from a source to frames, with the names that they need.
 class TopRun final : private top::IntervalSink {
  public:
-  // `filter` is what is left to userspace; null for nothing.
-  TopRun(const Setup& setup, const Filter* filter) : setup_(setup), filter_(filter) {
+  TopRun(const Setup& setup, const Supply& supply) : setup_(setup), supply_(supply) {
     named_.begin(setup.info, setup.origin == Setup::Origin::live);
   }
 
@@ -112,8 +108,13 @@ class TopRun final : private top::IntervalSink {
  private:
   void cut(const Producer& produce, const std::atomic<u64>* threshold, top::IntervalSink& sink) {
     sink_ = &sink;
-    top::IntervalCutter cutter(setup_, filter_, threshold, named_.table(), *this);
-    produce(cutter.entry());
+    // The cutter applies the filter itself.
+    Supply unfiltered = supply_;
+    top::IntervalCutter cutter(setup_, std::exchange(unfiltered.filter, nullptr), threshold,
+                               named_.table(), *this);
+    Pipeline pipeline(unfiltered, {.order = true, .own_thread = supply_.file == nullptr},
+                      named_.table(), cutter);
+    produce(pipeline.entry());
     say_outcome(setup_.info, cutter.outcome());
   }
 
@@ -125,9 +126,8 @@ class TopRun final : private top::IntervalSink {
   }
 
   const Setup& setup_;
-  const Filter* filter_;
-  NamedProcesses named_{setup_.origin == Setup::Origin::live ? LibraryDwarf::skip
-                                                             : LibraryDwarf::read};
+  Supply supply_;
+  NamedProcesses named_{supply_.is_live ? LibraryDwarf::skip : LibraryDwarf::read};
   top::IntervalSink* sink_ = nullptr;
 };
 
@@ -140,8 +140,8 @@ int top_of_file(const Options& options, bool draws) {
   file.require(needed);
   say(describe_source(file.info()));
 
-  TopRun run(setup, file.filter().keeps_everything() ? nullptr : &file.filter());
-  const Producer read = [&file](Sink& sink) { file.read_unfiltered(sink); };
+  TopRun run(setup, file.supply());
+  const Producer read = [&file](Sink& sink) { file.read_into(sink, false); };
   if (draws) {
     stop_signals::catch_them();
     top::Feed feed(setup, top::Terminal::wake);
@@ -153,23 +153,6 @@ int top_of_file(const Options& options, bool draws) {
   return 0;
 }
 
-// Puts the user's threshold where the capture takes it up, on the thread that reads it there.
-class ThresholdRelay final : public Stage {
- public:
-  ThresholdRelay(const std::atomic<u64>& wanted, at_threshold& threshold, Sink& next)
-      : Stage(next), wanted_(wanted), threshold_(threshold) {}
-
-  void on_checkpoint(const Checkpoint& checkpoint) override {
-    const u64 latency = wanted_;
-    threshold_ = {.latency = latency, .enabled = latency != 0};
-    Stage::on_checkpoint(checkpoint);
-  }
-
- private:
-  const std::atomic<u64>& wanted_;
-  at_threshold& threshold_;
-};
-
 // At low rates, waking up is most of what top costs. Emptying the kernel's tables takes two.
 u64 checkpoint_period_for(const Setup& setup) {
   constexpr u64 usual = Session::usual_checkpoint_period;
@@ -178,35 +161,26 @@ u64 checkpoint_period_for(const Setup& setup) {
 
 int top_of_capture(const Options& options, bool draws) {
   std::optional<CommandOutput> command_output;
-  at_threshold threshold{};
-  CaptureExtras extras;
-  if (draws && !options.target.command.empty())
-    extras.command_streams = command_output.emplace().streams();
-  extras.adjust = [&](const RunInfo& info, const Filter& filter, CaptureOptions& capture) {
-    suit_capture_to_top(options, info, filter, capture);
-    threshold = filter.threshold();
-    capture.changing_threshold = &threshold;
-  };
+  std::array<int, 3> streams{-1, -1, -1};
+  if (draws && !options.target.command.empty()) streams = command_output.emplace().streams();
   // Otherwise one large block, such as the kernel's BTF, makes malloc hoard all that is freed
   // later.
   ::mallopt(M_MMAP_THRESHOLD, 256 << 10);
-  CaptureRun capture(options, !options.format.is_text(), extras);
+  CaptureRun capture(options);
+  suit_capture_to_top(options, capture.live(), capture.options());
+  capture.open(!options.format.is_text(), streams);
   // Loading the BPF programs took megabytes that are free again.
   ::malloc_trim(0);
 
   return capture.conclude([&] {
     const Setup setup = setup_for(options, capture.info(),
                                   options.replay ? Setup::Origin::replay : Setup::Origin::live);
-    const bool filters = setup.info.path == "mmap" || capture.filter().needs_userspace();
-    TopRun run(setup, filters ? &capture.filter() : nullptr);
+    TopRun run(setup, capture.source().supply());
     top::Feed feed(setup, top::Terminal::wake);
-    feed.threshold = threshold.latency;
-    // The first name from a large binary can take longer than the rings hold samples.
-    const Producer sample = [&](Sink& sink) {
-      Handoff handoff(sink);
-      ThresholdRelay relay(feed.threshold, threshold, handoff);
-      capture.run_unfiltered(draws ? static_cast<Sink&>(relay) : handoff,
-                             checkpoint_period_for(setup));
+    feed.threshold = capture.source().filter().threshold().latency;
+    if (draws && capture.kernel() != nullptr) capture.kernel()->follow_threshold(feed.threshold);
+    const Producer sample = [&](Sink& entry) {
+      capture.run_into(entry, checkpoint_period_for(setup));
     };
     capture.start();
     if (!draws) return run.print(options.format, sample);
@@ -219,16 +193,17 @@ int top_of_capture(const Options& options, bool draws) {
   });
 }
 
-int run_top(const Options& options) {
+int run_top(const Options& options, bool is_batch) {
   check_top_flags(options);
-  if (!options.inputs.empty()) return top_of_file(options, can_draw(options));
+  if (!options.inputs.empty()) return top_of_file(options, !is_batch && can_draw(options));
   const Options targeted = with_default_target(options);
-  return top_of_capture(targeted, can_draw(options));
+  return top_of_capture(targeted, !is_batch && can_draw(options));
 }
 
 }  // namespace
 
 Subcommand top_subcommand() {
+  const auto is_batch = std::make_shared<bool>(false);
   const FlagGroup view{"View",
                        {keys_flag("The keys of 'addrtop report' to begin with (object,function)"),
                         {"--sort", "ORDER", "samples (the default) or latency",
@@ -241,7 +216,7 @@ Subcommand top_subcommand() {
                         interval_flag("The length of a frame (1s)"),
                         bucket_flag(),
                         {"--batch", "", "Print each frame instead of drawing, as off a terminal",
-                         [](Options&, Text) { batch_is_asked = true; }},
+                         [=](Options&, Text) { *is_batch = true; }},
                         format_flag(),
                         input_flag("Step through a recording or perf.data; - is a pipe")}};
   FlagGroup source = source_flags();
@@ -254,7 +229,7 @@ Subcommand top_subcommand() {
           "  addrtop top -i addrtop.data\n"
           "  sudo addrtop top --batch --format json --interval 5s",
           {target_flags(), view, filter_flags(), source, extra_flags()},
-          run_top,
+          [=](const Options& options) { return run_top(options, *is_batch); },
           true};
 }
 

@@ -12,14 +12,13 @@ namespace {
 // also keep the width and the snoop result that tell sharing best.
 constexpr u64 low_rate = 4000;
 // Threads that share a line must meet in consecutive rows.
-constexpr u64 longest_slice = 50'000'000;
+constexpr u64 longest_row = 50'000'000;
 
-bool has_low_rate(const SourceRequest& request, const RunInfo& info) {
+bool has_low_rate(const SourceRequest& request, const SourceKind& source) {
   if (request.frequency) return *request.frequency <= low_rate;
-  if (info.source == "timer")
+  if (source.measure == Measure::time)
     return request.period.value_or(ns_per_second) >= ns_per_second / low_rate;
-  const bool is_hardware = info.source == "pebs" || info.source == "ibs" || info.source == "spe";
-  return is_hardware && !request.period;
+  return source.hardware != Driver::generic && !request.period;
 }
 
 }  // namespace
@@ -35,22 +34,25 @@ Options with_default_target(Options options) {
   return options;
 }
 
-void suit_capture_to_top(const Options& options, const RunInfo& info, const Filter& filter,
-                         CaptureOptions& capture) {
+void suit_capture_to_top(const Options& options, const LiveSource* live, CaptureOptions& capture) {
   capture.grouping.reset();
-  if (options.replay || info.path != "bpf" || info.extra.needs_single_samples()) return;
-  const bool is_slow = has_low_rate(options.source, info);
-  if (!is_slow && !filter.needs_userspace()) {
-    // Every named key follows from these, so the user can change the grouping at any time.
-    Fields keys = parse_keys("addr,ip,thread,op,cgroup,cpu");
-    if (info.source == "faults") keys.push_back(Field::fault);
+  if (live == nullptr || live->plan().path != Path::bpf ||
+      live->plan().extra.needs_single_samples())
+    return;
+  const RunInfo& info = live->info();
+  const SourceKind& source = *live->plan().source;
+  const bool is_slow = has_low_rate(options.source, source);
+  // Every named key follows from these, so the user can change the grouping at any time.
+  Fields keys = parse_keys("addr,ip,thread,op,cgroup,cpu");
+  if (!is_slow && live->can_count_in_kernel(keys)) {
+    if (source.measure == Measure::faults) keys.push_back(Field::fault);
     if (contains(options.keys, Field::pagesize)) keys.push_back(Field::pagesize);
     Grouping& grouping = capture.grouping.emplace(grouping_for(options, keys, info));
-    grouping.interval = std::gcd(grouping.interval, longest_slice);
+    grouping.interval = std::gcd(grouping.interval, longest_row);
   }
   // A ring is mapped twice, and all of it counts as resident.
-  if (capture.ring_size || info.source == "spe") return;
-  const bool is_steady = is_slow && info.source == "timer";
+  if (capture.ring_size || source.hardware == Driver::spe) return;
+  const bool is_steady = is_slow && source.measure == Measure::time;
   const std::size_t largest = std::size_t{is_steady ? 256U : 2048U} << 10;
   capture.ring_size =
       std::clamp(std::bit_floor(4 * largest / std::max<std::size_t>(info.host.cpus, 1)),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "capture/live/live_source.h"
 #include "cli/options.h"
 
 namespace addrtop::cli {
@@ -8,7 +9,6 @@ namespace addrtop::cli {
 Options with_default_target(Options options);
 
 // Chooses between plain samples and counts made in the kernel, and sizes the rings for that.
-void suit_capture_to_top(const Options& options, const RunInfo& info, const Filter& filter,
-                         CaptureOptions& capture);
+void suit_capture_to_top(const Options& options, const LiveSource* live, CaptureOptions& capture);
 
 }  // namespace addrtop::cli

@@ -5,7 +5,6 @@
 #include "counting/coded_error.h"
 #include "counting/presets.h"
 #include "counting/resctrl.h"
-#include "model/text.h"
 
 namespace addrtop::counting {
 
@@ -21,10 +20,7 @@ std::vector<CatalogEntry> list_countable(const CountingHost& host, std::string_v
   for (const ResctrlEvent& event : resctrl_events) {
     entries.push_back({"resctrl", event.name, event.description});
   }
-  std::erase_if(entries, [wanted = lower_case(word)](const CatalogEntry& entry) {
-    const std::string text = fmt::format("{}\n{}\n{}", entry.kind, entry.name, entry.detail);
-    return lower_case(text).find(wanted) == std::string::npos;
-  });
+  entries = matching(std::move(entries), word);
   for (CatalogEntry& entry : entries) {
     try {
       if (const ResctrlEvent* event = find_resctrl_event(entry.name)) {

@@ -14,10 +14,10 @@ Finding unless(std::string subject, const std::optional<Error>& obstacle, std::s
   return {std::move(subject), true, std::move(detail)};
 }
 
-std::optional<Error> obstacle_to_source(const SourceRequest& request,
-                                        const HardwareSupport& hardware) {
+std::optional<Error> obstacle_to_source(const SourceKind& source) {
+  static u64 watched = 0;
   try {
-    const OwnThreadCapture capture(request, hardware);
+    const OwnThreadCapture capture(source, &watched);
     return {};
   } catch (const Error& error) {
     return error;
@@ -55,20 +55,14 @@ std::vector<Finding> check_system() {
 }  // namespace
 
 Checkup check_this_host() {
-  const HardwareSupport hardware = probe_hardware();
-  const SourceChoice automatic = choose_source(with_own_privileges({}), hardware);
-  Checkup checkup{check_system(), {}, automatic.source, std::string(name_of(automatic.path))};
-  static u64 watched = 0;
-  for (const auto& [source, gives] :
-       {std::pair{"pebs", "Intel's sampled loads and stores"},
-        {"ibs", "AMD's sampled operations"},
-        {"spe", "Arm's sampled operations"},
-        {"timer", "where time goes, with addresses from the registers"},
-        {"faults", "page faults, with their latency"},
-        {"watch", "every access to an address"},
-        {"event", "the events that 'addrtop list' shows, with -e"}}) {
+  const SourceChoice automatic = choose_source(with_own_privileges({}), probe_hardware());
+  Checkup checkup{check_system(),
+                  {},
+                  std::string(automatic.source->name),
+                  std::string(name_of(automatic.path))};
+  for (const SourceKind* source : all_sources()) {
     checkup.sources.push_back(
-        unless(source, obstacle_to_source(request_for(source, &watched), hardware), gives));
+        unless(std::string(source->name), obstacle_to_source(*source), std::string(source->help)));
   }
   return checkup;
 }

@@ -14,12 +14,12 @@ struct Finding {
 
 struct Checkup {
   std::vector<Finding> system;
-  std::vector<Finding> sources;
+  std::vector<Finding> sources;  // in the order of all_sources()
   std::string automatic_source;
   std::string automatic_path;
 };
 
-// Finds out by trying: each source is loaded and attached to the calling thread.
+// Finds out what works by trying: each source is loaded and attached to the calling thread.
 Checkup check_this_host();
 
 }  // namespace addrtop

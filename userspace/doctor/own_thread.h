@@ -1,44 +1,45 @@
 #pragma once
 
-#include "capture/live/live_capture.h"
+#include <unistd.h>
+
+#include "capture/live/live_source.h"
 
 namespace addrtop {
 
 // A source that is attached to the calling thread.
 class OwnThreadCapture {
  public:
-  OwnThreadCapture(const SourceRequest& request, const HardwareSupport& hardware)
-      : plan_(plan_source(request, choose_source(request, hardware), hardware, {})),
-        target_(this_thread()),
-        capture_(open_live_capture(plan_, target_, nullptr, Filter({}, {}), {})) {}
+  // A source that needs to be told what to sample is aimed at `word`.
+  OwnThreadCapture(const SourceKind& source, const volatile u64* word, SourceRequest request = {})
+      : source_(aimed(std::move(request), source, word), this_thread(), {}, {}),
+        capture_(source_.open(nullptr, {})) {}
 
-  // The rings must hold all the samples of `work`.
+  // The rings must hold the samples of `work`, unless it calls checkpoint() on the way.
   void sample(const std::function<void()>& work, Sink& sink) {
     const auto loop = rings::make_epoll_loop();
     capture_->start(*loop, 1);
     work();
     capture_->finish(sink);
   }
+  void checkpoint(Sink& sink) { capture_->checkpoint(sink); }
 
  private:
+  static SourceRequest aimed(SourceRequest request, const SourceKind& source,
+                             const volatile u64* word) {
+    request.source = &source;
+    if (source.subjects != nullptr)
+      request.*source.subjects = {source.example_subject(reinterpret_cast<u64>(word))};
+    return request;
+  }
+
   static TargetRequest this_thread() {
     TargetRequest request;
     request.tids = {static_cast<u32>(::gettid())};
     return request;
   }
 
-  SourcePlan plan_;
-  Target target_;
+  LiveSource source_;
   std::unique_ptr<Capture> capture_;
 };
-
-// Asks for `source`, which for `watch` is aimed at `watched`.
-inline SourceRequest request_for(const std::string& source, const volatile u64* watched) {
-  SourceRequest request = with_own_privileges({});
-  request.source = source;
-  if (source == "watch") request.watches = {std::to_string(reinterpret_cast<u64>(watched)) + "/8"};
-  if (source == "event") request.events = {"page-faults"};
-  return request;
-}
 
 }  // namespace addrtop

@@ -80,8 +80,8 @@ using Verdict = std::pair<bool, std::string>;
 
 // Each write must be one sample at its own address.
 Verdict test_exact_source(OwnThreadCapture& capture, const Buffer& buffer,
-                          const std::string& source) {
-  const u64 step = source == "watch" ? 0 : rings::page_size();
+                          const SourceKind& source) {
+  const u64 step = source.measure == Measure::accesses ? 0 : rings::page_size();
   Collector collector;
   capture.sample(
       [&] {
@@ -93,7 +93,8 @@ Verdict test_exact_source(OwnThreadCapture& capture, const Buffer& buffer,
   u64 inside = 0;
   for (const Sample& sample : collector.samples) {
     if (buffer.offset_of(sample.addr) >= buffer_size) continue;
-    const bool is_timed_if_due = has(sample, AT_HAS_LATENCY) == (source == "faults");
+    const bool is_timed_if_due =
+        has(sample, AT_HAS_LATENCY) == (source.latency_unit != LatencyUnit::none);
     if (buffer.offset_of(sample.addr) == inside++ * step && is_timed_if_due) ++right;
   }
   return {right == exact_accesses && inside == exact_accesses,
@@ -141,44 +142,39 @@ Verdict test_hardware_source(OwnThreadCapture& capture, const Buffer& buffer) {
 }
 
 // With checkpoints on the way, so that the later samples find their recipes in the kernel.
-Verdict test_timer(const SourceRequest& request, const HardwareSupport& hardware,
-                   const Buffer& buffer) {
-  const SourcePlan plan = plan_source(request, choose_source(request, hardware), hardware, {});
-  TargetRequest this_thread;
-  this_thread.tids = {static_cast<u32>(::gettid())};
-  const Target target(this_thread);
-  const Filter everything({}, {});
-  const auto capture = open_live_capture(plan, target, nullptr, everything, {});
-  const auto loop = rings::make_epoll_loop();
+Verdict test_timer(OwnThreadCapture& capture, const Buffer& buffer) {
   Collector collector;
-  capture->start(*loop, 1);
-  u64 state = 1;
-  for (const u64 end = now(CLOCK_THREAD_CPUTIME_ID) + timer_test_time;
-       now(CLOCK_THREAD_CPUTIME_ID) < end;) {
-    touch_at_random(buffer, state, touch);
-    touch_at_random(buffer, state, touch_as_string);
-    capture->checkpoint(collector);
-  }
-  capture->finish(collector);
+  capture.sample(
+      [&] {
+        u64 state = 1;
+        for (const u64 end = now(CLOCK_THREAD_CPUTIME_ID) + timer_test_time;
+             now(CLOCK_THREAD_CPUTIME_ID) < end;) {
+          touch_at_random(buffer, state, touch);
+          touch_at_random(buffer, state, touch_as_string);
+          capture.checkpoint(collector);
+        }
+      },
+      collector);
   return judge_sampled_touches(collector, buffer, false);
 }
 
-Verdict test_source(const std::string& source, Path path, const HardwareSupport& hardware) {
+Verdict test_source(const SourceKind& source, Path path) {
+  const bool is_hardware = source.hardware != Driver::generic;
   const Buffer buffer;
-  if (source == hardware.source || source == "timer") buffer.fill();
-  SourceRequest request = request_for(source, buffer.word_at(0));
+  if (is_hardware || source.measure == Measure::time) buffer.fill();
+  SourceRequest request;
   request.path = path;
-  if (source == "timer") return test_timer(request, hardware, buffer);
-  if (source == hardware.source) request.period = hardware_test_period;
-  OwnThreadCapture capture(request, hardware);
-  return source == hardware.source ? test_hardware_source(capture, buffer)
-                                   : test_exact_source(capture, buffer, source);
+  if (is_hardware) request.period = hardware_test_period;
+  OwnThreadCapture capture(source, buffer.word_at(0), request);
+  if (source.measure == Measure::time) return test_timer(capture, buffer);
+  return is_hardware ? test_hardware_source(capture, buffer)
+                     : test_exact_source(capture, buffer, source);
 }
 
-Finding run_selftest(const std::string& source, Path path, const HardwareSupport& hardware) {
-  const std::string subject = fmt::format("{}/{}", source, name_of(path));
+Finding run_selftest(const SourceKind& source, Path path) {
+  const std::string subject = fmt::format("{}/{}", source.name, name_of(path));
   try {
-    const auto [passed, detail] = test_source(source, path, hardware);
+    const auto [passed, detail] = test_source(source, path);
     return {subject, passed, detail,
             passed ? "" : "try the other path, and report this with the output of 'addrtop list'"};
   } catch (const Error& error) {
@@ -189,13 +185,13 @@ Finding run_selftest(const std::string& source, Path path, const HardwareSupport
 }  // namespace
 
 std::vector<Finding> run_selftests(const std::vector<Finding>& sources) {
-  const HardwareSupport hardware = probe_hardware();
   const bool can_use_bpf = with_own_privileges({}).can_use_bpf;
   std::vector<Finding> verdicts;
-  for (const Finding& source : sources) {
-    if (!source.works) continue;
-    if (can_use_bpf) verdicts.push_back(run_selftest(source.subject, Path::bpf, hardware));
-    verdicts.push_back(run_selftest(source.subject, Path::mmap, hardware));
+  for (std::size_t index = 0; index < sources.size(); ++index) {
+    if (!sources[index].works) continue;
+    const SourceKind& source = *all_sources()[index];
+    if (can_use_bpf) verdicts.push_back(run_selftest(source, Path::bpf));
+    verdicts.push_back(run_selftest(source, Path::mmap));
   }
   return verdicts;
 }

@@ -11,18 +11,6 @@
 namespace addrtop {
 namespace {
 
-void add_sources(const HardwareSupport& hardware, std::vector<CatalogEntry>& entries) {
-  for (const auto& [source, gives] : {std::pair{"pebs", "Intel's sampled loads and stores"},
-                                      {"ibs", "AMD's sampled operations"},
-                                      {"spe", "Arm's sampled operations"}}) {
-    entries.push_back({"source", source, gives, !pmus_of_source(hardware, source).empty()});
-  }
-  entries.push_back({"source", "timer", "where time goes, with addresses from the registers"});
-  entries.push_back({"source", "faults", "page faults, with their latency"});
-  entries.push_back({"source", "watch", "every access to an address, with --watch"});
-  entries.push_back({"source", "event", "any perf event, with -e"});
-}
-
 void add_generic_events(bool has_counters, std::vector<CatalogEntry>& entries) {
   for (const GenericEvent& event : generic_events()) {
     const bool is_software = event.type == PERF_TYPE_SOFTWARE;
@@ -44,15 +32,19 @@ void add_pmu(const Pmu& pmu, std::vector<CatalogEntry>& entries) {
 
 }  // namespace
 
-std::vector<CatalogEntry> list_catalog(const HardwareSupport& hardware, std::string_view word) {
+std::vector<CatalogEntry> list_events(const HardwareSupport& hardware) {
   const bool has_counters = std::ranges::any_of(hardware.pmus, &Pmu::is_core);
   std::vector<CatalogEntry> entries;
-  add_sources(hardware, entries);
+
   add_generic_events(has_counters, entries);
   for (const Pmu& pmu : all_pmus(hardware)) add_pmu(pmu, entries);
   for (const VendorEvent& event : vendor_events()) {
     entries.push_back({"vendor", event.name, event.description, has_counters});
   }
+  return entries;
+}
+
+std::vector<CatalogEntry> matching(std::vector<CatalogEntry> entries, std::string_view word) {
   std::erase_if(entries, [wanted = lower_case(word)](const CatalogEntry& entry) {
     const std::string text = fmt::format("{}\n{}\n{}", entry.kind, entry.name, entry.detail);
     return lower_case(text).find(wanted) == std::string::npos;

@@ -12,7 +12,9 @@ struct CatalogEntry {
   bool available = true;
 };
 
-// Those that hold `word` in their kind, name or detail, in either case.
-std::vector<CatalogEntry> list_catalog(const HardwareSupport& hardware, std::string_view word);
+std::vector<CatalogEntry> list_events(const HardwareSupport& hardware);
+
+// The entries that hold `word` in their kind, name or detail, in either case.
+std::vector<CatalogEntry> matching(std::vector<CatalogEntry> entries, std::string_view word);
 
 }  // namespace addrtop

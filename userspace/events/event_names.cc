@@ -75,12 +75,14 @@ Error unknown_event(std::string_view name, const HardwareSupport& hardware) {
 }
 
 Error unknown_pmu(std::string_view name, const HardwareSupport& hardware) {
-  if (name == "ibs_op" || name == "ibs_fetch") return hardware_unavailable("ibs", hardware);
-  if (name.starts_with("arm_spe") && hardware.source != "spe") {
-    return hardware_unavailable("spe", hardware);
+  if (name == "ibs_op" || name == "ibs_fetch")
+    return hardware_unavailable(Driver::ibs_op, hardware);
+  if (name.starts_with("arm_spe") && hardware.sampler != Driver::spe) {
+    return hardware_unavailable(Driver::spe, hardware);
   }
   if (name == "cpu") {
-    return failure(fmt::format("missing hardware: this host exposes no PMU for its cores{}",
+    return failure(Reason::unavailable,
+                   fmt::format("missing hardware: this host exposes no PMU for its cores{}",
                                hardware.in_virtual_machine ? " (it is a virtual machine)" : ""),
                    "use a software event, such as page-faults or cpu-clock");
   }
@@ -135,8 +137,8 @@ std::vector<EventSpec> events_named(std::string_view name, const HardwareSupport
     return {{.name = std::string(name), .attr = *attr}};
   }
   if (auto events = sysfs_events(name, all_pmus(hardware)); !events.empty()) return events;
-  if ((name == "mem-loads" || name == "mem-stores") && hardware.source != "pebs") {
-    throw hardware_unavailable("pebs", hardware);
+  if ((name == "mem-loads" || name == "mem-stores") && hardware.sampler != Driver::pebs) {
+    throw hardware_unavailable(Driver::pebs, hardware);
   }
   throw unknown_event(name, hardware);
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 #include "model/text.h"
 #include "model/units.h"
@@ -13,11 +14,27 @@
 namespace addrtop {
 namespace {
 
-bool serves(const Pmu& pmu, std::string_view source) {
-  if (source == "ibs") return pmu.name == "ibs_op";
-  if (source == "spe") return pmu.name.starts_with("arm_spe");
+struct Sampler {
+  Driver driver;
+  std::string_view name;
+  Vendor maker;
+  std::string_view maker_name;
+};
+
+// A host that has several prefers the last.
+constexpr std::array samplers{Sampler{Driver::spe, "spe", Vendor::arm, "Arm"},
+                              Sampler{Driver::ibs_op, "ibs", Vendor::amd, "AMD"},
+                              Sampler{Driver::pebs, "pebs", Vendor::intel, "Intel"}};
+
+const Sampler& sampler_with(Driver driver) {
+  return *std::ranges::find(samplers, driver, &Sampler::driver);
+}
+
+bool serves(const Pmu& pmu, Driver sampler) {
+  if (sampler == Driver::ibs_op) return pmu.name == "ibs_op";
+  if (sampler == Driver::spe) return pmu.name.starts_with("arm_spe");
   // A guest can be shown the event without the means to sample it.
-  return source == "pebs" && pmu.is_core && pmu.events.contains("mem-loads") &&
+  return sampler == Driver::pebs && pmu.is_core && pmu.events.contains("mem-loads") &&
          pmu.capability("max_precise") != 0U;
 }
 
@@ -59,25 +76,15 @@ bool isolates_page_tables(const std::string& root) {
          read_setting(root + "/proc/cmdline").find("kpti=1") != std::string::npos;
 }
 
-Vendor maker_of(std::string_view source) {
-  if (source == "pebs") return Vendor::intel;
-  return source == "ibs" ? Vendor::amd : Vendor::arm;
-}
-
-std::string_view name_of(Vendor vendor) {
-  if (vendor == Vendor::intel) return "Intel";
-  return vendor == Vendor::amd ? "AMD" : "Arm";
-}
-
 struct Obstacle {
   std::string cause;
   std::string_view remedy{};
 };
 
-Obstacle obstacle_to(std::string_view source, const HardwareSupport& hardware) {
-  const Vendor maker = maker_of(source);
+Obstacle obstacle_to(const Sampler& sampler, const HardwareSupport& hardware) {
+  const Vendor maker = sampler.maker;
   if (hardware.vendor != maker) {
-    return {fmt::format("only {} CPUs have it", name_of(maker))};
+    return {fmt::format("only {} CPUs have it", sampler.maker_name)};
   }
   if (hardware.in_virtual_machine) {
     return {"it is a virtual machine, whose hypervisor does not pass it through",
@@ -111,12 +118,13 @@ HardwareSupport probe_hardware(const std::string& root) {
       hardware.pmus.push_back(std::move(*pmu));
     }
   }
-  for (const char* source : {"spe", "ibs", "pebs"}) {
-    if (!pmus_of_source(hardware, source).empty()) hardware.source = source;
+  for (const Sampler& sampler : samplers) {
+    if (!pmus_with(sampler.driver, hardware).empty()) hardware.sampler = sampler.driver;
   }
   read_cpu_facts(root, hardware);
-  if (hardware.vendor == Vendor::arm || hardware.source == "spe") hardware.midrs = read_midrs(root);
-  if (hardware.vendor == Vendor::arm && hardware.source.empty()) {
+  if (hardware.vendor == Vendor::arm || hardware.sampler == Driver::spe)
+    hardware.midrs = read_midrs(root);
+  if (hardware.vendor == Vendor::arm && hardware.sampler == Driver::generic) {
     hardware.isolates_page_tables = isolates_page_tables(root);
   }
   return hardware;
@@ -137,19 +145,23 @@ std::vector<Pmu> all_pmus(const HardwareSupport& hardware) {
   return pmus;
 }
 
-std::vector<const Pmu*> pmus_of_source(const HardwareSupport& hardware, std::string_view source) {
+std::vector<const Pmu*> pmus_with(Driver sampler, const HardwareSupport& hardware) {
   std::vector<const Pmu*> pmus;
   for (const Pmu& pmu : hardware.pmus) {
-    if (serves(pmu, source)) pmus.push_back(&pmu);
+    if (serves(pmu, sampler)) pmus.push_back(&pmu);
   }
   return pmus;
 }
 
-Error hardware_unavailable(std::string_view source, const HardwareSupport& hardware) {
-  const auto [cause, remedy] = obstacle_to(source, hardware);
-  const std::string others = hardware.source.empty() ? "timer or faults" : hardware.source;
-  return failure(fmt::format("missing hardware: this host exposes no {} PMU ({})", source, cause),
-                 fmt::format("{}{}use --source {}", remedy, remedy.empty() ? "" : ", or ", others));
+Error hardware_unavailable(Driver sampler, const HardwareSupport& hardware) {
+  const Sampler& missing = sampler_with(sampler);
+  const auto [cause, remedy] = obstacle_to(missing, hardware);
+  const std::string_view others =
+      hardware.sampler == Driver::generic ? "timer or faults" : sampler_with(hardware.sampler).name;
+  return failure(
+      Reason::unavailable,
+      fmt::format("missing hardware: this host exposes no {} PMU ({})", missing.name, cause),
+      fmt::format("{}{}use --source {}", remedy, remedy.empty() ? "" : ", or ", others));
 }
 
 }  // namespace addrtop

@@ -9,7 +9,8 @@ namespace addrtop {
 namespace {
 
 Error refused_by_security_module(const EventSpec& event, int error) {
-  return failure(fmt::format("the kernel refuses {} although the privileges suffice: {}",
+  return failure(Reason::permission,
+                 fmt::format("the kernel refuses {} although the privileges suffice: {}",
                              event.name, errno_text(error)),
                  "look for SELinux, AppArmor or lockdown messages in the kernel log");
 }
@@ -23,13 +24,15 @@ Error explain_open_failure(int error, const EventSpec& event, int task,
     if (auto obstacle = obstacle_to_perf(privileges, task < 0)) return std::move(*obstacle);
     if (task > 0 && !may_watch_cpus(privileges)) {
       return failure(
+          Reason::permission,
           fmt::format("missing capability: task {} is another user's, or a set-id program", task),
           "run it with sudo or CAP_PERFMON, or sample a process of your own");
     }
     return refused_by_security_module(event, error);
   }
   if (error == EBUSY) {
-    return failure("another program has the hardware of " + event.name + " to itself",
+    return failure(Reason::conflict,
+                   "another program has the hardware of " + event.name + " to itself",
                    "stop other profilers");
   }
   if (error == EMFILE || error == ENFILE) {
@@ -37,11 +40,12 @@ Error explain_open_failure(int error, const EventSpec& event, int task,
                    "raise the limit with ulimit -n, or narrow the CPUs with -C");
   }
   if (error == ENOSPC && attr.type == PERF_TYPE_BREAKPOINT) {
-    return failure("no debug register is free for " + event.name,
+    return failure(Reason::conflict, "no debug register is free for " + event.name,
                    "watch fewer addresses (x86-64 has four), and detach debuggers");
   }
   if (error == ENOENT || error == ENODEV || error == EOPNOTSUPP) {
     return failure(
+        Reason::unavailable,
         fmt::format("missing hardware: this host cannot sample {} (common in virtual machines)",
                     event.name),
         "use --source faults or a software event; 'addrtop doctor' says what works here");

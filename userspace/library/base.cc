@@ -16,9 +16,9 @@ addrtop_status remember(addrtop_status status, const char* cause, const char* fi
   return status;
 }
 
-addrtop_status status_for(counting::Reason reason) {
-  using counting::Reason;
-  switch (reason) {
+addrtop_status status_for(const Error& error) {
+  switch (error.reason()) {
+    case Reason::other: break;
     case Reason::unknown_event: return ADDRTOP_ERROR_UNKNOWN_EVENT;
     case Reason::unavailable: return ADDRTOP_ERROR_UNAVAILABLE;
     case Reason::permission: return ADDRTOP_ERROR_PERMISSION;
@@ -26,7 +26,7 @@ addrtop_status status_for(counting::Reason reason) {
     case Reason::wrong_order: return ADDRTOP_ERROR_ORDER;
     case Reason::not_found: return ADDRTOP_ERROR_NOT_FOUND;
   }
-  return ADDRTOP_ERROR_FAILED;
+  return error.kind() == Error::Kind::usage ? ADDRTOP_ERROR_ARGUMENT : ADDRTOP_ERROR_FAILED;
 }
 
 }  // namespace
@@ -34,12 +34,8 @@ addrtop_status status_for(counting::Reason reason) {
 addrtop_status status_of_current_exception() noexcept {
   try {
     throw;
-  } catch (const counting::CodedError& error) {
-    return remember(status_for(error.reason()), error.what(), error.fix().c_str());
   } catch (const Error& error) {
-    const bool is_usage = error.kind() == Error::Kind::usage;
-    return remember(is_usage ? ADDRTOP_ERROR_ARGUMENT : ADDRTOP_ERROR_FAILED, error.what(),
-                    error.fix().c_str());
+    return remember(status_for(error), error.what(), error.fix().c_str());
   } catch (const HandleOfParent&) {
     return remember(ADDRTOP_ERROR_FORKED, "the handle belongs to the process that forked this one",
                     "destroy it, and make a new one");

@@ -9,6 +9,7 @@
 #include "library/handle.h"
 #include "library/sized.h"
 #include "library/target.h"
+#include "sources/source.h"
 
 namespace addrtop::library {
 namespace {
@@ -113,7 +114,7 @@ SamplerRequest read_request(const addrtop_target* target, const addrtop_sampler_
   SamplerRequest request;
   request.scope = scope_of(target);
   SourceRequest& source = request.source;
-  source.source = text_or(options.source, "auto");
+  source.source = parse_source(text_or(options.source, "auto"));
   source.events = checked_events(text_or(options.events));
   source.counters = checked_events(text_or(options.counters));
   at_most(source.counters.size(), 16, "the number of counters");
@@ -128,25 +129,6 @@ SamplerRequest read_request(const addrtop_target* target, const addrtop_sampler_
     request.ring_size = at_most(options.ring_size, u64{1} << 30, "the ring");
   read_deliveries(options, request);
   return request;
-}
-
-void throw_with_reason(const Error& error) {
-  static constexpr auto signs = std::to_array<std::pair<std::string_view, Reason>>({
-      {"missing capability", Reason::permission},
-      {"may not sample", Reason::permission},
-      {"perf_event_paranoid", Reason::permission},
-      {"seccomp", Reason::permission},
-      {"the kernel refuses", Reason::permission},
-      {"missing hardware", Reason::unavailable},
-      {"no debug register", Reason::conflict},
-      {"another program has", Reason::conflict},
-      {"there is no running", Reason::not_found},
-  });
-  for (const auto& [sign, reason] : signs) {
-    if (std::string_view(error.what()).find(sign) != std::string_view::npos)
-      throw CodedError(reason, error);
-  }
-  throw Error(error);
 }
 
 }  // namespace addrtop::library

@@ -3,8 +3,8 @@
 #include <addrtop/sampling.h>
 
 #include "counting/scope.h"
-#include "events/source_plan.h"
 #include "filter/filter.h"
+#include "sources/source_plan.h"
 
 namespace addrtop::library {
 
@@ -32,8 +32,5 @@ struct SamplerRequest {
 };
 
 SamplerRequest read_request(const addrtop_target* target, const addrtop_sampler_options* given);
-
-// Gives a refusal of the sampling core the reason that a program can tell apart.
-[[noreturn]] void throw_with_reason(const Error& error);
 
 }  // namespace addrtop::library

@@ -6,7 +6,6 @@
 
 #include "library/handle.h"
 #include "model/text.h"
-#include "system/privileges.h"
 #include "system/system_files.h"
 
 namespace addrtop::library {
@@ -37,18 +36,17 @@ SamplerRun::SamplerRun(SamplerRequest& request, OutputFile* file, Gate& gate, ri
                        std::function<void(const Totals&)> on_totals)
     : request_(request), file_(file), gate_(gate), loop_(loop), on_totals_(std::move(on_totals)) {
   CaptureOptions options;
-  try {
+  {
     const auto lock = lock_process_state();
     plan();
     options.grouping = kernel_grouping();
     options.ring_size = request.ring_size;
-    options.extra = info_.extra;
+    options.gate = &gate;
     options.notify = [this](const std::string& text) { warnings_.push_back(text); };
     open(options);
-  } catch (const Error& error) {
-    throw_with_reason(error);
   }
-  capture_->describe(info_);
+  info_.start_time = source_->info().start_time;
+  info_.start_wall_time = source_->info().start_wall_time;
   describe(options.grouping.has_value());
 
   named_.begin(info_, true);
@@ -58,9 +56,9 @@ SamplerRun::SamplerRun(SamplerRequest& request, OutputFile* file, Gate& gate, ri
                                         event_names_.size() > 1));
   }
   const Grouping& grouping = request.grouping;
-  route_.emplace(left_to_userspace(source_->filter(), info_),
-                 request.is_perf_data || grouping.needs_names() || grouping.has(Field::cgroup),
-                 named_.table(), info_.start_time, static_cast<Sink&>(*this));
+  const Needs needs{.order = request.is_perf_data || grouping.needs_names() ||
+                             grouping.has(Field::cgroup)};
+  pipeline_.emplace(source_->supply(), needs, named_.table(), static_cast<Sink&>(*this));
 }
 
 void SamplerRun::plan() {
@@ -72,11 +70,6 @@ void SamplerRun::plan() {
   // The counters come last.
   const auto& events = source_->plan().events;
   while (events[info_.events.size() - 1].role == EventRole::leader) info_.events.pop_back();
-
-  const Privileges privileges = current_privileges();
-  auto obstacle = source_->plan().path == Path::bpf ? obstacle_to_bpf(privileges) : std::nullopt;
-  if (!obstacle) obstacle = obstacle_to_perf(privileges, request_.scope.is_on_cpus());
-  if (obstacle) throw std::move(*obstacle);
 }
 
 // Nothing where a delivery needs the single samples, or the kernel's table cannot tell the keys.
@@ -85,10 +78,9 @@ std::optional<Grouping> SamplerRun::kernel_grouping() {
   const bool has_groups = std::ranges::any_of(
       plan.events, [](const EventSpec& event) { return event.leader.has_value(); });
   Grouping grouping = request_.grouping;
-  if (plan.path != Path::bpf || file_ != nullptr || request_.callback != nullptr ||
-      request_.finds_nodes || info_.extra.needs_single_samples() ||
-      source_->filter().needs_userspace() || (plan.source == "event" && has_groups) ||
-      std::ranges::any_of(grouping.keys, changes_unseen)) {
+  if (!source_->can_count_in_kernel(grouping.keys) || file_ != nullptr ||
+      request_.callback != nullptr || request_.finds_nodes ||
+      (plan.source->measure == Measure::events && has_groups)) {
     return {};
   }
   grouping.keys.push_back(Field::op);
@@ -105,25 +97,22 @@ std::optional<Grouping> SamplerRun::kernel_grouping() {
 // This process is sampled as its threads but ours. Later ones inherit the events, but nothing says
 // whether one that was born while we attached has.
 void SamplerRun::open(const CaptureOptions& options) {
-  const auto open_on = [&](const Target& target) {
-    capture_ =
-        open_gated_capture(source_->plan(), target, source_->filter(), options, gate_, pace_);
-  };
   const Target& asked = source_->target();
   if (asked.kind() != Target::Kind::processes ||
       std::ranges::count(asked.ids(), static_cast<u32>(::getpid())) == 0) {
-    return open_on(asked);
+    capture_ = source_->open(nullptr, options);
+    return;
   }
   for (int attempts = 3, listings = 100; attempts != 0;) {
     capture_.reset();
     const TargetRequest before = all_but_our_threads(request_.scope);
     try {
-      own_threads_.emplace(before);
+      source_->retarget(before);
     } catch (const Error&) {
       if (--listings == 0) throw;
       continue;  // one has just exited
     }
-    open_on(*own_threads_);
+    capture_ = source_->open(nullptr, options);
     if (std::ranges::includes(before.tids, all_but_our_threads(request_.scope).tids)) return;
     --attempts;
   }
@@ -132,7 +121,7 @@ void SamplerRun::open(const CaptureOptions& options) {
 }
 
 void SamplerRun::describe(bool counts_in_kernel) {
-  if (info_.source == "event") {
+  if (source_->plan().source->measure == Measure::events) {
     for (const std::string& name : info_.events) event_names_.push_back(name.c_str());
   } else {
     event_names_ = {info_.source.c_str()};
@@ -157,18 +146,18 @@ void SamplerRun::arm(std::uint32_t tag) {
 }
 
 void SamplerRun::drain() {
-  if (capture_) capture_->drain(route_->entry());
+  if (capture_) capture_->drain(pipeline_->entry());
 }
 
 void SamplerRun::checkpoint(Pace pace) {
   if (!capture_) return;
-  pace_ = pace;
-  capture_->checkpoint(route_->entry());
+  gate_.pace = pace;
+  capture_->checkpoint(pipeline_->entry());
   if (pace == Pace::all && callback_) callback_->flush();
 }
 
 void SamplerRun::finish() {
-  if (const auto capture = std::move(capture_)) capture->finish(route_->entry());
+  if (const auto capture = std::move(capture_)) capture->finish(pipeline_->entry());
 }
 
 void SamplerRun::check_callback() {
@@ -178,7 +167,7 @@ void SamplerRun::check_callback() {
 
 Findings SamplerRun::findings() {
   std::ranges::move(named_.take_warnings(), std::back_inserter(warnings_));
-  Outcome outcome = outcome_;
+  Outcome outcome = pipeline_->outcome();
   outcome.warnings.insert(outcome.warnings.end(), warnings_.begin(), warnings_.end());
   return tallies_->findings(outcome);
 }
@@ -192,12 +181,11 @@ void SamplerRun::on_process_event(const ProcessEvent& event) {
 }
 
 void SamplerRun::on_checkpoint(const Checkpoint& checkpoint) {
-  on_totals_(outcome_.totals = checkpoint.totals);
+  on_totals_(checkpoint.totals);
   for (Sink* sink : sinks_) sink->on_checkpoint(checkpoint);
 }
 
 void SamplerRun::on_end(const Outcome& outcome) {
-  outcome_ = outcome;
   on_totals_(outcome.totals);
   for (Sink* sink : sinks_) sink->on_end(outcome);
 }

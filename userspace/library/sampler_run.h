@@ -1,16 +1,15 @@
 #pragma once
 
-#include "capture/live/gated_capture.h"
+#include "capture/live/gate.h"
 #include "capture/live/live_source.h"
 #include "library/callback_sink.h"
 #include "library/file_sink.h"
 #include "library/findings.h"
-#include "pipeline/sample_route.h"
 #include "symbols/named_processes.h"
 
 namespace addrtop::library {
 
-// That of the library's threads, which a sampler of the whole process leaves out.
+// The name of the library's threads, which a sampler of the whole process leaves out.
 constexpr const char* own_thread_name = "libaddrtop";
 
 // One sampler's way from its events to its deliveries. All of it runs on the sampler's thread.
@@ -21,15 +20,15 @@ class SamplerRun final : private Sink {
   SamplerRun(SamplerRequest& request, OutputFile* file, Gate& gate, rings::IoLoop& loop,
              std::function<void(const Totals&)> on_totals);
 
-  // Its texts never change.
+  // The description's texts never change.
   [[nodiscard]] const addrtop_sampler_description& description() const { return description_; }
 
-  // What the gate let through before this is not seen.
+  // Starts to deliver. What the gate let through before is not seen.
   void arm(std::uint32_t tag);
   void drain();
   void checkpoint(Pace pace);
   void finish();
-  // Throws if the callback has.
+  // Throws if the callback has thrown.
   void check_callback();
   [[nodiscard]] Findings findings();
 
@@ -50,7 +49,7 @@ class SamplerRun final : private Sink {
   rings::IoLoop& loop_;
   std::function<void(const Totals&)> on_totals_;
   std::optional<LiveSource> source_;
-  std::optional<Target> own_threads_;
+
   RunInfo info_;
   std::vector<const char*> event_names_;
   addrtop_sampler_description description_{};
@@ -59,10 +58,10 @@ class SamplerRun final : private Sink {
   std::optional<CallbackSink> callback_;
   std::optional<FileSink> file_sink_;
   std::vector<Sink*> sinks_;
-  std::optional<SampleRoute> route_;
-  Outcome outcome_;
+  std::optional<Pipeline> pipeline_;
+
   std::vector<std::string> warnings_;
-  Pace pace_ = Pace::usual;
+
   std::unique_ptr<Capture> capture_;
 };
 

@@ -7,15 +7,27 @@
 
 namespace addrtop {
 
+// The failures that a program which uses the library may want to tell apart.
+enum class Reason {
+  other,
+  unknown_event,
+  unavailable,
+  permission,
+  conflict,
+  wrong_order,
+  not_found
+};
+
 // The one way in which addrtop fails. Only the command line prints it and picks an exit status.
 class Error : public std::runtime_error {
  public:
   enum class Kind { failure, usage };
 
-  Error(Kind kind, const std::string& cause, std::string fix)
-      : std::runtime_error(cause), kind_(kind), fix_(std::move(fix)) {}
+  Error(Kind kind, const std::string& cause, std::string fix, Reason reason = Reason::other)
+      : std::runtime_error(cause), kind_(kind), reason_(reason), fix_(std::move(fix)) {}
 
   [[nodiscard]] Kind kind() const { return kind_; }
+  [[nodiscard]] Reason reason() const { return reason_; }
   [[nodiscard]] const std::string& fix() const { return fix_; }
 
   // Lines that show the place of the mistake, such as a filter with a caret under it.
@@ -27,12 +39,17 @@ class Error : public std::runtime_error {
 
  private:
   Kind kind_;
+  Reason reason_;
   std::string fix_;
   std::string excerpt_;
 };
 
 inline Error failure(const std::string& cause, std::string fix) {
   return {Error::Kind::failure, cause, std::move(fix)};
+}
+
+inline Error failure(Reason reason, const std::string& cause, std::string fix) {
+  return {Error::Kind::failure, cause, std::move(fix), reason};
 }
 
 inline Error usage_error(const std::string& cause, std::string fix) {

@@ -7,7 +7,7 @@ constexpr std::size_t full_parcel = std::size_t{256} << 10;
 
 }  // namespace
 
-Handoff::Handoff(Sink& next, std::size_t most_waiting, u64 pause)
+Handoff::Handoff(std::size_t most_waiting, u64 pause, Sink& next)
     : next_(next), most_waiting_(most_waiting), wakings_(pause), worker_([this] { work(); }) {}
 
 Handoff::~Handoff() {

@@ -16,10 +16,10 @@ class Handoff final : public Sink {
  public:
   // At most `most_waiting` bytes wait while as many are worked on. Unless many do, the thread is
   // woken only every `pause` ns.
-  explicit Handoff(Sink& next, std::size_t most_waiting = std::size_t{18} << 20, u64 pause = 0);
+  Handoff(std::size_t most_waiting, u64 pause, Sink& next);
   ~Handoff() override;
 
-  // These throw what the next sink threw.
+  // The four calls below throw what the next sink threw.
   void on_samples(SampleBatch batch) override;
   void on_process_event(const ProcessEvent& event) override;
   void on_checkpoint(const Checkpoint& checkpoint) override;

@@ -28,7 +28,8 @@ u64 effective_capabilities() {
 bool is_intercepted(long result) { return result >= 0 || (errno != EINVAL && errno != EFAULT); }
 
 Error blocked_by_seccomp(std::string_view call) {
-  return failure(fmt::format("a seccomp filter blocks the {} system call", call),
+  return failure(Reason::permission,
+                 fmt::format("a seccomp filter blocks the {} system call", call),
                  fmt::format("allow {} in the container's seccomp profile or the unit's "
                              "SystemCallFilter, or run addrtop on the host",
                              call));
@@ -59,13 +60,15 @@ Privileges current_privileges() {
 std::optional<Error> obstacle_to_bpf(const Privileges& privileges) {
   if (privileges.seccomp_blocks_bpf) return blocked_by_seccomp("bpf");
   if (privileges.in_user_namespace) {
-    return failure("missing capability: inside a user namespace, CAP_BPF does not count",
+    return failure(Reason::permission,
+                   "missing capability: inside a user namespace, CAP_BPF does not count",
                    "run addrtop on the host, or in a container that shares the host's users");
   }
   if (privileges.sys_admin || (privileges.bpf && privileges.perfmon)) return {};
   std::string_view missing = "CAP_BPF and CAP_PERFMON";
   if (privileges.bpf != privileges.perfmon) missing = privileges.bpf ? "CAP_PERFMON" : "CAP_BPF";
-  return failure(fmt::format("missing capability: loading the BPF programs needs {}", missing),
+  return failure(Reason::permission,
+                 fmt::format("missing capability: loading the BPF programs needs {}", missing),
                  "run it with sudo, grant them with setcap, or use --path mmap");
 }
 
@@ -79,13 +82,15 @@ std::optional<Error> obstacle_to_perf(const Privileges& privileges, bool on_whol
   const bool capable = !privileges.in_user_namespace;
   if ((capable && privileges.sys_admin) || paranoid <= 0) return {};
   if (paranoid >= 3) {
-    return failure(fmt::format("kernel.perf_event_paranoid is {}, which leaves perf events to "
+    return failure(Reason::permission,
+                   fmt::format("kernel.perf_event_paranoid is {}, which leaves perf events to "
                                "CAP_SYS_ADMIN alone; CAP_PERFMON is not enough",
                                paranoid),
                    "run it with sudo, or: sysctl kernel.perf_event_paranoid=2");
   }
   if (!on_whole_cpus || (capable && privileges.perfmon)) return {};
   return failure(
+      Reason::permission,
       fmt::format(
           "missing capability: kernel.perf_event_paranoid is {}, so sampling whole CPUs or cgroups "
           "needs CAP_PERFMON",
@@ -104,7 +109,7 @@ Error explain_uring_failure(int error, const Privileges& privileges) {
     return failure("io_uring is turned off by kernel.io_uring_disabled", fix);
   }
   if (privileges.has_seccomp_filter && (error == EPERM || error == ENOSYS || error == EACCES)) {
-    return failure("a seccomp filter blocks io_uring", fix);
+    return failure(Reason::permission, "a seccomp filter blocks io_uring", fix);
   }
   return failure("io_uring is not available: " + errno_text(error), fix);
 }

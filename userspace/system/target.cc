@@ -73,6 +73,7 @@ void Target::take_tasks(Kind kind, const std::vector<u32>& ids) {
     const auto status = task_status(id);
     if (!status || is_dead(*status, whole_process)) {
       throw failure(
+          Reason::not_found,
           fmt::format("there is no running {} {}", whole_process ? "process" : "thread", id),
           whole_process ? "find the pid with ps or pgrep" : "find the tid with ps -T");
     }

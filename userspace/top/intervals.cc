@@ -29,13 +29,13 @@ void IntervalCutter::Kept::on_samples(SampleBatch batch) {
 }
 
 IntervalCutter::IntervalCutter(const Setup& setup, const Filter* filter,
-                               const std::atomic<u64>* threshold, ProcessTable& processes,
+                               const std::atomic<u64>* threshold, const ProcessTable& processes,
                                IntervalSink& sink)
     : setup_(setup),
       threshold_(threshold),
       sink_(sink),
       kept_(sink),
-      order_(processes, *this),
+
       wall_clock_(WallClock::of(setup.info, setup.origin == Setup::Origin::live)) {
   if (filter != nullptr)
     filter_stage_.emplace(filter_.emplace(*filter), processes, setup.info.start_time, kept_);

@@ -3,7 +3,6 @@
 #include <atomic>
 
 #include "pipeline/filter_stage.h"
-#include "pipeline/time_order.h"
 #include "top/setup.h"
 #include "views/wall_clock.h"
 
@@ -22,23 +21,22 @@ struct Interval {
 class IntervalSink {
  public:
   virtual ~IntervalSink() = default;
-  // In time order, with the process table kept in step.
+  // Samples come in time order, with the process table kept in step.
   virtual void on_samples(SampleBatch batch) = 0;
-  // After its samples.
+  // An interval is told after its samples.
   virtual void on_interval(const Interval& interval) = 0;
 };
 
-// Puts a run in time order, cuts it into intervals, and filters it. The filter comes last, so that
-// what it drops is counted in the right interval.
-class IntervalCutter final : private Sink {
+// Cuts a run, which comes in time order, into intervals, and filters it. The filter comes last, so
+// that what it drops is counted in the right interval.
+class IntervalCutter final : public Sink {
  public:
   // `filter` is null if nothing is left to filter. It takes up `threshold` at each checkpoint,
   // unless that is null; 0 is none.
   IntervalCutter(const Setup& setup, const Filter* filter, const std::atomic<u64>* threshold,
-                 ProcessTable& processes, IntervalSink& sink);
+                 const ProcessTable& processes, IntervalSink& sink);
 
-  [[nodiscard]] Sink& entry() { return order_; }
-  // Of the whole run, once it has ended.
+  // The outcome of the whole run, once it has ended.
   [[nodiscard]] const Outcome& outcome() const { return kept_.outcome; }
 
  private:
@@ -81,7 +79,7 @@ class IntervalCutter final : private Sink {
   Kept kept_;
   std::optional<Filter> filter_;
   std::optional<FilterStage> filter_stage_;
-  TimeOrder order_;
+
   std::optional<WallClock> wall_clock_;
   std::optional<u64> origin_;
   u64 start_ = 0;

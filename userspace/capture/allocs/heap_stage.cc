@@ -10,7 +10,7 @@ namespace addrtop::allocs {
 using EventKind = ProcessEvent::Kind;
 
 HeapStage::HeapStage(const CaptureOptions& options, const RunInfo& info, Sink& next)
-    : Stage(next),
+    : CaptureStage(next),
       cost_limit_(options.allocations.value().cost_limit),
       notify_(options.notify),
       programs_(options.allocations->min_size, options.ring_size),
@@ -18,7 +18,7 @@ HeapStage::HeapStage(const CaptureOptions& options, const RunInfo& info, Sink& n
   named_.begin(info, true);
 }
 
-void HeapStage::read_records() {
+void HeapStage::poll() {
   programs_.ring().drain([this](std::span<const rings::Record> records) {
     for (const rings::Record bytes : records) {
       const auto* record = reinterpret_cast<const Sample*>(bytes.data());
@@ -35,7 +35,7 @@ void HeapStage::on_process_event(const ProcessEvent& event) {
 }
 
 void HeapStage::on_checkpoint(const Checkpoint& checkpoint) {
-  read_records();
+  poll();
   // A probe can be preempted in the middle of its record, and holds up all that come after it.
   const bool has_everything = programs_.ring().free_bytes() + 1 == programs_.ring().size();
   const u64 settled =
@@ -54,7 +54,7 @@ void HeapStage::on_checkpoint(const Checkpoint& checkpoint) {
 }
 
 void HeapStage::on_end(const Outcome& outcome) {
-  read_records();
+  poll();
   order_.on_end(outcome);
   drop_distrusted_names(end_of_time);
   probed_.detach_all();

@@ -11,13 +11,15 @@
 namespace addrtop::allocs {
 
 // Adds the starts and ends of heap blocks to a live run, ahead of the checkpoint that settles them.
-class HeapStage final : public Stage {
+class HeapStage final : public CaptureStage {
  public:
   HeapStage(const CaptureOptions& options, const RunInfo& info, Sink& next);
 
   [[nodiscard]] ProbedProcesses& probed() { return probed_; }
-  [[nodiscard]] int ring_fd() { return programs_.ring().fd(); }
-  void read_records();
+  void watch(rings::IoLoop& loop, std::uint32_t tag) override {
+    loop.watch(programs_.ring().fd(), tag);
+  }
+  void poll() override;
 
   void on_process_event(const ProcessEvent& event) override;
   void on_checkpoint(const Checkpoint& checkpoint) override;

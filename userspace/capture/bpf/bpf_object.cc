@@ -36,7 +36,7 @@ Error cannot_load(int error) {
   }
   if (error == EMFILE) return failure("too many open files", "raise the limit with ulimit -n");
   return failure(
-      "the kernel refuses the BPF programs: " + errno_text(error),
+      Reason::permission, "the kernel refuses the BPF programs: " + errno_text(error),
       "addrtop needs Linux 6.1 or later, without lockdown; set ADDRTOP_DEBUG=1 to see the reason");
 }
 

@@ -30,9 +30,7 @@ at_settings complete_settings(const KernelPipeline::Layout& layout, const Captur
   if (!grouping || grouping->has(Field::cgroup)) settings.want |= AT_WANT_CGROUP;
   if (!grouping || grouping->has(Field::fault)) settings.want |= AT_WANT_FAULT_KIND;
 
-  // Rows could not be filtered any further.
-  if (grouping && !filter.needs_userspace() &&
-      std::ranges::none_of(grouping->keys, changes_unseen)) {
+  if (grouping && kernel_can_count(grouping->keys, filter)) {
     settings.aggregate = 1;
     // The other programs need the time themselves, or are given it.
     settings.defers_clock = std::ranges::all_of(layout.programs, [](Program program) {
@@ -65,8 +63,7 @@ KernelPipeline::KernelPipeline(const CaptureOptions& options, const Filter& filt
           complete_settings(layout, options, filter, ring_size_for(options, layout.lanes.size())),
           layout.programs, layout.lanes, layout.lane_limit,
           ring_size_for(options, layout.lanes.size())),
-      changing_threshold_(options.changing_threshold),
-      make_shard_sink_(options.make_shard_sink),
+
       consumers_(options.consumers),
       notify_(options.notify),
       recovers_addresses_(layout.settings.recovers_addresses != 0) {
@@ -79,7 +76,7 @@ KernelPipeline::KernelPipeline(const CaptureOptions& options, const Filter& filt
 
 KernelPipeline::~KernelPipeline() = default;
 
-void KernelPipeline::start_shards() {
+void KernelPipeline::start_shards(const std::function<std::shared_ptr<Sink>()>& make_sink) try {
   const std::vector<u32>& lanes = object_.lanes_with_rings();
   const auto groups = group_cpus(lanes, consumers_);
   if (groups.size() < 2) return;
@@ -88,10 +85,14 @@ void KernelPipeline::start_shards() {
     for (std::size_t index = 0; index < lanes.size(); ++index) {
       if (std::ranges::count(cpus, lanes[index]) != 0) rings.push_back(&object_.rings()[index]);
     }
-    shards_.push_back(
-        std::make_unique<RingShard>(rings, cpus, recovers_addresses_, make_shard_sink_()));
+    shards_.push_back(std::make_unique<RingShard>(rings, cpus, recovers_addresses_, make_sink()));
   }
   sharded_rings_ = lanes.size();
+} catch (const std::system_error& error) {
+  shards_.clear();
+  const std::string cause = "cannot start the consumers' threads: " + error.code().message();
+  if (consumers_) throw failure(cause, "give fewer --consumers, or raise ulimit -n and -u");
+  notify_("warning: " + cause + "; one thread reads all rings");
 }
 
 void KernelPipeline::hear_shards(Sink& sink, u64 settled_time) {
@@ -100,14 +101,6 @@ void KernelPipeline::hear_shards(Sink& sink, u64 settled_time) {
 }
 
 void KernelPipeline::watch_rings(rings::IoLoop& loop, std::uint32_t tag) {
-  try {
-    if (make_shard_sink_) start_shards();
-  } catch (const std::system_error& error) {
-    shards_.clear();
-    const std::string cause = "cannot start the consumers' threads: " + error.code().message();
-    if (consumers_) throw failure(cause, "give fewer --consumers, or raise ulimit -n and -u");
-    notify_("warning: " + cause + "; one thread reads all rings");
-  }
   for (const rings::BpfRing& ring : object_.rings().subspan(sharded_rings_))
     loop.watch(ring.fd(), tag);
   loop_ = &loop;
@@ -124,7 +117,10 @@ void KernelPipeline::drain(Sink& sink) {
 }
 
 u64 KernelPipeline::settle(Sink& sink, u64 handled_until) {
-  if (changing_threshold_ != nullptr) object_.control().threshold = *changing_threshold_;
+  if (changing_threshold_ != nullptr) {
+    const u64 latency = *changing_threshold_;
+    object_.control().threshold = {.latency = latency, .enabled = latency != 0};
+  }
   Counter counted(kept_, sink);
   const u64 settled = tables_ ? tables_->advance(counted, handled_until) : handled_until;
   // After the tables, since a row that has left them may still be in a ring.

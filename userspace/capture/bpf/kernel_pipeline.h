@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "capture/bpf/bpf_object.h"
 #include "capture/bpf/ring_reader.h"
 #include "capture/bpf/table_collector.h"
@@ -26,16 +28,21 @@ class KernelPipeline {
 
   [[nodiscard]] BpfObject& object() { return object_; }
 
+  // Has threads of their own read the rings, each into a sink from `make_sink`. The capture's own
+  // sink then gets only a few of the samples, but the totals of all. Call it before watch_rings().
+  void start_shards(const std::function<std::shared_ptr<Sink>()>& make_sink);
+  // From now on each checkpoint takes up `latency` as the filter's threshold; 0 is none.
+  void follow_threshold(const std::atomic<u64>& latency) { changing_threshold_ = &latency; }
   void watch_rings(rings::IoLoop& loop, std::uint32_t tag);
-  // If it has no ring yet.
+  // Gives `lane` a ring, if it has none yet.
   void add_lane(u32 lane);
   void drain(Sink& sink);
   // Takes the time up to which the programs have handled every sample, and returns the time up to
   // which the sink has them.
   u64 settle(Sink& sink, u64 handled_until);
-  // For when no program will start any more.
+  // Empties the tables and the rings, once no program will start any more.
   void drain_everything(Sink& sink);
-  // As if no program had run. None may be running.
+  // Clears all counts and samples, as if no program had run. None may be running.
   void forget_samples();
 
   [[nodiscard]] Totals totals() const;
@@ -46,21 +53,20 @@ class KernelPipeline {
   // Counts the samples that reach the sink, so that `kept` is never a claim.
   class Counter;
 
-  void start_shards();
   void hear_shards(Sink& sink, u64 settled_time);
 
   BpfObject object_;
   rings::IoLoop* loop_ = nullptr;
   std::uint32_t tag_ = 0;
-  const at_threshold* changing_threshold_;
+  const std::atomic<u64>* changing_threshold_ = nullptr;
   std::optional<TableCollector> tables_;
   RingReader reader_;
-  std::function<std::shared_ptr<Sink>()> make_shard_sink_;
+
   std::optional<std::size_t> consumers_;
   std::function<void(const std::string&)> notify_;
   bool recovers_addresses_;
   std::vector<std::unique_ptr<RingShard>> shards_;
-  std::size_t sharded_rings_ = 0;  // the first so many; those of later CPUs are ours
+  std::size_t sharded_rings_ = 0;  // the first so many; we read the rings of later CPUs
   u64 kept_ = 0;
   bool is_drained_ = false;
 };

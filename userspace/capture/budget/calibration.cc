@@ -146,7 +146,7 @@ u64 cost_of_event(const EventSpec& event, Path path, Delivery& delivery) {
 
 u64 measure_hit_cost(const SourcePlan& plan, Delivery& delivery) {
   try {
-    if (plan.source == "faults")
+    if (plan.has(EventRole::fault_entry))
       return std::max(least_hit_cost, cost_of_fault(plan.events, delivery));
     u64 dearest = least_hit_cost;
     for (const EventSpec& event : plan.events) {

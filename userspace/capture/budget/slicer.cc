@@ -12,8 +12,8 @@ namespace addrtop {
 namespace {
 
 constexpr u64 shortest_slice = 250'000;
-constexpr double shortest_frame = 10e6;
-constexpr double longest_frame = 1e9;
+constexpr double shortest_round = 10e6;
+constexpr double longest_round = 1e9;
 constexpr double most_weight = 4096;
 constexpr u64 first_look = 1'000'000;
 // From then on the checkpoints come often enough.
@@ -89,7 +89,7 @@ void Slicer::count_hits() {
   governor_->charge(cost);
 }
 
-// It rises at once, and falls slowly.
+// The demand rises at once, and falls slowly.
 void Slicer::note_demand(u64 length, u64 time) {
   constexpr double memory = 500e6;
   const double demand =
@@ -108,16 +108,16 @@ u64 Slicer::fitting_weight() const {
 void Slicer::watch_whole_run(u64 time) {
   if (time < noted_at_ + first_look) return;
   // A task that was being born as the events started may have inherited them stopped.
-  if (std::exchange(should_enable_again_, false)) controls_.switch_events(PERF_EVENT_IOC_ENABLE);
+  if (std::exchange(should_enable_again_, false)) controls_.switch_events(true);
   note_demand(time - noted_at_, time);
   if (time < started_at_ + last_early_look) wake_at(time + (time - started_at_));
   if (!governor_->is_in_debt() || fitting_weight() == 1) return;
   governor_->update(time, true);
   if (!governor_->is_in_debt() || fitting_weight() == 1) return;
   // Not before a sample that already counts as in it.
-  slice_.end = frame_start_ = now();
+  slice_.end = round_start_ = now();
   if (!controls_.has_own_clock) controls_.announce(slice_);
-  plan_frame();
+  plan_round();
 }
 
 void Slicer::end_slice(u64 time) {
@@ -125,27 +125,27 @@ void Slicer::end_slice(u64 time) {
   slice_.end = slice_.start + length;
   if (unnoted_cost_ != 0) ++slices_with_hits_;
   note_demand(length, time);
-  // Frames that we were too late for are made up, so that the weights still add up to the time.
-  frame_start_ = std::clamp(frame_start_ + length * weight_, time - std::min(time, ns_per_second),
+  // Rounds that we were too late for are made up, so that the weights still add up to the time.
+  round_start_ = std::clamp(round_start_ + length * weight_, time - std::min(time, ns_per_second),
                             time + 2 * ns_per_second);
-  plan_frame();
+  plan_round();
 }
 
-// Frames are as short as a fifth of the budget pays for, since each is a look at the target.
-void Slicer::plan_frame() {
+// Rounds are as short as a fifth of the budget pays for, since each is a look at the target.
+void Slicer::plan_round() {
   constexpr double least_waking = 30'000;
   const double cost_of_waking = std::max(least_waking, governor_->cost_of_waking());
   const double upkeep = 2 * (cost_of_waking + switch_cost_);
-  const double frame = std::min(
-      longest_frame, patience_ * std::max(shortest_frame, upkeep / (governor_->income() / 5)));
+  const double round_length = std::min(
+      longest_round, patience_ * std::max(shortest_round, upkeep / (governor_->income() / 5)));
   is_in_slice_ = false;
   weight_ = fitting_weight();
-  length_ = std::max(shortest_slice, static_cast<u64>(frame) / weight_);
-  next_start_ = frame_start_ + random_() % weight_ * length_;
+  length_ = std::max(shortest_slice, static_cast<u64>(round_length) / weight_);
+  next_start_ = round_start_ + random_() % weight_ * length_;
 }
 
 // A fault belongs to the slice in which it begins, or the slowest would never be seen. So the
-// events run on until those have ended, or until that has cost as much as a frame may.
+// events run on until those have ended, or until that has cost as much as a round may.
 void Slicer::await_faults(u64 time) {
   constexpr double most_patience = 64;
   const u64 open = hits_.open_faults - std::min(hits_.open_faults, abandoned_);
@@ -182,7 +182,7 @@ void Slicer::switch_events(bool enabled) {
   if (!enabled && !controls_.has_own_clock)
     controls_.announce({AT_NEVER, time, time, slice_.weight, 0});
   const u64 before = now(CLOCK_THREAD_CPUTIME_ID);
-  controls_.switch_events(enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE);
+  controls_.switch_events(enabled);
   // Most of that is spent waiting for the target's CPUs, which are held up as long.
   const u64 cost = now(CLOCK_THREAD_CPUTIME_ID) - before;
   governor_->charge(cost / 2);

@@ -11,13 +11,13 @@ namespace addrtop {
 void slow_clocks(std::span<EventSpec> events, const Budget& budget, u64 hit_cost);
 
 // Keeps one capture within its part of a budget. Where the events would cost more, it cuts time
-// into frames of N slices, and runs them in one slice of each, chosen at random, at N times the
+// into rounds of N slices, and runs them in one slice of each, chosen at random, at N times the
 // weight. Unlike a new period that reaches inherited events, and it needs no privilege.
 class Slicer {
  public:
-  // How it reaches its capture.
+  // How the slicer reaches its channel.
   struct Controls {
-    std::function<void(unsigned long request)> switch_events;
+    std::function<void(bool on)> switch_events;
     std::function<void(const at_slice&)> announce;
     std::function<Hits()> hits;
     std::function<u64()> target_time;
@@ -31,13 +31,14 @@ class Slicer {
   ~Slicer();
 
   void start(rings::IoLoop& loop, std::uint32_t tag);
-  // Call it after each drain, and last: a slice should not begin while we hold a CPU.
+  // Pauses or resumes the events. Call it after each drain, and last: a slice should not begin
+  // while we hold a CPU.
   void step();
   [[nodiscard]] bool is_paused() const { return !is_enabled_; }
 
   // Closes the accounts, and says what it did.
   std::string finish();
-  // Those that had to be left when the events stopped.
+  // The faults that had to be left when the events stopped.
   [[nodiscard]] u64 unfinished_faults() const { return unfinished_faults_; }
 
  private:
@@ -46,7 +47,7 @@ class Slicer {
   [[nodiscard]] u64 fitting_weight() const;
   void watch_whole_run(u64 time);
   void end_slice(u64 time);
-  void plan_frame();
+  void plan_round();
   void await_faults(u64 time);
   void begin_slice();
   void switch_events(bool enabled);
@@ -66,7 +67,7 @@ class Slicer {
   bool should_enable_again_ = false;
   u64 length_ = 0;  // of this slice, or of the next in a pause
   u64 weight_ = 1;  // likewise
-  u64 frame_start_ = 0;
+  u64 round_start_ = 0;
   u64 next_start_ = 0;
   u64 alarm_time_ = 0;
 
@@ -75,9 +76,9 @@ class Slicer {
   u64 noted_at_ = 0;
   double usual_demand_ = 0;
   double switch_cost_ = 0;
-  double patience_ = 1;  // lengthens the frames while faults outlast them
+  double patience_ = 1;  // lengthens the rounds while faults outlast them
   u64 unfinished_faults_ = 0;
-  u64 abandoned_ = 0;  // those, and any that were left from a time without pauses
+  u64 abandoned_ = 0;  // the unfinished faults, and any that were left from a time without pauses
   u64 slices_with_hits_ = 0;
   u64 started_at_ = 0;
   u64 paused_ns_ = 0;

@@ -63,7 +63,7 @@ std::size_t task_event_budget(bool may_watch_cpus, const CaptureOptions& options
   // For the output, and for the files that give names.
   std::size_t reserve = 16;
   const std::size_t shards =
-      options.make_shard_sink ? group_cpus(online_cpus(), options.consumers).size() : 1;
+      options.is_sharded ? group_cpus(online_cpus(), options.consumers).size() : 1;
   if (shards > 1) reserve += shards * RingShard::descriptors;
   const std::size_t free =
       limit.rlim_cur -
@@ -71,7 +71,7 @@ std::size_t task_event_budget(bool may_watch_cpus, const CaptureOptions& options
   return may_watch_cpus ? std::min(max_task_events, free / 2) : free / 8 * 7;
 }
 
-// It counts the CPU time of its task or cgroup.
+// An event that counts the CPU time of its task or cgroup.
 EventSpec clock_of_target(const EventSpec& sampled, const EventSite& site) {
   EventSpec clock = dummy_event("the target's CPU time");
   clock.attr.config = site.is_cgroup ? PERF_COUNT_SW_CPU_CLOCK : PERF_COUNT_SW_TASK_CLOCK;
@@ -207,7 +207,7 @@ class Attacher final : public Attachment {
 
   // Exact for any target, but other tasks pay for their samples too.
   bool open_on_cpus(Delivery::Members kind, const std::function<std::vector<u32>()>& members) {
-    if (!delivery_.keep_only(kind, members)) return false;
+    if (reads_counters(context_.plan) || !delivery_.keep_only(kind, members)) return false;
     open_at({});
     return true;
   }
@@ -277,6 +277,7 @@ class Attacher final : public Attachment {
         events_, [](const EventSpec& other) { return other.leader.has_value(); });
     const bool needs_ring = event.role == EventRole::sideband || delivery_.needs_ring(event);
     if (on_task && anywhere && !has_groups && !needs_ring) return {-1};
+    if (on_task && reads_counters(context_.plan) && event.role != EventRole::sideband) return {-1};
     // Children that inherit cannot be given events later, so tasks get those for offline CPUs too.
     std::vector<u32> cpus = cpus_of(event, on_task ? present_cpus_ : online_cpus_);
     if (!anywhere) std::erase_if(cpus, [this](u32 cpu) { return !is_chosen(cpu); });

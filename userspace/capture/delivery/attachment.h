@@ -10,8 +10,9 @@ class Attachment {
  public:
   virtual ~Attachment() = default;
 
-  // For one that has come online. Returns false if the events on tasks are not there, where they
-  // cannot be added any more.
+  // Opens the run's events on a CPU that has come online. Returns false if they are attached to
+  // tasks
+  // and missing there, since the kernel cannot add a CPU to those.
   virtual bool cover_cpu(u32 cpu, bool enables_samples) = 0;
   // Only under a budget: the CPU time so far of all that the events fire for.
   [[nodiscard]] virtual u64 target_time() const = 0;

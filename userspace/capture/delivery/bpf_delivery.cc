@@ -37,7 +37,7 @@ KernelPipeline::Layout layout_for(const DeliveryContext& context) {
                                 .lanes = target.cpus().empty() ? online_cpus() : target.cpus(),
                                 .lane_limit = cpu_number_limit()};
   at_settings& settings = layout.settings;
-  settings.want = wants_of(context.options.extra);
+  settings.want = wants_of(context.plan.extra);
   bool may_pick_members = !target.ids().empty();
   for (const EventSpec& event : context.plan.events) {
     layout.programs.push_back(program_for(event.role));
@@ -157,7 +157,7 @@ class BpfDelivery final : public Delivery {
     return outcome;
   }
 
-  [[nodiscard]] std::span<at_recipe_set> recipes() const override { return object_.recipes(); }
+  [[nodiscard]] KernelPipeline* kernel() override { return &pipeline_; }
 
  private:
   // Not through libbpf, which would enable the event at once and take over its descriptor.
@@ -166,7 +166,8 @@ class BpfDelivery final : public Delivery {
                   object_.program_fd(program_for(event.spec->role)));
   }
 
-  // Those that should each have run a program. Only known where every occurrence is a sample.
+  // How often the event should have run a program. That is known only where every occurrence is a
+  // sample.
   static std::optional<u64> occurrences_of(const OpenEvent& event) {
     if (event.spec->role == EventRole::fault_entry || event.spec->role == EventRole::sideband)
       return 0;

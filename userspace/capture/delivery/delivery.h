@@ -1,12 +1,11 @@
 #pragma once
 
-#include "bpf/recipe.h"
 #include "bpf/slice.h"
 #include "capture/capture.h"
 #include "capture/perf/event_clock.h"
 #include "capture/sideband/sideband.h"
 #include "events/open_events.h"
-#include "events/source_plan.h"
+#include "sources/source_plan.h"
 #include "system/target.h"
 
 namespace addrtop {
@@ -36,18 +35,18 @@ class Delivery {
 
   virtual ~Delivery() = default;
 
-  // Before it is opened.
+  // Adjusts an event of the plan before it is opened.
   virtual void prepare(EventSpec& /*event*/, u16 /*index*/) {}
   // Further events to open after those of the plan, and to connect too.
   [[nodiscard]] virtual std::vector<EventSpec> companions() const { return {}; }
-  // Whether it must be opened once for each CPU, even on a task.
+  // Whether the event must be opened once for each CPU, even on a task.
   [[nodiscard]] virtual bool needs_ring(const EventSpec& /*event*/) const { return true; }
   virtual void connect(const OpenEvent& event) = 0;
   // The events connected so far were closed again.
   virtual void forget_events() {}
-  // This one is about to be closed, since its CPU has been offline.
+  // The event is about to be closed, since its CPU has been offline.
   virtual void retire(const OpenEvent& /*event*/) {}
-  // Before any event is connected on a CPU that has come online.
+  // Makes room for a CPU that has come online, before any event is connected there.
   virtual void add_cpu(u32 /*cpu*/) {}
 
   // Runs `work` while the samples of `probes` take their usual way, and then forgets them. Returns
@@ -55,36 +54,36 @@ class Delivery {
   virtual bool rehearse(const OpenEvents& /*probes*/, const std::function<void()>& /*work*/) {
     return false;
   }
-  // Under a budget, a delivery that has these two weighs its samples itself.
+  // Under a budget, a delivery that counts its hits also hears of slices, and weighs its samples.
   [[nodiscard]] virtual std::optional<Hits> hits() const { return {}; }
   virtual void announce(const at_slice& /*slice*/) {}
   // The events are being stopped for a pause, or started after one.
   virtual void set_paused(bool /*is_paused*/) {}
 
-  // These two narrow events that fire for every task, and return whether this delivery can.
+  // Both keep_only calls narrow events that fire for every task, and return whether that worked.
   virtual bool keep_only_user() { return false; }
   // `list` gives the present members; their future children are members too.
   virtual bool keep_only(Members /*kind*/, const std::function<std::vector<u32>()>& /*list*/) {
     return false;
   }
 
-  // Whatever happened before is not seen.
+  // Starts to deliver. Whatever happened before is not seen.
   virtual void start(rings::IoLoop& loop, std::uint32_t tag) = 0;
-  // It also makes room in the sideband's rings.
+  // Empties the samples' rings into `sink`, and makes room in the sideband's.
   virtual void drain(Sink& sink) = 0;
   // Returns the time up to which the sink has every sample, given that up to which they were taken.
   virtual u64 settle(Sink& sink, u64 taken_until) {
     drain(sink);
     return taken_until;
   }
-  // Before the events are disabled.
+  // Stops taking samples, before the events are disabled.
   virtual void disarm() {}
-  // After that.
+  // Delivers all that is left, once the events are disabled.
   virtual void drain_everything(Sink& sink) { drain(sink); }
 
   [[nodiscard]] virtual Outcome outcome() const = 0;
-  // Where the timer's program looks for its recipes, if there is one.
-  [[nodiscard]] virtual std::span<at_recipe_set> recipes() const { return {}; }
+  // The way from the BPF programs to the rings; null without them.
+  [[nodiscard]] virtual KernelPipeline* kernel() { return nullptr; }
 };
 
 std::unique_ptr<Delivery> make_bpf_delivery(const DeliveryContext& context);

@@ -23,7 +23,7 @@ class RingDelivery final : public Delivery {
   void prepare(EventSpec& event, u16 index) override {
     event.attr.read_format = PERF_FORMAT_LOST;
     u32 traits = traits_of(event);
-    if (!context_.options.extra.latencies) traits &= ~u32{AT_TIMES_INSTRUCTION};
+    if (!context_.plan.extra.latencies) traits &= ~u32{AT_TIMES_INSTRUCTION};
     Stream& stream = streams_.emplace_back(Stream{{event.attr, traits, index}, event.role});
     if (event.role == EventRole::leader) return;
     if ((event.attr.sample_type & PERF_SAMPLE_READ) != 0) {

@@ -34,12 +34,12 @@ class SpeDelivery final : public Delivery {
  public:
   explicit SpeDelivery(const DeliveryContext& context)
       : context_(context),
-        decoder_(tasks_, context.options.extra),
+        decoder_(tasks_, context.plan.extra),
         trusts_context_(own_pid_namespace() == 0) {
     if (context.plan.path == Path::bpf) {
       pipeline_.emplace(context.options, context.filter,
                         KernelPipeline::Layout{.programs = {Program::spe}, .lanes = {0}});
-      feeder_.emplace(*pipeline_, tasks_, context.options.extra);
+      feeder_.emplace(*pipeline_, tasks_, context.plan.extra);
     }
     context.sideband.listen([this](const ProcessEvent& event) { tasks_.apply(event); });
   }
@@ -163,6 +163,8 @@ class SpeDelivery final : public Delivery {
     }
     return outcome;
   }
+
+  [[nodiscard]] KernelPipeline* kernel() override { return pipeline_ ? &*pipeline_ : nullptr; }
 
  private:
   struct Buffer {

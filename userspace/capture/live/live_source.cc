@@ -1,7 +1,10 @@
 #include "capture/live/live_source.h"
 
-#include "capture/live/full_capture.h"
+#include <fmt/format.h>
+
+#include "capture/live/live_capture.h"
 #include "filter/bounds.h"
+#include "system/privileges.h"
 
 namespace addrtop {
 namespace {
@@ -9,13 +12,15 @@ namespace {
 SourceChoice choose_for(SourceRequest& request, const HardwareSupport& hardware,
                         const FilterRequest& filter, const Fields& shown) {
   SourceChoice choice = choose_source(request, hardware);
-  if (request.source != "auto" || choice.source != "timer") return choice;
+  if (request.source != nullptr || choice.latency_unit != LatencyUnit::none ||
+      choice.source->subjects != nullptr)
+    return choice;
   const Fields tested = Filter(filter, {}).fields();
   if (!contains(tested, Field::latency) && !contains(tested, Field::fault) &&
       !contains(shown, Field::fault)) {
     return choice;
   }
-  request.source = "faults";
+  request.source = &faults_source;
   choice = choose_source(request, hardware);
   choice.reason = "on this host only page faults have a latency or a kind";
   return choice;
@@ -23,23 +28,35 @@ SourceChoice choose_for(SourceRequest& request, const HardwareSupport& hardware,
 
 }  // namespace
 
+SourceRequest with_own_privileges(SourceRequest request) {
+  const Privileges privileges = current_privileges();
+  request.can_use_bpf = !obstacle_to_bpf(privileges);
+  // Who may not open any event should hear that, and not of a consequence.
+  request.can_sample_kernel = may_sample_kernel(privileges) || obstacle_to_perf(privileges, false);
+  return request;
+}
+
 LiveSource::LiveSource(const SourceRequest& source, const TargetRequest& target,
                        const FilterRequest& filter, const Fields& shown) {
   const HardwareSupport hardware = probe_hardware();
   SourceRequest request = with_own_privileges(source);
+  request.min_latency = filter.min_latency;
   const SourceChoice choice = choose_for(request, hardware, filter, shown);
   // The filter needs the source's unit, and the events need to know what the filter could keep.
-  RunInfo measured;
-  measured.latency_unit = choice.latency_unit;
-  measured.host = describe_host();
-  const Filter& compiled = filter_.emplace(filter, measured);
-  if (choice.source != "spe" &&
+
+  info_.latency_unit = choice.latency_unit;
+  info_.host = describe_host();
+  const Filter& compiled = filter_.emplace(filter, info_);
+  if (choice.source->hardware != Driver::spe &&
       (contains(shown, Field::pagesize) || contains(compiled.fields(), Field::pagesize))) {
     request.extra.page_size = true;
   }
   plan_ = plan_source(request, choice, hardware, bounds_of(compiled));
-  info_ = describe_live_run(plan_, target_.emplace(target));
-  info_.host = measured.host;
+  info_.source = plan_.source->name;
+  info_.path = name_of(plan_.path);
+  info_.hardware_filter = fmt::format("{}", fmt::join(plan_.hardware_filter, ", "));
+  info_.target = target_.emplace(target).description();
+  for (const EventSpec& event : plan_.events) info_.events.push_back(event.name);
   info_.extra = request.extra;
   info_.counters = request.counters;
   info_.filters = compiled.descriptions();
@@ -47,13 +64,21 @@ LiveSource::LiveSource(const SourceRequest& source, const TargetRequest& target,
   if (request.extra.physical_address) info_.host.nodes = describe_nodes();
 }
 
-std::unique_ptr<Capture> LiveSource::open(Command* command, CaptureOptions options) {
-  options.extra = info_.extra;
+bool LiveSource::can_count_in_kernel(const Fields& keys) const {
+  return plan_.path == Path::bpf && !plan_.extra.needs_single_samples() &&
+         kernel_can_count(keys, filter());
+}
+
+Supply LiveSource::supply() const {
+  const bool is_left =
+      plan_.path == Path::mmap ? !filter().keeps_everything() : filter().needs_userspace();
+  return {.info = info_, .filter = is_left ? &filter() : nullptr, .is_live = true};
+}
+
+std::unique_ptr<Capture> LiveSource::open(Command* command, const CaptureOptions& options) {
   info_.aggregated = options.grouping;
   if (info_.aggregated) info_.extra = {};
-  auto capture = open_full_capture(plan_, target(), command, filter(), options);
-  capture->describe(info_);
-  return capture;
+  return open_live_capture(plan_, target(), command, filter(), options, info_);
 }
 
 }  // namespace addrtop

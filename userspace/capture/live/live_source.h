@@ -1,31 +1,32 @@
 #pragma once
 
 #include "capture/capture.h"
-#include "events/source_plan.h"
-#include "system/command.h"
+#include "sources/source.h"
 #include "system/target.h"
 
 namespace addrtop {
 
-// A live run that has been planned and checked against this host, and opens no event until asked.
-// Every front end starts here.
-class LiveSource {
+// Fills in what this process is allowed to do.
+SourceRequest with_own_privileges(SourceRequest request);
+
+// A live run, planned from the flags and from what this host offers.
+class LiveSource final : public CaptureSource {
  public:
   // `shown` are the keys and columns that the samples should be able to tell.
   LiveSource(const SourceRequest& source, const TargetRequest& target, const FilterRequest& filter,
              const Fields& shown);
-  LiveSource(const LiveSource&) = delete;
-  LiveSource& operator=(const LiveSource&) = delete;
 
   [[nodiscard]] const SourcePlan& plan() const { return plan_; }
   [[nodiscard]] const Target& target() const { return target_.value(); }
-  [[nodiscard]] Filter& filter() { return filter_.value(); }
-  // Complete after open().
-  [[nodiscard]] const RunInfo& info() const { return info_; }
+  // Samples `target` in place of the one that info() describes. No capture may be open.
+  void retarget(const TargetRequest& target) { target_ = Target(target); }
+  // Whether a grouping by `keys` would be counted in the kernel.
+  [[nodiscard]] bool can_count_in_kernel(const Fields& keys) const;
 
-  // This object and `command`, which may be null and is not started, must outlive the capture.
-  // On the mmap path it leaves all of the filter to the caller.
-  std::unique_ptr<Capture> open(Command* command, CaptureOptions options);
+  [[nodiscard]] const RunInfo& info() const override { return info_; }
+  [[nodiscard]] const Filter& filter() const override { return filter_.value(); }
+  [[nodiscard]] Supply supply() const override;
+  std::unique_ptr<Capture> open(Command* command, const CaptureOptions& options) override;
 
  private:
   std::optional<Filter> filter_;
@@ -33,11 +34,5 @@ class LiveSource {
   std::optional<Target> target_;
   RunInfo info_;
 };
-
-// What a capture of `run` leaves of `filter` to its caller, for a SampleRoute; null for nothing.
-inline const Filter* left_to_userspace(const Filter& filter, const RunInfo& run) {
-  const bool is_left = run.path == "mmap" ? !filter.keeps_everything() : filter.needs_userspace();
-  return is_left ? &filter : nullptr;
-}
 
 }  // namespace addrtop

@@ -26,6 +26,7 @@ class Sideband {
   void open_rings();
   // From now on it hears of every process, if it does so at all.
   void start();
+  [[nodiscard]] bool hears_everyone() const { return hears_everyone_; }
   [[nodiscard]] bool is_started() const { return is_started_; }
   void watch_rings(rings::IoLoop& loop, std::uint32_t tag) const { rings_.watch(loop, tag); }
 

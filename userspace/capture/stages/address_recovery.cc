@@ -4,7 +4,6 @@
 
 #include <bit>
 
-#include "capture/staged_capture.h"
 #include "decode/recipe_writer.h"
 #include "pipeline/time_order.h"
 
@@ -133,17 +132,15 @@ class SampleFinisher final : public Sink {
 };
 
 // Holds each unfinished sample back until the mappings of its time are known. All else passes.
-class RecoveringCapture final : public StagedCapture, private Sink {
+class AddressRecovery final : public CaptureStage {
  public:
-  RecoveringCapture(std::unique_ptr<Capture> raw, std::span<at_recipe_set> kernel_recipes,
-                    const Filter& filter, const ExtraState& extra, bool holds_events)
-      : StagedCapture(std::move(raw)),
+  AddressRecovery(std::span<at_recipe_set> kernel_recipes, const Filter& filter,
+                  const ExtraState& extra, bool holds_events, Sink& next)
+      : CaptureStage(next),
         holds_events_(holds_events),
-        finisher_(processes_, kernel_recipes, filter, extra, onward()) {}
+        finisher_(processes_, kernel_recipes, filter, extra, next) {}
 
  private:
-  Sink& stage() override { return *this; }
-
   void on_samples(SampleBatch batch) override {
     finished_.clear();
     unfinished_.clear();
@@ -153,7 +150,7 @@ class RecoveringCapture final : public StagedCapture, private Sink {
     }
     held_back_ += unfinished_.size();
     order_.on_samples(unfinished_);
-    if (!finished_.empty()) onward().on_samples(finished_);
+    if (!finished_.empty()) Stage::on_samples(finished_);
   }
 
   void on_process_event(const ProcessEvent& event) override {
@@ -166,13 +163,13 @@ class RecoveringCapture final : public StagedCapture, private Sink {
       if (event.kind != Kind::mapping) ours.name.clear();
       order_.on_process_event(ours);
     }
-    onward().on_process_event(event);
+    Stage::on_process_event(event);
   }
 
   void on_checkpoint(const Checkpoint& raw) override {
     // The run's settled time also waits for the tables, which would only delay the recipes.
-    constexpr u64 in_flight = 10'000'000;
-    const u64 heard_until = holds_events_ ? 0 : newest_ - std::min(newest_, in_flight);
+
+    const u64 heard_until = holds_events_ ? 0 : newest_ - std::min(newest_, time_in_flight);
     order_.on_checkpoint({{}, std::max(raw.settled_time, heard_until)});
     // A build host runs programs under ever new paths.
     constexpr std::size_t spare_names = 4096;
@@ -180,12 +177,12 @@ class RecoveringCapture final : public StagedCapture, private Sink {
       processes_.forget_unused_names();
       names_in_use_ = names_.size();
     }
-    onward().on_checkpoint({corrected(raw.totals), raw.settled_time});
+    Stage::on_checkpoint({corrected(raw.totals), raw.settled_time});
   }
 
   void on_end(const Outcome& raw) override {
     order_.on_end(raw);
-    onward().on_end({corrected(raw.totals), raw.complete, raw.warnings});
+    Stage::on_end({corrected(raw.totals), raw.complete, raw.warnings});
   }
 
   [[nodiscard]] Totals corrected(Totals totals) const {
@@ -208,12 +205,10 @@ class RecoveringCapture final : public StagedCapture, private Sink {
 
 }  // namespace
 
-std::unique_ptr<Capture> with_recovered_addresses(std::unique_ptr<Capture> raw,
-                                                  std::span<at_recipe_set> kernel_recipes,
-                                                  const Filter& filter, const ExtraState& extra,
-                                                  bool holds_events) {
-  return std::make_unique<RecoveringCapture>(std::move(raw), kernel_recipes, filter, extra,
-                                             holds_events);
+std::unique_ptr<CaptureStage> make_address_recovery(std::span<at_recipe_set> kernel_recipes,
+                                                    const Filter& filter, const ExtraState& extra,
+                                                    bool holds_events, Sink& next) {
+  return std::make_unique<AddressRecovery>(kernel_recipes, filter, extra, holds_events, next);
 }
 
 }  // namespace addrtop

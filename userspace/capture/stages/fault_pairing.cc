@@ -1,6 +1,5 @@
 #include "capture/stages/fault_pairing.h"
 
-#include "capture/staged_capture.h"
 #include "pipeline/time_order.h"
 
 namespace addrtop {
@@ -9,8 +8,8 @@ namespace {
 // Expects time order, since a fault can end on another CPU than it began.
 class FaultPairer final : public Stage {
  public:
-  FaultPairer(const SourcePlan& plan, SliceGate* gate, Sink& next)
-      : Stage(next), period_(plan.fault_period), gate_(gate) {
+  FaultPairer(const SourcePlan& plan, SliceWeigher* weigher, Sink& next)
+      : Stage(next), period_(plan.fault_period), weigher_(weigher) {
     for (const EventSpec& event : plan.events) roles_.push_back(event.role);
   }
 
@@ -19,7 +18,7 @@ class FaultPairer final : public Stage {
     for (const Sample* sample : batch) {
       Entry& entry = entries_[sample->tid];
       if (roles_[sample->event] == EventRole::fault_entry) {
-        const u64 weight = gate_ != nullptr ? gate_->weigh(*sample) : 1;
+        const u64 weight = weigher_ != nullptr ? weigher_->weigh(*sample) : 1;
         entry = weight != 0 ? Entry{sample->time, sample->addr, weight} : Entry{};
       } else {
         complete(*sample, std::exchange(entry, {}));
@@ -56,8 +55,8 @@ class FaultPairer final : public Stage {
   };
 
   void complete(const Sample& completion, Entry entry) {
-    if (gate_ != nullptr) {
-      const at_slice& slice = gate_->slice_at(completion.time);
+    if (weigher_ != nullptr) {
+      const at_slice& slice = weigher_->slice_at(completion.time);
       if (entry.time < slice.enabled_at) entry = {};
       if (entry.time == 0 && slice.end != AT_NEVER) return;  // it began in a pause
     }
@@ -77,25 +76,23 @@ class FaultPairer final : public Stage {
 
   std::vector<EventRole> roles_;
   u64 period_;
-  SliceGate* gate_;
+  SliceWeigher* weigher_;
   std::unordered_map<u32, Entry> entries_;
   SampleBuffer completed_;
   u64 since_sample_ = 0;
   u64 kept_ = 0;
 };
 
-class PairedCapture final : public StagedCapture, private Sink {
+class FaultPairing final : public CaptureStage {
  public:
-  PairedCapture(std::unique_ptr<Capture> raw, const SourcePlan& plan, SliceGate* gate)
-      : StagedCapture(std::move(raw)), pairer_(plan, gate, onward()) {}
+  FaultPairing(const SourcePlan& plan, SliceWeigher* weigher, Sink& next)
+      : CaptureStage(next), pairer_(plan, weigher, next) {}
 
  private:
-  Sink& stage() override { return *this; }
-
   void on_samples(SampleBatch batch) override { order_.on_samples(batch); }
   void on_process_event(const ProcessEvent& event) override {
     if (event.kind == ProcessEvent::Kind::exit) order_.on_process_event(event);
-    onward().on_process_event(event);
+    Stage::on_process_event(event);
   }
   void on_checkpoint(const Checkpoint& checkpoint) override { order_.on_checkpoint(checkpoint); }
   void on_end(const Outcome& outcome) override { order_.on_end(outcome); }
@@ -108,9 +105,9 @@ class PairedCapture final : public StagedCapture, private Sink {
 
 }  // namespace
 
-std::unique_ptr<Capture> with_paired_faults(std::unique_ptr<Capture> raw, const SourcePlan& plan,
-                                            SliceGate* gate) {
-  return std::make_unique<PairedCapture>(std::move(raw), plan, gate);
+std::unique_ptr<CaptureStage> make_fault_pairing(const SourcePlan& plan, SliceWeigher* weigher,
+                                                 Sink& next) {
+  return std::make_unique<FaultPairing>(plan, weigher, next);
 }
 
 }  // namespace addrtop

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "capture/budget/slice_gate.h"
+#include "capture/budget/slice_weigher.h"
 #include "capture/capture.h"
 
 namespace addrtop {
 
-// Does on the mmap path what BPF does on the other: `raw` delivers each fault's entry and its
-// completion, and the result delivers the completions with their latency. `gate` is that of `raw`,
-// or null without a budget.
-std::unique_ptr<Capture> with_paired_faults(std::unique_ptr<Capture> raw, const SourcePlan& plan,
-                                            SliceGate* gate);
+// A stage that does on the mmap path what BPF does on the other: it takes each fault's entry and
+// its completion, and passes on the completion with its latency. `weigher` is null without a
+// budget.
+std::unique_ptr<CaptureStage> make_fault_pairing(const SourcePlan& plan, SliceWeigher* weigher,
+                                                 Sink& next);
 
 }  // namespace addrtop

@@ -1,4 +1,4 @@
-#include "events/sample_fields.h"
+#include "sources/sample_fields.h"
 
 #include <fmt/format.h>
 

@@ -1,56 +1,36 @@
-#include "capture/marks/marks_capture.h"
+#include "capture/marks/marks_stage.h"
 
 #include <fmt/format.h>
 
 #include <csignal>
+#include <set>
 
 #include "capture/marks/log_reader.h"
 #include "capture/marks/offers.h"
 #include "capture/perf/event_clock.h"
-#include "capture/staged_capture.h"
 #include "model/clock.h"
-#include "model/text.h"
 #include "model/units.h"
-#include "system/process_trees.h"
-#include "system/procfs.h"
 
 namespace addrtop {
 namespace {
 
 constexpr std::size_t most_logs = 4096;
 
-// Those of a description such as "pid 1,2", with their children.
-std::set<u32> named_processes(const std::string& target) {
-  const auto words = split_list(target);
-  std::vector<u32> pids;
-  if (words.empty() || (words[0] != "pid" && words[0] != "tid")) return {};
-  for (std::size_t i = 1; i < words.size() && parse_integer(words[i]); ++i)
-    pids.push_back(process_of(static_cast<u32>(*parse_integer(words[i]))).value_or(0));
-  std::erase(pids, 0);
-  return words[0] == "pid" ? process_trees(pids) : std::set(pids.begin(), pids.end());
-}
-
 // A program's log shows among its mappings, and is read before each checkpoint is passed on.
-class MarkedCapture final : public StagedCapture, private Sink {
+class MarksStage final : public CaptureStage {
  public:
-  using StagedCapture::StagedCapture;
-
-  void describe(RunInfo& info) override {
-    const u64 before = now();
-    StagedCapture::describe(info);
-    const u64 start = info.start_time.value_or(before);
-    has_perfs_clock_ = start < before || start > now() || info.source == "spe" ||
-                       (info.source == "pebs" && info.path == "mmap");
-    // Their mappings are told only at the first checkpoint, and they must keep history until then.
-    for (const u32 pid : named_processes(info.target)) {
+  MarksStage(const Target& target, bool has_perfs_clock, Sink& next)
+      : CaptureStage(next), next_(next), has_perfs_clock_(has_perfs_clock) {
+    if (target.ids().empty()) return;
+    // The mappings of named processes are told only at the first checkpoint, and their logs must
+    // keep history until then.
+    const std::vector<u32> pids = target.processes();
+    for (const u32 pid : std::set(pids.begin(), pids.end())) {
       for (const marks::FoundLog& log : marks::find_logs(pid)) add(pid, log.inode, log.file);
     }
   }
 
-  void drain(Sink& sink) override {
-    StagedCapture::drain(sink);
-    read_logs();
-  }
+  void poll() override { read_logs(); }
 
  private:
   struct Followed {
@@ -58,12 +38,8 @@ class MarkedCapture final : public StagedCapture, private Sink {
     bool is_over = false;  // at the last sweep
   };
 
-  Sink& stage() override { return *this; }
-
-  void on_samples(SampleBatch batch) override { onward().on_samples(batch); }
-
   void on_process_event(const ProcessEvent& event) override {
-    onward().on_process_event(event);
+    Stage::on_process_event(event);
     if (event.kind == ProcessEvent::Kind::mapping && event.name.starts_with(marks::mapping_name))
       follow(event.pid, event.inode);
   }
@@ -73,7 +49,7 @@ class MarkedCapture final : public StagedCapture, private Sink {
     if (sweeps_.is_due(now())) sweep();
     Checkpoint checkpoint = raw;
     checkpoint.totals.lost_process_events += lost_ + unread_;
-    onward().on_checkpoint(checkpoint);
+    Stage::on_checkpoint(checkpoint);
   }
 
   void on_end(const Outcome& raw) override {
@@ -92,7 +68,7 @@ class MarkedCapture final : public StagedCapture, private Sink {
                       "another user's, or have closed the library's descriptor",
                       format_count(unread_)));
     }
-    onward().on_end(outcome);
+    Stage::on_end(outcome);
   }
 
   void follow(u32 pid, u64 inode) {
@@ -114,7 +90,7 @@ class MarkedCapture final : public StagedCapture, private Sink {
   void read_logs() {
     if (logs_.empty()) return;
     if (has_perfs_clock_ && (!perfs_clock_ || calibrations_.is_due(now()))) calibrate();
-    for (auto& [inode, log] : logs_) lost_ += log.reader.read(clock_offset_, onward());
+    for (auto& [inode, log] : logs_) lost_ += log.reader.read(clock_offset_, next_);
   }
 
   // The two clocks drift apart. Perf's is read a little early, so the largest offset is the best.
@@ -143,11 +119,12 @@ class MarkedCapture final : public StagedCapture, private Sink {
     }
   }
 
+  Sink& next_;
   u64 opened_at_ = now();
   marks::Offers offers_;
   std::map<u64, Followed> logs_;  // by inode
   Cadence sweeps_{250'000'000};
-  bool has_perfs_clock_ = false;
+  bool has_perfs_clock_;
   std::optional<EventClock> perfs_clock_;
   Cadence calibrations_{40'000'000};
   u64 clock_offset_ = 0;
@@ -157,9 +134,9 @@ class MarkedCapture final : public StagedCapture, private Sink {
 
 }  // namespace
 
-std::unique_ptr<Capture> with_marks(std::unique_ptr<Capture> raw,
-                                    const CaptureOptions& /*options*/) {
-  return std::make_unique<MarkedCapture>(std::move(raw));
+std::unique_ptr<CaptureStage> make_marks_stage(const Target& target, bool has_perfs_clock,
+                                               Sink& next) {
+  return std::make_unique<MarksStage>(target, has_perfs_clock, next);
 }
 
 }  // namespace addrtop

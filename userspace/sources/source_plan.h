@@ -14,18 +14,20 @@
 // throw for a request that the source cannot meet.
 namespace addrtop {
 
+struct SourceKind;
+
 enum class Path { automatic, bpf, mmap };
 
 std::string_view name_of(Path path);
 
 // The flags that choose what is sampled, and what the user is allowed.
 struct SourceRequest {
-  std::string source = "auto";
+  const SourceKind* source = nullptr;  // null leaves the choice to choose_source()
   std::vector<std::string> events;
   std::vector<std::string> watches;
   std::optional<u64> period;
   std::optional<u64> frequency;
-  std::optional<Latency> min_latency;
+  std::optional<Latency> min_latency;  // the filter's, which bears on the choice of source
   Path path = Path::automatic;
   bool can_use_bpf = true;
   bool can_sample_kernel = true;
@@ -35,7 +37,7 @@ struct SourceRequest {
 };
 
 struct SourceChoice {
-  std::string source;
+  const SourceKind* source = nullptr;
   std::string reason;  // why `auto` chose it; empty if it was asked for
   LatencyUnit latency_unit = LatencyUnit::none;
   Path path = Path::bpf;  // never automatic
@@ -44,9 +46,21 @@ struct SourceChoice {
 // Whoever opens the events sets disabled, inherit, enable_on_exec, the clock and wakeup_watermark.
 struct SourcePlan : SourceChoice {
   std::vector<EventSpec> events{};
-  std::string hardware_filter{};  // as in "loads, latency > 199 cycles"; empty for none
+  ExtraState extra{};
+  std::vector<std::string> hardware_filter{};  // as in "loads" and "latency > 199 cycles"
   u64 fault_period = 1;
   std::vector<u64> midrs{};  // by CPU; they tell how to read SPE's data sources
+
+  [[nodiscard]] bool uses(Driver driver) const {
+    return std::ranges::count(events, driver, &EventSpec::driver) != 0;
+  }
+  [[nodiscard]] bool has(EventRole role) const {
+    return std::ranges::count(events, role, &EventSpec::role) != 0;
+  }
+  // Batched PEBS and SPE stamp their samples with perf's own clock, and not CLOCK_MONOTONIC.
+  [[nodiscard]] bool hardware_takes_times() const {
+    return uses(Driver::spe) || (path == Path::mmap && uses(Driver::pebs));
+  }
 };
 
 // Whether samples carry counter values. Their events are then opened once for each thread, or they

@@ -1,13 +1,13 @@
-#include "capture/budget/slice_gate.h"
+#include "capture/budget/slice_weigher.h"
 
 #include "system/system_files.h"
 
 namespace addrtop {
 
-SliceGate::SliceGate(const SourcePlan& plan, bool has_own_clock)
-    : plan_(plan), has_own_clock_(has_own_clock), tallies_(cpu_number_limit()) {}
+SliceWeigher::SliceWeigher(const SourcePlan& plan)
+    : plan_(plan), has_own_clock_(plan.hardware_takes_times()), tallies_(cpu_number_limit()) {}
 
-void SliceGate::announce(const at_slice& slice) {
+void SliceWeigher::announce(const at_slice& slice) {
   // Seconds' worth, and samples wait for a fraction of one.
   constexpr std::size_t remembered = 1024;
   if (slices_.size() == remembered) slices_.pop_front();
@@ -15,20 +15,20 @@ void SliceGate::announce(const at_slice& slice) {
   if (slice.enabled_at == AT_NEVER) last_faults_.clear();
 }
 
-const at_slice& SliceGate::slice_at(u64 time) const {
+const at_slice& SliceWeigher::slice_at(u64 time) const {
   const auto found = std::find_if(slices_.rbegin(), slices_.rend(),
                                   [time](const at_slice& slice) { return slice.start <= time; });
   return found == slices_.rend() ? slices_.front() : *found;
 }
 
-u64 SliceGate::weigh(const Sample& sample) {
+u64 SliceWeigher::weigh(const Sample& sample) {
   if (has_own_clock_) return slices_.back().weight;
   const at_slice& slice = slice_at(sample.time);
   if (!at_is_in_slice(&slice, sample.time)) return 0;
   return at_weigh_hit(&slice, &tallies_[sample.cpu % tallies_.size()]);
 }
 
-SampleBatch SliceGate::pass(SampleBatch batch) {
+SampleBatch SliceWeigher::pass(SampleBatch batch) {
   if (plan_.events[0].role == EventRole::fault_entry) {
     for (const Sample* sample : batch) follow_fault(*sample);
     return batch;
@@ -44,7 +44,7 @@ SampleBatch SliceGate::pass(SampleBatch batch) {
 }
 
 // The rings are in no order, but a thread's fault is open if its latest sample is an entry.
-void SliceGate::follow_fault(const Sample& sample) {
+void SliceWeigher::follow_fault(const Sample& sample) {
   const bool is_entry = plan_.events[sample.event].role == EventRole::fault_entry;
   if (!is_entry) ++hits_.count;
   const at_slice& slice = slice_at(sample.time);

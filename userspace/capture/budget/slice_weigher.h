@@ -9,17 +9,17 @@ namespace addrtop {
 
 // Does on the mmap path what BPF does on the other: it drops the samples from outside the slices,
 // and weighs the rest.
-class SliceGate {
+class SliceWeigher {
  public:
-  SliceGate(const SourcePlan& plan, bool has_own_clock);
+  explicit SliceWeigher(const SourcePlan& plan);
 
   void announce(const at_slice& slice);
   // The result lasts until the next call. Faults all pass, to be weighed when they are paired.
   SampleBatch pass(SampleBatch batch);
 
-  // The one that was last announced at `time`.
+  // The slice that was last announced at `time`.
   [[nodiscard]] const at_slice& slice_at(u64 time) const;
-  // 0 outside the slices.
+  // A sample's weight, which is 0 outside the slices.
   u64 weigh(const Sample& sample);
 
   [[nodiscard]] Hits hits() const { return hits_; }

@@ -1,4 +1,4 @@
-#include "events/periods.h"
+#include "sources/periods.h"
 
 #include <fmt/format.h>
 

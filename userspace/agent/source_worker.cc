@@ -1,40 +1,42 @@
-#include "agent/lane.h"
+#include "agent/source_worker.h"
 
 #include <fmt/format.h>
 #include <malloc.h>
 
 namespace addrtop::agent {
 
-Lane::Lane(const RunInfo& info, const Filter* filter, const Commons& commons)
-    : info_(info),
+SourceWorker::SourceWorker(const Supply& supply, const Commons& commons)
+    : info_(supply.info),
       commons_(commons),
-      route_(filter, true, roster_.table(), info.start_time, *this) {
+      pipeline_(supply,
+                {.own_thread = true, .backlog = longest_backlog, .pause = time_between_wakings},
+                roster_.table(), *this) {
   commons.board.post(meter_.figures(0));
   if (commons.spool == nullptr) return;
-  // The lane's thread uses it, and at the end this one, which an io_uring would not allow.
+  // The worker's thread uses it, and at the end this one, which an io_uring would not allow.
   disk_loop_ = rings::make_epoll_loop();
   if (!commons.settings.spool.is_flight_only)
-    recorders_.push_back(std::make_unique<Spooler>(*commons.spool, *disk_loop_, info, roster_));
+    recorders_.push_back(std::make_unique<Spooler>(*commons.spool, *disk_loop_, info_, roster_));
   FlightSettings flight = commons.settings.flight;
   flight.size /= commons.sources;
   recorders_.push_back(std::make_unique<FlightRecorder>(flight, commons.alarm, *commons.spool,
-                                                        *disk_loop_, info, roster_, commons.log));
+                                                        *disk_loop_, info_, roster_, commons.log));
 }
 
-void Lane::on_samples(SampleBatch batch) {
+void SourceWorker::on_samples(SampleBatch batch) {
   outcome_.totals.kept += batch.size();
   meter_.add(batch);
   for (const auto& recorder : recorders_) recorder->on_samples(batch);
 }
 
-void Lane::on_process_event(const ProcessEvent& event) {
+void SourceWorker::on_process_event(const ProcessEvent& event) {
   roster_.follow(event);
   for (const auto& recorder : recorders_) recorder->on_process_event(event);
 }
 
 // A checkpoint counts as kept what a filter has yet to see, and some of its counts are estimates.
 // Ours must never go backward.
-void Lane::take_totals(const Totals& totals) {
+void SourceWorker::take_totals(const Totals& totals) {
   Totals& ours = outcome_.totals;
   if (totals.lost > ours.lost && loss_warnings_.is_due(now())) {
     loss_warnings_ = Cadence(3600 * ns_per_second);
@@ -50,7 +52,7 @@ void Lane::take_totals(const Totals& totals) {
   ours.skipped = std::max(ours.skipped, totals.skipped);
 }
 
-void Lane::on_checkpoint(const Checkpoint& checkpoint) {
+void SourceWorker::on_checkpoint(const Checkpoint& checkpoint) {
   constexpr u64 least_between_checkpoints = 200'000'000;
   const u64 time = checkpoint.settled_time;
   if (time < next_checkpoint_) return;
@@ -66,13 +68,13 @@ void Lane::on_checkpoint(const Checkpoint& checkpoint) {
   commons_.board.post(std::move(figures));
 }
 
-void Lane::clean_up() {
+void SourceWorker::clean_up() {
   roster_.sweep();
   if (roster_.renew()) meter_.forget_names();
   ::malloc_trim(0);  // or one burst of processes would be resident for months
 }
 
-void Lane::on_end(const Outcome& outcome) {
+void SourceWorker::on_end(const Outcome& outcome) {
   take_totals(outcome.totals);
   outcome_.warnings = outcome.warnings;
   for (const auto& recorder : recorders_) recorder->on_end(outcome_);

@@ -1,4 +1,4 @@
-#include "capture/live/replay_capture.h"
+#include "capture/live/replay.h"
 
 #include <fmt/format.h>
 
@@ -120,7 +120,7 @@ class Feeder final : public Sink {
 
 class ReplayCapture final : public Capture {
  public:
-  ReplayCapture(ReplayFile& file, const Filter& filter, const CaptureOptions& options)
+  ReplayCapture(ReplaySource& file, const Filter& filter, const CaptureOptions& options)
       : file_(file),
         needs_names_(contains(filter.fields(), Field::comm) ||
                      (options.grouping && options.grouping->needs_names())),
@@ -128,6 +128,8 @@ class ReplayCapture final : public Capture {
   ReplayCapture(const ReplayCapture&) = delete;
   ReplayCapture& operator=(const ReplayCapture&) = delete;
   ~ReplayCapture() override { stop_producer(); }
+
+  [[nodiscard]] KernelPipeline* kernel() override { return &pipeline_; }
 
   void start(rings::IoLoop& loop, std::uint32_t tag) override {
     pipeline_.watch_rings(loop, tag);
@@ -200,7 +202,7 @@ class ReplayCapture final : public Capture {
     return outcome;
   }
 
-  ReplayFile& file_;
+  ReplaySource& file_;
   bool needs_names_;
   KernelPipeline pipeline_;
   Exchange exchange_;
@@ -210,17 +212,20 @@ class ReplayCapture final : public Capture {
 
 }  // namespace
 
-ReplayFile::ReplayFile(const std::string& path, u64 passes) : input_(path), passes_(passes) {
-  if (passes > 1) input_.make_seekable();
+ReplaySource::ReplaySource(const std::string& path, u64 passes, const FilterRequest& filter)
+    : input_(path), passes_(passes), info_(describe_file()), filter_(filter, info_) {
+  std::ranges::copy(filter_.descriptions(), std::back_inserter(info_.filters));
+}
+
+RunInfo ReplaySource::describe_file() {
+  if (passes_ > 1) input_.make_seekable();
   reader_ = open_reader(input_);
   if (const auto& grouping = reader_->info().aggregated) {
     throw usage_error(fmt::format("{} holds counts by {}, not samples to replay", input_.name(),
                                   join_names(grouping->keys)),
                       "read it with 'addrtop report', or record without --by");
   }
-}
 
-RunInfo ReplayFile::describe_run() const {
   RunInfo info = reader_->info();
   if (info.replay_of.empty()) info.replay_of = info.source;
   info.source = "replay";
@@ -229,7 +234,7 @@ RunInfo ReplayFile::describe_run() const {
   return info;
 }
 
-void ReplayFile::read(Sink& sink) {
+void ReplaySource::read(Sink& sink) {
   if (!reader_) {
     input_.seek(0);
     reader_ = open_reader(input_);
@@ -237,9 +242,10 @@ void ReplayFile::read(Sink& sink) {
   std::exchange(reader_, nullptr)->read(sink);
 }
 
-std::unique_ptr<Capture> open_replay_capture(ReplayFile& file, const Filter& filter,
-                                             const CaptureOptions& options) {
-  return std::make_unique<ReplayCapture>(file, filter, options);
+std::unique_ptr<Capture> ReplaySource::open(Command* /*command*/, const CaptureOptions& options) {
+  info_.aggregated = options.grouping;
+  if (info_.aggregated) info_.extra = {};
+  return std::make_unique<ReplayCapture>(*this, filter_, options);
 }
 
 }  // namespace addrtop

@@ -3,12 +3,11 @@
 #include "agent/flight_recorder.h"
 #include "agent/meter.h"
 #include "agent/spooler.h"
-#include "pipeline/handoff.h"
-#include "pipeline/sample_route.h"
+#include "pipeline/pipeline.h"
 
 namespace addrtop::agent {
 
-// What all lanes share.
+// What all workers share.
 struct Commons {
   const Settings& settings;
   std::size_t sources;
@@ -20,13 +19,12 @@ struct Commons {
 
 // All that happens to one source's samples after the rings. Names and the disk can be slow, so it
 // happens on another thread.
-class Lane final : private Sink {
+class SourceWorker final : private Sink {
  public:
-  // `filter` is what the capture leaves to do, or null.
-  Lane(const RunInfo& info, const Filter* filter, const Commons& commons);
+  SourceWorker(const Supply& supply, const Commons& commons);
 
-  [[nodiscard]] Sink& entry() { return handoff_; }
-  // After the end.
+  [[nodiscard]] Sink& entry() { return pipeline_.entry(); }
+  // The totals, for after the end.
   [[nodiscard]] const Outcome& outcome() const { return outcome_; }
 
  private:
@@ -51,9 +49,8 @@ class Lane final : private Sink {
   u64 next_checkpoint_ = 0;  // on the samples' clock
   Cadence cleanings_{10 * ns_per_second};
   Cadence loss_warnings_{0};
-  SampleRoute route_;
-  // After all that its thread uses, so that it is destroyed first.
-  Handoff handoff_{route_.entry(), longest_backlog, time_between_wakings};
+  // The pipeline comes after all that its thread uses, so that it is destroyed first.
+  Pipeline pipeline_;
 };
 
 }  // namespace addrtop::agent

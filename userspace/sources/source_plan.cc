@@ -1,4 +1,4 @@
-#include "events/source_plan.h"
+#include "sources/source_plan.h"
 
 #include <fmt/format.h>
 
@@ -8,42 +8,12 @@
 #include "bpf/control.h"
 #include "events/drivers.h"
 #include "events/event_syntax.h"
-#include "events/hardware_sources.h"
-#include "events/periods.h"
-#include "events/sample_fields.h"
+#include "sources/periods.h"
+#include "sources/sample_fields.h"
+#include "sources/source.h"
 
 namespace addrtop {
 namespace {
-
-// Both ends of a fault must be seen to time it, so the events run at period 1 and we thin them.
-void plan_faults(const SourceRequest& request, SourcePlan& plan) {
-  if (request.frequency) {
-    throw usage_error(
-        "the faults source has no rate to set with -F",
-        "use -c N to keep one fault in N, or -e page-faults -F HZ, which has no latency");
-  }
-  plan.fault_period = request.period.value_or(1);
-  plan.events = parse_events({"page-faults,minor-faults,major-faults"}, {});
-  plan.events[0].role = EventRole::fault_entry;
-  plan.events[1].role = EventRole::minor_fault;
-  plan.events[2].role = EventRole::major_fault;
-  for (EventSpec& event : plan.events) {
-    event.attr.sample_period = 1;
-    event.attr.sample_type = PERF_SAMPLE_DATA_PAGE_SIZE;
-  }
-}
-
-void plan_timer(const ExtraState& extra, SourcePlan& plan) {
-  // The kernel looks these up for the address that an event reports, and a clock reports none.
-  if (extra.physical_address || extra.page_size) {
-    throw usage_error(fmt::format("the timer source cannot give {}",
-                                  extra.page_size ? "page sizes" : "physical addresses"),
-                      "do without, or use --source faults, pebs or ibs");
-  }
-  plan.events = parse_events({"cpu-clock"}, {});
-  plan.events[0].role = EventRole::timer;
-  plan.events[0].attr.exclude_idle = 1;
-}
 
 // What the program would read for itself: the registers, and the ip that called into the kernel.
 void ask_for_timer_state(perf_event_attr& attr, const ExtraState& extra) {
@@ -56,7 +26,8 @@ void ask_for_timer_state(perf_event_attr& attr, const ExtraState& extra) {
 }
 
 Error needs_privilege(std::string_view what) {
-  return failure(fmt::format("this user may not sample the kernel, and {}", what),
+  return failure(Reason::permission,
+                 fmt::format("this user may not sample the kernel, and {}", what),
                  "run with sudo or CAP_PERFMON, or set kernel.perf_event_paranoid to 1 or less");
 }
 
@@ -132,17 +103,8 @@ void add_counters(const SourceRequest& request, const HardwareSupport& hardware,
 SourcePlan plan_source(const SourceRequest& request, const SourceChoice& choice,
                        const HardwareSupport& hardware, const FilterBounds& bounds) {
   SourcePlan plan{choice};
-  if (plan.source == "faults") {
-    plan_faults(request, plan);
-  } else if (plan.source == "timer") {
-    plan_timer(request.extra, plan);
-  } else if (plan.source == "event") {
-    plan.events = parse_events(request.events, hardware);
-  } else if (plan.source == "watch") {
-    for (const std::string& text : request.watches) plan.events.push_back(watch_event(text));
-  } else {
-    plan_hardware_source(hardware, bounds, plan);
-  }
+  plan.extra = request.extra;
+  plan.source->plan({request, hardware, bounds}, plan);
   if (plan.events.size() > AT_MAX_EVENTS) {
     throw usage_error(fmt::format("a run takes at most {} events", int{AT_MAX_EVENTS}),
                       "name fewer");

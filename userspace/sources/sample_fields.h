@@ -1,6 +1,6 @@
 #pragma once
 
-#include "events/source_plan.h"
+#include "sources/source_plan.h"
 
 namespace addrtop {
 

@@ -1,0 +1,52 @@
+#include "pipeline/pipeline.h"
+
+#include "pipeline/file_names.h"
+#include "pipeline/filter_stage.h"
+#include "pipeline/handoff.h"
+#include "pipeline/time_order.h"
+#include "pipeline/unwind_stage.h"
+
+namespace addrtop {
+
+template <typename Kind, typename... Arguments>
+void Pipeline::prepend(Arguments&&... arguments) {
+  stages_.push_back(std::make_unique<Kind>(std::forward<Arguments>(arguments)..., *entry_));
+  entry_ = stages_.back().get();
+}
+
+Pipeline::Pipeline(const Supply& supply, const Needs& needs, ProcessTable& processes, Sink& sink)
+    : Stage(sink) {
+  const RunInfo& info = supply.info;
+  const Filter* filter = supply.filter;
+  const bool filter_needs_order = filter != nullptr && filter->needs_order();
+  const bool is_ordered = needs.order || needs.own_thread || filter_needs_order;
+  // What a filter drops before the change of thread takes no room in the backlog.
+  const bool filters_early = needs.own_thread && !filter_needs_order;
+
+  if (filter != nullptr && !filters_early)
+    prepend<FilterStage>(*filter, processes, info.start_time);
+  if (is_ordered) prepend<TimeOrder>(processes);
+  if (needs.own_thread) prepend<Handoff>(needs.backlog, needs.pause);
+  if (filter != nullptr && filters_early) prepend<FilterStage>(*filter, processes, info.start_time);
+  if (supply.file != nullptr && is_ordered) prepend<FileNames>(*supply.file, info);
+  // A file does not always say whether its samples carry copies of their stacks.
+  if (supply.is_live ? info.extra.user_stack : info.extra.call_chains)
+    prepend<UnwindStage>(info.host, supply.is_live);
+}
+
+// A stage's thread must end before the stages that it feeds.
+Pipeline::~Pipeline() {
+  while (!stages_.empty()) stages_.pop_back();
+}
+
+void Pipeline::on_checkpoint(const Checkpoint& checkpoint) {
+  outcome_.totals = checkpoint.totals;
+  Stage::on_checkpoint(checkpoint);
+}
+
+void Pipeline::on_end(const Outcome& outcome) {
+  outcome_ = outcome;
+  Stage::on_end(outcome);
+}
+
+}  // namespace addrtop
