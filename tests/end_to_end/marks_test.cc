@@ -30,19 +30,6 @@ PagesByRegion arena_pages(const std::string& filter = "object == arena") {
 // With the child's 10 pages, and one after its exec.
 const PagesByRegion all_phases{{"outer", 16}, {"inner", 3}, {"whole", 5}, {"worker", 7}, {"", 1}};
 
-// A capture of this process that has no samples, and perf's own clock.
-struct SilentSpe final : addrtop::Capture {
-  void describe(addrtop::RunInfo& info) override {
-    info.source = "spe";
-    info.target = "pid " + std::to_string(::getpid());
-  }
-  void start(addrtop::rings::IoLoop& /*loop*/, std::uint32_t /*tag*/) override {}
-  void drain(addrtop::Sink& /*sink*/) override {}
-  void checkpoint(addrtop::Sink& /*sink*/) override {}
-  [[nodiscard]] bool has_ended() const override { return false; }
-  void finish(addrtop::Sink& sink) override { sink.on_end({}); }
-};
-
 struct MarkTimes final : addrtop::Sink {
   void on_samples(addrtop::SampleBatch /*batch*/) override {}
   void on_process_event(const addrtop::ProcessEvent& event) override {
@@ -54,16 +41,16 @@ struct MarkTimes final : addrtop::Sink {
 
 bool is_mark_on_perfs_clock() {
   addrtop_region_begin("earlier", 0);
-  const auto capture = addrtop::with_marks(std::make_unique<SilentSpe>(), {});
-  addrtop::RunInfo info;
-  capture->describe(info);
+  addrtop::TargetRequest this_process;
+  this_process.pids = {static_cast<std::uint32_t>(::getpid())};
+  MarkTimes marks;
+  const auto stage = addrtop::make_marks_stage(addrtop::Target(this_process), true, marks);
   addrtop::EventClock perfs_clock(true);
   const std::uint64_t before = perfs_clock.now();
   addrtop_region_begin("between", 0);
   const std::uint64_t after = perfs_clock.now();
 
-  MarkTimes marks;
-  capture->finish(marks);
+  stage->on_end({});
   constexpr std::uint64_t tolerance = 200'000;
   return marks.times["between"] + tolerance > before && marks.times["between"] < after + tolerance;
 }

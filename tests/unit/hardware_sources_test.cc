@@ -1,5 +1,6 @@
 // The events that we would open on machines that we do not have.
 #include "events/branch_filter.h"
+#include "sources/source.h"
 #include "support/machines.h"
 #include "support/process.h"
 
@@ -7,6 +8,8 @@ using namespace addrtop;
 using namespace test;
 
 namespace {
+
+using Notes = std::vector<std::string>;
 
 // The kernel's conditions for batching PEBS records, with the default clock.
 bool is_batched(const perf_event_attr& attr) {
@@ -35,17 +38,17 @@ perf_event_attr first_attr(const Machine& machine, const SourceRequest& request,
 
 TEST_CASE("discovery finds each source, and leaves uncore PMUs unread") {
   const HardwareSupport intel = probe(skylake());
-  CHECK(intel.source == "pebs");
+  CHECK(intel.sampler == Driver::pebs);
   CHECK(intel.vendor == Vendor::intel);
   CHECK(intel.pmus.size() == 1);
   CHECK(intel.other_pmus == std::vector<std::string>{"uncore_imc_0"});
-  CHECK(probe(zen(3)).source == "ibs");
+  CHECK(probe(zen(3)).sampler == Driver::ibs_op);
   const HardwareSupport arm = probe(neoverse());
-  CHECK(arm.source == "spe");
+  CHECK(arm.sampler == Driver::spe);
   CHECK(arm.midrs == std::vector<u64>{0x413fd0c1, 0, 0x411fd401});
-  CHECK(arm.midr_of(7) == 0);
-  CHECK(probe(skylake() + Machine{"cpu/caps/max_precise 0"}).source.empty());
-  CHECK(probe({}).source.empty());
+
+  CHECK(probe(skylake() + Machine{"cpu/caps/max_precise 0"}).sampler == Driver::generic);
+  CHECK(probe({}).sampler == Driver::generic);
 }
 
 TEST_CASE("a missing source comes with its reason") {
@@ -61,7 +64,7 @@ TEST_CASE("a missing source comes with its reason") {
        "isolation"},
   }));
   SourceRequest request;
-  request.source = source;
+  request.source = parse_source(source);
   const HardwareSupport hardware = probe(machine);
   CHECK_REFUSED(choose_source(request, hardware), "failure: missing hardware: ");
   CHECK_REFUSED(choose_source(request, hardware), reason);
@@ -69,18 +72,18 @@ TEST_CASE("a missing source comes with its reason") {
 
 TEST_CASE("auto chooses a source and a path") {
   SourceRequest request;
-  CHECK(plan(virtual_machine()).source == "timer");
-  CHECK(plan(skylake()).source == "pebs");
+  CHECK(plan(virtual_machine()).source->name == "timer");
+  CHECK(plan(skylake()).source->name == "pebs");
   CHECK(plan(skylake()).path == Path::bpf);
   CHECK(plan(neoverse()).path == Path::mmap);
   CHECK(plan(neoverse(), with_events("arm_spe_0//")).path == Path::mmap);
   CHECK_FALSE(plan(zen(3)).reason.empty());
 
   request.min_latency = Latency{9'999, LatencyUnit::ns};
-  CHECK(plan(skylake(), request).hardware_filter == "loads, latency > 19997 cycles");
-  CHECK(plan(virtual_machine(), request).source == "faults");
+  CHECK(plan(skylake(), request).hardware_filter == Notes{"loads", "latency > 19997 cycles"});
+  CHECK(plan(virtual_machine(), request).source->name == "faults");
   request.min_latency->value = 10'000;
-  CHECK(plan(skylake(), request).source == "faults");
+  CHECK(plan(skylake(), request).source->name == "faults");
   CHECK(plan(skylake(), request).latency_unit == LatencyUnit::ns);
 
   request = {};
@@ -92,7 +95,7 @@ TEST_CASE("the timer refuses what it cannot measure", "[timer]") {
   CHECK_REFUSED(plan(virtual_machine(), with_threshold(200)), "usage: --min-latency needs");
   CHECK_REFUSED(plan(virtual_machine(), with_threshold(200)), "--source faults");
   SourceRequest request = with_threshold(200);
-  request.source = "timer";
+  request.source = &timer_source;
   CHECK_REFUSED(plan(skylake(), request), "--source pebs");
   request.min_latency.reset();
   request.extra.physical_address = true;
@@ -106,7 +109,7 @@ TEST_CASE("PEBS uses each generation's events") {
 
   const SourcePlan hybrid = plan(alder_lake());
   REQUIRE(configs_of(hybrid) == Configs{0x5d0, 0x6d0, 0x8203, 0x1cd, 0x2cd});
-  CHECK(hybrid.hardware_filter == "load latency > 30 cycles");
+  CHECK(hybrid.hardware_filter == Notes{"load latency > 30 cycles"});
   CHECK(hybrid.events[0].attr.type == 10);
   CHECK(hybrid.events[0].cpus == std::vector<u32>{4, 5});
   const EventSpec& aux = hybrid.events[2];
@@ -138,11 +141,13 @@ TEST_CASE("PEBS drops only what the filter would") {
   CHECK(ldlat("latency > 1000000") == 65535);
   CHECK(first_attr(skylake(), with_threshold(0)).config1 == 3);
 
-  CHECK(plan(skylake(), with_threshold(200)).hardware_filter == "loads, latency > 199 cycles");
+  CHECK(plan(skylake(), with_threshold(200)).hardware_filter ==
+        Notes{"loads", "latency > 199 cycles"});
   CHECK(configs_of(plan(ivy_bridge(), with_threshold(200))) == Configs{0x1cd});
   CHECK(configs_of(plan(sapphire_rapids(), with_threshold(200))) == Configs{0x8203, 0x1cd, 0x2cd});
   CHECK(configs_of(plan(sapphire_rapids(), {}, "op == store")) == Configs{0x2cd});
-  CHECK(plan(skylake(), {}, "op == store && !kernel").hardware_filter == "stores, user mode");
+  CHECK(plan(skylake(), {}, "op == store && !kernel").hardware_filter ==
+        Notes{"stores", "user mode"});
   CHECK(first_attr(skylake(), {}, "kernel").exclude_user == 1);
   CHECK_REFUSED(plan(westmere(), {}, "op == store"), "samples only loads");
 }
@@ -195,7 +200,7 @@ TEST_CASE("SPE runs on every PMU, with its filters") {
   const SourcePlan plain = plan(neoverse());
   CHECK(configs_of(plain) == Configs(2, always | u64{3} << 33));
   CHECK(plain.events[1].cpus == std::vector<u32>{2, 3});
-  CHECK(plain.hardware_filter == "loads and stores");
+  CHECK(plain.hardware_filter == Notes{"loads and stores"});
 
   SourceRequest request = with_threshold(5000);
   request.extra.physical_address = true;
@@ -203,7 +208,8 @@ TEST_CASE("SPE runs on every PMU, with its filters") {
   CHECK(narrow.events[0].attr.config == (always | 2 | u64{1} << 33));
   CHECK(narrow.events[0].attr.config1 == 0x28);
   CHECK(narrow.events[0].attr.config2 == 4095);
-  CHECK(narrow.hardware_filter == "loads, latency >= 4095 cycles, L1 misses, TLB misses");
+  CHECK(narrow.hardware_filter ==
+        Notes{"loads", "latency >= 4095 cycles", "L1 misses", "TLB misses"});
   CHECK(first_attr(neoverse(), {}, "!(level == L1)").config1 == 0);  // keeps unknown levels
 }
 
@@ -234,8 +240,8 @@ TEST_CASE("a user without privileges stays in user mode, on the mmap path") {
       CHECK(((event.attr.sample_type & PERF_SAMPLE_PERIOD) != 0) == (event.attr.freq != 0));
     }
   }
-  CHECK(plan(zen(4), request).source == "timer");
-  request.source = "ibs";
+  CHECK(plan(zen(4), request).source->name == "timer");
+  request.source = &ibs_source;
   CHECK_REFUSED(plan(zen(4), request), "CAP_PERFMON");
   request.extra.physical_address = true;
   CHECK_REFUSED(plan(zen(5), request), "physical addresses");
