@@ -81,6 +81,8 @@ int main(int argc, char** argv) {
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   // Or under sudo, addrtop would run the tests' commands as the invoking user.
   ::unsetenv("SUDO_UID");
+  // Some tests run this program again, which must not add to the log.
+  ::unsetenv("ADDRTOP_TEST_OUTCOMES");
   // RapidCheck would draw a new seed for each run. One in RC_PARAMS comes later, and so wins.
   const char* given = ::secure_getenv("RC_PARAMS");
   ::setenv("RC_PARAMS", (std::string("seed=1 ") + (given != nullptr ? given : "")).c_str(), 1);
