@@ -14,7 +14,7 @@ class BranchRanking final : public Stage {
   void on_samples(SampleBatch batch) override;
 
   [[nodiscard]] std::size_t size() const { return rows_.size(); }
-  // By weight, or by cycles for SortBy::latency. A `top` of 0 is all rows.
+  // Ranks the branches by weight, or by cycles for SortBy::latency. A `top` of 0 is all rows.
   [[nodiscard]] std::vector<BranchRow> rows(SortBy sort, std::size_t top) const;
 
  private:

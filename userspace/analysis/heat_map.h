@@ -56,10 +56,10 @@ class HeatMap final : public Sink {
   // `processes` must be kept at the time of each batch.
   HeatMap(const ProcessTable& processes, const Shape& shape)
       : processes_(&processes), shape_(shape), column_ns_(shape.column_ns) {}
-  // This one takes columns instead of samples.
+  // Makes a map that takes columns instead of samples.
   explicit HeatMap(const Shape& shape) : shape_(shape), column_ns_(shape.column_ns) {}
 
-  // Before each of several runs, which all begin at the first column. `run` numbers the files.
+  // Begins one of several runs, which all start at the first column. `run` numbers the files.
   void begin(u32 run);
   void on_samples(SampleBatch batch) override;
   // Makes `time` part of the picture, even if nothing was sampled then. Returns its column.

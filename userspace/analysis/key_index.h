@@ -25,7 +25,7 @@ class KeyIndex {
   // The result equals the earlier size() if the key is new.
   std::size_t index_of(const u64* words) { return find_or_add(words, hash_of(words, key_words_)); }
 
-  // The same for keys that lie one after the other. Their cache misses overlap.
+  // Indexes keys that lie one after the other, so that their cache misses overlap.
   void index_all(const u64* words, std::span<u32> indexes);
 
   [[nodiscard]] std::optional<std::size_t> find(const u64* words) const {
@@ -33,7 +33,7 @@ class KeyIndex {
     return number != 0 ? std::optional<std::size_t>(number - 1) : std::nullopt;
   }
 
-  // For each of `firsts`, those of `values` whose key begins with it. `values` go by index.
+  // Gathers, for each of `firsts`, the `values` whose key begins with it. `values` go by index.
   template <typename Value>
   [[nodiscard]] std::vector<std::vector<Value>> gather(std::span<const u32> firsts,
                                                        const std::vector<Value>& values) const {

@@ -15,7 +15,7 @@ class LatencyCounts {
   using Counter = u16;
 
  public:
-  // One row's part; only LatencyCounts reads it.
+  // One row's share of the counts; only LatencyCounts reads it.
   struct Row {
     static constexpr u16 counted = 0xffff;
 
@@ -65,7 +65,7 @@ class LatencyCounts {
         if (++*counter == 0)
           counts_.overflows_[{id, bucket}] += u64{std::numeric_limits<Counter>::max()} + 1;
       }
-      // These go last, since they can move the counters.
+      // The other latencies go last, since they can move the counters.
       for (const auto [row, id, bucket, samples] : std::span(others_).first(other_count_))
         counts_.add(*row, id, bucket, samples);
     }
@@ -91,7 +91,7 @@ class LatencyCounts {
     std::array<Addition, capacity> others_;
   };
 
-  // In rising order, without the empty ones.
+  // The row's buckets in rising order, without the empty ones.
   [[nodiscard]] std::vector<BucketCount> buckets(const Row& row, u32 id) const;
 
  private:

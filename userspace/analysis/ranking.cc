@@ -16,9 +16,7 @@ constexpr std::size_t fault_codes = 8;
 constexpr std::size_t instructions_of_row = 5;
 
 Fields columns_for(const Grouping& grouping) {
-  Fields columns;
-  if (grouping.is_per_process() && !grouping.has(Field::pid)) columns.push_back(Field::pid);
-  if (grouping.has(Field::thread) && !grouping.has(Field::tid)) columns.push_back(Field::tid);
+  Fields columns = implied_keys(grouping.keys);
   columns.insert(columns.end(), grouping.keys.begin(), grouping.keys.end());
   return columns;
 }
@@ -29,7 +27,7 @@ Ranking::Ranking(Grouping grouping, const ProcessTable& processes)
     : grouping_(std::move(grouping)),
       processes_(processes),
       columns_(columns_for(grouping_)),
-      pid_is_implied_(grouping_.is_per_process() && !grouping_.has(Field::pid)),
+      pid_is_implied_(contains(implied_keys(grouping_.keys), Field::pid)),
       by_data_address_(std::ranges::any_of(grouping_.keys, is_data_address)),
       by_ip_(grouping_.has(Field::ip)),
       is_per_run_(std::ranges::any_of(grouping_.keys, is_local_to_run)),
@@ -57,14 +55,6 @@ void Ranking::on_end(const Outcome& outcome) {
   run_end_ = 0;
 }
 
-// Kernel addresses are the same in every process, so such a row belongs to none.
-bool Ranking::is_kernels_own(const Sample& sample) const {
-  const bool has_addr = by_data_address_ && has(sample, AT_HAS_ADDR);
-  const bool has_ip = by_ip_ && has(sample, AT_HAS_IP);
-  return (has_addr || has_ip) && (!has_addr || is_kernel_address(sample.addr)) &&
-         (!has_ip || has(sample, AT_IN_KERNEL));
-}
-
 void Ranking::take_pid_from_kernels_rows(SampleBatch block) {
   // Few samples have anything of the kernel's.
   std::array<u8, ranking_block> candidates;
@@ -75,7 +65,13 @@ void Ranking::take_pid_from_kernels_rows(SampleBatch block) {
   }
   const std::size_t width = columns_.size() + 1;
   for (const std::size_t i : std::span(candidates).first(count)) {
-    if (!is_kernels_own(*block[i])) continue;
+    const Sample& sample = *block[i];
+    std::optional<bool> data_in_kernel;
+    std::optional<bool> code_in_kernel;
+    if (by_data_address_ && has(sample, AT_HAS_ADDR))
+      data_in_kernel = is_kernel_address(sample.addr);
+    if (by_ip_ && has(sample, AT_HAS_IP)) code_in_kernel = has(sample, AT_IN_KERNEL);
+    if (!is_kernels_row(data_in_kernel, code_in_kernel)) continue;
     block_keys_[i * width] = 0;
     block_keys_[i * width + width - 1] |= 1;
   }

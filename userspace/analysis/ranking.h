@@ -15,7 +15,7 @@ class Ranking final : public Sink {
   // With named keys, `processes` must be kept at the time of each batch.
   Ranking(Grouping grouping, const ProcessTable& processes);
 
-  // Before each run. `run` numbers the distinct files, whose processes are never taken for each
+  // Begins a run. `run` numbers the distinct files, whose processes are never taken for each
   // other's, and `input` names this one.
   void begin(const RunInfo& info, u32 run = 0, std::string_view input = {});
   void on_samples(SampleBatch batch) override;
@@ -34,7 +34,7 @@ class Ranking final : public Sink {
     std::string name;
     u32 parent = 0;
   };
-  // One cache line.
+  // A group's sums fill one cache line.
   struct alignas(64) Group {
     Tally tally;
     LatencyCounts::Row latencies;
@@ -45,7 +45,6 @@ class Ranking final : public Sink {
   void add_to_sums(SampleBatch block, std::span<const u32> groups);
   void add_to_details(SampleBatch block, std::span<const u32> groups);
   void take_pid_from_kernels_rows(SampleBatch block);
-  [[nodiscard]] bool is_kernels_own(const Sample& sample) const;
 
   Grouping grouping_;
   const ProcessTable& processes_;

@@ -32,17 +32,17 @@ class ReportMaker final : public Sink {
   // Whether `processes` must be kept at the time of each batch.
   [[nodiscard]] bool needs_order() const;
 
-  // Before each file. One that is given twice keeps its processes; no two others share any.
+  // Begins a file. One that is given twice keeps its processes; no two others share any.
   void begin(const RunInfo& info, const std::string& input);
   void on_samples(SampleBatch batch) override;
   void on_process_event(const ProcessEvent& event) override { ranking_.on_process_event(event); }
   void on_end(const Outcome& outcome) override { ranking_.on_end(outcome); }
 
-  // Its texts live as long as this object and the names do. Throws a usage error if it is about
-  // sharing and the samples cannot tell.
+  // The report's texts live as long as this object and the names do. Throws a usage error if it is
+  // about sharing and the samples cannot tell.
   [[nodiscard]] Report report() const;
 
-  // Null unless pictures were asked for and the samples allow them.
+  // The pictures are null unless they were asked for and the samples allow them.
   [[nodiscard]] const HeatMap* heat_map() const { return heat_map_ ? &*heat_map_ : nullptr; }
   [[nodiscard]] const CallTree* call_tree() const { return call_tree_ ? &*call_tree_ : nullptr; }
 

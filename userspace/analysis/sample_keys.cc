@@ -4,6 +4,14 @@
 
 namespace addrtop {
 
+Fields implied_keys(const Fields& keys) {
+  Fields implied;
+  if (std::ranges::any_of(keys, is_address) && !contains(keys, Field::pid))
+    implied.push_back(Field::pid);
+  if (contains(keys, Field::thread) && !contains(keys, Field::tid)) implied.push_back(Field::tid);
+  return implied;
+}
+
 void write_keys(std::span<const Field> columns, SampleBatch samples, const FieldContext& context,
                 std::span<u64> keys, u64 tag) {
   if (samples.empty()) return;

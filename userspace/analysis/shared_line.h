@@ -19,7 +19,7 @@ class SharedLine {
  public:
   explicit SharedLine(std::pmr::memory_resource* memory) : touches_(memory) {}
 
-  // In time order. `offset` is the sample's within the line.
+  // Adds a sample, in time order. `offset` is the sample's within the line.
   void add(const Sample& sample, u32 offset, const ProcessTable& processes);
   void forget_before(u64 time);
 

@@ -18,11 +18,11 @@ class Sharing final : public Sink {
   Sharing(const ProcessTable& processes, u64 line_size, std::size_t capacity = 1 << 16)
       : processes_(processes), line_size_(line_size), capacity_(capacity) {}
 
-  // Before each of several runs; `run` numbers the distinct files, and `input` names this one.
+  // Begins one of several runs; `run` numbers the distinct files, and `input` names this one.
   void begin(u32 run, std::string_view input);
   void on_samples(SampleBatch batch) override;
 
-  // For a live view: lets the verdicts follow a change of phase.
+  // Forgets old accesses, so that a live view's verdicts follow a change of phase.
   void forget_before(u64 time);
 
   // Every line with a verdict, the costliest first. Shares are of all samples received.

@@ -68,7 +68,7 @@ std::optional<LatencySummary> summarize_latency(const Tally& tally,
 class Distribution {
  public:
   void add(const Sample& sample) { add(Tally::of(sample), at_latency_bucket(sample.latency)); }
-  // All of `part` is in that bucket.
+  // Adds `part`, all of whose latencies are in `bucket`.
   void add(const Tally& part, u32 bucket) {
     tally_ += part;
     counts_[bucket] += part.timed;

@@ -12,7 +12,7 @@ class TimeSplit final : public Sink {
   explicit TimeSplit(const ProcessTable* processes)
       : processes_(processes), unaddressed_(processes) {}
 
-  // Before each run; `run` numbers the distinct files.
+  // Begins a run; `run` numbers the distinct files.
   void begin(const RunInfo& info, u32 run);
   void on_samples(SampleBatch batch) override;
 

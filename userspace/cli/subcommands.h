@@ -4,7 +4,7 @@
 
 namespace addrtop::cli {
 
-// Each is in the file of its name.
+// Each subcommand is defined in the file of its name.
 Subcommand top_subcommand();
 Subcommand record_subcommand();
 Subcommand trace_subcommand();

@@ -12,7 +12,7 @@ class ByteOutput {
  public:
   explicit ByteOutput(int fd) : fd_(fd) {}
 
-  // As overwrite() needs.
+  // Whether the descriptor can seek, as overwrite() needs.
   [[nodiscard]] bool can_seek() const;
   [[nodiscard]] u64 size() const { return written_ + buffer_.size(); }
 

@@ -23,13 +23,13 @@ class PerfBytes {
     return *this;
   }
 
-  // As records have it: with a NUL, and filled up to a whole word.
+  // Puts a name as records have it: with a NUL, and filled up to a whole word.
   PerfBytes& put_name(std::string_view text) {
     text = text.substr(0, longest_name);
     return put_padded(text, padded_size(text));
   }
 
-  // As the header's sections have it: after its length.
+  // Puts a text as the header's sections have it: after its length.
   PerfBytes& put_text(std::string_view text) {
     return put(static_cast<u32>(padded_size(text))).put_padded(text, padded_size(text));
   }

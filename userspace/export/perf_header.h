@@ -15,12 +15,12 @@ class PerfHeader {
   // Leaves room at the start of `output`.
   PerfHeader(const RunInfo& info, ByteOutput& output);
 
-  // For a sample's `event`.
+  // The id that perf.data gives to a sample's `event`.
   [[nodiscard]] u64 id_of(u8 event) const { return std::min<u64>(event + 1, names_.size()); }
   // Returns false if the path has another already.
   bool add_build_id(const std::string& path, const std::string& id, bool is_kernel);
 
-  // After the last record. All events have the fields of `layout`.
+  // Writes the header, after the last record. All events have the fields of `layout`.
   void finish(const perf_event_attr& layout);
 
  private:

@@ -15,9 +15,9 @@ class PprofTables {
   PprofTables(const ProcessTable& processes, ByteOutput& output);
 
   u32 string_id(std::string_view text);
-  // Of the code at `address`, as the process table is now.
+  // The location of the code at `address`, as the process table is now.
   u32 location_at(u32 pid, u64 address);
-  // Of code that has a name, but no address.
+  // The location of code that has a name, but no address.
   u32 location_named(std::string_view function);
 
   // `fill` gets a writer for the profile's own fields, and must not call any of the above.

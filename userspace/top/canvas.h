@@ -44,7 +44,7 @@ class Line {
   Line() = default;
   explicit Line(std::string_view text, Style style = Style::plain) { add(text, style); }
 
-  // These take any bytes. A cell is shortened or padded to `width`, and a space follows it.
+  // A text may hold any bytes. A cell is shortened or padded to `width`, and a space follows it.
   Line& add(std::string_view text, Style style = Style::plain);
   Line& add_cell(std::string_view text, std::size_t width, Style style = Style::plain);
   Line& add_right(std::string_view text, std::size_t width, Style style = Style::plain);
@@ -70,9 +70,9 @@ void add_wrapped(Lines& lines, std::string_view text, std::size_t width,
 std::string plain_text(const Lines& lines);
 
 std::string bar_of(double fraction, std::size_t width);
-// One column for each value, scaled to the largest.
+// Draws one column for each value, scaled to the largest.
 std::string sparkline(std::span<const double> values);
-// From 0 for cold to 3 for hot.
+// Adds a cell of the heat map, with a grade from 0 for cold to 3 for hot.
 void add_heat(Line& line, std::size_t grade);
 
 }  // namespace addrtop::top

@@ -24,7 +24,7 @@ class Feed {
   // `wake` is called when there is news.
   Feed(const Setup& setup, std::function<void()> wake);
 
-  // For a file, it waits until the screen comes near the snapshot, and may throw ViewerLeft.
+  // Adds a moment. For a file, it waits until the screen comes near, and may throw ViewerLeft.
   void publish(Moment moment, std::span<const std::string_view> new_names);
   void end();
 

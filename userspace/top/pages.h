@@ -9,7 +9,7 @@ namespace addrtop::top {
 // A heading, then a line for each of `rows`.
 Lines ranking_lines(const Scene& scene, const Standings& standings, std::span<const Row> rows,
                     std::size_t cursor, std::size_t width);
-// It aims at `size`, and may be longer.
+// The page about one row. It aims at `size`, and may be longer.
 Lines detail_lines(const Scene& scene, const Standings& standings, const Row& row, Size size);
 Lines heat_lines(const Scene& scene, Size size);
 

@@ -58,13 +58,17 @@ u64 Standings::value(const Snapshot& snapshot, const Entry& entry, Field key) co
 
 Standings::Words Standings::key_of(const Snapshot& snapshot, const Entry& entry) const {
   Words words{};
-  for (std::size_t column = 0; column < keys_.size(); ++column) {
-    const Field key = keys_[column];
-    const u64 word = words[column] = value(snapshot, entry, key);
-    // The kernel's addresses are the same in every process.
-    if (is_address(key) && (is_blank(word) || !is_kernel_address(word)))
-      words[keys_.size()] = value(snapshot, entry, Field::pid);
-    if (key == Field::thread) words[keys_.size() + 1] = value(snapshot, entry, Field::tid);
+  std::optional<bool> data_in_kernel;
+  std::optional<bool> code_in_kernel;
+  std::size_t column = 0;
+  for (const Field key : keys_) {
+    const u64 word = words[column++] = value(snapshot, entry, key);
+    if (is_address(key) && !is_blank(word))
+      (key == Field::ip ? code_in_kernel : data_in_kernel) = is_kernel_address(word);
+  }
+  for (const Field key : implied_) {
+    const bool is_dropped = key == Field::pid && is_kernels_row(data_in_kernel, code_in_kernel);
+    words[column++] = is_dropped ? 0 : value(snapshot, entry, key);
   }
   return words;
 }

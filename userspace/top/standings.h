@@ -3,6 +3,7 @@
 #include <map>
 
 #include "analysis/key_index.h"
+#include "analysis/sample_keys.h"
 #include "top/snapshot.h"
 
 namespace addrtop::top {
@@ -18,7 +19,7 @@ enum class Order { samples, latency, writes, name };
 
 using RowKey = std::vector<u64>;
 
-// Its sums are of weights, and faded.
+// One row of the screen. Its sums are of weights, and faded.
 struct Row {
   std::size_t index = 0;
   double weight = 0;
@@ -52,7 +53,7 @@ struct RowDetails {
 class Standings {
  public:
   Standings(const Scene& scene, Fields keys, Order order);
-  // Of the samples in one of `outer`'s rows.
+  // Ranks the samples in one of `outer`'s rows.
   Standings(const Standings& outer, const Row& row, Fields keys);
 
   // Keeps the rows that have `text` in a name, in any case.
@@ -66,7 +67,7 @@ class Standings {
   [[nodiscard]] std::optional<Verdict> verdict(const Row& row) const;
   [[nodiscard]] std::vector<RowDetails> details(std::span<const Row> rows) const;
 
-  // These are of the row's heaviest entry, which matters only for what is not a key.
+  // A row's values and texts are those of its heaviest entry, where the field is not a key.
   [[nodiscard]] u64 value(const Row& row, Field key) const;
   [[nodiscard]] std::string text(const Row& row, Field key) const;
   [[nodiscard]] std::string process(const Row& row, bool with_pid) const;
@@ -87,6 +88,7 @@ class Standings {
 
   Scene scene_;
   Fields keys_;
+  Fields implied_ = implied_keys(keys_);
   Order order_;
   const Standings* outer_ = nullptr;
   std::size_t outer_row_ = 0;

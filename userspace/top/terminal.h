@@ -34,7 +34,7 @@ class Terminal {
   // Ends a wait(). For any thread.
   static void wake();
 
-  // After the stop signals have got their handler, to which it passes them on.
+  // Takes over the screen. The stop signals must have their handler, to which it passes them on.
   Terminal();
   Terminal(const Terminal&) = delete;
   Terminal& operator=(const Terminal&) = delete;
@@ -42,8 +42,8 @@ class Terminal {
 
   [[nodiscard]] Size size() const { return size_; }
   void draw(const Lines& lines);
-  // Until there are keys, a signal or a wake() comes, or it is the time `until`. Nothing if the
-  // terminal has hung up.
+  // Waits for keys, a signal, a wake() or the time `until`. Returns nothing if the terminal has
+  // hung up.
   std::optional<std::vector<int>> wait(std::optional<u64> until);
 
  private:

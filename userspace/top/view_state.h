@@ -37,7 +37,7 @@ Standings standings_for(const Scene& scene, const ViewState& state);
 
 // The whole screen. It also scrolls `state` to what can be shown.
 Lines draw_screen(const Scene& scene, ViewState& state, Size size);
-// The same as text, without what is there only for the keys.
+// The screen as text, without what is there only for the keys.
 std::string screen_as_text(const Scene& scene, ViewState state, Size size);
 
 }  // namespace addrtop::top

@@ -16,8 +16,8 @@ class Viewer {
 
   Viewer(const Setup& setup, Feed& feed, Surroundings surroundings);
 
-  // Until the user quits, a signal asks to stop, the feeding fails, or a capture ends. For the last
-  // it returns the final ranking, so that a short run leaves something to read.
+  // Runs until the user quits, a signal asks to stop, the feeding fails, or a capture ends. In the
+  // last case it returns the final ranking, so that a short run leaves something to read.
   std::string run(Terminal& terminal, const std::atomic<bool>& has_failed);
 
  private:

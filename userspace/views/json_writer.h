@@ -14,7 +14,7 @@ class JsonWriter final : public MemberWriter {
   // With an Output, the writer sends on long lists as they grow.
   explicit JsonWriter(Output& output) : out_(output.text()), output_(&output) {}
 
-  // For a document of bounded size: longer texts are shortened, and lists of texts are cut.
+  // Bounds the document's size: longer texts are shortened, and lists of texts are cut.
   void limit_texts(std::size_t width, std::size_t count) {
     text_width_ = width;
     text_count_ = count;

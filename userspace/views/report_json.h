@@ -5,7 +5,7 @@
 
 namespace addrtop {
 
-// Into an open object: everything but `rows`.
+// Adds every member of the report but `rows` to an open object.
 void add_report_summary(JsonWriter& json, const Report& report);
 void add_report_rows(JsonWriter& json, const Report& report);
 

@@ -7,12 +7,13 @@ namespace addrtop {
 
 inline bool is_list(Field field) { return info_of(field).shape == Shape::list; }
 
-// null if the sample has none. `arch` is the sampled machine's, which names the registers.
+// Adds the list, or null if the sample has none. `arch`, the sampled machine's, names the
+// registers.
 void add_list(JsonWriter& json, Field field, const Sample& sample, std::string_view arch);
-// Items with spaces between them; nothing if the sample has none.
+// Appends the list's items with spaces between them; nothing if the sample has none.
 void append_list(std::string& out, Field field, const Sample& sample, std::string_view arch);
 
-// For people: the functions, innermost first. A frame that has no name keeps its address.
+// Appends the call chain's functions, innermost first. A frame without a name keeps its address.
 void append_named_chain(std::string& out, const Sample& sample, const ProcessTable& processes);
 
 }  // namespace addrtop

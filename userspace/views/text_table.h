@@ -12,14 +12,14 @@ class TextTable {
   enum class Align { left, right };
 
   void add_column(std::string heading, Align align);
-  // Its cells are shortened to fit the screen.
+  // A name column's cells are shortened to fit the screen.
   void add_name_column(std::string heading);
-  // It is shown only if everything fits.
+  // A spare column is shown only if everything fits.
   void add_spare_column(std::string heading);
 
   // Cells fill the columns from left to right, then the next row. `text` is already printable.
   void add_cell(std::string text) { cells_.push_back(std::move(text)); }
-  // For any text; an empty one is a dash.
+  // Adds a cell with any text; an empty one is a dash.
   void add_name(std::string_view name);
   void append_to(std::string& out) const;
 
