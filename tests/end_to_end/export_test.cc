@@ -216,6 +216,17 @@ TEST_CASE("a live recording is exported with its functions and callers", "[expor
                     " [FN]"));
 }
 
+TEST_CASE("a replayed timer recording is exported to pprof as CPU time", "[export]") {
+  NEEDS_ROOT();
+  SKIP_UNLESS(is_installed("go"), "go is not installed");
+  const ScratchFolder folder;
+  succeed(addrtop_cli + Arguments{"record", "--source", "timer", "-o", "timer.data", "--", "sh",
+                                  "-c", "i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done"});
+  succeed(addrtop_cli + Arguments{"record", "--replay", "timer.data"});
+  export_as("pprof", {});
+  CHECK_THAT(pprof({"-raw"}), contains(" cpu/nanoseconds") && !contains("events/count"));
+}
+
 TEST_CASE("counts are exported as far as their keys allow", "[export]") {
   NEEDS_ROOT();
   const ScratchFolder folder;

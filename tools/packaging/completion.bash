@@ -13,11 +13,10 @@ _addrtop_value() {
     DIR) _filedir -d ;;
     PID,...) _addrtop_offer "$(cd /proc && compgen -G '[0-9]*')" ;;
     USER) _addrtop_offer "$(compgen -u)" ;;
-    EVENT,...) _addrtop_offer "$(_addrtop_listed "$program" '!=')" ;;
+    EVENT,...) _addrtop_offer "$(_addrtop_events "$program")" ;;
     *)
       case $flag in
         --user) _addrtop_offer "$(compgen -u)" ;;
-        --source) _addrtop_offer "auto $(_addrtop_listed "$program" '==')" ;;
         # A wrong value is answered with the right ones, and with --help nothing runs.
         *) _addrtop_offer "$("$program" "$subcommand" "$flag" '?' --help 2>&1 >/dev/null |
           sed -n 's/.*choose from: //p')" ;;
@@ -26,10 +25,9 @@ _addrtop_value() {
   esac
 }
 
-# The names that are sources (==), or that are not (!=).
-_addrtop_listed() {
+_addrtop_events() {
   "$1" list --format csv 2>/dev/null |
-    awk -F, "NR > 1 && \$1 $2 \"source\" && \$2 ~ /^[[:alnum:]_.\\/-]+\$/ { print \$2 }"
+    awk -F, 'NR > 1 && $1 != "source" && $2 ~ /^[[:alnum:]_.\/-]+$/ { print $2 }'
 }
 
 _addrtop() {

@@ -1,4 +1,5 @@
 #include "analysis/diff.h"
+#include "sources/source.h"
 
 #include <cmath>
 #include <map>
@@ -7,7 +8,7 @@ namespace addrtop {
 namespace {
 
 std::string why_incomparable(const RunInfo& before, const RunInfo& after) {
-  if (first_source(before) != first_source(after)) return "their sources differ";
+  if (&source_of(before) != &source_of(after)) return "their sources differ";
   if (!measures_time(before) && before.events != after.events) return "their events differ";
   if (before.filters != after.filters || before.hardware_filter != after.hardware_filter)
     return "their filters differ";

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/report_rows.h"
+#include "sources/source.h"
 
 namespace addrtop {
 
@@ -24,12 +25,7 @@ struct Report {
   bool ranks_sharing = false;                        // it is shown instead of the ranking
 };
 
-// The source that first took the samples, also of a replay.
-inline const std::string& first_source(const RunInfo& info) {
-  return info.replay_of.empty() ? info.source : info.replay_of;
-}
-
-// The samples' periods are ns of CPU time.
-inline bool measures_time(const RunInfo& info) { return first_source(info) == "timer"; }
+// Whether the samples' periods are ns of CPU time.
+inline bool measures_time(const RunInfo& info) { return source_of(info).measure == Measure::time; }
 
 }  // namespace addrtop

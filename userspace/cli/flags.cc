@@ -101,8 +101,11 @@ FlagGroup target_flags() {
 }
 
 FlagGroup source_flags() {
+  std::vector<std::string> sources;
+  for (const std::string_view name : source_names()) sources.emplace_back(name);
+  sources.front() += " (the default)";
   return {"Source",
-          {{"--source", "NAME", "auto (the default), pebs, ibs, spe, timer, faults, watch or event",
+          {{"--source", "NAME", one_of(sources),
             [](Options& options, Text text) {
               options.source.source = parse_source(lower_case(trim(text)));
             }},

@@ -6,6 +6,7 @@
 #include "cli/report_inputs.h"
 #include "cli/subcommands.h"
 #include "formats/output_file.h"
+#include "sources/source.h"
 #include "views/diff_view.h"
 #include "views/report_view.h"
 #include "views/summary.h"
@@ -98,8 +99,8 @@ Fields keys_for(const Options& options, const RunInfo& info) {
 ReportRequest request_for(const Options& options, const ReportFlags& flags, const RunInfo& info) {
   ReportRequest request;
   request.sort = flags.sort.value_or(SortBy::samples);
-  // PEBS counts every store but only the slow loads, so by count the stores would bury them.
-  const bool mixes_counts = (info.source == "pebs" || info.replay_of == "pebs") &&
+  // Where every store counts but only the slow loads do, by count the stores would bury them.
+  const bool mixes_counts = source_of(info).counts_only_slow_loads &&
                             info.latency_unit != LatencyUnit::none &&
                             std::ranges::any_of(info.events, [](const std::string& event) {
                               return event.find("stores") != std::string::npos;

@@ -6,9 +6,17 @@
 #include <set>
 
 #include "model/units.h"
+#include "sources/source.h"
 
 namespace addrtop::cli {
 namespace {
+
+// A replay's samples are of the same kind as those that it replayed.
+bool have_one_source(const std::list<FileRun>& files) {
+  return std::ranges::all_of(files, [&](const FileRun& file) {
+    return &source_of(file.info()) == &source_of(files.front().info());
+  });
+}
 
 RunInfo merged_info(const std::list<FileRun>& files) {
   RunInfo merged = files.front().info();
@@ -36,11 +44,9 @@ RunInfo merged_info(const std::list<FileRun>& files) {
     merged.extra.call_chains = merged.extra.call_chains || info.extra.has_call_chains();
     if (!merged.aggregated) merged.aggregated = info.aggregated;
   }
-  // A replay's samples are of the same kind as those that it replayed.
-  const std::string& source = first_source(files.front().info());
-  const auto is_alike = [&](const FileRun& file) { return first_source(file.info()) == source; };
-  if (merged.source == "mixed")
-    merged.replay_of = std::ranges::all_of(files, is_alike) ? source : "";
+  const RunInfo& first = files.front().info();
+  if (merged.source != first.source)
+    merged.replay_of = have_one_source(files) ? source_of(first).name : "";
   return merged;
 }
 
@@ -51,7 +57,7 @@ void check_tells_sharing(const FileRun& file) {
                                   file.name(), join_names(info.aggregated->keys)),
                       "record again without --by");
   }
-  if (first_source(info) == "faults") {
+  if (source_of(info).measure == Measure::faults) {
     throw usage_error(
         fmt::format("{} holds page faults, which say nothing about cache lines", file.name()),
         "record with --source timer, pebs, ibs or spe");
@@ -93,7 +99,7 @@ Report ReportInputs::read(const ReportRequest& request) {
   Report report = maker.report();
   std::vector<std::string>& warnings = report.outcome.warnings;
   for (std::string& warning : named_.take_warnings()) warnings.push_back(std::move(warning));
-  if (first_source(info_) == "mixed") {
+  if (!have_one_source(files_)) {
     warnings.emplace_back(
         "the files come from different sources, so the shares add up weights of different kinds");
   }

@@ -5,6 +5,7 @@
 
 #include "export/perf_bytes.h"
 #include "model/sample.h"
+#include "sources/source.h"
 
 namespace addrtop {
 namespace {
@@ -45,7 +46,7 @@ std::string from_hex(std::string_view digits) {
 PerfHeader::PerfHeader(const RunInfo& info, ByteOutput& output)
     : info_(info), output_(output), names_(info.events) {
   // The samples of faults are pairs of its events.
-  if (info.source == "faults") names_ = {"page-faults"};
+  if (source_of(info).measure == Measure::faults) names_ = {"page-faults"};
   if (names_.empty() || names_.size() > AT_UNKNOWN_EVENT) {
     names_.resize(std::min<std::size_t>(names_.size(), AT_UNKNOWN_EVENT));
     names_.emplace_back("unknown");
@@ -63,7 +64,8 @@ perf_event_attr PerfHeader::attr_of(std::size_t event, perf_event_attr layout) c
   layout.size = attr_size;
   layout.type = PERF_TYPE_RAW;
   const bool is_faults = names_[event].starts_with("page-faults");
-  if (is_faults || info_.source == "timer" || names_[event].starts_with("cpu-clock")) {
+  if (is_faults || source_of(info_).measure == Measure::time ||
+      names_[event].starts_with("cpu-clock")) {
     layout.type = PERF_TYPE_SOFTWARE;
     layout.config = is_faults ? PERF_COUNT_SW_PAGE_FAULTS : PERF_COUNT_SW_CPU_CLOCK;
   }

@@ -5,6 +5,7 @@
 #include "export/pprof_tables.h"
 #include "model/units.h"
 #include "model/vocabulary.h"
+#include "sources/source.h"
 
 namespace addrtop {
 namespace {
@@ -52,8 +53,8 @@ class PprofExporter final : public Sink {
   void on_end(const Outcome& outcome) override {
     const bool has_latency = info_.latency_unit != LatencyUnit::none;
     write_value_type("samples", "count");
-    write_value_type(info_.source == "timer" ? "cpu" : "events",
-                     info_.source == "timer" ? "nanoseconds" : "count");
+    const bool of_time = source_of(info_).measure == Measure::time;
+    write_value_type(of_time ? "cpu" : "events", of_time ? "nanoseconds" : "count");
     if (has_latency)
       write_value_type("latency", info_.latency_unit == LatencyUnit::ns ? "nanoseconds" : "cycles");
     for (const auto& [key, values] : values_)

@@ -4,6 +4,7 @@
 
 #include "model/error.h"
 #include "rings/unique_fd.h"
+#include "sources/source.h"
 #include "top/pages.h"
 #include "views/output.h"
 
@@ -240,7 +241,7 @@ void Viewer::sort_next() {
   Order& order = state_.order;
   order = order == Order::name ? Order::samples : static_cast<Order>(static_cast<int>(order) + 1);
   if (order == Order::latency && !setup_.has_latency()) order = Order::writes;
-  const bool of_faults = setup_.info.source == "faults" || setup_.info.replay_of == "faults";
+  const bool of_faults = source_of(setup_.info).measure == Measure::faults;
   if (order == Order::writes && (of_faults || !setup_.can_tell(Field::op))) order = Order::name;
 }
 

@@ -7,6 +7,7 @@
 #include "filter/operands.h"
 #include "model/text.h"
 #include "model/units.h"
+#include "sources/source.h"
 
 namespace addrtop {
 namespace {
@@ -16,30 +17,18 @@ std::string latency_with_unit(u64 value, LatencyUnit unit) {
 }
 
 std::string explain_silence(const RunInfo& info) {
-  const bool counts_faults =
-      info.source == "faults" || std::ranges::all_of(info.events, [](const std::string& name) {
-        return name.find("faults") != std::string::npos;
-      });
-  if (info.target.empty() || info.source == "replay") return "the file holds none";
-  if (info.source == "watch") {
-    return "the target did not touch the watched bytes. Addresses move from run to run, so watch "
-           "a symbol, or attach with -p to the process that the address came from";
-  }
-  if (info.source == "timer") {
-    return "the target used too little CPU time for one tick of the timer, which does not see a "
-           "thread that sleeps or waits. Sample for longer, put it under load, or raise -F";
-  }
+  if (info.target.empty() || !info.replay_of.empty()) return "the file holds none";
+  if (const std::string_view why = source_of(info).silence; !why.empty()) return std::string(why);
   if (!info.hardware_filter.empty()) {
     return fmt::format(
         "the hardware counts only {}, and met too few for one sample. Sample for longer, "
         "lower -c, loosen the filter, or see where the time goes with --source timer",
         info.hardware_filter);
   }
-  if (counts_faults) {
-    return "the target completed no page fault, or fewer than -c asks for. A busy program whose "
-           "memory is already mapped takes none: sample it from its start, sample for longer, or "
-           "see where it spends its time with --source timer";
-  }
+  const auto is_fault = [](const std::string& event) {
+    return event.find("faults") != std::string::npos;
+  };
+  if (std::ranges::all_of(info.events, is_fault)) return std::string(faults_source.silence);
   return "the target was idle, or the event did not occur often enough for one sample. Sample for "
          "longer, lower -c or raise -F";
 }
@@ -49,7 +38,7 @@ std::string explain_silence(const RunInfo& info) {
 std::string describe_source(const RunInfo& info) {
   std::string source = info.source;
   if (!info.replay_of.empty()) source += " of " + info.replay_of;
-  if (info.source != "faults" && info.replay_of != "faults" && !info.events.empty()) {
+  if (source_of(info).measure != Measure::faults && !info.events.empty()) {
     constexpr std::size_t most = 4;
     const auto shown = std::span(info.events).first(std::min(most, info.events.size()));
     source +=

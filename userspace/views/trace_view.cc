@@ -1,6 +1,7 @@
 #include "views/trace_view.h"
 
 #include "model/units.h"
+#include "sources/source.h"
 #include "views/sample_lists.h"
 #include "views/text_table.h"
 
@@ -47,8 +48,8 @@ void add_extra_columns(const ExtraState& extra, Fields& columns) {
 }  // namespace
 
 Fields default_trace_columns(const RunInfo& info, const Format& format) {
-  const bool of_faults = info.source == "faults" || info.replay_of == "faults";
-  const bool of_timer = info.source == "timer" || info.replay_of == "timer";
+  const bool of_faults = source_of(info).measure == Measure::faults;
+  const bool of_timer = source_of(info).measure == Measure::time;
   const bool timed = info.latency_unit != LatencyUnit::none;
   Fields columns;
   if (!format.is_text()) {
