@@ -7,7 +7,7 @@
 const volatile struct at_settings settings = {};
 struct at_control control = {};
 
-/* Userspace sizes these three. A lane is a CPU, or the single producer of a replay. */
+/* Userspace sizes the three maps below. A lane is a CPU, or the single producer of a replay. */
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
   __uint(map_flags, BPF_F_MMAPABLE);
@@ -80,8 +80,9 @@ AT_INLINE __u64 read_clock(struct at_cpu* state) {
   return time;
 }
 
-/* The clock is a quarter of the cost of a sample that finds its row, and that needs only to know
- * its interval. Away from the end of one, any time of the same tick tells it. */
+/* Returns a time in the present interval, which is all that a sample needs to find its row. Reading
+ * the clock is a quarter of such a sample's cost, so away from an interval's end it is read once a
+ * tick. */
 AT_INLINE __u64 time_in_same_interval(struct at_cpu* state) {
   return state->clock_tick == bpf_jiffies64() ? state->clock_time : read_clock(state);
 }

@@ -16,7 +16,7 @@ class Contention {
 
   Contention(const ProcessTable& processes, u64 line_size);
 
-  // In time order, with `processes` in step.
+  // Takes samples in time order, with `processes` in step.
   void add(SampleBatch batch);
   // The hottest first.
   std::vector<Line> lines(u64 time);

@@ -69,7 +69,7 @@ class Board {
     return sources_;
   }
 
-  // These three are set before any thread starts.
+  // The three members below are set before any thread starts.
   u64 start_wall_time = now(CLOCK_REALTIME);
   double budget = 0;
   bool has_spool = false;

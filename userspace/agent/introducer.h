@@ -9,7 +9,7 @@ namespace addrtop::agent {
 
 // Makes a piece of a run stand alone. Before a process's first sample it tells the process as it is
 // then, and from there on its events; of the many that have no sample it tells nothing.
-// It takes samples and events in time order, with the roster kept in step.
+// Samples and events come in time order, with the roster kept in step.
 class Introducer {
  public:
   explicit Introducer(Roster& roster) : roster_(roster) {}

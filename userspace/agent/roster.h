@@ -13,10 +13,10 @@ class Roster {
 
   explicit Roster(const RunInfo& info);
 
-  // It keeps its address.
+  // The table keeps its address, even when it is renewed.
   [[nodiscard]] ProcessTable& table() { return named_.value().table(); }
 
-  // After the table has applied it.
+  // Takes an event after the table has applied it.
   void follow(const ProcessEvent& event);
   // Forgets the threads that ended a while before `time`.
   void reap(u64 time);
@@ -28,7 +28,7 @@ class Roster {
 
   // A number that changes with each fork and exec; 0 for an unknown process.
   [[nodiscard]] u64 life_of(u32 pid) const;
-  // 0 if unknown.
+  // A process's parent; 0 if it is unknown.
   [[nodiscard]] u32 parent_of(u32 pid) const;
   // The events that would give an empty table the process as it is now.
   void describe(u32 pid, u64 time, const Listener& listener);

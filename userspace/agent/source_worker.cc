@@ -45,10 +45,10 @@ void SourceWorker::take_totals(const Totals& totals) {
                     "smaller --budget loses fewer",
                     info_.source));
   }
-  for (const auto count :
-       {&Totals::filtered, &Totals::lost, &Totals::filtered_latency_sum,
-        &Totals::filtered_latency_max, &Totals::throttled_ns, &Totals::lost_process_events})
-    ours.*count = std::max(ours.*count, totals.*count);
+  for (const auto sum : Totals::sums) {
+    if (sum != &Totals::kept) ours.*sum = std::max(ours.*sum, totals.*sum);
+  }
+  ours.filtered_latency_max = std::max(ours.filtered_latency_max, totals.filtered_latency_max);
   ours.skipped = std::max(ours.skipped, totals.skipped);
 }
 

@@ -51,12 +51,8 @@ void SpoolFile::on_end(const Outcome& outcome) {
 }
 
 Totals SpoolFile::own_part(const Totals& totals) const {
-  Totals part = totals;
+  Totals part = totals.since(before_);
   part.kept = kept_;
-  for (const auto count : {&Totals::filtered, &Totals::lost, &Totals::filtered_latency_sum,
-                           &Totals::throttled_ns, &Totals::lost_process_events})
-    part.*count -= std::min(part.*count, before_.*count);
-  if (part.skipped) *part.skipped -= std::min(*part.skipped, before_.skipped.value_or(0));
   if (part.filtered == 0) part.filtered_latency_max = 0;
   return part;
 }

@@ -11,7 +11,7 @@ class CaptureRun {
   explicit CaptureRun(const Options& options);
 
   [[nodiscard]] const CaptureSource& source() const { return *source_; }
-  // Null for a replay.
+  // The source if it is live; null for a replay.
   [[nodiscard]] const LiveSource* live() const { return live_; }
   [[nodiscard]] const RunInfo& info() const { return source_->info(); }
   // How the samples will travel. A subcommand may change that until open().

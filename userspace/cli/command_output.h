@@ -19,7 +19,7 @@ class CommandOutput {
   ~CommandOutput();
 
   [[nodiscard]] const std::string& path() const { return path_; }
-  // For the command's three standard streams; -1 for one that is no terminal.
+  // The descriptors for the command's three standard streams; -1 for one that is no terminal.
   [[nodiscard]] std::array<int, 3> streams() const;
 
   // Shows what there is, and from now on what comes.

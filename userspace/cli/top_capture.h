@@ -5,7 +5,7 @@
 
 namespace addrtop::cli {
 
-// Without a target, that is the whole system. Throws if this user may not watch it.
+// Makes the whole system the target if none is given. Throws if this user may not watch it.
 Options with_default_target(Options options);
 
 // Chooses between plain samples and counts made in the kernel, and sizes the rings for that.

@@ -6,7 +6,7 @@
 // What the drivers of memory events demand, however the event was named.
 namespace addrtop {
 
-// Null for an event of none of `hardware.pmus`.
+// The PMU of an event; null if it is none of `hardware.pmus`.
 const Pmu* pmu_of(const EventSpec& event, const HardwareSupport& hardware);
 
 // Sets the driver and what follows from it, and lowers the precision to what the PMU allows.

@@ -40,10 +40,10 @@ inline bool is_ibs(const EventSpec& event) {
   return event.driver == Driver::ibs_op || event.driver == Driver::ibs_fetch;
 }
 
-// Those of `cpus` that the event's PMU serves.
+// The CPUs among `cpus` that the event's PMU serves.
 std::vector<u32> cpus_of(const EventSpec& event, std::vector<u32> cpus);
 
-// As at_trait bits.
+// What BPF must know of the event, as at_trait bits.
 u32 traits_of(const EventSpec& event);
 
 bool is_clock(const perf_event_attr& attr);

@@ -16,7 +16,7 @@ struct EventSite {
   [[nodiscard]] bool is_on_task() const { return task >= 0 && !is_cgroup; }
 };
 
-// As a site's task: the calling thread alone, without its children.
+// A site's task that means the calling thread alone, without its children.
 constexpr int this_thread = 0;
 
 // The event is disabled, and on a task it is inherited. Its precision is lowered as far as allowed

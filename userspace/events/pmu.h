@@ -27,7 +27,7 @@ struct Pmu {
   [[nodiscard]] std::optional<u64> capability(std::string_view key) const;
 };
 
-// Nothing if `devices`/`name` is no PMU.
+// Reads the folder `devices`/`name`; nothing if that is no PMU.
 std::optional<Pmu> read_pmu(const std::string& devices, const std::string& name);
 
 // The next three throw a usage error for a field that `pmu` lacks, or a value that is too wide.

@@ -9,8 +9,9 @@
 // The names in the CPU makers' manuals, through libpfm4, which starts on the first call.
 namespace addrtop {
 
-// As in MEM_LOAD_RETIRED.L3_MISS or skx::MEM_TRANS_RETIRED:LOAD_LATENCY:ldlat=64. Nothing if there
-// is no such event; throws a usage error if there is, and the rest of `name` is wrong.
+// Encodes a name such as MEM_LOAD_RETIRED.L3_MISS or skx::MEM_TRANS_RETIRED:LOAD_LATENCY:ldlat=64.
+// Nothing if there is no such event; throws a usage error if there is, and the rest of `name` is
+// wrong.
 std::optional<perf_event_attr> encode_vendor_event(const std::string& name);
 
 struct VendorEvent {
@@ -18,7 +19,7 @@ struct VendorEvent {
   std::string description;
 };
 
-// Those of this CPU's cores, one for each unit mask.
+// The events of this CPU's cores, one for each unit mask.
 std::vector<VendorEvent> vendor_events();
 
 }  // namespace addrtop

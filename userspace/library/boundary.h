@@ -11,7 +11,7 @@ namespace addrtop::library {
 // Keeps the message for addrtop_last_error(). Call it in a catch block.
 addrtop_status status_of_current_exception() noexcept;
 
-// For work that reaches no point where a thread can be cancelled, and must be quick.
+// A guard for work that reaches no point where a thread can be cancelled, and must be quick.
 template <typename Work>
 [[gnu::always_inline]] inline addrtop_status quickly_guarded(const Work& work) noexcept {
   try {

@@ -6,7 +6,7 @@
 
 namespace addrtop::library {
 
-// Null for an unknown one.
+// The word for a value; null for an unknown value.
 const char* level_name(u32 level);
 
 // Hands samples to the program, a fixed number at a time.

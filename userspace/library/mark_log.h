@@ -11,18 +11,18 @@ namespace addrtop::library {
 // The program's side of its log of marks.
 class MarkLog {
  public:
-  // It is offered to those of `pids` that are samplers.
+  // The new log is offered to the samplers among `pids`.
   explicit MarkLog(const std::vector<u32>& pids);
   MarkLog(const MarkLog&) = delete;
   MarkLog& operator=(const MarkLog&) = delete;
   ~MarkLog();
 
-  // Those that may want to read a child's log too.
+  // The samplers that may want to read a child's log too.
   [[nodiscard]] std::vector<u32> samplers() const;
   // So that marks cause no page faults, which would be sampled.
   void populate() const;
 
-  // For one thread at a time.
+  // Only one thread at a time may make this call.
   u32 take_slot();
   void release_slot(u32 slot) { free_slots_.push_back(slot); }
 

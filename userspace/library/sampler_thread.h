@@ -24,7 +24,7 @@ class SamplerThread {
 
   void start();
   void pause();
-  // These wait for the thread, and so are refused in the callback.
+  // The three calls below wait for the thread, and so are refused in the callback.
   void stop();
   void finish();
   [[nodiscard]] Findings findings();

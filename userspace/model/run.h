@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -64,14 +65,23 @@ struct Totals {
 
   [[nodiscard]] u64 seen() const { return filtered + kept + lost; }
 
+  // The members that add up over the parts of a run.
+  static constexpr std::array sums{&Totals::filtered,     &Totals::kept,
+                                   &Totals::lost,         &Totals::filtered_latency_sum,
+                                   &Totals::throttled_ns, &Totals::lost_process_events};
+
+  // What has been added since `before`. The maximum stays that of the whole run.
+  [[nodiscard]] Totals since(const Totals& before) const {
+    Totals part = *this;
+    for (const auto sum : sums) part.*sum -= std::min(part.*sum, before.*sum);
+    if (skipped) part.skipped = *skipped - std::min(*skipped, before.skipped.value_or(0));
+    return part;
+  }
+
   Totals& operator+=(const Totals& more) {
-    filtered += more.filtered;
-    kept += more.kept;
-    lost += more.lost;
-    filtered_latency_sum += more.filtered_latency_sum;
+    for (const auto sum : sums) this->*sum += more.*sum;
     filtered_latency_max = std::max(filtered_latency_max, more.filtered_latency_max);
-    throttled_ns += more.throttled_ns;
-    lost_process_events += more.lost_process_events;
+
     if (more.skipped) skipped = skipped.value_or(0) + *more.skipped;
     return *this;
   }

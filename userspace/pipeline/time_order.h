@@ -34,7 +34,7 @@ class TimeOrder final : public Stage {
   u64 released_until_ = 0;
   u64 released_early_until_ = 0;
   u64 too_late_ = 0;
-  // Of what the last release left behind, if that was much.
+  // The size and the due time of what the last release left behind, if that was much.
   std::size_t backlog_ = 0;
   u64 backlog_due_ = 0;
 };

@@ -35,7 +35,7 @@ class BinaryKeeper final : public Stage {
   std::set<std::pair<std::string, std::string>> seen_;
   std::unordered_map<u32, u32> parents_;
   std::vector<Job> waiting_;
-  // These three belong to the thread while it runs.
+  // The count and the failure belong to the copying thread while it runs.
   u64 kept_ = 0;
   std::string failed_path_;
   int failure_ = 0;

@@ -20,15 +20,15 @@ class Session {
 
   // Arms the capture, then starts the command.
   void start(Capture& capture);
-  // Until the target or the command ends, `duration` has passed, or a signal asks to stop. Then
-  // it drains the capture and ends the sink.
+  // Samples until the target or the command ends, `duration` has passed, or a signal asks to stop.
+  // Then it drains the capture and ends the sink.
   void run(Capture& capture, Sink& sink, std::optional<u64> duration);
 
   // The longest that a sample waits in a ring that is too empty to wake us.
   void set_checkpoint_period(u64 ns) { checkpoint_period_ = ns; }
   static constexpr u64 usual_checkpoint_period = 50'000'000;
 
-  // Makes run() end soon. For any thread.
+  // Makes run() end soon. Any thread may call it.
   void stop() { is_stopped_ = true; }
 
   // The command's exit status.

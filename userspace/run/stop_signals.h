@@ -7,17 +7,18 @@
 // wherever it is stuck.
 namespace addrtop::stop_signals {
 
-// For the rest of the program. The doorbell rings for a stop signal, and when a child ends.
+// Catches the stop signals for the rest of the program. The doorbell rings for a stop signal, and
+// when a child ends.
 const rings::Doorbell& catch_them();
 
 bool stop_was_asked();
 
-// They then go on to this process too; 0 is none.
+// Stop signals then go on to this process too; 0 is none.
 void forward_to(u32 pid);
 
 // From now on SIGUSR2 ends nothing.
 void catch_dump_requests();
-// Whether it came since the last call.
+// Whether SIGUSR2 came since the last call.
 bool take_dump_request();
 
 }  // namespace addrtop::stop_signals

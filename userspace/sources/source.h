@@ -32,7 +32,7 @@ struct SourceKind {
   Measure measure;
   LatencyUnit latency_unit = LatencyUnit::none;  // none leaves it to the events
   Driver hardware = Driver::generic;             // the kind of PMU without which it cannot run
-  // It counts every store but only the slow loads, so the two counts do not compare.
+  // Whether it counts every store but only the slow loads, so the two counts do not compare.
   bool counts_only_slow_loads = false;
   // The flag that tells it what to sample, and where a request holds that flag's values.
   std::string_view flag{};
@@ -63,7 +63,7 @@ ADDRTOP_SOURCES(ADDRTOP_DECLARE_SOURCE)
 std::span<const SourceKind* const> all_sources();
 // What --source takes: "auto", then the name of each source.
 std::vector<std::string_view> source_names();
-// Null for "auto". Throws a usage error that lists the choices.
+// The source of this name; null for "auto". Throws a usage error that lists the choices.
 const SourceKind* parse_source(std::string_view name);
 // The source that samples with `driver`; null for Driver::generic.
 const SourceKind* source_with(Driver driver);

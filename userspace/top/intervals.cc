@@ -6,21 +6,6 @@ namespace {
 // A longer silence is passed over, so that one wild time in a file cannot make frames without end.
 constexpr u64 most_empty_intervals = 600;
 
-Totals totals_since(const Totals& before, const Totals& after) {
-  const auto growth = [&](u64 Totals::*count) {
-    return after.*count - std::min(after.*count, before.*count);
-  };
-  Totals totals;
-  for (const auto count :
-       {&Totals::filtered, &Totals::kept, &Totals::lost, &Totals::filtered_latency_sum,
-        &Totals::throttled_ns, &Totals::lost_process_events}) {
-    totals.*count = growth(count);
-  }
-  totals.filtered_latency_max = after.filtered_latency_max;
-  totals.skipped = after.skipped;  // known only at the end
-  return totals;
-}
-
 }  // namespace
 
 void IntervalCutter::Kept::on_samples(SampleBatch batch) {
@@ -118,7 +103,7 @@ void IntervalCutter::on_end(const Outcome& outcome) {
   }
   take_readings(end_of_time);
   next().on_end(outcome);
-  const Totals rest = totals_since(closed_, totals_so_far());
+  const Totals rest = totals_so_far().since(closed_);
   const bool has_news = rest.seen() != 0 || rest.skipped.value_or(0) != 0 ||
                         !outcome.warnings.empty() || rest.lost_process_events != 0;
   if (!has_news && start_ != origin_.value_or(0) && end() != end_of_time) return;
@@ -138,7 +123,7 @@ void IntervalCutter::close(u64 length) {
   interval.elapsed = start_ - origin_.value_or(0) + length;
   interval.so_far = totals_so_far();
   interval.outcome = kept_.outcome;
-  interval.outcome.totals = totals_since(closed_, interval.so_far);
+  interval.outcome.totals = interval.so_far.since(closed_);
   closed_ = interval.so_far;
   if (wall_clock_) {
     wall_clock_->follow_steps();

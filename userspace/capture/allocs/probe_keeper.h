@@ -21,11 +21,11 @@ class ProbeKeeper {
   ProbeKeeper& operator=(const ProbeKeeper&) = delete;
   ~ProbeKeeper();
 
-  // These two come before any of the others, and in this order.
+  // attach() and then measure_hit_cost() come before any other call.
 
   // Probes the allocators among `files` that are not yet. Returns whether the process has any.
   bool attach(u32 pid, u32 anchor, const std::vector<CodeFile>& files);
-  // In ns, from probes on our own allocator.
+  // The cost of one hit in ns, from probes on our own allocator.
   u64 measure_hit_cost();
 
   void attach_soon(u32 pid, u32 anchor, std::vector<CodeFile> files);

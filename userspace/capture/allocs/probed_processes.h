@@ -11,17 +11,17 @@ class ProbedProcesses {
   ProbedProcesses(const ProbePrograms& programs, const ProcessTable& processes)
       : programs_(programs), processes_(processes), keeper_(programs) {}
 
-  // Before the run. Returns whether it has an allocator among `files`.
+  // Probes a process before the run. Returns whether it has an allocator among `files`.
   bool add(u32 pid, const std::vector<CodeFile>& files);
-  // After that.
+  // Measures what a probe costs, once the first processes are added.
   void calibrate() { hit_cost_ = keeper_.measure_hit_cost(); }
 
   [[nodiscard]] bool contains(u32 pid) const { return probed_.contains(pid); }
-  // After `processes` has applied it.
+  // Takes an event after `processes` has applied it.
   void on_process_event(const ProcessEvent& event);
-  // Probes those that have lived long enough by `time`.
+  // Probes the new processes that have lived long enough by `time`.
   void add_newcomers(u64 time);
-  // For good.
+  // Removes all probes for the rest of the run.
   void detach_all();
 
   // The probes' part of the processes' CPU time, in percent, each time that these have used enough.
@@ -35,7 +35,7 @@ class ProbedProcesses {
     u64 cpu_time;
   };
 
-  // The thread to anchor its probes on; nothing if it is gone or one too many.
+  // The thread on which to anchor a process's probes; nothing if it is gone or one too many.
   std::optional<u32> admit(u32 pid);
 
   const ProbePrograms& programs_;

@@ -26,7 +26,7 @@ enum class Program {
   spe
 };
 
-// The BPF programs and their maps, loaded and mapped. Nothing else knows libbpf.
+// The BPF programs and their maps, loaded and mapped.
 class BpfObject {
  public:
   // Only `programs` are loaded. Each of `lanes`, which are sorted and below `lane_limit`, gets a
@@ -44,28 +44,28 @@ class BpfObject {
   [[nodiscard]] std::span<u64> replay_input() const { return replay_input_; }
   [[nodiscard]] std::span<rings::BpfRing> rings() { return rings_; }
 
-  // In the order of rings().
+  // The lanes that have rings, in the order of rings().
   [[nodiscard]] const std::vector<u32>& lanes_with_rings() const { return lanes_with_rings_; }
 
-  // Those of the set-up end by themselves within milliseconds.
+  // Waits for the threads that install the rings, which end by themselves within milliseconds.
   void end_own_threads();
 
-  // Returns false if the lane has one. Otherwise it is the last of rings().
+  // Gives a lane a ring, as the last of rings(). Returns false if it has one already.
   bool add_ring(u32 lane);
   void clear_lanes();
 
-  // Empty without Program::timer.
+  // The timer's recipes; empty without Program::timer.
   [[nodiscard]] std::span<at_recipe_set> recipes() const { return recipes_; }
 
   // Makes the children of members members. Needs Program::follow_fork.
   void follow_forks();
-  // Returns whether `id` was new.
+  // Adds a pid or tid to the target, and returns whether it was new.
   bool add_member(u32 id);
 
   // Pushes `count` samples from the start of the replay input through the pipeline.
   void run_replay(u64 count) const;
 
-  // These need Program::spe, which runs until the input says why it has stopped.
+  // Decoding SPE needs Program::spe, which runs until the input says why it has stopped.
   [[nodiscard]] at_spe_input& spe_input() const { return *spe_input_; }
   void run_spe() const;
 
@@ -91,7 +91,7 @@ class BpfObject {
   std::vector<rings::BpfRing> rings_;
   std::vector<u32> lanes_with_rings_;
   u32 first_lane_;
-  int first_ring_ = -1;  // these two are for other threads, while rings are added
+  int first_ring_ = -1;  // other threads read it and first_lane_ while rings are added
   rings::UniqueFd fork_link_;
   std::vector<std::future<void>> installers_;  // last, since they use the descriptors
 };

@@ -10,7 +10,8 @@ struct btf;
 namespace addrtop {
 
 // The part of the kernel's type information that one BPF object mentions. Given all of it, libbpf
-// copies megabytes and searches them once for each type, which was most of a run's start-up.
+// copies megabytes and searches them once for each type, which takes longer than all else in a
+// run's start-up.
 struct KernelTypes {
   std::string btf;                      // in the raw format
   std::optional<u32> cast_to_kern_ctx;  // the id of that kfunc, which Linux 6.1 lacks

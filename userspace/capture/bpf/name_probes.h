@@ -15,9 +15,9 @@ class NameProbes {
 
   [[nodiscard]] bool is_loaded() const { return skeleton_ != nullptr; }
 
-  // One system call, where reading all of /proc/kallsyms takes a tenth of a second.
+  // A look-up takes one system call, where reading all of /proc/kallsyms takes a tenth of a second.
   std::optional<KernelSymbol> kernel_symbol(u64 address);
-  // Once, and soon after the thread has exited.
+  // An exited thread's stack pointer can be taken once, and only soon after the exit.
   std::optional<u64> take_last_stack_pointer(u32 pid, u32 tid);
 
  private:

@@ -8,7 +8,7 @@ namespace addrtop {
 // Turns the records of BPF rings into batches: samples in place, and evicted slots as rows.
 class RingReader {
  public:
-  // Returns how many samples they stood for.
+  // Empties a ring, and returns how many samples its records stood for.
   u64 drain(rings::BpfRing& ring, Sink& sink) {
     u64 total = 0;
     ring.drain([&](std::span<const rings::Record> records) {

@@ -22,10 +22,10 @@ class RingShard final : private Sink {
             std::shared_ptr<Sink> sink);
   ~RingShard() override;
 
-  // Has it read its rings and give its sink a checkpoint, or with `end_of_time` the end.
+  // Has the thread read its rings and give its sink a checkpoint, or with `end_of_time` the end.
   void ask(u64 settled_time);
-  // Waits for that, and gives `sink` the samples that were kept for it. Returns how many samples
-  // it has read since the last answer, and throws what its own sink threw.
+  // Waits until ask() is done, and gives `sink` the samples that were kept for it. Returns how many
+  // samples the thread has read since the last answer, and throws what its own sink threw.
   u64 take_answer(Sink& sink);
 
  private:
@@ -39,7 +39,7 @@ class RingShard final : private Sink {
   void on_samples(SampleBatch batch) override;
   bool is_news(const Sample& sample);
 
-  // The thread's own.
+  // Only the shard's thread uses the members down to the doorbell.
   std::vector<rings::BpfRing*> rings_;
   bool recovers_addresses_;
   std::shared_ptr<Sink> sink_;

@@ -17,10 +17,11 @@ class TableCollector {
   TableCollector(std::span<at_set> sets, std::size_t sets_per_bank, at_control& control,
                  std::function<void()> wait_for_programs);
 
-  // Never blocks. `settled` is the time up to which every sample has reached a table or a ring;
-  // the result is the time up to which every sample has also left the tables.
+  // Takes the next step, and never blocks. `settled` is the time up to which every sample has
+  // reached a table or a ring; the result is the time up to which every sample has also left the
+  // tables.
   u64 advance(Sink& sink, u64 settled);
-  // For when no program runs any more.
+  // Empties both banks, once no program runs any more.
   void collect_everything(Sink& sink);
 
  private:

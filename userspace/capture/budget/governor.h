@@ -7,7 +7,7 @@ namespace addrtop {
 
 // Keeps the accounts of a budget, and shares it out among its captures. Rates are in CPUs.
 struct Budget::Governor {
-  // One capture's part.
+  // One capture's part of the budget.
   struct Claim {
     std::function<u64()> target_time;  // the target's CPU time so far
     double demand = 0;                 // what its hits would cost without pauses
@@ -19,7 +19,7 @@ struct Budget::Governor {
   void join(Claim& claim);
   void leave(Claim& claim);
 
-  // For time taken from the target.
+  // Books time that was taken from the target.
   void charge(u64 cost);
   // Reads the clocks and sets the allowances, if that is due or `is_urgent`.
   void update(u64 time, bool is_urgent);
@@ -30,7 +30,7 @@ struct Budget::Governor {
   [[nodiscard]] double income() const { return whole_.income; }
   // Our CPU time for each time that the captures are called, in ns.
   [[nodiscard]] double cost_of_waking() const { return recent_.consumer / (recent_.wakings + 1); }
-  // As in "0.8% of the target's CPU time", since the first capture joined.
+  // The cost in words, as in "0.8% of the target's CPU time", since the first capture joined.
   [[nodiscard]] std::string describe_cost() const;
 
  private:
@@ -64,7 +64,7 @@ struct Budget::Governor {
   u64 consumer_ns_ = 0;
 };
 
-// What to aim for, since calibration misses what a hit does to the target's caches.
+// The part of a budget to aim for, since calibration misses what a hit does to the target's caches.
 constexpr double aimed_part_of_budget = 0.8;
 
 inline bool is_unlimited(const Budget& budget) { return budget.share >= 1; }

@@ -13,7 +13,7 @@ namespace addrtop::marks {
 class Closer {
  public:
   void close(std::vector<rings::UniqueFd> files);
-  // Then take in no more, or the threads would pile up.
+  // An overloaded closer should be given no more, or the threads would pile up.
   [[nodiscard]] bool is_overloaded() const { return *running_ >= most_threads; }
 
  private:

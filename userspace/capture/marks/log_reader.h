@@ -21,13 +21,15 @@ std::vector<FoundLog> find_logs(u32 pid);
 // Turns one process's marks into events. It trusts nothing that it reads, and never waits.
 class LogReader {
  public:
-  // Nothing unless `file` is a log that cannot shrink. From now on the program keeps its history.
+  // Gives no reader unless `file` is a log that cannot shrink. From now on the program keeps its
+  // history.
   static std::optional<LogReader> open(const rings::UniqueFd& file, u32 pid, u64 run_start);
 
   [[nodiscard]] u32 pid() const { return pid_; }
-  // On our CLOCK_MONOTONIC, as `run_start` is.
+  // The log's creation on our CLOCK_MONOTONIC, as `run_start` is.
   [[nodiscard]] u64 birth() const { return birth_; }
-  // It is a copy of the parent's mapping, in a child whose fork the library did not see.
+  // Whether the log is a copy of the parent's mapping, in a child whose fork the library did not
+  // see.
   [[nodiscard]] bool is_of_another_process() const;
 
   // Passes on what is new, with `clock_offset` added to its times. Returns how many were lost.

@@ -10,22 +10,23 @@
 // descriptor in the sampler's socket, which is named after the sampler's pid.
 namespace addrtop::marks {
 
-// Never waits. Returns whether `pid` is a sampler, of root's or of this user's, and has the log.
+// Offers a log without waiting. Returns whether `pid` is a sampler, of root's or of this user's,
+// and has the log.
 bool offer_log(int log, u32 pid);
-// The nearest few.
+// The pids of this process's nearest few ancestors, any of which may be a sampler.
 std::vector<u32> own_ancestors();
 
 class Offers {
  public:
-  // Only one in a process gets offers.
+  // Only the first object of this class in a process gets offers.
   Offers();
   Offers(const Offers&) = delete;
   Offers& operator=(const Offers&) = delete;
   ~Offers();
 
-  // Empty if there is none.
+  // The offered log with this inode; empty if there is none.
   rings::UniqueFd take(u64 inode);
-  // Call it regularly, so that those which nobody takes are closed.
+  // Accepts new offers, and closes those that nobody took. Call it regularly.
   void refresh();
 
  private:

@@ -16,7 +16,8 @@ class EventClock {
   // Events that share a ring must share their clock.
   void apply_to(perf_event_attr& attr) const;
 
-  // Never ahead. On perf's clock it takes a short sleep, so call it seldom.
+  // The present time, or a little earlier. On perf's clock a reading takes a short sleep, so call
+  // it seldom.
   u64 now();
 
  private:

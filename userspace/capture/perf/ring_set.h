@@ -9,7 +9,7 @@
 
 namespace addrtop {
 
-// Smaller rings might do.
+// A refusal to lock a ring's memory, after which smaller rings might do.
 struct RingRefusal : Error {
   explicit RingRefusal(Error error) : Error(std::move(error)) {}
 };
@@ -20,15 +20,16 @@ rings::PerfRing map_ring(rings::UniqueFd event, std::size_t size);
 // One perf ring for each CPU, into which the events on that CPU write.
 class RingSet {
  public:
-  // The ring belongs to an idle event of our own, so it outlives any task and any attempt to
-  // attach. It wakes its reader when a quarter full.
+  // Adds a ring that belongs to an idle event of our own, so it outlives any task and any attempt
+  // to attach. It wakes its reader when a quarter full.
   void add(EventSpec holder, u32 cpu, std::size_t size);
-  // The ring is that of `event`, which is open on `cpu`.
+  // Adds the ring of `event`, which is open on `cpu`.
   rings::PerfRing& add_own_ring_of(int event, u32 cpu, std::size_t size);
 
-  // A CPU without a ring gets one like the last that add() made.
+  // Sends the records of `event` to the ring of `cpu`. A CPU without a ring gets one like the last
+  // that add() made.
   void connect(int event, u32 cpu);
-  // Rings that come later too.
+  // Has `loop` watch all rings, those that are added later too.
   void watch(rings::IoLoop& loop, std::uint32_t tag) const;
 
   [[nodiscard]] std::map<u32, rings::PerfRing>& by_cpu() { return rings_; }
@@ -43,7 +44,8 @@ class RingSet {
   mutable std::uint32_t tag_ = 0;
 };
 
-// What the user asked for, or the default for this many CPUs, within what this user may lock.
+// The size of a perf ring: what the user asked for, or the default for this many CPUs, within what
+// this user may lock.
 std::size_t perf_ring_size(std::optional<std::size_t> asked, std::size_t cpus,
                            std::size_t rings_per_cpu);
 

@@ -13,18 +13,19 @@ namespace addrtop {
 // The processes of a live target, kept up to date from events in time order.
 class FollowedProcesses {
  public:
-  // Returns whether it is new.
+  // Follows a process, and returns whether it is new.
   bool add(u32 pid) { return processes_.try_emplace(pid).second; }
 
   [[nodiscard]] bool contains(u32 pid) const { return processes_.contains(pid); }
 
-  // Nothing if its birth was not seen.
+  // A process's parent; nothing if its birth was not seen.
   [[nodiscard]] std::optional<u32> parent_of(u32 pid) const;
 
-  // Returns whether the event is about one of them. It names a mapping that starts the heap.
+  // Returns whether the event is about a followed process. A mapping that starts the heap gets that
+  // name.
   bool accept(ProcessEvent& event);
 
-  // For every event that is passed on.
+  // Keeps the list of threads. Call it for every event that is passed on.
   void note_thread(const ProcessEvent& event);
   // Forgets the processes that are gone. A thread whose exit we missed gets one in `events`, since
   // others would remember it for ever.

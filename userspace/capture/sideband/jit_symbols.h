@@ -10,7 +10,7 @@ namespace addrtop {
 // report a map may be gone, or be another process's.
 class JitSymbols {
  public:
-  // Events come in time order.
+  // Learns which processes generate code, from their events in time order.
   void follow(const ProcessEvent& event);
 
   [[nodiscard]] bool has_processes() const { return !jits_.empty(); }

@@ -23,7 +23,7 @@ class MappingBacklog {
     bytes_.insert(bytes_.end(), record.begin(), record.end());
   }
 
-  // Erasing one drops it.
+  // Erasing an entry drops its record.
   [[nodiscard]] std::vector<Entry>& entries() { return entries_; }
 
   template <typename Predicate>

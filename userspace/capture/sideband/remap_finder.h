@@ -10,7 +10,7 @@ namespace addrtop {
 // compares the maps of sampled processes with what the events have told.
 class RemapFinder {
  public:
-  // That the process has samples.
+  // Notes that the process has samples.
   void notice(u32 pid) { watched_.try_emplace(pid).first->second.has_samples = true; }
 
   // Takes in `events`, and adds one at `time` for each piece of anonymous memory that they miss.

@@ -21,10 +21,10 @@ class Sideband {
  public:
   // Without `hears_everyone`, it hears only of the tasks on which task_event() is opened.
   Sideband(EventClock& clock, bool hears_everyone, std::size_t largest_ring);
-  // Before any event is connected. The first event on any task makes the kernel wait for a grace
-  // period, which the constructor begins: slow work in between is free.
+  // Opens the rings, before any event is connected. The first event on any task makes the kernel
+  // wait for a grace period, which the constructor begins: slow work in between is free.
   void open_rings();
-  // From now on it hears of every process, if it does so at all.
+  // Starts to hear of every process, if this sideband does so at all.
   void start();
   [[nodiscard]] bool hears_everyone() const { return hears_everyone_; }
   [[nodiscard]] bool is_started() const { return is_started_; }
@@ -33,7 +33,7 @@ class Sideband {
   [[nodiscard]] const EventSpec& task_event() const { return event_; }
   // Sends the records of an event on `cpu` here.
   void connect(int event, u32 cpu) { rings_.connect(event, cpu); }
-  // For one that has come online.
+  // Listens on a CPU that has come online.
   void add_cpu(u32 cpu);
   // `listener` gets each event before the sink does.
   void listen(std::function<void(const ProcessEvent&)> listener) {
@@ -42,7 +42,7 @@ class Sideband {
 
   // Takes a process as it is now, and follows it and its children from here on.
   void adopt(u32 pid);
-  // The same for one whose whole story the events will tell.
+  // Follows a process whose whole story the events will tell.
   void expect(u32 pid) { followed_.add(pid); }
   [[nodiscard]] bool follows(u32 pid) const { return followed_.contains(pid); }
   // A process or cgroup that turns up in samples is adopted at the next deliver().
@@ -52,14 +52,14 @@ class Sideband {
   void read_rings();
   // Passes on all that happened before the call.
   void deliver(Sink& sink);
-  // The same, but without the processes that come and go unsampled, given that every sample up to
+  // Delivers without the processes that come and go unsampled, given that every sample up to
   // `settled` has been noticed. Returns the time up to which it has passed everything on.
   u64 deliver_sampled(Sink& sink, u64 settled);
 
   void add_to(Totals& totals) const;
   // How many sampled processes would not show us their mappings.
   [[nodiscard]] u64 hidden_processes() const { return sampled_hidden_; }
-  // Of the programs from which the kernel took the events of their task.
+  // The names of the programs from which the kernel took the events of their task.
   [[nodiscard]] const std::set<std::string>& set_id_programs() const {
     return followed_.set_id_programs();
   }
@@ -80,7 +80,7 @@ class Sideband {
   std::function<void(const ProcessEvent&)> listener_;
   u64 stray_samples_ = 0;
   perf::LossTally losses_;
-  std::vector<ProcessEvent> heard_;  // but for these:
+  std::vector<ProcessEvent> heard_;  // all but the mappings, which wait unparsed
   MappingBacklog mappings_;
   u64 last_heard_ = 0;
   std::vector<ProcessEvent> accepted_;

@@ -13,7 +13,7 @@ class ThreadStacks {
  public:
   explicit ThreadStacks(NameProbes& probes) : probes_(probes) {}
 
-  // Events come in time order.
+  // Learns of new threads, from their events in time order.
   void follow(const ProcessEvent& event);
   // Adds an event for each stack that has become known. It has the time of the thread's birth.
   void take(std::vector<ProcessEvent>& events);
