@@ -3,10 +3,10 @@
 
 #include <filesystem>
 
-#include "counting/coded_error.h"
 #include "counting/layout.h"
 #include "counting/resctrl.h"
 #include "counting/resolver.h"
+#include "model/error.h"
 #include "support/machines.h"
 #include "support/process.h"
 #include "system/topology.h"
@@ -24,7 +24,7 @@ counting::Quantity resolve_on(const test::Machine& machine, const std::string& n
   test::write_machine(machine);
   const auto try_out = [&](const counting::Quantity& quantity) {
     if (quantity.formula.find(lacking) == std::string::npos) return;
-    throw counting::CodedError(counting::Reason::unavailable, "no " + lacking, "");
+    throw failure(Reason::unavailable, "no " + lacking, "");
   };
   return counting::resolve(name, {addrtop::probe_hardware("."), true, try_out});
 }
@@ -184,18 +184,18 @@ TEST_CASE("CPUs, caches and nodes are read from sysfs", "[counting]") {
   for (std::string& line : machine) line.insert(0, "/sys/devices/system/");
   test::write_machine(machine);
 
-  const auto cpus = counting::list_cpus(".");
+  const auto cpus = list_cpus(".");
   REQUIRE(cpus.size() == 3);
   CHECK_FALSE(cpus[0].node.has_value());
   CHECK(cpus[1].package == 1U);
   CHECK(cpus[2].core == 2U);
   CHECK(cpus[2].node == 4U);
-  const auto caches = counting::list_caches(2, ".");
+  const auto caches = list_caches(2, ".");
   REQUIRE(caches.size() == 2);
   CHECK_FALSE(caches[0].holds_data);
   CHECK(caches[1].bytes == 16 << 20);
   CHECK(caches[1].sharing_cpus == 4);
-  const counting::NodeFacts node = counting::list_nodes(".").at(1);
+  const NodeFacts node = list_nodes(".").at(1);
   CHECK(node.bytes == 2 << 20);
   CHECK(node.free_bytes == 1024);
   CHECK(node.distances == std::vector<u32>{32, 10});

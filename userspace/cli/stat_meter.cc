@@ -12,7 +12,6 @@
 namespace addrtop::cli {
 namespace {
 
-using counting::CodedError;
 using counting::Quantity;
 
 std::vector<std::string> usual_events(const counting::Scope& scope) {
@@ -79,8 +78,8 @@ void StatMeter::choose_events(const std::vector<std::string>& lists,
         entry.row = blank_row(quantity.emplace(resolve(name, host)));
         quantity->group = group;
       }
-    } catch (const CodedError& error) {
-      if (error.reason() == counting::Reason::unknown_event) throw;
+    } catch (const Error& error) {
+      if (error.reason() == Reason::unknown_event) throw;
       entry.refusal = error;
     }
     const auto is_same = [&](const Entry& other) { return other.row.name == entry.row.name; };
@@ -111,7 +110,7 @@ void StatMeter::open_resctrl(const counting::Scope& scope,
     if (!is_of_resctrl(entry) || entry.refusal || resctrl_) continue;
     try {
       folder ? resctrl_.emplace(*folder) : resctrl_.emplace(scope, counting::resctrl_mount);
-    } catch (const CodedError& error) {
+    } catch (const Error& error) {
       entry.refusal = error;
     }
   }
@@ -120,7 +119,7 @@ void StatMeter::open_resctrl(const counting::Scope& scope,
 void StatMeter::settle_refusals(bool were_asked) {
   const auto is_refused = [](const Entry& entry) { return entry.refusal.has_value(); };
   if (std::ranges::all_of(entries_, is_refused)) {
-    const CodedError& first = entries_[0].refusal.value();
+    const Error& first = entries_[0].refusal.value();
     throw failure(fmt::format("{}: {}", entries_[0].row.name, first.what()), first.fix());
   }
   std::vector<std::string> left_out;

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "cli/stat_view.h"
-#include "counting/coded_error.h"
 #include "counting/event_set.h"
 #include "counting/resctrl.h"
+#include "model/error.h"
 
 namespace addrtop::cli {
 
@@ -26,7 +26,7 @@ class StatMeter {
   struct Entry {
     StatRow row;
     const counting::ResctrlEvent* resctrl_event = nullptr;
-    std::optional<counting::CodedError> refusal{};
+    std::optional<Error> refusal{};
   };
 
   void choose_events(const std::vector<std::string>& lists, const std::string& resctrl_folder);

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "counting/coded_error.h"
 #include "counting/presets.h"
 #include "counting/resctrl.h"
+#include "model/error.h"
 
 namespace addrtop::counting {
 
@@ -28,7 +28,7 @@ std::vector<CatalogEntry> list_countable(const CountingHost& host, std::string_v
       } else {
         entry.detail += " = " + resolve(entry.name, host).formula;
       }
-    } catch (const CodedError& error) {
+    } catch (const Error& error) {
       entry.available = false;
       entry.detail += fmt::format("; {}", error.what());
     }

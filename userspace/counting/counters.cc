@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "counting/coded_error.h"
+#include "model/error.h"
 #include "system/system_files.h"
 
 namespace addrtop::counting {
@@ -61,17 +61,17 @@ void Counters::open(const Layout& layout, const Scope& scope) {
 void Counters::open_on_threads(const Layout& layout, const Scope& scope,
                                const std::vector<u32>& tids) {
   readers_.clear();
-  std::optional<CodedError> refusal;
+  std::optional<Error> refusal;
   bool has_any = false;
   for (const u32 tid : tids) {
     try {
       const bool is_alive = open_on_task(layout, scope, tid);
       if (!is_alive && !scope.target) {
-        throw CodedError(Reason::not_found, "there is no running thread " + std::to_string(tid),
-                         "name threads that are alive");
+        throw failure(Reason::not_found, "there is no running thread " + std::to_string(tid),
+                      "name threads that are alive");
       }
       has_any = has_any || is_alive;
-    } catch (const CodedError& error) {
+    } catch (const Error& error) {
       // Most users have a process, such as ssh-agent, that is closed even to themselves.
       if (!scope.is(Target::Kind::user) || error.reason() != Reason::permission) throw;
       refusal = error;
@@ -80,8 +80,8 @@ void Counters::open_on_threads(const Layout& layout, const Scope& scope,
   }
   may_miss_threads_ = refusal.has_value();
   if (has_any) return;
-  throw refusal.value_or(CodedError(Reason::not_found, "the target has no running thread",
-                                    "start it first, or name another"));
+  throw refusal.value_or(failure(Reason::not_found, "the target has no running thread",
+                                 "start it first, or name another"));
 }
 
 bool Counters::open_on_task(const Layout& layout, const Scope& scope, u32 tid) {

@@ -4,20 +4,20 @@
 
 #include <algorithm>
 
-#include "counting/coded_error.h"
+#include "model/error.h"
 
 namespace addrtop::counting {
 
 void EventSet::require_running(std::string_view action) const {
   if (state_ == State::running) return;
-  throw CodedError(Reason::wrong_order, fmt::format("cannot {} a set that is not running", action),
-                   "start it first");
+  throw failure(Reason::wrong_order, fmt::format("cannot {} a set that is not running", action),
+                "start it first");
 }
 
 void EventSet::require_stopped(std::string_view action) const {
   if (state_ != State::running) return;
-  throw CodedError(Reason::wrong_order, fmt::format("cannot {} a set that is running", action),
-                   "stop it first");
+  throw failure(Reason::wrong_order, fmt::format("cannot {} a set that is running", action),
+                "stop it first");
 }
 
 void EventSet::prepare_to_add() {
@@ -43,8 +43,8 @@ void EventSet::remove(std::string_view name) {
   require_stopped("remove from");
   std::vector<Quantity> rest = quantities_;
   if (std::erase_if(rest, [name](const Quantity& one) { return one.name == name; }) == 0) {
-    throw CodedError(Reason::not_found, fmt::format("the set has no '{}'", name),
-                     "give the name as it was added");
+    throw failure(Reason::not_found, fmt::format("the set has no '{}'", name),
+                  "give the name as it was added");
   }
   Layout layout(rest);
   replace(std::move(rest), std::move(layout));
@@ -60,11 +60,11 @@ void EventSet::replace(std::vector<Quantity> quantities, Layout layout) {
 void EventSet::start() {
   require_stopped("start");
   if (quantities_.empty()) {
-    throw CodedError(Reason::wrong_order, "cannot start a set without events", "add some first");
+    throw failure(Reason::wrong_order, "cannot start a set without events", "add some first");
   }
   if (!counters_) {
     if (scope_.target && scope_.target->has_ended()) {
-      throw CodedError(Reason::not_found, "the target has exited", "name one that is running");
+      throw failure(Reason::not_found, "the target has exited", "name one that is running");
     }
     counters_.emplace(layout_, scope_);
   }

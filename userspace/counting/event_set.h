@@ -4,8 +4,8 @@
 
 namespace addrtop::counting {
 
-// Quantities that are started, read and stopped together. A call out of order throws a CodedError
-// and changes nothing. One thread at a time.
+// Quantities that are started, read and stopped together. A call out of order throws and changes
+// nothing. One thread at a time.
 class EventSet {
  public:
   explicit EventSet(Scope scope) : scope_(std::move(scope)) {}

@@ -2,16 +2,16 @@
 
 #include <fmt/format.h>
 
-#include "counting/coded_error.h"
+#include "counting/resolver.h"
 #include "events/event_list.h"
 #include "model/text.h"
 
 namespace addrtop::counting {
 namespace {
 
-CodedError malformed_list(std::string_view list, std::string_view why) {
-  return {Reason::unknown_event, fmt::format("the list of events '{}' {}", list, why),
-          "write it as page-faults,{cycles,instructions}:u"};
+Error malformed_list(std::string_view list, std::string_view why) {
+  return with_reason(usage_error(fmt::format("the list of events '{}' {}", list, why),
+                                 "write it as page-faults,{cycles,instructions}:u"));
 }
 
 std::vector<std::string_view> split_items(std::string_view list) {

@@ -5,49 +5,52 @@
 
 #include <algorithm>
 
-#include "counting/coded_error.h"
 #include "events/hardware.h"
 #include "events/open_failure.h"
+#include "model/error.h"
 
 namespace addrtop::counting {
 namespace {
 
-CodedError not_permitted(int error, const EventSpec& event, const CounterSite& site) {
+Error not_permitted(int error, const EventSpec& event, const CounterSite& site) {
   const Privileges privileges = current_privileges();
   if (!obstacle_to_perf(privileges, !site.is_on_task()) && event.attr.exclude_kernel == 0 &&
       !may_sample_kernel(privileges)) {
-    return {Reason::permission,
-            fmt::format("missing capability: {} counts in the kernel, which needs CAP_PERFMON",
-                        event.name),
-            "run it with sudo, or: sysctl kernel.perf_event_paranoid=1"};
+    return failure(
+        Reason::permission,
+        fmt::format("missing capability: {} counts in the kernel, which needs CAP_PERFMON",
+                    event.name),
+        "run it with sudo, or: sysctl kernel.perf_event_paranoid=1");
   }
   const int task = site.task == ::gettid() ? this_thread : site.task;
-  return {Reason::permission,
-          explain_open_failure(error, event, site.is_on_task() ? task : -1, privileges)};
+  const Error refusal =
+      explain_open_failure(error, event, site.is_on_task() ? task : -1, privileges);
+  return failure(Reason::permission, refusal.what(), refusal.fix());
 }
 
-CodedError not_countable(const EventSpec& event) {
+Error not_countable(const EventSpec& event) {
   const u32 type = event.attr.type;
   const bool needs_core =
       type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE || type == PERF_TYPE_RAW;
   const HardwareSupport hardware = probe_hardware();
   if (needs_core && std::ranges::none_of(hardware.pmus, &Pmu::is_core)) {
-    return {Reason::unavailable,
-            fmt::format("missing hardware: this host exposes no PMU to count {}{}", event.name,
-                        hardware.in_virtual_machine ? " (it is a virtual machine)" : ""),
-            "count a software event, such as page-faults or task-clock"};
+    return failure(
+        Reason::unavailable,
+        fmt::format("missing hardware: this host exposes no PMU to count {}{}", event.name,
+                    hardware.in_virtual_machine ? " (it is a virtual machine)" : ""),
+        "count a software event, such as page-faults or task-clock");
   }
-  return {Reason::unavailable,
-          fmt::format("missing hardware: this host cannot count {}", event.name),
-          "check its terms and modifiers; 'addrtop list' shows what this host has"};
+  return failure(Reason::unavailable,
+                 fmt::format("missing hardware: this host cannot count {}", event.name),
+                 "check its terms and modifiers; 'addrtop list' shows what this host has");
 }
 
 [[noreturn]] void throw_refusal(int error, const EventSpec& event, const CounterSite& site) {
   if (error == EACCES || error == EPERM || error == ENOSYS) throw not_permitted(error, event, site);
   if (site.leader >= 0 && (error == EINVAL || error == E2BIG)) {
-    throw CodedError(Reason::conflict,
-                     fmt::format("no counter is left for {} in its group", event.name),
-                     "use smaller groups, which then take turns (in a program, ADDRTOP_MULTIPLEX)");
+    throw failure(Reason::conflict,
+                  fmt::format("no counter is left for {} in its group", event.name),
+                  "use smaller groups, which then take turns (in a program, ADDRTOP_MULTIPLEX)");
   }
   if (error == ENOENT && site.is_cgroup) {
     throw failure("the cgroup is gone, or has no perf_event controller",
@@ -57,8 +60,8 @@ CodedError not_countable(const EventSpec& event) {
     throw not_countable(event);
   }
   const Error other = explain_open_failure(error, event, -1, current_privileges());
-  if (error == EBUSY || error == ENOSPC) throw CodedError(Reason::conflict, other);
-  throw Error(other);
+  const bool is_taken = error == EBUSY || error == ENOSPC;
+  throw failure(is_taken ? Reason::conflict : other.reason(), other.what(), other.fix());
 }
 
 }  // namespace

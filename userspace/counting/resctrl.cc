@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "counting/coded_error.h"
+#include "model/error.h"
 #include "model/text.h"
 #include "model/units.h"
 #include "rings/unique_fd.h"
@@ -58,18 +58,19 @@ void refuse_to_take_from_others(const std::vector<u32>& tids, const std::string&
     const std::string folder = parent + name;
     const std::vector<u32> taken = members_among(tids, folder);
     if (folder == own_folder || taken.empty()) continue;
-    throw CodedError(Reason::conflict,
-                     fmt::format("thread {} is in the monitoring group {}", taken[0], folder),
-                     "read that group with --resctrl " + folder);
+    throw failure(Reason::conflict,
+                  fmt::format("thread {} is in the monitoring group {}", taken[0], folder),
+                  "read that group with --resctrl " + folder);
   }
 }
 
-CodedError cannot_change(const std::string& path, int error) {
+Error cannot_change(const std::string& path, int error) {
   const std::string cause = fmt::format("cannot write {}: {}", path, errno_text(error));
   if (error == ENOSPC || error == EBUSY) {
-    return {Reason::conflict, cause, "the CPU has no monitoring id free; remove unused groups"};
+    return failure(Reason::conflict, cause,
+                   "the CPU has no monitoring id free; remove unused groups");
   }
-  return {Reason::permission, cause, "run it with sudo, or read a group with --resctrl"};
+  return failure(Reason::permission, cause, "run it with sudo, or read a group with --resctrl");
 }
 
 void add_threads(const std::vector<u32>& tids, const std::string& folder) {
@@ -98,22 +99,22 @@ const ResctrlEvent* find_resctrl_event(std::string_view name) {
 void require_resctrl_event(const ResctrlEvent& event, const std::string& folder) {
   if (!files_of(event, folder).empty()) return;
   if (list_folder(folder + "/mon_data").empty()) {
-    throw CodedError(Reason::unavailable, fmt::format("{} has no resctrl monitoring data", folder),
-                     fmt::format("if the CPU has RDT or PQoS: mount -t resctrl resctrl {}, and "
-                                 "name only groups in it",
-                                 resctrl_mount));
+    throw failure(Reason::unavailable, fmt::format("{} has no resctrl monitoring data", folder),
+                  fmt::format("if the CPU has RDT or PQoS: mount -t resctrl resctrl {}, and "
+                              "name only groups in it",
+                              resctrl_mount));
   }
-  throw CodedError(Reason::unavailable,
-                   fmt::format("missing hardware: this CPU does not monitor {}", event.name),
-                   "'addrtop list resctrl' shows what it does");
+  throw failure(Reason::unavailable,
+                fmt::format("missing hardware: this CPU does not monitor {}", event.name),
+                "'addrtop list resctrl' shows what it does");
 }
 
 // Delegating lets the destructor remove the groups made so far, if a later one fails.
 ResctrlMonitor::ResctrlMonitor(const Scope& scope, const std::string& mount)
     : ResctrlMonitor(mount) {
   if (scope.target && !scope.target->cpus().empty()) {
-    throw CodedError(Reason::unavailable, "resctrl is not read for chosen CPUs",
-                     "drop -C, or put the CPUs in a group and name it with --resctrl");
+    throw failure(Reason::unavailable, "resctrl is not read for chosen CPUs",
+                  "drop -C, or put the CPUs in a group and name it with --resctrl");
   }
   if (scope.is(Target::Kind::system)) {
     folders_ = control_groups(mount);
@@ -124,8 +125,8 @@ ResctrlMonitor::ResctrlMonitor(const Scope& scope, const std::string& mount)
   may_miss_threads_ = !take_settled_threads(
       scope, [&](const std::vector<u32>& tids) { move_threads(tids, mount); });
   if (folders_.empty()) {
-    throw CodedError(Reason::not_found, "resctrl lists none of the target's threads",
-                     "check that it is running");
+    throw failure(Reason::not_found, "resctrl lists none of the target's threads",
+                  "check that it is running");
   }
 }
 

@@ -25,7 +25,7 @@ constexpr std::array<ResctrlEvent, 3> resctrl_events{{
 // The resctrl event of this name; null if there is none.
 const ResctrlEvent* find_resctrl_event(std::string_view name);
 
-// Throws a CodedError unless the group in `folder` reports the event.
+// Throws unless the group in `folder` reports the event.
 void require_resctrl_event(const ResctrlEvent& event, const std::string& folder);
 
 // Some groups of resctrl, read as one.

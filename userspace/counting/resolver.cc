@@ -5,13 +5,13 @@
 
 #include <algorithm>
 
-#include "counting/coded_error.h"
 #include "counting/counters.h"
 #include "counting/presets.h"
 #include "counting/uncore.h"
 #include "events/event_names.h"
 #include "events/event_syntax.h"
 #include "events/vendor_events.h"
+#include "model/error.h"
 #include "model/text.h"
 #include "model/units.h"
 #include "system/privileges.h"
@@ -116,7 +116,7 @@ bool follow_recipe(std::string_view recipe, const CountingHost& host, Quantity& 
 }
 
 Quantity resolve_preset(const Preset& preset, const Quantity& blank, const CountingHost& host) {
-  std::optional<CodedError> refusal;
+  std::optional<Error> refusal;
   for (const std::string_view recipe : split_at(preset.recipes, "|")) {
     Quantity quantity = blank;
     quantity.identity = preset.name;
@@ -124,15 +124,16 @@ Quantity resolve_preset(const Preset& preset, const Quantity& blank, const Count
     try {
       host.try_out(quantity);
       return quantity;
-    } catch (const CodedError& error) {
+    } catch (const Error& error) {
+      if (error.reason() == Reason::other) throw;
       if (!refusal) refusal = error;
     }
   }
-  if (refusal) throw CodedError(*refusal);
-  throw CodedError(Reason::unavailable,
-                   fmt::format("no event of this CPU is known to count {}", preset.description),
-                   "'addrtop list preset' shows what this host has, and 'addrtop list vendor' "
-                   "the CPU's own events");
+  if (refusal) throw std::move(*refusal);
+  throw failure(Reason::unavailable,
+                fmt::format("no event of this CPU is known to count {}", preset.description),
+                "'addrtop list preset' shows what this host has, and 'addrtop list vendor' "
+                "the CPU's own events");
 }
 
 Quantity resolve_sum(const std::string& name, const CountingHost& host) {
@@ -173,15 +174,19 @@ CountingHost this_counting_host() {
           }};
 }
 
+Error with_reason(const Error& error) {
+  if (error.reason() != Reason::other) return error;
+  const bool is_usage = error.kind() == Error::Kind::usage;
+  return {error.kind(), error.what(), error.fix(),
+          is_usage ? Reason::unknown_event : Reason::unavailable};
+}
+
 Quantity resolve(const std::string& name, const CountingHost& host) {
   try {
     const Metric* metric = find_metric(name.substr(0, name.find(':')));
     return metric != nullptr ? resolve_metric(*metric, name, host) : resolve_sum(name, host);
-  } catch (const CodedError&) {
-    throw;
   } catch (const Error& error) {
-    const bool is_usage = error.kind() == Error::Kind::usage;
-    throw CodedError(is_usage ? Reason::unknown_event : Reason::unavailable, error);
+    throw with_reason(error);
   }
 }
 

@@ -3,7 +3,7 @@
 #include <addrtop/base.h>
 #include <pthread.h>
 
-#include "counting/coded_error.h"
+#include "model/error.h"
 
 // Where exceptions become codes.
 namespace addrtop::library {

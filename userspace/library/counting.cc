@@ -73,8 +73,7 @@ class CountArray {
 
   static addrtop_count* with_room(addrtop_count* counts, std::size_t capacity, std::size_t needed) {
     if (needed == 0) {
-      throw counting::CodedError(counting::Reason::wrong_order, "the set has no events",
-                                 "add some, and start it");
+      throw failure(Reason::wrong_order, "the set has no events", "add some, and start it");
     }
     if (capacity < needed) throw_too_short(name, capacity, needed);
     return counts;
@@ -144,9 +143,8 @@ addrtop_status addrtop_event_set_describe(addrtop_event_set* set, size_t index,
   return with_set(set, [&](const counting::EventSet& events) {
     const SizedArray out(event, "the event");
     if (index >= events.quantities().size()) {
-      throw counting::CodedError(counting::Reason::not_found,
-                                 fmt::format("the set has no event at index {}", index),
-                                 "stay below addrtop_event_set_size()");
+      throw failure(Reason::not_found, fmt::format("the set has no event at index {}", index),
+                    "stay below addrtop_event_set_size()");
     }
     const Quantity& quantity = events.quantities()[index];
     uint32_t flags = 0;

@@ -13,10 +13,6 @@
 
 using namespace addrtop;
 using namespace addrtop::library;
-using counting::CodedError;
-using counting::CpuPlace;
-using counting::NodeFacts;
-using counting::Reason;
 
 namespace {
 
@@ -33,8 +29,8 @@ uint32_t count_distinct(const std::vector<CpuPlace>& cpus, std::optional<u32> Cp
 std::size_t place_of_node(const std::vector<NodeFacts>& nodes, u32 number) {
   const auto node = std::ranges::find(nodes, number, &NodeFacts::number);
   if (node != nodes.end()) return static_cast<std::size_t>(node - nodes.begin());
-  throw CodedError(Reason::not_found, fmt::format("there is no node {}", number),
-                   "take one from addrtop_list_nodes()");
+  throw failure(Reason::not_found, fmt::format("there is no node {}", number),
+                "take one from addrtop_list_nodes()");
 }
 
 }  // namespace
@@ -49,12 +45,12 @@ addrtop_status addrtop_describe_host(addrtop_host* host) {
   return guarded([&] {
     const SizedArray out(host, "the host");
     const HostFacts facts = describe_host();
-    const std::vector<CpuPlace> cpus = counting::list_cpus();
+    const std::vector<CpuPlace> cpus = list_cpus();
     addrtop_host described{};
     described.cpus = static_cast<uint32_t>(cpus.size());
     described.cores = count_distinct(cpus, &CpuPlace::core);
     described.packages = count_distinct(cpus, &CpuPlace::package);
-    described.nodes = static_cast<uint32_t>(counting::list_nodes().size());
+    described.nodes = static_cast<uint32_t>(list_nodes().size());
     described.page_bytes = static_cast<uint32_t>(facts.page_size);
     described.nominal_khz = facts.cpu_khz;
     value_of_key(cpu_description(), "vendor_id")
@@ -67,7 +63,7 @@ addrtop_status addrtop_describe_host(addrtop_host* host) {
 addrtop_status addrtop_list_cpus(addrtop_cpu* cpus, size_t capacity, size_t* count) {
   return guarded([&] {
     std::vector<addrtop_cpu> all;
-    for (const CpuPlace& cpu : counting::list_cpus()) {
+    for (const CpuPlace& cpu : list_cpus()) {
       all.push_back({0, cpu.number, id_or_unknown(cpu.core), id_or_unknown(cpu.package),
                      id_or_unknown(cpu.node)});
     }
@@ -79,11 +75,11 @@ addrtop_status addrtop_list_caches(uint32_t cpu, addrtop_cache* caches, size_t c
                                    size_t* count) {
   return guarded([&] {
     if (!std::ranges::binary_search(online_cpus(), cpu)) {
-      throw CodedError(Reason::not_found, fmt::format("CPU {} is not online", cpu),
-                       "take one from addrtop_list_cpus()");
+      throw failure(Reason::not_found, fmt::format("CPU {} is not online", cpu),
+                    "take one from addrtop_list_cpus()");
     }
     std::vector<addrtop_cache> all;
-    for (const counting::CacheFacts& cache : counting::list_caches(cpu)) {
+    for (const CacheFacts& cache : list_caches(cpu)) {
       uint32_t holds = 0;
       if (cache.holds_data) holds |= ADDRTOP_CACHE_DATA;
       if (cache.holds_instructions) holds |= ADDRTOP_CACHE_INSTRUCTIONS;
@@ -97,7 +93,7 @@ addrtop_status addrtop_list_caches(uint32_t cpu, addrtop_cache* caches, size_t c
 addrtop_status addrtop_list_nodes(addrtop_node* nodes, size_t capacity, size_t* count) {
   return guarded([&] {
     std::vector<addrtop_node> all;
-    for (const NodeFacts& node : counting::list_nodes()) {
+    for (const NodeFacts& node : list_nodes()) {
       all.push_back({0, node.number, node.bytes, node.free_bytes});
     }
     copy_out(all, nodes, capacity, count);
@@ -106,7 +102,7 @@ addrtop_status addrtop_list_nodes(addrtop_node* nodes, size_t capacity, size_t* 
 
 addrtop_status addrtop_node_distance(uint32_t from, uint32_t to, uint32_t* distance) {
   return guarded([&] {
-    const std::vector<NodeFacts> nodes = counting::list_nodes();
+    const std::vector<NodeFacts> nodes = list_nodes();
     required(distance, "the pointer to the distance") =
         nodes[place_of_node(nodes, from)].distances.at(place_of_node(nodes, to));
   });
@@ -119,13 +115,13 @@ addrtop_status addrtop_node_of_address(const void* address, uint32_t* node) {
     int place = 0;
     if (::syscall(SYS_move_pages, 0, 1UL, &address, nullptr, &place, 0) != 0) {
       const int error = errno;
-      throw CodedError(error == ENOSYS ? Reason::unavailable : Reason::permission,
-                       "cannot ask for a page's node: move_pages: " + errno_text(error),
-                       "use a kernel with NUMA, and allow that call in any seccomp filter");
+      throw failure(error == ENOSYS ? Reason::unavailable : Reason::permission,
+                    "cannot ask for a page's node: move_pages: " + errno_text(error),
+                    "use a kernel with NUMA, and allow that call in any seccomp filter");
     }
     if (place < 0) {
-      throw CodedError(Reason::not_found, fmt::format("no memory is behind {}", address),
-                       "write to the page first");
+      throw failure(Reason::not_found, fmt::format("no memory is behind {}", address),
+                    "write to the page first");
     }
     result = static_cast<uint32_t>(place);
   });

@@ -126,8 +126,8 @@ void enter_region(Regions& regions, const char* name) {
 
 void leave_region(Regions* regions) {
   if (regions == nullptr || regions->levels.size() == 1) {
-    throw counting::CodedError(counting::Reason::wrong_order, "there is no region to end",
-                               "end it on the thread that began it, and with the same flags");
+    throw failure(Reason::wrong_order, "there is no region to end",
+                  "end it on the thread that began it, and with the same flags");
   }
   regions->levels.pop_back();
   regions->publish(*program->log);
@@ -196,8 +196,8 @@ addrtop_status addrtop_range_end(const void* start) {
   return with_program([start](ProgramMarks& all) {
     const auto range = all.ranges.find(reinterpret_cast<u64>(start));
     if (range == all.ranges.end()) {
-      throw counting::CodedError(counting::Reason::not_found, "no named range starts there",
-                                 "give its start; one that was overlapped has ended already");
+      throw failure(Reason::not_found, "no named range starts there",
+                    "give its start; one that was overlapped has ended already");
     }
     end_range(all, range);
   });

@@ -14,9 +14,6 @@
 namespace addrtop::library {
 namespace {
 
-using counting::CodedError;
-using counting::Reason;
-
 std::string text_or(const char* text, const char* otherwise = "") {
   return text != nullptr && *text != '\0' ? text : otherwise;
 }
@@ -32,9 +29,9 @@ std::string event_behind(const std::string& name, const counting::CountingHost& 
   if (counting::find_preset(base) == nullptr && counting::find_metric(base) == nullptr) return name;
   const counting::Quantity quantity = resolve(name, host);
   if (quantity.is_ratio() || quantity.terms.size() != 1 || quantity.terms[0].factor != 1) {
-    throw CodedError(Reason::unavailable,
-                     fmt::format("{} is {} here, and no single event", name, quantity.formula),
-                     "name one of those");
+    throw failure(Reason::unavailable,
+                  fmt::format("{} is {} here, and no single event", name, quantity.formula),
+                  "name one of those");
   }
   return quantity.formula + quantity.modifiers;
 }
@@ -54,11 +51,8 @@ std::vector<std::string> checked_events(const std::string& list) {
       if (event.watch && !event.watch->symbol.empty())
         throw usage_error(event.name + " names a symbol", "give its address, as in mem:0x1000/8");
     }
-  } catch (const CodedError&) {
-    throw;
   } catch (const Error& error) {
-    const bool is_usage = error.kind() == Error::Kind::usage;
-    throw CodedError(is_usage ? Reason::unknown_event : Reason::unavailable, error);
+    throw counting::with_reason(error);
   }
   return events;
 }

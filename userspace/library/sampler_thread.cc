@@ -2,8 +2,8 @@
 
 #include <csignal>
 
-#include "counting/coded_error.h"
 #include "library/mark_log.h"
+#include "model/error.h"
 
 namespace addrtop::library {
 namespace {
@@ -15,8 +15,8 @@ constexpr u64 checkpoint_period = 50'000'000;
 constexpr u64 prompt_period = 1'000'000;
 constexpr std::size_t largest_prompt_batch = 255;
 
-counting::CodedError out_of_order(const std::string& cause, std::string fix) {
-  return {counting::Reason::wrong_order, cause, std::move(fix)};
+Error out_of_order(const std::string& cause, std::string fix) {
+  return failure(Reason::wrong_order, cause, std::move(fix));
 }
 
 // A failed write then raises neither SIGPIPE nor SIGXFSZ. Its own crashes still reach the program.

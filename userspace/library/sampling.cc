@@ -30,9 +30,9 @@ Opaque& own(Opaque* handle, const char* what) {
 SamplerThread& thread_of(addrtop_sampler* sampler) { return own(sampler, "the sampler").thread; }
 const Findings& findings_of(addrtop_result* result) { return own(result, "the result").findings; }
 
-counting::CodedError lacks(const std::string& what) {
-  return {counting::Reason::not_found, "the result has no " + what,
-          "ask only for the keys, rows and events that the sampler's options give"};
+Error lacks(const std::string& what) {
+  return failure(Reason::not_found, "the result has no " + what,
+                 "ask only for the keys, rows and events that the sampler's options give");
 }
 
 }  // namespace

@@ -26,8 +26,8 @@ counting::Scope checked_scope(const TargetRequest& request) {
   try {
     return {Target(request)};
   } catch (const Error& error) {
-    throw counting::CodedError(counting::Reason::not_found, error.what(),
-                               "name processes that are running, or CPUs that are online");
+    throw failure(Reason::not_found, error.what(),
+                  "name processes that are running, or CPUs that are online");
   }
 }
 

@@ -8,7 +8,7 @@
 #include "model/units.h"
 #include "system/system_files.h"
 
-namespace addrtop::counting {
+namespace addrtop {
 namespace {
 
 std::optional<u32> number_in(const std::string& path) {
@@ -81,4 +81,4 @@ std::vector<CacheFacts> list_caches(u32 cpu, const std::string& root) {
   }
 }
 
-}  // namespace addrtop::counting
+}  // namespace addrtop

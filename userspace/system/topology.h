@@ -7,7 +7,7 @@
 #include "model/integers.h"
 
 // The host's CPUs, caches and NUMA nodes. `root` holds sys/. A size of 0 is unknown.
-namespace addrtop::counting {
+namespace addrtop {
 
 struct CpuPlace {
   u32 number;
@@ -40,4 +40,4 @@ std::vector<NodeFacts> list_nodes(const std::string& root = "/");
 // A CPU's caches, the nearest first.
 std::vector<CacheFacts> list_caches(u32 cpu, const std::string& root = "/");
 
-}  // namespace addrtop::counting
+}  // namespace addrtop
