@@ -38,11 +38,11 @@ std::vector<BranchRow> BranchRanking::rows(SortBy sort, std::size_t top) const {
   double total = 0;
   for (const BranchRow& row : rows_) total += measure(row);
   std::vector<BranchRow> ranked = rows_;
-  for (BranchRow& row : ranked) row.share = total > 0 ? measure(row) / total : 0;
+  for (BranchRow& row : ranked) row.share = share_of(measure(row), total);
   std::ranges::sort(ranked, {}, [](const BranchRow& row) {
     return std::tuple{-row.share, row.pid, row.from, row.to};
   });
-  if (top != 0 && top < ranked.size()) ranked.resize(top);
+  keep_first(ranked, top);
   return ranked;
 }
 

@@ -1,8 +1,9 @@
 #include "analysis/diff.h"
-#include "sources/source.h"
 
 #include <cmath>
 #include <map>
+
+#include "sources/source.h"
 
 namespace addrtop {
 namespace {

@@ -38,4 +38,7 @@ inline std::string_view text_of(Field field, const Sample& sample, const Process
 // The cell's text lives as long as `names` and `info` do.
 Cell cell_of(Field field, std::optional<u64> value, const NamePool& names, const RunInfo& info);
 
+// Appends the cell as people read it. An absent value is a dash.
+void append_cell(std::string& out, const Cell& cell);
+
 }  // namespace addrtop

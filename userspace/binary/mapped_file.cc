@@ -100,6 +100,4 @@ std::string_view plain_path(std::string_view name) {
   return name;
 }
 
-std::string_view file_name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 }  // namespace addrtop

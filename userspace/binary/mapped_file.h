@@ -35,6 +35,5 @@ constexpr int generations_to_ask = 4;
 bool is_path_on_disk(std::string_view name);
 // A mapping's path without the kernel's remark that the file was deleted.
 std::string_view plain_path(std::string_view name);
-std::string_view file_name_of(std::string_view path);
 
 }  // namespace addrtop

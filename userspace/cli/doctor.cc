@@ -8,10 +8,6 @@
 namespace addrtop::cli {
 namespace {
 
-struct DoctorFlags {
-  bool runs_selftest = false;
-};
-
 void add_finding(MemberWriter& out, const Finding& finding, std::string_view works) {
   out.add_boolean(works, finding.works);
   out.add_text("detail", finding.detail);
@@ -40,11 +36,10 @@ void append_json(JsonWriter& json, std::string_view key, const std::vector<Findi
   json.close('}');
 }
 
-int run_doctor(const Format& format, const DoctorFlags& flags) {
+int run_doctor(const Format& format, bool runs_selftest) {
   const HostFacts host = describe_host();
   const Checkup checkup = check_this_host();
-  const auto verdicts =
-      flags.runs_selftest ? run_selftests(checkup.sources) : std::vector<Finding>{};
+  const auto verdicts = runs_selftest ? run_selftests(checkup.sources) : std::vector<Finding>{};
   Output output(STDOUT_FILENO);
   std::string& out = output.text();
   if (format.is_json()) {
@@ -55,7 +50,7 @@ int run_doctor(const Format& format, const DoctorFlags& flags) {
     json.add_text("path", checkup.automatic_path);
     append_json(json, "system", checkup.system);
     append_json(json, "sources", checkup.sources);
-    if (flags.runs_selftest) append_json(json, "selftest", verdicts, "passed");
+    if (runs_selftest) append_json(json, "selftest", verdicts, "passed");
     json.close('}');
     out += '\n';
   } else if (format.is_rows()) {
@@ -79,7 +74,7 @@ int run_doctor(const Format& format, const DoctorFlags& flags) {
         checkup.automatic_source, checkup.automatic_path);
   }
   output.flush();
-  if (flags.runs_selftest && verdicts.empty()) {
+  if (runs_selftest && verdicts.empty()) {
     throw failure("no source works for this user, so nothing was tested",
                   "follow one of the fixes above");
   }
@@ -89,15 +84,15 @@ int run_doctor(const Format& format, const DoctorFlags& flags) {
 }  // namespace
 
 Subcommand doctor_subcommand() {
-  const auto flags = std::make_shared<DoctorFlags>();
+  const auto runs_selftest = std::make_shared<bool>(false);
   const Flag selftest{"--selftest", "", "Also check each source against accesses that are known",
-                      [flags](Options&, Text) { flags->runs_selftest = true; }};
+                      [=](Options&, Text) { *runs_selftest = true; }};
   return {"doctor",
           "Say what this host can do, and why not the rest",
           "  addrtop doctor\n"
           "  sudo addrtop doctor --selftest",
           {{"Options", {selftest, format_flag()}}},
-          [flags](const Options& options) { return run_doctor(options.format, *flags); }};
+          [=](const Options& options) { return run_doctor(options.format, *runs_selftest); }};
 }
 
 }  // namespace addrtop::cli

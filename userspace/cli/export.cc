@@ -32,7 +32,7 @@ void check_export_input(const ExportFormat& format, const FileRun& file) {
 // Returns the size of what it wrote.
 u64 export_to(int fd, const ExportFormat& format, FileRun& file) {
   const RunInfo& info = file.info();
-  ByteOutput output(fd);
+  Output output(fd, Output::Errors::plain);
   NamedProcesses named;
   named.begin(info, false);
   const auto exporter = format.make(info, named.table(), output);

@@ -11,10 +11,6 @@
 namespace addrtop::cli {
 namespace {
 
-struct ListFlags {
-  std::string word;
-};
-
 using Entries = std::vector<CatalogEntry>;
 
 // The columns have fixed widths, since a few of the vendors' names are very long.
@@ -34,14 +30,14 @@ void add_entry(MemberWriter& out, const CatalogEntry& entry) {
   out.add_text("detail", entry.detail);
 }
 
-int run_list(const Format& format, const ListFlags& flags) {
+int run_list(const Format& format, Text word) {
   const counting::CountingHost host = counting::this_counting_host();
-  Entries entries = list_catalog(host.hardware, flags.word);
+  Entries entries = list_catalog(host.hardware, word);
   // Before the CPU's own events, which run to thousands.
-  const Entries countable = counting::list_countable(host, flags.word);
+  const Entries countable = counting::list_countable(host, word);
   entries.insert(std::ranges::find(entries, "vendor", &CatalogEntry::kind), countable.begin(),
                  countable.end());
-  if (entries.empty()) say(fmt::format("no source or event matches '{}'", flags.word));
+  if (entries.empty()) say(fmt::format("no source or event matches '{}'", word));
   Output output(STDOUT_FILENO);
   if (format.is_json()) {
     JsonWriter json(output);
@@ -59,16 +55,16 @@ int run_list(const Format& format, const ListFlags& flags) {
 }  // namespace
 
 Subcommand list_subcommand() {
-  const auto flags = std::make_shared<ListFlags>();
+  const auto wanted = std::make_shared<std::string>();
   const Flag word{"word", "WORD", "Show only the entries that contain this, in either case",
-                  [flags](Options&, Text text) { flags->word = text; }};
+                  [wanted](Options&, Text text) { *wanted = text; }};
   return {"list",
           "List the sources, and the events and presets that -e takes",
           "  addrtop list\n"
           "  addrtop list preset\n"
           "  addrtop list mem-loads --format json",
           {{"Output", {word, format_flag()}}},
-          [flags](const Options& options) { return run_list(options.format, *flags); }};
+          [wanted](const Options& options) { return run_list(options.format, *wanted); }};
 }
 
 }  // namespace addrtop::cli

@@ -32,15 +32,13 @@ std::string remark_on(const StatRow& row) {
 }
 
 void append_stat_table(std::string& out, const StatSnapshot& snapshot) {
-  using Align = TextTable::Align;
   const double seconds = static_cast<double>(snapshot.length) / ns_per_second;
   TextTable table;
-  table.add_column("EVENT", Align::left);
-  table.add_column("VALUE", Align::right);
-  table.add_column("UNIT", Align::left);
-  table.add_column("PER SECOND", Align::right);
-  table.add_column("MEASURED", Align::right);
-  table.add_column("", Align::left);
+  table.add_columns(Column::left, {"EVENT"});
+  table.add_columns(Column::right, {"VALUE"});
+  table.add_columns(Column::left, {"UNIT"});
+  table.add_columns(Column::right, {"PER SECOND", "MEASURED"});
+  table.add_columns(Column::left, {""});
   for (const StatRow& row : snapshot.rows) {
     const bool has_rate = row.value && row.kind == StatRow::Kind::total && seconds > 0;
     const std::string value = row.value ? readable_number(*row.value) : "-";

@@ -1,5 +1,6 @@
 #include "counting/presets.h"
 
+#include <algorithm>
 #include <array>
 
 #include "model/text.h"
@@ -162,11 +163,8 @@ const Preset* find_preset(std::string_view name) {
 }
 
 const Metric* find_metric(std::string_view name) {
-  const std::string wanted = lower_case(name);
-  for (const Metric& metric : metric_table) {
-    if (wanted == metric.name) return &metric;
-  }
-  return nullptr;
+  const auto* metric = std::ranges::find(metric_table, lower_case(name), &Metric::name);
+  return metric != metric_table.end() ? metric : nullptr;
 }
 
 }  // namespace addrtop::counting

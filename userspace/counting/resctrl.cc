@@ -89,11 +89,8 @@ void add_threads(const std::vector<u32>& tids, const std::string& folder) {
 }  // namespace
 
 const ResctrlEvent* find_resctrl_event(std::string_view name) {
-  const std::string wanted = lower_case(name);
-  for (const ResctrlEvent& event : resctrl_events) {
-    if (wanted == event.name) return &event;
-  }
-  return nullptr;
+  const auto* event = std::ranges::find(resctrl_events, lower_case(name), &ResctrlEvent::name);
+  return event != resctrl_events.end() ? event : nullptr;
 }
 
 void require_resctrl_event(const ResctrlEvent& event, const std::string& folder) {

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "export/byte_output.h"
 #include "model/process_table.h"
 #include "model/sink.h"
+#include "system/output.h"
 
 namespace addrtop {
 
@@ -15,8 +15,7 @@ struct ExportFormat {
   std::string_view usual_path;  // "-" makes it text, which may go to a terminal
   // Makes the sink that writes a run. The sink needs time order, with `processes` at the time of
   // the samples, and has written everything when on_end() returns. The arguments outlive it.
-  std::unique_ptr<Sink> (*make)(const RunInfo& info, const ProcessTable& processes,
-                                ByteOutput& output);
+  std::unique_ptr<Sink> (*make)(const RunInfo& info, const ProcessTable& processes, Output& output);
   // Throws a usage error if the format cannot hold a file of counts, which `holds` describes.
   void (*check_counts)(const RunInfo& info, const std::string& holds) = nullptr;
   // What the user must know about a file with latencies in ns, if anything.
@@ -28,12 +27,12 @@ extern const ExportFormat pprof_format, folded_format, perf_format;
 inline auto export_formats() { return std::array{pprof_format, folded_format, perf_format}; }
 
 // The sink of perf_format, which needs no names. `output` must be able to seek.
-std::unique_ptr<Sink> make_perf_exporter(const RunInfo& info, ByteOutput& output);
+std::unique_ptr<Sink> make_perf_exporter(const RunInfo& info, Output& output);
 
 // ExportFormat::make for a class whose constructor takes the same arguments.
 template <typename Exporter>
 std::unique_ptr<Sink> make_exporter(const RunInfo& info, const ProcessTable& processes,
-                                    ByteOutput& output) {
+                                    Output& output) {
   return std::make_unique<Exporter>(info, processes, output);
 }
 

@@ -13,7 +13,7 @@ constexpr u32 incomplete_id = unknown_id - 1;
 
 class FoldedExporter final : public Sink {
  public:
-  FoldedExporter(const RunInfo& info, const ProcessTable& processes, ByteOutput& output)
+  FoldedExporter(const RunInfo& info, const ProcessTable& processes, Output& output)
       : processes_(processes),
         output_(output),
         has_instructions_(tells(info, Field::ip)),
@@ -76,7 +76,7 @@ class FoldedExporter final : public Sink {
   }
 
   const ProcessTable& processes_;
-  ByteOutput& output_;
+  Output& output_;
   bool has_instructions_;
   bool has_threads_;
   PathKey key_;  // innermost first

@@ -6,13 +6,13 @@
 #include <array>
 #include <new>
 
-#include "export/byte_output.h"
+#include "system/output.h"
 
 namespace addrtop {
 
 class GzipOutput {
  public:
-  explicit GzipOutput(ByteOutput& output) : output_(output) {
+  explicit GzipOutput(Output& output) : output_(output) {
     constexpr int with_gzip_header = MAX_WBITS + 16;
     if (deflateInit2(&stream_, Z_DEFAULT_COMPRESSION, Z_DEFLATED, with_gzip_header, 8,
                      Z_DEFAULT_STRATEGY) != Z_OK)
@@ -41,7 +41,7 @@ class GzipOutput {
     } while (stream_.avail_out == 0);
   }
 
-  ByteOutput& output_;
+  Output& output_;
   z_stream stream_{};
   std::array<char, 16384> room_{};
 };

@@ -41,7 +41,7 @@ perf_event_attr layout_for_run(const RunInfo& info) {
 
 class PerfExporter final : public Sink {
  public:
-  PerfExporter(const RunInfo& info, ByteOutput& output)
+  PerfExporter(const RunInfo& info, Output& output)
       : output_(output), header_(info, output), attr_(layout_for_run(info)) {}
 
   void on_samples(SampleBatch batch) override {
@@ -215,7 +215,7 @@ class PerfExporter final : public Sink {
     if (fits) put_words(block.subspan(1));
   }
 
-  ByteOutput& output_;
+  Output& output_;
   PerfHeader header_;
   perf_event_attr attr_;
   PerfBytes record_;
@@ -225,7 +225,7 @@ class PerfExporter final : public Sink {
 };
 
 std::unique_ptr<Sink> make_seeking_exporter(const RunInfo& info, const ProcessTable& /*processes*/,
-                                            ByteOutput& output) {
+                                            Output& output) {
   if (!output.can_seek())
     throw usage_error("perf.data is written out of order, so not to a pipe", "give -o a file");
   return make_perf_exporter(info, output);
@@ -245,7 +245,7 @@ constinit const ExportFormat perf_format{
     .check_counts = refuse_counts,
     .remark_on_ns = "the weights in this file are ns; perf.data has no place for their unit"};
 
-std::unique_ptr<Sink> make_perf_exporter(const RunInfo& info, ByteOutput& output) {
+std::unique_ptr<Sink> make_perf_exporter(const RunInfo& info, Output& output) {
   return std::make_unique<PerfExporter>(info, output);
 }
 

@@ -4,22 +4,12 @@
 #include <charconv>
 
 #include "export/perf_bytes.h"
+#include "formats/perf/header.h"
 #include "model/sample.h"
 #include "sources/source.h"
 
 namespace addrtop {
 namespace {
-
-enum PerfFeature : unsigned {
-  feature_build_ids = 2,
-  feature_host_name,
-  feature_kernel,
-  feature_arch = 6,
-  feature_cpu_count,
-  feature_cpu_model,
-  feature_events = 12,
-  feature_branch_stacks = 15,
-};
 
 constexpr u64 file_header_size = 104;
 // That of Linux 6.1, whose perf refuses a longer one.
@@ -43,7 +33,7 @@ std::string from_hex(std::string_view digits) {
 
 }  // namespace
 
-PerfHeader::PerfHeader(const RunInfo& info, ByteOutput& output)
+PerfHeader::PerfHeader(const RunInfo& info, Output& output)
     : info_(info), output_(output), names_(info.events) {
   // The samples of faults are pairs of its events.
   if (source_of(info).measure == Measure::faults) names_ = {"page-faults"};
@@ -72,18 +62,18 @@ perf_event_attr PerfHeader::attr_of(std::size_t event, perf_event_attr layout) c
   return layout;
 }
 
-std::map<unsigned, std::string> PerfHeader::features(const perf_event_attr& layout) const {
-  std::map<unsigned, std::string> sections;
+std::map<u64, std::string> PerfHeader::features(const perf_event_attr& layout) const {
+  std::map<u64, std::string> sections;
   const HostFacts& host = info_.host;
-  for (const auto& [feature, text] : {std::pair{feature_host_name, host.name},
-                                      {feature_kernel, host.kernel},
-                                      {feature_arch, host.arch},
-                                      {feature_cpu_model, host.cpu_model}}) {
+  for (const auto& [feature, text] : {std::pair{perf::host_name, host.name},
+                                      {perf::os_release, host.kernel},
+                                      {perf::arch, host.arch},
+                                      {perf::cpu_description, host.cpu_model}}) {
     if (!text.empty()) sections[feature] = PerfBytes().put_text(text).bytes();
   }
   const auto cpus = static_cast<u32>(host.cpus);
-  if (cpus != 0) sections[feature_cpu_count] = PerfBytes().put(cpus, cpus).bytes();
-  if ((layout.sample_type & PERF_SAMPLE_BRANCH_STACK) != 0) sections[feature_branch_stacks] = "";
+  if (cpus != 0) sections[perf::cpu_count] = PerfBytes().put(cpus, cpus).bytes();
+  if ((layout.sample_type & PERF_SAMPLE_BRANCH_STACK) != 0) sections[perf::branch_stacks] = "";
 
   PerfBytes events;
   events.put(static_cast<u32>(names_.size()), attr_size);
@@ -91,7 +81,7 @@ std::map<unsigned, std::string> PerfHeader::features(const perf_event_attr& layo
     events.put_padded(bytes_of_attr(attr_of(event, layout)), attr_size);
     events.put(u32{1}).put_text(names_[event]).put(u64{event + 1});
   }
-  sections[feature_events] = events.bytes();
+  sections[perf::event_descriptions] = events.bytes();
 
   auto build_ids = build_ids_;
   if (!host.kernel_build_id.empty())
@@ -107,7 +97,7 @@ std::map<unsigned, std::string> PerfHeader::features(const perf_event_attr& layo
         .put_name(path)
         .end_record();
   }
-  if (!build_ids.empty()) sections[feature_build_ids] = ids.bytes();
+  if (!build_ids.empty()) sections[perf::build_ids] = ids.bytes();
   return sections;
 }
 

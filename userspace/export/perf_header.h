@@ -4,8 +4,8 @@
 
 #include <map>
 
-#include "export/byte_output.h"
 #include "model/run.h"
+#include "system/output.h"
 
 namespace addrtop {
 
@@ -13,7 +13,7 @@ namespace addrtop {
 class PerfHeader {
  public:
   // Leaves room at the start of `output`.
-  PerfHeader(const RunInfo& info, ByteOutput& output);
+  PerfHeader(const RunInfo& info, Output& output);
 
   // The id that perf.data gives to a sample's `event`.
   [[nodiscard]] u64 id_of(u8 event) const { return std::min<u64>(event + 1, names_.size()); }
@@ -30,10 +30,10 @@ class PerfHeader {
   };
 
   [[nodiscard]] perf_event_attr attr_of(std::size_t event, perf_event_attr layout) const;
-  [[nodiscard]] std::map<unsigned, std::string> features(const perf_event_attr& layout) const;
+  [[nodiscard]] std::map<u64, std::string> features(const perf_event_attr& layout) const;
 
   const RunInfo& info_;
-  ByteOutput& output_;
+  Output& output_;
   std::vector<std::string> names_;
   std::map<std::string, BuildId> build_ids_;
   u64 data_start_;

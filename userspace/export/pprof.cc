@@ -27,7 +27,7 @@ constexpr std::array label_names{"object", "level"};
 
 class PprofExporter final : public Sink {
  public:
-  PprofExporter(const RunInfo& info, const ProcessTable& processes, ByteOutput& output)
+  PprofExporter(const RunInfo& info, const ProcessTable& processes, Output& output)
       : info_(info),
         processes_(processes),
         tables_(processes, output),

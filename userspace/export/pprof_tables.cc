@@ -38,7 +38,7 @@ std::pair<u32, bool> id_in(Map& ids, const typename Map::key_type& key) {
 
 }  // namespace
 
-PprofTables::PprofTables(const ProcessTable& processes, ByteOutput& output)
+PprofTables::PprofTables(const ProcessTable& processes, Output& output)
     : processes_(processes), gzip_(output), recent_(recent_locations) {
   string_id("");
 }

@@ -12,7 +12,7 @@ namespace addrtop {
 // any order, so each is written when it is first used, and only its id is kept.
 class PprofTables {
  public:
-  PprofTables(const ProcessTable& processes, ByteOutput& output);
+  PprofTables(const ProcessTable& processes, Output& output);
 
   u32 string_id(std::string_view text);
   // The location of the code at `address`, as the process table is now.

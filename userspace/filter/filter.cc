@@ -6,6 +6,7 @@
 
 #include "filter/lexer.h"
 #include "model/field_table.h"
+#include "model/text.h"
 
 namespace addrtop {
 namespace {
@@ -58,8 +59,8 @@ bool holds_in_userspace(const Comparison& comparison, const Sample& sample,
   if (field.shape == Shape::name) {
     const std::string_view name = context.processes.names().text(*value);
     const std::string& wanted = comparison.first.text;
-    const bool same = name == wanted || (comparison.column == Field::mapping &&
-                                         name.substr(name.rfind('/') + 1) == wanted);
+    const bool same =
+        name == wanted || (comparison.column == Field::mapping && file_name_of(name) == wanted);
     return same != wants_other;
   }
   const auto bound = [&](const Operand& operand) {

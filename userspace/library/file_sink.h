@@ -11,7 +11,7 @@ class FileSink {
  public:
   FileSink(OutputFile& file, bool is_perf_data, const RunInfo& info, rings::IoLoop& loop) {
     if (is_perf_data) {
-      if (!bytes_.emplace(file.fd()).can_seek())
+      if (!bytes_.emplace(file.fd(), Output::Errors::plain).can_seek())
         throw usage_error("perf.data is written out of order, so not to a pipe", "name a file");
       sink_ = make_perf_exporter(info, *bytes_);
     } else {
@@ -23,7 +23,7 @@ class FileSink {
   [[nodiscard]] Sink& sink() const { return *sink_; }
 
  private:
-  std::optional<ByteOutput> bytes_;
+  std::optional<Output> bytes_;
   std::optional<rings::FileWriter> blocks_;
   std::unique_ptr<Sink> sink_;
 };

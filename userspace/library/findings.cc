@@ -19,9 +19,8 @@ void append_accesses(const std::vector<addrtop_accesses>& accesses, LatencyUnit 
                      std::string& out) {
   if (accesses.empty()) return;
   TextTable table;
-  table.add_column("LEVEL", TextTable::Align::left);
-  for (const char* heading : {"NODE", "SAMPLES", "READS", "WRITES", "MEAN LATENCY"})
-    table.add_column(heading, TextTable::Align::right);
+  table.add_columns(Column::left, {"LEVEL"});
+  table.add_columns(Column::right, {"NODE", "SAMPLES", "READS", "WRITES", "MEAN LATENCY"});
   for (const addrtop_accesses& row : accesses) {
     table.add_cell(row.level != nullptr ? row.level : "-");
     table.add_cell(row.node >= 0 ? std::to_string(row.node) : "-");

@@ -9,6 +9,9 @@ namespace addrtop {
 
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
+inline std::string_view file_name_of(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
 std::string to_hex(std::string_view bytes);
 // How many bytes must be inserted, removed or replaced to turn one text into the other.
 std::size_t edit_distance(std::string_view from, std::string_view to);

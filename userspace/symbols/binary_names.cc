@@ -5,6 +5,7 @@
 #include "binary/binary.h"
 #include "binary/file_search.h"
 #include "binary/mapped_file.h"
+#include "model/text.h"
 #include "symbols/source_code.h"
 #include "symbols/symbol_table.h"
 #include "symbols/variable_types.h"

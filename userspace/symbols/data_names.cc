@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "binary/mapped_file.h"
+#include "model/text.h"
 
 namespace addrtop {
 namespace {

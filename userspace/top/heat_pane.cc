@@ -1,3 +1,4 @@
+#include "model/text.h"
 #include "model/units.h"
 #include "top/pages.h"
 #include "views/ellipsis.h"
@@ -43,7 +44,7 @@ Lines heat_lines(const Scene& scene, Size size) {
     hottest = std::max(hottest, std::ranges::max(band.cells));
   for (const HeatBand& band : picture.bands) {
     const std::array<std::string, 3> notes{
-        band.name.empty() ? "-" : std::string(base_name(band.name)),
+        band.name.empty() ? "-" : std::string(file_name_of(band.name)),
         band.pid ? fmt::format(" pid {}", *band.pid) : "",
         fmt::format(" {} a row", format_size(band.row_bytes))};
     for (std::size_t row = 0; row < band.rows; ++row) {

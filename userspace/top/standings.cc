@@ -2,9 +2,9 @@
 
 #include <cmath>
 
+#include "analysis/field_value.h"
 #include "model/text.h"
 #include "model/units.h"
-#include "views/output.h"
 
 namespace addrtop::top {
 namespace {

@@ -5,8 +5,8 @@
 #include "model/error.h"
 #include "rings/unique_fd.h"
 #include "sources/source.h"
+#include "system/output.h"
 #include "top/pages.h"
-#include "views/output.h"
 
 namespace addrtop::top {
 namespace {

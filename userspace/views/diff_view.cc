@@ -106,13 +106,11 @@ class DiffPrinter {
   void print_changes(std::string_view title, double sign) {
     const Fields& columns = diff_.before.ranking.columns;
     TextTable table;
-    table.add_column("CHANGE", TextTable::Align::right);
-    if (diff_.is_comparable()) {
-      for (const char* heading : {"OLD", "NEW"}) table.add_column(heading, TextTable::Align::right);
-    }
-    for (const char* heading : {"OLD SHARE", "NEW SHARE"})
-      table.add_column(heading, TextTable::Align::right);
-    for (const Field column : columns) table.add_name_column(upper_case(name_of(column)));
+    table.add_columns(Column::right, {"CHANGE"});
+    if (diff_.is_comparable()) table.add_columns(Column::right, {"OLD", "NEW"});
+    table.add_columns(Column::right, {"OLD SHARE", "NEW SHARE"});
+    for (const Field column : columns)
+      table.add_columns(Column::name, {upper_case(name_of(column))});
     bool has_rows = false;
     for (const DiffRow& row : diff_.rows) {
       if (row.change * sign <= 0) continue;

@@ -25,12 +25,10 @@ std::size_t bytes_of_first(std::string_view text, std::size_t code_points) {
 
 }  // namespace
 
-std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 std::string shorten_name(std::string_view name, std::size_t width) {
   std::string text(name);
   const auto fits = [&] { return count_code_points(text) <= width; };
-  if (!fits() && text.starts_with('/')) text = base_name(name);
+  if (!fits() && text.starts_with('/')) text = file_name_of(name);
   if (!fits()) text = without_insides(text, '<', '>');
   // An allocation site has its file and line in parentheses.
   if (!fits() && !text.starts_with("heap:")) text = without_insides(text, '(', ')');

@@ -9,6 +9,4 @@ namespace addrtop {
 // template arguments and parameters, and then the middle goes.
 std::string shorten_name(std::string_view name, std::size_t width);
 
-std::string_view base_name(std::string_view path);
-
 }  // namespace addrtop

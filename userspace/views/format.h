@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "system/output.h"
 #include "views/member_writer.h"
-#include "views/output.h"
 
 namespace addrtop {
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "model/text.h"
+#include "system/output.h"
 #include "views/ellipsis.h"
 #include "views/member_writer.h"
-#include "views/output.h"
 
 namespace addrtop {
 

@@ -14,7 +14,6 @@
 namespace addrtop {
 namespace {
 
-using Align = TextTable::Align;
 using LatencyColumn = std::pair<const char*, u64 LatencySummary::*>;
 
 constexpr std::size_t share_bar_width = 10;
@@ -104,11 +103,11 @@ class TablePrinter {
       return !row.place.function.empty() || !row.place.binary.empty();
     });
     TextTable table;
-    for (const char* heading : {"SHARE", "SAMPLES"}) table.add_column(heading, Align::right);
-    table.add_column("REASON", Align::left);
-    if (is_named) table.add_name_column("FUNCTION");
-    table.add_name_column("INSTRUCTION");
-    if (is_named) table.add_spare_column("IP");
+    table.add_columns(Column::right, {"SHARE", "SAMPLES"});
+    table.add_columns(Column::left, {"REASON"});
+    if (is_named) table.add_columns(Column::name, {"FUNCTION"});
+    table.add_columns(Column::name, {"INSTRUCTION"});
+    if (is_named) table.add_columns(Column::spare, {"IP"});
     for (const InstructionRow& row : rows) {
       table.add_cell(percent(row.share));
       table.add_cell(format_count(row.tally.samples));
@@ -126,8 +125,8 @@ class TablePrinter {
     const std::span<const KernelRow> rows = time.kernel_functions;
     if (rows.empty()) return;
     TextTable table;
-    for (const char* heading : {"SHARE", "SAMPLES"}) table.add_column(heading, Align::right);
-    for (const char* heading : {"FUNCTION", "CALLER"}) table.add_name_column(heading);
+    table.add_columns(Column::right, {"SHARE", "SAMPLES"});
+    table.add_columns(Column::name, {"FUNCTION", "CALLER"});
     for (const KernelRow& row : rows.first(std::min(rows.size(), rows_of_side_table))) {
       table.add_cell(percent(time.share(row.tally)));
       table.add_cell(format_count(row.tally.samples));
@@ -141,11 +140,10 @@ class TablePrinter {
 
   void print_branches(const std::vector<BranchRow>& rows) {
     TextTable table;
-    table.add_column("SHARE", Align::right);
-    table.add_column("", Align::left);
-    for (const char* heading : {"COUNT", "MISPREDICTED", "MEAN CYCLES"})
-      table.add_column(heading, Align::right);
-    for (const char* heading : {"PID", "FROM", "TO"}) table.add_column(heading, Align::left);
+    table.add_columns(Column::right, {"SHARE"});
+    table.add_columns(Column::left, {""});
+    table.add_columns(Column::right, {"COUNT", "MISPREDICTED", "MEAN CYCLES"});
+    table.add_columns(Column::left, {"PID", "FROM", "TO"});
     for (const BranchRow& row : rows) {
       table.add_cell(percent(row.share));
       table.add_cell(share_bar(row.share, share_bar_width));
@@ -227,21 +225,20 @@ class TablePrinter {
     if (source.rows.empty()) return;
     const std::vector<LatencyColumn> latencies = latency_columns(source);
     TextTable table;
-    table.add_column("SHARE", Align::right);
-    table.add_column("", Align::left);
-    table.add_column("SAMPLES", Align::right);
-    for (const auto& [heading, member] : latencies) table.add_column(heading, Align::right);
-    if (source.has_inputs) table.add_name_column("INPUT");
+    table.add_columns(Column::right, {"SHARE"});
+    table.add_columns(Column::left, {""});
+    table.add_columns(Column::right, {"SAMPLES"});
+    for (const auto& [heading, member] : latencies) table.add_columns(Column::right, {heading});
+    if (source.has_inputs) table.add_columns(Column::name, {"INPUT"});
     for (const Field column : source.columns) {
-      std::string heading = upper_case(name_of(column));
-      names_data(column) || names_code(column) ? table.add_name_column(std::move(heading))
-                                               : table.add_column(std::move(heading), Align::left);
+      const bool is_name = names_data(column) || names_code(column);
+      table.add_columns(is_name ? Column::name : Column::left, {upper_case(name_of(column))});
     }
     if (source.has_details) {
-      table.add_name_column("HOTTEST");
-      table.add_spare_column("IP");
-      table.add_column("LINES", Align::right);
-      table.add_column("", Align::left);
+      table.add_columns(Column::name, {"HOTTEST"});
+      table.add_columns(Column::spare, {"IP"});
+      table.add_columns(Column::right, {"LINES"});
+      table.add_columns(Column::left, {""});
     }
 
     for (const ReportRow& row : source.rows) {
@@ -267,9 +264,8 @@ class TablePrinter {
       tallest = std::max(tallest, octaves[at_log2(at_bucket_floor(bucket))] += samples);
     }
     TextTable table;
-    table.add_column("FROM", Align::right);
-    table.add_column("SAMPLES", Align::right);
-    table.add_column("", Align::left);
+    table.add_columns(Column::right, {"FROM", "SAMPLES"});
+    table.add_columns(Column::left, {""});
     const u32 last = octaves.rbegin()->first;
     for (u32 octave = octaves.begin()->first; octave <= last; ++octave) {
       const u64 samples = octaves[octave];

@@ -20,14 +20,13 @@ void append_offsets(std::string& out, const SharingRow& row) {
   const bool has_hitm = std::ranges::any_of(
       row.offsets, [](const SharedOffset& offset) { return offset.hitm.has_value(); });
   TextTable table;
-  table.add_column("OFFSET", TextTable::Align::right);
-  table.add_name_column("FIELD");
-  table.add_column("SHARING", TextTable::Align::left);
-  for (const char* heading : {"READS", "WRITES"})
-    table.add_column(heading, TextTable::Align::right);
-  if (has_hitm) table.add_column("HITM", TextTable::Align::right);
-  table.add_column("TIDS", TextTable::Align::left);
-  for (const char* heading : {"FUNCTION", "HOTTEST"}) table.add_name_column(heading);
+  table.add_columns(Column::right, {"OFFSET"});
+  table.add_columns(Column::name, {"FIELD"});
+  table.add_columns(Column::left, {"SHARING"});
+  table.add_columns(Column::right, {"READS", "WRITES"});
+  if (has_hitm) table.add_columns(Column::right, {"HITM"});
+  table.add_columns(Column::left, {"TIDS"});
+  table.add_columns(Column::name, {"FUNCTION", "HOTTEST"});
   for (const SharedOffset& offset : row.offsets) {
     const CodePlace* place = offset.code.empty() ? nullptr : &offset.code.front().place;
     table.add_cell(std::to_string(offset.offset));

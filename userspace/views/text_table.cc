@@ -37,18 +37,10 @@ std::size_t screen_width() {
 
 }  // namespace
 
-void TextTable::add(std::string heading, Kind kind) {
-  kinds_.push_back(kind);
-  cells_.push_back(std::move(heading));
+void TextTable::add_columns(Column kind, std::initializer_list<std::string_view> headings) {
+  kinds_.insert(kinds_.end(), headings.size(), kind);
+  cells_.insert(cells_.end(), headings.begin(), headings.end());
 }
-
-void TextTable::add_column(std::string heading, Align align) {
-  add(std::move(heading), align == Align::left ? Kind::left : Kind::right);
-}
-
-void TextTable::add_name_column(std::string heading) { add(std::move(heading), Kind::name); }
-
-void TextTable::add_spare_column(std::string heading) { add(std::move(heading), Kind::spare); }
 
 void TextTable::add_name(std::string_view name) { add_cell(name.empty() ? "-" : printable(name)); }
 
@@ -62,7 +54,7 @@ std::vector<std::size_t> TextTable::fitted_widths() const {
   const std::size_t room = screen_width();
   std::size_t total = std::accumulate(widths.begin(), widths.end(), 2 * (columns - 1));
   for (std::size_t column = 0; column < columns && total > room; ++column) {
-    if (kinds_[column] == Kind::spare)
+    if (kinds_[column] == Column::spare)
       total -= 2 + std::exchange(widths[column], std::string::npos);
   }
   // The first row is the finding, so its names are the last to be cut.
@@ -73,7 +65,7 @@ std::vector<std::size_t> TextTable::fitted_widths() const {
         const std::size_t first = spares_first_row && cells_.size() >= 2 * columns
                                       ? count_code_points(cells_[columns + column])
                                       : 0;
-        if (kinds_[column] == Kind::name && widths[column] > std::max(shortest_name, first) &&
+        if (kinds_[column] == Column::name && widths[column] > std::max(shortest_name, first) &&
             (widest == nullptr || widths[column] > *widest)) {
           widest = &widths[column];
         }
@@ -92,11 +84,11 @@ void TextTable::append_to(std::string& out) const {
     const std::size_t column = i % widths.size();
     if (widths[column] != std::string::npos) {
       std::string_view text = cells_[i];
-      if (kinds_[column] == Kind::name) text = shortened = shorten_name(text, widths[column]);
+      if (kinds_[column] == Column::name) text = shortened = shorten_name(text, widths[column]);
       const std::size_t padding = widths[column] - count_code_points(text);
-      if (kinds_[column] == Kind::right) out.append(padding, ' ');
+      if (kinds_[column] == Column::right) out.append(padding, ' ');
       out += text;
-      out.append(kinds_[column] == Kind::right ? 2 : padding + 2, ' ');
+      out.append(kinds_[column] == Column::right ? 2 : padding + 2, ' ');
     }
     if (column + 1 == widths.size()) out.erase(out.find_last_not_of(' ') + 1) += '\n';
   }

@@ -6,16 +6,14 @@
 
 namespace addrtop {
 
+// How a column is laid out. A name column's cells are shortened to fit the screen, and a spare
+// column is shown only if everything fits.
+enum class Column { left, right, name, spare };
+
 // Columns as wide as their widest cell, unless the screen is too narrow for that.
 class TextTable {
  public:
-  enum class Align { left, right };
-
-  void add_column(std::string heading, Align align);
-  // A name column's cells are shortened to fit the screen.
-  void add_name_column(std::string heading);
-  // A spare column is shown only if everything fits.
-  void add_spare_column(std::string heading);
+  void add_columns(Column kind, std::initializer_list<std::string_view> headings);
 
   // Cells fill the columns from left to right, then the next row. `text` is already printable.
   void add_cell(std::string text) { cells_.push_back(std::move(text)); }
@@ -24,13 +22,10 @@ class TextTable {
   void append_to(std::string& out) const;
 
  private:
-  enum class Kind { left, right, name, spare };
-
-  void add(std::string heading, Kind kind);
   // npos for a column that is left out.
   [[nodiscard]] std::vector<std::size_t> fitted_widths() const;
 
-  std::vector<Kind> kinds_;
+  std::vector<Column> kinds_;
   std::vector<std::string> cells_;
 };
 

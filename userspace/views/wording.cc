@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "model/text.h"
 #include "model/units.h"
 #include "model/vocabulary.h"
 #include "views/ellipsis.h"
@@ -73,7 +74,7 @@ std::string_view recovery_name(u32 recovery) { return word_for(recovery_words, b
 
 std::string binary_place(const CodePlace& place) {
   if (place.binary.empty()) return {};
-  return fmt::format("{}+{:#x}", base_name(place.binary), place.file_offset);
+  return fmt::format("{}+{:#x}", file_name_of(place.binary), place.file_offset);
 }
 
 std::string describe_place(const CodePlace& place) {

@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "binary/mapped_file.h"
+#include "model/text.h"
 
 namespace addrtop::allocs {
 namespace {

@@ -43,7 +43,6 @@ LiveSource::LiveSource(const SourceRequest& source, const TargetRequest& target,
   request.min_latency = filter.min_latency;
   const SourceChoice choice = choose_for(request, hardware, filter, shown);
   // The filter needs the source's unit, and the events need to know what the filter could keep.
-
   info_.latency_unit = choice.latency_unit;
   info_.host = describe_host();
   const Filter& compiled = filter_.emplace(filter, info_);

@@ -9,20 +9,6 @@
 namespace addrtop::perf {
 namespace {
 
-enum Feature : u64 {
-  build_ids = 2,
-  host_name = 3,
-  os_release = 4,
-  arch = 6,
-  cpu_count = 7,
-  cpu_description = 8,
-  cpu_id = 9,
-  event_descriptions = 12,
-  pmu_mappings = 16,
-  sample_time = 21,
-  memory_topology = 22,
-};
-
 constexpr std::array used_features{
     build_ids, host_name,          os_release,   arch,        cpu_count,      cpu_description,
     cpu_id,    event_descriptions, pmu_mappings, sample_time, memory_topology};

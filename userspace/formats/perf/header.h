@@ -23,6 +23,22 @@ enum UserRecord : u32 {
   compressed2 = 83,
 };
 
+// The sections of the header, by their bits in its bitmap.
+enum Feature : u64 {
+  build_ids = 2,
+  host_name = 3,
+  os_release = 4,
+  arch = 6,
+  cpu_count = 7,
+  cpu_description = 8,
+  cpu_id = 9,
+  event_descriptions = 12,
+  branch_stacks = 15,
+  pmu_mappings = 16,
+  sample_time = 21,
+  memory_topology = 22,
+};
+
 struct Event {
   perf_event_attr attr;
   std::string name;

@@ -23,15 +23,13 @@ std::optional<Trailer> trailer_of(const perf_event_attr& attr, const perf::Recor
   constexpr u64 needed = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
   constexpr u64 ids = PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID;
   if (attr.sample_id_all == 0 || (attr.sample_type & needed) != needed) return {};
-  const auto size_of = [&attr](u64 fields) {
-    return sizeof(u64) * static_cast<std::size_t>(std::popcount(attr.sample_type & fields));
-  };
-  const std::size_t size = size_of(needed | ids | PERF_SAMPLE_IDENTIFIER);
+  const std::size_t size =
+      perf::size_of_fields(attr.sample_type & (needed | ids | PERF_SAMPLE_IDENTIFIER));
   if (size > record.body.size()) throw Malformed("a record lacks its ids");
   ByteReader in(record.body.last(size));
   const auto task = in.read<at_spe_task>();
   const auto time = in.read<u64>();
-  in.take(size_of(ids));
+  in.take(perf::size_of_fields(attr.sample_type & ids));
   return Trailer{task, time, in.read<u32>()};
 }
 
