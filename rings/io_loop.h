@@ -24,8 +24,6 @@ struct IoRequest {
 // wait on it again. One thread uses it.
 class IoLoop {
  public:
-  static constexpr unsigned max_requests = 32;
-
   virtual ~IoLoop() = default;
   [[nodiscard]] virtual std::string_view name() const = 0;
 

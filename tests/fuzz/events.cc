@@ -1,6 +1,5 @@
 // Events are planned for made-up machines, and never opened.
-#include "counting/name_list.h"
-#include "events/branch_filter.h"
+#include "counting/resolver.h"
 #include "events/event_syntax.h"
 #include "fuzz/target.h"
 #include "support/machines.h"

@@ -1,6 +1,6 @@
 #include <random>
 
-#include "filter/bounds.h"
+#include "filter/filter.h"
 #include "fuzz/target.h"
 
 namespace fuzz {

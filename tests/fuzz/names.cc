@@ -4,7 +4,7 @@
 #include "fuzz/target.h"
 #include "model/text.h"
 #include "symbols/short_name.h"
-#include "views/ellipsis.h"
+#include "views/text_table.h"
 
 namespace fuzz {
 namespace {

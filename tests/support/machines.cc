@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "filter/bounds.h"
+#include "filter/filter.h"
 #include "support/process.h"
 
 using namespace addrtop;

@@ -1,4 +1,4 @@
-#include "system/cpu_groups.h"
+#include "system/topology.h"
 
 #include <filesystem>
 #include <numeric>

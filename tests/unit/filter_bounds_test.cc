@@ -1,6 +1,6 @@
 #include <rapidcheck.h>
 
-#include "filter/bounds.h"
+#include "filter/filter.h"
 #include "model/vocabulary.h"
 #include "support/catch.h"
 

@@ -1,5 +1,5 @@
 // The events that we would open on machines that we do not have.
-#include "events/branch_filter.h"
+#include "events/event_syntax.h"
 #include "sources/source.h"
 #include "support/machines.h"
 #include "support/process.h"

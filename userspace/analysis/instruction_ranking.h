@@ -1,7 +1,7 @@
 #pragma once
 
 #include "analysis/key_index.h"
-#include "analysis/report_rows.h"
+#include "analysis/report.h"
 
 namespace addrtop {
 

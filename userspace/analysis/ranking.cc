@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "analysis/sample_keys.h"
+#include "analysis/field_value.h"
 #include "model/vocabulary.h"
 
 namespace addrtop {

@@ -1,9 +1,151 @@
 #pragma once
 
-#include "analysis/report_rows.h"
+#include <tuple>
+
+#include "analysis/field_value.h"
+#include "analysis/tally.h"
 #include "sources/source.h"
 
 namespace addrtop {
+
+// The parts of a report. An empty text is unknown.
+
+// A `top` of 0 keeps all.
+template <typename Row>
+void keep_first(std::vector<Row>& rows, std::size_t top) {
+  if (top != 0 && top < rows.size()) rows.resize(top);
+}
+
+struct CodePlace {
+  std::optional<u64> pid;  // none in the kernel
+  u64 ip = 0;
+  std::string_view function{};
+  std::string_view srcline{};
+  std::string_view binary{};
+  u64 file_offset = 0;  // in the binary
+  u32 run = 0;
+
+  // Equal for one instruction, in whichever process.
+  [[nodiscard]] auto key() const {
+    return binary.empty() ? std::tuple{binary, ip, function, pid, run}
+                          : std::tuple{binary, file_offset, function, std::optional<u64>(), 0U};
+  }
+};
+
+struct InstructionRow {
+  CodePlace place;
+  u32 recovery = 0;  // an at_recovery
+  Tally tally{};
+  double share = 0;
+};
+
+enum class Spread { unknown, few, wide };
+
+// The cache lines that a row's samples fell on.
+struct LineSpread {
+  u64 lines = 0;
+  Spread spread = Spread::unknown;
+};
+
+struct ReportRow {
+  std::vector<Cell> cells;
+  u64 samples = 0;
+  u64 weight = 0;
+  double share = 0;  // of all kept samples' weight, or of their latency when sorted by that
+  std::optional<LatencySummary> latency;
+  double measure = 0;                    // what the share is of
+  std::string_view process_name{};       // the last one of the row's pid
+  std::string_view input{};              // see ReportTable::has_inputs
+  std::vector<InstructionRow> code{};    // the hottest first, with shares of this row
+  std::optional<LineSpread> lines{};     // none without addresses
+  std::vector<BucketCount> histogram{};  // only for levels and kinds of fault
+};
+
+struct ReportTable {
+  Fields columns;
+  std::vector<ReportRow> rows;
+  bool has_inputs = false;   // the keys mean something only within one of several files
+  bool has_details = false;  // `code` and `lines`
+};
+
+struct BranchRow {
+  std::optional<u64> pid;
+  u64 from = 0;
+  u64 to = 0;
+  u64 count = 0;
+  u64 weight = 0;
+  double share = 0;
+  std::optional<u64> mispredicted{};
+  std::optional<u64> cycles{};  // their sum
+  u64 timed = 0;                // how many of them have cycles
+};
+
+struct KernelRow {
+  std::string_view function;
+  std::string_view caller;  // in user code
+  Tally tally{};
+};
+
+// Where the time of timer samples went. An aggregated file may not tell some of it.
+struct TimeReport {
+  Tally all;
+  std::optional<Tally> user;
+  std::optional<Tally> kernel;
+  std::optional<Tally> with_address;
+  std::optional<Tally> without_address;
+  std::optional<Tally> less_certain;
+  std::vector<std::pair<u32, Tally>> reasons;  // for having no address, by at_recovery
+  std::vector<InstructionRow> unaddressed;     // in user code
+  std::vector<KernelRow> kernel_functions;
+
+  [[nodiscard]] double share(const Tally& part) const {
+    return share_of(part.measure(SortBy::samples), all.measure(SortBy::samples));
+  }
+};
+
+enum class Verdict { false_sharing, true_sharing };
+
+struct SharingThread {
+  u32 pid = 0;
+  u32 tid = 0;
+  std::string_view name;
+  u64 line = 0;  // the line's address in its process
+};
+
+struct SharingCode {
+  CodePlace place;
+  u64 samples = 0;
+  u64 writes = 0;
+};
+
+// An atomic counts as a read and as a write.
+struct SharedOffset {
+  u32 offset = 0;
+  u32 width = 0;  // 0 is unknown
+  std::string_view object;
+  std::string_view field;
+  std::optional<Verdict> verdict{};  // none if it never met another thread's access
+  std::vector<u32> tids{};
+  u64 samples = 0;
+  u64 reads = 0;
+  u64 writes = 0;
+  std::optional<u64> hitm{};
+  u64 meetings = 0;
+  std::vector<SharingCode> code{};  // the hottest first
+};
+
+struct SharingRow {
+  u64 line = 0;  // in the process of the hottest access
+  std::string_view object;
+  std::string_view input;  // where there are several files
+  Verdict verdict = Verdict::false_sharing;
+  u64 meetings = 0;
+  Tally tally;
+  double share = 0;
+  std::vector<u32> pids;
+  std::vector<SharingThread> threads;
+  std::vector<SharedOffset> offsets;
+};
 
 // Everything that a report shows, in any format.
 struct Report {

@@ -2,7 +2,7 @@
 
 #include <memory_resource>
 
-#include "analysis/report_rows.h"
+#include "analysis/report.h"
 
 namespace addrtop {
 

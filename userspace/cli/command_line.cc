@@ -2,7 +2,6 @@
 
 #include <CLI/CLI.hpp>
 
-#include "cli/man_page.h"
 #include "cli/subcommands.h"
 
 namespace addrtop::cli {

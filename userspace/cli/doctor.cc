@@ -2,7 +2,6 @@
 
 #include "cli/flag_values.h"
 #include "doctor/checkup.h"
-#include "doctor/selftest.h"
 #include "views/json_writer.h"
 
 namespace addrtop::cli {

@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include "cli/flag_values.h"
-#include "events/branch_filter.h"
+#include "cli/options.h"
+#include "events/event_syntax.h"
 #include "sources/source.h"
 
 namespace addrtop::cli {
@@ -220,6 +221,16 @@ Flag input_flag(std::string help) {
 std::string one_of(std::span<const std::string> choices) {
   return fmt::format("{} or {}", fmt::join(choices.first(choices.size() - 1), ", "),
                      choices.back());
+}
+
+Grouping grouping_for(const Options& options, Fields keys, const RunInfo& info) {
+  Grouping grouping = info.aggregated.value_or(Grouping{});
+  if (!info.aggregated && std::has_single_bit(info.host.line_size))
+    grouping.line_size = info.host.line_size;
+  grouping.keys = std::move(keys);
+  grouping.bucket_size = options.bucket_size.value_or(grouping.bucket_size);
+  grouping.interval = options.interval.value_or(grouping.interval);
+  return grouping;
 }
 
 }  // namespace addrtop::cli

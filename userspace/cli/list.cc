@@ -4,7 +4,7 @@
 
 #include "cli/flag_values.h"
 #include "cli/messages.h"
-#include "counting/catalog.h"
+#include "counting/resolver.h"
 #include "sources/source.h"
 #include "views/json_writer.h"
 

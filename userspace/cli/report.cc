@@ -7,7 +7,6 @@
 #include "cli/subcommands.h"
 #include "formats/output_file.h"
 #include "sources/source.h"
-#include "views/diff_view.h"
 #include "views/report_view.h"
 #include "views/summary.h"
 #include "views/wording.h"

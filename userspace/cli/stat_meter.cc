@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "cli/messages.h"
-#include "counting/name_list.h"
 #include "counting/presets.h"
 #include "counting/resolver.h"
 

@@ -1,4 +1,4 @@
-#include "cli/stat_view.h"
+#include "cli/stat_meter.h"
 
 #include <fmt/format.h>
 

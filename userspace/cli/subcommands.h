@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "cli/flags.h"
 
 namespace addrtop::cli {
@@ -20,5 +22,8 @@ inline std::vector<Subcommand> subcommands() {
           report_subcommand(), export_subcommand(), agent_subcommand(),
           stat_subcommand(),   list_subcommand(),   doctor_subcommand()};
 }
+
+// addrtop(1) in roff, from the definitions that --help shows too.
+std::string man_page(std::span<const Subcommand> subcommands, std::string_view version);
 
 }  // namespace addrtop::cli

@@ -1,11 +1,41 @@
 #pragma once
 
-#include "counting/direct_read.h"
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+
 #include "counting/layout.h"
-#include "counting/open_counter.h"
 #include "counting/scope.h"
+#include "events/perf_event.h"
 
 namespace addrtop::counting {
+
+struct CounterSite : EventSite {
+  bool inherits = false;
+};
+
+// Opens an event for counting. A leader is disabled, and its members follow it. The result is
+// empty if the task has exited; any other refusal throws.
+//
+// Reading gives {value, enabled, running} where the site inherits, since the kernel refuses to read
+// a group while a thread has only a part of it. Elsewhere a leader gives
+// {members, enabled, running, values...}.
+rings::UniqueFd open_counter(const EventSpec& event, const CounterSite& site);
+
+// read(), but no point where the thread can be cancelled. Returns the size, or a negative errno.
+[[gnu::always_inline]] inline long direct_read(int fd, void* buffer, std::size_t size) {
+#ifdef __x86_64__
+  // The kernel's defences against speculation make each return that follows it mispredicted, so
+  // this saves a call.
+  long result = SYS_read;
+  asm volatile("syscall" : "+a"(result) : "D"(fd), "S"(buffer), "d"(size) : "rcx", "r11", "memory");
+  return result;
+#else
+  const long result = ::syscall(SYS_read, fd, buffer, size);
+  return result < 0 ? -errno : result;
+#endif
+}
 
 // The events of a layout, open on a scope. Those that children inherit run from the moment they
 // are opened, because enabling them later could miss a thread that is being born.

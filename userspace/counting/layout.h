@@ -3,7 +3,6 @@
 #include <span>
 
 #include "counting/quantity.h"
-#include "counting/reading.h"
 
 namespace addrtop::counting {
 

@@ -4,20 +4,87 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 
 #include "counting/counters.h"
 #include "counting/presets.h"
-#include "counting/uncore.h"
+#include "counting/resctrl.h"
 #include "events/event_names.h"
 #include "events/event_syntax.h"
+#include "events/hardware.h"
 #include "events/vendor_events.h"
 #include "model/error.h"
 #include "model/text.h"
 #include "model/units.h"
 #include "system/privileges.h"
+#include "system/system_files.h"
 
 namespace addrtop::counting {
 namespace {
+
+// The PMUs beside the cores: memory controllers, interconnects, RAPL.
+
+struct Unit {
+  std::string name;
+  double scale = 1;
+};
+
+bool is_box_of(std::string_view family, std::string_view pmu) {
+  if (pmu.starts_with("uncore_") && !family.starts_with("uncore_")) pmu.remove_prefix(7);
+  if (!pmu.starts_with(family)) return false;
+  pmu.remove_prefix(family.size());
+  return pmu.empty() ||
+         (pmu.starts_with('_') && parse_integer(fmt::format("0x{}", pmu.substr(1))).has_value());
+}
+
+// The events for `text` where its PMU stands for several boxes, as uncore_imc or imc does for
+// uncore_imc_0 and uncore_imc_1; otherwise `text` alone.
+std::vector<std::string> on_every_box(const std::string& text, const HardwareSupport& hardware) {
+  const std::size_t slash = text.find('/');
+  if (slash == std::string::npos) return {text};
+  const std::string family = text.substr(0, slash);
+  if (std::ranges::count(hardware.other_pmus, family) != 0 || is_event_name(family, hardware)) {
+    return {text};
+  }
+  std::vector<std::string> texts;
+  for (const std::string& pmu : hardware.other_pmus) {
+    if (is_box_of(family, pmu)) texts.push_back(pmu + text.substr(slash));
+  }
+  if (texts.empty()) texts.push_back(text);
+  return texts;
+}
+
+// The PMU with this number, unless it belongs to the cores.
+std::optional<Pmu> other_pmu_of_type(u32 type, const HardwareSupport& hardware) {
+  if (type < PERF_TYPE_MAX) return {};
+  for (const std::string& name : hardware.other_pmus) {
+    if (parse_integer(read_setting(fmt::format("{}/{}/type", hardware.devices, name))) == type) {
+      return read_pmu(hardware.devices, name);
+    }
+  }
+  return {};
+}
+
+// The unit of the event of `pmu` that `text` names, if it names one.
+Unit unit_of(std::string_view text, const Pmu& pmu, const HardwareSupport& hardware) {
+  for (const std::string_view word : split_at(text, "/,: ")) {
+    if (!pmu.events.contains(word)) continue;
+    const std::string file = fmt::format("{}/{}/events/{}", hardware.devices, pmu.name, word);
+    Unit unit{read_setting(file + ".unit")};
+    const std::string scale = read_setting(file + ".scale");
+    if (scale.empty()) return unit;
+    // Unlike strtod, this ignores the locale of the program that we are part of.
+    const char* end = scale.data() + scale.size();
+    const auto parsed = std::from_chars(scale.data(), end, unit.scale);
+    if (parsed.ec != std::errc{} || parsed.ptr != end || !std::isfinite(unit.scale)) {
+      throw failure(fmt::format("cannot read the scale '{}' in {}.scale", scale, file),
+                    "name the event by its terms, which gives the bare count");
+    }
+    return unit;
+  }
+  return {};
+}
 
 std::size_t kinds_of_core(const HardwareSupport& hardware) {
   return static_cast<std::size_t>(std::ranges::count(hardware.pmus, true, &Pmu::is_core));
@@ -166,6 +233,19 @@ Quantity resolve_metric(const Metric& metric, const std::string& name, const Cou
   return ratio;
 }
 
+Error malformed_list(std::string_view list, std::string_view why) {
+  return with_reason(usage_error(fmt::format("the list of events '{}' {}", list, why),
+                                 "write it as page-faults,{cycles,instructions}:u"));
+}
+
+std::vector<std::string_view> split_items(std::string_view list) {
+  auto [items, missing, has_nested_group] = split_event_list(list);
+  if (has_nested_group) throw malformed_list(list, "has a group inside a group");
+  if (missing != 0) throw malformed_list(list, fmt::format("lacks its last {}", missing));
+  if (items.empty()) throw malformed_list(list, "is empty");
+  return std::move(items);
+}
+
 }  // namespace
 
 CountingHost this_counting_host() {
@@ -188,6 +268,55 @@ Quantity resolve(const std::string& name, const CountingHost& host) {
   } catch (const Error& error) {
     throw with_reason(error);
   }
+}
+
+std::vector<std::vector<std::string>> split_into_groups(std::string_view list) {
+  std::vector<std::vector<std::string>> groups;
+  for (const std::string_view item : split_items(trim(list))) {
+    std::vector<std::string>& names = groups.emplace_back();
+    if (!item.starts_with('{')) {
+      names.emplace_back(item);
+      continue;
+    }
+    const std::size_t end = item.find('}');
+    const std::string_view modifiers = item.substr(end + 1);
+    if (item.rfind('{') != 0) throw malformed_list(list, "lacks a comma between its groups");
+    if (!modifiers.empty() && !modifiers.starts_with(':')) {
+      throw malformed_list(list, "lacks a comma or a colon after its }");
+    }
+    for (const std::string_view name : split_items(item.substr(1, end - 1))) {
+      names.push_back(fmt::format("{}{}", name, modifiers));
+    }
+  }
+  return groups;
+}
+
+std::vector<CatalogEntry> list_countable(const CountingHost& host, std::string_view word) {
+  std::vector<CatalogEntry> entries;
+  for (const Preset& preset : presets()) {
+    entries.push_back({"preset", preset.name, preset.description});
+    entries.push_back({"preset", preset.papi_name, fmt::format("the same as {}", preset.name)});
+  }
+  for (const Metric& metric : metrics()) {
+    entries.push_back({"metric", metric.name, metric.description});
+  }
+  for (const ResctrlEvent& event : resctrl_events) {
+    entries.push_back({"resctrl", event.name, event.description});
+  }
+  entries = matching(std::move(entries), word);
+  for (CatalogEntry& entry : entries) {
+    try {
+      if (const ResctrlEvent* event = find_resctrl_event(entry.name)) {
+        require_resctrl_event(*event, resctrl_mount);
+      } else {
+        entry.detail += " = " + resolve(entry.name, host).formula;
+      }
+    } catch (const Error& error) {
+      entry.available = false;
+      entry.detail += fmt::format("; {}", error.what());
+    }
+  }
+  return entries;
 }
 
 }  // namespace addrtop::counting

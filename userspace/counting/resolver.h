@@ -1,8 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "counting/quantity.h"
+#include "events/catalog.h"
 #include "events/hardware.h"
 
 namespace addrtop::counting {
@@ -23,5 +27,12 @@ Error with_reason(const Error& error);
 // `name` is a metric, a preset, or one event in perf's syntax. Throws an error whose reason says
 // why the host cannot count it.
 Quantity resolve(const std::string& name, const CountingHost& host);
+
+// The names in a list such as "a,{b,c}:u", by group: {a} and {b:u, c:u}.
+std::vector<std::vector<std::string>> split_into_groups(std::string_view list);
+
+// The presets, metrics and resctrl events that hold `word`, each with how the host counts it or why
+// it cannot.
+std::vector<CatalogEntry> list_countable(const CountingHost& host, std::string_view word);
 
 }  // namespace addrtop::counting

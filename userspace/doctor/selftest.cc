@@ -1,4 +1,4 @@
-#include "doctor/selftest.h"
+#include "doctor/checkup.h"
 
 #include <fmt/format.h>
 #include <sys/mman.h>

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "events/generic_events.h"
+#include "events/event_names.h"
 #include "events/vendor_events.h"
 #include "model/text.h"
 

@@ -1,9 +1,22 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "events/event_spec.h"
 #include "events/hardware.h"
+#include "model/integers.h"
 
 namespace addrtop {
+
+// An event that the kernel numbers alike on every CPU: software, hardware or cache.
+struct GenericEvent {
+  std::string name;
+  u32 type;
+  u64 config;
+};
+
+std::vector<GenericEvent> generic_events();
 
 // The events for a name without modifiers: one, or one for each PMU that has it. In turn, `name`
 // is tried as a generic event, a raw code, an event in sysfs, and one that libpfm4 knows.

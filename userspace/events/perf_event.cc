@@ -1,11 +1,23 @@
 #include "events/perf_event.h"
 
+#include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
-#include "events/open_failure.h"
+#include "model/units.h"
+#include "system/system_files.h"
 
 namespace addrtop {
+namespace {
+
+Error refused_by_security_module(const EventSpec& event, int error) {
+  return failure(Reason::permission,
+                 fmt::format("the kernel refuses {} although the privileges suffice: {}",
+                             event.name, errno_text(error)),
+                 "look for SELinux, AppArmor or lockdown messages in the kernel log");
+}
+
+}  // namespace
 
 rings::UniqueFd open_event(EventSpec& event, const EventSite& site) {
   perf_event_attr attr = event.attr;
@@ -45,6 +57,49 @@ EventSpec dummy_event(std::string name) {
   event.attr.sample_type = PERF_SAMPLE_TIME;
   event.attr.sample_id_all = event.attr.exclude_kernel = event.attr.exclude_hv = 1;
   return event;
+}
+
+Error explain_open_failure(int error, const EventSpec& event, int task,
+                           const Privileges& privileges) {
+  const perf_event_attr& attr = event.attr;
+  if (error == EACCES || error == EPERM || error == ENOSYS || privileges.seccomp_blocks_perf) {
+    if (auto obstacle = obstacle_to_perf(privileges, task < 0)) return std::move(*obstacle);
+    if (task > 0 && !may_watch_cpus(privileges)) {
+      return failure(
+          Reason::permission,
+          fmt::format("missing capability: task {} is another user's, or a set-id program", task),
+          "run it with sudo or CAP_PERFMON, or sample a process of your own");
+    }
+    return refused_by_security_module(event, error);
+  }
+  if (error == EBUSY) {
+    return failure(Reason::conflict,
+                   "another program has the hardware of " + event.name + " to itself",
+                   "stop other profilers");
+  }
+  if (error == EMFILE || error == ENFILE) {
+    return failure("too many open files for the events",
+                   "raise the limit with ulimit -n, or narrow the CPUs with -C");
+  }
+  if (error == ENOSPC && attr.type == PERF_TYPE_BREAKPOINT) {
+    return failure(Reason::conflict, "no debug register is free for " + event.name,
+                   "watch fewer addresses (x86-64 has four), and detach debuggers");
+  }
+  if (error == ENOENT || error == ENODEV || error == EOPNOTSUPP) {
+    return failure(
+        Reason::unavailable,
+        fmt::format("missing hardware: this host cannot sample {} (common in virtual machines)",
+                    event.name),
+        "use --source faults or a software event; 'addrtop doctor' says what works here");
+  }
+  const auto fastest = parse_integer(read_setting("/proc/sys/kernel/perf_event_max_sample_rate"));
+  if (error == EINVAL && attr.freq != 0 && fastest && attr.sample_freq > *fastest) {
+    return usage_error(
+        fmt::format("a rate of {} is above kernel.perf_event_max_sample_rate", attr.sample_freq),
+        fmt::format("give -F {} or less", *fastest));
+  }
+  return failure(fmt::format("cannot open the event {}: {}", event.name, errno_text(error)),
+                 "check its period and modifiers; 'addrtop doctor' says what works here");
 }
 
 }  // namespace addrtop

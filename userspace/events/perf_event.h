@@ -2,6 +2,7 @@
 
 #include "events/event_spec.h"
 #include "rings/unique_fd.h"
+#include "system/privileges.h"
 
 namespace addrtop {
 
@@ -27,5 +28,19 @@ void control_event(int event, unsigned long request, int argument = 0);
 
 // An event that counts nothing, and whose records tell their time. Any user may open it on a task.
 EventSpec dummy_event(std::string name);
+
+struct OpenEvent {
+  rings::UniqueFd fd;
+  const EventSpec* spec;
+  u16 index;  // in the run's events
+  EventSite site;
+};
+
+// A group's leader comes before its members.
+using OpenEvents = std::vector<OpenEvent>;
+
+// The cause and the fix behind an errno of perf_event_open. `task` is -1 for an event on a CPU.
+Error explain_open_failure(int error, const EventSpec& event, int task,
+                           const Privileges& privileges);
 
 }  // namespace addrtop

@@ -2,7 +2,6 @@
 
 #include "binary/build_id.h"
 #include "export/exporters.h"
-#include "export/perf_bytes.h"
 #include "export/perf_header.h"
 #include "formats/perf/header.h"
 #include "model/error.h"

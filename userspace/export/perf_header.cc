@@ -3,7 +3,6 @@
 #include <array>
 #include <charconv>
 
-#include "export/perf_bytes.h"
 #include "formats/perf/header.h"
 #include "model/sample.h"
 #include "sources/source.h"

@@ -1,8 +1,8 @@
-#include "filter/bounds.h"
-
 #include <algorithm>
 #include <bitset>
 #include <span>
+
+#include "filter/filter.h"
 
 namespace addrtop {
 namespace {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "bpf/filter.h"
 #include "model/field.h"
+#include "model/field_table.h"
 #include "model/units.h"
 
 namespace addrtop::filter {
@@ -38,5 +40,15 @@ struct Expression {
 
 // Throws a usage error that points at the column.
 Expression parse(std::string_view source);
+
+// The fields of the filter language, and the values that each takes.
+
+// Finds a field that can be filtered on, by its own name or perf's. Null if there is none.
+const FieldInfo* find_field(std::string_view name);
+std::string field_names();
+
+// Fills `number` and `is_time`; nothing if `text` is no value of the field.
+std::optional<Operand> read_value(const FieldInfo& field, std::string_view text);
+std::string describe_values(const FieldInfo& field);
 
 }  // namespace addrtop::filter

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "filter/expression.h"
+#include "model/filter_bounds.h"
 #include "model/process_table.h"
 #include "model/run.h"
 
@@ -59,5 +60,8 @@ class Filter {
   std::vector<NodeRange> nodes_;
   bool reads_comm_ = false;
 };
+
+// What `filter` could keep. Latencies are in the unit of the run that it was compiled for.
+FilterBounds bounds_of(const Filter& filter);
 
 }  // namespace addrtop

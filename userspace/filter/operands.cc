@@ -1,4 +1,4 @@
-#include "filter/operands.h"
+#include "filter/expression.h"
 
 #include <algorithm>
 

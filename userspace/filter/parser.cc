@@ -2,7 +2,6 @@
 
 #include "filter/expression.h"
 #include "filter/lexer.h"
-#include "filter/operands.h"
 #include "model/text.h"
 
 namespace addrtop::filter {

@@ -4,10 +4,8 @@
 
 #include <algorithm>
 
-#include "formats/perf/reader.h"
 #include "formats/read_limits.h"
 #include "formats/recording/layout.h"
-#include "formats/recording/reader.h"
 #include "model/error.h"
 
 namespace addrtop {

@@ -20,4 +20,13 @@ class FileReader {
 // the two formats, the error says what it is.
 std::unique_ptr<FileReader> open_reader(InputFile& input);
 
+// The readers of the two formats. Each throws Malformed if the file's header is damaged.
+namespace perf {
+constexpr std::string_view file_magic = "PERFILE2";
+std::unique_ptr<FileReader> open(InputFile& input);
+}  // namespace perf
+namespace recording {
+std::unique_ptr<FileReader> open(InputFile& input);
+}  // namespace recording
+
 }  // namespace addrtop

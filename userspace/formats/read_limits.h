@@ -1,6 +1,9 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include "formats/bytes.h"
+#include "model/units.h"
 
 // What a file may ask of its reader, far above real use. docs/format.md has the table.
 namespace addrtop {
@@ -26,7 +29,11 @@ struct ReadLimit {
     if (more > most - sum) refuse();
     sum += more;
   }
-  [[noreturn]] void refuse() const;
+  [[noreturn, gnu::noinline]] void refuse() const {
+    throw PastLimit(fmt::format("past the limit of {} {}",
+                                unit == Unit::bytes ? format_size(most) : format_count(most),
+                                what));
+  }
 };
 
 // This limit is low enough that the totals of many files still add up in 64 bits.

@@ -2,9 +2,8 @@
 
 #include <cmath>
 
-#include "html/page_text.h"
 #include "model/units.h"
-#include "views/report_json.h"
+#include "views/report_view.h"
 #include "views/summary.h"
 #include "views/wording.h"
 

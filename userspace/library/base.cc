@@ -1,8 +1,10 @@
+#include <fmt/format.h>
+
 #include <array>
 #include <cstdio>
 
 #include "library/boundary.h"
-#include "library/handle.h"
+#include "library/sized.h"
 
 namespace addrtop::library {
 namespace {
@@ -29,6 +31,17 @@ addrtop_status status_for(const Error& error) {
   return error.kind() == Error::Kind::usage ? ADDRTOP_ERROR_ARGUMENT : ADDRTOP_ERROR_FAILED;
 }
 
+std::mutex process_state;
+
+// At load time, since a first call could itself race with a fork.
+[[gnu::constructor]] void watch_for_forks() {
+  ::pthread_atfork([] { process_state.lock(); }, [] { process_state.unlock(); },
+                   [] {
+                     ++fork_depth;
+                     process_state.unlock();
+                   });
+}
+
 }  // namespace
 
 addrtop_status status_of_current_exception() noexcept {
@@ -50,6 +63,20 @@ addrtop_status status_of_current_exception() noexcept {
 
 void throw_null(const char* what) {
   throw usage_error(std::string(what) + " is null", "pass a valid pointer");
+}
+
+unsigned fork_depth = 0;
+
+std::unique_lock<std::mutex> lock_process_state() { return std::unique_lock(process_state); }
+
+void throw_wrong_size(const char* what, std::size_t size) {
+  throw usage_error(fmt::format("{} has {} in its member 'size'", what, size),
+                    "set that to the sizeof the struct; in an array, in the first element");
+}
+
+void throw_too_short(const char* what, std::size_t capacity, std::size_t needed) {
+  throw usage_error(fmt::format("{} has room for {}, and {} are needed", what, capacity, needed),
+                    "pass a longer one");
 }
 
 }  // namespace addrtop::library

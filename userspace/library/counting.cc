@@ -4,10 +4,9 @@
 #include <memory>
 
 #include "counting/event_set.h"
-#include "counting/name_list.h"
 #include "counting/presets.h"
 #include "counting/resolver.h"
-#include "library/handle.h"
+#include "library/boundary.h"
 #include "library/sized.h"
 #include "library/target.h"
 

@@ -4,9 +4,8 @@
 
 #include "counting/presets.h"
 #include "counting/resolver.h"
-#include "events/event_list.h"
 #include "events/event_syntax.h"
-#include "library/handle.h"
+#include "library/boundary.h"
 #include "library/sized.h"
 #include "library/target.h"
 #include "sources/source.h"

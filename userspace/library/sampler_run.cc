@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "library/handle.h"
+#include "library/boundary.h"
 #include "model/text.h"
 #include "system/system_files.h"
 

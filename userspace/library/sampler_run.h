@@ -2,12 +2,36 @@
 
 #include "capture/live/gate.h"
 #include "capture/live/live_source.h"
+#include "export/exporters.h"
+#include "formats/output_file.h"
+#include "formats/recording/writer.h"
 #include "library/callback_sink.h"
-#include "library/file_sink.h"
 #include "library/findings.h"
 #include "symbols/named_processes.h"
 
 namespace addrtop::library {
+
+// A recording or a perf.data file, which takes its name as soon as it has been begun.
+class FileSink {
+ public:
+  FileSink(OutputFile& file, bool is_perf_data, const RunInfo& info, rings::IoLoop& loop) {
+    if (is_perf_data) {
+      if (!bytes_.emplace(file.fd(), Output::Errors::plain).can_seek())
+        throw usage_error("perf.data is written out of order, so not to a pipe", "name a file");
+      sink_ = make_perf_exporter(info, *bytes_);
+    } else {
+      sink_ = std::make_unique<recording::Writer>(info, blocks_.emplace(loop, file.fd()));
+    }
+    file.publish();
+  }
+
+  [[nodiscard]] Sink& sink() const { return *sink_; }
+
+ private:
+  std::optional<Output> bytes_;
+  std::optional<rings::FileWriter> blocks_;
+  std::unique_ptr<Sink> sink_;
+};
 
 // The name of the library's threads, which a sampler of the whole process leaves out.
 constexpr const char* own_thread_name = "libaddrtop";

@@ -1,7 +1,7 @@
 #include <addrtop/result.h>
 #include <fmt/format.h>
 
-#include "library/handle.h"
+#include "library/boundary.h"
 #include "library/sampler_thread.h"
 #include "library/sized.h"
 

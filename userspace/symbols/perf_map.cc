@@ -10,8 +10,8 @@
 #include "binary/mapped_file.h"
 #include "model/clock.h"
 #include "model/text.h"
+#include "system/invoking_user.h"
 #include "system/procfs.h"
-#include "system/sudo.h"
 
 namespace addrtop {
 namespace {

@@ -11,7 +11,7 @@
 #include <filesystem>
 
 #include "model/error.h"
-#include "system/sudo.h"
+#include "system/invoking_user.h"
 
 namespace addrtop {
 namespace {

@@ -6,7 +6,15 @@
 #include <string>
 #include <vector>
 
+#include "model/integers.h"
+
 namespace addrtop {
+
+bool is_root_by_sudo();
+
+// The ids of sudo's caller; nothing unless we are root by sudo, and its variable holds an id.
+std::optional<u32> invoking_uid();
+std::optional<u32> invoking_gid();
 
 // The user who started us through sudo.
 class InvokingUser {

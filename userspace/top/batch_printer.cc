@@ -1,7 +1,6 @@
 #include "top/batch_printer.h"
 
 #include "model/units.h"
-#include "views/report_json.h"
 #include "views/report_view.h"
 #include "views/row_members.h"
 #include "views/summary.h"

@@ -10,7 +10,7 @@
 #include <cwchar>
 
 #include "model/text.h"
-#include "views/ellipsis.h"
+#include "views/text_table.h"
 
 namespace addrtop::top {
 namespace {

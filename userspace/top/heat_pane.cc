@@ -1,7 +1,7 @@
 #include "model/text.h"
 #include "model/units.h"
 #include "top/pages.h"
-#include "views/ellipsis.h"
+#include "views/text_table.h"
 
 namespace addrtop::top {
 namespace {

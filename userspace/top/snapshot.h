@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "analysis/heat_map.h"
-#include "analysis/report_rows.h"
+#include "analysis/report.h"
 #include "top/intervals.h"
 
 namespace addrtop::top {

@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "analysis/field_value.h"
 #include "analysis/key_index.h"
-#include "analysis/sample_keys.h"
 #include "top/snapshot.h"
 
 namespace addrtop::top {

@@ -1,9 +1,8 @@
-#include "views/diff_view.h"
+#include "views/report_view.h"
 
 #include <cmath>
 
 #include "model/units.h"
-#include "views/report_json.h"
 #include "views/summary.h"
 #include "views/text_table.h"
 #include "views/wording.h"

@@ -2,8 +2,8 @@
 
 #include "model/text.h"
 #include "system/output.h"
-#include "views/ellipsis.h"
-#include "views/member_writer.h"
+#include "views/format.h"
+#include "views/text_table.h"
 
 namespace addrtop {
 

@@ -1,5 +1,3 @@
-#include "views/report_json.h"
-
 #include "model/units.h"
 #include "views/report_view.h"
 #include "views/row_members.h"

@@ -6,7 +6,6 @@
 #include "model/text.h"
 #include "model/units.h"
 #include "views/report_view.h"
-#include "views/sharing_table.h"
 #include "views/summary.h"
 #include "views/text_table.h"
 #include "views/wording.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "views/member_writer.h"
+#include "views/format.h"
 #include "views/wording.h"
 
 // The flat members that JSON shares with the formats of rows.

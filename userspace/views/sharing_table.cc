@@ -1,4 +1,4 @@
-#include "views/sharing_table.h"
+#include "views/report_view.h"
 
 #include <fmt/format.h>
 

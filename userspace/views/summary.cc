@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "filter/operands.h"
+#include "filter/expression.h"
 #include "model/text.h"
 #include "model/units.h"
 #include "sources/source.h"

@@ -6,6 +6,10 @@
 
 namespace addrtop {
 
+// At most `width` code points, which is 8 or more. A path loses its folders first, a C++ name its
+// template arguments and parameters, and then the middle goes.
+std::string shorten_name(std::string_view name, std::size_t width);
+
 // How a column is laid out. A name column's cells are shortened to fit the screen, and a spare
 // column is shown only if everything fits.
 enum class Column { left, right, name, spare };

@@ -5,7 +5,7 @@
 #include "model/text.h"
 #include "model/units.h"
 #include "model/vocabulary.h"
-#include "views/ellipsis.h"
+#include "views/text_table.h"
 
 namespace addrtop {
 namespace {

@@ -11,8 +11,8 @@
 #include "bpf/spe_input.h"
 #include "capture/bpf/kernel_types.h"
 #include "model/units.h"
-#include "system/cpu_groups.h"
 #include "system/privileges.h"
+#include "system/topology.h"
 
 namespace addrtop {
 namespace {

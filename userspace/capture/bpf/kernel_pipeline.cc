@@ -2,7 +2,7 @@
 
 #include "capture/bpf/ring_shard.h"
 #include "model/error.h"
-#include "system/cpu_groups.h"
+#include "system/topology.h"
 
 namespace addrtop {
 namespace {

@@ -7,11 +7,11 @@
 
 #include "capture/bpf/ring_shard.h"
 #include "model/clock.h"
-#include "system/cpu_groups.h"
 #include "system/cpu_watch.h"
 #include "system/privileges.h"
 #include "system/procfs.h"
 #include "system/system_files.h"
+#include "system/topology.h"
 
 namespace addrtop {
 namespace {

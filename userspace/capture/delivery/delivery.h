@@ -4,7 +4,7 @@
 #include "capture/capture.h"
 #include "capture/perf/event_clock.h"
 #include "capture/sideband/sideband.h"
-#include "events/open_events.h"
+#include "events/perf_event.h"
 #include "sources/source_plan.h"
 #include "system/target.h"
 

@@ -6,7 +6,7 @@
 #include "bpf/data_source.h"
 #include "capture/delivery/delivery.h"
 #include "capture/perf/ring_set.h"
-#include "formats/perf/sample_parser.h"
+#include "formats/perf/records.h"
 #include "system/system_files.h"
 
 namespace addrtop {

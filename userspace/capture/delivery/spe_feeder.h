@@ -2,8 +2,7 @@
 
 #include "bpf/spe_input.h"
 #include "capture/bpf/kernel_pipeline.h"
-#include "formats/spe/chunk.h"
-#include "formats/spe/losses.h"
+#include "formats/spe/decoder.h"
 #include "formats/spe/tasks.h"
 
 namespace addrtop {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "capture/live/live_capture.h"
-#include "filter/bounds.h"
+#include "filter/filter.h"
 #include "system/privileges.h"
 
 namespace addrtop {

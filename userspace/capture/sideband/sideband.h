@@ -10,7 +10,7 @@
 #include "capture/sideband/followed_processes.h"
 #include "capture/sideband/live_names.h"
 #include "capture/sideband/remap_finder.h"
-#include "formats/perf/loss_tally.h"
+#include "formats/perf/records.h"
 #include "model/sink.h"
 
 namespace addrtop {

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "formats/input_file.h"
-#include "formats/perf/sample_parser.h"
+#include "formats/perf/records.h"
 #include "model/run.h"
 
 namespace addrtop::perf {

@@ -1,10 +1,10 @@
-#include "formats/perf/reader.h"
+#include "formats/file_reader.h"
 
 #include <fmt/format.h>
 
 #include "formats/perf/header.h"
-#include "formats/perf/loss_tally.h"
 #include "formats/perf/record_stream.h"
+#include "formats/perf/records.h"
 #include "formats/perf/spe_trace.h"
 #include "formats/read_limits.h"
 

@@ -1,4 +1,4 @@
-#include "formats/perf/sample_parser.h"
+#include "formats/perf/records.h"
 
 #include "bpf/ibs.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "formats/short_hash.h"
+#include "formats/data_source_cache.h"
 
 namespace addrtop::recording {
 namespace {

@@ -1,13 +1,85 @@
 #pragma once
 
+#include <array>
+#include <cstring>
 #include <optional>
 
-#include "formats/recording/byte_planes.h"
-#include "formats/recording/plane_compressor.h"
+#include "formats/zstd.h"
+#include "model/integers.h"
 
 // Packs one column of numbers. Values are split into byte planes, each compressed alone, so that
 // a noisy low byte does not spoil the regular ones above it.
 namespace addrtop::recording {
+
+// Turns 16 numbers into their eight byte planes and back, with the vectors that every x86-64 and
+// arm64 CPU has.
+
+constexpr std::size_t plane_count = sizeof(u64);
+constexpr std::size_t plane_step = 16;
+
+using ByteVector = u8 __attribute__((vector_size(plane_step)));
+using ByteTile = std::array<ByteVector, plane_count>;
+
+// Interleaves the two halves, which rotates the seven bits of each byte's place left by one.
+inline ByteTile riffle(const ByteTile& tile) {
+  ByteTile result;
+  for (std::size_t i = 0; i < plane_count / 2; ++i) {
+    const ByteVector left = tile[i];
+    const ByteVector right = tile[i + plane_count / 2];
+    result[2 * i] = __builtin_shufflevector(left, right, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21,
+                                            6, 22, 7, 23);
+    result[2 * i + 1] = __builtin_shufflevector(left, right, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28,
+                                                13, 29, 14, 30, 15, 31);
+  }
+  return result;
+}
+
+// Splits 16 numbers into a vector for each plane.
+inline ByteTile split_into_planes(const u64* values) {
+  ByteTile tile;
+  for (std::size_t i = 0; i < plane_count; ++i)
+    std::memcpy(&tile[i], values + 2 * i, sizeof(ByteVector));
+  return riffle(riffle(riffle(riffle(tile))));
+}
+
+inline void join_planes(const ByteTile& planes, u64* values) {
+  const ByteTile tile = riffle(riffle(riffle(planes)));
+  for (std::size_t i = 0; i < plane_count; ++i)
+    std::memcpy(values + 2 * i, &tile[i], sizeof(ByteVector));
+}
+
+// Compresses byte planes. In a noisy one, zstd finds many short repeats that are only chance: they
+// make the result larger, and both sides several times slower. So this class finds out which
+// planes are noisy.
+class PlaneCompressor {
+ public:
+  // What earlier chunks taught about one plane of one column.
+  struct Habit {
+    u8 chunks_without_search = 0;
+  };
+
+  // Compresses a plane into one zstd frame, valid until the next call.
+  Bytes compress(Bytes plane, Habit& habit) {
+    if (habit.chunks_without_search != 0) {
+      --habit.chunks_without_search;
+      return without_search_.compress(plane);
+    }
+    const Bytes searched = with_search_.compress(plane);
+    // Without repeats, a byte takes at least a bit.
+    if (plane.size() < least_telling_size || searched.size() < plane.size() / 8) return searched;
+    const Bytes unsearched = without_search_.compress(plane);
+    if (unsearched.size() > searched.size() + searched.size() / 32) return searched;
+    habit.chunks_without_search = chunks_between_trials;
+    return unsearched;
+  }
+
+ private:
+  static constexpr u8 chunks_between_trials = 15;
+  static constexpr std::size_t least_telling_size = 1024;
+
+  Compressor with_search_;
+  Compressor without_search_{Compressor::Repeats::ignored};
+};
 
 // How a column is packed. Recordings store these numbers.
 enum class Encoding : u8 { constant, plain, delta, dictionary };

@@ -1,4 +1,4 @@
-#include "formats/recording/reader.h"
+#include "formats/file_reader.h"
 
 #include <fmt/format.h>
 
