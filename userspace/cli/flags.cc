@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "cli/flag_values.h"
-#include "cli/options.h"
 #include "events/event_syntax.h"
 #include "sources/source.h"
 

@@ -2,12 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 
 #include "events/hardware.h"
-#include "events/perf_event.h"
 #include "model/error.h"
 #include "system/system_files.h"
 

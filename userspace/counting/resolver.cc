@@ -12,7 +12,6 @@
 #include "counting/resctrl.h"
 #include "events/event_names.h"
 #include "events/event_syntax.h"
-#include "events/hardware.h"
 #include "events/vendor_events.h"
 #include "model/error.h"
 #include "model/text.h"

@@ -4,7 +4,6 @@
 
 #include "doctor/own_thread.h"
 #include "system/privileges.h"
-#include "system/system_files.h"
 
 namespace addrtop {
 namespace {

@@ -3,7 +3,6 @@
 #include "export/call_path.h"
 #include "export/exporters.h"
 #include "export/pprof_tables.h"
-#include "model/units.h"
 #include "model/vocabulary.h"
 #include "sources/source.h"
 

@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
-#include <algorithm>
-
 #include "model/error.h"
 #include "model/text.h"
 #include "model/units.h"

@@ -8,7 +8,6 @@
 
 #include <array>
 
-#include "model/text.h"
 #include "system/system_files.h"
 
 namespace addrtop {
