@@ -65,10 +65,10 @@ TEST_CASE("every inlined level of every instruction is the one that addr2line gi
     lines.push_back(test::hex(ip));
     const auto frames = named.table().frames(1, ip);
     for (const addrtop::Frame& frame : frames) {
-      const std::filesystem::path path = named.names().text(frame.file.value());
+      const std::filesystem::path path = named.table().names().text(frame.file.value());
       lines.push_back(path.filename().string() + ":" + std::to_string(frame.line));
     }
-    CHECK(named.names().text(frames.back().function.value()) == "worker");
+    CHECK(named.table().names().text(frames.back().function.value()) == "worker");
     deepest = std::max(deepest, frames.size());
   }
   std::vector<std::string> expected;
@@ -113,7 +113,7 @@ TEST_CASE("stored kernel symbols name data and chains, and a broken chain says s
   sample.flags = AT_HAS_ADDR | AT_CHAIN_BROKEN;
   const auto name_at = [&](Field field, u64 address) {
     sample.addr = address;
-    return std::string(named.names().text(named.table().name(field, sample).value()));
+    return std::string(named.table().names().text(named.table().name(field, sample).value()));
   };
   CHECK(name_at(Field::object, start + 8) == "lock");
   CHECK(name_at(Field::field, start + 8) == "lock+0x8");
@@ -147,7 +147,7 @@ TEST_CASE("code whose place a JIT has given to other code has each name at its t
     for (const ProcessEvent& event : events) {
       if (event.time <= time) named.table().apply(event);
     }
-    return std::string(named.names().text(named.table().frames(7, ip)[0].function.value()));
+    return std::string(named.table().names().text(named.table().frames(7, ip)[0].function.value()));
   };
   CHECK(name_at(150, 0x1080) == "first");
   CHECK(name_at(150, 0x2000) == "unfinished");

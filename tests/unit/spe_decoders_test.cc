@@ -134,7 +134,9 @@ struct Decoded {
 Decoded natively(Scene& scene, const std::string& bytes) {
   addrtop::spe::Decoder decoder(scene.tasks, scene.extra);
   addrtop::SampleBuffer buffer;
-  decoder.decode(scene.chunk, view(bytes), buffer);
+  addrtop::spe::Decoder::Stream stream;
+  decoder.decode_part(stream, scene.chunk, view(bytes), buffer);
+  decoder.end(stream);
   Decoded decoded;
   decoded.samples.on_samples(buffer.batch());
   decoded.totals.filtered = decoder.filtered();

@@ -13,8 +13,6 @@ namespace addrtop::cli {
 class CommandOutput {
  public:
   CommandOutput();
-  CommandOutput(const CommandOutput&) = delete;
-  CommandOutput& operator=(const CommandOutput&) = delete;
   // Shows the rest, and removes the file.
   ~CommandOutput();
 

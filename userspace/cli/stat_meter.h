@@ -43,8 +43,6 @@ class StatMeter {
   // `lists` are the arguments of -e, or none for the usual events.
   StatMeter(const std::vector<std::string>& lists, const counting::Scope& scope,
             const std::optional<std::string>& resctrl_group);
-  StatMeter(const StatMeter&) = delete;
-  StatMeter& operator=(const StatMeter&) = delete;
   ~StatMeter();
 
   void start();

@@ -15,8 +15,6 @@ bool is_standard_output(const std::string& path);
 class OutputFile {
  public:
   explicit OutputFile(std::string path);
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
 
   [[nodiscard]] int fd() const { return fd_.get(); }

@@ -2,15 +2,6 @@
 
 namespace addrtop {
 
-Workers::~Workers() {
-  {
-    const std::lock_guard lock(mutex_);
-    is_closing_ = true;
-  }
-  changed_.notify_all();
-  for (std::thread& thread : threads_) thread.join();
-}
-
 std::future<void> Workers::start(std::packaged_task<void()> job) {
   std::future<void> result = job.get_future();
   {
@@ -19,7 +10,8 @@ std::future<void> Workers::start(std::packaged_task<void()> job) {
   }
   changed_.notify_one();
   try {
-    if (threads_.size() < most_threads_) threads_.emplace_back([this] { work(); });
+    if (threads_.size() < most_threads_)
+      threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
   } catch (const std::system_error&) {
     most_threads_ = 0;
   }
@@ -34,10 +26,9 @@ void Workers::finish(std::future<void>& job) {
   job.get();
 }
 
-void Workers::work() {
-  for (std::unique_lock lock(mutex_); !is_closing_;) {
-    if (!run_oldest(lock)) changed_.wait(lock);
-  }
+void Workers::work(const std::stop_token& stop) {
+  for (std::unique_lock lock(mutex_); !stop.stop_requested(); run_oldest(lock))
+    changed_.wait(lock, stop, [this] { return !waiting_.empty(); });
 }
 
 bool Workers::run_oldest(std::unique_lock<std::mutex>& lock) {

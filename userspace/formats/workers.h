@@ -15,26 +15,21 @@ class Workers {
  public:
   // Threads start as jobs arrive.
   explicit Workers(unsigned most_threads) : most_threads_(most_threads) {}
-  Workers(const Workers&) = delete;
-  Workers& operator=(const Workers&) = delete;
-  // Waits for the running jobs, and drops the others.
-  ~Workers();
 
   std::future<void> start(std::packaged_task<void()> job);
   // Waits for a job, and throws what it threw.
   void finish(std::future<void>& job);
 
  private:
-  void work();
+  void work(const std::stop_token& stop);
   // Runs the oldest waiting job, and returns whether there was one. `lock` is released meanwhile.
   bool run_oldest(std::unique_lock<std::mutex>& lock);
 
   unsigned most_threads_;
-  std::vector<std::thread> threads_;
   std::mutex mutex_;
-  std::condition_variable changed_;
+  std::condition_variable_any changed_;
   std::deque<std::packaged_task<void()>> waiting_;
-  bool is_closing_ = false;
+  std::vector<std::jthread> threads_;  // last, so that running jobs end before the rest goes
 };
 
 }  // namespace addrtop

@@ -13,8 +13,6 @@ namespace addrtop::library {
 class SamplerThread {
  public:
   explicit SamplerThread(SamplerRequest request);
-  SamplerThread(const SamplerThread&) = delete;
-  SamplerThread& operator=(const SamplerThread&) = delete;
   ~SamplerThread();
 
   [[nodiscard]] const addrtop_sampler_description& description() const {

@@ -204,8 +204,7 @@ void check_memory_state(const ExtraState& extra, const HardwareSupport& hardware
 
 // What the program would read for itself: the registers, and the ip that called into the kernel.
 void ask_for_timer_state(perf_event_attr& attr, const ExtraState& extra) {
-  attr.sample_type |= PERF_SAMPLE_REGS_INTR;
-  attr.sample_regs_intr = AT_GENERAL_REGISTERS;
+  ask_for_registers(attr);
   if (extra.call_chains || attr.exclude_kernel != 0) return;
   attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
   attr.exclude_callchain_kernel = 1;

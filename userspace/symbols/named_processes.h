@@ -19,7 +19,6 @@ class NamedProcesses {
   void begin(const RunInfo& info, bool is_live);
 
   [[nodiscard]] ProcessTable& table() { return table_; }
-  [[nodiscard]] NamePool& names() { return names_; }
 
   // Why names are missing, and how to get them; each is given once.
   std::vector<std::string> take_warnings();

@@ -15,8 +15,6 @@ class Command {
  public:
   // Make the command before any thread, and before signals are caught.
   Command(const std::vector<std::string>& arguments, bool output_to_stderr);
-  Command(const Command&) = delete;
-  Command& operator=(const Command&) = delete;
   ~Command();
 
   [[nodiscard]] u32 pid() const { return static_cast<u32>(pid_); }

@@ -22,7 +22,6 @@ class InvokingUser {
   // Finds that user; nothing unless we are root, and sudo says that someone else asked for that.
   static std::optional<InvokingUser> find();
 
-  [[nodiscard]] uid_t uid() const { return uid_; }
   // Becomes the user for good, with the environment to match. Returns 0 or an errno. Only for a
   // process with one thread.
   [[nodiscard]] int become() const;

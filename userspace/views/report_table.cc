@@ -49,6 +49,12 @@ class TablePrinter {
     out_ += '\n';
   }
 
+  void print_titled(std::string_view title, const TextTable& table) {
+    out_ += '\n';
+    line(title);
+    table.append_to(out_);
+  }
+
   [[nodiscard]] std::string latency(u64 value) const {
     return format_latency(value, report_.info.latency_unit);
   }
@@ -115,9 +121,7 @@ class TablePrinter {
       table.add_name(describe_place(row.place));
       if (is_named) table.add_cell(fmt::format("{:#x}", row.place.ip));
     }
-    line("");
-    line("The hottest instructions without an address");
-    table.append_to(out_);
+    print_titled("The hottest instructions without an address", table);
   }
 
   void print_kernel_functions(const TimeReport& time) {
@@ -132,9 +136,8 @@ class TablePrinter {
       table.add_name(row.function);
       table.add_name(row.caller);
     }
-    line("");
-    line("The hottest functions in the kernel, with the user function that called in");
-    table.append_to(out_);
+    print_titled("The hottest functions in the kernel, with the user function that called in",
+                 table);
   }
 
   void print_branches(const std::vector<BranchRow>& rows) {
@@ -155,9 +158,7 @@ class TablePrinter {
       table.add_cell(fmt::format("{:#x}", row.from));
       table.add_cell(fmt::format("{:#x}", row.to));
     }
-    line("");
-    line(ranking_title("Branches ranked", rows.size()));
-    table.append_to(out_);
+    print_titled(ranking_title("Branches ranked", rows.size()), table);
   }
 
   void print_heading() {
@@ -250,9 +251,7 @@ class TablePrinter {
       add_keys(table, source, row);
       if (source.has_details) add_details(table, row);
     }
-    line("");
-    line(title);
-    table.append_to(out_);
+    print_titled(title, table);
   }
 
   // One line for each power of two.
@@ -276,11 +275,10 @@ class TablePrinter {
           share_bar(std::max(least, static_cast<double>(samples) / static_cast<double>(tallest)),
                     histogram_bar_width));
     }
-    line("");
-    line(fmt::format("Latency histogram{}: p50 {}, p99 {}, max {}",
-                     report_.info.latency_unit == LatencyUnit::cycles ? ", in cycles" : "",
-                     latency(summary.p50), latency(summary.p99), latency(summary.max)));
-    table.append_to(out_);
+    print_titled(fmt::format("Latency histogram{}: p50 {}, p99 {}, max {}",
+                             report_.info.latency_unit == LatencyUnit::cycles ? ", in cycles" : "",
+                             latency(summary.p50), latency(summary.p99), latency(summary.max)),
+                 table);
   }
 
   const Report& report_;

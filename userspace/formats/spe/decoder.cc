@@ -80,12 +80,6 @@ std::string counted(u64 count, std::string_view noun) {
 
 }  // namespace
 
-void Decoder::decode(const Chunk& chunk, Bytes bytes, SampleBuffer& out) {
-  Stream stream;
-  decode_part(stream, chunk, bytes, out);
-  end(stream);
-}
-
 void Decoder::decode_part(Stream& stream, const Chunk& chunk, Bytes bytes, SampleBuffer& out) {
   origin_ = origin_of(chunk, extra_);
   turns_ = {};

@@ -69,9 +69,6 @@ class Decoder {
 
   Decoder(Tasks& tasks, const ExtraState& extra) : tasks_(tasks), extra_(extra) {}
 
-  // Decodes data that ends where a record does, as the driver's chunks do.
-  void decode(const Chunk& chunk, Bytes bytes, SampleBuffer& out);
-
   // Decodes data that may go on in the next call with the same stream.
   void decode_part(Stream& stream, const Chunk& chunk, Bytes bytes, SampleBuffer& out);
   // Counts an unfinished record as lost. The stream can then start anew.
