@@ -1,5 +1,5 @@
 // From a target's code to the address of a timer sample.
-#include "decode/decoded_functions.h"
+#include "decode/function_code.h"
 #include "decode/ways.h"
 #include "fuzz/target.h"
 #include "model/sample.h"

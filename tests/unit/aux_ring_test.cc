@@ -1,5 +1,5 @@
 // A memory file stands in for the event, and the test for the kernel.
-#include "rings/aux_ring.h"
+#include "rings/perf_ring.h"
 
 #include "support/catch.h"
 

@@ -5,7 +5,7 @@
 #include <random>
 #include <sstream>
 
-#include "decode/decoded_functions.h"
+#include "decode/function_code.h"
 #include "decode/recipe_writer.h"
 #include "model/vocabulary.h"
 #include "support/catch.h"

@@ -1,6 +1,6 @@
 #include <linux/hw_breakpoint.h>
 
-#include "events/watch.h"
+#include "events/event_spec.h"
 #include "support/machines.h"
 
 using namespace addrtop;

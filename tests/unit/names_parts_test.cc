@@ -11,7 +11,7 @@
 #include "symbols/named_processes.h"
 #include "symbols/perf_map.h"
 #include "symbols/short_name.h"
-#include "views/sample_lists.h"
+#include "views/trace_view.h"
 
 using addrtop::ProcessEvent;
 using addrtop::u32;

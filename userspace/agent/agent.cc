@@ -7,7 +7,7 @@
 #include "agent/source_worker.h"
 #include "rings/bpf_ring.h"
 #include "run/stop_signals.h"
-#include "system/descriptor_limit.h"
+#include "system/privileges.h"
 #include "system/system_files.h"
 
 namespace addrtop::agent {

@@ -1,9 +1,8 @@
 #pragma once
 
-#include "analysis/instruction_ranking.h"
 #include "analysis/latency_counts.h"
-#include "analysis/line_spread.h"
 #include "analysis/report.h"
+#include "analysis/row_details.h"
 #include "model/sink.h"
 
 namespace addrtop {

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "analysis/instruction_ranking.h"
+#include "analysis/row_details.h"
 #include "bpf/data_source.h"
 
 namespace addrtop {

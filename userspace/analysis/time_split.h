@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/instruction_ranking.h"
+#include "analysis/row_details.h"
 #include "model/sink.h"
 
 namespace addrtop {

@@ -6,7 +6,7 @@
 #include "capture/live/replay.h"
 #include "cli/messages.h"
 #include "run/stop_signals.h"
-#include "system/descriptor_limit.h"
+#include "system/privileges.h"
 #include "views/summary.h"
 
 namespace addrtop::cli {

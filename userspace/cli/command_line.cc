@@ -2,7 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include "cli/subcommands.h"
+#include "cli/flags.h"
 
 namespace addrtop::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "cli/messages.h"
-#include "system/descriptor_limit.h"
+#include "system/privileges.h"
 
 namespace addrtop::cli {
 namespace {

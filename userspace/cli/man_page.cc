@@ -1,4 +1,4 @@
-#include "cli/subcommands.h"
+#include "cli/flags.h"
 
 #include <fmt/format.h>
 

@@ -6,7 +6,6 @@
 #include "cli/flag_values.h"
 #include "cli/messages.h"
 #include "formats/output_file.h"
-#include "formats/recording/shard_writer.h"
 #include "formats/recording/writer.h"
 #include "model/error.h"
 #include "pipeline/row_folder.h"

@@ -2,9 +2,9 @@
 #include <unistd.h>
 
 #include "cli/flag_values.h"
+#include "cli/flags.h"
 #include "cli/messages.h"
 #include "cli/report_inputs.h"
-#include "cli/subcommands.h"
 #include "formats/output_file.h"
 #include "sources/source.h"
 #include "views/report_view.h"

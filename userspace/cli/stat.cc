@@ -4,7 +4,7 @@
 #include "cli/messages.h"
 #include "cli/stat_meter.h"
 #include "run/stop_signals.h"
-#include "system/descriptor_limit.h"
+#include "system/privileges.h"
 
 namespace addrtop::cli {
 namespace {

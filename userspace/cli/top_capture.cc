@@ -1,4 +1,4 @@
-#include "cli/top_capture.h"
+#include "cli/capture_run.h"
 
 #include <numeric>
 

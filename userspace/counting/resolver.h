@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "counting/quantity.h"
-#include "events/catalog.h"
+#include "events/event_names.h"
 #include "events/hardware.h"
 
 namespace addrtop::counting {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "binary/mapped_file.h"
-#include "decode/decoded_functions.h"
+#include "decode/function_code.h"
 
 namespace addrtop::decode {
 namespace {

@@ -1,4 +1,4 @@
-#include "events/drivers.h"
+#include "events/hardware.h"
 
 #include <algorithm>
 

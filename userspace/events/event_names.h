@@ -34,4 +34,17 @@ std::vector<EventSpec> events_of_pmu(std::string_view pmu, std::string_view term
 
 EventSpec event_on(const Pmu& pmu, std::string_view terms);
 
+// Something that --source or -e can name.
+struct CatalogEntry {
+  std::string kind;  // source, software, hardware, cache, pmu, term or vendor
+  std::string name;
+  std::string detail;
+  bool available = true;
+};
+
+std::vector<CatalogEntry> list_events(const HardwareSupport& hardware);
+
+// The entries that hold `word` in their kind, name or detail, in either case.
+std::vector<CatalogEntry> matching(std::vector<CatalogEntry> entries, std::string_view word);
+
 }  // namespace addrtop

@@ -4,11 +4,25 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "events/watch.h"
+#include "model/integers.h"
 
 namespace addrtop {
+
+// `--watch WHERE[/LEN][:w]`, where WHERE is an address or SYMBOL[+OFFSET].
+struct Watch {
+  std::string symbol;  // empty for an address
+  u64 offset = 0;      // from the symbol, or the address itself
+  std::optional<u64> length;
+  bool writes_only = false;
+};
+
+Watch parse_watch(std::string_view text);
+
+// Aims a breakpoint event at `watch`, given where its symbol lies; both are 0 for an address.
+void aim_breakpoint(perf_event_attr& attr, const Watch& watch, u64 symbol_address, u64 symbol_size);
 
 // What an event's overflows are for.
 // A leader only counts: it has no program, and yields no samples.

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <set>
 
-#include "events/drivers.h"
 #include "events/event_names.h"
+#include "events/hardware.h"
 #include "model/error.h"
 #include "model/text.h"
 #include "model/units.h"

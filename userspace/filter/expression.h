@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "bpf/filter.h"
+#include "model/error.h"
 #include "model/field.h"
 #include "model/field_table.h"
 #include "model/units.h"
@@ -40,6 +41,9 @@ struct Expression {
 
 // Throws a usage error that points at the column.
 Expression parse(std::string_view source);
+// A usage error that names the column of `offset` and points at it.
+Error error_at(std::string_view source, std::size_t offset, const std::string& cause,
+               std::string fix);
 
 // The fields of the filter language, and the values that each takes.
 

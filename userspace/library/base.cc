@@ -4,7 +4,6 @@
 #include <cstdio>
 
 #include "library/boundary.h"
-#include "library/sized.h"
 
 namespace addrtop::library {
 namespace {

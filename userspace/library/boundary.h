@@ -3,7 +3,10 @@
 #include <addrtop/base.h>
 #include <pthread.h>
 
+#include <algorithm>
+#include <cstring>
 #include <mutex>
+#include <vector>
 
 #include "model/error.h"
 
@@ -72,5 +75,84 @@ class Handle {
   std::mutex mutex_;
   unsigned depth_ = fork_depth;
 };
+
+// The caller's structs, which may come from an older or a newer header than ours.
+
+// The size in the struct's first version. Specialize it when a struct first grows.
+template <typename Struct>
+constexpr std::size_t least_size = sizeof(Struct);
+
+[[noreturn]] void throw_wrong_size(const char* what, std::size_t size);
+[[noreturn]] void throw_too_short(const char* what, std::size_t capacity, std::size_t needed);
+
+template <typename Struct>
+std::size_t checked_size(const Struct* given, const char* what) {
+  // No struct will grow beyond this, so a larger size was never set.
+  constexpr std::size_t largest = 4096;
+  const std::size_t size = required(given, what).size;
+  if (size < least_size<Struct> || size > largest || size % alignof(Struct) != 0) {
+    throw_wrong_size(what, size);
+  }
+  return size;
+}
+
+// What an older caller lacks is 0. What a newer one has must be, or we would ignore a request.
+template <typename Struct>
+Struct copy_in(const Struct* given, const char* what) {
+  const std::size_t size = checked_size(given, what);
+  const std::size_t known = std::min(size, sizeof(Struct));
+  const auto* bytes = reinterpret_cast<const char*>(given);
+  if (std::any_of(bytes + known, bytes + size, [](char byte) { return byte != 0; })) {
+    throw usage_error(std::string(what) + " sets members that this version of the library lacks",
+                      "leave them 0, or install a newer libaddrtop");
+  }
+  Struct copy{};
+  std::memcpy(&copy, given, known);
+  return copy;
+}
+
+// An array to fill, whose first element gives the size of all.
+template <typename Struct>
+class SizedArray {
+ public:
+  SizedArray(Struct* first, const char* what)
+      : bytes_(reinterpret_cast<char*>(first)), stride_(checked_size(first, what)) {}
+
+  [[nodiscard]] Struct get(std::size_t index) const {
+    Struct value{};
+    std::memcpy(&value, bytes_ + index * stride_, std::min(stride_, sizeof value));
+    return value;
+  }
+
+  // Members that we do not know become 0.
+  [[gnu::always_inline]] void put(std::size_t index, Struct value) const {
+    value.size = static_cast<uint32_t>(stride_);
+    char* place = bytes_ + index * stride_;
+    if (stride_ == sizeof value) {
+      *reinterpret_cast<Struct*>(place) = value;
+    } else {
+      put_resized(place, Struct(value));
+    }
+  }
+
+ private:
+  [[gnu::noinline]] void put_resized(char* place, const Struct& value) const {
+    std::memset(place, 0, stride_);
+    std::memcpy(place, &value, std::min(stride_, sizeof value));
+  }
+
+  char* bytes_;
+  std::size_t stride_;
+};
+
+// The body of a list function.
+template <typename Struct>
+void copy_out(const std::vector<Struct>& items, Struct* array, std::size_t capacity,
+              std::size_t* count) {
+  required(count, "the pointer to the count") = items.size();
+  if (capacity == 0) return;
+  const SizedArray out(array, "the array");
+  for (std::size_t i = 0; i < std::min(capacity, items.size()); ++i) out.put(i, items[i]);
+}
 
 }  // namespace addrtop::library

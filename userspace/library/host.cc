@@ -5,7 +5,7 @@
 
 #include <set>
 
-#include "library/sized.h"
+#include "library/boundary.h"
 #include "model/clock.h"
 #include "system/host.h"
 #include "system/system_files.h"

@@ -3,7 +3,6 @@
 
 #include "library/boundary.h"
 #include "library/sampler_thread.h"
-#include "library/sized.h"
 
 using namespace addrtop;
 using namespace addrtop::library;

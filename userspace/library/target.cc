@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "library/sized.h"
+#include "library/boundary.h"
 
 namespace addrtop::library {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "events/drivers.h"
 #include "events/event_names.h"
+#include "events/hardware.h"
 #include "sources/hardware_filter.h"
 #include "sources/source.h"
 

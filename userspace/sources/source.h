@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "events/catalog.h"
+#include "events/event_names.h"
 #include "sources/source_plan.h"
 
 namespace addrtop {

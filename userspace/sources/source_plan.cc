@@ -6,8 +6,8 @@
 
 #include "bpf/control.h"
 #include "bpf/sample.h"
-#include "events/drivers.h"
 #include "events/event_syntax.h"
+#include "events/hardware.h"
 #include "sources/source.h"
 
 namespace addrtop {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/resource.h>
+
 #include <optional>
 
 #include "model/error.h"
@@ -33,5 +35,14 @@ inline bool may_watch_cpus(const Privileges& privileges) {
 }
 
 Error explain_uring_failure(int error, const Privileges& privileges);
+
+// Each event of each thread takes a descriptor, and so does each binary in use. For the program,
+// after it has forked its command; the library leaves its host's limits alone.
+inline void raise_descriptor_limit() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
 
 }  // namespace addrtop

@@ -11,9 +11,6 @@ void print_report_table(const Report& report, Output& output);
 void print_report_json(const Report& report, Output& output);
 void print_report_rows(const Report& report, const Format& format, Output& output);
 
-// Appends each shared line's finding, then a table of its offsets.
-void append_sharing_tables(std::string& out, std::span<const SharingRow> rows);
-
 void print_diff(const Diff& diff, const Format& format, Output& output);
 
 // Adds every member of the report but `rows` to an open object.

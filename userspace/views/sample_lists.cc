@@ -1,4 +1,4 @@
-#include "views/sample_lists.h"
+#include "views/trace_view.h"
 
 #include "model/branch.h"
 #include "views/row_members.h"

@@ -2,7 +2,6 @@
 
 #include "model/units.h"
 #include "sources/source.h"
-#include "views/sample_lists.h"
 #include "views/text_table.h"
 
 namespace addrtop {

@@ -2,6 +2,7 @@
 
 #include "model/sink.h"
 #include "views/format.h"
+#include "views/json_writer.h"
 #include "views/wall_clock.h"
 
 namespace addrtop {
@@ -48,5 +49,18 @@ class TraceView final : public Sink {
   bool has_heading_ = false;
   std::size_t overhang_ = 0;  // how far the cells of this line have run past their columns
 };
+
+// The fields of a sample that are lists: its call chain, branch stack and registers.
+
+inline bool is_list(Field field) { return info_of(field).shape == Shape::list; }
+
+// Adds the list, or null if the sample has none. `arch`, the sampled machine's, names the
+// registers.
+void add_list(JsonWriter& json, Field field, const Sample& sample, std::string_view arch);
+// Appends the list's items with spaces between them; nothing if the sample has none.
+void append_list(std::string& out, Field field, const Sample& sample, std::string_view arch);
+
+// Appends the call chain's functions, innermost first. A frame without a name keeps its address.
+void append_named_chain(std::string& out, const Sample& sample, const ProcessTable& processes);
 
 }  // namespace addrtop

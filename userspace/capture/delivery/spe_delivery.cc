@@ -11,7 +11,7 @@
 #include "system/procfs.h"
 #include "system/system_files.h"
 
-#include "rings/aux_ring.h"
+#include "rings/perf_ring.h"
 
 namespace addrtop {
 namespace {

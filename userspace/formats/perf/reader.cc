@@ -1,15 +1,140 @@
-#include "formats/file_reader.h"
-
 #include <fmt/format.h>
 
+#include "formats/file_reader.h"
+#include "formats/input_file.h"
 #include "formats/perf/header.h"
-#include "formats/perf/record_stream.h"
 #include "formats/perf/records.h"
 #include "formats/perf/spe_trace.h"
 #include "formats/read_limits.h"
+#include "formats/zstd.h"
 
 namespace addrtop::perf {
 namespace {
+
+// The records of a perf.data file one by one, with the compressed ones unpacked.
+class RecordStream {
+ public:
+  // Without an `end`, the records run to the end of the file.
+  RecordStream(InputFile& input, std::optional<u64> end) : input_(input), end_(end) {}
+
+  // The next record, valid until the next call; nothing at the end. Throws Malformed where the
+  // following record cannot be found.
+  std::optional<Record> next();
+  // Calls `take` with each whole SAMPLE record that follows and is at hand, which may be none: a
+  // quicker way than next(). It ends the life of the record.
+  template <typename Take>
+  void take_samples(Take take) {
+    const Bytes buffered = stored_at_hand();
+    Bytes rest = buffered;
+    while (rest.size() >= sizeof(perf_event_header)) {
+      const auto header = ByteReader(rest).read<perf_event_header>();
+      if (header.type != PERF_RECORD_SAMPLE || header.size < sizeof header ||
+          header.size > rest.size()) {
+        break;
+      }
+      take(Record(rest.first(header.size)));
+      rest = rest.subspan(header.size);
+    }
+    input_.skip(buffered.size() - rest.size());
+  }
+  // The next part of the data that follows an AUXTRACE record; empty at its end, or the file's.
+  // It ends the life of the record, and of the part before.
+  Bytes next_payload();
+
+ private:
+  Bytes stored_at_hand();
+  std::optional<Record> next_stored();
+  std::optional<Record> next_unpacked();
+
+  InputFile& input_;
+  std::optional<u64> end_;
+  u64 trailing_bytes_ = 0;  // a payload that follows the last record without being counted in it
+  std::optional<Decompressor> decompressor_;
+  bool unpacking_ = false;
+  Bytes packed_;
+  std::vector<std::byte> unpacked_;
+  std::size_t unpacked_start_ = 0;
+};
+
+// The size of the record at the start of `bytes`, as far as they tell it.
+std::size_t size_needed(Bytes bytes) {
+  if (bytes.size() < sizeof(perf_event_header)) return sizeof(perf_event_header);
+  const std::size_t size = ByteReader(bytes).read<perf_event_header>().size;
+  if (size < sizeof(perf_event_header)) throw Malformed("a record has an impossible size");
+  return size;
+}
+
+Bytes RecordStream::stored_at_hand() {
+  if (unpacking_ || trailing_bytes_ != 0) return {};
+  const Bytes buffered = input_.peek(0);
+  if (!end_) return buffered;
+  const u64 left = *end_ - std::min(*end_, input_.position());
+  return buffered.first(std::min<u64>(left, buffered.size()));
+}
+
+std::optional<Record> RecordStream::next() {
+  while (true) {
+    if (unpacking_) {
+      if (auto record = next_unpacked()) return record;
+      unpacking_ = false;
+    }
+    auto record = next_stored();
+    if (!record && unpacked_start_ != unpacked_.size()) throw Malformed("it ends inside a record");
+    if (!record || (record->type != compressed && record->type != compressed2)) return record;
+
+    // One zstd stream runs through all such records, and a record inside can span two of them.
+    ByteReader in(record->body);
+    packed_ = record->type == compressed2 ? in.take(in.read<u64>()) : in.rest();
+    if (!decompressor_) decompressor_.emplace();
+    unpacking_ = true;
+  }
+}
+
+Bytes RecordStream::next_payload() {
+  u64 wanted = trailing_bytes_;
+  if (end_) wanted = std::min(wanted, *end_ - std::min(*end_, input_.position()));
+  if (wanted == 0) return {};
+  const Bytes buffered = input_.peek(1);
+  const Bytes part = buffered.first(std::min<u64>(wanted, buffered.size()));
+  input_.skip(part.size());
+  trailing_bytes_ -= part.size();
+  return part;
+}
+
+std::optional<Record> RecordStream::next_stored() {
+  if (trailing_bytes_ != 0 && !input_.skip(std::exchange(trailing_bytes_, 0))) {
+    throw Malformed("it ends inside a record");
+  }
+  if (end_ && input_.position() >= *end_) return {};
+  Bytes bytes = input_.peek(sizeof(perf_event_header));
+  if (bytes.empty()) return {};
+  const std::size_t size = size_needed(bytes);
+  bytes = input_.peek(size);
+  if (bytes.size() < size || (end_ && input_.position() + size > *end_)) {
+    throw Malformed("it ends inside a record");
+  }
+  input_.skip(size);
+
+  const Record record(bytes.first(size));
+  if (record.type == auxtrace) trailing_bytes_ = ByteReader(record.body).read<u64>();
+  if (record.type == header_tracing_data) trailing_bytes_ = ByteReader(record.body).read<u32>();
+  return record;
+}
+
+std::optional<Record> RecordStream::next_unpacked() {
+  while (true) {
+    const Bytes bytes = Bytes(unpacked_).subspan(unpacked_start_);
+    if (const std::size_t size = size_needed(bytes); size <= bytes.size()) {
+      unpacked_start_ += size;
+      return Record(bytes.first(size));
+    }
+    const Bytes more = decompressor_.value().continue_stream(packed_);
+    if (more.empty()) return {};
+    const auto used = static_cast<std::ptrdiff_t>(std::exchange(unpacked_start_, 0));
+    unpacked_.erase(unpacked_.begin(), unpacked_.begin() + used);
+    unpacked_.insert(unpacked_.end(), more.begin(), more.end());
+  }
+}
 
 constexpr std::size_t batch_size = 1024;
 // Each costs an exception, and a few compressed bytes can hold millions.
