@@ -7,7 +7,6 @@
 #include <thread>
 #include <vector>
 
-#include "rings/doorbell.h"
 #include "rings/io_loop.h"
 
 namespace addrtop::rings {

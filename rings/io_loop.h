@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/eventfd.h>
+
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -8,6 +10,8 @@
 #include <span>
 #include <string_view>
 #include <utility>
+
+#include "rings/unique_fd.h"
 
 namespace addrtop::rings {
 
@@ -46,5 +50,16 @@ class IoLoop {
 // Makes a loop on io_uring. Throws std::system_error where that is forbidden or missing.
 std::unique_ptr<IoLoop> make_uring_loop();
 std::unique_ptr<IoLoop> make_epoll_loop();
+
+// Lets another thread wake an IoLoop that watches fd(). Every ring signals anew, so nobody needs
+// to read it.
+class Doorbell {
+ public:
+  [[nodiscard]] int fd() const { return fd_.get(); }
+  void ring() const { ::eventfd_write(fd_.get(), 1); }
+
+ private:
+  UniqueFd fd_ = checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
+};
 
 }  // namespace addrtop::rings

@@ -1,4 +1,4 @@
-#include "system/process_trees.h"
+#include "system/procfs.h"
 
 #include "support/catch.h"
 #include "support/process.h"

@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "rings/bpf_ring.h"
-#include "rings/doorbell.h"
 #include "rings/file_writer.h"
+#include "rings/io_loop.h"
 #include "support/catch.h"
 #include "support/process.h"
 

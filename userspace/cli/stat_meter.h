@@ -34,8 +34,6 @@ struct StatSnapshot {
   std::vector<StatRow> rows{};
 };
 
-void print_stat(const StatSnapshot& snapshot, const Format& format, Output& output, bool is_first);
-
 // Opens and reads all that one run of stat counts. What the host lacks stays absent, with a
 // warning, so that one command line serves many hosts; only if nothing is left does it fail.
 class StatMeter {

@@ -12,7 +12,6 @@
 #include "counting/resctrl.h"
 #include "events/event_names.h"
 #include "events/event_syntax.h"
-#include "events/vendor_events.h"
 #include "model/error.h"
 #include "model/text.h"
 #include "model/units.h"
@@ -21,8 +20,6 @@
 
 namespace addrtop::counting {
 namespace {
-
-// The PMUs beside the cores: memory controllers, interconnects, RAPL.
 
 struct Unit {
   std::string name;
@@ -54,7 +51,7 @@ std::vector<std::string> on_every_box(const std::string& text, const HardwareSup
   return texts;
 }
 
-// The PMU with this number, unless it belongs to the cores.
+// The PMU with this number if it is beside the cores: a memory controller, an interconnect, RAPL.
 std::optional<Pmu> other_pmu_of_type(u32 type, const HardwareSupport& hardware) {
   if (type < PERF_TYPE_MAX) return {};
   for (const std::string& name : hardware.other_pmus) {

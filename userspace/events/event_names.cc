@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 
-#include "events/vendor_events.h"
 #include "model/text.h"
 #include "model/units.h"
 

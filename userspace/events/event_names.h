@@ -47,4 +47,20 @@ std::vector<CatalogEntry> list_events(const HardwareSupport& hardware);
 // The entries that hold `word` in their kind, name or detail, in either case.
 std::vector<CatalogEntry> matching(std::vector<CatalogEntry> entries, std::string_view word);
 
+// The functions below know the names in the CPU makers' manuals, through libpfm4, which starts on
+// the first call.
+
+// Encodes a name such as MEM_LOAD_RETIRED.L3_MISS or skx::MEM_TRANS_RETIRED:LOAD_LATENCY:ldlat=64.
+// Nothing if there is no such event; throws a usage error if there is, and the rest of `name` is
+// wrong.
+std::optional<perf_event_attr> encode_vendor_event(const std::string& name);
+
+struct VendorEvent {
+  std::string name;
+  std::string description;
+};
+
+// The events of this CPU's cores, one for each unit mask.
+std::vector<VendorEvent> vendor_events();
+
 }  // namespace addrtop

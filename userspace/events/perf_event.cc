@@ -8,16 +8,6 @@
 #include "system/system_files.h"
 
 namespace addrtop {
-namespace {
-
-Error refused_by_security_module(const EventSpec& event, int error) {
-  return failure(Reason::permission,
-                 fmt::format("the kernel refuses {} although the privileges suffice: {}",
-                             event.name, errno_text(error)),
-                 "look for SELinux, AppArmor or lockdown messages in the kernel log");
-}
-
-}  // namespace
 
 rings::UniqueFd open_event(EventSpec& event, const EventSite& site) {
   perf_event_attr attr = event.attr;
@@ -70,7 +60,10 @@ Error explain_open_failure(int error, const EventSpec& event, int task,
           fmt::format("missing capability: task {} is another user's, or a set-id program", task),
           "run it with sudo or CAP_PERFMON, or sample a process of your own");
     }
-    return refused_by_security_module(event, error);
+    return failure(Reason::permission,
+                   fmt::format("the kernel refuses {} although the privileges suffice: {}",
+                               event.name, errno_text(error)),
+                   "look for SELinux, AppArmor or lockdown messages in the kernel log");
   }
   if (error == EBUSY) {
     return failure(Reason::conflict,

@@ -1,4 +1,4 @@
-#include "events/vendor_events.h"
+#include "events/event_names.h"
 
 #include <fmt/format.h>
 

@@ -1,5 +1,4 @@
 // One line for each stack: "thread;outermost;...;innermost count".
-#include "export/call_path.h"
 #include "export/exporters.h"
 #include "model/error.h"
 #include "model/text.h"

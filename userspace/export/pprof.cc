@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include "export/call_path.h"
 #include "export/exporters.h"
 #include "export/pprof_tables.h"
 #include "model/vocabulary.h"

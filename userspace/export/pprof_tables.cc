@@ -1,7 +1,7 @@
 #include "export/pprof_tables.h"
 
 #include "binary/build_id.h"
-#include "export/call_path.h"
+#include "export/exporters.h"
 #include "model/text.h"
 
 namespace addrtop {

@@ -8,10 +8,11 @@
 #include <mutex>
 #include <vector>
 
+#include "counting/scope.h"
 #include "model/error.h"
 
-// Where the caller's code meets ours: exceptions become codes, and handles survive threads and
-// forks.
+// Where a caller meets the library: its handles and structs are checked, and exceptions become
+// codes.
 namespace addrtop::library {
 
 // Keeps the message for addrtop_last_error(). Call it in a catch block.
@@ -51,7 +52,7 @@ class HandleOfParent : public std::exception {};
 // How often this process and its ancestors have been the child of a fork.
 extern unsigned fork_depth;
 
-// Hold it around libpfm4 and any other state of the whole process. A fork waits for it, so that the
+// The lock for libpfm4 and any other state of the whole process. A fork waits for it, so that the
 // child finds that state whole. Take it after a handle's own lock, if both are needed.
 std::unique_lock<std::mutex> lock_process_state();
 
@@ -154,5 +155,8 @@ void copy_out(const std::vector<Struct>& items, Struct* array, std::size_t capac
   const SizedArray out(array, "the array");
   for (std::size_t i = 0; i < std::min(capacity, items.size()); ++i) out.put(i, items[i]);
 }
+
+// Checks the caller's target, which may be null, against this host.
+counting::Scope scope_of(const addrtop_target* given);
 
 }  // namespace addrtop::library

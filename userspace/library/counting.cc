@@ -7,7 +7,6 @@
 #include "counting/presets.h"
 #include "counting/resolver.h"
 #include "library/boundary.h"
-#include "library/target.h"
 
 using namespace addrtop;
 using namespace addrtop::library;

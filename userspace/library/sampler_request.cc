@@ -6,7 +6,6 @@
 #include "counting/resolver.h"
 #include "events/event_syntax.h"
 #include "library/boundary.h"
-#include "library/target.h"
 #include "sources/source.h"
 
 namespace addrtop::library {

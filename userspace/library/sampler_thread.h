@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "library/sampler_run.h"
-#include "rings/doorbell.h"
+#include "rings/io_loop.h"
 
 namespace addrtop::library {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "model/integers.h"
-#include "rings/doorbell.h"
+#include "rings/io_loop.h"
 
 // Ctrl-C, SIGTERM and SIGHUP. The first asks the run to stop; a later one ends the program at once,
 // wherever it is stuck.

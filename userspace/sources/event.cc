@@ -2,13 +2,6 @@
 #include "sources/source.h"
 
 namespace addrtop {
-namespace {
-
-void plan_event(const PlanInputs& inputs, SourcePlan& plan) {
-  plan.events = parse_events(inputs.request.events, inputs.hardware);
-}
-
-}  // namespace
 
 constinit const SourceKind event_source{
     .name = "event",
@@ -17,7 +10,10 @@ constinit const SourceKind event_source{
     .flag = "-e",
     .subjects = &SourceRequest::events,
     .example_subject = [](u64 /*address*/) { return std::string("page-faults"); },
-    .plan = plan_event,
+    .plan =
+        [](const PlanInputs& inputs, SourcePlan& plan) {
+          plan.events = parse_events(inputs.request.events, inputs.hardware);
+        },
 };
 
 }  // namespace addrtop

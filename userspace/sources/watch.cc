@@ -2,13 +2,6 @@
 #include "sources/source.h"
 
 namespace addrtop {
-namespace {
-
-void plan_watch(const PlanInputs& inputs, SourcePlan& plan) {
-  for (const std::string& text : inputs.request.watches) plan.events.push_back(watch_event(text));
-}
-
-}  // namespace
 
 constinit const SourceKind watch_source{
     .name = "watch",
@@ -20,7 +13,11 @@ constinit const SourceKind watch_source{
     .silence =
         "the target did not touch the watched bytes. Addresses move from run to run, so watch "
         "a symbol, or attach with -p to the process that the address came from",
-    .plan = plan_watch,
+    .plan =
+        [](const PlanInputs& inputs, SourcePlan& plan) {
+          for (const std::string& text : inputs.request.watches)
+            plan.events.push_back(watch_event(text));
+        },
 };
 
 }  // namespace addrtop

@@ -1,5 +1,3 @@
-#include "system/process_trees.h"
-
 #include <dirent.h>
 #include <unistd.h>
 

@@ -31,6 +31,8 @@ std::optional<u64> start_wall_time_of(u32 pid);
 
 std::vector<u32> all_processes();
 std::vector<u32> threads_of(u32 pid);
+// `roots` and their descendants, apart from ourselves and ours.
+std::set<u32> process_trees(const std::vector<u32>& roots);
 
 // A process's present mappings, as events at time 0.
 std::vector<ProcessEvent> read_mappings(u32 pid);

@@ -9,7 +9,6 @@
 #include "model/error.h"
 #include "model/units.h"
 #include "system/cgroups.h"
-#include "system/process_trees.h"
 #include "system/procfs.h"
 #include "system/system_files.h"
 

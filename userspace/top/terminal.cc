@@ -12,7 +12,7 @@
 
 #include "model/clock.h"
 #include "model/error.h"
-#include "rings/doorbell.h"
+#include "rings/io_loop.h"
 
 // Its macros would take over names such as move and erase.
 #define NCURSES_NOMACROS

@@ -5,7 +5,6 @@
 
 #include "capture/bpf/ring_reader.h"
 #include "model/clock.h"
-#include "rings/doorbell.h"
 #include "rings/io_loop.h"
 #include "symbols/kernel_addresses.h"
 

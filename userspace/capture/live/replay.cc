@@ -8,7 +8,7 @@
 #include "capture/bpf/kernel_pipeline.h"
 #include "model/error.h"
 #include "pipeline/time_order.h"
-#include "rings/doorbell.h"
+#include "rings/io_loop.h"
 
 namespace addrtop {
 namespace {

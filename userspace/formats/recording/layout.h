@@ -1,5 +1,7 @@
 #pragma once
 
+#include <xxhash.h>
+
 #include "formats/bytes.h"
 
 // The container of a recording. docs/format.md specifies it.
@@ -34,8 +36,28 @@ struct ChunkHeader {
 };
 static_assert(sizeof(ChunkHeader) == 24);
 
-FileHeader file_header();
-ChunkHeader header_for(ChunkKind kind, Bytes payload);
-bool is_intact(const ChunkHeader& header);
+template <typename T>
+T from_text(std::string_view text) {
+  return ByteReader(std::as_bytes(std::span(text))).read<T>();
+}
+
+inline u32 check_of(const ChunkHeader& header) {
+  return static_cast<u32>(XXH3_64bits(&header, offsetof(ChunkHeader, header_check)));
+}
+
+inline FileHeader file_header() {
+  return {from_text<u64>(file_magic), format_version, ~format_version};
+}
+
+inline ChunkHeader header_for(ChunkKind kind, Bytes payload) {
+  ChunkHeader header{from_text<u32>(chunk_magic), kind, static_cast<u32>(payload.size()), 0,
+                     XXH3_64bits(payload.data(), payload.size())};
+  header.header_check = check_of(header);
+  return header;
+}
+
+inline bool is_intact(const ChunkHeader& header) {
+  return header.magic == from_text<u32>(chunk_magic) && header.header_check == check_of(header);
+}
 
 }  // namespace addrtop::recording
