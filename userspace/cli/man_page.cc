@@ -1,9 +1,8 @@
-#include "cli/flags.h"
-
 #include <fmt/format.h>
 
 #include <map>
 
+#include "cli/flags.h"
 #include "model/field_table.h"
 #include "model/text.h"
 

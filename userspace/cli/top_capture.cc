@@ -1,7 +1,6 @@
-#include "cli/capture_run.h"
-
 #include <numeric>
 
+#include "cli/capture_run.h"
 #include "cli/flag_values.h"
 #include "system/privileges.h"
 

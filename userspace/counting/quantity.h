@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "events/event_spec.h"
-#include "model/integers.h"
 
 namespace addrtop::counting {
 

@@ -10,7 +10,6 @@
 #include "counting/counters.h"
 #include "counting/presets.h"
 #include "counting/resctrl.h"
-#include "events/event_names.h"
 #include "events/event_syntax.h"
 #include "model/error.h"
 #include "model/text.h"

@@ -1,8 +1,7 @@
-#include "events/hardware.h"
-
 #include <algorithm>
 
 #include "events/event_names.h"
+#include "events/hardware.h"
 
 namespace addrtop {
 namespace {

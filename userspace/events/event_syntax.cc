@@ -7,7 +7,6 @@
 #include <set>
 
 #include "events/event_names.h"
-#include "events/hardware.h"
 #include "model/error.h"
 #include "model/text.h"
 #include "model/units.h"

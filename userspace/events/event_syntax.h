@@ -5,7 +5,6 @@
 
 #include "events/event_spec.h"
 #include "events/hardware.h"
-#include "model/integers.h"
 
 namespace addrtop {
 

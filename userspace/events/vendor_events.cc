@@ -1,11 +1,10 @@
-#include "events/event_names.h"
-
 #include <fmt/format.h>
 
 // Keeps out libpfm4's own copy of the kernel's header, which defines the same types.
 #define __PERFMON_PERF_EVENT_H__  // NOLINT(bugprone-reserved-identifier)
 #include <perfmon/pfmlib_perf_event.h>
 
+#include "events/event_names.h"
 #include "model/error.h"
 #include "model/text.h"
 

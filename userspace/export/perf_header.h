@@ -6,7 +6,6 @@
 #include <string>
 #include <string_view>
 
-#include "model/integers.h"
 #include "model/run.h"
 #include "system/output.h"
 

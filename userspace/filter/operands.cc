@@ -1,7 +1,6 @@
-#include "filter/expression.h"
-
 #include <algorithm>
 
+#include "filter/expression.h"
 #include "model/text.h"
 
 namespace addrtop::filter {

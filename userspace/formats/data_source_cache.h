@@ -1,7 +1,6 @@
 #pragma once
 
 #include "bpf/data_source.h"
-#include "model/integers.h"
 #include "model/sample.h"
 
 namespace addrtop {

@@ -7,7 +7,6 @@
 #include "bpf/control.h"
 #include "bpf/sample.h"
 #include "events/event_syntax.h"
-#include "events/hardware.h"
 #include "sources/source.h"
 
 namespace addrtop {

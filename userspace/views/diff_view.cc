@@ -1,8 +1,7 @@
-#include "views/report_view.h"
-
 #include <cmath>
 
 #include "model/units.h"
+#include "views/report_view.h"
 #include "views/summary.h"
 #include "views/text_table.h"
 #include "views/wording.h"

@@ -1,7 +1,6 @@
-#include "views/trace_view.h"
-
 #include "model/branch.h"
 #include "views/row_members.h"
+#include "views/trace_view.h"
 
 namespace addrtop {
 namespace {

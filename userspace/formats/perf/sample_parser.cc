@@ -1,6 +1,5 @@
-#include "formats/perf/records.h"
-
 #include "bpf/ibs.h"
+#include "formats/perf/records.h"
 
 namespace addrtop::perf {
 namespace {

@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "formats/zstd.h"
-#include "model/integers.h"
 
 // Packs one column of numbers. Values are split into byte planes, each compressed alone, so that
 // a noisy low byte does not spoil the regular ones above it.

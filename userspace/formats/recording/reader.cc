@@ -1,9 +1,8 @@
-#include "formats/file_reader.h"
-
 #include <fmt/format.h>
 
 #include <deque>
 
+#include "formats/file_reader.h"
 #include "formats/read_limits.h"
 #include "formats/recording/layout.h"
 #include "formats/recording/metadata.h"

@@ -8,7 +8,6 @@
 #include "formats/data_source_cache.h"
 #include "formats/spe/tasks.h"
 #include "model/extra_state.h"
-#include "model/integers.h"
 
 namespace addrtop::spe {
 
