@@ -5,7 +5,7 @@ add_executable(bpf_floor bpf_floor.cc)
 target_link_libraries(bpf_floor PRIVATE PkgConfig::libbpf)
 
 add_executable(replay_floor replay_floor.cc)
-target_link_libraries(replay_floor PRIVATE addrtop_capture)
+target_link_libraries(replay_floor PRIVATE addrtop_run)
 
 set(test_support ${PROJECT_SOURCE_DIR}/tests/support)
 add_executable(make_samples make_samples.cc ${test_support}/perf_data.cc ${test_support}/spe_data.cc)

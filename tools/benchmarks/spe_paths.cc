@@ -52,7 +52,9 @@ int main(int argc, char** argv) {
   SampleBuffer samples;
   Counter from_native;
   const double native = ns_per_record(bytes, chunks, [&](Bytes data) {
-    decoder.decode(chunk, data, samples);
+    spe::Decoder::Stream stream;
+    decoder.decode_part(stream, chunk, data, samples);
+    decoder.end(stream);
     from_native.on_samples(samples.batch());
     samples.clear();
   });
