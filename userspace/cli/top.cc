@@ -174,7 +174,10 @@ int top_of_capture(const Options& options, bool draws) {
   return capture.conclude([&] {
     const Setup setup = setup_for(options, capture.info(),
                                   options.replay ? Setup::Origin::replay : Setup::Origin::live);
-    TopRun run(setup, capture.source().supply());
+    Supply supply = capture.source().supply();
+    // Without BPF, a threshold that the user sets later needs the filter, even an empty one.
+    if (capture.kernel() == nullptr) supply.filter = &capture.source().filter();
+    TopRun run(setup, supply);
     top::Feed feed(setup, top::Terminal::wake);
     feed.threshold = capture.source().filter().threshold().latency;
     if (draws && capture.kernel() != nullptr) capture.kernel()->follow_threshold(feed.threshold);
