@@ -7,11 +7,12 @@ constexpr u64 most_bytes_of_sample = 32;
 constexpr u64 most_bytes_of_event = 64;
 
 // The wall clock is set now and then, and the samples' clock stands still in a suspend.
-const u64 first_clock_gap = now(CLOCK_REALTIME) - now();
+u64 clock_gap() { return now(CLOCK_REALTIME) - now(CLOCK_MONOTONIC); }
+const u64 first_clock_gap = clock_gap();
 
 RunInfo starting_at(RunInfo run, u64 time) {
   if (run.start_time && run.start_wall_time)
-    *run.start_wall_time += time - *run.start_time + now(CLOCK_REALTIME) - now() - first_clock_gap;
+    *run.start_wall_time += time - *run.start_time + clock_gap() - first_clock_gap;
   run.start_time = time;
   return run;
 }

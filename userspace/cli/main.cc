@@ -2,6 +2,7 @@
 
 #include "cli/messages.h"
 #include "cli/options.h"
+#include "system/time_namespace.h"
 
 namespace {
 
@@ -18,6 +19,7 @@ int main(int argc, char** argv) {
   using namespace addrtop;
   occupy_standard_descriptors();
   try {
+    adopt_kernel_clock();
     const cli::Invocation invocation = cli::parse_command_line({argv + 1, argv + argc});
     return invocation.run ? invocation.run(invocation.options) : 0;
   } catch (const OutputClosed&) {

@@ -12,7 +12,7 @@ static_assert(ADDRTOP_SAMPLE_HAS_DATA_SOURCE == int{AT_HAS_DATA_SRC} &&
               ADDRTOP_WORDS_BRANCHES == int{AT_EXTRA_BRANCHES} &&
               ADDRTOP_WORDS_COUNTERS == int{AT_EXTRA_COUNTERS});
 
-addrtop_sample portable_form(const Sample& sample, bool tells_event) {
+addrtop_sample portable_form(const Sample& sample, bool tells_event, u64 time_shift) {
   u32 flags = sample.flags & (2U * AT_HAS_DATA_SRC - 1);
   if (has(sample, AT_IN_KERNEL)) flags |= ADDRTOP_SAMPLE_IS_IN_KERNEL;
   if (has(sample, AT_CHAIN_CUT)) flags |= ADDRTOP_SAMPLE_CHAIN_IS_CUT;
@@ -24,7 +24,7 @@ addrtop_sample portable_form(const Sample& sample, bool tells_event) {
           .cpu = sample.cpu,
           .pid = sample.pid,
           .tid = sample.tid,
-          .time_ns = sample.time,
+          .time_ns = sample.time + time_shift,
           .ip = sample.ip,
           .address = sample.addr,
           .latency = sample.latency,
@@ -52,7 +52,7 @@ void CallbackSink::flush() {
   delivered_.clear();
   pointers_.clear();
   for (const Sample* sample : waiting_.batch())
-    delivered_.push_back({portable_form(*sample, tells_events_), sample});
+    delivered_.push_back({portable_form(*sample, tells_events_, time_shift_), sample});
   for (const Delivered& each : delivered_) pointers_.push_back(&each.portable);
   try {
     callback_(pointers_.data(), pointers_.size(), context_);

@@ -12,9 +12,15 @@ const char* level_name(u32 level);
 // Hands samples to the program, a fixed number at a time.
 class CallbackSink final : public Sink {
  public:
-  // Only with `tells_events` does a sample keep its event's number.
-  CallbackSink(addrtop_callback callback, void* context, std::size_t batch, bool tells_events)
-      : callback_(callback), context_(context), batch_(batch), tells_events_(tells_events) {}
+  // Only with `tells_events` does a sample keep its event's number. `time_shift` brings the
+  // samples' times to the program's clock.
+  CallbackSink(addrtop_callback callback, void* context, std::size_t batch, bool tells_events,
+               u64 time_shift)
+      : callback_(callback),
+        context_(context),
+        batch_(batch),
+        tells_events_(tells_events),
+        time_shift_(time_shift) {}
 
   void on_samples(SampleBatch batch) override;
   void on_end(const Outcome& /*outcome*/) override { flush(); }
@@ -34,6 +40,7 @@ class CallbackSink final : public Sink {
   void* context_;
   std::size_t batch_;
   bool tells_events_;
+  u64 time_shift_;
   bool has_thrown_ = false;
   SampleBuffer waiting_;
   std::vector<Delivered> delivered_;

@@ -35,7 +35,7 @@ std::size_t place_of_node(const std::vector<NodeFacts>& nodes, u32 number) {
 
 }  // namespace
 
-uint64_t addrtop_real_ns(void) { return now(); }
+uint64_t addrtop_real_ns(void) { return now(CLOCK_MONOTONIC); }
 
 uint64_t addrtop_thread_ns(void) { return now(CLOCK_THREAD_CPUTIME_ID); }
 

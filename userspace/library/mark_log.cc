@@ -34,7 +34,7 @@ MarkLog::MarkLog(const std::vector<u32>& pids) {
     throw cannot_make_log(EFBIG);
   const rings::UniqueFd file(::memfd_create(marks::file_name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
   const struct {
-    marks::Identity identity{marks::magic, now(), static_cast<u64>(::getpid())};
+    marks::Identity identity{marks::magic, now(CLOCK_MONOTONIC), static_cast<u64>(::getpid())};
     u64 lease = identity.birth + first_lease;
   } beginning;
   if (!file || ::ftruncate(file.get(), sizeof(marks::Log)) != 0 ||

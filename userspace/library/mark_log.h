@@ -36,7 +36,7 @@ class MarkLog {
       std::atomic_signal_fence(std::memory_order_seq_cst);
       if (log_->lease.load(std::memory_order_relaxed) == 0) return;
     }
-    const u64 time = now();
+    const u64 time = now(CLOCK_MONOTONIC);
     state.write(mark, time, version + 1);
     add_to_history(mark, time);
   }

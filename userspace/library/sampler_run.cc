@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "library/boundary.h"
+#include "model/clock.h"
 #include "model/text.h"
 #include "system/system_files.h"
 
@@ -52,8 +53,9 @@ SamplerRun::SamplerRun(SamplerRequest& request, OutputFile* file, Gate& gate, ri
   named_.begin(info_, true);
   sinks_.push_back(&tallies_.emplace(request, info_, event_names_.size(), named_.table()));
   if (request.callback != nullptr) {
+    const u64 time_shift = source_->plan().hardware_takes_times() ? 0 : own_clock_shift.load();
     sinks_.push_back(&callback_.emplace(request.callback, request.context, request.batch,
-                                        event_names_.size() > 1));
+                                        event_names_.size() > 1, time_shift));
   }
   const Grouping& grouping = request.grouping;
   const Needs needs{.order = request.is_perf_data || grouping.needs_names() ||

@@ -4,6 +4,7 @@
 
 #include "library/mark_log.h"
 #include "model/error.h"
+#include "system/time_namespace.h"
 
 namespace addrtop::library {
 namespace {
@@ -37,6 +38,7 @@ std::thread thread_without_signals(const std::function<void()>& body) {
 SamplerThread::SamplerThread(SamplerRequest request)
     : request_(std::move(request)),
       is_prompt_(request_.callback != nullptr && request_.batch <= largest_prompt_batch) {
+  adopt_kernel_clock();
   prepare_marks();
   if (!request_.file.empty()) file_.emplace(request_.file);
   loop_->watch(doorbell_.fd(), doorbell_tag);

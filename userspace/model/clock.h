@@ -1,17 +1,25 @@
 #pragma once
 
+#include <atomic>
 #include <ctime>
 
 #include "model/integers.h"
 
 namespace addrtop {
 
-// The time in ns, by default on the clock of live samples.
-inline u64 now(clockid_t clock = CLOCK_MONOTONIC) {
+// How far this process's CLOCK_MONOTONIC is ahead of the kernel's: see system/time_namespace.h.
+inline std::atomic<u64> own_clock_shift = 0;
+
+// The time in ns on one of this process's clocks.
+inline u64 now(clockid_t clock) {
   timespec time{};
   ::clock_gettime(clock, &time);
   return static_cast<u64>(time.tv_sec) * ns_per_second + static_cast<u64>(time.tv_nsec);
 }
+
+// The kernel's own monotonic time, which live samples have. Inside a time namespace no system call
+// takes it, so timers must be relative.
+inline u64 now() { return now(CLOCK_MONOTONIC) - own_clock_shift.load(std::memory_order_relaxed); }
 
 // Says when a recurring job is due.
 class Cadence {

@@ -7,6 +7,7 @@
 #include "model/clock.h"
 #include "symbols/perf_map.h"
 #include "system/system_files.h"
+#include "system/time_namespace.h"
 
 namespace addrtop {
 namespace {
@@ -38,8 +39,6 @@ bool is_running_kernel(const std::string& build_id) {
   return !build_id.empty() &&
          read_text_file("/sys/kernel/notes").value_or("").find(build_id) != std::string::npos;
 }
-
-u64 boot_wall_time() { return now(CLOCK_REALTIME) - now(CLOCK_BOOTTIME); }
 
 }  // namespace
 

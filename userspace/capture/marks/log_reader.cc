@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include <charconv>
 #include <filesystem>
 #include <thread>
 
@@ -15,6 +14,7 @@
 #include "model/units.h"
 #include "system/procfs.h"
 #include "system/system_files.h"
+#include "system/time_namespace.h"
 
 namespace addrtop::marks {
 namespace {
@@ -26,19 +26,6 @@ constexpr u32 lookups_per_read = 1024;
 bool links_to_log(const std::string& link) {
   std::error_code gone;
   return std::filesystem::read_symlink(link, gone).native().starts_with(mapping_name);
-}
-
-// "monotonic SECONDS NANOSECONDS"; a negative shift wraps around.
-u64 monotonic_shift_of(u32 pid) {
-  const std::string text = read_setting(fmt::format("/proc/{}/timens_offsets", pid));
-  const auto words = split_at(text, " \n");
-  if (words.size() < 3) return 0;
-  const auto number = [](std::string_view word) {
-    std::int64_t value = 0;
-    std::from_chars(word.begin(), word.end(), value);
-    return static_cast<u64>(value);
-  };
-  return number(words[1]) * ns_per_second + number(words[2]);
 }
 
 }  // namespace
@@ -84,7 +71,7 @@ LogReader::LogReader(rings::SharedMemory memory, u32 pid, u64 run_start)
     : memory_(std::move(memory)),
       pid_(pid),
       inner_pid_(log().identity.pid),
-      time_shift_(monotonic_shift_of(pid)),
+      time_shift_(clock_shifts_of(pid).monotonic),
       birth_(std::min(log().identity.birth - time_shift_, now())),
       lookups_left_(lookups_per_read) {
   log().sampler_pid = static_cast<u32>(::getpid());

@@ -26,7 +26,7 @@ class LogReader {
   static std::optional<LogReader> open(const rings::UniqueFd& file, u32 pid, u64 run_start);
 
   [[nodiscard]] u32 pid() const { return pid_; }
-  // The log's creation on our CLOCK_MONOTONIC, as `run_start` is.
+  // The log's creation on the clock of now(), as `run_start` is.
   [[nodiscard]] u64 birth() const { return birth_; }
   // Whether the log is a copy of the parent's mapping, in a child whose fork the library did not
   // see.
@@ -49,7 +49,7 @@ class LogReader {
   rings::SharedMemory memory_;
   u32 pid_;
   u64 inner_pid_;
-  u64 time_shift_;  // of its time namespace
+  u64 time_shift_;  // of the program's clock against the kernel's
   u64 birth_;
   u64 lapses_ = 0;
   u64 next_ = 0;
