@@ -32,9 +32,10 @@ TEST_CASE("under a budget, the one sampled process among many fleeting ones has 
 
 std::uint64_t bytes_spooled() {
   std::uint64_t bytes = 0;
-  for (const std::string& file : paths_ending_in("spool", "")) {
+  for (const auto& entry : std::filesystem::recursive_directory_iterator("spool")) {
     struct stat status {};
-    if (::lstat(file.c_str(), &status) == 0) bytes += static_cast<std::uint64_t>(status.st_size);
+    if (::lstat(entry.path().c_str(), &status) == 0)
+      bytes += static_cast<std::uint64_t>(status.st_size);
   }
   return bytes;
 }
@@ -64,7 +65,7 @@ std::vector<Footprint> soak(int rounds, const std::string& processes, const Argu
       WARN(now.mebibytes << " MiB at most, " << now.descriptors << " descriptors, " << now.series
                          << " lines of metrics, " << now.disk << " bytes on disk");
     }
-    CHECK(now.series < 800);
+    CHECK(now.series < 1100);
     CHECK(now.disk <= 1 << 20);
     CHECK(now.descriptors <= footprints[0].descriptors + 8);
   }

@@ -51,7 +51,7 @@ TEST_CASE("the flight recorder writes on a slow sample and on SIGUSR2", "[agent]
   agent.signal(SIGUSR2);
   agent.wait_for_value("addrtop_spool_files", "", 2);
   agent.stop();
-  const auto files = paths_ending_in("spool", "");
+  const auto files = paths_ending_in("spool", ".data");
   REQUIRE(files.size() == 2);
   CHECK(report({"-i", files[0], "--min-latency", "250ms"})["totals"]["kept"] >= 1);
   CHECK(named_samples(files[1]) == std::map<std::string, int>{{R"("service""[anon]")", 500}});
@@ -68,7 +68,7 @@ TEST_CASE("the flight recorder keeps the callers of kernel samples", "[agent]") 
   agent.wait_for("flight recorder: wrote");
   agent.stop();
   const auto rows =
-      trace("ip,callchain", {"-i", paths_ending_in("spool", "").at(0), "--filter", "kernel"});
+      trace("ip,callchain", {"-i", paths_ending_in("spool", ".data").at(0), "--filter", "kernel"});
   CHECK(std::ranges::any_of(rows, [](const Row& row) { return !row.at("callchain").empty(); }));
 }
 

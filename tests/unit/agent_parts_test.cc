@@ -140,7 +140,8 @@ TEST_CASE("cycles become seconds where the speed is known, and samples weigh the
   sample.level = AT_LEVEL_RAM;
   const auto metrics_at = [&](u64 khz) {
     host.info.host.cpu_khz = khz;
-    Meter meter(host.info, host.roster, {});
+    CpuSpeeds speeds;
+    Meter meter(host.info, host.roster, speeds, {});
     meter.add(std::array{&std::as_const(sample)});
     Board board;
     board.post(meter.figures(1));

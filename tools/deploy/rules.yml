@@ -24,6 +24,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "1% of the page faults of {{ $labels.cgroup }} on {{ $labels.instance }} take over 10 ms"
+      - alert: AddrtopCopyOnWriteStorm
+        expr: >
+          sum by (instance, cgroup, process)
+            (rate(addrtop_fault_seconds_total{fault="copy-on-write"}[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.process }} on {{ $labels.instance }} spends over a tenth of a CPU copying pages after forks"
       - alert: AddrtopFalseSharing
         expr: addrtop_contended_lines{sharing="false"} > 0
         for: 30m
@@ -57,6 +65,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot write its recordings"
+      - alert: AddrtopBinariesNotKept
+        expr: increase(addrtop_spool_unkept_binaries_total[30m]) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "The spool of {{ $labels.instance }} has no room for some binaries; raise spool-size"
       - alert: AddrtopAgentDown
         expr: up == 0 and on (job, instance) max_over_time(addrtop_build_info[1h])
         for: 5m

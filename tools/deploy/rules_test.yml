@@ -21,7 +21,22 @@ tests:
       - {series: 'addrtop_build_info{instance="b"}', values: 1+0x5 stale}
       - {series: 'up{instance="b"}', values: 1+0x5 0+0x35}
       - {series: 'up{instance="no-agent"}', values: 0+0x40}
+      # Only db's faults are copies.
+      - {series: 'addrtop_fault_seconds_total{instance="a",source="faults",cgroup="db.service",process="db",fault="copy-on-write"}', values: 0+12x40}
+      - {series: 'addrtop_fault_seconds_total{instance="a",source="faults",cgroup="web.service",process="web",fault="first-touch"}', values: 0+12x40}
+      - {series: 'addrtop_spool_unkept_binaries_total{instance="a"}', values: 0+1x40}
+      - {series: 'addrtop_spool_unkept_binaries_total{instance="b"}', values: 3+0x40}
     alert_rule_test:
+      - eval_time: 40m
+        alertname: AddrtopCopyOnWriteStorm
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, cgroup: db.service, process: db}
+            exp_annotations: {summary: db on a spends over a tenth of a CPU copying pages after forks}
+      - eval_time: 40m
+        alertname: AddrtopBinariesNotKept
+        exp_alerts:
+          - exp_labels: {severity: info, instance: a}
+            exp_annotations: {summary: The spool of a has no room for some binaries; raise spool-size}
       - eval_time: 40m
         alertname: AddrtopSlowFaults
         exp_alerts:

@@ -33,10 +33,13 @@ std::unique_ptr<LiveSource> plan_one(const Request& request, const SourceKind* k
   if (kinds.size() > 1 && kind != nullptr && kind->latency_unit == LatencyUnit::none &&
       kind->measure != Measure::events)
     filter.min_latency.reset();
+  if (!is_first && kind == &faults_source && filter.min_latency &&
+      filter.min_latency->unit == LatencyUnit::cycles)
+    filter.min_latency.reset();
   return std::make_unique<LiveSource>(source, request.target, filter, Fields{});
 }
 
-LiveSources plan_sources(const Request& request) {
+LiveSources plan_sources(const Request& request, const Log& log) {
   std::vector<const SourceKind*> kinds = request.settings.sources;
   if (kinds.empty()) kinds = {nullptr};
   LiveSources sources;
@@ -48,9 +51,17 @@ LiveSources plan_sources(const Request& request) {
     sources.push_back(std::move(planned));
   };
   for (const SourceKind* kind : kinds) add(kind);
-  // So that a host without a PMU has latencies too.
-  if (kinds.size() == 1 && kinds[0] == nullptr && sources[0]->plan().source == &timer_source)
-    add(&faults_source);
+  // No other source sees the stalls that last milliseconds.
+  const SourceKind& first = *sources[0]->plan().source;
+  if (kinds.size() == 1 && kinds[0] == nullptr && first.subjects == nullptr) {
+    try {
+      add(&faults_source);
+    } catch (const Error& error) {
+      if (first.hardware == Driver::generic) throw;
+      log(fmt::format("warning: page faults are not sampled, since the settings suit only {}: {}",
+                      first.name, error.what()));
+    }
+  }
 
   const auto& trigger = request.settings.flight.trigger;
   if (trigger && std::ranges::none_of(sources, [&trigger](const auto& source) {
@@ -67,7 +78,9 @@ LiveSources plan_sources(const Request& request) {
 class Agent {
  public:
   Agent(Request request, const Listener& listener)
-      : request_(std::move(request)), listener_(listener), sources_(plan_sources(request_)) {
+      : request_(std::move(request)),
+        listener_(listener),
+        sources_(plan_sources(request_, listener.log)) {
     const Settings& settings = request_.settings;
     std::optional<Account> account;
     if (!settings.user.empty()) account = find_account(settings.user);
@@ -79,7 +92,8 @@ class Agent {
     request_.capture.budget = &budget_;
     request_.capture.notify = listener.log;
     // A small budget brings few samples, and the usual rings would be most of our memory.
-    if (!request_.capture.ring_size && budget_.share < 0.1) {
+    // Copies of stacks do need them.
+    if (!request_.capture.ring_size && budget_.share < 0.1 && !request_.source.extra.user_stack) {
       request_.capture.ring_size =
           std::min(std::size_t{512} << 10, rings::default_ring_size(online_cpus().size()));
     }
@@ -87,6 +101,9 @@ class Agent {
     for (const auto& source : sources_) {
       captures_.push_back(source->open(nullptr, request_.capture));
       uses_bpf = uses_bpf || source->plan().path == Path::bpf;
+      const RunInfo& info = source->info();
+      const bool converts = info.latency_unit == LatencyUnit::cycles && info.host.cpu_khz != 0;
+      speeds_.emplace_back(info.host.cpu_khz, converts ? open_speed_gauge() : SpeedGauge());
     }
     for (const auto& capture : captures_) capture->meet_target();
     // Before the loop and any thread, which then have no more rights than we do.
@@ -99,11 +116,17 @@ class Agent {
 
   void run() {
     Session& session = session_.emplace(request_.io, nullptr);
-    const Commons commons{request_.settings,           sources_.size(), board_,
-                          spool_ ? &*spool_ : nullptr, alarm_,          listener_.log};
+    if (spool_) binaries_.emplace(*spool_, listener_.log);
+    const Commons commons{request_.settings,
+                          sources_.size(),
+                          board_,
+                          spool_ ? &*spool_ : nullptr,
+                          binaries_ ? &*binaries_ : nullptr,
+                          alarm_,
+                          listener_.log};
     for (std::size_t index = 0; index < sources_.size(); ++index) {
       LiveSource& source = *sources_[index];
-      workers_.emplace_back(source.supply(), commons);
+      workers_.emplace_back(source.supply(), std::move(speeds_[index]), commons);
       captures_[index]->start(session.loop(), first_source_tag << index);
       listener_.on_source(source.info(), source.plan().reason);
     }
@@ -161,6 +184,8 @@ class Agent {
   FlightAlarm alarm_{request_.settings.flight.pause, board_.spool};
   HttpServer server_{request_.settings.listen};
   std::optional<SpoolFolder> spool_;
+  std::optional<SpoolBinaries> binaries_;
+  std::vector<CpuSpeeds> speeds_;  // until the workers take them
   std::deque<SourceWorker> workers_;
   std::optional<Session> session_;
   std::vector<std::unique_ptr<Capture>> captures_;

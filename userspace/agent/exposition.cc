@@ -99,24 +99,48 @@ void add_latencies(Families& out, const SourceFigures& source) {
   }
 }
 
-void add_objects(Families& out, const SourceFigures& source) {
-  for (const auto& [key, tally] : source.objects) {
-    const Labels labels = labels_of(source, key, {"cgroup", "process", "object"});
-    out.add("addrtop_object_samples_total", "Kept samples, by the object that they touched.",
-            tally.samples, labels);
-    if (source.measures_time) {
-      out.add("addrtop_object_cpu_seconds_total", "CPU time that the timer's samples stand for.",
-              in_seconds(tally.weight), labels);
-    } else {
-      out.add("addrtop_object_events_total", "Events that the samples stand for.", tally.weight,
+// `subject` is both the last label and a part of each metric's name.
+void add_tallies(Families& out, const SourceFigures& source, const char* subject,
+                 const SeriesList<Tally>& tallies) {
+  const auto name = [subject](std::string_view what) {
+    return fmt::format("addrtop_{}_{}_total", subject, what);
+  };
+  const std::string samples = name("samples");
+  const std::string cpu_time = name("cpu_seconds");
+  const std::string events = name("events");
+  const std::string latency =
+      name(source.scale.is_in_seconds ? "latency_seconds" : "latency_cycles");
+  for (const auto& [key, tally] : tallies) {
+    const Labels labels = labels_of(source, key, {"cgroup", "process", subject});
+    out.add(samples, "Kept samples.", tally.samples, labels);
+    if (source.measure == Measure::time) {
+      out.add(cpu_time, "CPU time that the timer's samples stand for.", in_seconds(tally.weight),
               labels);
+    } else {
+      out.add(events, "Events that the samples stand for.", tally.weight, labels);
     }
     if (source.scale.bounds.empty()) continue;
-    out.add(source.scale.is_in_seconds ? "addrtop_object_latency_seconds_total"
-                                       : "addrtop_object_latency_cycles_total",
-            "Latency of the events that the samples stand for.",
+    out.add(latency, "Latency of the events that the samples stand for.",
             tally.weighted_latency / source.scale.units_per_shown, labels);
   }
+}
+
+void add_kinds(Families& out, const SourceFigures& source) {
+  for (const auto& [key, tally] : source.kinds) {
+    if (source.measure == Measure::time) {
+      out.add("addrtop_cpu_seconds_total",
+              "CPU time in the kernel, and in user code with and without a known address.",
+              in_seconds(tally.weight), labels_of(source, key, {"cgroup", "process", "mode"}));
+    } else if (source.measure == Measure::faults) {
+      const Labels labels = labels_of(source, key, {"cgroup", "process", "fault"});
+      out.add("addrtop_faults_total", "Page faults, by their kind.", tally.weight, labels);
+      out.add("addrtop_fault_seconds_total", "Time spent in page faults, by their kind.",
+              tally.weighted_latency / source.scale.units_per_shown, labels);
+    }
+  }
+}
+
+void add_contended_lines(Families& out, const SourceFigures& source) {
   for (const auto& [key, lines] : source.contended_lines) {
     out.add("addrtop_contended_lines", "Cache lines that threads fought over in the last minute.",
             lines, labels_of(source, key, {"cgroup", "process", "object", "sharing"}));
@@ -147,6 +171,11 @@ void add_own_cost(Families& out, const Board& board) {
 void add_spool(Families& out, const SpoolFigures& spool) {
   out.add("addrtop_spool_bytes", "Size of the recordings in the spool.", spool.bytes.load());
   out.add("addrtop_spool_files", "Recordings in the spool.", spool.files.load());
+  out.add("addrtop_spool_binary_bytes", "Size of the copies of binaries in the spool.",
+          spool.binary_bytes.load());
+  out.add("addrtop_spool_unkept_binaries_total",
+          "Times that a binary which is not at its path could not be copied.",
+          spool.unkept_binaries.load());
   out.add("addrtop_spool_writable", "0 while writing has stopped, as on a full disk.",
           spool.is_writable.load());
   out.add("addrtop_spool_errors_total", "Recordings that could not be written to their end.",
@@ -167,7 +196,10 @@ Response metrics_of(const Board& board) {
   for (const auto& source : board.sources()) {
     add_totals(out, *source);
     add_latencies(out, *source);
-    add_objects(out, *source);
+    add_tallies(out, *source, "object", source->objects);
+    add_tallies(out, *source, "function", source->functions);
+    add_kinds(out, *source);
+    add_contended_lines(out, *source);
   }
   add_own_cost(out, board);
   if (board.has_spool) add_spool(out, board.spool);

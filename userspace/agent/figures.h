@@ -31,17 +31,21 @@ struct SourceFigures {
   u64 time = now();
   std::string source{};
   std::string path{};
-  bool measures_time = false;
+  Measure measure = Measure::events;
   LatencyScale scale{};
   Totals totals{};
   SeriesList<Histogram> latencies{};  // by cgroup, process, op and level
   SeriesList<Tally> objects{};        // by cgroup, process and object
+  SeriesList<Tally> functions{};      // by cgroup, process and function
+  SeriesList<Tally> kinds{};          // by cgroup, process, and the kind of fault or of CPU time
   SeriesList<u64> contended_lines{};  // by cgroup, process, object and verdict
 };
 
 struct SpoolFigures {
   std::atomic<u64> bytes = 0;
   std::atomic<u64> files = 0;
+  std::atomic<u64> binary_bytes = 0;
+  std::atomic<u64> unkept_binaries = 0;
   std::atomic<u64> errors = 0;
   std::atomic<u64> skipped_samples = 0;
   std::atomic<bool> is_writable = true;

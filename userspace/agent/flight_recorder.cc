@@ -49,9 +49,10 @@ void FlightRecorder::Half::on_process_event(const ProcessEvent& event) {
 
 FlightRecorder::FlightRecorder(const FlightSettings& settings, FlightAlarm& alarm,
                                SpoolFolder& folder, rings::IoLoop& loop, const RunInfo& info,
-                               Roster& roster, Log log)
+                               Roster& roster, CpuSpeeds& speeds, Log log)
     : settings_(settings),
       trigger_(trigger_for(info, settings.trigger)),
+      speeds_(settings.trigger && settings.trigger->unit != info.latency_unit ? &speeds : nullptr),
       alarm_(alarm),
       folder_(folder),
       loop_(loop),
@@ -78,8 +79,10 @@ void FlightRecorder::on_samples(SampleBatch batch) {
     begin_half(batch[0]->time);
   introducer_.pass(batch, newer_);
   if (!trigger_) return;
-  const auto is_slow = [least = *trigger_](const Sample* sample) {
-    return has(*sample, AT_HAS_LATENCY) && sample->latency >= least;
+  const auto is_slow = [this, least = *trigger_](const Sample* sample) {
+    if (!has(*sample, AT_HAS_LATENCY)) return false;
+    return speeds_ != nullptr ? speeds_->nominal_latency(*sample) >= static_cast<double>(least)
+                              : sample->latency >= least;
   };
   const auto first = std::ranges::find_if(batch, is_slow);
   if (first == batch.end()) return;

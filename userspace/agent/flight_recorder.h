@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/cpu_speeds.h"
 #include "agent/introducer.h"
 #include "agent/spool_folder.h"
 #include "formats/bytes.h"
@@ -31,7 +32,8 @@ std::optional<u64> trigger_for(const RunInfo& info, const std::optional<Latency>
 class FlightRecorder final : public Sink {
  public:
   FlightRecorder(const FlightSettings& settings, FlightAlarm& alarm, SpoolFolder& folder,
-                 rings::IoLoop& loop, const RunInfo& info, Roster& roster, Log log);
+                 rings::IoLoop& loop, const RunInfo& info, Roster& roster, CpuSpeeds& speeds,
+                 Log log);
 
   void on_samples(SampleBatch batch) override;
   void on_process_event(const ProcessEvent& event) override;
@@ -58,6 +60,7 @@ class FlightRecorder final : public Sink {
 
   FlightSettings settings_;
   std::optional<u64> trigger_;
+  CpuSpeeds* speeds_;  // null where the trigger is in the unit of the samples
   FlightAlarm& alarm_;
   SpoolFolder& folder_;
   rings::IoLoop& loop_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "agent/random_names.h"
 #include "binary/mapped_file.h"
 #include "model/text.h"
 
@@ -90,6 +91,10 @@ std::string name_label(std::string_view name) {
   return shortened(kept);
 }
 
+std::string process_label(std::string_view name) {
+  return name_label(without_random_parts(name, false));
+}
+
 std::string object_label(std::string_view object, std::string_view mapping) {
   if (object.starts_with("[stack:")) return "[stack]";
   const std::string_view path = plain_path(mapping);
@@ -97,7 +102,9 @@ std::string object_label(std::string_view object, std::string_view mapping) {
     if (path.starts_with("/SYSV") || path == "/dev/zero") return "[shared]";
     if (path != mapping && is_path_on_disk(path)) return "[deleted]";
   }
-  return name_label(object.substr(0, object.find("+0x")));
+  object = object.substr(0, object.find("+0x"));
+  if (object != file_name_of(path) && object != path) return name_label(object);
+  return name_label(without_random_parts(object, is_scratch_path(path)));
 }
 
 // Where v1 is mounted, a runtime may have put the process into any of the hierarchies.

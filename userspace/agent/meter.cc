@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
-
 #include "agent/labels.h"
 #include "binary/mapped_file.h"
 #include "model/vocabulary.h"
@@ -22,6 +20,11 @@ std::string_view op_label(u32 op) {
   return op == (AT_OP_LOAD | AT_OP_STORE) ? "load+store" : word_for(op_words, op);
 }
 
+std::string_view mode_label(const Sample& sample) {
+  if (has(sample, AT_IN_KERNEL)) return "kernel";
+  return has(sample, AT_HAS_ADDR) ? "address" : "no-address";
+}
+
 }  // namespace
 
 LatencyScale latency_scale_of(const RunInfo& info) {
@@ -37,17 +40,17 @@ LatencyScale latency_scale_of(const RunInfo& info) {
           {2.5e-9, 5e-9, 1e-8, 2.5e-8, 5e-8, 1e-7, 2.5e-7, 5e-7, 1e-6, 2.5e-6, 5e-6, 1e-5}};
 }
 
-Meter::Meter(const RunInfo& info, Roster& roster, SeriesLimits limits)
+Meter::Meter(const RunInfo& info, Roster& roster, CpuSpeeds& speeds, SeriesLimits limits)
     : info_(info),
       roster_(roster),
+      speeds_(speeds),
+      measure_(source_of(info).measure),
       limits_(limits),
       scale_(latency_scale_of(info)),
       host_has_v1_(!read_setting("/proc/self/cgroup").starts_with("0::")) {
-  for (const double bound : scale_.bounds)
-    bounds_.push_back(static_cast<u64>(std::floor(bound * scale_.units_per_shown + 1e-3)));
+  for (const double bound : scale_.bounds) bounds_.push_back(bound * scale_.units_per_shown + 1e-3);
   // Faults tell which pages are new, and nothing of lines.
-  if (source_of(info).measure != Measure::faults)
-    contention_.emplace(roster.table(), info.host.line_size);
+  if (measure_ != Measure::faults) contention_.emplace(roster.table(), info.host.line_size);
 }
 
 void Meter::forget_names() {
@@ -58,21 +61,32 @@ void Meter::forget_names() {
 void Meter::add(SampleBatch batch) {
   for (const Sample* sample : batch) {
     const SeriesKey& owner = owner_of(*sample);
-    if (has(*sample, AT_HAS_LATENCY) && !bounds_.empty()) add_latency(*sample, owner);
-    key_ = owner;
-    add_label(key_, object_of(*sample));
-    objects_.at(key_, static_cast<double>(sample->period), sample->pid, sample->time).add(*sample);
+    Tally tally = Tally::of(*sample);
+    if (has(*sample, AT_HAS_LATENCY) && !bounds_.empty()) {
+      const double latency = speeds_.nominal_latency(*sample);
+      tally.weighted_latency = latency * static_cast<double>(sample->period);
+      add_latency(*sample, latency, owner);
+    }
+    const auto count_in = [&](SeriesTable<Tally>& table, std::string_view label) {
+      key_ = owner;
+      add_label(key_, label);
+      table.at(key_, static_cast<double>(sample->period), sample->pid, sample->time) += tally;
+    };
+    count_in(objects_, object_of(*sample));
+    count_in(functions_, function_labels_.of(*sample));
+    if (measure_ == Measure::faults) count_in(kinds_, word_for(fault_words, bit(sample->fault)));
+    if (measure_ == Measure::time) count_in(kinds_, mode_label(*sample));
   }
   if (contention_) contention_->add(batch);
 }
 
-void Meter::add_latency(const Sample& sample, const SeriesKey& owner) {
+void Meter::add_latency(const Sample& sample, double latency, const SeriesKey& owner) {
   key_ = owner;
   add_label(key_, op_label(sample.op));
   add_label(key_, word_for(level_words, bit(sample.level)));
-  const double waited = static_cast<double>(sample.latency) * static_cast<double>(sample.period);
+  const double waited = latency * static_cast<double>(sample.period);
   Histogram& histogram = latencies_.at(key_, waited, sample.pid, sample.time);
-  const auto bucket = std::ranges::lower_bound(bounds_, sample.latency) - bounds_.begin();
+  const auto bucket = std::ranges::lower_bound(bounds_, latency) - bounds_.begin();
   histogram.counts[static_cast<std::size_t>(bucket)] += sample.period;
   histogram.sum += waited;
 }
@@ -91,7 +105,7 @@ const SeriesKey& Meter::owner_of(const Sample& sample) {
       (owner.cgroup != sample.cgroup && has(sample, AT_HAS_CGROUP))) {
     owner = {life, sample.cgroup, name, {}};
     add_label(owner.key, cgroup_of(sample));
-    add_label(owner.key, name ? name_label(table.names().text(*name)) : "");
+    add_label(owner.key, name ? process_label(table.names().text(*name)) : "");
   }
   return owner.key;
 }
@@ -144,15 +158,18 @@ SourceFigures Meter::figures(u64 time) {
   if (reviews_.is_due(now())) {
     const auto is_alive = [this](u32 pid) { return roster_.life_of(pid) != 0; };
     latencies_.review(time, is_alive);
-    objects_.review(time, is_alive);
+    for (auto* table : {&objects_, &functions_, &kinds_}) table->review(time, is_alive);
+    function_labels_.review(time);
     owners_.clear();  // samples do not tell of a move between v1 cgroups
   }
   return {.source = info_.source,
           .path = info_.path,
-          .measures_time = source_of(info_).measure == Measure::time,
+          .measure = measure_,
           .scale = scale_,
           .latencies = bounds_.empty() ? SeriesList<Histogram>{} : latencies_.list(),
           .objects = objects_.list(),
+          .functions = functions_.list(),
+          .kinds = kinds_.list(),
           .contended_lines = contended_lines_};
 }
 

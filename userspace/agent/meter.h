@@ -1,7 +1,9 @@
 #pragma once
 
 #include "agent/contention.h"
+#include "agent/cpu_speeds.h"
 #include "agent/figures.h"
+#include "agent/function_labels.h"
 #include "agent/roster.h"
 
 namespace addrtop::agent {
@@ -11,12 +13,12 @@ LatencyScale latency_scale_of(const RunInfo& info);
 // Counts one source's samples by their labels. They come in time order, with the roster in step.
 class Meter {
  public:
-  Meter(const RunInfo& info, Roster& roster, SeriesLimits limits);
+  Meter(const RunInfo& info, Roster& roster, CpuSpeeds& speeds, SeriesLimits limits);
 
   void add(SampleBatch batch);
   // `time` is on the samples' clock.
   [[nodiscard]] SourceFigures figures(u64 time);
-  // When the roster has been renewed.
+  // Forgets the ids of names, after the roster has been renewed.
   void forget_names();
 
  private:
@@ -30,17 +32,23 @@ class Meter {
   const SeriesKey& owner_of(const Sample& sample);
   std::string cgroup_of(const Sample& sample);
   const std::string& object_of(const Sample& sample);
-  void add_latency(const Sample& sample, const SeriesKey& owner);
+  // `latency` is in the unit of `bounds_`.
+  void add_latency(const Sample& sample, double latency, const SeriesKey& owner);
   void list_contended_lines(u64 time);
 
   const RunInfo& info_;
   Roster& roster_;
+  CpuSpeeds& speeds_;
+  Measure measure_;
   SeriesLimits limits_;
   LatencyScale scale_;
-  std::vector<u64> bounds_;  // in the source's unit
+  std::vector<double> bounds_;  // in ns, or in cycles at the nominal speed
   bool host_has_v1_;
   SeriesTable<Histogram> latencies_{limits_};
   SeriesTable<Tally> objects_{limits_};
+  SeriesTable<Tally> functions_{limits_};
+  SeriesTable<Tally> kinds_{limits_};
+  FunctionLabels function_labels_{roster_};
   std::optional<Contention> contention_;
   SeriesList<u64> contended_lines_;
   std::unordered_map<u32, Owner> owners_;

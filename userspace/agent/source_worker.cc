@@ -5,9 +5,10 @@
 
 namespace addrtop::agent {
 
-SourceWorker::SourceWorker(const Supply& supply, const Commons& commons)
+SourceWorker::SourceWorker(const Supply& supply, CpuSpeeds speeds, const Commons& commons)
     : info_(supply.info),
       commons_(commons),
+      speeds_(std::move(speeds)),
       pipeline_(supply,
                 {.own_thread = true, .backlog = longest_backlog, .pause = time_between_wakings},
                 roster_.table(), *this) {
@@ -17,10 +18,11 @@ SourceWorker::SourceWorker(const Supply& supply, const Commons& commons)
   disk_loop_ = rings::make_epoll_loop();
   if (!commons.settings.spool.is_flight_only)
     recorders_.push_back(std::make_unique<Spooler>(*commons.spool, *disk_loop_, info_, roster_));
+  recorders_.push_back(std::make_unique<BinaryFinder>(*commons.binaries, roster_));
   FlightSettings flight = commons.settings.flight;
   flight.size /= commons.sources;
-  recorders_.push_back(std::make_unique<FlightRecorder>(flight, commons.alarm, *commons.spool,
-                                                        *disk_loop_, info_, roster_, commons.log));
+  recorders_.push_back(std::make_unique<FlightRecorder>(
+      flight, commons.alarm, *commons.spool, *disk_loop_, info_, roster_, speeds_, commons.log));
 }
 
 void SourceWorker::on_samples(SampleBatch batch) {

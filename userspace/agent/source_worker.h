@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/binary_finder.h"
 #include "agent/flight_recorder.h"
 #include "agent/meter.h"
 #include "agent/spooler.h"
@@ -12,7 +13,8 @@ struct Commons {
   const Settings& settings;
   std::size_t sources;
   Board& board;
-  SpoolFolder* spool;  // null for none
+  SpoolFolder* spool;       // null for none
+  SpoolBinaries* binaries;  // null without a spool
   FlightAlarm& alarm;
   Log log;
 };
@@ -21,7 +23,7 @@ struct Commons {
 // happens on another thread.
 class SourceWorker final : private Sink {
  public:
-  SourceWorker(const Supply& supply, const Commons& commons);
+  SourceWorker(const Supply& supply, CpuSpeeds speeds, const Commons& commons);
 
   [[nodiscard]] Sink& entry() { return pipeline_.entry(); }
   // The totals, for after the end.
@@ -42,7 +44,8 @@ class SourceWorker final : private Sink {
   const RunInfo& info_;
   Commons commons_;
   Roster roster_{info_};
-  Meter meter_{info_, roster_, commons_.settings.series};
+  CpuSpeeds speeds_;
+  Meter meter_{info_, roster_, speeds_, commons_.settings.series};
   std::unique_ptr<rings::IoLoop> disk_loop_;
   std::vector<std::unique_ptr<Sink>> recorders_;
   Outcome outcome_;

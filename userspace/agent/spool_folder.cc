@@ -102,7 +102,23 @@ void SpoolFolder::maintain() {
   if (prunings_.is_due(now())) prune(0);
 }
 
+void SpoolFolder::make_room() {
+  const std::lock_guard lock(mutex_);
+  prune(0);
+}
+
+rings::UniqueFd SpoolFolder::open_subfolder(const char* name, bool creates) const {
+  const bool is_new = creates && ::mkdirat(folder_.get(), name, S_IRWXU) == 0;
+  rings::UniqueFd inner(
+      ::openat(folder_.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  struct stat status {};
+  if (!inner || ::fstat(inner.get(), &status) != 0 || status.st_uid != ::geteuid()) return {};
+  if (is_new) ::fchmod(inner.get(), S_IRWXU);  // whatever the umask
+  return inner;
+}
+
 void SpoolFolder::prune(u64 wanted) {
+  const u64 room = settings_.size - std::min<u64>(settings_.size, figures_.binary_bytes);
   struct Closed {
     std::string name;
     u64 size;
@@ -134,8 +150,8 @@ void SpoolFolder::prune(u64 wanted) {
   for (const auto& [name, size, is_too_old] : closed) {
     // The stream of ordinary recordings must not wash away the few that caught something.
     const bool is_flight = name.ends_with(flight_suffix);
-    const bool is_spared = is_flight && flight_bytes <= settings_.size / 2;
-    if (!is_too_old && (is_spared || bytes + wanted <= settings_.size)) continue;
+    const bool is_spared = is_flight && flight_bytes <= room / 2;
+    if (!is_too_old && (is_spared || bytes + wanted <= room)) continue;
     if (::unlinkat(folder_.get(), name.c_str(), 0) != 0) continue;
     bytes -= size;
     --files;

@@ -34,6 +34,10 @@ class SpoolFolder {
   void close(const File& file, bool holds_anything);
   // Keeps the folder within its caps. Call it often.
   void maintain();
+  // Deletes recordings at once, after the figures' `binary_bytes` has grown.
+  void make_room();
+  // Opens a folder inside; nothing if it is a link, or another user's.
+  [[nodiscard]] rings::UniqueFd open_subfolder(const char* name, bool creates) const;
 
   // Writing stops at a failure. From time to time may_write() then allows another attempt.
   bool may_write();

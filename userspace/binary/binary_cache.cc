@@ -9,6 +9,8 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <map>
+#include <mutex>
 
 #include "binary/mapped_file.h"
 #include "model/error.h"
@@ -60,10 +62,6 @@ rings::UniqueFd make_cache(const fs::path& cache) {
   return open_cache(cache);
 }
 
-std::string path_of(const std::string& cache, std::string_view id, Part part) {
-  return fmt::format("{}/{}{}", cache, to_hex(id), part == Part::debug_file ? ".debug" : "");
-}
-
 void make_room(const std::string& cache, u64 size) {
   std::vector<std::tuple<time_t, u64, fs::path>> copies;
   std::error_code error;
@@ -91,7 +89,7 @@ int copy_bytes(int from, int to, off_t size) {
 }
 
 int store_in(const std::string& cache, const ElfFile& file, std::string_view id, Part part) {
-  const std::string path = path_of(cache, id, part);
+  const std::string path = cache + "/" + file_name(id, part);
   struct stat status {};
   if (::fstat(file.fd(), &status) != 0) return errno;
   // Stripping keeps the build id, and the larger file is the one with the symbols.
@@ -102,18 +100,64 @@ int store_in(const std::string& cache, const ElfFile& file, std::string_view id,
   }
   if (static_cast<u64>(status.st_size) > capacity / 2) return EFBIG;
   make_room(cache, static_cast<u64>(status.st_size));
+  return copy(file, static_cast<u64>(status.st_size), cache, file_name(id, part));
+}
 
-  std::string partial = cache + "/partial-XXXXXX";
-  const rings::UniqueFd copy(::mkostemp(partial.data(), O_CLOEXEC));
-  if (!copy) return errno;
-  int error = copy_bytes(file.fd(), copy.get(), status.st_size);
+rings::UniqueFd open_in_cache(const std::string& name) {
+  const std::string cache = folder();
+  if (cache.empty()) return {};
+  try {
+    const rings::UniqueFd held = open_cache(cache);
+    return open_regular_file(path_of_descriptor(held) + "/" + name);
+  } catch (const std::runtime_error&) {
+    return {};
+  }
+}
+
+// The folders beside the recordings that this process has opened, by their paths.
+struct FoldersBeside {
+  std::mutex mutex;
+  std::map<fs::path, rings::UniqueFd> held;
+};
+
+FoldersBeside& folders_beside() {
+  static FoldersBeside folders;
+  return folders;
+}
+
+}  // namespace
+
+std::string file_name(std::string_view id, Part part) {
+  return to_hex(id) + (part == Part::debug_file ? ".debug" : "");
+}
+
+int copy(const ElfFile& file, u64 size, const std::string& folder, const std::string& name) {
+  std::string partial = fmt::format("{}/{}XXXXXX", folder, partial_prefix);
+  const rings::UniqueFd made(::mkostemp(partial.data(), O_CLOEXEC));
+  if (!made) return errno;
+  int error = copy_bytes(file.fd(), made.get(), static_cast<off_t>(size));
   if (error == 0 && file.was_rewritten()) error = ESTALE;
-  if (error == 0 && ::rename(partial.c_str(), path.c_str()) != 0) error = errno;
+  if (error == 0 && ::rename(partial.c_str(), (folder + "/" + name).c_str()) != 0) error = errno;
   if (error != 0) ::unlink(partial.c_str());
   return error;
 }
 
-}  // namespace
+// The recording's owner could already name any file as a binary, so their folder adds no risk.
+void look_beside(const std::string& recording) {
+  std::error_code error;
+  const fs::path real = fs::canonical(recording, error);
+  if (error) return;
+  const fs::path path = real.parent_path() / beside_recordings;
+  rings::UniqueFd held(::open(path.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  struct stat of_folder {};
+  struct stat of_recording {};
+  if (!held || ::fstat(held.get(), &of_folder) != 0 || ::stat(real.c_str(), &of_recording) != 0 ||
+      (of_folder.st_uid != of_recording.st_uid && is_stranger(of_folder.st_uid)) ||
+      (of_folder.st_mode & S_IWOTH) != 0)
+    return;
+  const std::lock_guard lock(folders_beside().mutex);
+  folders_beside().held.try_emplace(path, std::move(held));
+}
 
 std::string folder() {
   if (const std::string caches = own_folder_in("XDG_CACHE_HOME"); !caches.empty())
@@ -123,14 +167,13 @@ std::string folder() {
 }
 
 rings::UniqueFd open(std::string_view id, Part part) {
-  const std::string cache = folder();
-  if (cache.empty()) return {};
-  try {
-    const rings::UniqueFd held = open_cache(cache);
-    return open_regular_file(path_of(path_of_descriptor(held), id, part));
-  } catch (const std::runtime_error&) {
-    return {};
+  const std::string name = file_name(id, part);
+  if (auto file = open_in_cache(name)) return file;
+  const std::lock_guard lock(folders_beside().mutex);
+  for (const auto& [path, held] : folders_beside().held) {
+    if (auto file = open_regular_file(held, name, Links::refuse)) return file;
   }
+  return {};
 }
 
 int store(const ElfFile& file, std::string_view id, Part part) {

@@ -57,9 +57,10 @@ std::vector<FlagGroup> agent_groups(Settings& settings) {
   std::erase_if(source.flags, [](const Flag& flag) {
     return flag.names == "--source" || flag.names == "--replay" || flag.names == "--repeat";
   });
-  source.flags.insert(source.flags.begin(),
-                      own("--source", "NAME,...",
-                          "As for record, but several; auto adds faults to timer", add_sources));
+  source.flags.insert(
+      source.flags.begin(),
+      own("--source", "NAME,...", "As for record, but several; auto adds faults to its choice",
+          add_sources));
   source.flags.push_back(budget_flag("1%"));
 
   const FlagGroup service{
@@ -79,11 +80,11 @@ std::vector<FlagGroup> agent_groups(Settings& settings) {
        own("--series-ttl", "TIME",
            "Drop a series this long after its last sample, if its process is gone (5m)",
            [](Settings& to, Text text) { to.series.ttl = long_duration(text); })}};
-  const FlagGroup spool{
+  FlagGroup spool{
       "Recordings",
       {own("--spool", "DIR", "Keep recordings in this folder",
            [](Settings& to, Text text) { to.spool.folder = not_empty(text); }),
-       own("--spool-size", "SIZE", "Delete the oldest to stay below this (1G)",
+       own("--spool-size", "SIZE", "Stay below this, with the copies of binaries (1G)",
            [](Settings& to, Text text) {
              to.spool.size = size_between(text, 1 << 20, u64{1} << 50);
            }),
@@ -106,6 +107,15 @@ std::vector<FlagGroup> agent_groups(Settings& settings) {
            }),
        own("--flight-pause", "TIME", "Ignore the trigger for this long after it fired (1m)",
            [](Settings& to, Text text) { to.flight.pause = long_duration(text); })}};
+  for (const Flag& flag : extra_flags().flags) {
+    if (flag.names != "--call-graph") continue;
+    const auto apply = [set = flag.apply](Options& options, Text text) {
+      choice<bool>(text, {{"fp", true}, {"dwarf", true}});
+      set(options, text);
+    };
+    spool.flags.push_back({flag.names, flag.value_name,
+                           "Call chains: fp, or dwarf (needs no frame pointers)", apply});
+  }
   return {target, source, filter_flags(), service, spool};
 }
 
@@ -124,7 +134,7 @@ int run_agent(AgentFlags& flags, Options options) {
   std::ranges::stable_sort(flags.given, {}, &Setting::first);
   for (const auto& [key, value] : flags.given) {
     if (flags.settings.spool.folder.empty() &&
-        (key.starts_with("spool-") || key.starts_with("flight-")))
+        (key.starts_with("spool-") || key.starts_with("flight-") || key == "call-graph"))
       throw usage_error(fmt::format("--{} needs a folder for recordings", key), "add --spool DIR");
   }
   if (flags.only_checks) {
@@ -160,6 +170,12 @@ Subcommand agent_subcommand() {
       };
     }
   }
+  // A short flag alone has no key of its own, so this one goes through that of the long form.
+  std::vector<Flag>& recordings = groups.back().flags;
+  const auto set_call_graph = recordings.back().apply;
+  recordings.push_back({"-g", "", "As --call-graph fp", [set_call_graph](Options& options, Text) {
+                          set_call_graph(options, "fp");
+                        }});
   groups.push_back(
       {"Settings",
        {{"--config", "FILE", "Lines of key = value, named as the long flags; flags win",

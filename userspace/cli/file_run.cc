@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "binary/binary_cache.h"
 #include "cli/messages.h"
 #include "system/privileges.h"
 
@@ -34,6 +35,7 @@ FileRun::FileRun(const std::string& path, const FilterRequest& filter)
     : input_(path), reader_(open_reader(input_)), info_(reader_->info()), filter_(filter, info_) {
   info_.filters.insert(info_.filters.end(), filter_.descriptions().begin(),
                        filter_.descriptions().end());
+  if (path != "-") binary_cache::look_beside(path);
 }
 
 void FileRun::require(const Grouping& wanted) const {

@@ -2,12 +2,39 @@
 
 #include <fmt/format.h>
 
-#include "binary/binary_cache.h"
 #include "binary/build_id.h"
 #include "binary/mapped_file.h"
 #include "model/error.h"
 
 namespace addrtop {
+namespace {
+
+std::optional<ElfFile> if_it_is(const WantedBinary& identity, rings::UniqueFd file) {
+  auto elf = ElfFile::from(std::move(file));
+  return elf && elf->has_id(identity.id) ? std::move(elf) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<ElfFile> open_at_its_path(const WantedBinary& identity) {
+  return if_it_is(identity, open_regular_file(std::string(plain_path(identity.path))));
+}
+
+std::optional<ElfFile> open_in_process(const WantedBinary& identity, u32 pid, u64 inode, u64 start,
+                                       u64 end) {
+  return if_it_is(identity, open_mapped_file(pid, identity.path, inode, start, end));
+}
+
+void for_each_debug_file(const HeldBinary& binary,
+                         const std::function<void(const ElfFile&, const std::string& id)>& visit) {
+  std::optional<ElfFile> debug_file;
+  if (!binary.file.has_dwarf())
+    debug_file = find_debug_file_in(binary.root, debug_file_for(binary.file, binary.identity));
+  if (debug_file) visit(*debug_file, binary.identity.id);
+  if (const auto wanted = shared_dwarf_for(debug_file ? *debug_file : binary.file)) {
+    if (const auto shared = find_debug_file_in(binary.root, *wanted)) visit(*shared, wanted->id);
+  }
+}
 
 void BinaryKeeper::on_process_event(const ProcessEvent& event) {
   using Kind = ProcessEvent::Kind;
@@ -21,16 +48,12 @@ void BinaryKeeper::on_process_event(const ProcessEvent& event) {
 void BinaryKeeper::consider(const ProcessEvent& mapping) {
   WantedBinary identity{mapping.name, id_of(mapping)};
   if (identity.id.empty() || seen_.contains({identity.path, identity.id})) return;
-  const auto if_it = [&identity](rings::UniqueFd file) {
-    auto elf = ElfFile::from(std::move(file));
-    return elf && elf->has_id(identity.id) ? std::move(elf) : std::nullopt;
-  };
-  if (!if_it(open_regular_file(std::string(plain_path(mapping.name))))) {
+  if (!open_at_its_path(identity)) {
     u32 pid = mapping.pid;
     std::optional<ElfFile> file;
     for (int generation = 1;; ++generation) {
-      file = if_it(open_mapped_file(pid, mapping.name, mapping.inode, mapping.start,
-                                    mapping.start + mapping.length));
+      file = open_in_process(identity, pid, mapping.inode, mapping.start,
+                             mapping.start + mapping.length);
       if (file) break;
       const auto parent = parents_.find(pid);
       if (parent == parents_.end() || generation == generations_to_ask) return;
@@ -61,27 +84,22 @@ void BinaryKeeper::start_copying() {
   if (waiting_.empty()) return;
   copying_ = std::async(std::launch::async, [this, jobs = std::exchange(waiting_, {})]() mutable {
     // Dropped here, so that a container's files are not held open until the next call.
-    for (const Job& job : std::exchange(jobs, {})) keep(job);
+    for (const HeldBinary& binary : std::exchange(jobs, {})) keep(binary);
   });
 }
 
-void BinaryKeeper::keep(const Job& job) {
+void BinaryKeeper::keep(const HeldBinary& binary) {
   using binary_cache::Part;
   const auto store = [&](const ElfFile& file, const std::string& id, Part part) {
     const int error = binary_cache::store(file, id, part);
-    if (error != 0) std::tie(failed_path_, failure_) = std::tie(job.identity.path, error);
+    if (error != 0) std::tie(failed_path_, failure_) = std::tie(binary.identity.path, error);
     return error == 0;
   };
-  if (!store(job.file, job.identity.id, Part::binary)) return;
+  if (!store(binary.file, binary.identity.id, Part::binary)) return;
   ++kept_;
-  std::optional<ElfFile> debug_file;
-  if (!job.file.has_dwarf())
-    debug_file = find_debug_file_in(job.root, debug_file_for(job.file, job.identity));
-  if (debug_file) store(*debug_file, job.identity.id, Part::debug_file);
-  if (const auto wanted = shared_dwarf_for(debug_file ? *debug_file : job.file)) {
-    if (const auto shared = find_debug_file_in(job.root, *wanted))
-      store(*shared, wanted->id, Part::debug_file);
-  }
+  for_each_debug_file(binary, [&store](const ElfFile& file, const std::string& id) {
+    store(file, id, Part::debug_file);
+  });
 }
 
 std::vector<std::string> BinaryKeeper::remarks() const {

@@ -1,12 +1,30 @@
 #pragma once
 
+#include <functional>
 #include <future>
 #include <set>
 
+#include "binary/binary_cache.h"
 #include "binary/file_search.h"
 #include "model/sink.h"
 
 namespace addrtop {
+
+// A binary that is held open, with the root of a process that ran it, until it has been copied.
+struct HeldBinary {
+  WantedBinary identity;
+  ElfFile file;
+  rings::UniqueFd root;
+};
+
+// The binary, if a report would find it by its path.
+std::optional<ElfFile> open_at_its_path(const WantedBinary& identity);
+// The binary, if `pid` or its container still has it. The rest describes its mapping.
+std::optional<ElfFile> open_in_process(const WantedBinary& identity, u32 pid, u64 inode, u64 start,
+                                       u64 end);
+// Visits the separate debug files under the binary's root, each with the id that it is kept under.
+void for_each_debug_file(const HeldBinary& binary,
+                         const std::function<void(const ElfFile&, const std::string& id)>& visit);
 
 // Copies into the user's cache the binaries that a report would not find by their paths: those of
 // containers, and those that were replaced while they ran. The copying has a thread of its own.
@@ -22,19 +40,13 @@ class BinaryKeeper final : public Stage {
   [[nodiscard]] std::vector<std::string> remarks() const;
 
  private:
-  struct Job {
-    WantedBinary identity;
-    ElfFile file;
-    rings::UniqueFd root;
-  };
-
   void consider(const ProcessEvent& mapping);
   void start_copying();
-  void keep(const Job& job);
+  void keep(const HeldBinary& binary);
 
   std::set<std::pair<std::string, std::string>> seen_;
   std::unordered_map<u32, u32> parents_;
-  std::vector<Job> waiting_;
+  std::vector<HeldBinary> waiting_;
   // The count and the failure belong to the copying thread while it runs.
   u64 kept_ = 0;
   std::string failed_path_;

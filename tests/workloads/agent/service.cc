@@ -1,6 +1,7 @@
 // A program that stays. For each line of its input it does its job once, and prints "done N".
 //   faults COUNT SLOW   COUNT faults in the known region, of which SLOW take 300 ms; in the first
 //                       round also one on each of the 64 pages of `ledger`
+//   copy 1              writes each page of `ledger`, and again while a child shares it
 //   spawn COUNT         starts that many short-lived processes, each with a name and a file of its
 //   own
 #include <fcntl.h>
@@ -12,6 +13,7 @@
 #include <sys/wait.h>
 
 #include <array>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
@@ -46,6 +48,11 @@ void delay_faults(std::uint64_t pages) {
   ::_exit(0);
 }
 
+[[gnu::noinline]] void write_ledger() {
+  ::madvise(const_cast<char*>(ledger), sizeof ledger, MADV_NOHUGEPAGE);
+  for (std::size_t at = 0; at < sizeof ledger; at += largest_page) ledger[at] = 1;
+}
+
 void take_faults(std::uint64_t count, std::uint64_t slow) {
   const std::uint64_t size = count * known::page_size();
   void* start = reinterpret_cast<void*>(known::region);  // NOLINT(performance-no-int-to-ptr)
@@ -55,8 +62,15 @@ void take_faults(std::uint64_t count, std::uint64_t slow) {
   if (slow != 0) delay_faults(slow);
   for (std::uint64_t at = 0; at < size; at += known::page_size())
     static_cast<void>(+static_cast<volatile char*>(start)[at]);
-  ::madvise(const_cast<char*>(ledger), sizeof ledger, MADV_NOHUGEPAGE);
-  for (std::size_t at = 0; at < sizeof ledger; at += largest_page) ledger[at] = 1;
+  write_ledger();
+}
+
+[[gnu::noinline]] void copy_on_write() {
+  write_ledger();
+  const pid_t child = ::fork();
+  if (child == 0) ::_exit(::pause());
+  write_ledger();
+  insist(child > 0 && ::kill(child, SIGKILL) == 0 && ::waitpid(child, nullptr, 0) == child, "fork");
 }
 
 void spawn(std::uint64_t count) {
@@ -92,6 +106,8 @@ int main(int argc, char** argv) {
   for (int round = 0;; ++round) {
     ::dprintf(STDOUT_FILENO, "done %d\n", round);
     if (char line = 0; ::read(STDIN_FILENO, &line, 1) != 1) return 0;
-    job == "spawn" ? spawn(number(2)) : take_faults(number(2), number(3));
+    if (job == "spawn") spawn(number(2));
+    if (job == "copy") copy_on_write();
+    if (job == "faults") take_faults(number(2), number(3));
   }
 }

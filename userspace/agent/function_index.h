@@ -1,0 +1,40 @@
+#pragma once
+
+#include "binary/elf_file.h"
+
+namespace addrtop::agent {
+
+// The functions of a binary, in 12 bytes each. Their names stay in the file until they are asked
+// for, since those of a large program would be more than all the agent's memory.
+class FunctionIndex {
+ public:
+  // `file` has the symbols, and `segments` are those that the binary loads. The index is empty if
+  // it could take more than `room` bytes.
+  FunctionIndex(ElfFile file, const std::vector<GElf_Phdr>& segments, std::size_t room);
+
+  [[nodiscard]] std::size_t memory_used() const { return functions_.size() * sizeof(Function); }
+  [[nodiscard]] bool lacked_room() const { return lacked_room_; }
+
+  // A number for the function at an offset in the binary.
+  [[nodiscard]] std::optional<u32> find(u64 file_offset) const;
+  // The symbol of a function that find() gave; empty if the file has changed.
+  [[nodiscard]] std::string symbol_of(u32 function) const;
+
+ private:
+  struct Function {
+    u32 start;  // an offset in the binary
+    u32 size : 31;
+    u32 is_global : 1;
+    u32 name;  // an offset in the string table
+  };
+
+  template <typename Symbol>
+  void read(const GElf_Shdr& table, const std::vector<GElf_Phdr>& segments);
+
+  ElfFile file_;
+  u64 strings_ = 0;  // the string table's offset in the file
+  std::vector<Function> functions_;
+  bool lacked_room_ = false;
+};
+
+}  // namespace addrtop::agent
