@@ -7,7 +7,13 @@
 #include "table.h"
 
 /* Narrows events that fire for every task on a CPU down to the target. */
-enum at_scope { AT_SCOPE_ANY, AT_SCOPE_USER, AT_SCOPE_PROCESSES, AT_SCOPE_THREADS };
+enum at_scope {
+  AT_SCOPE_ANY,
+  AT_SCOPE_USER,
+  AT_SCOPE_PROCESSES,
+  AT_SCOPE_THREADS,
+  AT_SCOPE_CGROUP
+};
 
 /* Work that is done only when the filter, the grouping or the recording uses its result. */
 enum at_want {
@@ -43,6 +49,7 @@ struct at_settings {
   __u32 pid_namespace; /* the inode of ours; 0 in the initial one */
   __u32 event_count;
   __u32 is_sliced;
+  __u32 keeps_ledgers; /* a fault is weighed by its thread's count: see ledger.h */
 };
 
 enum { AT_MAX_EVENTS = 16 };
@@ -59,7 +66,35 @@ struct at_control {
   __u32 bank;                  /* the half of each table that the programs use */
   __u32 traits[AT_MAX_EVENTS]; /* of each event */
   struct at_slice slice;
+  /* A fault that slept and took this long is rare, and is kept at any time with a weight of 1. */
+  __u64 rare_minor_latency;
+  __u64 rare_major_latency;
+  __u32 tells_sleep; /* the next fault that falls asleep or ends a sleep clears it, and wakes the
+                        reader */
 };
+
+/* A thread of the target that has fallen asleep in a page fault. */
+struct at_sleeper {
+  __u64 task; /* the kernel's address of it; 0 once the fault has ended */
+  __u64 since;
+  __u64 woke_at; /* 0 while it sleeps */
+  /* The thread's counts and ip tell whether it is still in the same fault. */
+  __u64 faults;
+  __u64 sleeps;
+  __u64 ip;
+};
+
+/* A fault whose end has not been seen this long after its thread woke has ended unseen. */
+enum { AT_SLEEPERS = 128, AT_LONGEST_WAKING_NS = 10000000 };
+
+/* A process or thread has joined the target, or has left it for good. */
+struct at_member_news {
+  __u32 id;
+  __u32 has_left;
+  __u64 cpu_ns; /* of its whole life, if it has left */
+};
+
+enum { AT_MEMBER_NEWS_BYTES = 128 * 1024 };
 
 struct at_counters {
   __u64 runs; /* also outside the target: compared with the events' counts to find skipped runs */
@@ -69,6 +104,9 @@ struct at_counters {
   __u64 filtered_latency_sum;
   __u64 filtered_latency_max;
   __u64 open_faults; /* begun in a slice, less those that ended here; only the sum has a meaning */
+  __u64 rare_faults;
+  __u64 switches;   /* that ran the program which looks for sleepers */
+  __u64 sampled_ns; /* the time that the timer's ticks in the target stand for */
 };
 
 /* One for each CPU. The kernel runs one perf_event program at a time on a CPU, so none of this

@@ -2,7 +2,16 @@
 #pragma once
 
 #include "extra.bpf.h"
-#include "target.bpf.h"
+#include "ledger.h"
+#include "sleepers.bpf.h"
+
+/* Task storage has no capacity to run out of, and goes away with its thread. */
+struct {
+  __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+  __uint(map_flags, BPF_F_NO_PREALLOC);
+  __type(key, int);
+  __type(value, struct at_ledger);
+} ledgers SEC(".maps");
 
 AT_INLINE void read_memory_fields(struct bpf_perf_event_data* ctx, struct at_sample* sample,
                                   __u32 traits) {
@@ -31,6 +40,16 @@ __noinline int slice_weight(struct at_cpu* state) {
 
 AT_INLINE __u32 weight_of_hit(struct at_cpu* state) {
   return settings.is_sliced ? (__u32)slice_weight(state) : 1;
+}
+
+/* The weight of the current thread's fault, which has begun but is not yet counted. */
+__noinline int weigh_fault(__u64 by_time) {
+  struct task_struct* task = bpf_get_current_task_btf();
+  struct at_ledger* ledger =
+      bpf_task_storage_get(&ledgers, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+  if (!ledger) return (int)by_time;
+  const __u64 weight = at_weigh_by_count(ledger, control.slice.start, faults_of(task) + 1, by_time);
+  return weight < 0x7fffffff ? (int)weight : 0x7fffffff;
 }
 
 /* Each program that can make a sample starts here. Null if the hit is not the target's. */
@@ -91,8 +110,9 @@ int on_event(struct bpf_perf_event_data* ctx) {
   const __u32 cpu = bpf_get_smp_processor_id();
   struct at_cpu* state = count_hit(cpu);
   if (!state) return 0;
-  const __u32 weight = weight_of_hit(state);
+  __u32 weight = weight_of_hit(state);
   if (weight == 0) return 0;
+  if (settings.keeps_ledgers) weight = weigh_fault(weight);
 
   struct at_sample* sample = &state->candidate.sample;
   begin_sample(ctx, &state->candidate, cpu);

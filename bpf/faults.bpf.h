@@ -19,7 +19,9 @@ struct fault_entry {
   __u64 addr;
   __u64 numa_faults;
   __u32 presence;
-  __u32 weight; /* a fault belongs to the slice in which it begins */
+  __u32 weight; /* by time: a fault belongs to the slice in which it begins */
+  __u64 slice_start;
+  struct at_ledger ledger;
   struct known_mapping last_mapping;
 };
 
@@ -66,6 +68,7 @@ AT_INLINE struct fault_entry* open_entry_in_slice(struct task_struct* task) {
   if (weight == 0) return 0;
   state->counters.open_faults++;
   entry->weight = weight;
+  entry->slice_start = control.slice.start;
   return entry;
 }
 
@@ -131,6 +134,22 @@ AT_INLINE __u32 minor_fault_kind(struct task_struct* task, struct fault_entry* e
   return is_anonymous && presence == PAGE_WAS_MISSING ? AT_FAULT_FIRST_TOUCH : 0;
 }
 
+/* Under a budget, how many faults the one that has just ended stands for; 0 if it began in a pause.
+ * `account` is null for a thread that no slice has met. `slept_at` is 0 unless the fault slept. */
+AT_INLINE __u64 weigh_completion(struct at_cpu* state, struct fault_entry* account,
+                                 bool began_in_slice, __u64 slept_at, bool major) {
+  const __u64 rare_latency = major ? control.rare_major_latency : control.rare_minor_latency;
+  if (slept_at != 0 && bpf_ktime_get_ns() - slept_at >= rare_latency) {
+    state->counters.rare_faults++;
+    if (account) account->ledger.paid++;
+    return 1;
+  }
+  if (!account || !began_in_slice) return control.slice.end == AT_NEVER ? 1 : 0;
+  if (!settings.keeps_ledgers) return account->weight;
+  return at_weigh_by_count(&account->ledger, account->slice_start,
+                           faults_of(bpf_get_current_task_btf()), account->weight);
+}
+
 AT_INLINE int complete_fault(struct bpf_perf_event_data* ctx, bool major) {
   const __u32 cpu = bpf_get_smp_processor_id();
   struct at_cpu* state = count_hit(cpu);
@@ -139,14 +158,10 @@ AT_INLINE int complete_fault(struct bpf_perf_event_data* ctx, bool major) {
   struct task_struct* task = bpf_get_current_task_btf();
   struct fault_entry* entry = bpf_task_storage_get(&open_faults, task, 0, 0);
   const __u64 entered = entry ? close_entry(entry, state) : 0;
-  __u64 weight = 1;
-  if (settings.is_sliced) {
-    if (entry && entered != 0) {
-      weight = entry->weight;
-    } else if (control.slice.end != AT_NEVER) {
-      return 0; /* it began in a pause */
-    }
-  }
+  const __u64 slept_at = settings.is_sliced ? take_sleep(ctx->regs[AT_IP_REGISTER]) : 0;
+  const __u64 weight =
+      settings.is_sliced ? weigh_completion(state, entry, entered != 0, slept_at, major) : 1;
+  if (weight == 0) return 0;
   if (++state->faults_since_sample < settings.fault_period) return 0;
   state->faults_since_sample = 0;
 
@@ -163,6 +178,10 @@ AT_INLINE int complete_fault(struct bpf_perf_event_data* ctx, bool major) {
     sample->flags |= AT_HAS_LATENCY;
   } else {
     entry = 0;
+    if (slept_at != 0) {
+      sample->latency = now - slept_at;
+      sample->flags |= AT_HAS_LATENCY;
+    }
   }
 
   if (major) {

@@ -101,7 +101,22 @@ struct mm_struct {
   struct seqcount mm_lock_seq;
 };
 
+struct signal_struct {
+  __u64 sum_sched_runtime;
+};
+
+struct sched_entity {
+  __u64 sum_exec_runtime;
+};
+
 struct task_struct {
+  unsigned int __state; /* NOLINT(bugprone-reserved-identifier) */
+  unsigned long jobctl;
+  unsigned long nvcsw;
+  unsigned long min_flt;
+  unsigned long maj_flt;
+  struct sched_entity se;
+  struct signal_struct* signal;
   struct mm_struct* mm;
   int pid;
   int tgid;

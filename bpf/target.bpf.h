@@ -12,6 +12,19 @@ struct {
   __type(value, __u64);
 } members SEC(".maps");
 
+/* Holds at_member_news, from which userspace keeps the target's CPU time. */
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, AT_MEMBER_NEWS_BYTES);
+} member_news SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
+  __uint(max_entries, 1);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(__u32));
+} target_cgroup SEC(".maps");
+
 enum { MAX_NAMESPACE_DEPTH = 32 };
 
 /* 0 for a task that our namespace cannot see. */
@@ -56,6 +69,8 @@ AT_INLINE bool in_target(void) {
   if (control.scope == AT_SCOPE_USER) {
     return (__u32)bpf_get_current_uid_gid() == settings.scope_uid;
   }
+  if (control.scope == AT_SCOPE_CGROUP)
+    return bpf_current_task_under_cgroup(&target_cgroup, 0) == 1;
   return is_member(member_id(current_ids()));
 }
 
@@ -70,8 +85,24 @@ int follow_fork(struct bpf_raw_tracepoint_args* ctx) {
   const __u64 bit = 1ULL << (child % 64);
   if (is_member(parent)) {
     __sync_fetch_and_or(word, bit);
+    struct at_member_news news = {.id = child};
+    bpf_ringbuf_output(&member_news, &news, sizeof news, BPF_RB_NO_WAKEUP);
   } else if (*word & bit) {
     __sync_fetch_and_and(word, ~bit);
   }
+  return 0;
+}
+
+/* Runs once a task is gone and its CPU time is final. It no longer has a number in any pid
+ * namespace but the first. */
+SEC("raw_tp/sched_process_free")
+int follow_end(struct bpf_raw_tracepoint_args* ctx) {
+  const struct task_struct* task = (const struct task_struct*)ctx->args[0];
+  struct at_member_news news = {.id = BPF_CORE_READ(task, pid), .has_left = 1};
+  if (settings.pid_namespace || !is_member(news.id)) return 0;
+  news.cpu_ns = control.scope == AT_SCOPE_THREADS ? BPF_CORE_READ(task, se.sum_exec_runtime)
+                                                  : BPF_CORE_READ(task, signal, sum_sched_runtime);
+  if (control.scope == AT_SCOPE_THREADS || news.id == (__u32)BPF_CORE_READ(task, tgid))
+    bpf_ringbuf_output(&member_news, &news, sizeof news, BPF_RB_NO_WAKEUP);
   return 0;
 }

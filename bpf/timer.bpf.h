@@ -84,6 +84,7 @@ int on_timer(struct bpf_perf_event_data* ctx) {
   struct at_sample* sample = &candidate->sample;
   begin_sample(ctx, candidate, cpu);
   sample->period *= weight;
+  state->counters.sampled_ns += sample->period;
   if (!settings.filter_needs_recovery && !passes_filter(state, candidate)) return 0;
   if (sample->flags & AT_IN_KERNEL) {
     sample->access = AT_KERNEL_MODE;

@@ -35,6 +35,9 @@ struct Budget {
   std::shared_ptr<Governor> governor{};
 };
 
+// Whether a budget, which may be null, can lower the rate at all.
+inline bool is_limited(const Budget* budget) { return budget != nullptr && budget->share < 1; }
+
 // How samples travel, whatever their source.
 struct CaptureOptions {
   std::optional<Grouping> grouping;  // aggregate in the kernel

@@ -92,6 +92,8 @@ void say_warnings(const Outcome& outcome) {
 void say_outcome(const RunInfo& info, const Outcome& outcome) {
   const std::string filtered = describe_filtered(info, outcome.totals);
   say(describe_totals(outcome.totals) + (filtered.empty() ? "" : "; " + filtered));
+  if (const std::string coverage = describe_coverage(outcome.totals); !coverage.empty())
+    say(coverage);
   if (measures_time(info) && outcome.totals.kept != 0)
     say("these samples measure time, not access counts");
   say_warnings(outcome);

@@ -100,6 +100,13 @@ bool is_clock(const perf_event_attr& attr) {
          (attr.config == PERF_COUNT_SW_CPU_CLOCK || attr.config == PERF_COUNT_SW_TASK_CLOCK);
 }
 
+bool counts_page_faults(const EventSpec& event) {
+  const perf_event_attr& attr = event.attr;
+  return attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_PAGE_FAULTS &&
+         attr.freq == 0 && attr.sample_period == 1 && attr.exclude_user == 0 &&
+         attr.exclude_kernel == attr.exclude_callchain_kernel;
+}
+
 bool can_be_throttled(const perf_event_attr& attr) {
   return is_clock(attr) || (attr.type != PERF_TYPE_SOFTWARE && attr.type != PERF_TYPE_BREAKPOINT);
 }

@@ -61,6 +61,9 @@ std::vector<u32> cpus_of(const EventSpec& event, std::vector<u32> cpus);
 u32 traits_of(const EventSpec& event);
 
 bool is_clock(const perf_event_attr& attr);
+// Whether the event occurs at the start of each page fault, in every mode that this user may
+// sample.
+bool counts_page_faults(const EventSpec& event);
 // Only events that arrive by interrupt are ever throttled.
 bool can_be_throttled(const perf_event_attr& attr);
 

@@ -34,6 +34,7 @@ struct OpenEvent {
   const EventSpec* spec;
   u16 index;  // in the run's events
   EventSite site;
+  bool is_on = true;
 };
 
 // A group's leader comes before its members.

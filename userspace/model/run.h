@@ -61,14 +61,25 @@ struct Totals {
   u64 filtered_latency_max = 0;
   u64 throttled_ns = 0;
   u64 lost_process_events = 0;
+  // The target's real CPU time, and the part of it that the timer's ticks stand for, filtered or
+  // not.
+  // Both are 0 for other sources, and where the real time is unknown.
+  u64 target_cpu_ns = 0;
+  u64 sampled_cpu_ns = 0;
+  u64 watched_ns = 0;  // under a budget, the time in which a rare slow event would have been seen
   std::optional<u64> skipped;  // by the kernel, before our program ran; known at period 1
 
   [[nodiscard]] u64 seen() const { return filtered + kept + lost; }
+  [[nodiscard]] u64 unseen_cpu_ns() const {
+    return target_cpu_ns - std::min(target_cpu_ns, sampled_cpu_ns);
+  }
 
   // The members that add up over the parts of a run.
-  static constexpr std::array sums{&Totals::filtered,     &Totals::kept,
-                                   &Totals::lost,         &Totals::filtered_latency_sum,
-                                   &Totals::throttled_ns, &Totals::lost_process_events};
+  static constexpr std::array sums{&Totals::filtered,      &Totals::kept,
+                                   &Totals::lost,          &Totals::filtered_latency_sum,
+                                   &Totals::throttled_ns,  &Totals::lost_process_events,
+                                   &Totals::target_cpu_ns, &Totals::sampled_cpu_ns,
+                                   &Totals::watched_ns};
 
   // What has been added since `before`. The maximum stays that of the whole run.
   [[nodiscard]] Totals since(const Totals& before) const {

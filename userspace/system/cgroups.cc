@@ -74,6 +74,14 @@ std::vector<u32> processes_in_cgroup(const std::string& folder) {
   return pids;
 }
 
+std::optional<u64> cpu_time_of_cgroup(const std::string& folder) {
+  const std::string text = read_setting(folder + "/cpu.stat");
+  const auto words = split_at(text, " \n");
+  const auto microseconds =
+      words.size() > 1 && words[0] == "usage_usec" ? parse_integer(words[1]) : std::nullopt;
+  return microseconds ? std::optional(*microseconds * 1000) : std::nullopt;
+}
+
 std::unordered_map<u32, std::string> list_cgroups() {
   std::unordered_map<u32, std::string> paths;
   const std::string root = find_mounts().unified;

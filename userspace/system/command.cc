@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -121,7 +122,11 @@ void Command::wait_until_exited() const {
 
 std::optional<int> Command::exit_status() {
   int status = 0;
-  if (!exit_status_ && ::waitpid(pid_, &status, WNOHANG) == pid_) {
+  rusage used{};
+  if (!exit_status_ && ::wait4(pid_, &status, WNOHANG, &used) == pid_) {
+    for (const timeval& time : {used.ru_utime, used.ru_stime})
+      cpu_time_ +=
+          static_cast<u64>(time.tv_sec) * ns_per_second + static_cast<u64>(time.tv_usec) * 1000;
     exit_status_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
   }
   return exit_status_;

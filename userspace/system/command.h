@@ -30,6 +30,10 @@ class Command {
   // Waits for the exit, and leaves the status for exit_status() to take.
   void wait_until_exited() const;
 
+  // The CPU time in ns of the command and the children that it waited for; 0 until exit_status()
+  // has its end.
+  [[nodiscard]] u64 cpu_time() const { return cpu_time_; }
+
  private:
   enum class State { waiting, loaded, started };
 
@@ -42,6 +46,7 @@ class Command {
   rings::UniqueFd channel_;
   State state_ = State::waiting;
   std::optional<int> exit_status_;
+  u64 cpu_time_ = 0;
 };
 
 }  // namespace addrtop

@@ -71,9 +71,15 @@ std::optional<TaskStatus> task_status(u32 tid) {
   const auto number = [&fields](std::size_t field) {
     return parse_integer(fields[field - first_field]).value_or(0);
   };
-  return TaskStatus{
-      fields[0][0], static_cast<u32>(number(4)), number(10), number(14), number(20), number(22),
-      number(47)};
+  return TaskStatus{fields[0][0],
+                    static_cast<u32>(number(4)),
+                    number(10),
+                    number(14),
+                    number(20),
+                    number(22),
+                    number(47),
+                    number(12),
+                    number(16) + number(17)};
 }
 
 std::optional<u32> process_of(u32 tid) { return number_in_status(tid, "Tgid", Which::first); }

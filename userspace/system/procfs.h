@@ -17,6 +17,8 @@ struct TaskStatus {
   u64 start_ticks = 0;
 
   u64 heap_start = 0;
+  u64 major_faults = 0;
+  u64 ticks_of_children = 0;  // CPU time of the children that its process has waited for
 };
 
 // One thread's status. This and the functions below give nothing for a task that is gone.

@@ -108,6 +108,9 @@ void add_totals(JsonWriter& json, const RunInfo& info, const Totals& totals) {
   json.add_number("skipped", totals.skipped);
   json.add_number("throttled_ns", totals.throttled_ns);
   json.add_number("lost_process_events", totals.lost_process_events);
+  const bool knows_cpu_time = totals.target_cpu_ns != 0;
+  json.add("target_cpu_ns", knows_cpu_time ? number_cell(totals.target_cpu_ns) : Cell{});
+  json.add("unseen_cpu_ns", knows_cpu_time ? number_cell(totals.unseen_cpu_ns()) : Cell{});
 }
 
 void add_host(JsonWriter& json, const HostFacts& host) {

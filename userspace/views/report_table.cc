@@ -216,6 +216,8 @@ class TablePrinter {
     if (const std::string filtered = describe_filtered(info, report_.outcome.totals);
         !filtered.empty())
       line(filtered);
+    if (const std::string coverage = describe_coverage(report_.outcome.totals); !coverage.empty())
+      line(coverage);
     if (!report_.time || report_.outcome.totals.kept == 0) return;
     for (const std::string& sentence : describe_time(*report_.time))
       append_paragraph(out_, sentence);

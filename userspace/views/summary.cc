@@ -55,6 +55,14 @@ std::string describe_totals(const Totals& totals) {
                      format_count(totals.lost));
 }
 
+std::string describe_coverage(const Totals& totals) {
+  if (totals.target_cpu_ns == 0) return {};
+  return fmt::format("the target used {} of CPU time, and the ticks stand for {} ({:.0f}% unseen)",
+                     format_time(totals.target_cpu_ns), format_time(totals.sampled_cpu_ns),
+                     100.0 * static_cast<double>(totals.unseen_cpu_ns()) /
+                         static_cast<double>(totals.target_cpu_ns));
+}
+
 std::string describe_filtered(const RunInfo& info, const Totals& totals) {
   if (totals.filtered_latency_sum == 0) return {};
   return fmt::format("the filtered samples took {} in all, the slowest {}",

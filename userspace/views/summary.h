@@ -13,6 +13,8 @@ std::string describe_source(const RunInfo& info);
 
 // "1,200 seen = 1,193 filtered + 7 kept + 0 lost"
 std::string describe_totals(const Totals& totals);
+// How much of the target's real CPU time the timer has seen; empty if that is unknown.
+std::string describe_coverage(const Totals& totals);
 
 // What the filter dropped, where that had a latency; else empty.
 std::string describe_filtered(const RunInfo& info, const Totals& totals);

@@ -1,6 +1,7 @@
 #include "capture/bpf/bpf_object.h"
 
 #include <bpf/bpf.h>
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <linux/membarrier.h>
 #include <sampler_bpf.skel.h>
@@ -48,6 +49,8 @@ bpf_program* find_program(const sampler_bpf& skeleton, Program program) {
     case Program::minor_fault: return skeleton.progs.on_minor_fault;
     case Program::major_fault: return skeleton.progs.on_major_fault;
     case Program::follow_fork: return skeleton.progs.follow_fork;
+    case Program::follow_end: return skeleton.progs.follow_end;
+    case Program::watch_switch: return skeleton.progs.watch_switch;
     case Program::replay: return skeleton.progs.replay;
     case Program::spe: return skeleton.progs.decode_spe;
   }
@@ -154,6 +157,8 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   bpf_map__set_autocreate(maps.spe_input, is_wanted(Program::spe));
   bpf_map__set_autocreate(maps.open_faults, is_wanted(Program::fault_entry));
 
+  bpf_map__set_autocreate(maps.ledgers, settings.keeps_ledgers != 0);
+  bpf_map__set_autocreate(maps.member_news, is_wanted(Program::follow_fork));
   int result = bpf_map__reuse_fd(maps.rings, ring_table_.get());
   if (result == 0) result = sampler_bpf__load(skeleton_.get());
   if (result != 0) throw cannot_load(-result);
@@ -228,14 +233,34 @@ int BpfObject::program_fd(Program program) const {
 
 at_control& BpfObject::control() const { return skeleton_->bss->control; }
 
-void BpfObject::follow_forks() {
-  const int link = bpf_raw_tracepoint_open("sched_process_fork", program_fd(Program::follow_fork));
-  if (link < 0) {
-    throw failure("cannot follow the target's children: sched_process_fork: " + errno_text(-link),
-                  "start the program with 'addrtop record -- COMMAND', or use -G");
+rings::BpfRing BpfObject::follow_members() {
+  for (const auto& [tracepoint, program] : {std::pair{"sched_process_fork", Program::follow_fork},
+                                            {"sched_process_free", Program::follow_end}}) {
+    const int link = bpf_raw_tracepoint_open(tracepoint, program_fd(program));
+    if (link < 0) {
+      throw failure(
+          fmt::format("cannot follow the target's children: {}: {}", tracepoint, errno_text(-link)),
+          "use --path mmap, or choose the target with -G");
+    }
+    member_links_.emplace_back(link);
   }
-  fork_link_ = rings::UniqueFd(link);
+  const int news = ::fcntl(bpf_map__fd(skeleton_->maps.member_news), F_DUPFD_CLOEXEC, 0);
+  return {rings::checked_fd(news, "dup"), AT_MEMBER_NEWS_BYTES};
 }
+
+void BpfObject::set_cgroup(int folder) const {
+  const u32 only = 0;
+  const int result =
+      bpf_map_update_elem(bpf_map__fd(skeleton_->maps.target_cgroup), &only, &folder, BPF_ANY);
+  if (result != 0) throw cannot_load(-result);
+}
+
+rings::UniqueFd BpfObject::watch_switches() const {
+  const int link = bpf_raw_tracepoint_open("sched_switch", program_fd(Program::watch_switch));
+  return rings::UniqueFd(std::max(link, -1));
+}
+
+std::span<at_sleeper> BpfObject::sleepers() const { return skeleton_->bss->sleepers; }
 
 bool BpfObject::add_member(u32 id) {
   const u64 bit = u64{1} << (id % 64);

@@ -22,6 +22,8 @@ enum class Program {
   minor_fault,
   major_fault,
   follow_fork,
+  follow_end,
+  watch_switch,
   replay,
   spe
 };
@@ -57,10 +59,17 @@ class BpfObject {
   // The timer's recipes; empty without Program::timer.
   [[nodiscard]] std::span<at_recipe_set> recipes() const { return recipes_; }
 
-  // Makes the children of members members. Needs Program::follow_fork.
-  void follow_forks();
+  // Makes the children of members members, and returns the ring of at_member_news. It needs
+  // Program::follow_fork and Program::follow_end.
+  rings::BpfRing follow_members();
+  // Makes the cgroup v2 whose folder is open as `folder` the target of AT_SCOPE_CGROUP.
+  void set_cgroup(int folder) const;
   // Adds a pid or tid to the target, and returns whether it was new.
   bool add_member(u32 id);
+
+  // Runs Program::watch_switch for as long as the result is open. It is empty after a refusal.
+  [[nodiscard]] rings::UniqueFd watch_switches() const;
+  [[nodiscard]] std::span<at_sleeper> sleepers() const;
 
   // Pushes `count` samples from the start of the replay input through the pipeline.
   void run_replay(u64 count) const;
@@ -92,7 +101,7 @@ class BpfObject {
   std::vector<u32> lanes_with_rings_;
   u32 first_lane_;
   int first_ring_ = -1;  // other threads read it and first_lane_ while rings are added
-  rings::UniqueFd fork_link_;
+  std::vector<rings::UniqueFd> member_links_;
   std::vector<std::future<void>> installers_;  // last, since they use the descriptors
 };
 

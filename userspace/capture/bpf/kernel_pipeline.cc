@@ -34,7 +34,8 @@ at_settings complete_settings(const KernelPipeline::Layout& layout, const Captur
     settings.aggregate = 1;
     // The other programs need the time themselves, or are given it.
     settings.defers_clock = std::ranges::all_of(layout.programs, [](Program program) {
-      return program == Program::event || program == Program::follow_fork;
+      return program == Program::event || program == Program::follow_fork ||
+             program == Program::follow_end;
     });
     settings.grouping = grouping->table_settings(options.table_slots);
   }
@@ -166,15 +167,14 @@ Totals KernelPipeline::totals() const {
   return totals;
 }
 
-u64 KernelPipeline::program_runs() const {
-  u64 runs = 0;
-  for (const at_cpu& lane : object_.lanes()) runs += read_counter(lane.counters.runs);
-  return runs;
+u64 KernelPipeline::sum(__u64 at_counters::*counter) const {
+  u64 total = 0;
+  for (const at_cpu& lane : object_.lanes()) total += read_counter(lane.counters.*counter);
+  return total;
 }
 
 u64 KernelPipeline::open_faults() const {
-  u64 open = 0;
-  for (const at_cpu& lane : object_.lanes()) open += read_counter(lane.counters.open_faults);
+  const u64 open = sum(&at_counters::open_faults);
   // A fault can end on a CPU that is read after the one where it had not yet begun.
   return static_cast<std::int64_t>(open) < 0 ? 0 : open;
 }

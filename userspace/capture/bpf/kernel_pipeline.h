@@ -46,7 +46,9 @@ class KernelPipeline {
   void forget_samples();
 
   [[nodiscard]] Totals totals() const;
-  [[nodiscard]] u64 program_runs() const;
+  // One of the counters, summed over the lanes.
+  [[nodiscard]] u64 sum(__u64 at_counters::*counter) const;
+  [[nodiscard]] u64 program_runs() const { return sum(&at_counters::runs); }
   [[nodiscard]] u64 open_faults() const;
 
  private:

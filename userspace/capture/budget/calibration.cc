@@ -2,8 +2,10 @@
 
 #include <linux/hw_breakpoint.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "model/clock.h"
 
@@ -21,6 +23,7 @@ EventSpec stand_in_for(const EventSpec& event, u64 config, u64 period) {
   perf_event_attr& attr = probe.attr;
   attr.type = PERF_TYPE_SOFTWARE;
   attr.config = config;
+  attr.bp_type = 0;
   attr.config1 = attr.config2 = attr.branch_sample_type = 0;
   attr.freq = 0;
   attr.precise_ip = 0;
@@ -129,6 +132,28 @@ u64 cost_of_breakpoint(EventSpec event, Delivery& delivery) {
   });
 }
 
+// Two threads answer each other, as a server and its client do.
+u64 cost_of_turn(std::vector<EventSpec> events, Delivery& delivery) {
+  constexpr u64 turns = 8;
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    rings::throw_system_error(errno, "socketpair");
+  const rings::UniqueFd clients(ends[1]);
+  std::jthread client;
+  // Closing our end ends the client.
+  const rings::UniqueFd ours(ends[0]);
+  client = std::jthread([fd = clients.get()] {
+    char byte = 0;
+    while (::recv(fd, &byte, 1, 0) == 1) ::send(fd, &byte, 1, MSG_NOSIGNAL);
+  });
+  return Probes(std::move(events), delivery).cost_of_each(turns, [fd = ours.get()] {
+    char byte = 0;
+    for (u64 turn = 0; turn < turns; ++turn) {
+      if (::send(fd, &byte, 1, MSG_NOSIGNAL) == 1) ::recv(fd, &byte, 1, 0);
+    }
+  });
+}
+
 u64 cost_of_event(const EventSpec& event, Path path, Delivery& delivery) {
   if (event.attr.type == PERF_TYPE_BREAKPOINT) return cost_of_breakpoint(event, delivery);
   if (!can_be_throttled(event.attr) || event.attr.type == PERF_TYPE_TRACEPOINT)
@@ -154,6 +179,22 @@ u64 measure_hit_cost(const SourcePlan& plan, Delivery& delivery) {
         dearest = std::max(dearest, cost_of_event(event, plan.path, delivery));
     }
     return dearest;
+  } catch (const std::runtime_error&) {
+    return assumed_hit_cost;
+  }
+}
+
+u64 measure_switch_cost(const SourcePlan& plan, Delivery& delivery) {
+  constexpr u64 usual_tick = 1'000'000;
+  std::vector<EventSpec> events;
+  for (const EventSpec& event : plan.events) {
+    events.push_back(can_be_throttled(event.attr)
+                         ? stand_in_for(event, PERF_COUNT_SW_CPU_CLOCK, usual_tick)
+                         : stand_in_for(event, PERF_COUNT_SW_PAGE_FAULTS, 1));
+  }
+  std::erase_if(events, [](const EventSpec& event) { return event.role == EventRole::leader; });
+  try {
+    return cost_of_turn(std::move(events), delivery);
   } catch (const std::runtime_error&) {
     return assumed_hit_cost;
   }

@@ -67,6 +67,4 @@ struct Budget::Governor {
 // The part of a budget to aim for, since calibration misses what a hit does to the target's caches.
 constexpr double aimed_part_of_budget = 0.8;
 
-inline bool is_unlimited(const Budget& budget) { return budget.share >= 1; }
-
 }  // namespace addrtop

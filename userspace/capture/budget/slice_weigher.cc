@@ -1,11 +1,15 @@
 #include "capture/budget/slice_weigher.h"
 
+#include "system/procfs.h"
 #include "system/system_files.h"
 
 namespace addrtop {
 
-SliceWeigher::SliceWeigher(const SourcePlan& plan)
-    : plan_(plan), has_own_clock_(plan.hardware_takes_times()), tallies_(cpu_number_limit()) {}
+SliceWeigher::SliceWeigher(const DeliveryContext& context)
+    : plan_(context.plan),
+      has_own_clock_(plan_.hardware_takes_times()),
+      keeps_ledgers_(keeps_ledgers(context)),
+      tallies_(cpu_number_limit()) {}
 
 void SliceWeigher::announce(const at_slice& slice) {
   // Seconds' worth, and samples wait for a fraction of one.
@@ -25,10 +29,30 @@ u64 SliceWeigher::weigh(const Sample& sample) {
   if (has_own_clock_) return slices_.back().weight;
   const at_slice& slice = slice_at(sample.time);
   if (!at_is_in_slice(&slice, sample.time)) return 0;
-  return at_weigh_hit(&slice, &tallies_[sample.cpu % tallies_.size()]);
+  const u64 by_time = at_weigh_hit(&slice, &tallies_[sample.cpu % tallies_.size()]);
+  const auto account = accounts_.find(sample.tid);
+  if (account == accounts_.end() || account->second.count == 0) return by_time;
+  return at_weigh_by_count(&account->second.ledger, slice.start, account->second.count, by_time);
+}
+
+// A thread's count is read once for each slice in which it has samples.
+void SliceWeigher::read_fault_count(const Sample& sample) {
+  const at_slice& slice = slice_at(sample.time);
+  if (!at_is_in_slice(&slice, sample.time)) return;
+  constexpr std::size_t most_threads = 4096;
+  if (accounts_.size() >= most_threads) accounts_.clear();
+  Account& account = accounts_[sample.tid];
+  if (account.counted_in >= slice.start) return;
+  const TaskStatus status = task_status(sample.tid).value_or(TaskStatus{});
+  const u64 count = status.minor_faults + status.major_faults;
+  // A count that has fallen is that of a new thread with the same id.
+  account = {count >= account.count ? account.ledger : at_ledger{}, count, slice.start};
 }
 
 SampleBatch SliceWeigher::pass(SampleBatch batch) {
+  if (keeps_ledgers_) {
+    for (const Sample* sample : batch) read_fault_count(*sample);
+  }
   if (plan_.events[0].role == EventRole::fault_entry) {
     for (const Sample* sample : batch) follow_fault(*sample);
     return batch;

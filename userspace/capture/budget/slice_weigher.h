@@ -3,6 +3,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "bpf/ledger.h"
 #include "capture/delivery/delivery.h"
 
 namespace addrtop {
@@ -11,7 +12,7 @@ namespace addrtop {
 // and weighs the rest.
 class SliceWeigher {
  public:
-  explicit SliceWeigher(const SourcePlan& plan);
+  explicit SliceWeigher(const DeliveryContext& context);
 
   void announce(const at_slice& slice);
   // The result lasts until the next call. Faults all pass, to be weighed when they are paired.
@@ -31,13 +32,23 @@ class SliceWeigher {
     bool is_open = false;
   };
 
+  struct Account {
+    at_ledger ledger{};
+    u64 count = 0;  // the kernel's, as read after the slice that began at `counted_in`; 0 if the
+                    // thread was gone
+    std::optional<u64> counted_in;
+  };
+
   void follow_fault(const Sample& sample);
+  void read_fault_count(const Sample& sample);
 
   const SourcePlan& plan_;
   bool has_own_clock_;
+  bool keeps_ledgers_;
   std::deque<at_slice> slices_;
   std::vector<at_slice_tally> tallies_;             // by CPU
   std::unordered_map<u32, LastFault> last_faults_;  // by thread
+  std::unordered_map<u32, Account> accounts_;       // by thread
   SampleBuffer weighed_;
   Hits hits_;
   u64 dropped_ = 0;

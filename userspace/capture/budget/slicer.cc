@@ -1,7 +1,6 @@
 #include "capture/budget/slicer.h"
 
 #include <fmt/format.h>
-#include <sys/timerfd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -24,7 +23,7 @@ constexpr u64 last_early_look = 64'000'000;
 void slow_clocks(std::span<EventSpec> events, const Budget& budget, u64 hit_cost) {
   // The rest is for our own work, and for other sources.
   constexpr double part_for_clocks = 0.5;
-  if (is_unlimited(budget)) return;
+  if (!is_limited(&budget)) return;
   const auto is_ticking = [](const EventSpec& event) {
     return is_clock(event.attr) && event.attr.sample_period != 0;
   };
@@ -45,9 +44,7 @@ Slicer::Slicer(Budget& budget, u64 hit_cost, Controls controls)
     : budget_(budget),
       hit_cost_(hit_cost),
       controls_(std::move(controls)),
-      claim_{controls_.target_time},
-      alarm_(rings::checked_fd(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
-                               "timerfd_create")) {
+      claim_{controls_.target_time} {
   if (!budget.governor) budget.governor = std::make_shared<Budget::Governor>(budget);
   governor_ = budget.governor;
   controls_.announce(slice_);
@@ -56,18 +53,18 @@ Slicer::Slicer(Budget& budget, u64 hit_cost, Controls controls)
 Slicer::~Slicer() { governor_->leave(claim_); }
 
 void Slicer::start(rings::IoLoop& loop, std::uint32_t tag) {
-  loop.watch(alarm_.get(), tag);
+  loop.watch(alarm_.fd(), tag);
   governor_->join(claim_);
   hits_ = controls_.hits();
-  started_at_ = noted_at_ = now();
-  wake_at(started_at_ + first_look);
+  started_at_ = noted_at_ = counted_at_ = now();
+  alarm_.ring_at(started_at_ + first_look);
 }
 
 void Slicer::step() {
   const u64 time = now();
   count_hits();
   governor_->update(time, false);
-  if (is_unlimited(budget_)) return;
+  if (!is_limited(&budget_)) return;
   if (is_in_slice_ && weight_ == 1) {
     watch_whole_run(time);
   } else if (is_in_slice_ && time >= slice_.start + length_) {
@@ -78,12 +75,15 @@ void Slicer::step() {
   if (is_enabled_) await_faults(time);
   if (is_enabled_ == was_enabled && time >= next_start_) return begin_slice();
   // A drain must come between two slices, since some samples get their weight only then.
-  if (!is_enabled_) wake_at(next_start_);
+  if (!is_enabled_) alarm_.ring_at(next_start_);
 }
 
 void Slicer::count_hits() {
   const Hits hits = controls_.hits();
-  const u64 cost = (hits.count - std::min(hits.count, hits_.count)) * hit_cost_;
+  u64 cost = (hits.count - std::min(hits.count, hits_.count)) * hit_cost_;
+  const u64 time = now();
+  const auto elapsed = static_cast<double>(time - std::exchange(counted_at_, time));
+  if (is_enabled_) cost += static_cast<u64>(elapsed * controls_.standing_cost());
   hits_ = hits;
   unnoted_cost_ += cost;
   governor_->charge(cost);
@@ -110,7 +110,7 @@ void Slicer::watch_whole_run(u64 time) {
   // A task that was being born as the events started may have inherited them stopped.
   if (std::exchange(should_enable_again_, false)) controls_.switch_events(true);
   note_demand(time - noted_at_, time);
-  if (time < started_at_ + last_early_look) wake_at(time + (time - started_at_));
+  if (time < started_at_ + last_early_look) alarm_.ring_at(time + (time - started_at_));
   if (!governor_->is_in_debt() || fitting_weight() == 1) return;
   governor_->update(time, true);
   if (!governor_->is_in_debt() || fitting_weight() == 1) return;
@@ -148,11 +148,12 @@ void Slicer::plan_round() {
 // events run on until those have ended, or until that has cost as much as a round may.
 void Slicer::await_faults(u64 time) {
   constexpr double most_patience = 64;
-  const u64 open = hits_.open_faults - std::min(hits_.open_faults, abandoned_);
+  const u64 open =
+      hits_.open_faults - std::min(hits_.open_faults, abandoned_ + hits_.stalled_faults);
   const double limit = claim_.allowance * static_cast<double>(length_ * weight_);
   if (open != 0 && static_cast<double>(unnoted_cost_) <= limit) {
     const u64 waited = time - std::min(time, slice_.end);
-    return wake_at(std::min(next_start_, time + std::max(waited, shortest_slice)));
+    return alarm_.ring_at(std::min(next_start_, time + std::max(waited, shortest_slice)));
   }
   abandoned_ = hits_.open_faults;
   unfinished_faults_ += open;
@@ -173,7 +174,7 @@ void Slicer::begin_slice() {
   controls_.announce(slice_);
   is_in_slice_ = true;
   should_enable_again_ = weight_ == 1;
-  if (weight_ != 1) wake_at(time + length_);
+  if (weight_ != 1) alarm_.ring_at(time + length_);
 }
 
 void Slicer::switch_events(bool enabled) {
@@ -188,16 +189,8 @@ void Slicer::switch_events(bool enabled) {
   governor_->charge(cost / 2);
   switch_cost_ += (static_cast<double>(cost) - switch_cost_) / 8;
   if (enabled) paused_ns_ += time - paused_at_;
-  paused_at_ = time;
+  paused_at_ = counted_at_ = time;
   is_enabled_ = enabled;
-}
-
-void Slicer::wake_at(u64 time) {
-  if (std::exchange(alarm_time_, time) == time) return;
-  const itimerspec when{.it_interval = {},
-                        .it_value = {static_cast<time_t>(time / ns_per_second),
-                                     static_cast<long>(time % ns_per_second)}};
-  ::timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &when, nullptr);
 }
 
 std::string Slicer::finish() {
@@ -206,15 +199,14 @@ std::string Slicer::finish() {
   governor_->update(time, true);
   const u64 paused = paused_ns_ + (is_enabled_ ? 0 : time - paused_at_);
   const double running = 1 - static_cast<double>(paused) / static_cast<double>(time - started_at_);
-  // So many bring the error of a total to about a fifth.
+  // So many bring the error of a share to about a fifth.
   constexpr u64 enough_slices = 25;
-  const std::string doubt =
-      paused == 0 || slices_with_hits_ >= enough_slices
-          ? ""
-          : fmt::format(
-                "; only {} slices met any event, so weights can be off severalfold: run longer, or "
-                "raise the budget",
-                slices_with_hits_);
+  const std::string doubt = paused == 0 || slices_with_hits_ >= enough_slices
+                                ? ""
+                                : fmt::format(
+                                      "; only {} slices met any event, so the shares are rough: "
+                                      "run longer, or raise the budget",
+                                      slices_with_hits_);
   return fmt::format("ran {}, at {} a hit; the estimated cost was {}{}",
                      paused == 0
                          ? "all the time"

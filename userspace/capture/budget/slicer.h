@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "capture/budget/alarm.h"
 #include "capture/budget/governor.h"
 #include "capture/delivery/delivery.h"
 
@@ -21,6 +22,7 @@ class Slicer {
     std::function<void(const at_slice&)> announce;
     std::function<Hits()> hits;
     std::function<u64()> target_time;
+    std::function<double()> standing_cost;  // in CPUs: what the running events cost without any hit
     bool counts_time = false;    // its rate is the same however much the target is held up
     bool has_own_clock = false;  // a slice then lasts until the events stop
   };
@@ -34,7 +36,11 @@ class Slicer {
   // Pauses or resumes the events. Call it after each drain, and last: a slice should not begin
   // while we hold a CPU.
   void step();
-  [[nodiscard]] bool is_paused() const { return !is_enabled_; }
+  // How long the events have run so far.
+  [[nodiscard]] u64 running_ns() const {
+    return started_at_ == 0 ? 0 : (is_enabled_ ? now() : paused_at_) - started_at_ - paused_ns_;
+  }
+  [[nodiscard]] bool has_paused() const { return paused_at_ != 0; }
 
   // Closes the accounts, and says what it did.
   std::string finish();
@@ -51,14 +57,13 @@ class Slicer {
   void await_faults(u64 time);
   void begin_slice();
   void switch_events(bool enabled);
-  void wake_at(u64 time);
 
   Budget& budget_;
   std::shared_ptr<Budget::Governor> governor_;
   u64 hit_cost_;
   Controls controls_;
   Budget::Governor::Claim claim_;
-  rings::UniqueFd alarm_;
+  Alarm alarm_;
   std::minstd_rand random_{static_cast<u32>(now())};
 
   at_slice slice_{.enabled_at = 0, .start = 0, .end = AT_NEVER, .weight = 1, .hit_cost = 0};
@@ -69,7 +74,7 @@ class Slicer {
   u64 weight_ = 1;  // likewise
   u64 round_start_ = 0;
   u64 next_start_ = 0;
-  u64 alarm_time_ = 0;
+  u64 counted_at_ = 0;
 
   Hits hits_;
   u64 unnoted_cost_ = 0;

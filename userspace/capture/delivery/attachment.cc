@@ -7,9 +7,11 @@
 
 #include "capture/bpf/ring_shard.h"
 #include "model/clock.h"
+#include "system/cgroups.h"
 #include "system/cpu_watch.h"
 #include "system/privileges.h"
 #include "system/procfs.h"
+#include "system/scheduling.h"
 #include "system/system_files.h"
 #include "system/topology.h"
 
@@ -88,30 +90,33 @@ class Attacher final : public Attachment {
         target_(context.target),
         delivery_(delivery),
         open_(open),
-        may_watch_cpus_(may_watch_cpus(current_privileges())),
-        // Before Linux 6.2 it cannot follow a task at all.
-        prefers_cpus_(may_watch_cpus_ && std::ranges::any_of(events, is_ibs)) {}
+        may_watch_cpus_(may_watch_cpus(current_privileges())) {}
 
   void attach(const Command* command) {
-    using Members = Delivery::Members;
+    using MemberKind = Delivery::MemberKind;
     switch (target_.kind()) {
       case Target::Kind::command:
-        if (prefers_cpus_ &&
-            open_on_cpus(Members::processes, [command] { return std::vector{command->pid()}; }))
+        command_ = command;
+        if (context_.prefers_cpus &&
+            open_on_cpus(MemberKind::processes, [command] { return std::vector{command->pid()}; }))
           break;
         open_at(
             {.task = static_cast<int>(command->pid()), .starts_at_exec = !command->is_loaded()});
         break;
       case Target::Kind::user:
-        delivery_.keep_only_user() ? open_at({}) : attach_to_tasks(Members::processes);
+        delivery_.keep_only_user() ? open_at({}) : attach_to_tasks(MemberKind::processes);
         break;
-      case Target::Kind::processes: attach_to_tasks(Members::processes); break;
-      case Target::Kind::threads: attach_to_tasks(Members::threads); break;
+      case Target::Kind::processes: attach_to_tasks(MemberKind::processes); break;
+      case Target::Kind::threads: attach_to_tasks(MemberKind::threads); break;
       case Target::Kind::cgroup:
         cgroup_ = rings::checked_fd(
             ::open(target_.cgroup_folder().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
             "open the cgroup");
-        open_at({.task = cgroup_.get(), .is_cgroup = true});
+        // A cgroup's events are switched too, whenever a CPU goes to another cgroup or falls idle.
+        picks_out_cgroup_ = context_.prefers_cpus && cpu_time_of_cgroup(target_.cgroup_folder()) &&
+                            delivery_.keep_only_cgroup(cgroup_.get());
+        open_at(picks_out_cgroup_ ? EventSite{}
+                                  : EventSite{.task = cgroup_.get(), .is_cgroup = true});
         break;
       case Target::Kind::system: open_at({}); break;
     }
@@ -142,6 +147,9 @@ class Attacher final : public Attachment {
   }
 
   [[nodiscard]] u64 target_time() const override {
+    if (Members* members = delivery_.members())
+      return std::max(members->cpu_time(), command_ != nullptr ? command_->cpu_time() : 0);
+    if (picks_out_cgroup_) return cpu_time_of_cgroup(target_.cgroup_folder()).value_or(0);
     if (site_on_cpus_ && !site_on_cpus_->is_cgroup) return busy_time_of(target_.cpus());
     u64 total = 0;
     for (const OpenEvent& clock : clocks_) {
@@ -150,15 +158,29 @@ class Attacher final : public Attachment {
     return total;
   }
 
+  [[nodiscard]] bool times_only_target() const override {
+    if (target_.kind() == Target::Kind::system) return true;
+    return target_.cpus().empty() &&
+           (delivery_.members() != nullptr || picks_out_cgroup_ || !clocks_.empty());
+  }
+
+  [[nodiscard]] std::optional<std::vector<u32>> usable_cpus() const override {
+    if (Members* members = delivery_.members()) return members->usable_cpus();
+    if (!picks_out_cgroup_) return {};
+    UsableCpus usable;
+    for (const u32 pid : target_.processes()) usable.add_process(pid);
+    return usable.cpus();
+  }
+
  private:
   [[nodiscard]] bool is_chosen(u32 cpu) const {
     return target_.cpus().empty() || std::ranges::count(target_.cpus(), cpu) != 0;
   }
 
-  void attach_to_tasks(Delivery::Members kind) {
-    const bool by_thread = kind == Delivery::Members::threads;
+  void attach_to_tasks(Delivery::MemberKind kind) {
+    const bool by_thread = kind == Delivery::MemberKind::threads;
     const auto members = [&] { return by_thread ? target_.ids() : target_.processes(); };
-    if (prefers_cpus_ && open_on_cpus(kind, members)) return;
+    if (context_.prefers_cpus && open_on_cpus(kind, members)) return;
     if (by_thread ? open_on_threads(target_.ids()) : open_on_settled_processes()) return;
     if (may_watch_cpus_ && open_on_cpus(kind, members)) {
       context_.options.notify(
@@ -194,7 +216,7 @@ class Attacher final : public Attachment {
   }
 
   bool open_on_threads(const std::vector<u32>& tids) {
-    std::size_t per_thread = context_.options.budget != nullptr ? 1 : 0;
+    std::size_t per_thread = needs_clock_ ? 1 : 0;
     for (const EventSpec& event : events_) per_thread += cpus_for(event, true).size();
     if (const std::size_t wanted = per_thread * tids.size();
         wanted > task_event_budget(may_watch_cpus_, context_.options)) {
@@ -206,7 +228,7 @@ class Attacher final : public Attachment {
   }
 
   // Exact for any target, but other tasks pay for their samples too.
-  bool open_on_cpus(Delivery::Members kind, const std::function<std::vector<u32>()>& members) {
+  bool open_on_cpus(Delivery::MemberKind kind, const std::function<std::vector<u32>()>& members) {
     if (reads_counters(context_.plan) || !delivery_.keep_only(kind, members)) return false;
     open_at({});
     return true;
@@ -214,7 +236,7 @@ class Attacher final : public Attachment {
 
   void open_at(EventSite site, bool enables_samples = true) {
     if (!site.is_on_task()) site_on_cpus_ = site;
-    if (context_.options.budget != nullptr && site.task >= 0) open_clocks(site);
+    if (needs_clock_ && site.task >= 0) open_clocks(site);
     const std::size_t first = open_.size();
     for (std::size_t index = 0; index < events_.size(); ++index) {
       for (const int cpu : cpus_for(events_[index], site.is_on_task())) {
@@ -225,9 +247,9 @@ class Attacher final : public Attachment {
     }
     // Backward, so that a group starts whole, and the sideband before the samples.
     for (std::size_t index = open_.size(); index > first && !site.starts_at_exec; --index) {
-      const OpenEvent& event = open_[index - 1];
-      if (enables_samples || event.index >= context_.plan.events.size())
-        control_event(event.fd.get(), PERF_EVENT_IOC_ENABLE);
+      OpenEvent& event = open_[index - 1];
+      event.is_on = enables_samples || event.index >= context_.plan.events.size();
+      if (event.is_on) control_event(event.fd.get(), PERF_EVENT_IOC_ENABLE);
     }
   }
 
@@ -290,7 +312,10 @@ class Attacher final : public Attachment {
   Delivery& delivery_;
   OpenEvents& open_;
   bool may_watch_cpus_;
-  bool prefers_cpus_;
+  bool needs_clock_ = context_.options.budget != nullptr ||
+                      (context_.plan.has(EventRole::timer) && context_.options.gate == nullptr);
+  bool picks_out_cgroup_ = false;
+  const Command* command_ = nullptr;  // if it is the target
   bool is_short_of_descriptors_ = false;
   std::vector<u32> online_cpus_ = online_cpus();  // later, the one that has come
   std::vector<u32> present_cpus_ = present_cpus();

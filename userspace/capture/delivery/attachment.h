@@ -14,8 +14,12 @@ class Attachment {
   // tasks
   // and missing there, since the kernel cannot add a CPU to those.
   virtual bool cover_cpu(u32 cpu, bool enables_samples) = 0;
-  // Only under a budget: the CPU time so far of all that the events fire for.
+  // The CPU time so far that a budget is a share of. Only a run with a budget or a timer may ask.
   [[nodiscard]] virtual u64 target_time() const = 0;
+  // Whether that is the time of just what is sampled, and so can be held against a timer's ticks.
+  [[nodiscard]] virtual bool times_only_target() const = 0;
+  // The CPUs on which the target may run now, if it is picked out there; else nothing.
+  [[nodiscard]] virtual std::optional<std::vector<u32>> usable_cpus() const = 0;
 };
 
 // Opens `events` on the context's target and connects them, so that every thread is covered exactly

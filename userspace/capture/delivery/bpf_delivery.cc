@@ -38,14 +38,17 @@ KernelPipeline::Layout layout_for(const DeliveryContext& context) {
                                 .lane_limit = cpu_number_limit()};
   at_settings& settings = layout.settings;
   settings.want = wants_of(context.plan.extra);
-  bool may_pick_members = !target.ids().empty();
+
   for (const EventSpec& event : context.plan.events) {
     layout.programs.push_back(program_for(event.role));
     if (event.driver != Driver::generic) settings.want |= AT_WANT_MEMORY_FIELDS;
     if (event.role == EventRole::timer) settings.recovers_addresses = 1;
-    if (is_ibs(event)) may_pick_members = true;
   }
-  if (may_pick_members) layout.programs.push_back(Program::follow_fork);
+  if (!target.ids().empty() || (context.prefers_cpus && target.kind() == Target::Kind::command))
+    layout.programs.insert(layout.programs.end(), {Program::follow_fork, Program::follow_end});
+  if (is_limited(context.options.budget) && context.plan.has(EventRole::fault_entry))
+    layout.programs.push_back(Program::watch_switch);
+  settings.keeps_ledgers = keeps_ledgers(context);
   settings.fault_period = context.plan.fault_period;
   settings.scope_uid = target.uid();
   settings.pid_namespace = own_pid_namespace();
@@ -121,16 +124,28 @@ class BpfDelivery final : public Delivery {
     return true;
   }
 
-  bool keep_only(Members kind, const std::function<std::vector<u32>()>& list) override {
-    object_.control().scope = kind == Members::threads ? AT_SCOPE_THREADS : AT_SCOPE_PROCESSES;
-    object_.follow_forks();
+  bool keep_only_cgroup(int folder) override {
+    object_.set_cgroup(folder);
+    object_.control().scope = AT_SCOPE_CGROUP;
+    return true;
+  }
+
+  bool keep_only(MemberKind kind, const std::function<std::vector<u32>()>& list) override {
+    object_.control().scope = kind == MemberKind::threads ? AT_SCOPE_THREADS : AT_SCOPE_PROCESSES;
+    Members& members = members_.emplace(object_.follow_members(), kind == MemberKind::threads);
     // BPF adds the children of whoever is a member, so this ends when only they remain.
     for (bool added = true; added;) {
       added = false;
-      for (const u32 id : list()) added |= object_.add_member(id);
+      for (const u32 id : list()) {
+        if (!object_.add_member(id)) continue;
+        members.add(id);
+        added = true;
+      }
     }
     return true;
   }
+
+  [[nodiscard]] Members* members() override { return members_ ? &*members_ : nullptr; }
 
   void start(rings::IoLoop& loop, std::uint32_t tag) override {
     pipeline_.watch_rings(loop, tag);
@@ -196,6 +211,7 @@ class BpfDelivery final : public Delivery {
   DeliveryContext context_;
   KernelPipeline pipeline_;
   BpfObject& object_;
+  std::optional<Members> members_;
   u64 runs_before_ = 0;
   u64 pauses_ = 0;
   u64 retired_occurrences_ = 0;

@@ -2,6 +2,7 @@
 
 #include "bpf/slice.h"
 #include "capture/capture.h"
+#include "capture/delivery/members.h"
 #include "capture/perf/event_clock.h"
 #include "capture/sideband/sideband.h"
 #include "events/perf_event.h"
@@ -19,19 +20,21 @@ struct DeliveryContext {
   const OpenEvents& open_events;
   EventClock& clock;
   Sideband& sideband;
+  bool prefers_cpus;  // see placement.h
 };
 
 // What a budget pays for.
 struct Hits {
-  u64 count = 0;        // in the slices or not, and whoever was running
-  u64 open_faults = 0;  // begun in a slice, and not known to have ended
+  u64 count = 0;           // in the slices or not, and whoever was running
+  u64 open_faults = 0;     // begun in a slice, and not known to have ended
+  u64 stalled_faults = 0;  // so slow that they will be seen even in a pause
 };
 
 // How the samples of live events reach a sink: through BPF, through perf's rings, or from SPE's
 // buffers.
 class Delivery {
  public:
-  enum class Members { processes, threads };
+  enum class MemberKind { processes, threads };
 
   virtual ~Delivery() = default;
 
@@ -60,12 +63,17 @@ class Delivery {
   // The events are being stopped for a pause, or started after one.
   virtual void set_paused(bool /*is_paused*/) {}
 
-  // Both keep_only calls narrow events that fire for every task, and return whether that worked.
+  // The keep_only calls narrow events that fire for every task, and return whether that worked.
   virtual bool keep_only_user() { return false; }
+  // `folder` is open on a cgroup v2.
+  virtual bool keep_only_cgroup(int /*folder*/) { return false; }
   // `list` gives the present members; their future children are members too.
-  virtual bool keep_only(Members /*kind*/, const std::function<std::vector<u32>()>& /*list*/) {
+  virtual bool keep_only(MemberKind /*kind*/, const std::function<std::vector<u32>()>& /*list*/) {
     return false;
   }
+
+  // The target's members; null unless keep_only() has had BPF pick them out.
+  [[nodiscard]] virtual Members* members() { return nullptr; }
 
   // Starts to deliver. Whatever happened before is not seen.
   virtual void start(rings::IoLoop& loop, std::uint32_t tag) = 0;
@@ -85,6 +93,14 @@ class Delivery {
   // The way from the BPF programs to the rings; null without them.
   [[nodiscard]] virtual KernelPipeline* kernel() { return nullptr; }
 };
+
+// Whether the kernel's count of each thread's faults tells what the pauses of a budget have hidden.
+inline bool keeps_ledgers(const DeliveryContext& context) {
+  const SourcePlan& plan = context.plan;
+  return is_limited(context.options.budget) && context.target.cpus().empty() &&
+         counts_page_faults(plan.events[0]) &&
+         (plan.events.size() == 1 || plan.has(EventRole::fault_entry));
+}
 
 std::unique_ptr<Delivery> make_bpf_delivery(const DeliveryContext& context);
 std::unique_ptr<Delivery> make_ring_delivery(const DeliveryContext& context);

@@ -54,9 +54,9 @@ class RingDelivery final : public Delivery {
   }
 
   // The sideband follows exactly the target's processes, as long as no stranger's sample gets by.
-  bool keep_only(Members kind, const std::function<std::vector<u32>()>& list) override {
+  bool keep_only(MemberKind kind, const std::function<std::vector<u32>()>& list) override {
     members_ = kind;
-    if (kind == Members::processes) return true;
+    if (kind == MemberKind::processes) return true;
     for (const u32 tid : list()) threads_.insert(tid);
     context_.sideband.listen([this](const ProcessEvent& event) {
       if (event.kind != ProcessEvent::Kind::fork) return;
@@ -140,7 +140,7 @@ class RingDelivery final : public Delivery {
   [[nodiscard]] bool is_member(const Sample& sample) const {
     if (!members_) return true;
     return context_.sideband.follows(sample.pid) &&
-           (members_ == Members::processes || threads_.contains(sample.tid));
+           (members_ == MemberKind::processes || threads_.contains(sample.tid));
   }
 
   void pass_on(Sink& sink) {
@@ -175,7 +175,7 @@ class RingDelivery final : public Delivery {
   DeliveryContext context_;
   std::deque<Stream> streams_;  // by event
   std::vector<u64> heads_;
-  std::optional<Members> members_;
+  std::optional<MemberKind> members_;
   std::unordered_set<u32> threads_;
   SampleBuffer samples_;
   DataSourceCache data_sources_;

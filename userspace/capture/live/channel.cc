@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "capture/budget/calibration.h"
-#include "sources/source.h"
+#include <cmath>
+
+#include "model/units.h"
 #include "symbols/variables.h"
+#include "system/system_files.h"
 
 namespace addrtop {
 namespace {
@@ -54,7 +56,10 @@ class Channel::Onward final : public Stage {
   Onward(Channel& channel, Sink& next) : Stage(next), channel_(channel) {}
 
   void on_samples(SampleBatch batch) override {
-    if (channel_.weigher_) batch = channel_.weigher_->pass(batch);
+    if (SliceWeigher* weigher = channel_.weigher()) batch = weigher->pass(batch);
+    if (channel_.plan_.path == Path::mmap && channel_.plan_.has(EventRole::timer)) {
+      for (const Sample* sample : batch) channel_.ticks_in_rings_ns_ += sample->period;
+    }
     channel_.context_.sideband.notice(batch);
     if (channel_.index_ != 0) {
       SampleBuffer& copies = channel_.labelled_;
@@ -76,11 +81,16 @@ Channel::Channel(SourcePlan plan, u8 index, const ChannelContext& context)
       context_(context),
       events_(
           with_symbols_resolved(plan_.events, context.target, context.command, context.options)) {
-  const DeliveryContext shared{plan_,        context.target, context.filter,  context.options,
-                               open_events_, context.clock,  context.sideband};
+  const DeliveryContext shared{
+      plan_,        context.target, context.filter,   context.options,
+      open_events_, context.clock,  context.sideband, context.prefers_cpus};
   delivery_ = make_delivery(shared);
   if (index == 0) context.sideband.open_rings();
-  if (context.options.budget != nullptr) fit_budget(*context.options.budget);
+  if (context.options.budget != nullptr) {
+    throttle_.emplace(shared, *delivery_, events_,
+                      Throttle::Controls{[this](bool on) { switch_samples(on); },
+                                         [this] { return attachment_->target_time(); }});
+  }
   for (const EventSpec& companion : delivery_->companions()) events_.push_back(companion);
   if (index == 0 && !context.sideband.hears_everyone())
     events_.push_back(context.sideband.task_event());
@@ -105,37 +115,13 @@ void Channel::check_events() const {
   }
 }
 
-void Channel::fit_budget(Budget& budget) {
-  const u64 hit_cost = measure_hit_cost(plan_, *delivery_);
-  slow_clocks(events_, budget, hit_cost);
-  if (!delivery_->hits()) weigher_.emplace(plan_);
-  const auto switch_events = [this](bool on) {
-    delivery_->set_paused(!on);
-    switch_samples(on);
-  };
-  const auto announce = [this](const at_slice& slice) {
-    weigher_ ? weigher_->announce(slice) : delivery_->announce(slice);
-  };
-  slicer_.emplace(budget, hit_cost,
-                  Slicer::Controls{.switch_events = switch_events,
-                                   .announce = announce,
-                                   .hits = [this] { return hits(); },
-                                   .target_time = [this] { return attachment_->target_time(); },
-                                   .counts_time = is_clock(events_[0].attr),
-                                   .has_own_clock = plan_.hardware_takes_times()});
-}
-
-Hits Channel::hits() const {
-  if (!weigher_) return delivery_->hits().value_or(Hits{});
-  Hits hits = weigher_->hits();
-  const Totals totals = delivery_->outcome().totals;
-  hits.count += totals.filtered + totals.lost * plan_.fault_period;
-  return hits;
-}
-
 void Channel::start(rings::IoLoop& loop, std::uint32_t tag) {
+  // A command is often a launcher that chooses other CPUs at once.
+  if (context_.target.kind() == Target::Kind::command) next_look_at_cpus_ = now() + ns_per_second;
+  follow_usable_cpus(now());
+  if (plan_.has(EventRole::timer)) first_target_time_ = attachment_->target_time();
   delivery_->start(loop, tag);
-  if (slicer_) slicer_->start(loop, tag);
+  if (throttle_) throttle_->start(loop, tag, is_on_tasks());
 }
 
 void Channel::drain(Sink& sink) {
@@ -153,42 +139,120 @@ void Channel::drain_everything(Sink& sink) {
   delivery_->drain_everything(onward);
 }
 
+void Channel::look_at_target() {
+  const u64 time = now();
+  follow_usable_cpus(time);
+  if (time_readings_.is_due(time)) read_cpu_times();
+}
+
+// Events run only on the CPUs that the target may use, which spares whoever has the others. A run
+// that is on CPUs only for want of a better way must miss nothing, and so keeps them all.
+void Channel::follow_usable_cpus(u64 time) {
+  constexpr u64 pause_on_all = 2 * ns_per_second;
+  constexpr u64 pause_on_some = ns_per_second / 10;
+  constexpr u64 rest_factor = 2000;
+  if (!context_.prefers_cpus || context_.options.gate != nullptr || time < next_look_at_cpus_)
+    return;
+  const u64 started = now(CLOCK_THREAD_CPUTIME_ID);
+  usable_cpus_ = attachment_->usable_cpus();
+  // An empty cgroup may get a member on any CPU.
+  if (usable_cpus_ && (usable_cpus_->empty() || usable_cpus_->size() == online_cpus().size()))
+    usable_cpus_.reset();
+  if (usable_cpus_) std::ranges::sort(*usable_cpus_);
+  next_look_at_cpus_ = time + std::max(usable_cpus_ ? pause_on_some : pause_on_all,
+                                       rest_factor * (now(CLOCK_THREAD_CPUTIME_ID) - started));
+  apply_switches(false);
+}
+
+void Channel::read_cpu_times() {
+  if (!plan_.has(EventRole::timer)) {
+    // Asking also makes room for BPF's news of members.
+    if (Members* members = delivery_->members(); members != nullptr && !throttle_)
+      members->cpu_time();
+    return;
+  }
+  // A closed gate hides time on purpose.
+  if (!attachment_->times_only_target() || context_.options.gate != nullptr) return;
+  const u64 time = attachment_->target_time();
+  cpu_times_.target_cpu_ns =
+      std::max(cpu_times_.target_cpu_ns, time - std::min(time, first_target_time_));
+  cpu_times_.sampled_cpu_ns =
+      kernel() != nullptr ? kernel()->sum(&at_counters::sampled_ns) : ticks_in_rings_ns_;
+}
+
+void Channel::switch_samples(bool on) {
+  samples_are_on_ = on;
+  // A task that was being born may have missed an earlier switch, and SPE restarts its own events.
+  apply_switches(is_on_tasks() || plan_.uses(Driver::spe));
+}
+
 // A group starts and stops with its leader, which comes before its members.
-void Channel::switch_samples(bool on) const {
+void Channel::apply_switches(bool repeats) {
   for (std::size_t step = 0; step < open_events_.size(); ++step) {
-    const OpenEvent& event = open_events_[on ? open_events_.size() - 1 - step : step];
-    if (event.index < plan_.events.size())
-      control_event(event.fd.get(), on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE);
+    OpenEvent& event = open_events_[samples_are_on_ ? open_events_.size() - 1 - step : step];
+    if (event.index >= plan_.events.size()) continue;
+    const bool is_wanted =
+        (samples_are_on_ || (throttle_ && throttle_->keeps_on(event.spec->role))) &&
+        (!usable_cpus_ ||
+         std::ranges::binary_search(*usable_cpus_, static_cast<u32>(event.site.cpu)));
+    if (std::exchange(event.is_on, is_wanted) != is_wanted || repeats)
+      control_event(event.fd.get(), is_wanted ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE);
   }
 }
 
-bool Channel::cover_cpu(u32 cpu, bool enables_samples) {
-  return attachment_->cover_cpu(cpu, enables_samples && !(slicer_ && slicer_->is_paused()));
+bool Channel::cover_cpu(u32 cpu) {
+  const bool is_covered = attachment_->cover_cpu(cpu, samples_are_on_);
+  usable_cpus_.reset();
+  apply_switches(false);
+  return is_covered;
 }
 
 void Channel::finish(Sink& sink) {
   delivery_->disarm();
   for (const OpenEvent& event : open_events_) control_event(event.fd.get(), PERF_EVENT_IOC_DISABLE);
+  // The first reading is of the moment at which the ticks ended. By the second, all have arrived.
+  read_cpu_times();
+  const u64 target_cpu_ns = cpu_times_.target_cpu_ns;
   drain_everything(sink);
-  if (!slicer_) return;
+  const bool has_target_ended = context_.target.has_ended();
+  read_cpu_times();
+  if (!has_target_ended) cpu_times_.target_cpu_ns = target_cpu_ns;
+  has_finished_ = true;
+  if (throttle_) throttle_->finish();
+}
+
+// Says why much of the target's CPU time was not seen, unless chance could explain that.
+std::optional<std::string> Channel::explain_unseen_time() const {
+  constexpr double least_tick = 4e6;
+  constexpr double deviations = 5;
+  if (throttle_ && throttle_->has_paused()) return {};
   const perf_event_attr& attr = events_[0].attr;
-  const std::string slowed =
-      attr.sample_period == plan_.events[0].attr.sample_period
-          ? ""
-          : fmt::format(", slowed to {} Hz,",
-                        attr.freq != 0 ? attr.sample_freq : ns_per_second / attr.sample_period);
-  context_.options.notify(fmt::format("budget {:g}%: {}{} {}", 100 * context_.options.budget->share,
-                                      plan_.source->name, slowed, slicer_->finish()));
+  const auto tick =
+      static_cast<double>(attr.freq != 0 ? ns_per_second / attr.sample_freq : attr.sample_period);
+  const auto real = static_cast<double>(cpu_times_.target_cpu_ns);
+  const auto unseen = static_cast<double>(cpu_times_.unseen_cpu_ns());
+  if (unseen <= std::max(real / 5, deviations * std::sqrt(real * std::max(tick, least_tick))))
+    return {};
+  std::string cause =
+      "the kernel throttled the timer, or the target moved to other CPUs; -a sees those at once";
+  if (is_on_tasks()) {
+    cause = fmt::format(
+        "a timer on tasks misses threads that live for less than a period{}; as root on the bpf "
+        "path, it does not",
+        attr.exclude_kernel != 0 ? ", and this user's misses the kernel" : "");
+  }
+  return fmt::format("{} of the target's {} of CPU time was not seen: {}",
+                     format_time(cpu_times_.unseen_cpu_ns()), format_time(cpu_times_.target_cpu_ns),
+                     cause);
 }
 
 Outcome Channel::outcome() const {
   Outcome outcome = delivery_->outcome();
-  if (weigher_) outcome.totals.kept -= weigher_->dropped();
-  if (slicer_ && slicer_->unfinished_faults() != 0) {
-    outcome.warnings.push_back(fmt::format(
-        "faults that failed, or outlasted what the budget could wait for, are missing: {}",
-        slicer_->unfinished_faults()));
-  }
+  if (throttle_) throttle_->add_to(outcome);
+  outcome.totals += cpu_times_;
+  if (auto warning =
+          has_finished_ && plan_.has(EventRole::timer) ? explain_unseen_time() : std::nullopt)
+    outcome.warnings.push_back(std::move(*warning));
   return outcome;
 }
 

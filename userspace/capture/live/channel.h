@@ -1,7 +1,6 @@
 #pragma once
 
-#include "capture/budget/slice_weigher.h"
-#include "capture/budget/slicer.h"
+#include "capture/budget/throttle.h"
 #include "capture/delivery/attachment.h"
 
 namespace addrtop {
@@ -14,6 +13,7 @@ struct ChannelContext {
   const CaptureOptions& options;
   EventClock& clock;
   Sideband& sideband;
+  bool prefers_cpus;
 };
 
 // The events of one plan, open on the target, with their delivery and their part of any budget. A
@@ -27,7 +27,7 @@ class Channel {
 
   [[nodiscard]] KernelPipeline* kernel() { return delivery_->kernel(); }
   // Null unless a budget's samples are weighed in userspace.
-  [[nodiscard]] SliceWeigher* weigher() { return weigher_ ? &*weigher_ : nullptr; }
+  [[nodiscard]] SliceWeigher* weigher() { return throttle_ ? throttle_->weigher() : nullptr; }
   [[nodiscard]] bool is_on_tasks() const {
     return !open_events_.empty() && open_events_[0].site.is_on_task();
   }
@@ -38,14 +38,16 @@ class Channel {
   u64 settle(Sink& sink, u64 taken_until);
   void drain_everything(Sink& sink);
 
+  // Reads the target's CPU time, and follows it to other CPUs, if that is due.
+  void look_at_target();
   // Lets the budget pause or resume the events. Call it last after each drain or checkpoint.
   void keep_budget() {
-    if (slicer_) slicer_->step();
+    if (throttle_) throttle_->step();
   }
   // Switches the events that give samples. The sideband's events run on.
-  void switch_samples(bool on) const;
-  // As Attachment::cover_cpu(). The events stay off there while the budget pauses them.
-  bool cover_cpu(u32 cpu, bool enables_samples);
+  void switch_samples(bool on);
+  // As Attachment::cover_cpu(). The events there are switched as the others are.
+  bool cover_cpu(u32 cpu);
   // Disables every event for good, delivers what is left, and says what the budget did.
   void finish(Sink& sink);
   [[nodiscard]] Outcome outcome() const;
@@ -53,8 +55,10 @@ class Channel {
  private:
   class Onward;
 
-  void fit_budget(Budget& budget);
-  [[nodiscard]] Hits hits() const;
+  void apply_switches(bool repeats);
+  void follow_usable_cpus(u64 time);
+  void read_cpu_times();
+  [[nodiscard]] std::optional<std::string> explain_unseen_time() const;
   void check_events() const;
 
   SourcePlan plan_;
@@ -64,8 +68,15 @@ class Channel {
   std::unique_ptr<Delivery> delivery_;
   OpenEvents open_events_;
   std::unique_ptr<Attachment> attachment_;
-  std::optional<SliceWeigher> weigher_;
-  std::optional<Slicer> slicer_;
+  std::optional<Throttle> throttle_;
+  bool samples_are_on_ = true;
+  std::optional<std::vector<u32>> usable_cpus_;  // sorted; nothing where the events run on all
+  u64 next_look_at_cpus_ = 0;
+  Cadence time_readings_{ns_per_second / 2};
+  u64 first_target_time_ = 0;
+  u64 ticks_in_rings_ns_ = 0;  // on the mmap path, the time that the samples so far stand for
+  Totals cpu_times_;           // as of one moment
+  bool has_finished_ = false;
   SampleBuffer labelled_;
 };
 

@@ -7,6 +7,7 @@
 
 #include "capture/allocs/heap_setup.h"
 #include "capture/bpf/kernel_pipeline.h"
+#include "capture/delivery/placement.h"
 #include "capture/live/channel.h"
 #include "capture/live/gate.h"
 #include "capture/marks/marks_stage.h"
@@ -31,11 +32,11 @@ struct Outlet final : Sink {
   Sink* sink = nullptr;
 };
 
-// A command's own sideband spares all other processes, but a running target would need one on every
-// thread and CPU.
-bool should_hear_everyone(const SourcePlan& plan, const Target& target) {
+// A sideband on a command's tasks spares all other processes. But it would be switched and
+// inherited with them, and a running target would need one on every thread and CPU.
+bool should_hear_everyone(const Target& target, bool is_on_cpus) {
   return may_watch_cpus(current_privileges()) &&
-         (target.kind() != Target::Kind::command || std::ranges::any_of(plan.events, is_ibs));
+         (target.kind() != Target::Kind::command || is_on_cpus);
 }
 
 class LiveCapture final : public Capture {
@@ -47,9 +48,11 @@ class LiveCapture final : public Capture {
         command_(command),
         filter_(filter),
         options_(std::move(options)),
+        prefers_cpus_(prefers_cpus(plan, target, options_)),
         clock_(plan.hardware_takes_times()),
-        sideband_(clock_, should_hear_everyone(plan, target), largest_ring) {
-    const ChannelContext context{target, command, filter, options_, clock_, sideband_};
+        sideband_(clock_, should_hear_everyone(target, prefers_cpus_), largest_ring) {
+    const ChannelContext context{target, command,   filter,       options_,
+                                 clock_, sideband_, prefers_cpus_};
     // A row of the kernel's table does not tell its event, and the library's results must.
     if (gate_ != nullptr && options_.grouping && plan.source->measure == Measure::events) {
       for (const EventSpec& event : plan.events) {
@@ -126,6 +129,7 @@ class LiveCapture final : public Capture {
       sideband_.deliver(entry());
     }
     for (const u32 cpu : cpus_.take_arrivals()) cover_cpu(cpu);
+    for (Channel& channel : channels_) channel.look_at_target();
 
     Totals totals = outcome().totals;
     // Once the tables have been emptied, BPF's totals take whatever is under way for lost.
@@ -150,8 +154,8 @@ class LiveCapture final : public Capture {
   Sink& entry() { return *stages_.back(); }
   [[nodiscard]] bool is_open() const { return gate_ == nullptr || gate_->is_open(); }
 
-  void switch_samples(bool on) const {
-    for (const Channel& channel : channels_) channel.switch_samples(on);
+  void switch_samples(bool on) {
+    for (Channel& channel : channels_) channel.switch_samples(on);
   }
 
   // Other runs need each process at once: to pick out samples, or to probe its allocator.
@@ -201,7 +205,7 @@ class LiveCapture final : public Capture {
     try {
       const auto held = gate_ != nullptr ? gate_->hold() : std::unique_lock<std::mutex>();
       bool is_covered = true;
-      for (Channel& channel : channels_) is_covered &= channel.cover_cpu(cpu, is_open());
+      for (Channel& channel : channels_) is_covered &= channel.cover_cpu(cpu);
       if (is_covered) {
         uncovered_cpus_.erase(cpu);
         return options_.notify(
@@ -246,6 +250,7 @@ class LiveCapture final : public Capture {
   CpuWatch cpus_;  // before the channels, so that no CPU comes unnoticed while events are opened
   CaptureOptions options_;
   Gate* gate_ = options_.gate;
+  bool prefers_cpus_;
   EventClock clock_;
   Sideband sideband_;
   std::deque<Channel> channels_;

@@ -12,6 +12,13 @@ std::optional<u32> FollowedProcesses::parent_of(u32 pid) const {
   return found == processes_.end() ? std::nullopt : found->second.parent;
 }
 
+std::vector<u32> FollowedProcesses::threads() const {
+  std::vector<u32> tids;
+  tids.reserve(threads_.size());
+  for (const auto& [tid, thread] : threads_) tids.push_back(tid);
+  return tids;
+}
+
 void FollowedProcesses::note_thread(const ProcessEvent& event) {
   if (event.kind == ProcessEvent::Kind::exit) {
     threads_.erase(event.tid);

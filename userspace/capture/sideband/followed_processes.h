@@ -31,6 +31,7 @@ class FollowedProcesses {
   // others would remember it for ever.
   void sweep(u64 time, std::vector<ProcessEvent>& events);
 
+  [[nodiscard]] std::vector<u32> threads() const;
   [[nodiscard]] const std::set<std::string>& set_id_programs() const { return set_id_programs_; }
 
  private:

@@ -45,6 +45,7 @@ class Sideband {
   // Follows a process whose whole story the events will tell.
   void expect(u32 pid) { followed_.add(pid); }
   [[nodiscard]] bool follows(u32 pid) const { return followed_.contains(pid); }
+  [[nodiscard]] std::vector<u32> threads() const { return followed_.threads(); }
   // A process or cgroup that turns up in samples is adopted at the next deliver().
   void notice(SampleBatch batch);
 

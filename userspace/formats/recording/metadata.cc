@@ -216,6 +216,9 @@ std::optional<ProcessEvent> decode_process_event(Bytes record) {
 void encode_checkpoint(const Checkpoint& checkpoint, ByteWriter& out) {
   visit_counts(checkpoint, [&out](u64 count) { out.varint(count); });
   out.varint(checkpoint.totals.skipped ? *checkpoint.totals.skipped + 1 : 0);
+  if (checkpoint.totals.target_cpu_ns == 0) return;
+  out.varint(checkpoint.totals.target_cpu_ns);
+  out.varint(checkpoint.totals.sampled_cpu_ns);
 }
 
 Checkpoint decode_checkpoint(Bytes payload) {
@@ -225,6 +228,9 @@ Checkpoint decode_checkpoint(Bytes payload) {
   const Totals& totals = checkpoint.totals;
   counted_samples.check(std::max({totals.filtered, totals.kept, totals.lost}));
   if (const u64 skipped = in.varint(); skipped != 0) checkpoint.totals.skipped = skipped - 1;
+  if (in.empty()) return checkpoint;
+  checkpoint.totals.target_cpu_ns = in.varint();
+  checkpoint.totals.sampled_cpu_ns = in.varint();
   return checkpoint;
 }
 

@@ -1,0 +1,84 @@
+/* Notices the page faults that sleep, at a cost for each context switch and none for each fault. So
+ * a budget can pause the common faults, and still see the slow ones. */
+#pragma once
+
+#include "target.bpf.h"
+
+struct at_sleeper sleepers[AT_SLEEPERS] = {};
+
+enum { TASK_SLEEPS = 0x3, TASK_IS_FREEZING = 1 << 23 };
+
+AT_INLINE struct at_sleeper* sleeper_of(__u64 task) {
+  return &sleepers[(task * 0x9e3779b97f4a7c15ULL >> 32) % AT_SLEEPERS];
+}
+
+AT_INLINE __u64 faults_of(const struct task_struct* task) { return task->min_flt + task->maj_flt; }
+
+AT_INLINE void tell_sleep(void) {
+  const __u32 lane = bpf_get_smp_processor_id();
+  void* ring = *(volatile __u32*)&control.tells_sleep ? bpf_map_lookup_elem(&rings, &lane) : 0;
+  void* nothing = ring ? bpf_ringbuf_reserve(ring, 8, 0) : 0;
+  if (!nothing) return;
+  control.tells_sleep = 0;
+  bpf_ringbuf_discard(nothing, BPF_RB_FORCE_WAKEUP);
+}
+
+/* Whether the task came into the kernel by an exception or an interrupt, and not by a system call.
+ */
+AT_INLINE bool is_outside_system_call(const __u64* frame) {
+#if defined(__TARGET_ARCH_x86)
+  enum { ORIG_AX = 15 };
+  return frame[ORIG_AX] == ~0ULL;
+#else
+  enum { SYSCALLNO = 35 };
+  return *(const int*)&frame[SYSCALLNO] == -1;
+#endif
+}
+
+SEC("raw_tp/sched_switch")
+int watch_switch(struct bpf_raw_tracepoint_args* ctx) {
+  enum { IS_PREEMPTED, PREVIOUS, NEXT };
+  const __u32 lane = bpf_get_smp_processor_id();
+  struct at_cpu* state = bpf_map_lookup_elem(&lanes, &lane);
+  if (state) state->counters.switches++;
+  struct at_sleeper* woken = sleeper_of(ctx->args[NEXT]);
+  if (woken->task == ctx->args[NEXT] && woken->woke_at == 0) woken->woke_at = bpf_ktime_get_ns();
+
+  struct task_struct* task = bpf_get_current_task_btf();
+  if (ctx->args[IS_PREEMPTED] || !(task->__state & TASK_SLEEPS)) return 0;
+  const __u64* frame = (const __u64*)bpf_task_pt_regs(task);
+  if (!is_outside_system_call(frame) || (task->jobctl & TASK_IS_FREEZING) || !in_target()) return 0;
+
+  const __u64 now = bpf_ktime_get_ns();
+  const __u64 address = ctx->args[PREVIOUS];
+  struct at_sleeper* sleeper = sleeper_of(address);
+  const bool is_own = sleeper->task == address;
+  /* A fault that finds its place taken counts among the common ones. */
+  if (!is_own && sleeper->task != 0 &&
+      (sleeper->woke_at == 0 || now - sleeper->woke_at < AT_LONGEST_WAKING_NS))
+    return 0;
+  if (!is_own || sleeper->faults != faults_of(task) || sleeper->sleeps + 1 != task->nvcsw ||
+      sleeper->ip != frame[AT_IP_REGISTER])
+    sleeper->since = now;
+  sleeper->woke_at = 0;
+  sleeper->faults = faults_of(task);
+  sleeper->sleeps = task->nvcsw;
+  sleeper->ip = frame[AT_IP_REGISTER];
+  sleeper->task = address;
+  tell_sleep();
+  return 0;
+}
+
+/* When the fault that has just ended at `ip` first fell asleep; 0 if it was not seen to. */
+AT_INLINE __u64 take_sleep(__u64 ip) {
+  const __u64 address = bpf_get_current_task();
+  struct at_sleeper* sleeper = sleeper_of(address);
+  if (sleeper->task != address) return 0;
+  const struct task_struct* task = bpf_get_current_task_btf();
+  const bool is_this_fault =
+      sleeper->faults + 1 == faults_of(task) && sleeper->sleeps == task->nvcsw && sleeper->ip == ip;
+  const __u64 since = sleeper->since;
+  sleeper->task = 0;
+  tell_sleep();
+  return is_this_fault ? since : 0;
+}

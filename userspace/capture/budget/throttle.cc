@@ -1,0 +1,126 @@
+#include "capture/budget/throttle.h"
+
+#include <fmt/format.h>
+
+#include "capture/budget/calibration.h"
+#include "sources/source.h"
+
+namespace addrtop {
+namespace {
+
+bool may_go_on_tasks(const DeliveryContext& context) {
+  const Target::Kind kind = context.target.kind();
+  return !context.prefers_cpus && kind != Target::Kind::system && kind != Target::Kind::cgroup;
+}
+
+}  // namespace
+
+Throttle::Throttle(const DeliveryContext& context, Delivery& delivery, std::span<EventSpec> events,
+                   Controls controls)
+    : context_(context),
+      delivery_(delivery),
+      controls_(std::move(controls)),
+      hit_cost_(measure_hit_cost(context.plan, delivery)),
+      switch_cost_(may_go_on_tasks(context) ? measure_switch_cost(context.plan, delivery) : 0),
+      weigher_(delivery.hits() ? std::nullopt
+                               : std::optional<SliceWeigher>(std::in_place, context)),
+      slicer_(*context.options.budget, hit_cost_, slicer_controls()) {
+  Budget& budget = *context.options.budget;
+  slow_clocks(events, budget, hit_cost_);
+  if (const perf_event_attr& attr = events[0].attr;
+      attr.sample_period != context.plan.events[0].attr.sample_period) {
+    slowing_ = fmt::format(", slowed to {} Hz,",
+                           attr.freq != 0 ? attr.sample_freq : ns_per_second / attr.sample_period);
+  }
+  if (is_limited(&budget) && context.plan.has(EventRole::fault_entry) &&
+      delivery.kernel() != nullptr)
+    stall_watch_.emplace(*delivery.kernel(), *budget.governor, hit_cost_);
+}
+
+Slicer::Controls Throttle::slicer_controls() {
+  const auto announce = [this](const at_slice& slice) {
+    weigher_ ? weigher_->announce(slice) : delivery_.announce(slice);
+  };
+  const auto cost_of_switches = [this] {
+    return switch_meter_ ? switch_meter_->rate() * static_cast<double>(switch_cost_) : 0;
+  };
+  return {.switch_events = [this](bool on) { switch_samples(on); },
+          .announce = announce,
+          .hits = [this] { return hits(); },
+          .target_time = controls_.target_time,
+          .standing_cost = cost_of_switches,
+          .counts_time = is_clock(context_.plan.events[0].attr),
+          .has_own_clock = context_.plan.hardware_takes_times()};
+}
+
+Hits Throttle::hits() const {
+  Hits hits = weigher_ ? weigher_->hits() : delivery_.hits().value_or(Hits{});
+  if (weigher_) {
+    const Totals totals = delivery_.outcome().totals;
+    hits.count += totals.filtered + totals.lost * context_.plan.fault_period;
+  } else if (stall_watch_) {
+    hits.count -= std::min(hits.count, stall_watch_->hits());
+    hits.stalled_faults = hits.open_faults != 0 ? stall_watch_->stalled_faults() : 0;
+  }
+  return hits;
+}
+
+// The watch is ready before the events stop, and has booked a pause's hits before they start again.
+void Throttle::switch_samples(bool on) {
+  is_on_ = on;
+  if (stall_watch_) stall_watch_->step(!on);
+  delivery_.set_paused(!on);
+  controls_.switch_samples(on);
+}
+
+void Throttle::start(rings::IoLoop& loop, std::uint32_t tag, bool is_on_tasks) {
+  if (is_on_tasks)
+    switch_meter_.emplace([this] { return context_.sideband.threads(); }, controls_.target_time);
+  started_at_ = now();
+  slicer_.start(loop, tag);
+  if (stall_watch_) stall_watch_->start(loop, tag);
+}
+
+void Throttle::step() {
+  if (stall_watch_) {
+    const auto kept_on = [this] {
+      return std::pair(keeps_on(EventRole::minor_fault), keeps_on(EventRole::major_fault));
+    };
+    const auto before = kept_on();
+    stall_watch_->step(!is_on_);
+    if (!is_on_ && kept_on() != before) {
+      delivery_.set_paused(true);
+      controls_.switch_samples(false);
+    }
+  }
+  slicer_.step();
+}
+
+u64 Throttle::watched_ns() const {
+  return slicer_.running_ns() + (stall_watch_ ? stall_watch_->watched_ns() : 0);
+}
+
+void Throttle::finish() {
+  std::string watching;
+  if (stall_watch_ && has_paused()) {
+    stall_watch_->step(!is_on_);
+    watching = fmt::format(
+        "; slow faults were watched for {:.0f}% of the time",
+        100.0 * static_cast<double>(watched_ns()) / static_cast<double>(now() - started_at_));
+  }
+  context_.options.notify(
+      fmt::format("budget {:g}%: {}{} {}{}", 100 * context_.options.budget->share,
+                  context_.plan.source->name, slowing_, slicer_.finish(), watching));
+}
+
+void Throttle::add_to(Outcome& outcome) const {
+  if (weigher_) outcome.totals.kept -= weigher_->dropped();
+  outcome.totals.watched_ns = watched_ns();
+  if (slicer_.unfinished_faults() != 0) {
+    outcome.warnings.push_back(fmt::format(
+        "faults that failed, or outlasted what the budget could wait for, are missing: {}",
+        slicer_.unfinished_faults()));
+  }
+}
+
+}  // namespace addrtop

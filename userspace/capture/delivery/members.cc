@@ -1,0 +1,65 @@
+#include "capture/delivery/members.h"
+
+#include "bpf/control.h"
+#include "model/clock.h"
+#include "system/scheduling.h"
+
+namespace addrtop {
+namespace {
+
+// The kernel tells a member's last time a while after it is gone, and in a pid namespace never.
+constexpr u64 longest_wait_for_news = 10 * ns_per_second;
+
+}  // namespace
+
+std::optional<u64> Members::time_of(u32 id) const {
+  if (!are_threads_) return cpu_time_of_process(id);
+  const auto usage = usage_of_thread(id);
+  return usage ? std::optional(usage->cpu_ns) : std::nullopt;
+}
+
+void Members::count(Account& account, u64 time) {
+  if (time > account.counted) total_ += time - std::exchange(account.counted, time);
+}
+
+void Members::take_news() {
+  news_.drain([this](std::span<const rings::Record> records) {
+    for (const rings::Record record : records) {
+      const auto& news = *reinterpret_cast<const at_member_news*>(record.data());
+      if (news.has_left == 0) {
+        accounts_[news.id] = {};
+      } else if (auto left = accounts_.extract(news.id)) {
+        count(left.mapped(), news.cpu_ns);
+      }
+    }
+  });
+}
+
+u64 Members::cpu_time() {
+  take_news();
+  const u64 time = now();
+  for (auto& [id, account] : accounts_) {
+    if (account.gone_since != 0) continue;
+    if (const auto used = time_of(id)) {
+      count(account, *used);
+    } else {
+      account.gone_since = time;
+    }
+  }
+  std::erase_if(accounts_, [time](const auto& entry) {
+    return entry.second.gone_since != 0 && entry.second.gone_since + longest_wait_for_news < time;
+  });
+  return total_;
+}
+
+std::vector<u32> Members::usable_cpus() {
+  take_news();
+  UsableCpus usable;
+  for (const auto& [id, account] : accounts_) {
+    if (usable.are_all()) break;
+    if (account.gone_since == 0) are_threads_ ? usable.add_thread(id) : usable.add_process(id);
+  }
+  return usable.cpus();
+}
+
+}  // namespace addrtop

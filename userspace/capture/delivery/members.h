@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "model/integers.h"
+#include "rings/bpf_ring.h"
+
+namespace addrtop {
+
+// The processes or threads that BPF picks out, and their CPU time. An event that counted it would
+// be switched with each task, which is the cost that picking them out avoids.
+class Members {
+ public:
+  // `news` is BPF's ring of at_member_news.
+  Members(rings::BpfRing news, bool are_threads)
+      : news_(std::move(news)), are_threads_(are_threads) {}
+
+  // Adds a member that was there before, and whose time counts from now.
+  void add(u32 id) { accounts_[id] = {.counted = time_of(id).value_or(0)}; }
+  // The CPU time of all members so far, with those that have ended. Call it at least twice a
+  // second.
+  u64 cpu_time();
+  // The CPUs on which a living member may run.
+  std::vector<u32> usable_cpus();
+
+ private:
+  struct Account {
+    u64 counted = 0;
+    u64 gone_since = 0;  // 0 while it lives
+  };
+
+  [[nodiscard]] std::optional<u64> time_of(u32 id) const;
+  void count(Account& account, u64 time);
+  void take_news();
+
+  rings::BpfRing news_;
+  bool are_threads_;
+  std::unordered_map<u32, Account> accounts_;
+  u64 total_ = 0;
+};
+
+}  // namespace addrtop

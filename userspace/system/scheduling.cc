@@ -1,0 +1,54 @@
+#include "system/scheduling.h"
+
+#include <fmt/format.h>
+#include <sched.h>
+
+#include <array>
+#include <ctime>
+
+#include "model/text.h"
+#include "model/units.h"
+#include "system/procfs.h"
+#include "system/system_files.h"
+
+namespace addrtop {
+
+// "time on a CPU, time in a queue, number of turns"
+std::optional<ThreadUsage> usage_of_thread(u32 tid) {
+  const std::string text = read_setting(fmt::format("/proc/{0}/task/{0}/schedstat", tid));
+  const auto fields = split_at(text, " ");
+  if (fields.size() < 3) return {};
+  return ThreadUsage{parse_integer(fields[0]).value_or(0), parse_integer(fields[2]).value_or(0)};
+}
+
+std::optional<u64> cpu_time_of_process(u32 pid) {
+  clockid_t clock = 0;
+  timespec time{};
+  if (::clock_getcpuclockid(static_cast<pid_t>(pid), &clock) != 0 ||
+      ::clock_gettime(clock, &time) != 0)
+    return {};
+  return static_cast<u64>(time.tv_sec) * ns_per_second + static_cast<u64>(time.tv_nsec);
+}
+
+UsableCpus::UsableCpus() : others_(online_cpus()) {}
+
+void UsableCpus::add_thread(u32 tid) {
+  // One cpu_set_t holds 1,024 CPUs, and Linux allows 8,192.
+  std::array<cpu_set_t, 8> allowed{};
+  if (are_all() ||
+      ::sched_getaffinity(static_cast<pid_t>(tid), sizeof allowed, allowed.data()) != 0)
+    return;
+  std::erase_if(others_, [&](u32 cpu) {
+    if (!CPU_ISSET_S(cpu, sizeof allowed, allowed.data())) return false;
+    usable_.push_back(cpu);
+    return true;
+  });
+}
+
+void UsableCpus::add_process(u32 pid) {
+  add_thread(pid);
+  if (are_all()) return;
+  for (const u32 tid : threads_of(pid)) add_thread(tid);
+}
+
+}  // namespace addrtop
