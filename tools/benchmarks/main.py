@@ -11,6 +11,7 @@ from pathlib import Path
 import budget
 import faults
 import files
+import servers
 import small
 from harness import Bench, print_heading, run
 
@@ -21,6 +22,7 @@ JOBS = {
     "shards": faults.shards_job,
     "start-up": faults.start_up_job,
     "budget": budget.budget_job,
+    "servers": servers.servers_job,
     "churn": budget.churn_job,
     "replay": files.replay_job,
     "report": files.report_job,
