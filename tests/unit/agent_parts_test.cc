@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include "agent/config_file.h"
 #include "agent/exposition.h"
 #include "agent/introducer.h"
@@ -6,6 +8,7 @@
 #include "model/error.h"
 #include "pipeline/time_order.h"
 #include "support/catch.h"
+#include "support/process.h"
 
 namespace addrtop::agent {
 namespace {
@@ -74,6 +77,35 @@ TEST_CASE("labels hold no addresses, and are always text", "[agent]") {
   CHECK(object_label("SYSV0001e240", "/SYSV0001e240 (deleted)") == "[shared]");
   CHECK(object_label("[anon:7f3a5c000000 to 0x7f4]", "") == "[anon:* to *]");
   CHECK(name_label("caf\xc3\xa9 \xff\n") == "café \\xff\\x0a");
+}
+
+TEST_CASE("the random parts of names are folded, and versions are not", "[agent]") {
+  const auto label_of = [](const std::string& path) {
+    return object_label(path.substr(path.rfind('/') + 1), path);
+  };
+  for (const auto& [path, label] : std::initializer_list<std::pair<std::string, std::string>>{
+           {"/dev/shm/PostgreSQL.2715666088", "PostgreSQL.*"},
+           {"/dev/shm/psm_1a2b3c4d", "psm_*"},
+           {"/dev/shm/.org.chromium.Chromium.aB3xYz", ".org.chromium.Chromium.*"},
+           {"/dev/shm/ring-4242-in", "ring-*-in"},
+           {"/tmp/cacheQ7x0Zk.bin", "cache*.bin"},
+           {"/tmp/tmp.h3KxbQ0aLm", "tmp.*"},
+           {"/tmp/tmpab_3k9xq", "tmp*"},
+           {"/tmp/libjni8127364512.so", "libjni*.so"},
+           {"/memfd:wayland-shm-Zq81Lx", "memfd:wayland-shm-*"},
+           {"/data/123e4567-e89b-12d3-a456-426614174000.seg", "*.seg"},
+           {"/data/000123.sst", "*.sst"}}) {
+    CHECK(label_of(path) == label);
+  }
+  for (const std::string path :
+       {"/usr/lib/libssl.so.3", "/usr/bin/python3.11", "/tmp/python3.11", "/tmp/libssl.so.3",
+        "/usr/lib/libabsl_base.so.20220623.0.0", "/dev/shm/sem.PostgreSQL", "/dev/shm/app.buffer",
+        "/dev/shm/index.sha256", "/dev/shm/sharedQueue", "/data/Xa81Qz.db", "/data/2024.log"}) {
+    CHECK(label_of(path) == path.substr(path.rfind('/') + 1));
+  }
+  CHECK(object_label("table_1048576", "/usr/bin/app") == "table_1048576");
+  CHECK(process_label("job-3141592") == "job-*");
+  CHECK(process_label("redis-6379") == "redis-6379");
 }
 
 TEST_CASE("cgroups are named as units, containers and pods", "[agent]") {
@@ -155,6 +187,82 @@ TEST_CASE("cycles become seconds where the speed is known, and samples weigh the
   const std::string unknown = metrics_at(0);
   CHECK_THAT(unknown, test::contains("addrtop_latency_cycles_sum" + labels + "} 200000\n"));
   CHECK_THAT(unknown, !test::contains("latency_seconds"));
+}
+
+TEST_CASE("a CPU's speed follows from APERF and MPERF, or from cpufreq", "[agent]") {
+  // A TSC of 2 GHz, on a CPU that ran for a tenth of a second at 3 GHz.
+  const SpeedCounts before{3, 500, 1000, 70, 90};
+  CHECK(khz_between(before, {3, 1'000'000'500, 2'000'001'000, 300'000'070, 200'000'090}) == 3e6);
+  CHECK_FALSE(khz_between(before, {3, 1'000'000'500, 2'000'001'000, 70, 90}));
+
+  const test::ScratchFolder scratch;
+  std::filesystem::create_directories("sys/devices/system/cpu/cpu1/cpufreq");
+  test::write_file("sys/devices/system/cpu/cpu1/cpufreq/scaling_cur_freq", "3400000\n");
+  const SpeedGauge gauge = open_speed_gauge(".");
+  CHECK(gauge(1) == 3.4e6);
+  CHECK_FALSE(gauge(0));
+}
+
+TEST_CASE("cycles become seconds at the speed that their CPU had then", "[agent]") {
+  KnownHost host;
+  host.info.source = "pebs";
+  host.info.latency_unit = LatencyUnit::cycles;
+  host.info.host.cpu_khz = 2'000'000;
+  host.run(0x7ffffff0, 0, "db");
+  std::optional<double> khz;
+  int readings = 0;
+  CpuSpeeds speeds(2'000'000, [&](u32 cpu) {
+    ++readings;
+    return cpu == 1 ? khz : std::nullopt;
+  });
+  Meter meter(host.info, host.roster, speeds, {});
+  // The seconds that a million loads of 4,000 cycles each add.
+  double total = 0;
+  const auto seconds_on = [&](u16 cpu, u64 second) {
+    Sample sample = KnownHost::sample(0x7ffffff0, second * ns_per_second);
+    sample.flags |= AT_HAS_CPU;
+    sample.cpu = cpu;
+    sample.latency = 4000;
+    sample.period = 1'000'000;
+    meter.add(std::array{&std::as_const(sample)});
+    const SourceFigures figures = meter.figures(sample.time);
+    const double sum = figures.latencies.at(1).second.sum;
+    CHECK(figures.objects.at(1).second.weighted_latency == sum);
+    return (sum - std::exchange(total, sum)) / figures.scale.units_per_shown;
+  };
+  khz = 4e6;
+  CHECK(seconds_on(1, 1) == 1);
+  CHECK(seconds_on(1, 1) == 1);
+  CHECK(readings == 1);
+  CHECK(seconds_on(0, 1) == 2);
+  khz = 1e6;
+  CHECK(seconds_on(1, 2) == 4);
+  khz = 7;
+  CHECK(seconds_on(1, 3) == 4);
+}
+
+TEST_CASE("the timer's time in the kernel is apart from that without an address", "[agent]") {
+  KnownHost host;
+  host.info.source = "timer";
+  host.run(0x7ffffff0, 0, "db");
+  CpuSpeeds speeds;
+  Meter meter(host.info, host.roster, speeds, {});
+  u64 seconds = 0;
+  for (const int flags : {int{AT_HAS_ADDR}, 0, AT_HAS_IP | AT_IN_KERNEL}) {
+    Sample sample = KnownHost::sample(0x7ffffff0, 1);
+    sample.flags = static_cast<u16>(AT_HAS_PID | AT_HAS_TID | flags);
+    sample.period = ++seconds * ns_per_second;
+    meter.add(std::array{&std::as_const(sample)});
+  }
+  Board board;
+  board.post(meter.figures(1));
+  const std::string metrics = respond(board, "/metrics").body;
+  for (const std::string rest : {R"(address"} 1)", R"(no-address"} 2)", R"(kernel"} 3)"}) {
+    CHECK_THAT(metrics,
+               test::contains(R"(addrtop_cpu_seconds_total{source="timer",process="db",mode=")" +
+                              rest + "\n"));
+  }
+  CHECK_THAT(metrics, test::contains(R"(object_cpu_seconds_total{source="timer",process="db"} 5)"));
 }
 
 TEST_CASE("the agent is unhealthy while a source has stalled", "[agent]") {
