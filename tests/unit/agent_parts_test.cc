@@ -265,6 +265,21 @@ TEST_CASE("the timer's time in the kernel is apart from that without an address"
   CHECK_THAT(metrics, test::contains(R"(object_cpu_seconds_total{source="timer",process="db"} 5)"));
 }
 
+TEST_CASE("the metrics tell what was watched and seen, and no CPU time that is unknown",
+          "[agent]") {
+  Board board;
+  board.post({.source = "timer",
+              .totals = {.target_cpu_ns = 4 * ns_per_second,
+                         .sampled_cpu_ns = 3 * ns_per_second,
+                         .skipped = {}}});
+  board.post({.source = "faults", .totals = {.watched_ns = 7 * ns_per_second, .skipped = {}}});
+  const std::string metrics = respond(board, "/metrics").body;
+  CHECK_THAT(metrics, test::contains("addrtop_real_cpu_seconds_total{source=\"timer\"} 4\n"));
+  CHECK_THAT(metrics, test::contains("addrtop_sampled_cpu_seconds_total{source=\"timer\"} 3\n"));
+  CHECK_THAT(metrics, test::contains("addrtop_watched_seconds_total{source=\"faults\"} 7\n"));
+  CHECK_THAT(metrics, !test::contains("cpu_seconds_total{source=\"faults\"}"));
+}
+
 TEST_CASE("the agent is unhealthy while a source has stalled", "[agent]") {
   Board board;
   board.post({.source = "timer"});

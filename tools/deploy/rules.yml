@@ -44,6 +44,21 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} loses over 1% of the samples of {{ $labels.source }}"
+      - alert: AddrtopFaultsUnwatched
+        expr: rate(addrtop_watched_seconds_total{source="faults"}[10m]) < 0.5
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} would miss most slow page faults; raise the budget"
+      # With little CPU time, there are too few samples to tell.
+      - alert: AddrtopCpuTimeUnseen
+        expr: >
+          rate(addrtop_sampled_cpu_seconds_total[15m])
+          / (rate(addrtop_real_cpu_seconds_total[15m]) > 0.1) < 0.7
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The timer of {{ $labels.instance }} misses over 30% of the CPU time"
       - alert: AddrtopThrottled
         expr: rate(addrtop_throttled_seconds_total[5m]) > 0.01
         for: 10m

@@ -26,7 +26,27 @@ tests:
       - {series: 'addrtop_fault_seconds_total{instance="a",source="faults",cgroup="web.service",process="web",fault="first-touch"}', values: 0+12x40}
       - {series: 'addrtop_spool_unkept_binaries_total{instance="a"}', values: 0+1x40}
       - {series: 'addrtop_spool_unkept_binaries_total{instance="b"}', values: 3+0x40}
+      # a watches a tenth of the time and sees half of the CPU time; c is nearly idle.
+      - {series: 'addrtop_watched_seconds_total{instance="a",source="faults"}', values: 0+6x40}
+      - {series: 'addrtop_watched_seconds_total{instance="b",source="faults"}', values: 0+60x40}
+      - {series: 'addrtop_watched_seconds_total{instance="b",source="timer"}', values: 0+6x40}
+      - {series: 'addrtop_real_cpu_seconds_total{instance="a",source="timer"}', values: 0+60x40}
+      - {series: 'addrtop_sampled_cpu_seconds_total{instance="a",source="timer"}', values: 0+30x40}
+      - {series: 'addrtop_real_cpu_seconds_total{instance="b",source="timer"}', values: 0+60x40}
+      - {series: 'addrtop_sampled_cpu_seconds_total{instance="b",source="timer"}', values: 0+58x40}
+      - {series: 'addrtop_real_cpu_seconds_total{instance="c",source="timer"}', values: 0+1x40}
+      - {series: 'addrtop_sampled_cpu_seconds_total{instance="c",source="timer"}', values: 0+0x40}
     alert_rule_test:
+      - eval_time: 40m
+        alertname: AddrtopFaultsUnwatched
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, source: faults}
+            exp_annotations: {summary: a would miss most slow page faults; raise the budget}
+      - eval_time: 40m
+        alertname: AddrtopCpuTimeUnseen
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, source: timer}
+            exp_annotations: {summary: The timer of a misses over 30% of the CPU time}
       - eval_time: 40m
         alertname: AddrtopCopyOnWriteStorm
         exp_alerts:

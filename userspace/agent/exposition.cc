@@ -78,6 +78,14 @@ void add_totals(Families& out, const SourceFigures& source) {
           totals.lost_process_events, labels);
   out.add("addrtop_throttled_seconds_total", "Time for which the kernel throttled the events.",
           in_seconds(totals.throttled_ns), labels);
+  out.add("addrtop_watched_seconds_total", "Time in which a rare slow event would have been seen.",
+          in_seconds(totals.watched_ns), labels);
+  if (totals.target_cpu_ns == 0) return;
+  out.add("addrtop_real_cpu_seconds_total", "The target's CPU time, as the kernel accounts it.",
+          in_seconds(totals.target_cpu_ns), labels);
+  out.add("addrtop_sampled_cpu_seconds_total",
+          "The target's CPU time that the timer's samples stand for, filtered or not.",
+          in_seconds(totals.sampled_cpu_ns), labels);
 }
 
 void add_latencies(Families& out, const SourceFigures& source) {

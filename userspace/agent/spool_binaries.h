@@ -42,8 +42,8 @@ class SpoolBinaries {
   void serve();
   void keep(const Job& job);
   int store(const ElfFile& file, const std::string& name, bool is_urgent);
+  // reserve(), renew_file() and drop_oldest() need the lock.
   bool reserve(u64 size, bool is_urgent);
-  // These three need the lock.
   bool renew_file(const std::string& name);
   void drop_oldest(u64 needed_before, u64 bytes_to_leave);
   [[nodiscard]] u64 capacity() const { return spool_.settings().size / 2; }
