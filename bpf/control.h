@@ -69,8 +69,10 @@ struct at_control {
   /* A fault that slept and took this long is rare, and is kept at any time with a weight of 1. */
   __u64 rare_minor_latency;
   __u64 rare_major_latency;
-  __u32 tells_sleep; /* the next fault that falls asleep or ends a sleep clears it, and wakes the
-                        reader */
+  /* BPF clears each of these two flags, and wakes the reader, when the thing that it names happens.
+   */
+  __u32 tells_sleep; /* a fault falls asleep, or ends after a sleep */
+  __u32 tells_hit;   /* the target has a hit */
 };
 
 /* A thread of the target that has fallen asleep in a page fault. */
@@ -104,6 +106,7 @@ struct at_counters {
   __u64 filtered_latency_sum;
   __u64 filtered_latency_max;
   __u64 open_faults; /* begun in a slice, less those that ended here; only the sum has a meaning */
+  __u64 hits_in_target; /* counted only under a budget */
   __u64 rare_faults;
   __u64 switches;   /* that ran the program which looks for sleepers */
   __u64 sampled_ns; /* the time that the timer's ticks in the target stand for */

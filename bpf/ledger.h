@@ -14,9 +14,9 @@ struct at_ledger {
 };
 
 /* The weight of a fault in the slice that began at `slice_start`, when the kernel has counted
- * `count` for the thread. What the pauses hid is spread over as many faults as a sighting usually
- * has. The first sighting keeps the weights that time gives, `by_time`, since it also stands for
- * the threads that were never seen. */
+ * `count` for the thread. What the pauses hid is spread over half as many faults as a sighting
+ * usually has. The first sighting keeps the weights that time gives, `by_time`, since it also
+ * stands for the threads that were never seen. */
 AT_INLINE __u64 at_weigh_by_count(struct at_ledger* ledger, __u64 slice_start, __u64 count,
                                   __u64 by_time) {
   if (ledger->sighting == 0) {
@@ -28,9 +28,9 @@ AT_INLINE __u64 at_weigh_by_count(struct at_ledger* ledger, __u64 slice_start, _
     const __u64 least_shares = 8;
     const __u64 last = ledger->hits;
     const __u64 mean = ledger->usual_hits != 0 ? (ledger->usual_hits + last) / 2 : last;
-    const __u64 usual = mean < 2 * last ? mean : 2 * last;
+    const __u64 usual = mean < last ? mean : last;
     ledger->sighting = slice_start + 1;
-    ledger->share = 2 + owed / (usual > least_shares ? usual : least_shares);
+    ledger->share = 2 + owed / (usual / 2 > least_shares ? usual / 2 : least_shares);
     ledger->usual_hits = (__u32)usual;
     ledger->hits = 0;
   }

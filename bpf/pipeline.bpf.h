@@ -46,6 +46,17 @@ AT_INLINE bool ring_send(struct at_cpu* state, __u32 lane, void* record, __u32 s
   return true;
 }
 
+/* Wakes the reader once, if it has asked for that by setting `flag`. */
+AT_INLINE void tell_reader(volatile __u32* flag) {
+  if (!*flag) return;
+  const __u32 lane = bpf_get_smp_processor_id();
+  void* ring = bpf_map_lookup_elem(&rings, &lane);
+  void* nothing = ring ? bpf_ringbuf_reserve(ring, 8, 0) : 0;
+  if (!nothing) return;
+  *flag = 0;
+  bpf_ringbuf_discard(nothing, BPF_RB_FORCE_WAKEUP);
+}
+
 AT_INLINE bool send_sample(struct at_cpu* state, __u32 lane, struct at_candidate* candidate) {
   __u64 words = candidate->sample.extra_words;
   /* Keeps clang from checking one copy of the value and passing on another. */

@@ -14,15 +14,6 @@ AT_INLINE struct at_sleeper* sleeper_of(__u64 task) {
 
 AT_INLINE __u64 faults_of(const struct task_struct* task) { return task->min_flt + task->maj_flt; }
 
-AT_INLINE void tell_sleep(void) {
-  const __u32 lane = bpf_get_smp_processor_id();
-  void* ring = *(volatile __u32*)&control.tells_sleep ? bpf_map_lookup_elem(&rings, &lane) : 0;
-  void* nothing = ring ? bpf_ringbuf_reserve(ring, 8, 0) : 0;
-  if (!nothing) return;
-  control.tells_sleep = 0;
-  bpf_ringbuf_discard(nothing, BPF_RB_FORCE_WAKEUP);
-}
-
 /* Whether the task came into the kernel by an exception or an interrupt, and not by a system call.
  */
 AT_INLINE bool is_outside_system_call(const __u64* frame) {
@@ -65,7 +56,7 @@ int watch_switch(struct bpf_raw_tracepoint_args* ctx) {
   sleeper->sleeps = task->nvcsw;
   sleeper->ip = frame[AT_IP_REGISTER];
   sleeper->task = address;
-  tell_sleep();
+  tell_reader(&control.tells_sleep);
   return 0;
 }
 
@@ -79,6 +70,6 @@ AT_INLINE __u64 take_sleep(__u64 ip) {
       sleeper->faults + 1 == faults_of(task) && sleeper->sleeps == task->nvcsw && sleeper->ip == ip;
   const __u64 since = sleeper->since;
   sleeper->task = 0;
-  tell_sleep();
+  tell_reader(&control.tells_sleep);
   return is_this_fault ? since : 0;
 }

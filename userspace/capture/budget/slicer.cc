@@ -65,17 +65,20 @@ void Slicer::step() {
   count_hits();
   governor_->update(time, false);
   if (!is_limited(&budget_)) return;
-  if (is_in_slice_ && weight_ == 1) {
+  if (is_in_slice_ && is_extra_) {
+    if (time >= slice_.end) end_extra_slice(time);
+  } else if (is_in_slice_ && weight_ == 1) {
     watch_whole_run(time);
   } else if (is_in_slice_ && time >= slice_.start + length_) {
     end_slice(time);
   }
-  if (is_in_slice_) return;
+  if (is_in_slice_ || awaits_burst(time)) return;
   const bool was_enabled = is_enabled_;
   if (is_enabled_) await_faults(time);
-  if (is_enabled_ == was_enabled && time >= next_start_) return begin_slice();
+  const u64 start = std::min(next_start_, extra_start_);
+  if (is_enabled_ == was_enabled && time >= start) return begin_slice(time < next_start_);
   // A drain must come between two slices, since some samples get their weight only then.
-  if (!is_enabled_) alarm_.ring_at(next_start_);
+  if (!is_enabled_) alarm_.ring_at(start);
 }
 
 void Slicer::count_hits() {
@@ -124,11 +127,42 @@ void Slicer::end_slice(u64 time) {
   const u64 length = controls_.has_own_clock ? time - slice_.start : length_;
   slice_.end = slice_.start + length;
   if (unnoted_cost_ != 0) ++slices_with_hits_;
+  // Waiting is free unless others have hits.
+  is_awaiting_burst_ =
+      controls_.tell_next_hit && hits_.in_target == in_target_before_ &&
+      static_cast<double>(unnoted_cost_) <= claim_.allowance * static_cast<double>(length);
   note_demand(length, time);
   // Rounds that we were too late for are made up, so that the weights still add up to the time.
   round_start_ = std::clamp(round_start_ + length * weight_, time - std::min(time, ns_per_second),
                             time + 2 * ns_per_second);
   plan_round();
+}
+
+// The events run on between two slices, but keep nothing, until the target has a hit.
+bool Slicer::awaits_burst(u64 time) {
+  if (!is_awaiting_burst_) return false;
+  const double limit = claim_.allowance * static_cast<double>(length_ * weight_);
+  if (hits_.in_target != in_target_before_) {
+    extra_start_ = time + random_() % longest_delay_;
+  } else if (time < next_start_ && static_cast<double>(unnoted_cost_) <= limit) {
+    controls_.tell_next_hit();
+    alarm_.ring_at(next_start_);
+    return true;
+  }
+  is_awaiting_burst_ = false;
+  unnoted_cost_ = 0;
+  return false;
+}
+
+// Delays grow while they still meet the burst, so that all its parts are seen alike.
+void Slicer::end_extra_slice(u64 time) {
+  const bool has_met_burst = hits_.in_target != in_target_before_;
+  longest_delay_ = std::clamp(has_met_burst ? longest_delay_ * 5 / 4 : longest_delay_ / 2,
+                              shortest_slice / 8, ns_per_second / 4);
+  if (has_met_burst) ++slices_with_hits_;
+  note_demand(length_, time);
+  is_awaiting_burst_ = !has_met_burst && !governor_->is_in_debt();
+  is_in_slice_ = false;
 }
 
 // Rounds are as short as a fifth of the budget pays for, since each is a look at the target.
@@ -161,20 +195,25 @@ void Slicer::await_faults(u64 time) {
   switch_events(false);
 }
 
-void Slicer::begin_slice() {
+void Slicer::begin_slice(bool is_extra) {
   const bool was_enabled = is_enabled_;
   if (!was_enabled) switch_events(true);
   const u64 time = now();
-  const bool is_timed = weight_ != 1 && !controls_.has_own_clock;
+  const bool is_whole_run = weight_ == 1 && !is_extra;
+  const bool is_timed = !is_whole_run && !controls_.has_own_clock;
+  // An extra slice stands for no time: it only lets the ledgers catch up.
   slice_ = {.enabled_at = was_enabled ? slice_.enabled_at : time,
             .start = time,
             .end = is_timed ? time + length_ : AT_NEVER,
-            .weight = weight_,
-            .hit_cost = is_timed && !controls_.counts_time ? hit_cost_ : 0};
+            .weight = is_extra ? 1 : weight_,
+            .hit_cost = is_timed && !is_extra && !controls_.counts_time ? hit_cost_ : 0};
   controls_.announce(slice_);
   is_in_slice_ = true;
-  should_enable_again_ = weight_ == 1;
-  if (weight_ != 1) alarm_.ring_at(time + length_);
+  is_extra_ = is_extra;
+  extra_start_ = end_of_time;
+  in_target_before_ = hits_.in_target;
+  should_enable_again_ = is_whole_run;
+  if (!is_whole_run) alarm_.ring_at(time + length_);
 }
 
 void Slicer::switch_events(bool enabled) {

@@ -14,6 +14,9 @@ void slow_clocks(std::span<EventSpec> events, const Budget& budget, u64 hit_cost
 // Keeps one capture within its part of a budget. Where the events would cost more, it cuts time
 // into rounds of N slices, and runs them in one slice of each, chosen at random, at N times the
 // weight. Unlike a new period that reaches inherited events, and it needs no privilege.
+//
+// Random slices often miss a program that faults in bursts. Where ledgers give the weights, an
+// empty slice is therefore followed by an extra one, at a random delay after the next burst begins.
 class Slicer {
  public:
   // How the slicer reaches its channel.
@@ -23,6 +26,8 @@ class Slicer {
     std::function<Hits()> hits;
     std::function<u64()> target_time;
     std::function<double()> standing_cost;  // in CPUs: what the running events cost without any hit
+    std::function<void()>
+        tell_next_hit;           // has the target's next hit wake us; empty without ledgers
     bool counts_time = false;    // its rate is the same however much the target is held up
     bool has_own_clock = false;  // a slice then lasts until the events stop
   };
@@ -55,7 +60,9 @@ class Slicer {
   void end_slice(u64 time);
   void plan_round();
   void await_faults(u64 time);
-  void begin_slice();
+  bool awaits_burst(u64 time);
+  void begin_slice(bool is_extra);
+  void end_extra_slice(u64 time);
   void switch_events(bool enabled);
 
   Budget& budget_;
@@ -76,7 +83,12 @@ class Slicer {
   u64 next_start_ = 0;
   u64 counted_at_ = 0;
 
+  bool is_awaiting_burst_ = false;
+  bool is_extra_ = false;
+  u64 extra_start_ = end_of_time;
+  u64 longest_delay_ = 1'000'000;  // of an extra slice; it settles a little above a burst's length
   Hits hits_;
+  u64 in_target_before_ = 0;  // as this slice, or the wait for a burst, began
   u64 unnoted_cost_ = 0;
   u64 noted_at_ = 0;
   double usual_demand_ = 0;

@@ -85,8 +85,9 @@ void StallWatch::fit_rare_latency(u64 time) {
 // Attaching patches the kernel's code, so the hook stays for a while after the last pause.
 void StallWatch::keep_hook(u64 time) {
   constexpr u64 lingering = 10 * ns_per_second;
-  if (is_paused_) last_paused_at_ = time;
-  if (!hook_ && is_paused_ && credit_ > 0) {
+  const bool is_thinning = is_paused_ || kernel_.object().control().slice.end != AT_NEVER;
+  if (is_thinning) last_paused_at_ = time;
+  if (!hook_ && is_thinning && credit_ > 0) {
     hook_ = kernel_.object().watch_switches();
     if (!hook_) credit_ = -most_credit();
   } else if (hook_ && (credit_ <= -most_credit() || time > last_paused_at_ + lingering)) {

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <atomic>
+
 #include "capture/budget/calibration.h"
 #include "sources/source.h"
 
@@ -44,11 +46,15 @@ Slicer::Controls Throttle::slicer_controls() {
   const auto cost_of_switches = [this] {
     return switch_meter_ ? switch_meter_->rate() * static_cast<double>(switch_cost_) : 0;
   };
+  std::function<void()> tell_next_hit;
+  if (KernelPipeline* kernel = delivery_.kernel(); kernel != nullptr && keeps_ledgers(context_))
+    tell_next_hit = [kernel] { std::atomic_ref(kernel->object().control().tells_hit).store(1); };
   return {.switch_events = [this](bool on) { switch_samples(on); },
           .announce = announce,
           .hits = [this] { return hits(); },
           .target_time = controls_.target_time,
           .standing_cost = cost_of_switches,
+          .tell_next_hit = tell_next_hit,
           .counts_time = is_clock(context_.plan.events[0].attr),
           .has_own_clock = context_.plan.hardware_takes_times()};
 }

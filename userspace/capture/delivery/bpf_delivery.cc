@@ -103,7 +103,9 @@ class BpfDelivery final : public Delivery {
   }
 
   [[nodiscard]] std::optional<Hits> hits() const override {
-    return Hits{pipeline_.program_runs(), pipeline_.open_faults()};
+    return Hits{.count = pipeline_.program_runs(),
+                .open_faults = pipeline_.open_faults(),
+                .in_target = pipeline_.sum(&at_counters::hits_in_target)};
   }
 
   void set_paused(bool is_paused) override { pauses_ += is_paused ? 1 : 0; }

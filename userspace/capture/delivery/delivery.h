@@ -28,6 +28,7 @@ struct Hits {
   u64 count = 0;           // in the slices or not, and whoever was running
   u64 open_faults = 0;     // begun in a slice, and not known to have ended
   u64 stalled_faults = 0;  // so slow that they will be seen even in a pause
+  u64 in_target = 0;       // known only on the bpf path
 };
 
 // How the samples of live events reach a sink: through BPF, through perf's rings, or from SPE's
