@@ -165,6 +165,24 @@ TEST_CASE("-G samples a cgroup and those below it", "[live]") {
   CHECK_THAT(rows[0]["cgroup"], contains(cgroups.name + "/inner"));
 }
 
+TEST_CASE("the timer picks a cgroup out on the CPUs, and knows its CPU time", "[live]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  const Cgroups cgroups;
+  SKIP_UNLESS(cgroups.exist(), "no cgroup2 hierarchy is mounted for writing");
+  const Arguments spin{"sh", "-c", "read line; i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done"};
+  Process target(spin, [&] { write_file(cgroups.inner() + "/cgroup.procs", "0"); });
+  Process bystander(spin);
+  Recording recording({"--source", "timer", "-F", "4001", "-G", cgroups.name});
+  bystander.finish();
+  target.finish();
+  recording.stop();
+  const json result = report({"--by", "pid"});
+  REQUIRE(result["rows"].size() == 1);
+  CHECK(result["rows"][0]["pid"] == target.pid());
+  CHECK(result["target_cpu_ns"] > 0);
+}
+
 TEST_CASE("-C samples on the chosen CPUs, and -a everywhere", "[live][lengthy]") {
   NEEDS_ROOT();
   SKIP_UNLESS(::sysconf(_SC_NPROCESSORS_ONLN) >= 2, "it needs two CPUs");
