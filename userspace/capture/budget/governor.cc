@@ -55,7 +55,6 @@ void Budget::Governor::charge(u64 cost) {
 }
 
 void Budget::Governor::update(u64 time, bool is_urgent) {
-  if (!is_urgent) recent_.wakings += 1 / static_cast<double>(claims_.size());
   if (time <= updated_at_ || (!is_urgent && time < updated_at_ + update_period)) return;
   const auto advance = [](u64& clock, u64 reading) {
     return reading - std::min(reading, std::exchange(clock, reading));
@@ -73,8 +72,7 @@ void Budget::Governor::update(u64 time, bool is_urgent) {
   const double fading = std::exp(-elapsed / one_second);
   // Work that is done once, such as reading a binary, is a debt and not a rate.
   recent_ = {recent_.time * fading + elapsed, recent_.target * fading + target,
-             recent_.hits * fading, recent_.consumer * fading + std::min(own, earned),
-             recent_.wakings * fading};
+             recent_.hits * fading, recent_.consumer * fading + std::min(own, earned)};
   const double cpus = recent_.target / recent_.time;
   hits_.income = aim * cpus;
   whole_.income = aim * std::max(cpus, least_target_cpus);

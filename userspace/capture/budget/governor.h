@@ -28,8 +28,7 @@ struct Budget::Governor {
   [[nodiscard]] bool is_in_debt() const { return hits_.balance < 0 || whole_.balance < 0; }
   // What the whole cost may be.
   [[nodiscard]] double income() const { return whole_.income; }
-  // Our CPU time for each time that the captures are called, in ns.
-  [[nodiscard]] double cost_of_waking() const { return recent_.consumer / (recent_.wakings + 1); }
+
   // The cost in words, as in "0.8% of the target's CPU time", since the first capture joined.
   [[nodiscard]] std::string describe_cost() const;
 
@@ -47,7 +46,6 @@ struct Budget::Governor {
     double target = 0;
     double hits = 0;
     double consumer = 0;
-    double wakings = 0;
   };
 
   void share_out(double allowance);

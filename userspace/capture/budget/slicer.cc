@@ -126,6 +126,9 @@ void Slicer::watch_whole_run(u64 time) {
 void Slicer::end_slice(u64 time) {
   const u64 length = controls_.has_own_clock ? time - slice_.start : length_;
   slice_.end = slice_.start + length;
+  // A checkpoint that falls into a slice is no cost of that slice.
+  const auto waking = static_cast<double>(now(CLOCK_THREAD_CPUTIME_ID) - own_time_at_start_);
+  waking_cost_ += (std::min(waking, 2 * waking_cost_) - waking_cost_) / 8;
   if (unnoted_cost_ != 0) ++slices_with_hits_;
   // Waiting is free unless others have hits.
   is_awaiting_burst_ =
@@ -167,9 +170,7 @@ void Slicer::end_extra_slice(u64 time) {
 
 // Rounds are as short as a fifth of the budget pays for, since each is a look at the target.
 void Slicer::plan_round() {
-  constexpr double least_waking = 30'000;
-  const double cost_of_waking = std::max(least_waking, governor_->cost_of_waking());
-  const double upkeep = 2 * (cost_of_waking + switch_cost_);
+  const double upkeep = 2 * (waking_cost_ + switch_cost_);
   const double round_length = std::min(
       longest_round, patience_ * std::max(shortest_round, upkeep / (governor_->income() / 5)));
   is_in_slice_ = false;
@@ -210,6 +211,7 @@ void Slicer::begin_slice(bool is_extra) {
   controls_.announce(slice_);
   is_in_slice_ = true;
   is_extra_ = is_extra;
+  own_time_at_start_ = now(CLOCK_THREAD_CPUTIME_ID);
   extra_start_ = end_of_time;
   in_target_before_ = hits_.in_target;
   should_enable_again_ = is_whole_run;

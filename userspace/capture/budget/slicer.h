@@ -93,7 +93,9 @@ class Slicer {
   u64 noted_at_ = 0;
   double usual_demand_ = 0;
   double switch_cost_ = 0;
-  double patience_ = 1;  // lengthens the rounds while faults outlast them
+  double waking_cost_ = 30'000;  // of the sleep through a slice, and the drain after it
+  u64 own_time_at_start_ = 0;    // this thread's CPU time as the slice began
+  double patience_ = 1;          // lengthens the rounds while faults outlast them
   u64 unfinished_faults_ = 0;
   u64 abandoned_ = 0;  // the unfinished faults, and any that were left from a time without pauses
   u64 slices_with_hits_ = 0;
