@@ -66,6 +66,7 @@ struct at_control {
   __u32 bank;                  /* the half of each table that the programs use */
   __u32 traits[AT_MAX_EVENTS]; /* of each event */
   struct at_slice slice;
+  __u64 timer_period; /* if a budget has changed it, which samples would not tell; else 0 */
   /* A fault that slept and took this long is rare, and is kept at any time with a weight of 1. */
   __u64 rare_minor_latency;
   __u64 rare_major_latency;

@@ -83,6 +83,7 @@ int on_timer(struct bpf_perf_event_data* ctx) {
   struct at_candidate* candidate = &state->candidate;
   struct at_sample* sample = &candidate->sample;
   begin_sample(ctx, candidate, cpu);
+  if (settings.is_sliced && control.timer_period != 0) sample->period = control.timer_period;
   sample->period *= weight;
   state->counters.sampled_ns += sample->period;
   if (!settings.filter_needs_recovery && !passes_filter(state, candidate)) return 0;

@@ -15,7 +15,8 @@ namespace {
 
 using LiveSources = std::vector<std::unique_ptr<LiveSource>>;
 
-constexpr u64 time_between_checkpoints = 50'000'000;
+// Waking up for these is most of the agent's own cost on a quiet host.
+constexpr u64 time_between_checkpoints = 100'000'000;
 constexpr std::uint32_t first_source_tag = 1 << 8;  // the session has the low ones
 
 // Each flag goes to the sources that it can be meant for.

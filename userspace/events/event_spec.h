@@ -61,6 +61,10 @@ std::vector<u32> cpus_of(const EventSpec& event, std::vector<u32> cpus);
 u32 traits_of(const EventSpec& event);
 
 bool is_clock(const perf_event_attr& attr);
+// The ns between a clock's ticks.
+inline u64 tick_of(const perf_event_attr& clock) {
+  return clock.freq != 0 ? ns_per_second / clock.sample_freq : clock.sample_period;
+}
 // Whether the event occurs at the start of each page fault, in every mode that this user may
 // sample.
 bool counts_page_faults(const EventSpec& event);

@@ -40,6 +40,11 @@ void control_event(int event, unsigned long request, int argument) {
   if (::ioctl(event, request, argument) != 0) rings::throw_system_error(errno, "perf event ioctl");
 }
 
+void change_period(int event, u64 period) {
+  if (::ioctl(event, PERF_EVENT_IOC_PERIOD, &period) != 0)
+    rings::throw_system_error(errno, "perf event ioctl");
+}
+
 EventSpec dummy_event(std::string name) {
   EventSpec event{.name = std::move(name)};
   event.attr.type = PERF_TYPE_SOFTWARE;

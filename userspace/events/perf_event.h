@@ -25,6 +25,8 @@ constexpr int this_thread = 0;
 rings::UniqueFd open_event(EventSpec& event, const EventSite& site);
 
 void control_event(int event, unsigned long request, int argument = 0);
+// Changes the period of an event, but not of the copies that tasks have inherited.
+void change_period(int event, u64 period);
 
 // An event that counts nothing, and whose records tell their time. Any user may open it on a task.
 EventSpec dummy_event(std::string name);

@@ -52,7 +52,8 @@ Slicer::Slicer(Budget& budget, u64 hit_cost, Controls controls)
 
 Slicer::~Slicer() { governor_->leave(claim_); }
 
-void Slicer::start(rings::IoLoop& loop, std::uint32_t tag) {
+void Slicer::start(rings::IoLoop& loop, std::uint32_t tag, std::function<void(double)> stretch) {
+  stretch_ = std::move(stretch);
   loop.watch(alarm_.fd(), tag);
   governor_->join(claim_);
   hits_ = controls_.hits();
@@ -65,6 +66,7 @@ void Slicer::step() {
   count_hits();
   governor_->update(time, false);
   if (!is_limited(&budget_)) return;
+  if (stretch_) return fit_stretch(time);
   if (is_in_slice_ && is_extra_) {
     if (time >= slice_.end) end_extra_slice(time);
   } else if (is_in_slice_ && weight_ == 1) {
@@ -121,6 +123,29 @@ void Slicer::watch_whole_run(u64 time) {
   slice_.end = round_start_ = now();
   if (!controls_.has_own_clock) controls_.announce(slice_);
   plan_round();
+}
+
+// Each change starts the period afresh and so loses part of a tick, which is why small ones wait.
+void Slicer::fit_stretch(u64 time) {
+  constexpr u64 shortest_look = 20'000'000;
+  constexpr u64 enough_ticks = 32;
+  constexpr double least_change = 1.25;
+  const u64 length = time - noted_at_;
+  if (length < shortest_look) {
+    if (noted_at_ == started_at_) alarm_.ring_at(noted_at_ + shortest_look);
+    return;
+  }
+  if (unnoted_cost_ < enough_ticks * hit_cost_ && length < 2 * ns_per_second) return;
+  if (stretch_factor_ == 1 && governor_->is_in_debt()) governor_->update(time, true);
+  noted_at_ = time;
+  claim_.demand = static_cast<double>(std::exchange(unnoted_cost_, 0)) * stretch_factor_ /
+                  static_cast<double>(length);
+  if (stretch_factor_ == 1 && !governor_->is_in_debt()) return;
+  const double factor = std::max(
+      1.0, claim_.demand / std::max(claim_.allowance, claim_.demand / most_weight + 1e-12));
+  if (factor > stretch_factor_ * least_change || factor * least_change < stretch_factor_ ||
+      (factor == 1 && stretch_factor_ != 1))
+    stretch_(stretch_factor_ = factor);
 }
 
 void Slicer::end_slice(u64 time) {

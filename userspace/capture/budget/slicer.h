@@ -37,7 +37,10 @@ class Slicer {
   Slicer& operator=(const Slicer&) = delete;
   ~Slicer();
 
-  void start(rings::IoLoop& loop, std::uint32_t tag);
+  // A timer on CPUs needs no slices, and none of their waking: with `stretch`, the slicer
+  // multiplies
+  // its period instead.
+  void start(rings::IoLoop& loop, std::uint32_t tag, std::function<void(double factor)> stretch);
   // Pauses or resumes the events. Call it after each drain, and last: a slice should not begin
   // while we hold a CPU.
   void step();
@@ -57,6 +60,7 @@ class Slicer {
   void note_demand(u64 length, u64 time);
   [[nodiscard]] u64 fitting_weight() const;
   void watch_whole_run(u64 time);
+  void fit_stretch(u64 time);
   void end_slice(u64 time);
   void plan_round();
   void await_faults(u64 time);
@@ -87,6 +91,8 @@ class Slicer {
   bool is_extra_ = false;
   u64 extra_start_ = end_of_time;
   u64 longest_delay_ = 1'000'000;  // of an extra slice; it settles a little above a burst's length
+  std::function<void(double)> stretch_;
+  double stretch_factor_ = 1;
   Hits hits_;
   u64 in_target_before_ = 0;  // as this slice, or the wait for a burst, began
   u64 unnoted_cost_ = 0;

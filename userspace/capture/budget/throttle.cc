@@ -29,11 +29,8 @@ Throttle::Throttle(const DeliveryContext& context, Delivery& delivery, std::span
       slicer_(*context.options.budget, hit_cost_, slicer_controls()) {
   Budget& budget = *context.options.budget;
   slow_clocks(events, budget, hit_cost_);
-  if (const perf_event_attr& attr = events[0].attr;
-      attr.sample_period != context.plan.events[0].attr.sample_period) {
-    slowing_ = fmt::format(", slowed to {} Hz,",
-                           attr.freq != 0 ? attr.sample_freq : ns_per_second / attr.sample_period);
-  }
+  if (is_clock(events[0].attr) && events[0].attr.sample_period != 0)
+    longest_tick_ = first_tick_ = tick_of(events[0].attr);
   if (is_limited(&budget) && context.plan.has(EventRole::fault_entry) &&
       delivery.kernel() != nullptr)
     stall_watch_.emplace(*delivery.kernel(), *budget.governor, hit_cost_);
@@ -83,7 +80,21 @@ void Throttle::start(rings::IoLoop& loop, std::uint32_t tag, bool is_on_tasks) {
   if (is_on_tasks)
     switch_meter_.emplace([this] { return context_.sideband.threads(); }, controls_.target_time);
   started_at_ = now();
-  slicer_.start(loop, tag);
+  std::function<void(double)> stretch;
+  if (context_.plan.has(EventRole::timer) && delivery_.kernel() != nullptr && !is_on_tasks) {
+    stretch = [this](double factor) {
+      // Odd, so as not to lock step with what runs at round times.
+      const u64 period =
+          std::max(first_tick_,
+                   std::min(static_cast<u64>(factor * static_cast<double>(first_tick_)),
+                            ns_per_second)) |
+          1;
+      longest_tick_ = std::max(longest_tick_, period);
+      controls_.set_timer_period(period);
+      delivery_.kernel()->object().control().timer_period = period;
+    };
+  }
+  slicer_.start(loop, tag, stretch);
   if (stall_watch_) stall_watch_->start(loop, tag);
 }
 
@@ -107,6 +118,14 @@ u64 Throttle::watched_ns() const {
 }
 
 void Throttle::finish() {
+  std::string slowing;
+  if (first_tick_ != 0 && longest_tick_ != tick_of(context_.plan.events[0].attr)) {
+    slowing =
+        fmt::format(", slowed to {} Hz{},", ns_per_second / first_tick_,
+                    longest_tick_ == first_tick_
+                        ? ""
+                        : fmt::format(" and at times to {} Hz", ns_per_second / longest_tick_));
+  }
   std::string watching;
   if (stall_watch_ && has_paused()) {
     stall_watch_->step(!is_on_);
@@ -116,7 +135,7 @@ void Throttle::finish() {
   }
   context_.options.notify(
       fmt::format("budget {:g}%: {}{} {}{}", 100 * context_.options.budget->share,
-                  context_.plan.source->name, slowing_, slicer_.finish(), watching));
+                  context_.plan.source->name, slowing, slicer_.finish(), watching));
 }
 
 void Throttle::add_to(Outcome& outcome) const {

@@ -16,6 +16,7 @@ class Throttle {
     // Switches the events that give samples, apart from those for which keeps_on() holds.
     std::function<void(bool on)> switch_samples;
     std::function<u64()> target_time;
+    std::function<void(u64 ns)> set_timer_period;
   };
 
   // Make it before the delivery has any event. It may lengthen the periods of `events`.
@@ -28,6 +29,9 @@ class Throttle {
     return stall_watch_ && stall_watch_->keeps_on(role);
   }
   [[nodiscard]] bool has_paused() const { return slicer_.has_paused(); }
+
+  // The longest period in ns that a clock has had so far.
+  [[nodiscard]] u64 longest_tick() const { return longest_tick_; }
 
   void start(rings::IoLoop& loop, std::uint32_t tag, bool is_on_tasks);
   // Pauses or resumes the events. Call it last after each drain or checkpoint.
@@ -47,7 +51,8 @@ class Throttle {
   Controls controls_;
   u64 hit_cost_;
   u64 switch_cost_;
-  std::string slowing_;  // what was done to a clock, for the closing notice
+  u64 first_tick_ = 0;  // the period of a clock that the budget has opened, or 0
+  u64 longest_tick_ = 0;
   bool is_on_ = true;
   u64 started_at_ = 0;
   std::optional<SliceWeigher> weigher_;

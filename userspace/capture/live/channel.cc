@@ -89,7 +89,8 @@ Channel::Channel(SourcePlan plan, u8 index, const ChannelContext& context)
   if (context.options.budget != nullptr) {
     throttle_.emplace(shared, *delivery_, events_,
                       Throttle::Controls{[this](bool on) { switch_samples(on); },
-                                         [this] { return attachment_->target_time(); }});
+                                         [this] { return attachment_->target_time(); },
+                                         [this](u64 ns) { set_timer_period(ns); }});
   }
   for (const EventSpec& companion : delivery_->companions()) events_.push_back(companion);
   if (index == 0 && !context.sideband.hears_everyone())
@@ -200,6 +201,15 @@ void Channel::apply_switches(bool repeats) {
   }
 }
 
+// A CPU that comes online later gets its event from the changed attributes.
+void Channel::set_timer_period(u64 ns) {
+  events_[0].attr.freq = 0;
+  events_[0].attr.sample_period = ns;
+  for (const OpenEvent& event : open_events_) {
+    if (event.index == 0) change_period(event.fd.get(), ns);
+  }
+}
+
 bool Channel::cover_cpu(u32 cpu) {
   const bool is_covered = attachment_->cover_cpu(cpu, samples_are_on_);
   usable_cpus_.reset();
@@ -227,8 +237,7 @@ std::optional<std::string> Channel::explain_unseen_time() const {
   constexpr double deviations = 5;
   if (throttle_ && throttle_->has_paused()) return {};
   const perf_event_attr& attr = events_[0].attr;
-  const auto tick =
-      static_cast<double>(attr.freq != 0 ? ns_per_second / attr.sample_freq : attr.sample_period);
+  const auto tick = static_cast<double>(throttle_ ? throttle_->longest_tick() : tick_of(attr));
   const auto real = static_cast<double>(cpu_times_.target_cpu_ns);
   const auto unseen = static_cast<double>(cpu_times_.unseen_cpu_ns());
   if (unseen <= std::max(real / 5, deviations * std::sqrt(real * std::max(tick, least_tick))))

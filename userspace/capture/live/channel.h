@@ -56,6 +56,7 @@ class Channel {
   class Onward;
 
   void apply_switches(bool repeats);
+  void set_timer_period(u64 ns);
   void follow_usable_cpus(u64 time);
   void read_cpu_times();
   [[nodiscard]] std::optional<std::string> explain_unseen_time() const;
