@@ -289,7 +289,7 @@ TEST_CASE("the agent is unhealthy while a source has stalled", "[agent]") {
   CHECK(respond(board, "/healthz").status == 200);
 }
 
-TEST_CASE("a piece of a run names its samples, across an exec and a renewed roster", "[agent]") {
+TEST_CASE("a piece of a run names its samples, across an exec and forgotten names", "[agent]") {
   struct Reader final : Sink {
     void on_samples(SampleBatch batch) override {
       for (const Sample* sample : batch) {
@@ -318,9 +318,10 @@ TEST_CASE("a piece of a run names its samples, across an exec and a renewed rost
   introducer.begin_next_piece();
   host.run(7, 40, "new");
   host.roster.reap(2 * ns_per_second);
-  REQUIRE(host.roster.renew(100));
-  CHECK(host.roster.table().mappings(150).empty());
-  CHECK_FALSE(host.roster.renew(100));
+  host.tell({.kind = ProcessEvent::Kind::exit, .time = 20 * ns_per_second, .pid = 8, .tid = 8});
+  REQUIRE(host.roster.table().forget_unused_names(100));
+  CHECK(host.roster.table().names().size() < 10);
+  CHECK_FALSE(host.roster.table().forget_unused_names(100));
   sample(2 * ns_per_second);
   order.on_end({});
   CHECK(reader.seen == "old/old new/new ");

@@ -14,7 +14,7 @@ TEST_CASE("a table can drop the names that it no longer uses") {
     table.apply({.pid = 1, .start = 4096, .length = 4096, .name = "/bin/" + suffix});
   }
   table.apply({.kind = Kind::fork, .pid = 2, .tid = 2, .parent_pid = 1, .parent_tid = 1});
-  table.forget_unused_names();
+  REQUIRE(table.forget_unused_names(0));
 
   CHECK(names.size() == 3);
   Sample sample{};

@@ -11,13 +11,14 @@ constexpr std::size_t few_cgroups = 256;
 
 }  // namespace
 
-Roster::Roster(const RunInfo& info) : info_(info) { named_.emplace().begin(info_, true); }
+Roster::Roster(const RunInfo& info) { named_.begin(info, true); }
 
 void Roster::follow(const ProcessEvent& event) {
   if (event.kind == Kind::cgroup) {
     cgroups_[static_cast<u32>(event.inode)] = {event};
     return;
   }
+  if (event.kind == Kind::unmapped) return;
   Process& process = processes_[event.pid];
   if (event.kind == Kind::fork && event.pid != event.parent_pid)
     process = {.parent = event.parent_pid};
@@ -73,23 +74,6 @@ void Roster::sweep() {
   }
 }
 
-bool Roster::renew(std::size_t spare) {
-  if (table().names().size() <= 2 * names_in_use_ + spare) return false;
-  std::vector<ProcessEvent> events;
-  for (const auto& entry : cgroups_) events.push_back(entry.second.event);
-  for (const auto& [pid, process] : processes_) {
-    describe(pid, 0, [&events](const ProcessEvent& event) { events.push_back(event); });
-    for (const auto& [tid, exit_time] : process.threads) {
-      if (exit_time)
-        events.push_back({.kind = Kind::exit, .time = *exit_time, .pid = pid, .tid = tid});
-    }
-  }
-  named_.emplace().begin(info_, true);
-  for (const ProcessEvent& event : events) table().apply(event);
-  names_in_use_ = table().names().size();
-  return true;
-}
-
 u64 Roster::life_of(u32 pid) const {
   const auto process = processes_.find(pid);
   return process == processes_.end() ? 0 : process->second.life;
@@ -108,7 +92,37 @@ std::string Roster::name_of_thread(u32 tid) {
   return name ? std::string(table().names().text(*name)) : "";
 }
 
+bool Roster::is_running(u32 pid) const {
+  const auto process = processes_.find(pid);
+  return process != processes_.end() &&
+         std::ranges::any_of(process->second.threads,
+                             [](const auto& thread) { return !thread.second; });
+}
+
 void Roster::describe(u32 pid, u64 time, const Listener& listener) {
+  describe_beyond({}, pid, time, listener);
+}
+
+void Roster::describe_as_fork(u32 pid, u32 model, u64 time, const Listener& listener) {
+  listener({.kind = Kind::fork,
+            .time = time,
+            .pid = pid,
+            .tid = pid,
+            .parent_pid = model,
+            .parent_tid = model});
+  // The model may have named other things at the same addresses since the true fork.
+  const auto& facts = processes_.at(model).facts;
+  for (const auto& [kind, ending] :
+       {std::pair{Kind::symbol, Kind::symbol}, {Kind::named_range, Kind::range_ended}}) {
+    const auto fact = facts.lower_bound({kind, 0});
+    if (fact != facts.end() && fact->first.first == kind)
+      listener({.kind = ending, .time = time, .pid = pid, .tid = pid, .length = ~u64{0}});
+  }
+  describe_beyond(table().mappings(model), pid, time, listener);
+}
+
+void Roster::describe_beyond(const AddressSpace& told, u32 pid, u64 time,
+                             const Listener& listener) {
   const auto process = processes_.find(pid);
   if (process == processes_.end()) return;
   ProcessEvent event{.kind = Kind::rename, .time = time, .pid = pid};
@@ -120,9 +134,14 @@ void Roster::describe(u32 pid, u64 time, const Listener& listener) {
   const NamePool& names = table().names();
   event.kind = Kind::mapping;
   event.tid = pid;
-  for (const auto& [start, mapping] : table().mappings(pid)) {
-    event.start = start;
-    event.length = mapping.end - start;
+  table().mappings(pid).for_each_not_in(told, [&](const Mapping& mapping) {
+    // A .bss that was told again in a smaller piece would be taken for a sign of its library's end.
+    const Mapping* larger = mapping.inode == 0 ? told.covering(mapping.start) : nullptr;
+    if (larger != nullptr && larger->start == mapping.start && larger->end >= mapping.end &&
+        larger->name == mapping.name && larger->protection == mapping.protection)
+      return;
+    event.start = mapping.start;
+    event.length = mapping.end - mapping.start;
     event.file_offset = mapping.file_offset;
     event.device = mapping.device;
     event.inode = mapping.inode;
@@ -132,7 +151,7 @@ void Roster::describe(u32 pid, u64 time, const Listener& listener) {
     if (event.name == "[anon]") event.name.clear();
     event.build_id = mapping.build_id ? names.text(*mapping.build_id) : "";
     listener(event);
-  }
+  });
   for (const auto& fact : process->second.facts) {
     event = fact.second;
     event.time = time;

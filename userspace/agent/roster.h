@@ -1,6 +1,9 @@
 #pragma once
 
+#include <deque>
 #include <functional>
+#include <map>
+#include <unordered_map>
 
 #include "symbols/named_processes.h"
 
@@ -13,8 +16,7 @@ class Roster {
 
   explicit Roster(const RunInfo& info);
 
-  // The table keeps its address, even when it is renewed.
-  [[nodiscard]] ProcessTable& table() { return named_.value().table(); }
+  [[nodiscard]] ProcessTable& table() { return named_.table(); }
 
   // Takes an event after the table has applied it.
   void follow(const ProcessEvent& event);
@@ -22,9 +24,6 @@ class Roster {
   void reap(u64 time);
   // Forgets the cgroups that two calls in a row find gone.
   void sweep();
-  // A pool of names never shrinks. Once it has grown by `spare`, this builds the table anew from
-  // what is still in use, and returns true: all ids and texts of names are then void.
-  bool renew(std::size_t spare = 10'000);
 
   // A number that changes with each fork and exec; 0 for an unknown process.
   [[nodiscard]] u64 life_of(u32 pid) const;
@@ -32,6 +31,11 @@ class Roster {
   [[nodiscard]] u32 parent_of(u32 pid) const;
   // The events that would give an empty table the process as it is now.
   void describe(u32 pid, u64 time, const Listener& listener);
+  // Whether the process has a thread that has not exited.
+  [[nodiscard]] bool is_running(u32 pid) const;
+  // The events that would give the process to a table which has `model` as it is now: a fork of
+  // that, and the differences. Mappings that only the model has stay, as unmapped ones do.
+  void describe_as_fork(u32 pid, u32 model, u64 time, const Listener& listener);
 
  private:
   using Kind = ProcessEvent::Kind;
@@ -54,14 +58,13 @@ class Roster {
   };
 
   std::string name_of_thread(u32 tid);
+  void describe_beyond(const AddressSpace& told, u32 pid, u64 time, const Listener& listener);
 
-  const RunInfo& info_;
-  std::optional<NamedProcesses> named_;
+  NamedProcesses named_;
   std::unordered_map<u32, Process> processes_;
   std::unordered_map<u32, Cgroup> cgroups_;
   std::deque<Exit> exits_;
   u64 lives_ = 0;
-  std::size_t names_in_use_ = 0;
 };
 
 }  // namespace addrtop::agent

@@ -64,6 +64,7 @@ void SourceWorker::on_checkpoint(const Checkpoint& checkpoint) {
   for (const auto& recorder : recorders_) recorder->on_checkpoint({outcome_.totals, time});
   if (commons_.spool != nullptr) commons_.spool->maintain();
   roster_.reap(time);
+  if (roster_.table().forget_unused_names()) meter_.forget_names();
   if (cleanings_.is_due(now())) clean_up();
   SourceFigures figures = meter_.figures(time);
   figures.totals = outcome_.totals;
@@ -72,7 +73,6 @@ void SourceWorker::on_checkpoint(const Checkpoint& checkpoint) {
 
 void SourceWorker::clean_up() {
   roster_.sweep();
-  if (roster_.renew()) meter_.forget_names();
   ::malloc_trim(0);  // or one burst of processes would be resident for months
 }
 

@@ -122,6 +122,7 @@ class TopRun final : private top::IntervalSink {
   void on_interval(const top::Interval& interval) override {
     for (const std::string& warning : named_.take_warnings()) say("warning: " + warning);
     sink_->on_interval(interval);
+    if (named_.table().forget_unused_names()) sink_->on_names_forgotten();
   }
 
   const Setup& setup_;

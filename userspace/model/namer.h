@@ -4,6 +4,7 @@
 #include <span>
 
 #include "model/field.h"
+#include "model/name_pool.h"
 #include "model/process_event.h"
 #include "model/sample.h"
 
@@ -28,6 +29,9 @@ class Namer {
   // The frames at `ip`, inlined functions first; none for an unknown address. Valid until the next
   // call. For a return address, pass the address before it.
   virtual std::span<const Frame> frames(u32 pid, u64 ip) = 0;
+  // Lets go of what no process needs any more, and lists the ids that it still holds. Whatever it
+  // remembers only for one generation of the table is left out.
+  virtual void list_names(UsedNames& used) = 0;
 };
 
 }  // namespace addrtop

@@ -8,7 +8,7 @@ namespace addrtop {
 
 // A change in what the numbers in samples mean. Each kind uses only some of the members.
 struct ProcessEvent {
-  // Recordings store these numbers.
+  // Recordings store these numbers, up to `last`.
   enum class Kind : u8 {
     mapping = 1,
     rename,
@@ -21,7 +21,8 @@ struct ProcessEvent {
     symbol,       // of code or data that no file will tell later: the kernel's, or a JIT's
     stack,        // `start` is an address in the stack of thread `tid`
     region,  // thread `tid` is now in the region `name`, or in none; a `tid` of 0 is all others
-    last = region,
+    last = region,  // that recordings store
+    unmapped,       // a live process has no mapping within `length` of `start` any more
   };
 
   Kind kind = Kind::mapping;

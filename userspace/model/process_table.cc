@@ -1,6 +1,6 @@
 #include "model/process_table.h"
 
-#include <unordered_set>
+#include <utility>
 
 namespace addrtop {
 namespace {
@@ -13,39 +13,26 @@ constexpr u64 remembered_in_crowd = ns_per_second / 10;
 
 u64 end_of(const ProcessEvent& event) { return event.start + std::min(event.length, ~event.start); }
 
-template <typename Map>
-Map& own_copy(std::shared_ptr<Map>& shared) {
-  if (shared.use_count() != 1) {
-    shared = shared ? std::make_shared<Map>(*shared) : std::make_shared<Map>();
-  }
-  return *shared;
-}
-
-// `map` may be null.
-template <typename Map>
-auto covering(const Map* map, u64 address) -> decltype(&map->begin()->second) {
-  if (map == nullptr) return nullptr;
-  auto entry = map->upper_bound(address);
-  return entry == map->begin() || (--entry)->second.end <= address ? nullptr : &entry->second;
-}
-
 }  // namespace
-
-u32 NamePool::intern(std::string_view name) {
-  if (const auto found = ids_.find(name); found != ids_.end()) return found->second;
-  const auto id = static_cast<u32>(texts_.size());
-  ids_.emplace(texts_.emplace_back(name), id);
-  return id;
-}
 
 void ProcessTable::apply(const ProcessEvent& event) {
   using Kind = ProcessEvent::Kind;
+  const bool is_of_snapshot = event.kind == Kind::mapping && event.time == 0;
+  if (snapshot_size_ != 0 && (!is_of_snapshot || event.pid != snapshot_pid_)) share_snapshot();
+  if (is_of_snapshot) {
+    snapshot_pid_ = event.pid;
+    ++snapshot_size_;
+  }
   switch (event.kind) {
     case Kind::mapping: add_mapping(event); break;
+    case Kind::unmapped:
+      if (const auto process = processes_.find(event.pid); process != processes_.end())
+        unmap(process->second.space, event.start, end_of(event));
+      break;
     case Kind::fork: add_child(event); break;
     case Kind::exec:
-      processes_[event.pid].space.reset();
-      processes_[event.pid].ranges.reset();
+      processes_[event.pid].space = {};
+      processes_[event.pid].ranges = {};
       processes_[event.pid].region.reset();
       living_thread(event.pid, event.tid).region.reset();
       ++processes_[event.pid].exec_count;
@@ -77,65 +64,65 @@ void ProcessTable::clear() {
   exits_.clear();
 }
 
-void ProcessTable::forget_unused_names() {
+bool ProcessTable::forget_unused_names(std::size_t spare) {
+  if (names_.size() <= 2 * names_in_use_ + spare) return false;
   ++generation_;
-  const NamePool before = std::exchange(names_, {});
-  const auto renew = [&](u32& name) { name = names_.intern(before.text(name)); };
-  const auto renew_any = [&](std::optional<u32>& name) {
-    if (name) renew(*name);
-  };
-  std::unordered_set<const void*> renewed{nullptr};  // forked processes share their maps
-  renew(kernel_name_);
-  for (auto& [pid, process] : processes_) {
-    renew_any(process.region);
-    if (renewed.insert(process.ranges.get()).second) {
-      for (auto& [start, range] : *process.ranges) renew(range.name);
-    }
-    if (!renewed.insert(process.space.get()).second) continue;
-    for (auto& [start, mapping] : *process.space) {
-      renew(mapping.name);
-      renew_any(mapping.build_id);
-    }
+  UsedNames used;
+  used.add(kernel_name_);
+  for (const auto& [pid, process] : processes_) {
+    used.add(process.region);
+    process.ranges.for_each_once(used.visited,
+                                 [&used](const Range& range) { used.add(range.name); });
+    process.space.for_each_once(used.visited, [&used](const Mapping& mapping) {
+      used.add(mapping.name);
+      used.add(mapping.build_id);
+    });
   }
-  for (auto& [tid, thread] : threads_) {
-    renew_any(thread.name);
-    renew_any(thread.region);
+  for (const auto& [tid, thread] : threads_) {
+    used.add(thread.name);
+    used.add(thread.region);
   }
-  for (auto& [id, name] : cgroups_) renew(name);
+  for (const auto& [id, name] : cgroups_) used.add(name);
+  if (namer_ != nullptr) namer_->list_names(used);
+  names_.keep_only(used);
+  names_in_use_ = names_.size();
+  return true;
 }
 
-// The kernel announces no munmap, so a new mapping replaces whatever it overlaps.
 void ProcessTable::add_mapping(const ProcessEvent& event) {
   const u64 end = end_of(event);
   if (end == event.start) return;
-  AddressSpace& space = own_copy(processes_[event.pid].space);
-  const auto split_at = [&space](u64 address) {
-    auto before = space.lower_bound(address);
-    if (before == space.begin() || (--before)->second.end <= address) return;
-    Mapping& rest = space.emplace(address, before->second).first->second;
-    rest.file_offset += address - std::exchange(rest.start, address);
-    before->second.end = address;
-  };
-  split_at(event.start);
-  split_at(end);
-  space.erase(space.lower_bound(event.start), space.lower_bound(end));
-  const bool anonymous = event.name.empty() || event.name == "//anon";
-  Mapping& added = space[event.start];
-  added = {event.start,       end,
-           event.file_offset, event.device,
-           event.inode,       event.protection,
-           event.map_flags,   names_.intern(anonymous ? "[anon]" : event.name)};
+  const std::string_view name = event.name;
+  Mapping added{
+      event.start,       end,
+      event.file_offset, event.device,
+      event.inode,       event.protection,
+      event.map_flags,   names_.intern(name.empty() || name == "//anon" ? "[anon]" : name)};
   if (!event.build_id.empty()) added.build_id = names_.intern(event.build_id);
+  map_over(processes_[event.pid].space, added);
+}
+
+// Processes that were forked before the run began are each told in full, and yet are much alike.
+void ProcessTable::share_snapshot() {
+  const AddressSpace& space = mappings(snapshot_pid_);
+  const auto family = family_of(space);
+  // Comparing takes as long as telling, so a few additions to a large space do not repay it.
+  if (2 * std::exchange(snapshot_size_, 0) < space.size() || !family) return;
+  if (last_snapshots_.size() > 2 * processes_.size()) last_snapshots_.clear();
+  const auto [last, is_first] = last_snapshots_.try_emplace(*family, snapshot_pid_);
+  const AddressSpace& model = mappings(std::exchange(last->second, snapshot_pid_));
+  if (!is_first && model.size() <= 2 * space.size() && resembles(space, model))
+    processes_[snapshot_pid_].space = rebuilt_on(model, space);
 }
 
 // A new range ends every one that it overlaps, whose own end we may have missed.
 void ProcessTable::change_ranges(const ProcessEvent& event) {
-  Ranges& ranges = own_copy(processes_[event.pid].ranges);
+  RangeMap<Range>& ranges = processes_[event.pid].ranges;
   const bool is_new = event.kind == ProcessEvent::Kind::named_range;
-  auto first = ranges.lower_bound(event.start);
-  if (is_new && first != ranges.begin() && std::prev(first)->second.end > event.start) --first;
-  ranges.erase(first, ranges.upper_bound(event.length == 0 ? event.start : end_of(event) - 1));
-  if (is_new) ranges.emplace(event.start, Range{end_of(event), names_.intern(event.name)});
+  const Range* across = is_new ? ranges.covering(event.start) : nullptr;
+  ranges.erase(across != nullptr ? across->start : event.start,
+               end_of(event) == event.start ? event.start : end_of(event) - 1);
+  if (is_new) ranges.put({event.start, end_of(event), names_.intern(event.name)});
 }
 
 void ProcessTable::change_region(const ProcessEvent& event) {
@@ -193,14 +180,14 @@ std::optional<u32> ProcessTable::thread_name(const Sample& sample) const {
   return thread->second.name;
 }
 
-const std::map<u64, Mapping>& ProcessTable::mappings(u32 pid) const {
+const AddressSpace& ProcessTable::mappings(u32 pid) const {
   static const AddressSpace none;
   const auto process = processes_.find(pid);
-  return process == processes_.end() || !process->second.space ? none : *process->second.space;
+  return process == processes_.end() ? none : process->second.space;
 }
 
 const Mapping* ProcessTable::mapping_at(u32 pid, u64 address) const {
-  return covering(&mappings(is_kernel_address(address) ? kernel_pid : pid), address);
+  return mappings(is_kernel_address(address) ? kernel_pid : pid).covering(address);
 }
 
 std::span<const Frame> ProcessTable::frames(u32 pid, u64 ip) const {
@@ -217,7 +204,7 @@ std::optional<u32> ProcessTable::name(Field field, const Sample& sample) const {
 std::optional<u32> ProcessTable::range_name(u32 pid, u64 address) const {
   const auto process = processes_.find(pid);
   if (process == processes_.end()) return {};
-  const Range* range = covering(process->second.ranges.get(), address);
+  const Range* range = process->second.ranges.covering(address);
   return range != nullptr ? std::optional(range->name) : std::nullopt;
 }
 

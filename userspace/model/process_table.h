@@ -1,40 +1,15 @@
 #pragma once
 
 #include <deque>
-#include <map>
-#include <memory>
 #include <optional>
 #include <string_view>
 #include <unordered_map>
 
+#include "model/address_space.h"
+#include "model/name_pool.h"
 #include "model/namer.h"
 
 namespace addrtop {
-
-// Gives each distinct name a number, so that tables of samples hold no strings.
-class NamePool {
- public:
-  u32 intern(std::string_view name);
-  [[nodiscard]] std::string_view text(u64 id) const { return texts_[id]; }
-  [[nodiscard]] std::size_t size() const { return texts_.size(); }
-
- private:
-  std::deque<std::string> texts_;
-  std::unordered_map<std::string_view, u32> ids_;
-};
-
-// What is left of a mapping after those that came later. Names are ids in the pool.
-struct Mapping {
-  u64 start = 0;
-  u64 end = 0;
-  u64 file_offset = 0;  // of `start`
-  u64 device = 0;
-  u64 inode = 0;
-  u32 protection = 0;
-  u32 map_flags = 0;
-  u32 name = 0;
-  std::optional<u32> build_id{};  // raw bytes
-};
 
 // Threads and address spaces as they are after the events applied so far. Apply events in time
 // order, between the samples, and the answers are those of each sample's time.
@@ -45,17 +20,17 @@ class ProcessTable {
   void apply(const ProcessEvent& event);
   // Forgets all processes, before the events of another run.
   void clear();
-  // Leaves only the names that it still uses in the pool, under new ids. For a table that has its
-  // pool to itself.
-  void forget_unused_names();
+  // Once the pool has doubled and grown by `spare` besides, this takes out the names that neither
+  // the table nor its namer holds, and returns true. Ids and texts that others hold are then void.
+  bool forget_unused_names(std::size_t spare = 10'000);
 
   // Without a namer, only mappings and named ranges have names. It must outlive its use here.
   void set_namer(Namer* namer) { namer_ = namer; }
 
   // The mapping of an address, valid until the next event. The kernel's are under kernel_pid.
   [[nodiscard]] const Mapping* mapping_at(u32 pid, u64 address) const;
-  // A process's mappings by their start; none for an unknown process.
-  [[nodiscard]] const std::map<u64, Mapping>& mappings(u32 pid) const;
+  // A process's mappings; none for an unknown process.
+  [[nodiscard]] const AddressSpace& mappings(u32 pid) const;
   // A number that changes whenever an answer about mappings may have.
   [[nodiscard]] u64 generation() const { return generation_; }
   // The stack frames at a code address, as Namer::frames() gives them.
@@ -77,15 +52,13 @@ class ProcessTable {
 
  private:
   struct Range {
+    u64 start;
     u64 end;
     u32 name;
   };
-  using Ranges = std::map<u64, Range>;
-  using AddressSpace = std::map<u64, Mapping>;
-
   struct Process {
-    std::shared_ptr<AddressSpace> space;  // shared with forked children until one changes it
-    std::shared_ptr<Ranges> ranges;       // shared in the same way as `space`
+    AddressSpace space;
+    RangeMap<Range> ranges;
     u64 exec_count = 0;
     u32 threads = 0;
     std::optional<u32> region;
@@ -98,6 +71,7 @@ class ProcessTable {
   };
 
   void add_mapping(const ProcessEvent& event);
+  void share_snapshot();
   void change_ranges(const ProcessEvent& event);
   void change_region(const ProcessEvent& event);
   void add_child(const ProcessEvent& event);
@@ -113,6 +87,11 @@ class ProcessTable {
   std::unordered_map<u32, Thread> threads_;
   std::unordered_map<u32, u32> cgroups_;
   std::deque<std::pair<u64, u32>> exits_;  // time and tid
+  std::size_t names_in_use_ = 0;
+  // The process whose mappings at time 0 are coming in, and how many have come.
+  u32 snapshot_pid_ = 0;
+  std::size_t snapshot_size_ = 0;
+  std::unordered_map<u64, u32> last_snapshots_;  // the pid, by family_of()
 };
 
 }  // namespace addrtop

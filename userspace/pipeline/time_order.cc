@@ -40,9 +40,11 @@ void TimeOrder::on_samples(SampleBatch batch) {
 }
 
 void TimeOrder::on_process_event(const ProcessEvent& event) {
+  // Nothing that is held can come before it, and a process may bring tens of thousands like it.
+  if (event.time == 0) return apply_and_pass_on(event);
   events_.push_back(event);
   event_bytes_ += bytes_held_for(event);
-  too_late_ += u64{event.time != 0 && event.time < released_early_until_};
+  too_late_ += u64{event.time < released_early_until_};
   if (event_bytes_ > max_event_bytes) {
     sort_held();
     release_early(events_[events_.size() / 2].time);
@@ -88,7 +90,8 @@ void TimeOrder::sort_held() {
   const SampleBatch batch = held_.batch();
   sorted_.assign(batch.begin(), batch.end());
   if (!std::ranges::is_sorted(sorted_, {}, time_of)) std::ranges::stable_sort(sorted_, {}, time_of);
-  std::ranges::stable_sort(events_, {}, &ProcessEvent::time);
+  if (!std::ranges::is_sorted(events_, {}, &ProcessEvent::time))
+    std::ranges::stable_sort(events_, {}, &ProcessEvent::time);
 }
 
 void TimeOrder::release_until(u64 time) {
@@ -99,8 +102,7 @@ void TimeOrder::release_until(u64 time) {
     while (released < sorted_.size() && sorted_[released]->time < event->time) ++released;
     pass_on(first, released);
     event_bytes_ -= bytes_held_for(*event);
-    processes_.apply(*event);
-    Stage::on_process_event(*event);
+    apply_and_pass_on(*event);
   }
   events_.erase(events_.begin(), event);
 
@@ -124,6 +126,11 @@ void TimeOrder::release_until(u64 time) {
     sample_bytes_ += bytes_held_for(*sample);
   }
   std::swap(held_, spare_);
+}
+
+void TimeOrder::apply_and_pass_on(const ProcessEvent& event) {
+  processes_.apply(event);
+  Stage::on_process_event(event);
 }
 
 void TimeOrder::pass_on(std::size_t first, std::size_t last) {

@@ -22,6 +22,7 @@ class TimeOrder final : public Stage {
   void release_until(u64 time);
   void release_early(u64 time);
   [[nodiscard]] bool is_worth_releasing(u64 time) const;
+  void apply_and_pass_on(const ProcessEvent& event);
   void pass_on(std::size_t first, std::size_t last);
 
   ProcessTable& processes_;

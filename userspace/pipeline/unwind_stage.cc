@@ -1,6 +1,7 @@
 #include "pipeline/unwind_stage.h"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
 
 #include "model/units.h"
 
@@ -34,13 +35,19 @@ void UnwindStage::on_samples(SampleBatch batch) {
 
 void UnwindStage::on_process_event(const ProcessEvent& event) {
   using Kind = ProcessEvent::Kind;
-  if (event.kind != Kind::named_range && event.kind != Kind::range_ended)
-    order_.on_process_event(event);
+  const bool is_about_code = event.kind == Kind::mapping
+                                 ? (event.protection & PROT_EXEC) != 0
+                                 : event.kind == Kind::exec || event.kind == Kind::fork ||
+                                       event.kind == Kind::exit || event.kind == Kind::unmapped;
+  if (is_about_code) order_.on_process_event(event);
   Stage::on_process_event(event);
 }
 
 void UnwindStage::on_checkpoint(const Checkpoint& checkpoint) {
   order_.on_checkpoint(checkpoint);
+  // A build host runs ever new programs.
+  constexpr std::size_t spare_names = 256;
+  if (processes_.forget_unused_names(spare_names)) unwinder_.drop_nameless_tables();
   Checkpoint so_far = checkpoint;
   so_far.totals.kept -= std::min(so_far.totals.kept, taken_ - passed_on_);
   Stage::on_checkpoint(so_far);

@@ -50,6 +50,11 @@ class BinaryNames::Contents {
     return variable_types_ ? &*variable_types_ : nullptr;
   }
 
+  void list_names(UsedNames& used) const {
+    if (symbols_) symbols_->list_names(used);
+    if (source_code_) source_code_->list_names(used);
+  }
+
  private:
   const DebugInfo* debug_info() { return skips_dwarf_ ? nullptr : binary_.debug_info(pid_); }
 
@@ -96,6 +101,18 @@ const BinaryNames::Code& BinaryNames::code_at(u64 file_offset) {
   // Nobody can get symbols for the vdso.
   if (!path_.starts_with('/')) code.lack_of_function = code.lack_of_srcline = Lack::nothing;
   return code_.emplace(file_offset, std::move(code)).first->second;
+}
+
+void BinaryNames::list_names(UsedNames& used) const {
+  if (contents_) contents_->list_names(used);
+  for (const auto& [offset, code] : code_) {
+    used.add(code.function);
+    used.add(code.srcline);
+    for (const Frame& frame : code.frames) {
+      used.add(frame.function);
+      used.add(frame.file);
+    }
+  }
 }
 
 u32 BinaryNames::name_offset(u64 offset) {

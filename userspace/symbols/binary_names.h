@@ -64,6 +64,9 @@ class BinaryNames {
   Answer variable_at(u64 address);
   Answer field_at(u64 address, u32 width);
 
+  // Lists the names that it remembers. They are bounded by the size of the binary.
+  void list_names(UsedNames& used) const;
+
  private:
   class Contents;
 

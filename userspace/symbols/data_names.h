@@ -19,6 +19,10 @@ class DataNames {
   // A sample's name under one of the fields of names_data().
   std::optional<u32> name(Field field, const Sample& sample);
 
+  void list_names(UsedNames& used) const {
+    for (const u32 name : {kernel_name_, anonymous_name_, heap_name_}) used.add(name);
+  }
+
  private:
   // Addresses that have one mapping's name, until the table's next generation.
   struct Region {

@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "model/integers.h"
@@ -34,8 +35,14 @@ class NameWarnings {
     std::array<bool, lacks> is_told{};
   };
 
-  // The account of a binary, which lives as long as this object.
+  // The account of a binary, which lives until forget_files_but() leaves it out.
   Account& account_of(std::string_view path) { return accounts_[std::string(path)]; }
+  // Forgets the accounts of all other files, with what they have not yet told.
+  void forget_files_but(const std::unordered_set<const Account*>& kept) {
+    std::erase_if(accounts_, [&kept](const auto& entry) {
+      return entry.first.starts_with('/') && !kept.contains(&entry.second);
+    });
+  }
 
   // `account` may be null if nothing is lacking.
   void count(Subject subject, Account* account, Lack lack) {

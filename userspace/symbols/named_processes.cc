@@ -30,6 +30,11 @@ class NamedProcesses::Symbolizer final : public Namer {
 
   std::span<const Frame> frames(u32 pid, u64 ip) override { return code_.frames(pid, ip); }
 
+  void list_names(UsedNames& used) override {
+    layouts_.list_names(used);
+    data_.list_names(used);
+  }
+
   std::vector<std::string> take_warnings() { return warnings_.take(); }
 
  private:

@@ -3,18 +3,12 @@
 #include <sys/mman.h>
 
 namespace addrtop {
-namespace {
-
-u64 start_of_load(const ProcessLayout::Load& load) { return load.code.start; }
-
-}  // namespace
 
 void ProcessLayout::add_mapping(const Mapping& mapping, std::shared_ptr<BinaryNames> binary,
                                 bool was_there) {
-  const auto next = loads_.erase(std::ranges::lower_bound(loads_, mapping.start, {}, start_of_load),
-                                 std::ranges::lower_bound(loads_, mapping.end, {}, start_of_load));
-  if (next != loads_.begin()) {
-    Load& load = *std::prev(next);
+  unload(mapping.start, mapping.end - mapping.start);
+  if (const Load* before = loads_.at_or_before(mapping.start)) {
+    Load load = *before;
     if (load.is_of(mapping)) {
       // A view of the same file further on is no part of the load.
       const bool continues = load.data_end == 0 || load.anonymous_end == 0;
@@ -26,14 +20,21 @@ void ProcessLayout::add_mapping(const Mapping& mapping, std::shared_ptr<BinaryNa
     } else if (!was_there) {
       load.lowest_other_mapping = std::min(load.lowest_other_mapping, mapping.start);
     }
+    // Putting it back unchanged would end its sharing with forked processes.
+    if (load.data_end != before->data_end || load.anonymous_end != before->anonymous_end ||
+        load.lowest_other_mapping != before->lowest_other_mapping)
+      loads_.put(std::move(load));
   }
-  if (binary) loads_.insert(next, {mapping, std::move(binary)});
+  if (binary) loads_.put({mapping.start, mapping, std::move(binary)});
+}
+
+void ProcessLayout::unload(u64 start, u64 length) {
+  if (length != 0) loads_.erase(start, start + std::min(length - 1, ~start));
 }
 
 std::array<const ProcessLayout::Load*, 2> ProcessLayout::loads_around(u64 address) const {
-  const auto next = std::ranges::upper_bound(loads_, address, {}, start_of_load);
-  return {next == loads_.begin() ? nullptr : &*std::prev(next),
-          next == loads_.end() ? nullptr : &*next};
+  return {loads_.at_or_before(address),
+          address == ~u64{0} ? nullptr : loads_.at_or_after(address + 1)};
 }
 
 void ProcessLayout::add_stack(u32 tid, u64 address) {
@@ -64,10 +65,14 @@ std::array<std::optional<ProcessLayout::Stack>, 2> ProcessLayout::stacks_around(
   return around;
 }
 
-void ProcessLayout::add_symbol(const ProcessEvent& event) {
-  if (symbols_.use_count() != 1)
-    symbols_ = symbols_ ? std::make_shared<SymbolMap>(*symbols_) : std::make_shared<SymbolMap>();
-  symbols_->add(event.start, event.length, event.name);
+void ProcessLayout::list_names(UsedNames& used,
+                               const std::function<void(const BinaryNames&)>& list_binary) const {
+  symbols_.list_names(used);
+  loads_.for_each_once(used.visited, [&](const Load& load) {
+    list_binary(*load.binary);
+    used.add(load.code.name);
+    used.add(load.code.build_id);
+  });
 }
 
 ProcessLayout ProcessLayout::after_exec() const {

@@ -1,5 +1,11 @@
 #pragma once
 
+#include <array>
+#include <functional>
+#include <map>
+#include <memory>
+#include <unordered_map>
+
 #include "symbols/binary_names.h"
 #include "symbols/symbol_map.h"
 
@@ -11,6 +17,7 @@ class ProcessLayout {
  public:
   // A binary, by one of its executable mappings.
   struct Load {
+    u64 start;  // that of `code`
     Mapping code;
     std::shared_ptr<BinaryNames> binary;
     u64 data_end = 0;  // of the file's writable mappings; its .bss starts here
@@ -32,6 +39,8 @@ class ProcessLayout {
   // `binary` is null unless the mapping is executable and of a file. `was_there` if the mapping
   // was found in place and not seen being made.
   void add_mapping(const Mapping& mapping, std::shared_ptr<BinaryNames> binary, bool was_there);
+  // Forgets the loads whose code starts within `length` of `start`.
+  void unload(u64 start, u64 length);
   // The last load that starts at or before the address, and the next. Either may be null.
   [[nodiscard]] std::array<const Load*, 2> loads_around(u64 address) const;
 
@@ -40,10 +49,16 @@ class ProcessLayout {
   // The last stack below the address, and the next.
   [[nodiscard]] std::array<std::optional<Stack>, 2> stacks_around(u64 address) const;
 
-  void add_symbol(const ProcessEvent& event);
-  [[nodiscard]] const SymbolMap::Symbol* symbol_at(u64 address) const {
-    return symbols_ ? symbols_->find(address) : nullptr;
+  void add_symbol(const ProcessEvent& event) {
+    symbols_.add(event.start, event.length, event.name);
   }
+  [[nodiscard]] const SymbolMap::Symbol* symbol_at(u64 address) const {
+    return symbols_.find(address);
+  }
+
+  // Lists the layout's own names, and calls `list_binary` for its binaries.
+  void list_names(UsedNames& used,
+                  const std::function<void(const BinaryNames&)>& list_binary) const;
 
   // The layout of a child, whose one thread runs on the stack of the thread that forked.
   [[nodiscard]] ProcessLayout forked(const ProcessEvent& fork) const;
@@ -53,10 +68,10 @@ class ProcessLayout {
 
  private:
   u32 parent_ = 0;
-  std::vector<Load> loads_;  // by start
+  RangeMap<Load> loads_;
   std::map<u64, u32> stack_owners_;
   std::unordered_map<u32, u64> stack_addresses_;
-  std::shared_ptr<SymbolMap> symbols_;  // shared with forked children until one changes it
+  SymbolMap symbols_;
 };
 
 }  // namespace addrtop

@@ -17,6 +17,10 @@ void ProcessLayouts::apply(const ProcessEvent& event) {
   switch (event.kind) {
     case Kind::mapping: add_mapping(event); break;
     case Kind::exec: layouts_[event.pid] = of(event.pid).after_exec(); break;
+    case Kind::unmapped:
+      if (const auto layout = layouts_.find(event.pid); layout != layouts_.end())
+        layout->second.unload(event.start, event.length);
+      break;
     case Kind::stack: layouts_[event.pid].add_stack(event.tid, event.start); break;
     case Kind::symbol: layouts_[event.pid].add_symbol(event); break;
     case Kind::fork:
@@ -25,7 +29,7 @@ void ProcessLayouts::apply(const ProcessEvent& event) {
     case Kind::exit:
       if (const auto layout = layouts_.find(event.pid); layout != layouts_.end())
         layout->second.remove_stack(event.tid);
-      if (exits_until_drop_-- == 0) drop_unused();
+      drop_unused_now_and_then();
       break;
     default: break;
   }
@@ -60,6 +64,8 @@ void ProcessLayouts::add_mapping(const ProcessEvent& event) {
   std::shared_ptr<BinaryNames> binary;
   // Memory with an id is a binary too: the vdso, or a program that runs from a memfd.
   if ((event.protection & PROT_EXEC) != 0 && (!id.empty() || is_path_on_disk(event.name))) {
+    // A process may load and unload libraries for ever.
+    if (!binaries_.contains({mapping->name, id})) drop_unused_now_and_then();
     binary = binary_with(mapping->name, id);
     // A file that went with its container may be within reach through this process.
     if (is_live_ && binary->failure() != BinaryNames::Lack::nothing) {
@@ -71,7 +77,27 @@ void ProcessLayouts::add_mapping(const ProcessEvent& event) {
   layouts_[event.pid].add_mapping(*mapping, std::move(binary), event.time == 0);
 }
 
-// So seldom that the cost for each exit is constant.
+void ProcessLayouts::list_names(UsedNames& used) {
+  drop_unused();
+  std::unordered_set<const NameWarnings::Account*> accounts;
+  const auto list_binary = [&](const BinaryNames& binary) {
+    if (!used.visited.insert(&binary).second) return;
+    binary.list_names(used);
+    accounts.insert(&binary.account());
+  };
+  for (const auto& [key, binary] : binaries_) {
+    used.add(key.first);
+    list_binary(*binary);
+  }
+  for (const auto& [pid, layout] : layouts_) layout.list_names(used, list_binary);
+  warnings_.forget_files_but(accounts);
+}
+
+// So seldom that the cost for each call is constant.
+void ProcessLayouts::drop_unused_now_and_then() {
+  if (calls_until_drop_-- == 0) drop_unused();
+}
+
 void ProcessLayouts::drop_unused() {
   // Some binaries are kept for the next process, since reading them again is slow.
   constexpr std::size_t spare = 64;
@@ -81,7 +107,7 @@ void ProcessLayouts::drop_unused() {
   const auto is_unused = [](const auto& entry) { return entry.second.use_count() == 1; };
   if (static_cast<std::size_t>(std::ranges::count_if(binaries_, is_unused)) > spare)
     std::erase_if(binaries_, is_unused);
-  exits_until_drop_ = spare + layouts_.size() / 2;
+  calls_until_drop_ = spare + (layouts_.size() + binaries_.size()) / 2;
 }
 
 }  // namespace addrtop

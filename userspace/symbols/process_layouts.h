@@ -22,9 +22,13 @@ class ProcessLayouts {
   // The binary of an executable mapping; null if it maps no file. Valid until the next event.
   BinaryNames* binary_of(u32 pid, const Mapping& mapping);
 
+  // Drops what no process needs any more, and lists the names of the rest.
+  void list_names(UsedNames& used);
+
  private:
   void add_mapping(const ProcessEvent& event);
   std::shared_ptr<BinaryNames> binary_with(u32 path, const std::string& id);
+  void drop_unused_now_and_then();
   void drop_unused();
 
   const ProcessTable& table_;
@@ -34,7 +38,7 @@ class ProcessLayouts {
   bool is_live_ = false;
   std::unordered_map<u32, ProcessLayout> layouts_;
   std::map<std::pair<u32, std::string>, std::shared_ptr<BinaryNames>> binaries_;  // by path and id
-  std::size_t exits_until_drop_ = 0;
+  std::size_t calls_until_drop_ = 0;
 };
 
 }  // namespace addrtop

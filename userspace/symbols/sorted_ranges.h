@@ -45,6 +45,8 @@ class SortedRanges {
     return nullptr;
   }
 
+  [[nodiscard]] const std::vector<Range>& all() const { return ranges_; }
+
  private:
   std::vector<Range> ranges_;
 };

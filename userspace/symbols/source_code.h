@@ -19,6 +19,10 @@ class SourceCode {
   // The functions at an address, inlined ones first; none if the DWARF does not cover the address.
   std::vector<Level> levels_at(u64 address);
 
+  void list_names(UsedNames& used) const {
+    for (const auto& [entry, level] : known_functions_) used.add(level.frame.function);
+  }
+
  private:
   struct Unit {
     Dwarf_Die entry;

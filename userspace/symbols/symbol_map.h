@@ -1,14 +1,14 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 
-#include "model/integers.h"
+#include "model/name_pool.h"
+#include "model/range_map.h"
 
 namespace addrtop {
 
-// Symbols that come and go, as a JIT's do. They never overlap.
+// Symbols that come and go, as a JIT's do. They never overlap. Copies share their memory.
 class SymbolMap {
  public:
   struct Symbol {
@@ -18,19 +18,15 @@ class SymbolMap {
     mutable std::optional<u32> name{};  // for the user of the map to fill in
   };
 
-  [[nodiscard]] const Symbol* find(u64 address) const {
-    auto next = by_start_.upper_bound(address);
-    return next == by_start_.begin() || (--next)->second.end <= address ? nullptr : &next->second;
-  }
+  [[nodiscard]] const Symbol* find(u64 address) const { return symbols_.covering(address); }
 
   // Removes the symbols that overlap the range, and returns whether there were any.
   bool remove(u64 start, u64 end) {
+    const std::size_t before = symbols_.size();
     const Symbol* across = find(start);
-    const auto first = by_start_.lower_bound(across != nullptr ? across->start : start);
-    const auto last = by_start_.lower_bound(std::max(start, end));
-    const bool found = first != last;
-    by_start_.erase(first, last);
-    return found;
+    const u64 first = across != nullptr ? across->start : start;
+    if (const u64 limit = std::max(start, end); first < limit) symbols_.erase(first, limit - 1);
+    return symbols_.size() != before;
   }
 
   // A new symbol replaces those that it overlaps. Without a text it only removes them.
@@ -38,11 +34,15 @@ class SymbolMap {
     const u64 end = start + std::min(length, ~start);
     if (end == start) return;
     remove(start, end);
-    if (!text.empty()) by_start_.emplace(start, Symbol{start, end, std::string(text)});
+    if (!text.empty()) symbols_.put({start, end, std::string(text)});
+  }
+
+  void list_names(UsedNames& used) const {
+    symbols_.for_each_once(used.visited, [&used](const Symbol& symbol) { used.add(symbol.name); });
   }
 
  private:
-  std::map<u64, Symbol> by_start_;
+  RangeMap<Symbol> symbols_;
 };
 
 }  // namespace addrtop

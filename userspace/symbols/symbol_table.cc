@@ -30,6 +30,11 @@ void SymbolTable::read(const ElfFile& file) {
   variables_.sort(merit);
 }
 
+void SymbolTable::list_names(UsedNames& used) const {
+  for (const auto& function : functions_.all()) used.add(function.value.name);
+  for (const auto& variable : variables_.all()) used.add(variable.value.name);
+}
+
 std::optional<SymbolTable::Symbol> SymbolTable::find(SortedRanges<Entry>& symbols, u64 address) {
   auto* range = symbols.find(address);
   if (range == nullptr) return {};

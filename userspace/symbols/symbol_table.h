@@ -23,6 +23,8 @@ class SymbolTable {
   std::optional<Symbol> function_at(u64 address) { return find(functions_, address); }
   std::optional<Symbol> variable_at(u64 address) { return find(variables_, address); }
 
+  void list_names(UsedNames& used) const;
+
  private:
   struct Entry {
     std::size_t text;  // where it starts in `texts_`

@@ -1,16 +1,19 @@
 #include "system/procfs.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <filesystem>
 
 #include "model/clock.h"
 #include "model/error.h"
 #include "model/text.h"
 #include "model/units.h"
+#include "rings/unique_fd.h"
 #include "system/system_files.h"
 
 namespace addrtop {
@@ -105,30 +108,40 @@ std::vector<u32> all_processes() { return numbered_entries("/proc"); }
 
 std::vector<u32> threads_of(u32 pid) { return numbered_entries(fmt::format("/proc/{}/task", pid)); }
 
-std::vector<ProcessEvent> read_mappings(u32 pid) {
-  std::string maps = read_text_file(fmt::format("/proc/{}/maps", pid)).value_or("");
+void read_mappings(u32 pid, const ProcessEventVisitor& visit) {
+  const auto read = [&](const std::string& path) {
+    const rings::UniqueFd maps(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    bool has_any = false;
+    std::string text;
+    std::array<char, 4096> block{};
+    for (ssize_t count = 0; maps && (count = ::read(maps.get(), block.data(), block.size())) > 0;) {
+      has_any = true;
+      text.append(block.data(), static_cast<std::size_t>(count));
+      const std::size_t whole_lines = text.rfind('\n') + 1;
+      for (const std::string_view line :
+           split_lines(std::string_view(text).substr(0, whole_lines))) {
+        if (auto mapping = parse_mapping(pid, line)) visit(*mapping);
+      }
+      text.erase(0, whole_lines);
+    }
+    return has_any;
+  };
+  if (read(fmt::format("/proc/{}/maps", pid))) return;
   // A main thread that has exited shows none.
-  for (const u32 tid : maps.empty() ? threads_of(pid) : std::vector<u32>{}) {
-    if (maps.empty())
-      maps = read_text_file(fmt::format("/proc/{}/task/{}/maps", pid, tid)).value_or("");
+  for (const u32 tid : threads_of(pid)) {
+    if (read(fmt::format("/proc/{}/task/{}/maps", pid, tid))) return;
   }
-  std::vector<ProcessEvent> events;
-  for (const std::string_view line : split_lines(maps)) {
-    if (auto mapping = parse_mapping(pid, line)) events.push_back(std::move(*mapping));
-  }
-  return events;
 }
 
-std::vector<ProcessEvent> snapshot_process(u32 pid) {
-  std::vector<ProcessEvent> events;
+void snapshot_process(u32 pid, const ProcessEventVisitor& visit) {
   for (const u32 tid : threads_of(pid)) {
     std::string name = read_text_file(fmt::format("/proc/{}/task/{}/comm", pid, tid)).value_or("");
     if (name.empty()) continue;
     name.pop_back();
-    events.push_back({.kind = ProcessEvent::Kind::rename, .pid = pid, .tid = tid, .name = name});
+    ProcessEvent rename{.kind = ProcessEvent::Kind::rename, .pid = pid, .tid = tid, .name = name};
+    visit(rename);
   }
-  std::ranges::move(read_mappings(pid), std::back_inserter(events));
-  return events;
+  read_mappings(pid, visit);
 }
 
 void require_own_procfs() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <set>
 #include <vector>
@@ -36,10 +37,12 @@ std::vector<u32> threads_of(u32 pid);
 // `roots` and their descendants, apart from ourselves and ours.
 std::set<u32> process_trees(const std::vector<u32>& roots);
 
-// A process's present mappings, as events at time 0.
-std::vector<ProcessEvent> read_mappings(u32 pid);
-// The thread names and mappings that a process has now, as events at time 0.
-std::vector<ProcessEvent> snapshot_process(u32 pid);
+// A process can have so many mappings that a list of their events would take tens of megabytes.
+using ProcessEventVisitor = std::function<void(ProcessEvent&)>;
+// Tells a process's present mappings from the lowest, as events at time 0.
+void read_mappings(u32 pid, const ProcessEventVisitor& visit);
+// Tells the thread names and mappings that a process has now, as events at time 0.
+void snapshot_process(u32 pid, const ProcessEventVisitor& visit);
 
 // Throws if /proc is that of another pid namespace, where our numbers mean other tasks.
 void require_own_procfs();

@@ -5,7 +5,7 @@ namespace addrtop::top {
 Feed::Feed(const Setup& setup, std::function<void()> wake)
     : is_file_(setup.origin == Setup::Origin::file), wake_(std::move(wake)) {}
 
-void Feed::publish(Moment moment, std::span<const std::string_view> new_names) {
+void Feed::publish(Moment moment) {
   std::unique_lock lock(mutex_);
   if (is_file_) {
     viewer_moved_.wait(lock,
@@ -15,7 +15,6 @@ void Feed::publish(Moment moment, std::span<const std::string_view> new_names) {
   moment.number = count_++;
   bytes_ += moment.snapshot->bytes();
   moments_.push_back(std::move(moment));
-  new_names_.insert(new_names_.end(), new_names.begin(), new_names.end());
   forget_oldest();
   has_news_ = true;
   wake_();
@@ -46,8 +45,6 @@ void Feed::update(History& history) {
   const std::lock_guard lock(mutex_);
   if (!std::exchange(has_news_, false)) return;
   history.moments.assign(moments_.begin(), moments_.end());
-  history.names.insert(history.names.end(), new_names_.begin(), new_names_.end());
-  new_names_.clear();
   history.has_ended = has_ended_;
 }
 

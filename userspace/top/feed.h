@@ -11,7 +11,6 @@ namespace addrtop::top {
 // The screen's own copy of what has been fed.
 struct History {
   std::vector<Moment> moments;
-  std::vector<std::string_view> names;  // by their ids; the pool keeps the texts in place
   bool has_ended = false;
 };
 
@@ -25,7 +24,7 @@ class Feed {
   Feed(const Setup& setup, std::function<void()> wake);
 
   // Adds a moment. For a file, it waits until the screen comes near, and may throw ViewerLeft.
-  void publish(Moment moment, std::span<const std::string_view> new_names);
+  void publish(Moment moment);
   void end();
 
   void update(History& history);
@@ -43,7 +42,6 @@ class Feed {
   std::mutex mutex_;
   std::condition_variable viewer_moved_;
   std::deque<Moment> moments_;
-  std::vector<std::string_view> new_names_;
   std::size_t bytes_ = 0;  // of the snapshots
   u64 count_ = 0;
   u64 first_with_snapshot_ = 0;

@@ -25,6 +25,8 @@ class IntervalSink {
   virtual void on_samples(SampleBatch batch) = 0;
   // An interval is told after its samples.
   virtual void on_interval(const Interval& interval) = 0;
+  // Between two intervals: the ids and texts that the process table has given so far are void.
+  virtual void on_names_forgotten() {}
 };
 
 // Cuts a run, which comes in time order, into intervals, and filters it. The filter comes last, so

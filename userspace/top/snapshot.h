@@ -2,6 +2,8 @@
 
 #include <deque>
 #include <memory>
+#include <string>
+#include <unordered_map>
 
 #include "analysis/heat_map.h"
 #include "analysis/report.h"
@@ -9,7 +11,7 @@
 
 namespace addrtop::top {
 
-// A key's value is as value_of() gives it, or one of these.
+// A key's value is as value_of() gives it, the hash of a name, or one of these.
 enum Blank : u64 {
   merged = ~u64{0} - 3,  // the snapshot had no room to tell more places apart
   in_kernel,             // and so without an address
@@ -40,6 +42,8 @@ struct Snapshot {
   std::vector<u64> sites;
   std::vector<Entry> entries;
   std::vector<Finding> findings;
+  // The names by their hashes. Each snapshot has its own, so that they go when it goes.
+  std::unordered_map<u64, std::string> names;
   Tally whole;
   bool has_levels = false;
 
@@ -48,7 +52,8 @@ struct Snapshot {
     return std::span(sites).subspan(entry.site * words, words);
   }
   [[nodiscard]] std::size_t bytes() const {
-    return sites.size() * sizeof(u64) + entries.size() * sizeof(Entry);
+    constexpr std::size_t usual_name = 96;
+    return sites.size() * sizeof(u64) + entries.size() * sizeof(Entry) + names.size() * usual_name;
   }
 };
 

@@ -1,6 +1,7 @@
 #include "top/snapshot_maker.h"
 
 #include <map>
+#include <set>
 
 #include "model/vocabulary.h"
 #include "views/wording.h"
@@ -26,6 +27,17 @@ Fields site_keys_for(const Grouping& grouping) {
   return keys;
 }
 
+// A column outlives the names in the pool, so it gets texts of its own.
+std::shared_ptr<const HeatColumn> with_own_names(HeatColumn column) {
+  struct Owner {
+    HeatColumn column;
+    std::set<std::string, std::less<>> texts{};
+  };
+  const auto owner = std::make_shared<Owner>(Owner{std::move(column)});
+  for (HeatSpot& spot : owner->column.spots) spot.name = *owner->texts.emplace(spot.name).first;
+  return {owner, &owner->column};
+}
+
 }  // namespace
 
 SnapshotMaker::SnapshotMaker(const Setup& setup, const ProcessTable& processes, Feed& feed)
@@ -35,7 +47,7 @@ SnapshotMaker::SnapshotMaker(const Setup& setup, const ProcessTable& processes, 
       site_keys_(site_keys_for(setup.grouping)),
       sites_(site_keys_.size() + 1),
       entries_(entry_words),
-      sharing_(processes, setup.grouping.line_size, remembered_accesses) {
+      sharing_(std::in_place, processes, setup.grouping.line_size, remembered_accesses) {
   for (const Field key : all_keys()) {
     if (setup.can_tell(key)) told_ |= bit(static_cast<unsigned>(key));
   }
@@ -46,6 +58,7 @@ SnapshotMaker::SnapshotMaker(const Setup& setup, const ProcessTable& processes, 
 
 void SnapshotMaker::begin_snapshot() {
   snapshot_ = {};
+  hashes_.clear();
   snapshot_.site_keys = site_keys_;
   sites_ = KeyIndex(site_keys_.size() + 1);
   entries_ = KeyIndex(entry_words);
@@ -56,12 +69,19 @@ void SnapshotMaker::begin_snapshot() {
 void SnapshotMaker::on_samples(SampleBatch batch) {
   for (const Sample* sample : batch) add(*sample);
   if (setup_.can_tell(Field::page)) heat_->on_samples(batch);
-  if (!setup_.info.aggregated) sharing_.on_samples(batch);
+  if (!setup_.info.aggregated) sharing_->on_samples(batch);
 }
 
 u64 SnapshotMaker::remember_name(std::optional<u64> name) {
-  if (name) name_count_ = std::max(name_count_, *name + 1);
-  return name.value_or(Blank::unknown);
+  if (!name) return Blank::unknown;
+  if (*name >= hashes_.size()) hashes_.resize(*name + 1, Blank::unknown);
+  u64& hash = hashes_[*name];
+  if (hash == Blank::unknown) {
+    const std::string_view text = processes_.names().text(*name);
+    hash = std::hash<std::string_view>{}(text) >> 1;  // never a Blank
+    snapshot_.names.emplace(hash, text);
+  }
+  return hash;
 }
 
 u64 SnapshotMaker::value(Field key, const Sample& sample) {
@@ -112,8 +132,8 @@ void SnapshotMaker::add(const Sample& sample) {
 }
 
 void SnapshotMaker::mark_shared_lines(u64 time) {
-  sharing_.forget_before(time - std::min(time, sharing_lasts));
-  std::vector<SharingRow> rows = sharing_.rows(SortBy::samples);
+  sharing_->forget_before(time - std::min(time, sharing_lasts));
+  std::vector<SharingRow> rows = sharing_->rows(SortBy::samples);
   std::erase_if(rows, [](const SharingRow& row) { return !is_contended(row); });
   if (rows.empty()) return;
   std::map<std::pair<u64, u64>, u32> row_of;  // by pid and line
@@ -137,13 +157,14 @@ void SnapshotMaker::on_interval(const Interval& interval) {
   mark_shared_lines(interval.start + interval.length);
   snapshot_.entries.shrink_to_fit();
   snapshot_.sites.shrink_to_fit();
-  std::vector<std::string_view> names;
-  for (; names_sent_ < name_count_; ++names_sent_)
-    names.push_back(processes_.names().text(names_sent_));
-  Moment moment{0, interval, std::make_shared<HeatColumn>(heat_->as_one_column()),
+  Moment moment{0, interval, with_own_names(heat_->as_one_column()),
                 std::make_shared<Snapshot>(std::move(snapshot_))};
   begin_snapshot();
-  feed_.publish(std::move(moment), names);
+  feed_.publish(std::move(moment));
+}
+
+void SnapshotMaker::on_names_forgotten() {
+  sharing_.emplace(processes_, setup_.grouping.line_size, remembered_accesses);
 }
 
 }  // namespace addrtop::top

@@ -13,6 +13,7 @@ class SnapshotMaker final : public IntervalSink {
 
   void on_samples(SampleBatch batch) override;
   void on_interval(const Interval& interval) override;
+  void on_names_forgotten() override;
 
  private:
   void begin_snapshot();
@@ -31,9 +32,8 @@ class SnapshotMaker final : public IntervalSink {
   KeyIndex sites_;
   KeyIndex entries_;
   std::optional<HeatMap> heat_;
-  Sharing sharing_;
-  u64 name_count_ = 0;
-  u64 names_sent_ = 0;
+  std::optional<Sharing> sharing_;
+  std::vector<u64> hashes_;  // of the snapshot's names, by their ids; `unknown` for others
 };
 
 }  // namespace addrtop::top

@@ -232,7 +232,8 @@ std::string Standings::text(const Row& row, Field key) const {
   if (info_of(key).shape == Shape::size) return format_size(word);
   if (has_names(key)) {
     const u64 tid = key == Field::thread ? value(row, Field::tid) : Blank::unknown;
-    return (is_blank(tid) ? "" : std::to_string(tid) + ' ').append(scene_.names[word]);
+    return (is_blank(tid) ? "" : std::to_string(tid) + ' ')
+        .append(row.lead_snapshot->names.at(word));
   }
   static const NamePool no_names;
   std::string text;
@@ -245,7 +246,8 @@ std::string Standings::process(const Row& row, bool with_pid) const {
   const u64 name = row.lead_snapshot->site_of(*row.lead).back();
   if (is_blank(pid)) return "-";
   std::string text = with_pid || is_blank(name) ? std::to_string(pid) : "";
-  if (!is_blank(name)) text.append(text.empty() ? "" : " ").append(scene_.names[name]);
+  if (!is_blank(name))
+    text.append(text.empty() ? "" : " ").append(row.lead_snapshot->names.at(name));
   return row.has_more_processes ? text + '+' : text;
 }
 

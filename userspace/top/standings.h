@@ -12,7 +12,6 @@ namespace addrtop::top {
 struct Scene {
   const Setup& setup;
   std::span<const Moment> moments;
-  std::span<const std::string_view> names;
 };
 
 enum class Order { samples, latency, writes, name };

@@ -106,7 +106,7 @@ Scene Viewer::scene() const {
   const auto has_snapshot = [](const Moment& moment) { return moment.snapshot != nullptr; };
   auto end = std::ranges::upper_bound(all, wanted_, {}, &Moment::number);
   if (!all.empty()) end = std::max(end, std::ranges::find_if(all, has_snapshot) + 1);
-  return {setup_, {all.begin(), end}, history_.names};
+  return {setup_, {all.begin(), end}};
 }
 
 void Viewer::press(int key) {

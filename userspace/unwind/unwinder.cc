@@ -29,6 +29,11 @@ Unwinder::Chain Unwinder::unwind(const Sample& sample, bool starts_at_return) {
   return {frames_, is_whole};
 }
 
+void Unwinder::drop_nameless_tables() {
+  std::erase_if(tables_,
+                [this](const auto& entry) { return processes_.names().text(entry.first).empty(); });
+}
+
 Registers Unwinder::registers_of(const Sample& sample) const {
   const auto block = extra_block(sample, AT_EXTRA_USER_REGISTERS);
   const u64 mask = block.empty() ? 0 : block[0];

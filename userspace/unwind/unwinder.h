@@ -22,6 +22,9 @@ class Unwinder {
   // `processes` must be at the sample's time. `starts_at_return` if the registers are those after a
   // call has returned.
   Chain unwind(const Sample& sample, bool starts_at_return = false);
+  // Drops the tables of binaries that no process maps. Call it right after the process table has
+  // forgotten names, whose ids would stand for other binaries later.
+  void drop_nameless_tables();
 
  private:
   [[nodiscard]] Registers registers_of(const Sample& sample) const;

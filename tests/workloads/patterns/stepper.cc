@@ -129,8 +129,8 @@ class Stepper {
  public:
   explicit Stepper(pid_t pid) : pid_(pid), disassembly_(pid) {
     require(::ptrace(PTRACE_SEIZE, pid, 0, 0) == 0, "ptrace");
-    for (const auto& event : addrtop::snapshot_process(static_cast<u32>(pid)))
-      processes_.apply(event);
+    addrtop::snapshot_process(static_cast<u32>(pid),
+                              [this](const auto& event) { processes_.apply(event); });
   }
 
   // From wherever the thread is now. Then it runs on.

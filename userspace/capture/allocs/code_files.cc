@@ -71,10 +71,10 @@ std::string list_of_loader(std::string loader, std::string program) {
 
 std::vector<CodeFile> mapped_code_files(u32 pid) {
   std::vector<CodeFile> files;
-  for (const ProcessEvent& event : snapshot_process(pid)) {
+  read_mappings(pid, [&files](const ProcessEvent& event) {
     if ((event.protection & PROT_EXEC) != 0 && event.inode != 0)
       files.push_back({event.name, event.inode, event.start, event.start + event.length});
-  }
+  });
   return files;
 }
 

@@ -69,11 +69,11 @@ void ProbedProcesses::add_newcomers(u64 time) {
     const auto anchor = is_detached_ || contains(pid) ? std::nullopt : admit(pid);
     if (!anchor) return true;
     std::vector<CodeFile> files;
-    for (const auto& [start, mapping] : processes_.mappings(pid)) {
+    processes_.mappings(pid).for_each([&](const Mapping& mapping) {
       if ((mapping.protection & PROT_EXEC) != 0 && mapping.inode != 0)
-        files.push_back({std::string(processes_.names().text(mapping.name)), mapping.inode, start,
-                         mapping.end});
-    }
+        files.push_back({std::string(processes_.names().text(mapping.name)), mapping.inode,
+                         mapping.start, mapping.end});
+    });
     keeper_.attach_soon(pid, *anchor, std::move(files));
     return true;
   });

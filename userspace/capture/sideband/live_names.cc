@@ -13,16 +13,17 @@ const LiveNames::Moment& LiveNames::present() {
   return *present_;
 }
 
-void LiveNames::complete(std::vector<ProcessEvent>& events) {
-  present_.reset();
-  for (ProcessEvent& event : events) {
-    if ((event.protection & PROT_EXEC) != 0) identify(event);
-    stacks_.follow(event);
-    jits_.follow(event);
-  }
+void LiveNames::follow(ProcessEvent& event) {
+  if ((event.protection & PROT_EXEC) != 0) identify(event);
+  stacks_.follow(event);
+  jits_.follow(event);
+}
+
+void LiveNames::take(std::vector<ProcessEvent>& events) {
   // Events of one time keep their order, so each of these follows the fork that it belongs to.
   stacks_.take(events);
   if (jits_.has_processes()) jits_.take(present().time, present().wall_time, events);
+  present_.reset();
 }
 
 void LiveNames::identify(ProcessEvent& mapping) {
@@ -47,7 +48,7 @@ void LiveNames::announce_kernel_symbols(Sink& sink) {
     kernel_addresses_.announce([this](u64 address) { return probes_.kernel_symbol(address); },
                                sink);
     if (kernel_addresses_.knows_unloadable() && kernel_refreshes_.is_due(now()))
-      kernel_addresses_.forget_unloadable(present().time);
+      kernel_addresses_.forget_unloadable(clock_.now());
     return;
   }
   if (!kernel_addresses_.has_new()) return;

@@ -19,8 +19,10 @@ class LiveNames {
 
   void notice(const Sample& sample) { kernel_addresses_.notice(sample); }
 
-  // Gives the mappings their ids, and adds events. Call it regularly, with events in time order.
-  void complete(std::vector<ProcessEvent>& events);
+  // Takes in an event, in time order, and gives a mapping its id.
+  void follow(ProcessEvent& event);
+  // Adds the events of what has become known. Call it regularly.
+  void take(std::vector<ProcessEvent>& events);
   void announce_kernel_symbols(Sink& sink);
 
  private:
@@ -34,7 +36,7 @@ class LiveNames {
 
   EventClock& clock_;
   const FollowedProcesses& followed_;
-  std::optional<Moment> present_;  // once in each complete(), since the clock may be slow to read
+  std::optional<Moment> present_;  // once for each take(), since the clock may be slow to read
   BuildIds build_ids_;
   NameProbes probes_;
   ThreadStacks stacks_{probes_};

@@ -1,13 +1,16 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "formats/perf/records.h"
+#include "model/clock.h"
 
 namespace addrtop {
 
-// The kernel's records of mappings, left unparsed for as long as they may still be dropped. They
-// are most of the sideband: a program makes dozens as it starts.
+// The kernel's records of mappings and of threads' new names, left unparsed for as long as they may
+// still be dropped. They are most of the sideband: a program makes dozens as it starts, and some
+// make thousands a second.
 class MappingBacklog {
  public:
   struct Entry {
@@ -15,38 +18,57 @@ class MappingBacklog {
     u32 pid;
     u32 size;
     std::size_t offset;
+    u64 place = 0;   // a mapping's start; for a name, the tid with all bits inverted
+    u64 length = 0;  // 0 for code, which is never dropped
+    // The times of the last record for the same place, and of the next that replaces this one.
+    u64 follows = end_of_time;
+    u64 replaced = end_of_time;
+    bool is_needed = false;
+    bool is_undecided = false;
   };
 
-  void add(Bytes record, u64 time) {
-    const auto pid = ByteReader(perf::Record(record).body).read<u32>();
-    entries_.push_back({time, pid, static_cast<u32>(record.size()), bytes_.size()});
-    bytes_.insert(bytes_.end(), record.begin(), record.end());
-  }
+  // Whether a record is of a kind that add() takes.
+  static bool takes(const perf::Record& record);
+  void add(Bytes record, u64 time);
 
   // Erasing an entry drops its record.
   [[nodiscard]] std::vector<Entry>& entries() { return entries_; }
 
+  // Notes a sample, which needs its process's mappings and names as they are at `time`.
+  void notice(u32 pid, u64 time) { uses_.emplace_back(pid, time); }
+  // Drops the records that a later one replaces before anything needs them. Every sample up to
+  // `settled` must have been noticed, and `events` are all others that are not yet passed on. Only
+  // records after `settled` are left undecided.
+  void drop_replaced(std::span<const ProcessEvent> events, u64 settled);
+
+  // Parses the entries that are ready, and moves them to `events`.
   template <typename Predicate>
   void take_if(const Predicate& is_ready, std::vector<ProcessEvent>& events) {
     std::size_t count = 0;
-    std::size_t size = 0;
-    for (const Entry entry : entries_) {
+    for (Entry entry : entries_) {
       const Bytes record = Bytes(bytes_).subspan(entry.offset, entry.size);
       if (!is_ready(entry)) {
-        std::memmove(&bytes_[size], record.data(), record.size());
-        entries_[count++] = {entry.time, entry.pid, entry.size, size};
-        size += record.size();
+        entry.offset = spare_.size();
+        spare_.insert(spare_.end(), record.begin(), record.end());
+        entries_[count++] = entry;
       } else if (auto event = perf::parse_process_event(perf::Record(record))) {
         events.emplace_back(std::move(*event)).time = entry.time;
       }
     }
     entries_.resize(count);
-    bytes_.resize(size);
+    bytes_.assign(spare_.begin(), spare_.end());
+    spare_.clear();
   }
 
  private:
+  void link_entries();
+  [[nodiscard]] bool is_used(u32 pid, u64 from, u64 to) const;
+
   std::vector<Entry> entries_;
   std::vector<std::byte> bytes_;
+  std::vector<std::byte> spare_;
+  std::vector<std::pair<u32, u64>> uses_;  // pid and time
+  u64 last_settled_ = 0;                   // the uses up to this time are forgotten
 };
 
 }  // namespace addrtop

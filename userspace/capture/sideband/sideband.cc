@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "events/perf_event.h"
+#include "formats/recording/metadata.h"
 #include "system/cgroups.h"
 #include "system/procfs.h"
 #include "system/system_files.h"
@@ -14,6 +15,8 @@ namespace {
 // A user without CAP_IPC_LOCK may lock 516 KiB for each CPU, and needs more of it for samples.
 constexpr std::size_t ring_size_for_everyone = std::size_t{256} << 10;
 constexpr std::size_t ring_size_for_tasks = std::size_t{128} << 10;
+// Past this, a process is read only when its events can be passed on, at the risk that it is gone.
+constexpr std::size_t most_snapshot_bytes = std::size_t{2} << 20;
 
 bool hides_mappings(u32 pid) {
   const rings::UniqueFd maps(
@@ -64,13 +67,32 @@ void Sideband::start() {
 void Sideband::adopt(u32 pid) {
   // Every process outside our pid namespace has the number 0.
   if (pid == 0 || !followed_.add(pid)) return;
-  for (ProcessEvent& event : snapshot_process(pid)) accepted_.push_back(std::move(event));
+  snapshots_.size() < most_snapshot_bytes ? take_snapshot(pid) : awaiting_snapshots_.push_back(pid);
   if (hides_mappings(pid)) hidden_.insert(pid);
+}
+
+void Sideband::take_snapshot(u32 pid) {
+  ByteWriter packed;
+  snapshot_process(pid, [&](const ProcessEvent& event) {
+    packed.clear();
+    recording::encode_process_event(event, packed);
+    snapshots_.sized(packed.bytes());
+  });
+}
+
+void Sideband::deliver_snapshots(Sink& sink) {
+  const ByteWriter snapshots = std::exchange(snapshots_, {});
+  for (ByteReader in(snapshots.bytes()); !in.empty();) {
+    if (auto event = recording::decode_process_event(in.sized())) follow_and_pass_on(*event, sink);
+  }
+  for (const u32 pid : std::exchange(awaiting_snapshots_, {}))
+    snapshot_process(pid, [&](ProcessEvent& event) { follow_and_pass_on(event, sink); });
 }
 
 void Sideband::notice(SampleBatch batch) {
   for (const Sample* sample : batch) {
     names_.notice(*sample);
+    if (drops_unsampled_) mappings_.notice(sample->pid, sample->time);
     if (sample->pid != last_pid_) {
       last_pid_ = sample->pid;
       remaps_.notice(last_pid_);
@@ -97,7 +119,7 @@ void Sideband::read_rings() {
         last_heard_ = std::max(last_heard_, time);
         return time;
       };
-      if (record.type == PERF_RECORD_MMAP2) {
+      if (MappingBacklog::takes(record)) {
         mappings_.add(bytes, take_time());
       } else if (auto event = perf::parse_process_event(record)) {
         heard_.emplace_back(std::move(*event)).time = take_time();
@@ -108,12 +130,15 @@ void Sideband::read_rings() {
 
 void Sideband::deliver(Sink& sink) {
   fleeting_ = {};
+  for (MappingBacklog::Entry& entry : mappings_.entries()) entry.is_undecided = false;
   deliver_until(sink, read_complete_part());
 }
 
 u64 Sideband::deliver_sampled(Sink& sink, u64 settled) {
   const u64 complete_until = read_complete_part();
   const u64 last_free = fleeting_.thin(heard_, mappings_.entries(), settled) - 1;
+  // The backlog has not heard of the samples before the first call.
+  if (std::exchange(drops_unsampled_, true)) mappings_.drop_replaced(heard_, settled);
   deliver_until(sink, complete_until);
   delivered_until_ = std::max(delivered_until_, std::min(settled, last_free));
   return delivered_until_;
@@ -132,14 +157,17 @@ void Sideband::deliver_until(Sink& sink, u64 time) {
   const auto is_ready = [&](const auto& event) {
     return event.time <= time && !fleeting_.must_wait(event.pid, event.time);
   };
-  mappings_.take_if(is_ready, heard_);
+  deliver_snapshots(sink);
+  mappings_.take_if([&](const auto& entry) { return !entry.is_undecided && is_ready(entry); },
+                    heard_);
   const auto waiting = std::stable_partition(heard_.begin(), heard_.end(), is_ready);
-  std::ranges::stable_sort(heard_.begin(), waiting, {}, &ProcessEvent::time);
+  if (!std::ranges::is_sorted(heard_.begin(), waiting, {}, &ProcessEvent::time))
+    std::ranges::stable_sort(heard_.begin(), waiting, {}, &ProcessEvent::time);
   for (auto next = heard_.begin(); next != waiting; ++next) {
     // After an exec the events tell everything, even of a process that is gone by now.
     if (next->kind == ProcessEvent::Kind::exec && next->pid != 0 && strangers_.contains(next->pid))
       followed_.add(next->pid);
-    if (followed_.accept(*next)) accepted_.push_back(std::move(*next));
+    if (followed_.accept(*next)) follow_and_pass_on(*next, sink);
   }
   heard_.erase(heard_.begin(), waiting);
 
@@ -149,19 +177,30 @@ void Sideband::deliver_until(Sink& sink, u64 time) {
   }
   strangers_.clear();
   last_pid_ = 0;
+  deliver_snapshots(sink);
 
-  for (const ProcessEvent& event : accepted_) followed_.note_thread(event);
-  if (sweeps_.is_due(now())) followed_.sweep(clock_.now(), accepted_);
-
-  remaps_.complete(accepted_, clock_.now());
-  names_.complete(accepted_);
-  for (const ProcessEvent& event : accepted_) {
-    if (listener_) listener_(event);
-    sink.on_process_event(event);
-  }
-  accepted_.clear();
+  std::vector<ProcessEvent> found;
+  if (sweeps_.is_due(now())) followed_.sweep(clock_.now(), found);
+  for (ProcessEvent& exit : found) follow_and_pass_on(exit, sink);
+  found.clear();
+  remaps_.find(clock_.now(), found);
+  for (ProcessEvent& event : found) names_.follow(event);
+  names_.take(found);
+  for (const ProcessEvent& event : found) pass_on(event, sink);
   if (!new_cgroups_.empty()) name_new_cgroups(sink);
   names_.announce_kernel_symbols(sink);
+}
+
+void Sideband::follow_and_pass_on(ProcessEvent& event, Sink& sink) {
+  followed_.note_thread(event);
+  remaps_.follow(event);
+  names_.follow(event);
+  pass_on(event, sink);
+}
+
+void Sideband::pass_on(const ProcessEvent& event, Sink& sink) {
+  if (listener_) listener_(event);
+  sink.on_process_event(event);
 }
 
 void Sideband::name_new_cgroups(Sink& sink) {

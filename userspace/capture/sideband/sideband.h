@@ -53,8 +53,9 @@ class Sideband {
   void read_rings();
   // Passes on all that happened before the call.
   void deliver(Sink& sink);
-  // Delivers without the processes that come and go unsampled, given that every sample up to
-  // `settled` has been noticed. Returns the time up to which it has passed everything on.
+  // Delivers without the processes, mappings and names that come and go unsampled, given that every
+  // sample up to `settled` has been noticed. Returns the time up to which it has passed everything
+  // on.
   u64 deliver_sampled(Sink& sink, u64 settled);
 
   void add_to(Totals& totals) const;
@@ -68,6 +69,10 @@ class Sideband {
  private:
   u64 read_complete_part();
   void deliver_until(Sink& sink, u64 time);
+  void take_snapshot(u32 pid);
+  void deliver_snapshots(Sink& sink);
+  void follow_and_pass_on(ProcessEvent& event, Sink& sink);
+  void pass_on(const ProcessEvent& event, Sink& sink);
   void name_new_cgroups(Sink& sink);
 
   EventSpec event_;
@@ -81,10 +86,12 @@ class Sideband {
   std::function<void(const ProcessEvent&)> listener_;
   u64 stray_samples_ = 0;
   perf::LossTally losses_;
-  std::vector<ProcessEvent> heard_;  // all but the mappings, which wait unparsed
+  std::vector<ProcessEvent> heard_;  // all but those that wait unparsed in the backlog
   MappingBacklog mappings_;
   u64 last_heard_ = 0;
-  std::vector<ProcessEvent> accepted_;
+  bool drops_unsampled_ = false;
+  ByteWriter snapshots_;  // of adopted processes: events, packed as in a recording
+  std::vector<u32> awaiting_snapshots_;
   FollowedProcesses followed_;
   RemapFinder remaps_;
   LiveNames names_;

@@ -155,8 +155,9 @@ class AddressRecovery final : public CaptureStage {
 
   void on_process_event(const ProcessEvent& event) override {
     using Kind = ProcessEvent::Kind;
-    const bool is_about_code = event.kind == Kind::mapping ? (event.protection & PROT_EXEC) != 0
-                                                           : event.kind <= Kind::exit;
+    const bool is_about_code = event.kind == Kind::mapping
+                                   ? (event.protection & PROT_EXEC) != 0
+                                   : event.kind <= Kind::exit || event.kind == Kind::unmapped;
     if (is_about_code) {
       ProcessEvent ours = event;
       ours.build_id.clear();
@@ -173,10 +174,7 @@ class AddressRecovery final : public CaptureStage {
     order_.on_checkpoint({{}, std::max(raw.settled_time, heard_until)});
     // A build host runs programs under ever new paths.
     constexpr std::size_t spare_names = 4096;
-    if (names_.size() > 2 * names_in_use_ + spare_names) {
-      processes_.forget_unused_names();
-      names_in_use_ = names_.size();
-    }
+    processes_.forget_unused_names(spare_names);
     Stage::on_checkpoint({corrected(raw.totals), raw.settled_time});
   }
 
@@ -198,7 +196,6 @@ class AddressRecovery final : public CaptureStage {
   TimeOrder order_{processes_, finisher_};
   std::vector<const Sample*> finished_;
   std::vector<const Sample*> unfinished_;
-  std::size_t names_in_use_ = 0;
   u64 held_back_ = 0;
   u64 newest_ = 0;
 };
