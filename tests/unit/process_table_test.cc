@@ -1,5 +1,7 @@
 #include "model/process_table.h"
 
+#include <random>
+
 #include "support/catch.h"
 
 using namespace addrtop;
@@ -25,4 +27,64 @@ TEST_CASE("a table can drop the names that it no longer uses") {
   CHECK(names.text(table.thread_name(sample).value()) == "job-500");
   sample.addr = ~u64{0};
   CHECK(names.text(table.mapping_name(sample).value()) == "[kernel]");
+}
+
+TEST_CASE("each address has the last mapping over it, through forks and forgetting", "[bounded]") {
+  using Kind = ProcessEvent::Kind;
+  constexpr u64 addresses = 3000;
+  // For each address its file's name and the offset in that; the name is empty where nothing is.
+  using Bytes = std::vector<std::pair<std::string, u64>>;
+  std::mt19937_64 random(GENERATE(1U, 2U));
+  std::vector<Bytes> models(4, Bytes(addresses + 16));
+  NamePool names;
+  ProcessTable table(names);
+  for (u64 step = 1; step <= 4000; ++step) {
+    const auto pid = static_cast<u32>(random() % models.size());
+    const auto parent = static_cast<u32>(random() % models.size());
+    const u64 start = random() % addresses;
+    const u64 length = random() % 12;
+    if (random() % 200 == 0 && pid != parent) {
+      table.apply({.kind = Kind::fork, .time = step, .pid = pid, .tid = pid, .parent_pid = parent});
+      models[pid] = models[parent];
+    } else {
+      const std::string name = random() % 8 == 0 ? "" : "/" + std::to_string(step);
+      table.apply({.kind = name.empty() ? Kind::unmapped : Kind::mapping,
+                   .time = step,
+                   .pid = pid,
+                   .start = start,
+                   .length = length,
+                   .name = name});
+      for (u64 at = 0; at < length; ++at) models[pid][start + at] = {name, name.empty() ? 0 : at};
+    }
+    table.forget_unused_names(20);
+    if (step % 100 != 0) continue;
+    Bytes told(models[pid].size());
+    for (u64 address = 0; address < told.size(); ++address) {
+      if (const Mapping* found = table.mapping_at(pid, address))
+        told[address] = {std::string(names.text(found->name)),
+                         found->file_offset + address - found->start};
+    }
+    REQUIRE(told == models[pid]);
+  }
+}
+
+TEST_CASE("processes that were forked before the run share their mappings", "[bounded]") {
+  NamePool names;
+  ProcessTable table(names);
+  for (const u32 pid : {1U, 2U}) {
+    for (u64 start = 0; start < 1000; ++start) {
+      if (start != pid)
+        table.apply({.pid = pid,
+                     .start = start,
+                     .length = 1,
+                     .name = start == 9 ? std::to_string(pid) : "/all"});
+    }
+  }
+  table.apply({.kind = ProcessEvent::Kind::rename, .pid = 3, .tid = 3});
+  CHECK(table.mapping_at(1, 500) == table.mapping_at(2, 500));
+  for (const u32 pid : {1U, 2U}) {
+    CHECK(table.mappings(pid).size() == 999);
+    CHECK(table.mapping_at(pid, pid) == nullptr);
+    CHECK(names.text(table.mapping_at(pid, 9)->name) == std::to_string(pid));
+  }
 }

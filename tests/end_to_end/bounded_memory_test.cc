@@ -1,0 +1,77 @@
+// Memory stays bounded, and names stay right, while a target forks, maps and renames without end.
+#include "support/agent.h"
+#include "support/sanitizers.h"
+
+namespace test {
+namespace {
+
+Service churning(const Arguments& job) { return Service(job, {}, agent_workload("agent/churn")); }
+
+double peak_mebibytes_of(const Process& process) {
+  const std::string status = read_file("/proc/" + process.pid_text() + "/status");
+  return std::stod(text_after(status, "VmHWM:", "k")) / 1024;
+}
+
+// The workload tells by the place of a write which file it went to. Returns the number of writes.
+std::size_t check_written_files(const Arguments& input) {
+  std::size_t writes = 0;
+  for (const Row& row : trace("addr,mapping", input)) {
+    const std::uint64_t address = row.at("addr").empty() ? 0 : number(row.at("addr"));
+    if (address < known::region || address >= known::region_end) continue;
+    CHECK(row.at("mapping") ==
+          "/memfd:file-" + std::to_string(address % 4096 * 100) + " (deleted)");
+    ++writes;
+  }
+  return writes;
+}
+
+TEST_CASE("forks of a process with many mappings cost little memory and disk", "[agent][bounded]") {
+  NEEDS_ROOT();
+  const ScratchFolder scratch;
+  Service service = churning({"forks", "60"});
+  RunningAgent agent(service, every_fault + Arguments{"--spool", "spool"});
+  service.work();
+  agent.wait_for_value("addrtop_samples_total", kept_label, 60);
+  // A copy of the mappings for each child would take 80 MiB in each table.
+  if (is_plain_build_for("the bound on memory")) CHECK(peak_mebibytes_of(agent) < 64);
+  agent.stop();
+
+  const auto files = paths_ending_in("spool", ".data");
+  REQUIRE(files.size() == 1);
+  CHECK(check_written_files({"-i", files[0]}) == 60);
+  succeed(addrtop_cli + Arguments{"export", "-i", files[0], "--format", "perf", "-o", "perf.data"});
+  CHECK(std::stoi(shell("grep -ao memfd:inherited perf.data | wc -l").out) == 20'000);
+}
+
+TEST_CASE("under a budget, mappings that no sample needs are dropped, and the others kept",
+          "[budget][bounded]") {
+  NEEDS_ROOT();
+  const ScratchFolder scratch;
+  Service service = churning({"files", "10000"});
+  Recording recording(every_fault + Arguments{"-p", service.pid_text()});
+  service.work();
+  recording.stop();
+  CHECK(check_written_files({"-i", "addrtop.data"}) == 100);
+  succeed(addrtop_cli + Arguments{"export", "--format", "perf", "-o", "perf.data"});
+  CHECK(std::stoi(shell("grep -ao memfd:file- perf.data | wc -l").out) < 8000);
+}
+
+TEST_CASE("memory levels off under ever new names and addresses", "[agent][top][bounded]") {
+  NEEDS_ROOT();
+  NEEDS_PLAIN_BUILD("it measures memory");
+  const ScratchFolder scratch;
+  Service service = churning({"spread", "25000"});
+  const Arguments command = GENERATE(Arguments{"agent", "--listen", "127.0.0.1:0"},
+                                     Arguments{"top", "--batch", "--interval", "100ms"});
+  Process sampler(addrtop_cli + command +
+                  Arguments{"--source", "faults", "-p", service.pid_text()});
+  sampler.wait_for(command[0] == "agent" ? "/metrics" : "---");
+  for (int round = 0; round < 2; ++round) service.work();
+  const double early = peak_mebibytes_of(sampler);
+  for (int round = 0; round < 8; ++round) service.work();
+  // To keep all would take 45 MiB more.
+  CHECK(peak_mebibytes_of(sampler) < early + 20);
+}
+
+}  // namespace
+}  // namespace test
