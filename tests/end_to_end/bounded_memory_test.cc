@@ -56,7 +56,8 @@ TEST_CASE("under a budget, mappings that no sample needs are dropped, and the ot
   CHECK(std::stoi(shell("grep -ao memfd:file- perf.data | wc -l").out) < 8000);
 }
 
-TEST_CASE("memory levels off under ever new names and addresses", "[agent][top][bounded]") {
+TEST_CASE("memory levels off under ever new names and addresses",
+          "[agent][top][bounded][lengthy]") {
   NEEDS_ROOT();
   NEEDS_PLAIN_BUILD("it measures memory");
   const ScratchFolder scratch;

@@ -28,17 +28,24 @@ void BinaryFinder::on_checkpoint(const Checkpoint& /*checkpoint*/) {
   if (!renewals_.is_due(now()) && lives_.size() + ids_.size() < most_remembered) return;
   lives_.clear();
   ids_.clear();
+  last_complete_ = {};
 }
 
 void BinaryFinder::look_at(u32 pid) {
   const ProcessTable& table = roster_.table();
-  for (const auto& [start, mapping] : table.mappings(pid)) {
-    if (!mapping.build_id || mapping.inode == 0 || (mapping.protection & PROT_EXEC) == 0) continue;
+  bool has_all = true;
+  table.mappings(pid).for_each_not_in(last_complete_, [&](const Mapping& mapping) {
+    if (!mapping.build_id || mapping.inode == 0 || (mapping.protection & PROT_EXEC) == 0) return;
     const std::string_view id = table.names().text(*mapping.build_id);
-    if (ids_.contains(id)) continue;
+    if (ids_.contains(id)) return;
     const WantedBinary identity{std::string(table.names().text(mapping.name)), std::string(id)};
-    if (binaries_.renew(identity.id) || hand_over(identity, pid, mapping)) ids_.insert(identity.id);
-  }
+    if (binaries_.renew(identity.id) || hand_over(identity, pid, mapping)) {
+      ids_.insert(identity.id);
+    } else {
+      has_all = false;
+    }
+  });
+  if (has_all) last_complete_ = table.mappings(pid);
 }
 
 bool BinaryFinder::hand_over(const WantedBinary& identity, u32 pid, const Mapping& mapping) {

@@ -28,6 +28,7 @@ class BinaryFinder final : public Sink {
   // What has been dealt with since the leases were last due.
   std::unordered_map<u32, u64> lives_;  // by pid
   std::set<std::string, std::less<>> ids_;
+  AddressSpace last_complete_;  // its binaries are all handed over, so a fork needs little looking
   Cadence renewals_{SpoolBinaries::lease};
 };
 

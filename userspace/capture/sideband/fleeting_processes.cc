@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <optional>
 
 namespace addrtop {
 namespace {
@@ -15,7 +16,14 @@ constexpr u64 time_to_die = 10'000'000;
 
 u64 FleetingProcesses::thin(std::vector<ProcessEvent>& events, Mappings& mappings, u64 settled) {
   list_lives(events);
+  // One process's mappings come in long rows, and most often it is an old one.
+  std::optional<u32> old_pid;
+  const auto is_old = [&](u32 pid) {
+    if (pid != old_pid && !latest_lives_.contains(pid)) old_pid = pid;
+    return pid == old_pid;
+  };
   for (const MappingBacklog::Entry& mapping : mappings) {
+    if (is_old(mapping.pid)) continue;
     if (const std::size_t index = life_at(mapping.pid, mapping.time); index != none)
       lives_[index].last_mapping = std::max(lives_[index].last_mapping, mapping.time);
   }
@@ -29,8 +37,8 @@ u64 FleetingProcesses::thin(std::vector<ProcessEvent>& events, Mappings& mapping
     if (life->parent != none)
       lives_[life->parent].fate = std::max(lives_[life->parent].fate, life->fate);
   }
-  const auto is_dropped = [this](const auto& event) {
-    return fate_at(event.pid, event.time) == Fate::dropped;
+  const auto is_dropped = [&](const auto& event) {
+    return !is_old(event.pid) && fate_at(event.pid, event.time) == Fate::dropped;
   };
   std::erase_if(events, is_dropped);
   std::erase_if(mappings, is_dropped);
