@@ -4,6 +4,7 @@
 
 #include "agent/spool_file.h"
 #include "formats/recording/metadata.h"
+#include "formats/zstd.h"
 
 namespace addrtop::agent {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 // The samples from just before a signal are still on their way when it comes.
 constexpr u64 aftermath = 200'000'000;
 constexpr u64 least_between_writes = ns_per_second;
+constexpr std::size_t events_pack_size = std::size_t{128} << 10;
 
 }  // namespace
 
@@ -45,6 +47,26 @@ void FlightRecorder::Half::on_process_event(const ProcessEvent& event) {
   scratch.clear();
   recording::encode_process_event(event, scratch);
   events.sized(scratch.bytes());
+  if (events.size() < events_pack_size) return;
+  Compressor compressor;
+  const Bytes packed = compressor.compress(events.bytes());
+  packed_events.emplace_back(packed.begin(), packed.end());
+  packed_bytes += packed.size();
+  events.clear();
+}
+
+void FlightRecorder::Half::tell_events(Sink& sink) const {
+  const auto tell = [&sink](Bytes encoded) {
+    for (ByteReader in(encoded); !in.empty();) {
+      if (const auto event = recording::decode_process_event(in.sized()))
+        sink.on_process_event(*event);
+    }
+  };
+  Decompressor decompressor;
+  // A pack ends with the event that took it past its size.
+  for (const auto& packed : packed_events)
+    tell(decompressor.decompress(packed, 8 * events_pack_size));
+  tell(events.bytes());
 }
 
 FlightRecorder::FlightRecorder(const FlightSettings& settings, FlightAlarm& alarm,
@@ -69,6 +91,8 @@ void FlightRecorder::begin_half(u64 time) {
   std::swap(older_, newer_);
   newer_.blocks.clear();
   newer_.sample_bytes = 0;
+  newer_.packed_events.clear();
+  newer_.packed_bytes = 0;
   newer_.events.clear();
   newer_.start_time = time;
   introducer_.begin_next_piece();
@@ -136,12 +160,8 @@ void FlightRecorder::write(u64 alarm_time, const Totals& totals) {
   }
   try {
     SpoolFile file(folder_, loop_, info_, piece);
-    for (const Half* half : {&older_, &newer_}) {
-      for (ByteReader events(half->events.bytes()); !events.empty();) {
-        if (const auto event = recording::decode_process_event(events.sized()))
-          file.on_process_event(*event);
-      }
-    }
+    older_.tell_events(file);
+    newer_.tell_events(file);
     file.on_samples(samples);
     file.on_end({totals});
     folder_.note_success();

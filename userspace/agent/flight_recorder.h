@@ -45,11 +45,15 @@ class FlightRecorder final : public Sink {
   struct Half final : Sink {
     void on_samples(SampleBatch batch) override;
     void on_process_event(const ProcessEvent& event) override;
-    [[nodiscard]] u64 size() const { return sample_bytes + events.size(); }
+    [[nodiscard]] u64 size() const { return sample_bytes + packed_bytes + events.size(); }
+    void tell_events(Sink& sink) const;
 
     u64 start_time = 0;
     std::deque<SampleBuffer> blocks;  // one buffer would need twice the memory as it grows
     u64 sample_bytes = 0;
+    // Older events are compressed: the mappings of one large process would fill a half.
+    std::vector<std::vector<std::byte>> packed_events;
+    u64 packed_bytes = 0;
     ByteWriter events;
     ByteWriter scratch;
   };
