@@ -88,7 +88,7 @@ struct at_sleeper {
 };
 
 /* A fault whose end has not been seen this long after its thread woke has ended unseen. */
-enum { AT_SLEEPERS = 128, AT_LONGEST_WAKING_NS = 10000000 };
+enum { AT_SLEEPERS = 512, AT_SLEEPER_WAYS = 4, AT_LONGEST_WAKING_NS = 10000000 };
 
 /* A process or thread has joined the target, or has left it for good. */
 struct at_member_news {
@@ -109,8 +109,9 @@ struct at_counters {
   __u64 open_faults; /* begun in a slice, less those that ended here; only the sum has a meaning */
   __u64 hits_in_target; /* counted only under a budget */
   __u64 rare_faults;
-  __u64 switches;   /* that ran the program which looks for sleepers */
-  __u64 sampled_ns; /* the time that the timer's ticks in the target stand for */
+  __u64 crowded_sleepers; /* that found no place among the others */
+  __u64 switches;         /* that ran the program which looks for sleepers */
+  __u64 sampled_ns;       /* the time that the timer's ticks in the target stand for */
 };
 
 /* One for each CPU. The kernel runs one perf_event program at a time on a CPU, so none of this

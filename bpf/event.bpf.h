@@ -45,8 +45,9 @@ AT_INLINE __u32 weight_of_hit(struct at_cpu* state) {
   return settings.is_sliced ? (__u32)slice_weight(state) : 1;
 }
 
-/* The weight of the current thread's fault, which has begun but is not yet counted. */
-__noinline int weigh_fault(__u64 by_time) {
+/* The weight of the current thread's fault, which has begun but is not yet counted. It is inlined,
+ * since before Linux 6.8 the verifier checks a global function that a run never calls. */
+AT_INLINE int weigh_fault(__u64 by_time) {
   struct task_struct* task = bpf_get_current_task_btf();
   struct at_ledger* ledger =
       bpf_task_storage_get(&ledgers, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);

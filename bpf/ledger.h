@@ -8,35 +8,31 @@
 struct at_ledger {
   __u64 paid;     /* the count up to which its faults are in the weights of samples */
   __u64 sighting; /* the start of the last such slice, plus one; 0 before the first */
-  __u64 share;    /* the most that a fault of this sighting weighs; 0 in the first */
-  __u32 hits;     /* faults in this sighting */
+  __u64 share; /* the most that a fault of this sighting weighs; 0 while time gives the weights */
+  __u32 hits;  /* faults in this sighting, or all so far while time gives the weights */
   __u32 usual_hits;
 };
 
 /* The weight of a fault in the slice that began at `slice_start`, when the kernel has counted
  * `count` for the thread. What the pauses hid is spread over half as many faults as a sighting
- * usually has. The first sighting keeps the weights that time gives, `by_time`, since it also
- * stands for the threads that were never seen. */
+ * usually has. A thread's first few dozen faults keep the weights that time gives, `by_time`, since
+ * they also stand for the threads that are never seen, or not seen again. */
 AT_INLINE __u64 at_weigh_by_count(struct at_ledger* ledger, __u64 slice_start, __u64 count,
                                   __u64 by_time) {
-  if (ledger->sighting == 0) {
-    ledger->sighting = slice_start + 1;
-    ledger->paid = count - 1;
-  }
+  const __u64 hits_by_time = 64;
   const __u64 owed = count > ledger->paid ? count - ledger->paid : 1;
-  if (ledger->sighting != slice_start + 1) {
-    const __u64 least_shares = 8;
+  if (ledger->sighting != slice_start + 1 && (ledger->share != 0 || ledger->hits >= hits_by_time)) {
     const __u64 last = ledger->hits;
     const __u64 mean = ledger->usual_hits != 0 ? (ledger->usual_hits + last) / 2 : last;
     const __u64 usual = mean < last ? mean : last;
-    ledger->sighting = slice_start + 1;
-    ledger->share = 2 + owed / (usual / 2 > least_shares ? usual / 2 : least_shares);
+    ledger->share = 2 + owed / (usual / 2 + 1);
     ledger->usual_hits = (__u32)usual;
     ledger->hits = 0;
   }
+  ledger->sighting = slice_start + 1;
   ledger->hits++;
   if (ledger->share == 0) {
-    ledger->paid++;
+    ledger->paid += owed;
     return by_time;
   }
   const __u64 weight = owed < ledger->share ? owed : ledger->share;

@@ -8,8 +8,32 @@ struct at_sleeper sleepers[AT_SLEEPERS] = {};
 
 enum { TASK_SLEEPS = 0x3, TASK_IS_FREEZING = 1 << 23 };
 
+/* The first of the places that a task may have. */
+AT_INLINE struct at_sleeper* places_of(__u64 task) {
+  return &sleepers[(task * 0x9e3779b97f4a7c15ULL >> 32) % (AT_SLEEPERS / AT_SLEEPER_WAYS) *
+                   AT_SLEEPER_WAYS];
+}
+
+/* Null if the task has no place. */
 AT_INLINE struct at_sleeper* sleeper_of(__u64 task) {
-  return &sleepers[(task * 0x9e3779b97f4a7c15ULL >> 32) % AT_SLEEPERS];
+  struct at_sleeper* places = places_of(task);
+#pragma unroll
+  for (int way = 0; way < AT_SLEEPER_WAYS; way++) {
+    if (places[way].task == task) return &places[way];
+  }
+  return 0;
+}
+
+/* Null if all of the task's places are taken. */
+AT_INLINE struct at_sleeper* free_place_for(__u64 task, __u64 now) {
+  struct at_sleeper* places = places_of(task);
+#pragma unroll
+  for (int way = 0; way < AT_SLEEPER_WAYS; way++) {
+    const __u64 woke_at = places[way].woke_at;
+    if (places[way].task == 0 || (woke_at != 0 && woke_at + AT_LONGEST_WAKING_NS < now))
+      return &places[way];
+  }
+  return 0;
 }
 
 AT_INLINE __u64 faults_of(const struct task_struct* task) { return task->min_flt + task->maj_flt; }
@@ -33,7 +57,7 @@ int watch_switch(struct bpf_raw_tracepoint_args* ctx) {
   struct at_cpu* state = bpf_map_lookup_elem(&lanes, &lane);
   if (state) state->counters.switches++;
   struct at_sleeper* woken = sleeper_of(ctx->args[NEXT]);
-  if (woken->task == ctx->args[NEXT] && woken->woke_at == 0) woken->woke_at = bpf_ktime_get_ns();
+  if (woken && woken->woke_at == 0) woken->woke_at = bpf_ktime_get_ns();
 
   struct task_struct* task = bpf_get_current_task_btf();
   if (ctx->args[IS_PREEMPTED] || !(task->__state & TASK_SLEEPS)) return 0;
@@ -43,11 +67,12 @@ int watch_switch(struct bpf_raw_tracepoint_args* ctx) {
   const __u64 now = bpf_ktime_get_ns();
   const __u64 address = ctx->args[PREVIOUS];
   struct at_sleeper* sleeper = sleeper_of(address);
-  const bool is_own = sleeper->task == address;
-  /* A fault that finds its place taken counts among the common ones. */
-  if (!is_own && sleeper->task != 0 &&
-      (sleeper->woke_at == 0 || now - sleeper->woke_at < AT_LONGEST_WAKING_NS))
+  const bool is_own = sleeper != 0;
+  if (!is_own) sleeper = free_place_for(address, now);
+  if (!sleeper) {
+    if (state) state->counters.crowded_sleepers++;
     return 0;
+  }
   if (!is_own || sleeper->faults != faults_of(task) || sleeper->sleeps + 1 != task->nvcsw ||
       sleeper->ip != frame[AT_IP_REGISTER])
     sleeper->since = now;
@@ -62,9 +87,8 @@ int watch_switch(struct bpf_raw_tracepoint_args* ctx) {
 
 /* When the fault that has just ended at `ip` first fell asleep; 0 if it was not seen to. */
 AT_INLINE __u64 take_sleep(__u64 ip) {
-  const __u64 address = bpf_get_current_task();
-  struct at_sleeper* sleeper = sleeper_of(address);
-  if (sleeper->task != address) return 0;
+  struct at_sleeper* sleeper = sleeper_of(bpf_get_current_task());
+  if (!sleeper) return 0;
   const struct task_struct* task = bpf_get_current_task_btf();
   const bool is_this_fault =
       sleeper->faults + 1 == faults_of(task) && sleeper->sleeps == task->nvcsw && sleeper->ip == ip;

@@ -12,7 +12,9 @@ TEST_CASE("a ledger's weights add up to the count, however the slices meet the b
   u64 count = 5000;  // from before the run
   u64 weights = 0;
   u64 heaviest = 0;
+  u64 longest_gap = 0;
   const auto see = [&](u64 slice, u64 faults) {
+    longest_gap = std::max(longest_gap, count - 5000 - weights);
     for (u64 fault = 0; fault < faults; ++fault) {
       const u64 weight = at_weigh_by_count(&ledger, slice, ++count, 1);
       weights += weight;
@@ -28,14 +30,23 @@ TEST_CASE("a ledger's weights add up to the count, however the slices meet the b
   see(401, 1000);
   CHECK(weights == count - 5000);
   // No sample stands for a whole pause.
-  CHECK(heaviest < 2000);
+  CHECK(heaviest < longest_gap / 40);
 }
 
-TEST_CASE("a thread's first slice is weighed by time, for those that were never seen") {
-  at_ledger ledger{};
-  CHECK(at_weigh_by_count(&ledger, 7, 900, 50) == 50);
-  CHECK(at_weigh_by_count(&ledger, 7, 901, 50) == 50);
-  CHECK(at_weigh_by_count(&ledger, 8, 902, 50) == 1);
+TEST_CASE("threads that seldom fault get their totals, however short they live") {
+  std::minstd_rand random(1);
+  constexpr u64 slices_in_round = 67;
+  const u64 life = GENERATE(100U, 500U, 3000U, 30'000U);
+  const u64 threads = 3'000'000 / life;
+  u64 weights = 0;
+  for (u64 thread = 0; thread < threads; ++thread) {
+    at_ledger ledger{};
+    for (u64 fault = 1; fault <= life; ++fault) {
+      if (random() % slices_in_round == 0)
+        weights += at_weigh_by_count(&ledger, fault, fault, slices_in_round);
+    }
+  }
+  CHECK(static_cast<double>(weights) == Approx(3e6).epsilon(0.03));
 }
 
 TEST_CASE("events stay on tasks only for a few steady threads on a large host") {

@@ -82,7 +82,7 @@ void Budget::Governor::update(u64 time, bool is_urgent) {
   const double for_hits = std::max(hits_.spendable(2 * one_second), hits_.income / 4);
   const double hits_part = (recent_.hits + 1) / (recent_.hits + recent_.consumer + 1);
   // Where our own work fills the budget, fewer samples than this would save next to nothing.
-  share_out(std::clamp(whole_.spendable(4 * one_second) * hits_part, for_hits / 4, for_hits));
+  share_out(std::clamp(whole_.spendable(4 * one_second) * hits_part, hits_.income / 4, for_hits));
 }
 
 // Evenly, except that what one does not need goes to the others.

@@ -135,17 +135,23 @@ void Slicer::fit_stretch(u64 time) {
     if (noted_at_ == started_at_) alarm_.ring_at(noted_at_ + shortest_look);
     return;
   }
-  if (unnoted_cost_ < enough_ticks * hit_cost_ && length < 2 * ns_per_second) return;
-  if (stretch_factor_ == 1 && governor_->is_in_debt()) governor_->update(time, true);
-  noted_at_ = time;
-  claim_.demand = static_cast<double>(std::exchange(unnoted_cost_, 0)) * stretch_factor_ /
-                  static_cast<double>(length);
+  if (unnoted_cost_ >= enough_ticks * hit_cost_ || length >= 2 * ns_per_second) {
+    noted_at_ = time;
+    claim_.demand = static_cast<double>(std::exchange(unnoted_cost_, 0)) * stretch_factor_ /
+                    static_cast<double>(length);
+    if (stretch_factor_ == 1 && governor_->is_in_debt()) governor_->update(time, true);
+  } else if (claim_.allowance * stretch_factor_ < 2 * claim_.demand) {
+    return;  // only a target that has become much busier need not wait for the next measurement
+  }
   if (stretch_factor_ == 1 && !governor_->is_in_debt()) return;
   const double factor = std::max(
       1.0, claim_.demand / std::max(claim_.allowance, claim_.demand / most_weight + 1e-12));
   if (factor > stretch_factor_ * least_change || factor * least_change < stretch_factor_ ||
-      (factor == 1 && stretch_factor_ != 1))
+      (factor == 1 && stretch_factor_ != 1)) {
     stretch_(stretch_factor_ = factor);
+    noted_at_ = time;
+    unnoted_cost_ = 0;
+  }
 }
 
 void Slicer::end_slice(u64 time) {

@@ -141,6 +141,14 @@ void Throttle::finish() {
 void Throttle::add_to(Outcome& outcome) const {
   if (weigher_) outcome.totals.kept -= weigher_->dropped();
   outcome.totals.watched_ns = watched_ns();
+  if (const u64 crowded =
+          stall_watch_ ? delivery_.kernel()->sum(&at_counters::crowded_sleepers) : 0;
+      crowded != 0) {
+    outcome.warnings.push_back(
+        fmt::format("{} sleeps in page faults were thinned like common faults, since hundreds of "
+                    "threads slept at once",
+                    crowded));
+  }
   if (slicer_.unfinished_faults() != 0) {
     outcome.warnings.push_back(fmt::format(
         "faults that failed, or outlasted what the budget could wait for, are missing: {}",
