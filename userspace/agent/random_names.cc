@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <utility>
 
@@ -33,7 +34,8 @@ bool starts_with_uuid(std::string_view text) {
 
 // Whether a few letters are such as people write: "buffer", "myPool", "SHARED" or "sha256".
 bool looks_written(std::string_view letters) {
-  return has_form(letters, "@(*([a-z])*([A-Z][a-z]+([a-z]))|+([A-Z]))*([0-9])");
+  return std::ranges::all_of(letters, is_lower) ||
+         has_form(letters, "@(*([a-z])*([A-Z][a-z]+([a-z]))|+([A-Z]))*([0-9])");
 }
 
 // `word` is a whole run of letters and digits.
@@ -62,7 +64,9 @@ std::string folded_word(std::string_view word, bool is_first, bool is_scratch) {
 }  // namespace
 
 bool is_scratch_path(std::string_view path) {
-  return has_form(path, "/@(tmp/|var/tmp/|run/|dev/shm/|dev/hugepages/|memfd:)*");
+  return std::ranges::any_of(
+      std::array{"/tmp/", "/var/tmp/", "/run/", "/dev/shm/", "/dev/hugepages/", "/memfd:"},
+      [path](std::string_view start) { return path.starts_with(start); });
 }
 
 std::string without_random_parts(std::string_view name, bool is_scratch) {

@@ -66,6 +66,7 @@ void SourceWorker::on_checkpoint(const Checkpoint& checkpoint) {
   roster_.reap(time);
   if (roster_.table().forget_unused_names()) meter_.forget_names();
   if (cleanings_.is_due(now())) clean_up();
+  if (!postings_.is_due(now())) return;
   SourceFigures figures = meter_.figures(time);
   figures.totals = outcome_.totals;
   commons_.board.post(std::move(figures));

@@ -49,7 +49,8 @@ class SourceWorker final : private Sink {
   std::unique_ptr<rings::IoLoop> disk_loop_;
   std::vector<std::unique_ptr<Sink>> recorders_;
   Outcome outcome_;
-  u64 next_checkpoint_ = 0;  // on the samples' clock
+  u64 next_checkpoint_ = 0;        // on the samples' clock
+  Cadence postings_{450'000'000};  // each copies all series
   Cadence cleanings_{10 * ns_per_second};
   Cadence loss_warnings_{0};
   // The pipeline comes after all that its thread uses, so that it is destroyed first.

@@ -8,6 +8,7 @@
 #include <sys/statvfs.h>
 
 #include "model/error.h"
+#include "sources/source.h"
 #include "system/guarded_path.h"
 #include "system/system_files.h"
 
@@ -31,10 +32,9 @@ std::string spool_name(u64 wall_time, std::string_view source, bool is_flight) {
 
 // A copy that someone has renamed to keep it is no longer ours.
 bool is_spool_name(const std::string& name) {
-  return ::fnmatch(
-             "addrtop-+([0-9])T+([0-9]).+([0-9])Z-@(timer|faults|pebs|ibs|spe|watch|event)"
-             "?(-flight).data",
-             name.c_str(), FNM_EXTMATCH) == 0;
+  static const std::string pattern = fmt::format(
+      "addrtop-+([0-9])T+([0-9]).+([0-9])Z-@({})?(-flight).data", fmt::join(source_names(), "|"));
+  return ::fnmatch(pattern.c_str(), name.c_str(), FNM_EXTMATCH) == 0;
 }
 
 }  // namespace

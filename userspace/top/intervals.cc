@@ -20,7 +20,6 @@ IntervalCutter::IntervalCutter(const Setup& setup, const Filter* filter,
       threshold_(threshold),
       sink_(sink),
       kept_(sink),
-
       wall_clock_(WallClock::of(setup.info, setup.origin == Setup::Origin::live)) {
   if (filter != nullptr)
     filter_stage_.emplace(filter_.emplace(*filter), processes, setup.info.start_time, kept_);

@@ -25,7 +25,7 @@ rings::PerfRing map_ring(rings::UniqueFd event, std::size_t size) {
 
 void RingSet::add(EventSpec holder, u32 cpu, std::size_t size) {
   holder.attr.watermark = 1;
-  holder.attr.wakeup_watermark = static_cast<u32>(size / 4);
+  if (holder.attr.wakeup_watermark == 0) holder.attr.wakeup_watermark = static_cast<u32>(size / 4);
   keep(cpu,
        map_ring(open_event(holder, {.task = this_thread, .cpu = static_cast<int>(cpu)}), size));
   holder_ = std::move(holder);

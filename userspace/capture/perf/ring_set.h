@@ -21,7 +21,7 @@ rings::PerfRing map_ring(rings::UniqueFd event, std::size_t size);
 class RingSet {
  public:
   // Adds a ring that belongs to an idle event of our own, so it outlives any task and any attempt
-  // to attach. It wakes its reader when a quarter full.
+  // to attach. It wakes its reader when a quarter full, unless `holder` has a watermark.
   void add(EventSpec holder, u32 cpu, std::size_t size);
   // Adds the ring of `event`, which is open on `cpu`.
   rings::PerfRing& add_own_ring_of(int event, u32 cpu, std::size_t size);

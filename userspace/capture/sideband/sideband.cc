@@ -40,6 +40,8 @@ Sideband::Sideband(EventClock& clock, bool hears_everyone, std::size_t largest_r
   perf_event_attr& attr = event_.attr;
   clock.apply_to(attr);
   holder_ = event_;
+  // Each checkpoint reads these rings anyway, and a waking in between costs as much as it does.
+  holder_.attr.wakeup_watermark = static_cast<u32>(ring_size_ / 8 * 3);
   event_.role = EventRole::sideband;
   attr.mmap = attr.mmap2 = attr.mmap_data = attr.comm = attr.comm_exec = attr.task = 1;
 }
