@@ -55,7 +55,7 @@ TEST_CASE("the weights of a bursty program add up to the kernel's count", "[budg
       GENERATE(table<Arguments, std::string>({{{"--source", "faults"}, "bpf"},
                                               {{"--source", "faults"}, "mmap"},
                                               {{"-e", "page-faults"}, "bpf"}}));
-  Server server({"bursts", "400", "1000", "3", "0"});
+  Server server({"bursts", "1000", "1000", "3", "0"});
   Recording recording(source +
                       Arguments{"--path", path, "--budget", "3%", "-p", server.pid_text()});
   const double faults = server.work().faults;
@@ -63,8 +63,10 @@ TEST_CASE("the weights of a bursty program add up to the kernel's count", "[budg
 
   const json result = report({"--by", "pid"});
   CHECK(result["totals"]["kept"].get<double>() < faults / 2);
-  if (is_plain_build_for("enough slices for a total"))
-    CHECK(result["weight"].get<double>() == Approx(faults).epsilon(0.1));
+  if (!is_plain_build_for("enough slices for a total")) return;
+  // The mmap path has no extra slices, so more of the last faults come after its last sample.
+  CHECK(result["weight"].get<double>() > faults * (path == "bpf" ? 0.9 : 0.75));
+  CHECK(result["weight"].get<double>() < faults * 1.03);
 }
 
 TEST_CASE("on tasks, a budget pays for the context switches too", "[budget][statistical]") {

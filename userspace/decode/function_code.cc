@@ -98,11 +98,13 @@ u32 FunctionCode::block_of(u32 index) const {
 }
 
 std::span<const FunctionCode::Edge> FunctionCode::predecessors(u32 block) const {
-  return std::ranges::equal_range(edges_by_target_, block, {}, &Edge::to);
+  return {std::ranges::lower_bound(edges_by_target_, block, {}, &Edge::to),
+          std::ranges::upper_bound(edges_by_target_, block, {}, &Edge::to)};
 }
 
 std::span<const FunctionCode::Edge> FunctionCode::successors(u32 block) const {
-  return std::ranges::equal_range(edges_by_source_, block, {}, &Edge::from);
+  return {std::ranges::lower_bound(edges_by_source_, block, {}, &Edge::from),
+          std::ranges::upper_bound(edges_by_source_, block, {}, &Edge::from)};
 }
 
 std::vector<FunctionCode::Exit> FunctionCode::exits() const {
