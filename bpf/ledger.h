@@ -23,8 +23,11 @@ AT_INLINE __u64 at_weigh_by_count(struct at_ledger* ledger, __u64 slice_start, _
   const __u64 owed = count > ledger->paid ? count - ledger->paid : 1;
   if (ledger->sighting != slice_start + 1 && (ledger->share != 0 || ledger->hits >= hits_by_time)) {
     const __u64 last = ledger->hits;
-    const __u64 mean = ledger->usual_hits != 0 ? (ledger->usual_hits + last) / 2 : last;
-    const __u64 usual = mean < last ? mean : last;
+    /* One small sighting must not put a whole pause on a few samples, nor the time before the first
+     * pause spread it over more than a slice has. */
+    const __u64 most_at_first = 256;
+    __u64 usual = last > ledger->usual_hits ? last : (ledger->usual_hits + last) / 2;
+    if (ledger->share == 0 && usual > most_at_first) usual = most_at_first;
     ledger->share = 2 + owed / (usual / 2 + 1);
     ledger->usual_hits = (__u32)usual;
     ledger->hits = 0;
