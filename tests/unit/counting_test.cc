@@ -11,6 +11,8 @@
 #include "support/process.h"
 #include "system/topology.h"
 
+using namespace addrtop;
+
 namespace {
 
 namespace counting = addrtop::counting;

@@ -4,6 +4,7 @@
 #include "agent/relatives.h"
 #include "binary/file_search.h"
 #include "binary/mapped_file.h"
+#include "model/text.h"
 #include "symbols/short_name.h"
 
 namespace addrtop::agent {
