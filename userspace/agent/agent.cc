@@ -40,7 +40,7 @@ std::unique_ptr<LiveSource> plan_one(const Request& request, const SourceKind* k
   return std::make_unique<LiveSource>(source, request.target, filter, Fields{});
 }
 
-LiveSources plan_sources(const Request& request, const Log& log) {
+LiveSources plan_sources(const Request& request, const Notify& log) {
   std::vector<const SourceKind*> kinds = request.settings.sources;
   if (kinds.empty()) kinds = {nullptr};
   LiveSources sources;
@@ -59,8 +59,8 @@ LiveSources plan_sources(const Request& request, const Log& log) {
       add(&faults_source);
     } catch (const Error& error) {
       if (first.hardware == Driver::generic) throw;
-      log(fmt::format("warning: page faults are not sampled, since the settings suit only {}: {}",
-                      first.name, error.what()));
+      log(as_warning(fmt::format("page faults are not sampled, since the settings suit only {}: {}",
+                                 first.name, error.what())));
     }
   }
 
@@ -173,7 +173,7 @@ class Agent {
 
   void hear_signal() {
     if (!stop_signals::take_dump_request()) return;
-    if (!spool_) return listener_.log("warning: SIGUSR2 writes nothing without --spool");
+    if (!spool_) return listener_.log(as_warning("SIGUSR2 writes nothing without --spool"));
     alarm_.on_signal();
   }
 

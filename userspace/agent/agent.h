@@ -18,7 +18,7 @@ struct Request {
 };
 
 struct Listener {
-  Log log;
+  Notify log;  // any thread may call it
   std::function<void(const RunInfo&, const std::string& reason)> on_source;
   std::function<void(const RunInfo&, const Outcome&)> on_outcome;
 };

@@ -71,7 +71,7 @@ void FlightRecorder::Half::tell_events(Sink& sink) const {
 
 FlightRecorder::FlightRecorder(const FlightSettings& settings, FlightAlarm& alarm,
                                SpoolFolder& folder, rings::IoLoop& loop, const RunInfo& info,
-                               Roster& roster, CpuSpeeds& speeds, Log log)
+                               Roster& roster, CpuSpeeds& speeds, Notify log)
     : settings_(settings),
       trigger_(trigger_for(info, settings.trigger)),
       speeds_(settings.trigger && settings.trigger->unit != info.latency_unit ? &speeds : nullptr),
@@ -168,8 +168,8 @@ void FlightRecorder::write(u64 alarm_time, const Totals& totals) {
     log_(fmt::format("flight recorder: wrote {}/{} ({} samples)", folder_.settings().folder,
                      file.name(), format_count(samples.size())));
   } catch (const std::system_error& error) {
-    log_(fmt::format("warning: flight recorder: cannot write the samples of {}: {}", info_.source,
-                     error.code().message()));
+    log_(as_warning(fmt::format("flight recorder: cannot write the samples of {}: {}", info_.source,
+                                error.code().message())));
     folder_.note_failure(error);
   }
 }

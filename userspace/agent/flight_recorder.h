@@ -33,7 +33,7 @@ class FlightRecorder final : public Sink {
  public:
   FlightRecorder(const FlightSettings& settings, FlightAlarm& alarm, SpoolFolder& folder,
                  rings::IoLoop& loop, const RunInfo& info, Roster& roster, CpuSpeeds& speeds,
-                 Log log);
+                 Notify log);
 
   void on_samples(SampleBatch batch) override;
   void on_process_event(const ProcessEvent& event) override;
@@ -69,7 +69,7 @@ class FlightRecorder final : public Sink {
   SpoolFolder& folder_;
   rings::IoLoop& loop_;
   const RunInfo& info_;
-  Log log_;
+  Notify log_;
   Introducer introducer_;
   Half older_;
   Half newer_;

@@ -32,9 +32,14 @@ const std::string& FunctionLabels::of(const Sample& sample) {
     return label_in(binary->second, sample.ip - mapping->start + mapping->file_offset);
   }
   // The symbols of the kernel and of generated code come as events, and take no file.
-  const auto found = table.name(Field::function, sample);
-  std::string_view name = found ? table.names().text(*found) : "";
-  name = name.substr(0, name.find("+0x"));
+  const auto frames =
+      has(sample, AT_HAS_IP) ? table.frames(sample.pid, sample.ip) : std::span<const Frame>();
+  std::string_view name;
+  if (!frames.empty() && frames.back().lacks_symbol && mapping != nullptr) {
+    name = file_name_of(plain_path(table.names().text(mapping->name)));
+  } else if (!frames.empty()) {
+    name = table.names().text(frames.back().function.value());
+  }
   if (name != other_name_) {
     other_name_ = name;
     other_label_ = name_label(name);

@@ -102,7 +102,6 @@ std::string object_label(std::string_view object, std::string_view mapping) {
     if (path.starts_with("/SYSV") || path == "/dev/zero") return "[shared]";
     if (path != mapping && is_path_on_disk(path)) return "[deleted]";
   }
-  object = object.substr(0, object.find("+0x"));
   if (object != file_name_of(path) && object != path) return name_label(object);
   return name_label(without_random_parts(object, is_scratch_path(path)));
 }

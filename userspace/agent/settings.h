@@ -1,14 +1,10 @@
 #pragma once
 
-#include <functional>
-
+#include "model/message.h"
 #include "model/units.h"
 #include "sources/source.h"
 
 namespace addrtop::agent {
-
-// Says something to the operator. Any thread may call it.
-using Log = std::function<void(const std::string&)>;
 
 struct Endpoint {
   std::string host = "127.0.0.1";

@@ -43,9 +43,9 @@ void SourceWorker::take_totals(const Totals& totals) {
   if (totals.lost > ours.lost && loss_warnings_.is_due(now())) {
     loss_warnings_ = Cadence(3600 * ns_per_second);
     commons_.log(
-        fmt::format("warning: samples of {} are being lost; a larger --ring-size or a "
-                    "smaller --budget loses fewer",
-                    info_.source));
+        as_warning(fmt::format("samples of {} are being lost; a larger --ring-size or a "
+                               "smaller --budget loses fewer",
+                               info_.source)));
   }
   for (const auto sum : Totals::sums) {
     if (sum != &Totals::kept) ours.*sum = std::max(ours.*sum, totals.*sum);

@@ -16,7 +16,7 @@ struct Commons {
   SpoolFolder* spool;       // null for none
   SpoolBinaries* binaries;  // null without a spool
   FlightAlarm& alarm;
-  Log log;
+  Notify log;
 };
 
 // All that happens to one source's samples after the rings. Names and the disk can be slow, so it

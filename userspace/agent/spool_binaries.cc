@@ -16,7 +16,7 @@ namespace addrtop::agent {
 
 using binary_cache::Part;
 
-SpoolBinaries::SpoolBinaries(SpoolFolder& spool, Log log)
+SpoolBinaries::SpoolBinaries(SpoolFolder& spool, Notify log)
     : spool_(spool),
       log_(std::move(log)),
       bytes_(spool.figures().binary_bytes),
@@ -121,10 +121,11 @@ void SpoolBinaries::keep(const Job& job) {
   ++spool_.figures().unkept_binaries;
   if (!warnings_.is_due(now())) return;
   warnings_ = Cadence(3600 * ns_per_second);
-  log_(fmt::format("warning: cannot keep {} in the spool ({}), so recordings may lack its names",
-                   printable(job.binary.identity.path),
-                   error == EFBIG ? "binaries may fill only half of --spool-size; raise that"
-                                  : errno_text(error)));
+  log_(as_warning(fmt::format("cannot keep {} in the spool ({}), so recordings may lack its names",
+                              printable(job.binary.identity.path),
+                              error == EFBIG
+                                  ? "binaries may fill only half of --spool-size; raise that"
+                                  : errno_text(error))));
 }
 
 int SpoolBinaries::store(const ElfFile& file, const std::string& name, bool is_urgent) {

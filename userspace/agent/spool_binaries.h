@@ -17,7 +17,7 @@ class SpoolBinaries {
   // Whoever has samples of a binary must ask for it again this often.
   static constexpr u64 lease = 300 * ns_per_second;
 
-  SpoolBinaries(SpoolFolder& spool, Log log);
+  SpoolBinaries(SpoolFolder& spool, Notify log);
   SpoolBinaries(const SpoolBinaries&) = delete;
   SpoolBinaries& operator=(const SpoolBinaries&) = delete;
   // Finishes the copies that were asked for.
@@ -49,7 +49,7 @@ class SpoolBinaries {
   [[nodiscard]] u64 capacity() const { return spool_.settings().size / 2; }
 
   SpoolFolder& spool_;
-  Log log_;
+  Notify log_;
   std::atomic<u64>& bytes_;
   std::mutex mutex_;
   std::condition_variable has_work_;

@@ -40,7 +40,7 @@ bool is_spool_name(const std::string& name) {
 }  // namespace
 
 SpoolFolder::SpoolFolder(const SpoolSettings& settings, const std::optional<Account>& owner,
-                         std::size_t sources, SpoolFigures& figures, Log log)
+                         std::size_t sources, SpoolFigures& figures, Notify log)
     : settings_(settings),
       figures_(figures),
       log_(std::move(log)),
@@ -143,8 +143,7 @@ void SpoolFolder::prune(u64 wanted) {
       continue;
     }
     if (name.ends_with(flight_suffix)) flight_bytes += size;
-    const u64 written = static_cast<u64>(status.st_mtim.tv_sec) * ns_per_second +
-                        static_cast<u64>(status.st_mtim.tv_nsec);
+    const u64 written = nanoseconds_of(status.st_mtim);
     closed.push_back({std::move(name), size, written + settings_.age < now(CLOCK_REALTIME)});
   }
   for (const auto& [name, size, is_too_old] : closed) {
@@ -175,9 +174,9 @@ void SpoolFolder::note_failure(const std::system_error& error) {
   ++figures_.errors;
   if (!figures_.is_writable.exchange(false)) return;
   log_(
-      fmt::format("warning: cannot write to {}: {}; monitoring goes on, and recording resumes "
-                  "when it can",
-                  settings_.folder, error.code().message()));
+      as_warning(fmt::format("cannot write to {}: {}; monitoring goes on, and recording resumes "
+                             "when it can",
+                             settings_.folder, error.code().message())));
 }
 
 void SpoolFolder::note_success() {

@@ -18,7 +18,7 @@ class SpoolFolder {
 
   // Creates the folder if it is missing, for `owner` if given, and locks it against other agents.
   SpoolFolder(const SpoolSettings& settings, const std::optional<Account>& owner,
-              std::size_t sources, SpoolFigures& figures, Log log);
+              std::size_t sources, SpoolFigures& figures, Notify log);
 
   // Throws unless the user that we have become can write to the folder.
   void check_access() const;
@@ -49,7 +49,7 @@ class SpoolFolder {
 
   SpoolSettings settings_;
   SpoolFigures& figures_;
-  Log log_;
+  Notify log_;
   u64 file_size_;
   rings::UniqueFd folder_;
   std::mutex mutex_;

@@ -5,13 +5,10 @@
 #include <map>
 #include <string>
 
+#include "model/clock.h"
 #include "model/process_event.h"
 
 namespace addrtop {
-
-inline u64 nanoseconds_of(const timespec& time) {
-  return static_cast<u64>(time.tv_sec) * ns_per_second + static_cast<u64>(time.tv_nsec);
-}
 
 // A binary's id is its build id, in raw bytes. For a file without one it is this stamp, which any
 // change to the file changes.

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "filter/filter.h"
+#include "model/message.h"
 #include "model/sink.h"
 #include "pipeline/pipeline.h"
 #include "rings/io_loop.h"
@@ -49,7 +50,7 @@ struct CaptureOptions {
   Budget* budget = nullptr;
   Gate* gate = nullptr;
   // What the user should know, but that is no failure.
-  std::function<void(const std::string&)> notify = [](const std::string& /*text*/) {};
+  Notify notify = [](const Message& /*message*/) {};
   // KernelPipeline::start_shards() will be called, so descriptors are kept free for its threads.
   bool is_sharded = false;
   std::optional<std::size_t> consumers{};  // how many shards; by default, as the CPUs need

@@ -1,7 +1,5 @@
 #include "agent/agent.h"
 
-#include <mutex>
-
 #include "agent/http_server.h"
 #include "cli/agent_config.h"
 #include "cli/flag_values.h"
@@ -119,12 +117,6 @@ std::vector<FlagGroup> agent_groups(Settings& settings) {
   return {target, source, filter_flags(), service, spool};
 }
 
-void say_from_any_thread(const std::string& text) {
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  say(text);
-}
-
 int run_agent(AgentFlags& flags, Options options) {
   if (flags.config) {
     Settings dropped;
@@ -142,14 +134,13 @@ int run_agent(AgentFlags& flags, Options options) {
     return 0;
   }
   const agent::Listener listener{
-      say_from_any_thread,
+      say,
       [](const RunInfo& info, Text reason) {
-        say_from_any_thread(describe_source(info) +
-                            (reason.empty() ? "" : " (auto: " + reason + ")"));
+        say(describe_source(info) + (reason.empty() ? "" : " (auto: " + reason + ")"));
       },
       [](const RunInfo& info, const Outcome& outcome) {
-        say_from_any_thread(info.source + ": " + describe_totals(outcome.totals));
-        for (Text warning : list_warnings(outcome)) say_from_any_thread("warning: " + warning);
+        say(info.source + ": " + describe_totals(outcome.totals));
+        for (Text warning : list_warnings(outcome)) say(as_warning(warning));
       }};
   agent::run({flags.settings, options.target, options.source, options.filter, options.capture,
               options.io, options.budget.value_or(Budget{}.share), options.duration},

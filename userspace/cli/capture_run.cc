@@ -20,8 +20,9 @@ class CaptureProgress final : public Stage {
 
   void on_checkpoint(const Checkpoint& checkpoint) override {
     if (checkpoint.totals.lost != 0 && std::exchange(warns_of_loss_, false)) {
-      say("warning: samples are being lost; a larger --ring-size or -c, or a narrower filter, "
-          "loses fewer");
+      say(
+          as_warning("samples are being lost; a larger --ring-size or -c, or a narrower filter, "
+                     "loses fewer"));
     }
     if (line_.is_due()) {
       ProgressLine::show(fmt::format("{} s: {}", (now() - started_) / ns_per_second,

@@ -18,7 +18,7 @@ constexpr std::size_t most_recent_messages = 100;
 
 struct MessageLog {
   std::mutex mutex;
-  std::vector<std::string> recent;
+  std::vector<Message> recent;
   std::optional<std::size_t> held;  // how many, while they are held
 };
 
@@ -31,8 +31,8 @@ void write_error_stream(std::string text) {
   static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
 }
 
-void write_message(std::string_view message) {
-  write_error_stream(fmt::format("addrtop: {}\n", printable(message)));
+void write_message(const Message& message) {
+  write_error_stream(fmt::format("addrtop: {}\n", printable(message.shown())));
 }
 
 Error as_error(const std::exception& exception) {
@@ -46,11 +46,11 @@ Error as_error(const std::exception& exception) {
 
 }  // namespace
 
-void say(std::string_view message) {
+void say(const Message& message) {
   const std::lock_guard lock(message_log.mutex);
-  std::vector<std::string>& recent = message_log.recent;
+  std::vector<Message>& recent = message_log.recent;
   if (recent.size() == most_recent_messages) recent.erase(recent.begin());
-  recent.emplace_back(message);
+  recent.push_back(message);
   if (message_log.held) {
     ++*message_log.held;
   } else {
@@ -58,7 +58,7 @@ void say(std::string_view message) {
   }
 }
 
-std::vector<std::string> recent_messages() {
+std::vector<Message> recent_messages() {
   const std::lock_guard lock(message_log.mutex);
   return message_log.recent;
 }
@@ -70,12 +70,11 @@ HeldMessages::HeldMessages() {
 
 HeldMessages::~HeldMessages() {
   const std::lock_guard lock(message_log.mutex);
-  const std::span<const std::string> recent = message_log.recent;
+  const std::span<const Message> recent = message_log.recent;
   const std::size_t held = std::exchange(message_log.held, {}).value_or(0);
   if (held > recent.size())
     write_message(fmt::format("{} earlier messages are left out", held - recent.size()));
-  for (const std::string& message : recent.last(std::min(held, recent.size())))
-    write_message(message);
+  for (const Message& message : recent.last(std::min(held, recent.size()))) write_message(message);
 }
 
 int say_failure(const std::exception& exception) {
@@ -86,7 +85,7 @@ int say_failure(const std::exception& exception) {
 }
 
 void say_warnings(const Outcome& outcome) {
-  for (const std::string& warning : list_warnings(outcome)) say("warning: " + warning);
+  for (const std::string& warning : list_warnings(outcome)) say(as_warning(warning));
 }
 
 void say_outcome(const RunInfo& info, const Outcome& outcome) {

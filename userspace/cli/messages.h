@@ -4,12 +4,13 @@
 
 #include "model/clock.h"
 #include "model/error.h"
+#include "model/message.h"
 #include "model/sink.h"
 
 // Everything that goes to standard error. Any thread may say something.
 namespace addrtop::cli {
 
-void say(std::string_view message);
+void say(const Message& message);
 // Returns the exit status for it.
 int say_failure(const std::exception& exception);
 void say_warnings(const Outcome& outcome);
@@ -17,7 +18,7 @@ void say_warnings(const Outcome& outcome);
 void say_outcome(const RunInfo& info, const Outcome& outcome);
 
 // The last few that were said.
-std::vector<std::string> recent_messages();
+std::vector<Message> recent_messages();
 
 // While this lives a terminal gets no messages, since they would spoil the screen. They follow when
 // it goes.

@@ -95,8 +95,8 @@ void record(CaptureRun& capture, OutputFile& output) {
   output.publish();
   capture.run(folder ? *folder : store,
               {.order = info.aggregated && info.aggregated->needs_names()}, processes, true);
-  for (const std::string& warning : named.take_warnings()) say("warning: " + warning);
-  for (const std::string& remark : keeper.remarks()) say(remark);
+  for (const std::string& warning : named.take_warnings()) say(as_warning(warning));
+  for (const Message& remark : keeper.remarks()) say(remark);
   say(fmt::format("wrote {} ({})", output.path(), format_size(file.size())));
 }
 

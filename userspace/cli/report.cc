@@ -164,7 +164,7 @@ void compare_files(const Options& options, const ReportFlags& flags) {
                       describe_totals(report->outcome.totals)));
     }
     for (const std::string& warning : list_warnings(report->outcome))
-      say(fmt::format("warning: {}: {}", path, warning));
+      say(as_warning(fmt::format("{}: {}", path, warning)));
   }
 }
 

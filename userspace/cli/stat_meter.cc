@@ -57,7 +57,7 @@ StatMeter::StatMeter(const std::vector<std::string>& lists, const counting::Scop
 StatMeter::~StatMeter() {
   if (!resctrl_) return;
   for (const std::string& folder : resctrl_->remove_own_groups()) {
-    say(fmt::format("warning: the monitoring group {} is left; remove it with rmdir", folder));
+    say(as_warning(fmt::format("the monitoring group {} is left; remove it with rmdir", folder)));
   }
 }
 
@@ -83,7 +83,8 @@ void StatMeter::choose_events(const std::vector<std::string>& lists,
     }
     const auto is_same = [&](const Entry& other) { return other.row.name == entry.row.name; };
     if (std::ranges::any_of(entries_, is_same)) {
-      say(fmt::format("warning: {} is named twice, and counted only where it comes first", name));
+      say(as_warning(
+          fmt::format("{} is named twice, and counted only where it comes first", name)));
       return;
     }
     if (quantity) quantities.push_back(std::move(*quantity));
@@ -127,8 +128,8 @@ void StatMeter::settle_refusals(bool were_asked) {
     entry.row.why_absent = entry.refusal->what();
     left_out.push_back(entry.row.name);
     if (!were_asked) continue;
-    say(fmt::format("warning: {}: {}; {}", entry.row.name, entry.row.why_absent,
-                    entry.refusal->fix()));
+    say(as_warning(
+        fmt::format("{}: {}; {}", entry.row.name, entry.row.why_absent, entry.refusal->fix())));
   }
   if (were_asked || left_out.empty()) return;
   say(fmt::format("not available here: {}; -e with one of them says why",
@@ -146,8 +147,9 @@ void StatMeter::start() {
     say("counting in user mode only; the kernel's part needs CAP_PERFMON");
   }
   if (may_miss_threads()) {
-    say("warning: the counts may be too low: threads were born while addrtop attached, or are "
-        "closed to you; a command or -G is exact");
+    say(
+        as_warning("the counts may be too low: threads were born while addrtop attached, or are "
+                   "closed to you; a command or -G is exact"));
   }
 }
 

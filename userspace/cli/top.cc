@@ -120,7 +120,7 @@ class TopRun final : private top::IntervalSink {
   void on_samples(SampleBatch batch) override { sink_->on_samples(batch); }
 
   void on_interval(const top::Interval& interval) override {
-    for (const std::string& warning : named_.take_warnings()) say("warning: " + warning);
+    for (const std::string& warning : named_.take_warnings()) say(as_warning(warning));
     sink_->on_interval(interval);
     if (named_.table().forget_unused_names()) sink_->on_names_forgotten();
   }

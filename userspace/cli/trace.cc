@@ -43,7 +43,7 @@ struct Tracer {
   }
 
   void say_name_warnings() {
-    for (const std::string& warning : named.take_warnings()) say("warning: " + warning);
+    for (const std::string& warning : named.take_warnings()) say(as_warning(warning));
   }
 
   NamedProcesses named;

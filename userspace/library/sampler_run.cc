@@ -43,7 +43,7 @@ SamplerRun::SamplerRun(SamplerRequest& request, OutputFile* file, Gate& gate, ri
     options.grouping = kernel_grouping();
     options.ring_size = request.ring_size;
     options.gate = &gate;
-    options.notify = [this](const std::string& text) { warnings_.push_back(text); };
+    options.notify = [this](const Message& message) { warnings_.push_back(message.text); };
     open(options);
   }
   info_.start_time = source_->info().start_time;

@@ -10,11 +10,15 @@ namespace addrtop {
 // How far this process's CLOCK_MONOTONIC is ahead of the kernel's: see system/time_namespace.h.
 inline std::atomic<u64> own_clock_shift = 0;
 
+inline u64 nanoseconds_of(const timespec& time) {
+  return static_cast<u64>(time.tv_sec) * ns_per_second + static_cast<u64>(time.tv_nsec);
+}
+
 // The time in ns on one of this process's clocks.
 inline u64 now(clockid_t clock) {
   timespec time{};
   ::clock_gettime(clock, &time);
-  return static_cast<u64>(time.tv_sec) * ns_per_second + static_cast<u64>(time.tv_nsec);
+  return nanoseconds_of(time);
 }
 
 // The kernel's own monotonic time, which live samples have. Inside a time namespace no system call

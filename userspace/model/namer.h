@@ -15,6 +15,7 @@ struct Frame {
   std::optional<u32> function;
   std::optional<u32> file;  // the source's path
   u32 line = 0;
+  bool lacks_symbol = false;  // so `function` is a file or a mapping, with an offset
 };
 
 // Gives the names that take symbol tables, for one process table and as of its time.

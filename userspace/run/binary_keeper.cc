@@ -102,19 +102,19 @@ void BinaryKeeper::keep(const HeldBinary& binary) {
   });
 }
 
-std::vector<std::string> BinaryKeeper::remarks() const {
-  std::vector<std::string> remarks;
+std::vector<Message> BinaryKeeper::remarks() const {
+  std::vector<Message> remarks;
   if (kept_ != 0) {
-    remarks.push_back(
+    remarks.emplace_back(
         fmt::format("for their names, {} holds copies of binaries that are not at their paths on "
                     "this host ({})",
                     binary_cache::folder(), kept_));
   }
   if (failure_ != 0) {
     remarks.push_back(
-        fmt::format("warning: cannot copy {} into '{}' ({}), so it has names only while its "
-                    "process runs; XDG_CACHE_HOME chooses another place",
-                    failed_path_, binary_cache::folder(), errno_text(failure_)));
+        as_warning(fmt::format("cannot copy {} into '{}' ({}), so it has names only while its "
+                               "process runs; XDG_CACHE_HOME chooses another place",
+                               failed_path_, binary_cache::folder(), errno_text(failure_))));
   }
   return remarks;
 }

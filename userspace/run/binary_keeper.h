@@ -6,6 +6,7 @@
 
 #include "binary/binary_cache.h"
 #include "binary/file_search.h"
+#include "model/message.h"
 #include "model/sink.h"
 
 namespace addrtop {
@@ -37,7 +38,7 @@ class BinaryKeeper final : public Stage {
   void on_end(const Outcome& outcome) override;
 
   // What was kept and what could not be, after the end.
-  [[nodiscard]] std::vector<std::string> remarks() const;
+  [[nodiscard]] std::vector<Message> remarks() const;
 
  private:
   void consider(const ProcessEvent& mapping);

@@ -123,7 +123,7 @@ BinaryNames::Code BinaryNames::describe(u64 file_offset) {
   const auto found = contents_ ? contents_->binary().address_of(file_offset) : std::nullopt;
   if (!found) {
     const u32 name = name_offset(file_offset);
-    return {name, name, {}, {{name, {}}}, failure_, failure_};
+    return {name, name, {}, {{name, {}, 0, true}}, failure_, failure_};
   }
   const u64 address = *found;
 
@@ -140,6 +140,7 @@ BinaryNames::Code BinaryNames::describe(u64 file_offset) {
     const auto symbol = contents_->symbols().function_at(start);
     const bool lacks_size = symbol && symbol->start == start && symbol->end == start + 1;
     outermost = lacks_size ? symbol->name : name_offset(start);
+    levels.back().frame.lacks_symbol = !lacks_size;
     if (!lacks_size && contents_->is_stripped()) code.lack_of_function = Lack::symbols;
   }
 

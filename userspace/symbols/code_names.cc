@@ -27,6 +27,7 @@ std::optional<u32> CodeNames::name(Field field, const Sample& sample) {
 std::span<const Frame> CodeNames::frames(u32 pid, u64 ip) {
   const Place& place = place_of(pid, ip);
   only_frame_.function = function_of(place);
+  only_frame_.lacks_symbol = place.lacks_symbol;
   if (place.code != nullptr) return place.code->frames;
   return {&only_frame_, place.function ? 1U : 0U};
 }
@@ -68,6 +69,7 @@ void CodeNames::find(Place& place) {
     place.account = &kernel_account_;
   } else {
     place.srcline = place.function = name_offset(mapping->name, place.ip - mapping->start);
+    place.lacks_symbol = true;
     if (names_.text(mapping->name) != "[vdso]") place.lack = NameWarnings::Lack::perf_map;
     place.account = &generated_account_;
   }

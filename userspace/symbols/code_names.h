@@ -21,6 +21,7 @@ class CodeNames {
     u64 generation = 0;
     u32 pid = 0;
     std::optional<u32> function{};
+    bool lacks_symbol = false;  // where `code` is null
     NameWarnings::Lack lack = NameWarnings::Lack::nothing;
     NameWarnings::Account* account = nullptr;
     const BinaryNames::Code* code = nullptr;  // null for the kernel and for generated code

@@ -6,6 +6,7 @@
 #include <array>
 #include <ctime>
 
+#include "model/clock.h"
 #include "model/text.h"
 #include "model/units.h"
 #include "system/procfs.h"
@@ -27,7 +28,7 @@ std::optional<u64> cpu_time_of_process(u32 pid) {
   if (::clock_getcpuclockid(static_cast<pid_t>(pid), &clock) != 0 ||
       ::clock_gettime(clock, &time) != 0)
     return {};
-  return static_cast<u64>(time.tv_sec) * ns_per_second + static_cast<u64>(time.tv_nsec);
+  return nanoseconds_of(time);
 }
 
 UsableCpus::UsableCpus() : others_(online_cpus()) {}

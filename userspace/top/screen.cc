@@ -130,8 +130,7 @@ class Screen {
                Style::trend);
     }
     if (!state_.search.empty()) line.add("  /" + state_.search, Style::trend);
-    const auto warnings = std::ranges::count_if(
-        state_.messages, [](const std::string& text) { return text.starts_with("warning"); });
+    const auto warnings = std::ranges::count_if(state_.messages, &Message::is_warning);
     if (warnings != 0)
       line.add(fmt::format("  m: {} warning{}", warnings, warnings == 1 ? "" : "s"));
     const std::array orders{measures_time(setup_.info) ? "time" : "samples", "latency", "writes",
@@ -203,7 +202,8 @@ class Screen {
     Lines lines;
     for (const std::string& filter : setup_.info.filters)
       add_wrapped(lines, "filter at the start: " + filter, size_.columns);
-    for (const std::string& message : state_.messages) add_wrapped(lines, message, size_.columns);
+    for (const Message& message : state_.messages)
+      add_wrapped(lines, message.shown(), size_.columns);
     return lines;
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/message.h"
 #include "top/canvas.h"
 #include "top/standings.h"
 
@@ -27,7 +28,7 @@ struct ViewState {
   std::size_t first_line = 0;  // of the other pages
   u64 threshold = 0;
   std::string notice;  // until the next key
-  std::vector<std::string> messages;
+  std::vector<Message> messages;
 
   [[nodiscard]] bool has_heat(Size size) const { return shows_heat.value_or(size.rows >= 34); }
 };

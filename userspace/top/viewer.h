@@ -11,7 +11,7 @@ class Viewer {
  public:
   struct Surroundings {
     std::function<bool()> stop_was_asked;
-    std::function<std::vector<std::string>()> messages;
+    std::function<std::vector<Message>()> messages;
   };
 
   Viewer(const Setup& setup, Feed& feed, Surroundings surroundings);

@@ -55,14 +55,14 @@ std::unique_ptr<CaptureStage> make_heap_stage(const Target& target, const Comman
   }
   const u64 limit = options.allocations->cost_limit;
   probed.calibrate();
-  options.notify(fmt::format(
-      "warning: --allocs adds about {} to each malloc and free of any size, which can make a "
+  options.notify(as_warning(fmt::format(
+      "--allocs adds about {} to each malloc and free of any size, which can make a "
       "program "
       "many times slower; {}",
       format_time(probed.hit_cost() * 3 / 2),
       limit < 100
           ? fmt::format("it stops above {}% of the target's CPU time (--allocs-limit)", limit)
-          : "it has no limit"));
+          : "it has no limit")));
   return stage;
 }
 

@@ -110,7 +110,7 @@ void HeapStage::check_cost() {
       "--allocs took {}% of the target's CPU time and has stopped, so heap blocks have no names "
       "from then on; --allocs-limit allows more than {}%",
       *cost, cost_limit_);
-  notify_("warning: " + detach_notice_);
+  notify_(as_warning(detach_notice_));
 }
 
 void HeapStage::distrust(u64 from, u64 until) {

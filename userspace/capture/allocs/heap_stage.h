@@ -50,7 +50,7 @@ class HeapStage final : public CaptureStage {
   void drop_names(u32 pid, u64 time);
 
   u64 cost_limit_;
-  std::function<void(const std::string&)> notify_;
+  Notify notify_;
   ProbePrograms programs_;
   NamedProcesses named_;
   ProbedProcesses probed_{programs_, named_.table()};

@@ -69,11 +69,7 @@ SiteNames::Site SiteNames::describe(u32 pid, u64 call, const Mapping& code) cons
   // Their debug information is large, and would seldom be of use.
   if (site.is_skipped) return site;
   for (const Frame& frame : processes_.frames(pid, call)) {
-    // Code without a symbol is named after its file.
-    const std::string_view function =
-        text(frame.function).starts_with(place.substr(0, library.size() + 1))
-            ? ""
-            : text(frame.function);
+    const std::string_view function = frame.lacks_symbol ? "" : text(frame.function);
     const std::string_view file = text(frame.file);
     site.name = fmt::format("heap:{}", function.empty() ? place : function);
     if (!file.empty() && frame.line != 0) {

@@ -93,7 +93,7 @@ void KernelPipeline::start_shards(const std::function<std::shared_ptr<Sink>()>& 
   shards_.clear();
   const std::string cause = "cannot start the consumers' threads: " + error.code().message();
   if (consumers_) throw failure(cause, "give fewer --consumers, or raise ulimit -n and -u");
-  notify_("warning: " + cause + "; one thread reads all rings");
+  notify_(as_warning(cause + "; one thread reads all rings"));
 }
 
 void KernelPipeline::hear_shards(Sink& sink, u64 settled_time) {

@@ -65,7 +65,7 @@ class KernelPipeline {
   RingReader reader_;
 
   std::optional<std::size_t> consumers_;
-  std::function<void(const std::string&)> notify_;
+  Notify notify_;
   bool recovers_addresses_;
   std::vector<std::unique_ptr<RingShard>> shards_;
   std::size_t sharded_rings_ = 0;  // the first so many; we read the rings of later CPUs

@@ -196,8 +196,8 @@ class Attacher final : public Attachment {
           "choose CPUs with -C or threads with -t, raise ulimit -n, or as root use -G or -a");
     }
     context_.options.notify(
-        "warning: the target keeps starting threads, and one born while addrtop attached may "
-        "be missed; starting it with -- is exact");
+        as_warning("the target keeps starting threads, and one born while addrtop attached may "
+                   "be missed; starting it with -- is exact"));
   }
 
   // A thread born while we attach may have inherited all, some or none of the events, and nothing

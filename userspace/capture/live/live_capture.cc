@@ -217,7 +217,7 @@ class LiveCapture final : public Capture {
     }
     if (uncovered_cpus_.insert(cpu).second)
       options_.notify(
-          fmt::format("warning: CPU {} has come online, but is not sampled: {}", cpu, obstacle));
+          as_warning(fmt::format("CPU {} has come online, but is not sampled: {}", cpu, obstacle)));
   }
 
   [[nodiscard]] Outcome outcome() const {
