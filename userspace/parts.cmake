@@ -13,9 +13,10 @@ part(formats USES system
      LIBRARIES PkgConfig::libzstd PkgConfig::libxxhash nlohmann_json::nlohmann_json)
 
 part(binary USES system LIBRARIES PkgConfig::libdw)
-part(symbols USES binary)
 part(unwind USES binary)
 part(decode USES binary LIBRARIES Zydis::Zydis)
+part(types USES decode)
+part(symbols USES types)
 
 part(pipeline USES filter formats symbols unwind)
 

@@ -1,5 +1,8 @@
 #include "binary/dwarf_entries.h"
 
+#include <algorithm>
+#include <array>
+
 namespace addrtop::dwarf {
 
 std::optional<u64> number(Dwarf_Die entry, unsigned attribute) {
@@ -23,6 +26,22 @@ std::optional<Dwarf_Die> reference(Dwarf_Die entry, unsigned attribute) {
   return target;
 }
 
+bool flag(Dwarf_Die entry, unsigned attribute) {
+  Dwarf_Attribute found;
+  bool is_set = false;
+  return dwarf_formflag(dwarf_attr_integrate(&entry, attribute, &found), &is_set) == 0 && is_set;
+}
+
+std::span<const Dwarf_Op> expression(Dwarf_Die entry, unsigned attribute) {
+  Dwarf_Attribute found;
+  Dwarf_Op* steps = nullptr;
+  std::size_t count = 0;
+  if (dwarf_attr(&entry, attribute, &found) == nullptr ||
+      dwarf_getlocation(&found, &steps, &count) != 0)
+    return {};
+  return {steps, count};
+}
+
 // The number counts in the unit that has the attribute, which need not be the entry's.
 std::string_view file(Dwarf_Die entry, unsigned attribute) {
   Dwarf_Attribute found;
@@ -38,6 +57,42 @@ std::string_view file(Dwarf_Die entry, unsigned attribute) {
   }
   const char* path = dwarf_filesrc(files, index, nullptr, nullptr);
   return path != nullptr ? path : "";
+}
+
+Language language_of(Dwarf_Die entry) {
+  // These are of later versions of DWARF than our headers know.
+  enum { cpp_17 = 0x2a, cpp_20 = 0x2b, c_17 = 0x2c };
+  Dwarf_Die unit;
+  switch (dwarf_srclang(dwarf_diecu(&entry, &unit, nullptr, nullptr))) {
+    case DW_LANG_C:
+    case DW_LANG_C89:
+    case DW_LANG_C99:
+    case DW_LANG_C11:
+    case c_17: return Language::c;
+    case DW_LANG_C_plus_plus:
+    case DW_LANG_C_plus_plus_03:
+    case DW_LANG_C_plus_plus_11:
+    case DW_LANG_C_plus_plus_14:
+    case cpp_17:
+    case cpp_20: return Language::cpp;
+    case DW_LANG_Rust: return Language::rust;
+    case DW_LANG_Go: return Language::go;
+    default: return Language::other;
+  }
+}
+
+bool is_from_standard_library(Dwarf_Die entry) {
+  constexpr auto folders = std::to_array<std::string_view>(
+      {"/include/c++/", "/lib/gcc/", "/lib/clang/", "/include/bits/", "-linux-gnu/bits/",
+       "/usr/include/fortify/", "/rustc/"});
+  const std::string_view path = file(entry, DW_AT_decl_file);
+  // The C library's own headers lie directly in this folder, but so do other libraries'.
+  constexpr auto c_headers = std::to_array<std::string_view>(
+      {"/usr/include/stdlib.h", "/usr/include/ctype.h", "/usr/include/pthread.h"});
+  return std::ranges::count(c_headers, path) != 0 ||
+         std::ranges::any_of(folders, [path](std::string_view folder) {
+           return path.find(folder) != std::string_view::npos;
+         });
 }
 
 }  // namespace addrtop::dwarf

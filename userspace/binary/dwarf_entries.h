@@ -4,6 +4,7 @@
 #include <elfutils/libdw.h>
 
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "model/integers.h"
@@ -49,5 +50,15 @@ std::optional<u64> number(Dwarf_Die entry, unsigned attribute);
 std::string_view text(Dwarf_Die entry, unsigned attribute);
 std::optional<Dwarf_Die> reference(Dwarf_Die entry, unsigned attribute);
 std::string_view file(Dwarf_Die entry, unsigned attribute);
+bool flag(Dwarf_Die entry, unsigned attribute);
+// Empty unless the entry itself has the attribute as one expression.
+std::span<const Dwarf_Op> expression(Dwarf_Die entry, unsigned attribute);
+
+enum class Language : u8 { other, c, cpp, rust, go };
+// The language of the entry's unit.
+Language language_of(Dwarf_Die entry);
+
+// Whether an entry is declared in a header of the compiler, or of the C, C++ or Rust library.
+bool is_from_standard_library(Dwarf_Die entry);
 
 }  // namespace addrtop::dwarf

@@ -3,6 +3,8 @@
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
 
+#include <algorithm>
+
 namespace addrtop {
 namespace {
 
@@ -15,6 +17,11 @@ int find_no_debug_file(Dwfl_Module* /*module*/, void** /*data*/, const char* /*n
 
 bool is_own_function(const GElf_Sym& symbol) {
   return GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF;
+}
+
+bool is_own_address(const GElf_Sym& symbol) {
+  const int type = GELF_ST_TYPE(symbol.st_info);
+  return (type == STT_FUNC || type == STT_OBJECT) && symbol.st_shndx != SHN_UNDEF;
 }
 
 }  // namespace
@@ -61,21 +68,36 @@ void for_each_loaded_symbol(const ElfFile& file,
   }
 }
 
-std::unordered_map<u64, u64> own_functions_by_slot(const ElfFile& file) {
-  std::unordered_map<u64, u64> functions;
+std::unordered_map<u64, u64> own_addresses_by_slot(const ElfFile& file) {
+  std::array<GElf_Shdr, 2> tables{};
+  gelf_getshdr(file.section(".got"), &tables[0]);
+  gelf_getshdr(file.section(".got.plt"), &tables[1]);
+  const auto is_slot = [&tables](u64 address) {
+    return std::ranges::any_of(tables, [address](const GElf_Shdr& table) {
+      return address - table.sh_addr < table.sh_size;
+    });
+  };
+  const u64 relative =
+      file.is_made_for(arm64_architecture) ? R_AARCH64_RELATIVE : R_X86_64_RELATIVE;
+
+  std::unordered_map<u64, u64> addresses;
   Elf_Data* symbols = elf_getdata(file.section(".dynsym"), nullptr);
   for (const char* name : {".rela.plt", ".rela.dyn"}) {
     Elf_Data* relocations = elf_getdata(file.section(name), nullptr);
     GElf_Rela entry;
     for (int index = 0; gelf_getrela(relocations, index, &entry) != nullptr; ++index) {
+      if (!is_slot(entry.r_offset)) continue;
       GElf_Sym symbol;
-      if (gelf_getsym(symbols, static_cast<int>(GELF_R_SYM(entry.r_info)), &symbol) != nullptr &&
-          is_own_function(symbol)) {
-        functions[entry.r_offset] = symbol.st_value;
+      if (GELF_R_TYPE(entry.r_info) == relative) {
+        addresses[entry.r_offset] = static_cast<u64>(entry.r_addend);
+      } else if (gelf_getsym(symbols, static_cast<int>(GELF_R_SYM(entry.r_info)), &symbol) !=
+                     nullptr &&
+                 is_own_address(symbol)) {
+        addresses[entry.r_offset] = symbol.st_value;
       }
     }
   }
-  return functions;
+  return addresses;
 }
 
 }  // namespace addrtop

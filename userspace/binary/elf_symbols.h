@@ -30,7 +30,8 @@ void for_each_function_symbol(const ElfFile& file,
 void for_each_loaded_symbol(const ElfFile& file,
                             const std::function<void(const char* name, const GElf_Sym&)>& visit);
 
-// The addresses of a file's own functions, by the slot in which the loader puts each.
-std::unordered_map<u64, u64> own_functions_by_slot(const ElfFile& file);
+// The addresses of a file's own functions and variables, by the slot of the GOT in which the loader
+// puts each.
+std::unordered_map<u64, u64> own_addresses_by_slot(const ElfFile& file);
 
 }  // namespace addrtop

@@ -1,5 +1,6 @@
 // The field names are those of the Arm Architecture Reference Manual's A64 encoding index.
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "decode/instruction.h"
@@ -97,6 +98,16 @@ class Arm64Reader {
       result_.destinations = {unless_zero(first), unless_zero(second)};
   }
 
+  // For an instruction that only loads, or only stores.
+  void transfers(u32 first, u32 second = zero_register) {
+    loads_into(first, second);
+    if (!result_.memory) return;
+    if (!is_simd() && !result_.memory->loads && result_.memory->stores)
+      result_.sources = {unless_zero(first), unless_zero(second)};
+    const u32 each = result_.memory->width / (second == zero_register ? 1 : 2);
+    result_.memory->is_real = is_simd() && (each == 4 || each == 8);
+  }
+
   void read_load_or_store() {
     if (bits(29, 27) == 0b111) return read_single();
     if (bits(29, 27) == 0b101) return read_pair();
@@ -126,7 +137,7 @@ class Arm64Reader {
     } else {
       return give_up();
     }
-    loads_into(rt());
+    transfers(rt());
   }
 
   void read_pair() {
@@ -134,7 +145,7 @@ class Arm64Reader {
     if (size() == 3 || is_stgp) return give_up();
     const u32 each = 4U << (is_simd() ? size() : size() / 2);
     indexed_access(op_by_bit_22(), 2 * each, signed_bits(21, 15) * each, bits(24, 23));
-    loads_into(rt(), rt2());
+    transfers(rt(), rt2());
   }
 
   void read_literal() {
@@ -186,7 +197,50 @@ class Arm64Reader {
       result_.destinations[0] = rd;
     } else {
       result_.clobbered = set_of(rd);
+      if (rd != no_register) result_.derivation = read_derivation(rd);
     }
+  }
+
+  [[nodiscard]] std::optional<Derivation> read_derivation(Register to) const {
+    using enum Derivation::Kind;
+    const Term::Part part = bit(31) ? Term::Part::whole : Term::Part::unsigned_32;
+    const Term first{unless_zero(rn()), 1, part};
+    const Term second{unless_zero(rm()), 1, part};
+    const u64 sign = bit(30) ? ~u64{0} : 1;
+    if (bits(28, 23) == 0b100010)  // add and sub of a number
+      return Derivation{sum, to, {{first}, sign * bits(21, 10) << (bit(22) ? 12 : 0)}};
+    if (bits(28, 21) == 0b01011000)  // of a shifted register
+      return Derivation{sum, to, {{first, Term{second.number, sign << bits(15, 10), part}}}};
+    if (bits(28, 21) == 0b01011001)  // of an extended one
+      return Derivation{sum,
+                        to,
+                        {{Term{rn(), 1, part},
+                          Term{second.number, sign << bits(12, 10), Term::Part::unsigned_32}}}};
+    if (bits(30, 21) == 0b0011010100) {  // csel and csinc
+      if (!bit(10)) return Derivation{choice, to, {{first, second}}};
+      if (first.number == no_register && second.number == no_register) return Derivation{truth, to};
+    }
+    if (bits(30, 24) == 0b0011011 && !bit(22))  // madd and msub, also of 32-bit factors
+      return Derivation{product,
+                        to,
+                        {{first, Term{second.number, bit(15) ? ~u64{0} : 1, part}}},
+                        unless_zero(rt2())};
+    // ubfiz, sbfiz and a 32-bit lsl
+    if (bits(28, 23) == 0b100110 && !bit(29) && bits(15, 10) < bits(21, 16)) {
+      const u32 shift = ((bit(31) ? 64 : 32) - bits(21, 16)) % 64;
+      return Derivation{sum, to, {{Term{first.number, u64{1} << shift, Term::Part::unsigned_32}}}};
+    }
+    // and with one run of bits, whose length and rotation are given
+    const bool is_one_run = bit(22) == bit(31) && (bit(31) || !bit(15));
+    if (bits(28, 23) == 0b100100 && bit(30) == bit(29) && is_one_run) {
+      const u64 run = (u64{2} << bits(15, 10)) - 1;
+      const auto turn = static_cast<int>(bits(21, 16));
+      return Derivation{
+          mask,
+          to,
+          {{first}, bit(31) ? std::rotr(run, turn) : std::rotr(static_cast<u32>(run), turn)}};
+    }
+    return {};
   }
 
   [[nodiscard]] std::optional<Sum> read_sum() const {
@@ -236,12 +290,20 @@ class Arm64Reader {
     if (bits(30, 25) == 0b011011) return go(Flow::branch, signed_bits(18, 5));
     if (bits(31, 25) == 0b1101011) {
       if (bits(23, 21) == 0) return go(Flow::computed_jump);
-      if (bits(23, 21) == 1) return go(Flow::call);
+      if (bits(23, 21) == 1) {
+        result_.callee = rn();
+        return go(Flow::call);
+      }
       return go(bits(24, 21) == 2 && !bit(11) ? Flow::ret : Flow::stop);
     }
     if (word_ - rt() == dc_zva && rt() != zero_register) {
       access(Op::store, 0).terms[0] = {unless_zero(rt())};
-    } else if (word_ != nop) {
+    } else if (bits(31, 12) == nop >> 12) {
+      // A hint may sign or check the pointer in x17 or x30.
+      if (word_ != nop) result_.clobbered = set_of(17) | set_of(link_register);
+    } else if (bits(31, 22) == 0b1101010100) {  // barriers, and moves of system registers
+      if (bit(21)) result_.clobbered = set_of(unless_zero(rt()));
+    } else {
       result_.clobbered = all_registers;
     }
   }

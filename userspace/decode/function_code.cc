@@ -82,10 +82,17 @@ std::size_t FunctionCode::memory_used() const {
          size_of(bytes_, outlines_, jumps_, blocks_, edges_by_source_, edges_by_target_);
 }
 
+u32 FunctionCode::count_before(u64 address) const {
+  if (address < start_) return 0;
+  return static_cast<u32>(
+      std::ranges::lower_bound(outlines_, address - start_, {}, &Outline::offset) -
+      outlines_.begin());
+}
+
 std::optional<u32> FunctionCode::index_at(u64 address) const {
-  const auto found = std::ranges::lower_bound(outlines_, address - start_, {}, &Outline::offset);
-  if (found == outlines_.end() || found->offset != address - start_) return {};
-  return static_cast<u32>(found - outlines_.begin());
+  const u32 index = count_before(address);
+  return index < size() && start_ + offset_of(index) == address ? std::optional(index)
+                                                                : std::nullopt;
 }
 
 Instruction FunctionCode::instruction(u32 index) const {

@@ -39,6 +39,9 @@ class FunctionCode {
   [[nodiscard]] bool contains(u64 address) const { return address - start_ < bytes_.size(); }
   [[nodiscard]] std::size_t memory_used() const;
 
+  [[nodiscard]] u32 size() const { return static_cast<u32>(outlines_.size()); }
+  // How many instructions start before `address`.
+  [[nodiscard]] u32 count_before(u64 address) const;
   // The index of the instruction that starts at `address`.
   [[nodiscard]] std::optional<u32> index_at(u64 address) const;
   [[nodiscard]] u32 offset_of(u32 index) const { return outlines_[index].offset; }

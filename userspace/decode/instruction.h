@@ -60,6 +60,25 @@ struct MemoryOperand {
   bool loads = false;
   bool stores = false;
   bool prefetches = false;
+  bool is_real = false;  // it is one floating-point number
+};
+
+// Where a register's new value comes from, in cases that a Sum cannot tell exactly. That is enough
+// to follow pointers and the strides of indexes, and too little to compute an address.
+struct Derivation {
+  enum class Kind : u8 {
+    sum,      // `from`, perhaps cut to 32 bits
+    choice,   // one of the two terms
+    product,  // of the two terms, plus `added`
+    mask,     // the first term's bits that the constant has
+    truth,    // 0 or 1
+  };
+
+  Kind kind;
+  Register to;
+  Sum from{};
+  Register added = no_register;
+  bool with_loaded = false;  // the second term is what the instruction loads
 };
 
 // A pointer that an access moves on by itself: the stack pointer of a push, or a write-back's base.
@@ -86,7 +105,8 @@ struct Condition {
 struct Instruction {
   u8 length = 0;
   Flow flow = Flow::next;
-  std::int64_t target = 0;             // of a branch or jump, from the instruction's start
+  std::int64_t target = 0;        // of a direct branch, jump or call, from the instruction's start
+  Register callee = no_register;  // of a call through a register
   std::optional<Condition> condition;  // of an x86 branch that tests any flag but parity
   std::optional<MemoryOperand> memory;
 
@@ -94,6 +114,10 @@ struct Instruction {
   std::array<Register, 2> destinations{no_register, no_register};
   std::optional<Sum> result;
   std::optional<PointerStep> step;
+  // The registers that are stored to `memory` as they are.
+  std::array<Register, 2> sources{no_register, no_register};
+  // More about one of the `clobbered` registers.
+  std::optional<Derivation> derivation;
   // The registers that may change in any other way. A callee's changes do not count.
   RegisterSet clobbered = all_registers;
 

@@ -48,6 +48,8 @@ class X86Reader {
     if (decoded_.machine_mode == ZYDIS_MACHINE_MODE_LONG_64) result_.result = read_sum();
     if (const ZydisDecodedOperand* operand = memory_operand()) read_access(*operand);
     if (result_.result || copies_from_memory()) result_.destinations[0] = register_of(operands_[0]);
+    if (!result_.result) result_.derivation = read_derivation();
+    if (copies_to_memory()) result_.sources[0] = register_of(operands_[result_.step ? 0 : 1]);
     result_.clobbered &= ~set_of(result_.destinations[0]);
     if (result_.step) result_.clobbered &= ~set_of(result_.step->pointer);
     return result_;
@@ -64,6 +66,7 @@ class X86Reader {
     if (is_direct) result_.target = decoded_.length + decoded_.raw.imm[0].value.s;
     if (category == ZYDIS_CATEGORY_CALL) {
       result_.flow = Flow::call;
+      result_.callee = register_of(operands_[0]);
     } else if (decoded_.mnemonic == ZYDIS_MNEMONIC_JMP) {
       // A slot without an index is no jump table, but holds a function's address.
       const bool is_tail_call = operands_[0].type == ZYDIS_OPERAND_TYPE_MEMORY &&
@@ -105,6 +108,11 @@ class X86Reader {
                       ZYDIS_MNEMONIC_MOVSXD, ZYDIS_MNEMONIC_POP});
   }
 
+  [[nodiscard]] bool copies_to_memory() const {
+    return result_.memory && result_.memory->stores &&
+           is_one_of({ZYDIS_MNEMONIC_MOV, ZYDIS_MNEMONIC_PUSH});
+  }
+
   [[nodiscard]] Sum address_of(const ZydisDecodedOperand& operand) const {
     const Term base{number_of(operand.mem.base)};
     const Term index{number_of(operand.mem.index), std::max<u64>(operand.mem.scale, 1)};
@@ -120,6 +128,9 @@ class X86Reader {
                         decoded_.meta.category == ZYDIS_CATEGORY_PREFETCHWT1;
     memory.loads = !memory.prefetches && (operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0;
     memory.stores = !memory.prefetches && (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
+    memory.is_real =
+        operand.element_count == 1 && (operand.element_type == ZYDIS_ELEMENT_TYPE_FLOAT32 ||
+                                       operand.element_type == ZYDIS_ELEMENT_TYPE_FLOAT64);
     if (operand.mem.segment == ZYDIS_REGISTER_FS) memory.segment = MemoryOperand::Segment::fs;
     if (operand.mem.segment == ZYDIS_REGISTER_GS) memory.segment = MemoryOperand::Segment::gs;
     if (operand.mem.type == ZYDIS_MEMOP_TYPE_VSIB) {
@@ -211,6 +222,60 @@ class X86Reader {
         return Sum{{Term{target, u64{1} << (number % 64)}}};
       default: return {};
     }
+  }
+
+  [[nodiscard]] std::optional<Derivation> read_derivation() const {
+    using enum Derivation::Kind;
+    const Register to = operands_.empty() ? no_register : register_of(operands_[0]);
+    if (to == no_register) return {};
+    if (decoded_.meta.category == ZYDIS_CATEGORY_SETCC) return Derivation{truth, to};
+    if (operands_[0].size < 32 || operands_.size() < 2) return {};
+    constexpr u64 minus = ~u64{0};
+    const Term::Part part = operands_[0].size == 64 ? Term::Part::whole : Term::Part::unsigned_32;
+    const auto times = [part](Register number, u64 factor) { return Term{number, factor, part}; };
+    const auto number_in = [](const ZydisDecodedOperand& operand) {
+      return operand.type == ZYDIS_OPERAND_TYPE_IMMEDIATE ? operand.imm.value.u : 0;
+    };
+    const Register other = register_of(operands_[1]);
+    const u64 number = number_in(operands_[1]);
+    const bool loads = result_.memory.has_value();
+    if (decoded_.meta.category == ZYDIS_CATEGORY_CMOV)
+      return Derivation{choice, to, {{times(to, 1), times(other, 1)}}, no_register, loads};
+    if (decoded_.mnemonic == ZYDIS_MNEMONIC_ADD)
+      return Derivation{sum, to, {{times(to, 1), times(other, 1)}, number}, no_register, loads};
+    if (decoded_.mnemonic == ZYDIS_MNEMONIC_IMUL && decoded_.operand_count_visible == 3) {
+      return Derivation{
+          sum, to, {{Term{}, times(other, number_in(operands_[2]))}}, no_register, loads};
+    }
+    if (loads) return {};
+    switch (decoded_.mnemonic) {
+      case ZYDIS_MNEMONIC_SUB:
+        return Derivation{sum, to, {{times(to, 1), times(other, minus)}, -number}};
+      case ZYDIS_MNEMONIC_INC: return Derivation{sum, to, {{times(to, 1)}, 1}};
+      case ZYDIS_MNEMONIC_DEC: return Derivation{sum, to, {{times(to, 1)}, minus}};
+      case ZYDIS_MNEMONIC_NEG: return Derivation{sum, to, {{times(to, minus)}}};
+      case ZYDIS_MNEMONIC_NOT: return Derivation{sum, to, {{times(to, minus)}, minus}};
+      case ZYDIS_MNEMONIC_LEA: return Derivation{sum, to, narrowed(address_of(operands_[1]))};
+      case ZYDIS_MNEMONIC_MOVZX: return Derivation{sum, to, narrowed({{Term{other}}})};
+      case ZYDIS_MNEMONIC_CDQE: return Derivation{sum, to, narrowed({{Term{to}}})};
+      case ZYDIS_MNEMONIC_XOR:
+        return other == to ? std::optional(Derivation{sum, to}) : std::nullopt;
+      case ZYDIS_MNEMONIC_IMUL:
+        if (decoded_.operand_count_visible != 2) return {};
+        return Derivation{product, to, {{times(to, 1), times(other, 1)}}};
+      case ZYDIS_MNEMONIC_SHL:
+        if (other != no_register) return {};
+        return Derivation{sum, to, {{times(to, u64{1} << (number % 64))}}};
+      case ZYDIS_MNEMONIC_AND:
+        if (other != no_register) return {};
+        return Derivation{mask, to, {{times(to, 1)}, number}};
+      default: return {};
+    }
+  }
+
+  static Sum narrowed(Sum sum) {
+    for (Term& term : sum.terms) term.part = Term::Part::unsigned_32;
+    return sum;
   }
 
   const ZydisDecodedInstruction& decoded_;

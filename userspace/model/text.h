@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,6 +12,11 @@ std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 inline std::string_view file_name_of(std::string_view path) {
   return path.substr(path.rfind('/') + 1);
+}
+template <typename Texts = std::initializer_list<std::string_view>>
+bool starts_with_any(std::string_view text, const Texts& starts) {
+  return std::ranges::any_of(starts,
+                             [text](std::string_view start) { return text.starts_with(start); });
 }
 std::string to_hex(std::string_view bytes);
 // How many bytes must be inserted, removed or replaced to turn one text into the other.

@@ -8,7 +8,9 @@
 #include "model/text.h"
 #include "symbols/source_code.h"
 #include "symbols/symbol_table.h"
-#include "symbols/variable_types.h"
+#include "types/access_types.h"
+#include "types/field_path.h"
+#include "types/program.h"
 
 namespace addrtop {
 
@@ -42,12 +44,20 @@ class BinaryNames::Contents {
 
   // The source code and the types are null without DWARF.
   SourceCode* source_code() {
-    if (!source_code_ && debug_info() != nullptr) source_code_.emplace(*debug_info(), names_);
+    if (!source_code_ && program() != nullptr) source_code_.emplace(program()->index, names_);
     return source_code_ ? &*source_code_ : nullptr;
   }
-  VariableTypes* variable_types() {
-    if (!variable_types_ && debug_info() != nullptr) variable_types_.emplace(*debug_info());
-    return variable_types_ ? &*variable_types_ : nullptr;
+  types::Program* program() {
+    if (!program_ && debug_info() != nullptr) program_.emplace(*debug_info());
+    return program_ ? &*program_ : nullptr;
+  }
+  types::AccessTypes& access_types() {
+    const auto start_of_variable = [this](u64 address) {
+      const auto symbol = symbols().variable_at(address);
+      return symbol ? std::optional(symbol->start) : std::nullopt;
+    };
+    if (!access_types_) access_types_.emplace(binary_, program(), start_of_variable);
+    return *access_types_;
   }
 
   void list_names(UsedNames& used) const {
@@ -65,8 +75,9 @@ class BinaryNames::Contents {
   bool stays_loaded_ = binary_.file().stays_loaded();
   bool is_stripped_ = false;
   std::optional<SymbolTable> symbols_;
+  std::optional<types::Program> program_;
   std::optional<SourceCode> source_code_;
-  std::optional<VariableTypes> variable_types_;
+  std::optional<types::AccessTypes> access_types_;
 };
 
 BinaryNames::BinaryNames(std::string_view path, std::string_view id, NamePool& names,
@@ -194,14 +205,14 @@ BinaryNames::Answer BinaryNames::field_at(u64 address, u32 width) {
   if (!symbol) return variable_at(address);
   const u64 offset = address - symbol->start;
   field_ = names_.text(symbol->name);
-  VariableTypes* types = contents_->variable_types();
-  const auto found = types != nullptr ? types->find(symbol->start) : std::nullopt;
+  types::Program* program = contents_->program();
+  const auto found = program != nullptr ? program->statics.at(symbol->start) : std::nullopt;
   if (found && (found->type->size != 0 || found->type->element != nullptr)) {
-    append_member_path(field_, *found->type, found->offset + offset, width);
+    types::append_field_path(field_, *found->type, found->offset + offset, width);
   } else if (offset != 0 || symbol->end - symbol->start > sizeof(u64)) {
     fmt::format_to(std::back_inserter(field_), "+{:#x}", offset);
   }
-  return {names_.intern(field_), types != nullptr ? Lack::nothing : Lack::debug_info};
+  return {names_.intern(field_), program != nullptr ? Lack::nothing : Lack::debug_info};
 }
 
 }  // namespace addrtop

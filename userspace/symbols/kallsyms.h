@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "symbols/sorted_ranges.h"
+#include "binary/sorted_ranges.h"
 
 namespace addrtop {
 

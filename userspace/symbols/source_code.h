@@ -1,12 +1,11 @@
 #pragma once
 
-#include "binary/debug_info.h"
+#include "binary/dwarf_index.h"
 #include "model/process_table.h"
-#include "symbols/sorted_ranges.h"
 
 namespace addrtop {
 
-// From addresses to functions, inlined calls and lines. A unit is read when it is first needed.
+// From addresses to functions, inlined calls and lines.
 class SourceCode {
  public:
   struct Level {
@@ -14,7 +13,7 @@ class SourceCode {
     bool is_standard_library = false;
   };
 
-  SourceCode(const DebugInfo& info, NamePool& names);
+  SourceCode(DwarfIndex& index, NamePool& names) : index_(index), names_(names) {}
 
   // The functions at an address, inlined ones first; none if the DWARF does not cover the address.
   std::vector<Level> levels_at(u64 address);
@@ -24,19 +23,12 @@ class SourceCode {
   }
 
  private:
-  struct Unit {
-    Dwarf_Die entry;
-    std::optional<SortedRanges<Dwarf_Die>> functions{};
-  };
-
-  std::vector<Dwarf_Die> functions_at(Unit& unit, u64 address);
+  std::vector<Dwarf_Die> functions_at(u64 address);
   Level level_of(Dwarf_Die function);
-  void place(Frame& frame, const Unit& unit, std::string_view path, u64 line);
+  void place(Frame& frame, Dwarf_Die unit, std::string_view path, u64 line);
 
-  const DebugInfo& info_;
+  DwarfIndex& index_;
   NamePool& names_;
-  std::vector<Unit> units_;
-  SortedRanges<std::size_t> unit_ranges_;
   std::unordered_map<const void*, Level> known_functions_;
 };
 

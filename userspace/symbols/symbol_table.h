@@ -1,8 +1,8 @@
 #pragma once
 
 #include "binary/elf_file.h"
+#include "binary/sorted_ranges.h"
 #include "model/process_table.h"
-#include "symbols/sorted_ranges.h"
 
 namespace addrtop {
 

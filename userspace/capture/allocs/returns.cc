@@ -36,7 +36,7 @@ std::optional<u64> slot_of_jump(const Binary& binary, u64 address, const Instruc
 
 std::vector<u64> find_returns(Binary& binary, std::vector<u64> entries) {
   if (entries.empty()) return {};
-  const auto functions = own_functions_by_slot(binary.file());
+  const auto functions = own_addresses_by_slot(binary.file());
   std::vector<u64> returns;
   std::unordered_set<u64> seen;
   for (std::vector<u64> open = std::move(entries);

@@ -22,11 +22,6 @@ const Words runtime_functions{"strdup",  "strndup",  "wcsdup",       "asprintf",
                               "qsort_r", "fopen",    "fopen64"};
 const Words runtime_folders{"/include/c++/", "/rustc/"};
 
-bool starts_with_any(std::string_view text, Words starts) {
-  return std::ranges::any_of(starts,
-                             [text](std::string_view start) { return text.starts_with(start); });
-}
-
 bool is_reserved(std::string_view name) {
   return name.size() > 1 && name[0] == '_' &&
          (name[1] == '_' || std::isupper(static_cast<unsigned char>(name[1])) != 0) &&

@@ -1,8 +1,8 @@
-#include "symbols/variable_types.h"
+#include "types/static_variables.h"
 
 #include "binary/dwarf_entries.h"
 
-namespace addrtop {
+namespace addrtop::types {
 namespace {
 
 std::optional<u64> address_in(Dwarf_Attribute& location, const Dwarf_Op& step) {
@@ -17,30 +17,47 @@ std::optional<u64> address_in(Dwarf_Attribute& location, const Dwarf_Op& step) {
   return address;
 }
 
+bool is_thread_local(u8 last_step) {
+  return last_step == DW_OP_form_tls_address || last_step == DW_OP_GNU_push_tls_address;
+}
+
 // Cheaper than parsing the expression, which libdw would also keep, for every local variable.
 bool may_be_static(Dwarf_Attribute& location) {
   Dwarf_Block expression;
   if (dwarf_formblock(&location, &expression) != 0 || expression.length == 0) return false;
   const u8 first = expression.data[0];
   return first == DW_OP_addr || first == DW_OP_addrx || first == DW_OP_GNU_addr_index ||
-         first == DW_OP_piece;
+         first == DW_OP_piece || is_thread_local(expression.data[expression.length - 1]);
 }
 
 }  // namespace
 
-std::optional<VariableTypes::Found> VariableTypes::find(u64 address) {
-  auto found = pieces_.find(address);
-  while (found == pieces_.end() && read_units_ < info_.units().size()) {
-    collect(info_.tree_of(info_.units()[read_units_++]), false, 0);
-    found = pieces_.find(address);
+std::optional<StaticVariables::Found> StaticVariables::at(u64 address) {
+  while (!pieces_.contains(address)) {
+    if (!read_next_unit()) return {};
   }
-  if (found == pieces_.end()) return {};
-  Piece& piece = found->second;
-  if (piece.type == nullptr) piece.type = &types_.type_of(piece.variable);
-  return Found{piece.type, piece.offset};
+  const Piece& piece = pieces_.at(address);
+  return Found{piece.variable, &reader_.type_of(piece.variable), piece.offset};
 }
 
-void VariableTypes::collect(Dwarf_Die scope, bool is_in_function, int depth) {
+std::optional<StaticVariables::Found> StaticVariables::in_thread_block(u64 offset) {
+  do {
+    const auto after = thread_locals_.upper_bound(offset);
+    if (after == thread_locals_.begin()) continue;
+    const auto& [start, variable] = *std::prev(after);
+    const Type& type = reader_.type_of(variable);
+    if (offset - start < type.size) return Found{variable, &type, offset - start};
+  } while (read_next_unit());
+  return {};
+}
+
+bool StaticVariables::read_next_unit() {
+  if (read_units_ == info_.units().size()) return false;
+  collect(info_.tree_of(info_.units()[read_units_++]), false, 0);
+  return true;
+}
+
+void StaticVariables::collect(Dwarf_Die scope, bool is_in_function, int depth) {
   if (depth == dwarf::max_depth) return;
   dwarf::for_each_child(scope, [&](Dwarf_Die child) {
     const int tag = dwarf::tag_of(child);
@@ -55,13 +72,17 @@ void VariableTypes::collect(Dwarf_Die scope, bool is_in_function, int depth) {
   });
 }
 
-void VariableTypes::add(Dwarf_Die variable) {
+void StaticVariables::add(Dwarf_Die variable) {
   Dwarf_Attribute location;
   Dwarf_Op* steps = nullptr;
   std::size_t count = 0;
   if (dwarf_attr(&variable, DW_AT_location, &location) == nullptr || !may_be_static(location) ||
       dwarf_getlocation(&location, &steps, &count) != 0) {
     return;
+  }
+  if (count == 2 && is_thread_local(steps[1].atom) &&
+      (steps[0].atom == DW_OP_const8u || steps[0].atom == DW_OP_const4u)) {
+    thread_locals_.try_emplace(steps[0].number, variable);
   }
   // A piece is in memory only if its address is the last step: a pointer's value may be one too.
   std::optional<u64> address;
@@ -78,4 +99,4 @@ void VariableTypes::add(Dwarf_Die variable) {
   if (address) pieces_.try_emplace(*address, Piece{variable, offset});
 }
 
-}  // namespace addrtop
+}  // namespace addrtop::types

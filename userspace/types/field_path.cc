@@ -1,14 +1,12 @@
-#include "symbols/data_type.h"
+#include "types/field_path.h"
 
 #include <fmt/format.h>
 
 #include <array>
 #include <span>
 
-namespace addrtop {
+namespace addrtop::types {
 namespace {
-
-using Member = DataType::Member;
 
 constexpr int most_steps = 256;
 
@@ -20,9 +18,7 @@ class Holders {
     u64 offset;  // within it
   };
 
-  Holders(const DataType& record, u64 offset, u32 width) : width_(width) {
-    collect(record, offset);
-  }
+  Holders(const Type& record, u64 offset, u32 width) : width_(width) { collect(record, offset); }
 
   [[nodiscard]] std::span<const Holder> listed() const {
     return std::span(listed_).first(std::min(count_, listed_.size()));
@@ -30,12 +26,12 @@ class Holders {
   [[nodiscard]] bool has_more() const { return count_ > listed_.size(); }
 
  private:
-  void collect(const DataType& record, u64 offset) {
+  void collect(const Type& record, u64 offset) {
     for (const Member& member : record.members) {
       // A bit field is reached through a whole word, which may start in one of its neighbours.
       const u64 reach = member.kind == Member::Kind::bit_field ? std::max(width_, 1U) : 1;
       if (offset >= member.end || offset + reach <= member.start) continue;
-      if (member.kind == Member::Kind::transparent) {
+      if (member.name.empty()) {
         if (++steps_ < most_steps) collect(*member.type, offset - member.start);
       } else if (count_++ < listed_.size()) {
         listed_[count_ - 1] = {&member, offset - member.start};
@@ -58,18 +54,16 @@ void append_alternatives(std::string& path, const Holders& holders) {
 
 }  // namespace
 
-void append_member_path(std::string& path, const DataType& type, u64 offset, u32 width) {
-  const DataType* current = &type;
+void append_field_path(std::string& path, const Type& type, u64 offset, u32 width) {
+  const Type* current = &type;
   for (int step = 0; step < most_steps; ++step) {
-    if (current->element != nullptr) {
-      for (const u64 stride : current->strides) {
-        fmt::format_to(std::back_inserter(path), "[{}]", offset / stride);
-        offset %= stride;
-      }
+    if (current->is(Type::Kind::array)) {
       current = current->element;
+      fmt::format_to(std::back_inserter(path), "[{}]", offset / current->size);
+      offset %= current->size;
       continue;
     }
-    if (!current->is_record) return;
+    if (!current->is(Type::Kind::record)) return;
 
     const Holders holders(*current, offset, width);
     if (holders.listed().empty()) {
@@ -87,4 +81,4 @@ void append_member_path(std::string& path, const DataType& type, u64 offset, u32
   }
 }
 
-}  // namespace addrtop
+}  // namespace addrtop::types

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "types/state.h"
+
+// What the calling conventions say of a call's results.
+namespace addrtop::types {
+
+struct Convention {
+  decode::Register sp;
+  std::span<const decode::Register> arguments;
+  std::span<const decode::Register> results;
+  decode::Register goroutine = decode::no_register;
+
+  static const Convention& of(decode::Isa isa, Language language);
+};
+
+bool never_returns(Dwarf_Die function);
+
+// The values of the result registers after a call, in their order. The registers after these keep
+// theirs, as a compiler that knows the callee may rely on. `callee` is null if it is unknown.
+std::vector<Value> results_of(Memory& memory, const Convention& convention, const Type* callee,
+                              const State& before);
+
+}  // namespace addrtop::types

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "decode/function_code.h"
+#include "types/memory.h"
+
+namespace addrtop::types {
+
+// What DWARF says of the registers, the stack and the calls of one function, with all that is
+// inlined into it. Instructions go by their indexes.
+class FunctionVariables {
+ public:
+  // A register's value just before an instruction.
+  struct Claim {
+    u32 instruction;
+    decode::Register holder;
+    Value value;
+  };
+
+  // A variable, or a piece of one, that lies on the stack during some instructions.
+  struct OnStack {
+    u32 first;
+    u32 end;
+    decode::Register base;  // no_register stands for the canonical frame address
+    i64 offset;
+    u64 size;
+    Value variable;  // a pointer to its first byte there
+  };
+
+  FunctionVariables(Memory& memory, Dwarf_Die function, const decode::FunctionCode& code,
+                    std::span<const decode::Instruction> instructions, decode::Register sp);
+
+  // A claim is repeated where ways meet and where its register changes, and not in between.
+  [[nodiscard]] std::span<const Claim> claims_at(u32 instruction) const {
+    return {claims_.begin() + first_claims_[instruction],
+            claims_.begin() + first_claims_[instruction + 1]};
+  }
+  [[nodiscard]] std::span<const OnStack> on_stack() const { return on_stack_; }
+  // The function that is called by the instruction before `return_address`, if DWARF says.
+  [[nodiscard]] std::optional<Dwarf_Die> callee_before(u64 return_address) const;
+
+ private:
+  class Collector;
+
+  std::vector<Claim> claims_;
+  std::vector<u32> first_claims_;
+  std::vector<OnStack> on_stack_;
+  std::unordered_map<u64, Dwarf_Die> callees_;
+};
+
+}  // namespace addrtop::types

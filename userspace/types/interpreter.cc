@@ -1,0 +1,314 @@
+#include "types/interpreter.h"
+
+#include "types/pointers.h"
+
+namespace addrtop::types {
+namespace {
+
+using decode::Instruction;
+using decode::no_register;
+using decode::Register;
+using enum Value::Kind;
+
+// Each instruction has this many origins: two for what it loads, and two for what it reads.
+constexpr u32 origins_each = 4;
+constexpr u32 first_read = 2;
+// A callee may fill this much of the stack behind a pointer to no known variable.
+constexpr u64 escaped_bytes = 32;
+
+u32 origin_of(u32 index, u32 operand) { return (index + 1) * origins_each + operand; }
+
+std::vector<Instruction> decode_all(const decode::FunctionCode& code) {
+  std::vector<Instruction> instructions;
+  instructions.reserve(code.size());
+  for (u32 index = 0; index < code.size(); ++index) instructions.push_back(code.instruction(index));
+  return instructions;
+}
+
+}  // namespace
+
+Interpreter::Interpreter(Binary& binary, Memory& memory, Dwarf_Die function,
+                         const decode::FunctionCode& code)
+    : binary_(binary),
+      memory_(memory),
+      code_(code),
+      convention_(Convention::of(code.isa(), dwarf::language_of(function))),
+      instructions_(decode_all(code)),
+      variables_(memory, function, code, instructions_, convention_.sp),
+      addresses_(instructions_.size()) {}
+
+State Interpreter::blank_state(u32 index) {
+  State state(pool_);
+  if (index == 0)
+    state.set(sp(), pool_.keep(Value::exactly(
+                        frame, code_.isa() == decode::Isa::arm64 ? 0 : -pointer_size)));
+  find_frame(state, index);
+  if (convention_.goroutine == no_register) return state;
+  if (const auto goroutine = memory_.program().index.definition_of("runtime.g"))
+    state.set(convention_.goroutine,
+              pool_.keep(
+                  Value::pointer_to(memory_.program().reader.read(*goroutine), 0, Extent::single)));
+  return state;
+}
+
+void Interpreter::find_frame(State& state, u32 index) {
+  const Binary::UnwindRow row = binary_.unwind_row_at(code_.start() + code_.offset_of(index));
+  Dwarf_Op* steps = nullptr;
+  std::size_t count = 0;
+  if (!row || dwarf_frame_cfa(row.get(), &steps, &count) != 0 || count != 1 ||
+      steps->atom != DW_OP_bregx || steps->number >= decode::instruction_start)
+    return;
+  const auto base = static_cast<Register>(steps->number);
+  if (base != sp() && index == 0) state.set(sp(), pool_.unknown());
+  state.set(base, pool_.keep(Value::exactly(frame, -steps->number2)));
+}
+
+void Interpreter::run(decode::FunctionCode::Block block, State& state) {
+  block_ = block;
+  const State before = state;
+  for (int pass = 0; pass == 0 || (has_new_hindsight_ && pass < 3); ++pass) {
+    if (pass != 0) state = before;
+    has_new_hindsight_ = false;
+    for (index_ = block.first; index_ <= block.last; ++index_) {
+      apply_claims(state);
+      execute(instructions_[index_], state);
+    }
+  }
+}
+
+void Interpreter::apply_claims(State& state) {
+  for (const auto& claim : variables_.claims_at(index_)) {
+    const Value* found = &state[claim.holder];
+    if (found->is(frame) &&
+        (claim.value.is_variable || !claim.value.is(pointer) || !on_stack(*found, state).is(frame)))
+      continue;
+    const Value* better = pool_.refine(found, claim.value);
+    if (better == found) continue;
+    state.set(claim.holder, better);
+    if (found->origin == 0 || !better->is(pointer)) continue;
+    state.replace(found, better);
+    const bool is_as_made = !found->is(number) || found->offsets == Offsets::any();
+    if (is_as_made && found->origin >= origin_of(block_.first, 0) &&
+        found->origin < origin_of(index_, 0) && found->origin % origins_each < first_read) {
+      const auto [known, is_new] = hindsight_.try_emplace(found->origin, claim.value);
+      if (!is_new) known->second = combined(known->second, claim.value);
+      has_new_hindsight_ = true;
+    }
+  }
+}
+
+// A value gets an origin when it is first read, so that its copies and multiples can be told.
+Value Interpreter::read(Register number, State& state, u32 operand) {
+  if (number == no_register) return Value::exactly(Value::Kind::number, 0);
+  if (number == decode::instruction_start)
+    return Value::exactly(address, code_.start() + code_.offset_of(index_));
+  Value value = state[number];
+  if (value.origin == 0 && !value.is(frame) && (value.is(pointer) || !value.offsets.is_exact())) {
+    value.origin = origin_of(index_, first_read + operand);
+    state.set(number, pool_.keep(value));
+  }
+  return value;
+}
+
+Value Interpreter::evaluate(const decode::Sum& sum, State& state, const Value* loaded) {
+  constexpr i64 page_size = 4096;
+  Value total = Value::exactly(number, 0);
+  for (u32 place = 0; place < sum.terms.size(); ++place) {
+    const decode::Term& term = sum.terms.at(place);
+    const bool is_loaded = place == 1 && loaded != nullptr;
+    if (term.number == no_register && !is_loaded) continue;
+    Value value = is_loaded ? *loaded : read(term.number, state, place);
+    if (term.part == decode::Term::Part::page) {
+      value.offsets.first &= -page_size;
+    } else if (term.part != decode::Term::Part::whole) {
+      value = narrowed(value);
+    }
+    total = term.factor == ~u64{0} ? difference_of(total, value)
+                                   : sum_of(total, multiple_of(value, term.factor));
+  }
+  return total.shifted(sum.constant);
+}
+
+Value Interpreter::derive(const decode::Derivation& derivation, State& state, const Value& loaded) {
+  using enum decode::Derivation::Kind;
+  const auto& [first, second] = derivation.from.terms;
+  const auto term = [&](u32 place) {
+    if (place == 1 && derivation.with_loaded) return loaded;
+    const decode::Term& part = derivation.from.terms.at(place);
+    const Value value = read(part.number, state, place);
+    return part.part == decode::Term::Part::whole || value.is(address) ? value : narrowed(value);
+  };
+  switch (derivation.kind) {
+    case sum: {
+      const Value total =
+          evaluate(derivation.from, state, derivation.with_loaded ? &loaded : nullptr);
+      return first.part == decode::Term::Part::whole ? total : narrowed(total);
+    }
+    case choice: return *pool_.join(pool_.keep(term(0)), pool_.keep(term(1)));
+    case product: {
+      const Value added =
+          derivation.added != no_register ? state[derivation.added] : Value::exactly(number, 0);
+      return sum_of(added, multiple_of(product_of(term(0), term(1)), second.factor));
+    }
+    case mask: return masked(term(0), derivation.from.constant);
+    case truth: return {.offsets = {0, 1, true}};
+  }
+  return {};
+}
+
+void Interpreter::write(Register number, Value value, State& state) {
+  if (number == no_register) return;
+  // A stack that is aligned or grown at run time becomes a frame of its own, far from the first.
+  constexpr u64 frames_apart = u64{1} << 32;
+  if (number == sp() && !value.is_exact(frame))
+    value = Value::exactly(frame, -frames_apart * (index_ + 1));
+  state.set(number, pool_.keep(value));
+}
+
+void Interpreter::write_new(Register number, Value value, State& state, u32 operand) {
+  if (value.origin == 0 && !value.is(frame) && !value.is_exact(Value::Kind::number)) {
+    value.origin = origin_of(index_, operand);
+    if (const auto known = hindsight_.find(value.origin); known != hindsight_.end())
+      value = *pool_.refine(pool_.keep(value), known->second);
+  }
+  write(number, value, state);
+}
+
+Value Interpreter::address_of(const decode::MemoryOperand& operand, State& state) {
+  if (operand.form != decode::MemoryOperand::Form::plain) return {};
+  Value address = evaluate(operand.address, state);
+  if (operand.segment == decode::MemoryOperand::Segment::none)
+    return memory_.with_addresses(address);
+  if (!address.is(number)) return {};
+  address.kind = thread;
+  return address.without_origin();
+}
+
+// Of several variables in one place the largest counts, and then one with a name. A register is
+// stored a little before DWARF moves its variable to the slot.
+Value Interpreter::on_stack(const Value& address, const State& state, bool is_store) {
+  const FunctionVariables::OnStack* best = nullptr;
+  u64 best_offset = 0;
+  const auto merit = [this](const FunctionVariables::OnStack& place) {
+    return std::tuple(-static_cast<i64>(std::max(place.first, index_)), place.size,
+                      place.variable.owner != nullptr);
+  };
+  for (const auto& place : variables_.on_stack()) {
+    if (place.end <= index_ || place.first > (is_store ? block_.last + 1 : index_)) continue;
+    if (place.base != no_register && !state[place.base].is_exact(frame)) continue;
+    const i64 base = place.base != no_register ? state[place.base].offsets.first : 0;
+    const u64 offset =
+        address.offsets.shifted(-static_cast<u64>(base) - static_cast<u64>(place.offset)).first;
+    if (offset >= place.size || (best != nullptr && merit(place) <= merit(*best))) continue;
+    best = &place;
+    best_offset = offset;
+  }
+  if (best == nullptr) return address;
+  Value variable = best->variable.shifted(best_offset);
+  variable.offsets.stride = address.offsets.stride;
+  variable.offsets.is_pair = address.offsets.is_pair;
+  return variable;
+}
+
+Value Interpreter::load(const Value& address, u32 width, const State& state) {
+  if (!address.is(frame) || width != pointer_size) return *pool_.load(address, width);
+  const Value* stored = address.offsets.is_exact() ? state.slot(address.offsets.first) : nullptr;
+  if (stored != nullptr && stored->is(frame)) return *stored;
+  const Value* declared = pool_.load(on_stack(address, state), width);
+  return stored != nullptr ? *pool_.refine(stored, *declared) : *declared;
+}
+
+void Interpreter::store(const Value& address, const Instruction& instruction, State& state) {
+  if (!address.is_exact(frame)) return;
+  const u32 width = instruction.memory->width;
+  state.forget(address.offsets.first, width);
+  const u32 count = instruction.sources[1] != no_register ? 2 : 1;
+  for (u32 place = 0; place < count && width == count * pointer_size; ++place) {
+    const Register source = instruction.sources.at(place);
+    if (source != no_register)
+      state.store(address.offsets.shifted(place * pointer_size).first,
+                  pool_.keep(read(source, state, place)));
+  }
+}
+
+void Interpreter::execute(const Instruction& instruction, State& state) {
+  std::array<Value, 2> loaded{};
+  if (const auto& operand = instruction.memory) {
+    const Value address = address_of(*operand, state);
+    const bool saves = instruction.step && instruction.step->pointer == sp();
+    const Value target = address.is(frame) ? on_stack(address, state, operand->stores) : address;
+    addresses_[index_] = saves ? nullptr : pool_.keep(target.without_origin());
+    const u32 count = instruction.destinations[1] != no_register ? 2 : 1;
+    for (u32 place = 0; place < count && operand->loads; ++place)
+      loaded.at(place) =
+          load(address.shifted(place * operand->width / count), operand->width / count, state);
+    if (operand->stores) store(address, instruction, state);
+  }
+  if (instruction.flow == decode::Flow::call) return call(instruction, loaded[0], state);
+
+  const Value result = instruction.result       ? evaluate(*instruction.result, state)
+                       : instruction.derivation ? derive(*instruction.derivation, state, loaded[0])
+                                                : Value{};
+  if (const auto& step = instruction.step) {
+    const Value moved = state[step->from].shifted(step->distance);
+    write(step->pointer,
+          step->added != no_register || instruction.repeats ? sum_of(moved, {}) : moved, state);
+  }
+  // An instruction that we know nothing of, such as a system call, changes few registers in truth.
+  const decode::RegisterSet clobbered =
+      instruction.clobbered == decode::all_registers ? decode::set_of(0) : instruction.clobbered;
+  for (Register number = 0; number < decode::instruction_start; ++number) {
+    if (decode::is_among(clobbered, number) && instruction.flow != decode::Flow::ret)
+      write(number, {}, state);
+  }
+  if (instruction.derivation) write(instruction.derivation->to, result, state);
+  if (instruction.result)
+    return write(instruction.destinations[0], memory_.with_addresses(result), state);
+  for (u32 place = 0; place < loaded.size(); ++place)
+    write_new(instruction.destinations.at(place), loaded.at(place), state, place);
+}
+
+std::optional<Dwarf_Die> Interpreter::known_callee(u32 index) {
+  const Instruction& instruction = instructions_[index];
+  const u64 address = code_.start() + code_.offset_of(index);
+  if (const auto callee = variables_.callee_before(address + instruction.length)) return callee;
+  if (instruction.target == 0) return {};
+  return memory_.program().index.function_at(address + static_cast<u64>(instruction.target));
+}
+
+std::optional<bool> Interpreter::returns(u32 index) {
+  if (instructions_[index].flow != decode::Flow::call) return true;
+  const auto callee = known_callee(index);
+  return callee ? std::optional(!never_returns(*callee)) : std::nullopt;
+}
+
+void Interpreter::call(const Instruction& instruction, const Value& loaded, State& state) {
+  // The operand of a direct call is the place of its return address.
+  const bool is_through_memory = instruction.memory && instruction.memory->loads;
+  if (!is_through_memory) addresses_[index_] = nullptr;
+  const Value& target = instruction.callee != no_register ? state[instruction.callee] : loaded;
+  std::optional<Dwarf_Die> entry = known_callee(index_);
+  if (!entry && target.is_exact(address))
+    entry = memory_.program().index.function_at(static_cast<u64>(target.offsets.first));
+  const Type* callee = entry                ? &memory_.program().reader.read(*entry)
+                       : target.is(pointer) ? target.type
+                                            : nullptr;
+  if (callee != nullptr && !callee->is(Type::Kind::function)) callee = nullptr;
+
+  for (const Register argument : convention_.arguments) {
+    if (!state[argument].is_exact(frame)) continue;
+    const Value variable = on_stack(state[argument], state);
+    state.forget(state[argument].offsets.first,
+                 variable.is(pointer) ? variable.type->size : escaped_bytes);
+  }
+  const std::vector<Value> results = results_of(memory_, convention_, callee, state);
+  for (u32 place = 0; place < results.size(); ++place) {
+    if (place < first_read) {
+      write_new(convention_.results[place], results[place], state, place);
+    } else {
+      write(convention_.results[place], results[place], state);
+    }
+  }
+}
+
+}  // namespace addrtop::types

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "types/calls.h"
+#include "types/function_variables.h"
+
+namespace addrtop::types {
+
+// Runs the blocks of one function on what is known of their values, and notes where each access
+// leads.
+class Interpreter {
+ public:
+  Interpreter(Binary& binary, Memory& memory, Dwarf_Die function, const decode::FunctionCode& code);
+
+  [[nodiscard]] ValuePool& pool() { return pool_; }
+  [[nodiscard]] decode::Register sp() const { return convention_.sp; }
+  [[nodiscard]] std::span<const decode::Instruction> instructions() const { return instructions_; }
+
+  // What holds at an instruction, whichever way led there.
+  State blank_state(u32 index);
+  // Sets the register from which the unwind table finds the frame at an instruction.
+  void find_frame(State& state, u32 index);
+  void run(decode::FunctionCode::Block block, State& state);
+
+  // Whether control goes on after an instruction. Of a call to unknown code, that is not known.
+  std::optional<bool> returns(u32 index);
+  // Where the instruction's access led when it was last run. Null for what only the compiler knows.
+  [[nodiscard]] const Value* address_at(u32 index) const { return addresses_[index]; }
+
+ private:
+  void apply_claims(State& state);
+  void execute(const decode::Instruction& instruction, State& state);
+  void call(const decode::Instruction& instruction, const Value& loaded, State& state);
+  std::optional<Dwarf_Die> known_callee(u32 index);
+
+  Value read(decode::Register number, State& state, u32 operand);
+  Value evaluate(const decode::Sum& sum, State& state, const Value* loaded = nullptr);
+  Value derive(const decode::Derivation& derivation, State& state, const Value& loaded);
+  void write(decode::Register number, Value value, State& state);
+  void write_new(decode::Register number, Value value, State& state, u32 operand);
+
+  Value address_of(const decode::MemoryOperand& operand, State& state);
+  Value load(const Value& address, u32 width, const State& state);
+  void store(const Value& address, const decode::Instruction& instruction, State& state);
+  // The variable that a pointer into the frame leads to; else the pointer itself.
+  Value on_stack(const Value& address, const State& state, bool is_store = false);
+
+  Binary& binary_;
+  Memory& memory_;
+  const decode::FunctionCode& code_;
+  const Convention& convention_;
+  std::vector<decode::Instruction> instructions_;
+  FunctionVariables variables_;
+  ValuePool pool_{memory_};
+  std::vector<const Value*> addresses_;
+  // A claim tells the type of a value from where it was made, if no way parts in between.
+  std::unordered_map<u32, Value> hindsight_;  // by origin
+  bool has_new_hindsight_ = false;
+  decode::FunctionCode::Block block_{};
+  u32 index_ = 0;
+};
+
+}  // namespace addrtop::types

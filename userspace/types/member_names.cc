@@ -1,0 +1,160 @@
+#include "types/member_names.h"
+
+#include <fmt/format.h>
+
+#include "model/text.h"
+#include "types/type_names.h"
+
+namespace addrtop::types {
+namespace {
+
+constexpr std::size_t most_alternatives = 4;
+
+bool is_named_record(const Step& step) {
+  return step.type->is_users_record() && !step.type->own_name.empty();
+}
+
+bool is_kind(const Step& step, Member::Kind kind) {
+  return step.member != nullptr && step.member->kind == kind;
+}
+
+// Of a library's classes, only pairs and tuples have members that the user writes.
+bool is_open_to_user(const Type& record, const Member& member) {
+  if (!record.is_library) return true;
+  return starts_with_any(record.own_name, {"pair<", "("}) && member.kind == Member::Kind::named;
+}
+
+std::string step_to(const Member& member, Language language) {
+  if (member.name == "_vptr") return ".vptr";
+  const bool is_position = language == Language::rust && member.name.starts_with("__");
+  return fmt::format(".{}", member.name.substr(is_position ? 2 : 0));
+}
+
+// Appends the steps after `start`, as far as they mean something to the user.
+void append_steps(std::vector<std::string>& steps, const Path& path, Path::const_iterator start) {
+  bool is_hidden = false;
+  for (auto step = start + 1; step != path.end(); ++step) {
+    const Type& parent = *(step - 1)->type;
+    if (step->member == nullptr) {
+      if (!is_hidden || std::any_of(step, path.end(), is_named_record)) steps.emplace_back("[]");
+      continue;
+    }
+    const bool is_open = is_open_to_user(parent, *step->member);
+    const bool is_silent =
+        is_kind(*step, Member::Kind::base) || is_kind(*step, Member::Kind::anonymous);
+    if (is_open && !is_silent && (!is_hidden || !parent.is_library))
+      steps.push_back(step_to(*step->member, parent.language));
+    if (!parent.is_library) is_hidden = false;
+    // A std::array, or a wrapper such as Rust's Cell, hides nothing.
+    const bool wraps = is_kind(*step, Member::Kind::elements) ||
+                       (parent.language == Language::rust && step->type->size == parent.size);
+    if (!is_open && !wraps) is_hidden = true;
+  }
+}
+
+bool is_private(const Type& type, std::string_view scoped) {
+  if (type.language == Language::rust)
+    return starts_with_any(type.own_name, {"Raw", "NonNull<", "Unique<"});
+  return type.own_name.starts_with('_') ||
+         scoped.substr(0, scoped.find('<')).find("::_") != std::string_view::npos ||
+         scoped.substr(0, scoped.find('<')).find("_internal::") != std::string_view::npos;
+}
+
+}  // namespace
+
+const std::string& MemberNames::of(const Type& type) {
+  // The name is empty while it is made, which ends the way round a pointer to itself.
+  const auto [known, is_new] = names_.try_emplace(&type);
+  std::string& name = known->second;
+  if (is_new) name = make_name(type);
+  return name;
+}
+
+std::string MemberNames::make_name(const Type& type) {
+  if (type.is_node) return std::string(type.own_name);
+  if (type.is(Type::Kind::vtable)) {
+    const std::string& owner = of(*type.element);
+    return owner.empty() ? "" : "vtable of " + owner;
+  }
+  if (type.is(Type::Kind::array)) return of(*type.element);
+  if (type.is(Type::Kind::record) || type.is_library) return make_record_name(type);
+  if (type.is(Type::Kind::function)) return "function";
+  if (!type.own_name.empty())
+    return type.entry.addr != nullptr && dwarf::tag_of(type.entry) != DW_TAG_base_type
+               ? scoped_name(index_, type.entry, type.own_name)
+               : simplified(type.own_name, type.language);
+  if (!type.is(Type::Kind::pointer)) return type.entry.addr != nullptr ? "(anonymous)" : "void";
+  const std::string& target = of(reader_.target_of(type));
+  return target.empty() ? "" : target + '*';
+}
+
+std::string MemberNames::make_record_name(const Type& type) {
+  if (type.own_name.empty()) return type.is_library ? "" : "(anonymous)";
+  if (type.language == Language::go && starts_with_any(type.own_name, {"hash<", "bucket<"})) {
+    if (const auto parts = arguments_in(type.own_name); parts.size() == 2)
+      return fmt::format("map[{}]{}", parts[0], parts[1]);
+  }
+  std::string name = scoped_name(index_, type.entry, type.own_name);
+  if (!type.is_library || type.language == Language::c) return name;
+  if (const std::string_view container = containers_.container_name_of(type); !container.empty())
+    return std::string(container);
+  return is_private(type, name) ? "" : name;
+}
+
+MemberNames::Spelling MemberNames::spell(const Value& pointer, const Path& path) {
+  // The user's own type starts the name afresh, except as the key of a map.
+  const auto key =
+      std::ranges::find_if(path, [](const Step& step) { return is_kind(step, Member::Kind::key); });
+  auto start = std::find_if(path.begin(), key, is_named_record);
+  const bool has_record = start != key;
+  if (!has_record) start = path.begin();
+  Spelling spelling{of(*start->type), {}};
+  const bool has_owner =
+      !has_record && !start->type->is_node && pointer.owner != nullptr && !pointer.owner->empty();
+  if (spelling.type.empty() && has_owner && pointer.is_variable)
+    spelling.type = of(*path.back().type);
+  spelling.steps.push_back(has_owner ? *pointer.owner : spelling.type);
+  const bool is_element =
+      !has_record && !start->type->is_node && !pointer.is_variable &&
+      !start->type->is(Type::Kind::array) &&
+      (has_owner ? pointer.extent != Extent::single || !pointer.offsets.is_exact()
+                 : pointer.extent == Extent::array);
+  if (is_element) spelling.steps.emplace_back("[]");
+  append_steps(spelling.steps, path, start);
+  return spelling;
+}
+
+TypedAccess MemberNames::of(const Value& pointer, const std::vector<Path>& paths) {
+  std::vector<Spelling> spellings;
+  for (const Path& path : paths) {
+    Spelling spelling = spell(pointer, path);
+    if (std::ranges::count(spellings, spelling) == 0) spellings.push_back(std::move(spelling));
+  }
+  if (spellings.empty()) return {.why_not = Untyped::outside_type};
+  const Spelling& first = spellings.front();
+  if (first.type.empty()) return {.why_not = Untyped::untyped_pointer};
+  std::size_t common = first.steps.size();
+  for (const Spelling& other : spellings) {
+    if (other.type != first.type) return {.why_not = Untyped::conflict};
+    const auto differs = std::mismatch(first.steps.begin(), first.steps.end(), other.steps.begin(),
+                                       other.steps.end())
+                             .first;
+    common = std::min(common, static_cast<std::size_t>(differs - first.steps.begin()));
+  }
+  TypedAccess access{first.type,
+                     fmt::format("{}", fmt::join(std::span(first.steps).first(common), ""))};
+  if (common == 0) return {first.type, first.type};
+
+  std::vector<std::string_view> alternatives;
+  for (const Spelling& other : spellings) {
+    if (other.steps.size() == common || !other.steps[common].starts_with('.')) return access;
+    const std::string_view name = std::string_view(other.steps[common]).substr(1);
+    if (std::ranges::count(alternatives, name) == 0) alternatives.push_back(name);
+  }
+  // Among many, the union itself says as much.
+  if (alternatives.size() <= most_alternatives)
+    access.member += fmt::format(".{{{}}}", fmt::join(alternatives, "|"));
+  return access;
+}
+
+}  // namespace addrtop::types

@@ -1,0 +1,81 @@
+#include "types/paths.h"
+
+#include <algorithm>
+
+namespace addrtop::types {
+namespace {
+
+// These bound the work for a union of unions.
+constexpr std::size_t most_paths = 64;
+constexpr int most_visits = 1024;
+
+// Calls `visit` with the path so far at each type on the way, and with whether that is the last.
+template <typename Visit>
+void walk(Path& path, u32 width, int& visits, const Visit& visit) {
+  const Type& type = *path.back().type;
+  const u64 offset = path.back().offset;
+  visit(path, !type.has_parts());
+  const auto enter = [&](Step step) {
+    if (++visits > most_visits) return;
+    path.push_back(step);
+    walk(path, width, visits, visit);
+    path.pop_back();
+  };
+  if (type.is(Type::Kind::array)) enter({nullptr, type.element, offset % type.element->size});
+  for (const Member& member : type.members) {
+    // A bit field is reached through a whole word, which may start in one of its neighbours.
+    const u64 reach = member.kind == Member::Kind::bit_field ? std::max(width, 1U) : 1;
+    if (offset < member.end && offset + reach > member.start)
+      enter({&member, member.type, offset - std::min(offset, member.start)});
+  }
+}
+
+template <typename Test>
+void prefer(std::vector<Path>& paths, const Test& test) {
+  const auto passes = [&test](const Path& path) { return test(path.back()); };
+  if (std::ranges::any_of(paths, passes))
+    std::erase_if(paths, [&passes](const Path& path) { return !passes(path); });
+}
+
+bool is_member(const Step& step, Member::Kind kind) {
+  return step.member != nullptr && step.member->kind == kind;
+}
+
+}  // namespace
+
+std::vector<Path> paths_to(const Type& root, u64 offset, Access access) {
+  std::vector<Path> paths;
+  Path start{{nullptr, &root, offset}};
+  int visits = 0;
+  walk(start, access.width, visits, [&paths](const Path& path, bool is_whole) {
+    if (is_whole && paths.size() < most_paths) paths.push_back(path);
+  });
+  if (paths.size() < 2) return paths;
+  // An enum's tag may be hidden in the values that a member cannot have.
+  prefer(paths, [](const Step& last) { return !is_member(last, Member::Kind::tag); });
+  if (std::ranges::all_of(
+          paths, [](const Path& path) { return is_member(path.back(), Member::Kind::bit_field); }))
+    return paths;
+  prefer(paths, [](const Step& last) { return last.offset == 0; });
+  prefer(paths, [&access](const Step& last) { return last.type->size == access.width; });
+  if (access.is_real)
+    prefer(paths, [](const Step& last) { return last.type->is(Type::Kind::real); });
+  return paths;
+}
+
+std::vector<const Type*> types_starting_at(const Type& root, u64 offset) {
+  std::vector<const Type*> types;
+  Path start{{nullptr, &root, offset}};
+  int visits = 0;
+  walk(start, 0, visits, [&types](const Path& path, bool /*is_whole*/) {
+    if (path.back().offset == 0) types.push_back(path.back().type);
+  });
+  return types;
+}
+
+bool embeds(const Type& outer, u64 offset, const Type& inner) {
+  return std::ranges::any_of(types_starting_at(outer, offset),
+                             [&inner](const Type* type) { return is_same(*type, inner); });
+}
+
+}  // namespace addrtop::types

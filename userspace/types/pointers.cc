@@ -1,0 +1,265 @@
+#include "types/pointers.h"
+
+#include "types/containers.h"
+
+namespace addrtop::types {
+namespace {
+
+using enum Value::Kind;
+
+const std::string several_owners;
+
+bool is_within(const Type& type, i64 offset) {
+  return offset >= 0 && (static_cast<u64>(offset) < type.size || type.is_open());
+}
+
+u64 wrapped_into(const Type& type, i64 offset) {
+  const auto size = static_cast<i64>(type.size);
+  return static_cast<u64>((offset % size + size) % size);
+}
+
+// Beyond a struct there may be the rest of a larger one, unless it is known to be in an array.
+bool may_wrap(const Value& value) {
+  const Type& type = *value.type;
+  if (value.is_variable || type.size == 0 || type.is_open()) return false;
+  if (!value.offsets.is_exact() && value.offsets.step() % type.size == 0) return true;
+  return value.extent == Extent::array ||
+         (value.extent == Extent::unknown && !type.is(Type::Kind::record));
+}
+
+// The offset within one object; nothing outside it.
+std::optional<u64> offset_within(const Value& value, i64 offset) {
+  if (is_within(*value.type, offset)) return static_cast<u64>(offset);
+  return may_wrap(value) ? std::optional(wrapped_into(*value.type, offset)) : std::nullopt;
+}
+
+std::vector<Path> paths_at(const Value& value, i64 offset, Access access) {
+  const auto within = offset_within(value, offset);
+  return within ? paths_to(*value.type, *within, access) : std::vector<Path>();
+}
+
+// An index leads through an array whose elements fit its stride. In `a[i - 1]`, the displacement
+// alone lies one step before that array.
+std::vector<Path> paths_through_array(const Value& value, Access access) {
+  const u64 step = value.offsets.step();
+  const auto lacks_array = [step](const Path& path) {
+    return std::none_of(path.begin() + 1, path.end(), [step](const Step& part) {
+      return part.member == nullptr && (step % part.type->size == 0 || part.type->size % step == 0);
+    });
+  };
+  for (const u64 distance : {u64{0}, step, -step}) {
+    std::vector<Path> paths = paths_at(value, value.offsets.shifted(distance).first, access);
+    std::erase_if(paths, lacks_array);
+    if (!paths.empty()) return paths;
+  }
+  return {};
+}
+
+// How much a pointer's type says of the memory. Programs cast the lower ones to the higher.
+enum class Weight : u8 { nothing, library, scalar, record };
+
+Weight weight_of(const Value& value) {
+  const Type& type = *value.type;
+  if (type.is(Type::Kind::opaque) || (type.is_byte() && value.extent != Extent::array) ||
+      (type.is(Type::Kind::record) && type.members.empty()))
+    return Weight::nothing;
+  if (type.is_library) return Weight::library;
+  return type.is(Type::Kind::record) || type.is(Type::Kind::vtable) ? Weight::record
+                                                                    : Weight::scalar;
+}
+
+bool leads_nowhere(const Value& value) {
+  return weight_of(value) == Weight::nothing ||
+         (!value.type->is(Type::Kind::vtable) && paths_of(value, {}).empty());
+}
+
+template <typename Test>
+bool passes(const Value& value, const Test& test) {
+  return std::ranges::any_of(paths_of(value, {}), [&test](const Path& path) {
+    return std::ranges::any_of(path, [&test](const Step& step) { return test(*step.type); });
+  });
+}
+
+// Whether the object that `inner` leads to is a part of the one that `outer` leads to.
+bool encloses(const Value& outer, const Value& inner) {
+  Value start = outer.shifted(-static_cast<u64>(inner.offsets.first));
+  if (outer.type->below != nullptr) return true;
+  if (start.offsets.is_pair && !may_wrap(start)) start.offsets = {start.offsets.first};
+  const auto is_inner = [&inner](const Step& step) {
+    return step.offset == 0 && is_same(*step.type, *inner.type);
+  };
+  const auto within = offset_within(start, start.offsets.first);
+  if (within && embeds(*outer.type, *within, *inner.type)) return true;
+  return !start.offsets.is_exact() &&
+         std::ranges::any_of(paths_of(start, {}),
+                             [&](const Path& path) { return std::ranges::any_of(path, is_inner); });
+}
+
+const std::string* common_owner(const Value& first, const Value& second) {
+  if (first.owner == nullptr || first.owner == second.owner) return second.owner;
+  return second.owner == nullptr ? first.owner : &several_owners;
+}
+
+// The outermost type of which both pointers lead to the same byte.
+std::optional<Value> common_part(const Value& first, const Value& second) {
+  const std::vector<Path> others = paths_of(second, {});
+  for (const Path& path : paths_of(first, {})) {
+    for (const Step& step : path) {
+      for (const Path& other_path : others) {
+        const auto other = std::ranges::find_if(other_path, [&step](const Step& candidate) {
+          return candidate.offset == step.offset && is_same(*candidate.type, *step.type);
+        });
+        if (other == other_path.end()) continue;
+        const auto is_element = [](const Value& value, const Path& whole, const Step& part) {
+          return &part == whole.data() ? value.extent != Extent::single : part.member == nullptr;
+        };
+        const bool are_elements =
+            is_element(first, path, step) && is_element(second, other_path, *other);
+        return Value::pointer_to(*step.type, step.offset,
+                                 are_elements ? Extent::unknown : Extent::single, &several_owners);
+      }
+    }
+  }
+  return {};
+}
+
+Value loosened(Value value) {
+  value.is_loose = true;
+  value.origin = 0;
+  return value;
+}
+
+Value join_of_pointers(const Value& first, const Value& second) {
+  if (is_same(*first.type, *second.type)) {
+    Value both = first.without_origin();
+    both.offsets = united(first.offsets, second.offsets);
+    both.extent = std::max(first.extent, second.extent);
+    both.owner = common_owner(first, second);
+    both.is_loose = first.is_loose || second.is_loose;
+    both.is_variable = first.is_variable && second.is_variable;
+    return both;
+  }
+  // A container's own head, or its room for a few elements, stands in for what is on the heap.
+  const auto is_in_library = [](const Value& value) {
+    return !value.type->is_node && passes(value, [](const Type& type) { return type.is_library; });
+  };
+  if (first.type->is_node && is_in_library(second)) return first.without_origin();
+  if (second.type->is_node && is_in_library(first)) return second.without_origin();
+  if (auto common = common_part(first, second)) {
+    common->is_loose = first.is_loose || second.is_loose;
+    return *common;
+  }
+  const auto doubt_of = [&](const Value& value) {
+    return leads_nowhere(value) ? 2 : is_in_library(value) ? 1 : 0;
+  };
+  if (doubt_of(first) == doubt_of(second)) return {.kind = conflict};
+  return loosened(doubt_of(first) < doubt_of(second) ? first : second);
+}
+
+Value join_of_numbers(const Value& first, const Value& second) {
+  Offsets offsets = united(first.offsets, second.offsets);
+  // An index that may be a large constant on one way must not seem to start there.
+  if (!offsets.is_pair && offsets.stride != first.offsets.stride && second.offsets.step() != 0 &&
+      second.offsets.first == 0)
+    offsets.first = 0;
+  return {.offsets = offsets};
+}
+
+// The claim names an array unless a member does, which lasts longer.
+Value confirmed(Value found, const Value& claim) {
+  found.is_loose = false;
+  if (is_same(*found.type, *claim.type) && claim.extent == Extent::array)
+    found.extent = Extent::array;
+  if ((found.owner == nullptr || found.owner->empty()) && claim.owner != nullptr &&
+      !found.is_variable && !claim.is_variable && found.type->size == claim.type->size) {
+    found.owner = claim.owner;
+  }
+  return found;
+}
+
+// Nothing if neither type is a part of the other.
+std::optional<Value> reconciled(const Value& found, const Value& claim) {
+  if (encloses(found, claim)) return confirmed(found, claim);
+  if (is_same(*found.type, *claim.type)) {
+    // The variable has moved on by whole elements, so it walks an array.
+    Value walker = confirmed(found, claim);
+    walker.offsets = united(claim.offsets, found.offsets);
+    return may_wrap(walker) ? walker : claim;
+  }
+  if (claim.type->is_node && !is_erased(*found.type) && passes(found, is_erased)) return found;
+  if (!encloses(claim, found)) return {};
+  const bool is_wrapper = claim.type->is_library && claim.type->size == found.type->size;
+  return is_wrapper ? confirmed(found, claim) : claim;
+}
+
+}  // namespace
+
+std::vector<Path> paths_of(const Value& pointer, Access access) {
+  const Offsets offsets = pointer.offsets;
+  if (const Type* below = pointer.type->below;
+      below != nullptr && (offsets.first < 0 || offsets.stride < 0)) {
+    Value element = pointer;
+    element.type = below;
+    element.extent = Extent::array;
+    return paths_of(element, access);
+  }
+  const bool moves_by_objects =
+      pointer.type->size != 0 && offsets.step() % pointer.type->size == 0 && may_wrap(pointer);
+  if (offsets.is_exact() || moves_by_objects) return paths_at(pointer, offsets.first, access);
+  if (offsets.is_pair) {
+    std::vector<Path> paths = paths_at(pointer, offsets.first, access);
+    const std::vector<Path> others =
+        paths_at(pointer, offsets.shifted(static_cast<u64>(offsets.stride)).first, access);
+    if (paths.empty() || others.empty()) return {};
+    paths.insert(paths.end(), others.begin(), others.end());
+    return paths;
+  }
+  std::vector<Path> paths = paths_through_array(pointer, access);
+  return paths.empty() && may_wrap(pointer) ? paths_at(pointer, offsets.first, access) : paths;
+}
+
+Value joined(const Value& first, const Value& second) {
+  if (first.without_origin() == second.without_origin())
+    return first == second ? first : first.without_origin();
+  if (first.is(conflict) || second.is(conflict)) return {.kind = conflict};
+  if (first.is(pointer) && second.is(pointer)) return join_of_pointers(first, second);
+  if (first.is(number) && second.is(number)) return join_of_numbers(first, second);
+  if (first.kind == second.kind && first.type == second.type) {
+    Value both = first.without_origin();
+    both.offsets = united(first.offsets, second.offsets);
+    return both;
+  }
+  // A constant beside a pointer is null or a mark, which nobody follows.
+  if (first.is_exact(number) && !second.is(distance)) return second.without_origin();
+  if (second.is_exact(number) && !first.is(distance)) return first.without_origin();
+  if (first.is(pointer)) return loosened(first);
+  if (second.is(pointer)) return loosened(second);
+  return {.kind = first.is(untyped) || second.is(untyped) ? untyped : number};
+}
+
+Value refined(const Value& found, const Value& claim) {
+  if (claim.is(conflict)) return found.is_exact(number) ? found : claim;
+  if (!claim.is(pointer))
+    return claim.is(untyped) && found.is(number) && !found.offsets.is_exact() ? claim : found;
+  if (!found.is(pointer)) return claim;
+  if (const auto both = reconciled(found, claim)) return *both;
+  if (leads_nowhere(found))
+    return weight_of(claim) == Weight::nothing && found.type->is_byte() ? confirmed(found, claim)
+                                                                        : claim;
+  if (weight_of(claim) == Weight::nothing) return found;
+  if (found.is_loose && !claim.type->is_library) return claim;
+  const bool is_cast = weight_of(claim) > weight_of(found) || weight_of(claim) == Weight::record;
+  return is_cast ? claim : found;
+}
+
+Value combined(const Value& outer, const Value& inner) {
+  if (outer.is(conflict)) return outer;
+  const auto is_record = [](const Value& value) {
+    return value.is(pointer) && weight_of(value) == Weight::record && !leads_nowhere(value);
+  };
+  if (is_record(outer) && is_record(inner))
+    return reconciled(outer, inner).value_or(Value{.kind = conflict});
+  return refined(outer, inner);
+}
+
+}  // namespace addrtop::types

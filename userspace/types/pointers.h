@@ -1,0 +1,20 @@
+#pragma once
+
+#include "types/paths.h"
+#include "types/value.h"
+
+// Where typed pointers lead, and what two accounts of one pointer add up to.
+namespace addrtop::types {
+
+// The members that an access through a pointer may reach. None if it lies outside the type.
+std::vector<Path> paths_of(const Value& pointer, Access access);
+
+// The value that is `first` on one way to an instruction, and `second` on another.
+Value joined(const Value& first, const Value& second);
+
+// What data flow has found, together with what DWARF claims of a variable in the same place.
+Value refined(const Value& found, const Value& claim);
+// Two claims for one place, of which `outer` is from the outer scope.
+Value combined(const Value& outer, const Value& inner);
+
+}  // namespace addrtop::types

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+
+#include "types/type_reader.h"
+
+namespace addrtop::types {
+
+// The global, static and thread-local variables of a binary. Units are read until the one asked for
+// turns up.
+class StaticVariables {
+ public:
+  struct Found {
+    Dwarf_Die entry;
+    const Type* type;
+    u64 offset;  // within the variable
+  };
+
+  StaticVariables(const DebugInfo& info, TypeReader& reader) : info_(info), reader_(reader) {}
+
+  // The variable that starts at `address`, or a piece of which does if the compiler has split it.
+  std::optional<Found> at(u64 address);
+  // The variable around an offset in the binary's block of thread-local data.
+  std::optional<Found> in_thread_block(u64 offset);
+
+ private:
+  struct Piece {
+    Dwarf_Die variable;
+    u64 offset;
+  };
+
+  bool read_next_unit();
+  void collect(Dwarf_Die scope, bool is_in_function, int depth);
+  void add(Dwarf_Die variable);
+
+  const DebugInfo& info_;
+  TypeReader& reader_;
+  std::unordered_map<u64, Piece> pieces_;
+  std::map<u64, Dwarf_Die> thread_locals_;
+  std::size_t read_units_ = 0;
+};
+
+}  // namespace addrtop::types

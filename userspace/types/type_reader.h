@@ -1,0 +1,47 @@
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "binary/dwarf_index.h"
+#include "types/type.h"
+
+namespace addrtop::types {
+
+// Turns DWARF's types into ours, each once. They live as long as this object.
+class TypeReader {
+ public:
+  explicit TypeReader(DwarfIndex& index) : index_(index) {}
+
+  // The type of a variable, a member, an array's elements or a function's result.
+  const Type& type_of(Dwarf_Die entry, int depth = 0);
+  // The type that an entry itself describes.
+  const Type& read(Dwarf_Die entry, int depth = 0);
+  // What a pointer leads to, or a function returns.
+  const Type& target_of(const Type& type);
+  // An argument of a class's template; opaque if DWARF lacks it.
+  const Type& argument_of(Dwarf_Die record, std::size_t number);
+  // Whether a type or a function is in a namespace of a standard library, or of abseil.
+  bool is_in_library(Dwarf_Die entry);
+
+  Type& make(Type type) { return made_.emplace_back(std::move(type)); }
+  const Type& pointer_to(const Type& target, Extent extent = Extent::single);
+  // A `count` of 0 leaves the array open.
+  const Type& array_of(const Type& element, u64 count);
+  const Type& integer(u64 size);
+
+ private:
+  void read_scalar(Dwarf_Die entry, Type& type);
+  void read_array(Dwarf_Die array, Type& type, int depth);
+  void read_record(Dwarf_Die record, Type& type, int depth);
+  void read_members(Dwarf_Die parent, Type& type, int depth);
+  std::optional<Member> read_member(Dwarf_Die entry, int depth);
+  void make_up_string(Type& type);
+  bool is_library(Dwarf_Die record, const Type& type);
+
+  DwarfIndex& index_;
+  std::unordered_map<const void*, Type> types_;
+  std::deque<Type> made_;
+};
+
+}  // namespace addrtop::types
