@@ -5,15 +5,9 @@
 #include "types/pointers.h"
 
 namespace addrtop::types {
-namespace {
 
 using decode::no_register;
 using decode::Register;
-
-struct AddressRange {
-  Dwarf_Addr start;
-  Dwarf_Addr end;
-};
 
 // The simple forms of a DWARF location. The others compute a value that no register has.
 struct Place {
@@ -22,6 +16,13 @@ struct Place {
   Form form;
   Register base;  // no_register stands for the canonical frame address
   i64 offset = 0;
+};
+
+namespace {
+
+struct AddressRange {
+  Dwarf_Addr start;
+  Dwarf_Addr end;
 };
 
 std::optional<Place> place_of(std::span<const Dwarf_Op> steps, std::optional<Place> frame_base) {
