@@ -26,6 +26,17 @@ AT_INLINE void read_memory_fields(struct bpf_perf_event_data* ctx, struct at_sam
   if (at_op_of(data_src) != 0) at_set_data_src(sample, data_src);
 }
 
+/* PEBS and IBS mark an exact ip in a bit that the CPU's flags never use. */
+AT_INLINE bool is_marked_exact(struct bpf_perf_event_data* ctx) {
+#if defined(__TARGET_ARCH_x86)
+  enum { FLAGS = 18, PERF_EFLAGS_EXACT = 1 << 3 };
+  return (ctx->regs[FLAGS] & PERF_EFLAGS_EXACT) != 0;
+#else
+  (void)ctx;
+  return false;
+#endif
+}
+
 /* Inherited events do not keep attach cookies, so userspace puts the index in a spare attribute. */
 AT_INLINE __u32 event_index(struct bpf_perf_event_data* ctx) {
   if (settings.event_count < 2) return 0;
@@ -125,6 +136,7 @@ int on_event(struct bpf_perf_event_data* ctx) {
   const __u32 traits = control.traits[event];
   if (at_is_in_dropped_mode(traits, sample)) return 0;
   sample->event = event;
+  sample->flags |= at_ip_role_of(traits | (is_marked_exact(ctx) ? AT_HAS_EXACT_IP : 0), sample);
   if (traits & AT_ONLY_STORES) sample->op = AT_OP_STORE;
   if (settings.want & AT_WANT_MEMORY_FIELDS) read_memory_fields(ctx, sample, traits);
   if (settings.want & AT_WANT_PAGE_SIZE) sample->page_shift = at_log2(read_page_size(ctx));

@@ -12,7 +12,22 @@ enum at_trait {
   AT_IS_IBS_OP = 1 << 4,
   AT_IS_IBS_FETCH = 1 << 5,
   AT_ONLY_STORES = 1 << 6,
+  /* Without one of the last three, only the driver's mark on a sample makes its ip exact. */
+  AT_HAS_EXACT_IP = 1 << 7,
+  AT_HAS_NEXT_IP = 1 << 8,
+  AT_IS_FAULT = 1 << 9,
 };
+
+enum { AT_LONGEST_INSTRUCTION = 15 };
+
+/* The at_ip_role of a sample that has its ip and its address. A fault within the instruction's own
+ * bytes came from fetching them. */
+AT_INLINE __u16 at_ip_role_of(__u32 traits, const struct at_sample* sample) {
+  if (traits & AT_IS_FAULT)
+    return sample->addr - sample->ip < AT_LONGEST_INSTRUCTION ? AT_IP_IS_FETCHED : AT_IP_ACCESSES;
+  if (traits & AT_HAS_NEXT_IP) return AT_IP_FOLLOWS;
+  return (traits & AT_HAS_EXACT_IP) != 0 ? AT_IP_ACCESSES : AT_IP_IS_INEXACT;
+}
 
 /* Such a sample is outside the target, as if the driver had excluded it. */
 AT_INLINE bool at_is_in_dropped_mode(__u32 traits, const struct at_sample* sample) {

@@ -169,6 +169,7 @@ AT_INLINE int complete_fault(struct bpf_perf_event_data* ctx, bool major) {
   struct at_sample* sample = &state->candidate.sample;
   begin_sample(ctx, &state->candidate, cpu);
   sample->time = now;
+  sample->flags |= at_ip_role_of(AT_IS_FAULT, sample);
   sample->period = settings.fault_period * weight;
   sample->level = major ? AT_LEVEL_MAJOR_FAULT : AT_LEVEL_MINOR_FAULT;
   sample->page_shift = at_log2(read_page_size(ctx));

@@ -16,6 +16,7 @@ enum { AT_IBS_FETCH_RAW_SIZE = 4 + 2 * 8 };
 AT_INLINE void at_ibs_read_fetch(struct at_sample* sample, const struct at_ibs_raw* raw) {
   const __u64 status = raw->registers[AT_IBS_FETCH_CONTROL];
   sample->op = AT_OP_EXEC;
+  sample->flags |= AT_IP_IS_FETCHED;
   sample->addr = raw->registers[AT_IBS_FETCH_ADDRESS];
   if (sample->addr != 0) sample->flags |= AT_HAS_ADDR;
   /* An aborted fetch has neither a latency nor an outcome. */

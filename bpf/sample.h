@@ -20,6 +20,15 @@ enum at_sample_flag {
   AT_IS_ROW = 1 << 11,       /* stands for several samples: see AT_EXTRA_ROW */
   AT_CHAIN_CUT = 1 << 12,    /* the call chain was longer than a record can hold */
   AT_CHAIN_BROKEN = 1 << 13, /* unwinding failed before the outermost frame */
+  AT_IP_ROLE = 3 << 14,      /* these two bits hold an at_ip_role */
+};
+
+/* What the ip has to do with the sampled access. A timer sample's recovery tells that instead. */
+enum at_ip_role {
+  AT_IP_IS_INEXACT = 0,
+  AT_IP_ACCESSES = 1 << 14,   /* it is that of the very instruction */
+  AT_IP_FOLLOWS = 2 << 14,    /* it is that of the next one, as after an x86 watchpoint */
+  AT_IP_IS_FETCHED = 3 << 14, /* the access was the fetch of the instruction itself */
 };
 
 /* Where the access was served. 0 is unknown. */

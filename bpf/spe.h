@@ -65,7 +65,7 @@ AT_INLINE void at_spe_set_addresses(struct at_sample* sample, const struct at_sp
   const __u32 exception_level = (record->values[AT_SPE_PC] >> 61) & 3;
   sample->ip = at_spe_address(record, AT_SPE_PC);
   if (exception_level != 0 && (sample->ip >> 55) != 0) sample->ip |= kernel_byte;
-  if (sample->ip != 0) sample->flags |= AT_HAS_IP;
+  if (sample->ip != 0) sample->flags |= AT_HAS_IP | (__u16)AT_IP_ACCESSES;
   if (sample->ip != 0 && exception_level != 0) sample->flags |= AT_IN_KERNEL;
 
   sample->addr = at_spe_address(record, AT_SPE_DATA_ADDR);

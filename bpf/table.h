@@ -40,6 +40,14 @@ enum { AT_WAYS = 2, AT_PID_BITS = 22, AT_SLOT_FULL = 0xffff };
 /* Only timer samples have a recovery, and they have no level, so the two share their bits. */
 enum { AT_SHAPE_HAS_RECOVERY = 1 << 30 };
 
+/* The two bits of the ip's role take the two that the rest of a shape leaves free. */
+AT_INLINE __u32 at_shape_of_flags(__u32 flags) {
+  return (flags & 0x7ffU) | (flags >> 14 & 1U) << 11 | (flags >> 15) << 31;
+}
+AT_INLINE __u16 at_flags_of_shape(__u32 shape) {
+  return (__u16)((shape & 0x7ffU) | (shape >> 11 & 1U) << 14 | (shape >> 31) << 15);
+}
+
 struct at_set {
   struct at_slot ways[AT_WAYS];
 };
@@ -83,7 +91,7 @@ AT_INLINE void at_slot_from_sample(struct at_slot* row, const struct at_sample* 
   row->addr = sample->addr;
   row->ip = sample->ip;
   row->task = sample->pid | (__u64)sample->tid << AT_PID_BITS | identity << (2 * AT_PID_BITS);
-  row->shape = (sample->flags & 0xfffU) | (sample->level & 0x1fU) << 12 |
+  row->shape = at_shape_of_flags(sample->flags) | (sample->level & 0x1fU) << 12 |
                (sample->op & 0xfU) << 17 | (sample->fault & 0x7U) << 21 |
                (sample->page_shift & 0x3fU) << 24;
   if (sample->access != 0) row->shape |= AT_SHAPE_HAS_RECOVERY | at_recovery_of(sample) << 12;
@@ -100,7 +108,7 @@ AT_INLINE void at_slot_from_sample(struct at_slot* row, const struct at_sample* 
 AT_INLINE void at_sample_from_slot(struct at_sample* sample, const struct at_slot* row) {
   const __u64 pid_mask = (1U << AT_PID_BITS) - 1;
   __builtin_memset(sample, 0, sizeof *sample);
-  sample->flags = row->shape & 0xfff;
+  sample->flags = at_flags_of_shape(row->shape);
   if (row->shape & AT_SHAPE_HAS_RECOVERY) {
     sample->access = (row->shape >> 12) & 0xf;
   } else {

@@ -17,8 +17,11 @@ bool is_regular_file(int fd) {
 
 }  // namespace
 
-FileWriter::FileWriter(IoLoop& loop, int fd)
-    : loop_(loop), fd_(fd), seekable_(is_regular_file(fd)) {
+FileWriter::FileWriter(IoLoop* loop, int fd)
+    : own_loop_(loop == nullptr ? make_epoll_loop() : nullptr),
+      loop_(loop == nullptr ? *own_loop_ : *loop),
+      fd_(fd),
+      seekable_(is_regular_file(fd)) {
   for (Block& block : blocks_) block.bytes.reserve(block_size);
 }
 
@@ -49,6 +52,7 @@ void FileWriter::flush() {
 }
 
 void FileWriter::advance() {
+  if (own_loop_) own_loop_->wait({});
   for (Block& block : blocks_) advance_block(block);
   advance_sync();
 }

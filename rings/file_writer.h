@@ -20,7 +20,9 @@ class FileWriter {
  public:
   static constexpr std::size_t block_size = std::size_t{256} << 10;
 
-  FileWriter(IoLoop& loop, int fd);
+  FileWriter(IoLoop& loop, int fd) : FileWriter(&loop, fd) {}
+  // If `loop` is null, the writer has one of its own, and may pass from thread to thread.
+  FileWriter(IoLoop* loop, int fd);
   FileWriter(const FileWriter&) = delete;
   FileWriter& operator=(const FileWriter&) = delete;
   ~FileWriter();
@@ -48,6 +50,7 @@ class FileWriter {
   void wait_and_advance();
   [[nodiscard]] std::uint64_t written_size() const;
 
+  std::unique_ptr<IoLoop> own_loop_;
   IoLoop& loop_;
   int fd_;
   bool seekable_;

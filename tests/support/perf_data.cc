@@ -42,9 +42,9 @@ PerfData& PerfData::sample(const Access& access) {
                access.time, access.addr, uint64_t{access.cpu}, access.period);
   if (!access.chain.empty()) body += bytes_of(uint64_t{access.chain.size()});
   for (const uint64_t frame : access.chain) body += bytes_of(frame);
-  return add(PERF_RECORD_SAMPLE,
-             access.ip >> 63 != 0 ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER,
-             body + bytes_of(access.weight, access.data_src));
+  uint16_t misc = access.ip >> 63 != 0 ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+  if (access.is_exact) misc |= PERF_RECORD_MISC_EXACT_IP;
+  return add(PERF_RECORD_SAMPLE, misc, body + bytes_of(access.weight, access.data_src));
 }
 
 PerfData& PerfData::comm(uint64_t time, uint32_t pid, uint32_t tid, const std::string& name,

@@ -22,6 +22,7 @@ struct Access {
                            PERF_MEM_S(LOCK, NA) | PERF_MEM_S(TLB, NA);
   std::uint64_t period = 1;
   std::vector<std::uint64_t> chain{};  // with perf's context markers
+  bool is_exact = false;               // the driver's mark on the ip
 };
 
 template <typename... Values>

@@ -29,6 +29,9 @@ void CallTree::add_frames(const Sample& sample, u64 ip) {
 
 void CallTree::list_labels(const Sample& sample) {
   labels_.clear();
+  const AccessName access = processes_.access_of(sample);
+  if (access.type && !has_named_object(sample, processes_))
+    labels_.push_back(call_label(CallNode::Kind::object, access.member));
   if (const auto object = processes_.name(Field::object, sample))
     labels_.push_back(call_label(CallNode::Kind::object, object));
   // A chain begins where the interrupt came, which the sample's own ip tells more exactly.

@@ -22,7 +22,8 @@ struct CallPicture {
   u64 shortened = 0;            // samples whose chains ended early for lack of room
 };
 
-// Merges call chains by function name, in bounded memory. A chain ends in the object it touched.
+// Merges call chains by function name, in bounded memory. A chain ends in the object it touched,
+// and then in the member if that object is only a mapping.
 class CallTree final : public Sink {
  public:
   // `processes` must be kept at the time of each batch.

@@ -21,6 +21,26 @@ double variance_of(double value, u64 samples) {
   return samples == 0 ? 0 : value * value / static_cast<double>(samples);
 }
 
+DiffRow& part_for(DiffRow& row, const Accessed& accessed) {
+  const auto known = std::ranges::find_if(row.members, [&](const DiffRow& part) {
+    return part.cells[0].text == accessed.type && part.cells[1].text == accessed.member;
+  });
+  if (known != row.members.end()) return *known;
+  return row.members.emplace_back(DiffRow{{text_cell(accessed.type), text_cell(accessed.member)}});
+}
+
+void rank_by_change(std::vector<DiffRow>& rows, double DiffSide::*compared) {
+  for (DiffRow& row : rows) {
+    row.change = row.after.*compared - row.before.*compared;
+    row.is_significant =
+        std::abs(row.change) > 3 * std::sqrt(variance_of(row.before.*compared, row.before.samples) +
+                                             variance_of(row.after.*compared, row.after.samples));
+    rank_by_change(row.members, compared);
+  }
+  std::ranges::stable_sort(rows, std::greater(),
+                           [](const DiffRow& row) { return std::abs(row.change); });
+}
+
 }  // namespace
 
 Diff diff_of(const Report& before, const Report& after, std::size_t top) {
@@ -33,22 +53,20 @@ Diff diff_of(const Report& before, const Report& after, std::size_t top) {
       DiffRow& both = joined[key];
       both.cells = row.cells;
       both.*side = {row.samples, row.weight, row.share, row.measure};
+      both.has_named_object = row.has_named_object();
+      for (const auto& [hottest, tally, share] : row.members) {
+        if (hottest.accessed.member.empty()) continue;
+        part_for(both, hottest.accessed).*
+            side = {tally.samples, tally.weight, share * row.share, tally.measure(report.sort)};
+      }
     }
   };
   join(before, &DiffRow::before);
   join(after, &DiffRow::after);
 
   Diff diff{before, after, why_incomparable(before.info, after.info), {}, joined.size()};
-  const auto compared = diff.is_comparable() ? &DiffSide::measure : &DiffSide::share;
-  for (auto& [key, row] : joined) {
-    row.change = row.after.*compared - row.before.*compared;
-    row.is_significant =
-        std::abs(row.change) > 3 * std::sqrt(variance_of(row.before.*compared, row.before.samples) +
-                                             variance_of(row.after.*compared, row.after.samples));
-    diff.rows.push_back(std::move(row));
-  }
-  std::ranges::stable_sort(diff.rows, std::greater(),
-                           [](const DiffRow& row) { return std::abs(row.change); });
+  for (auto& [key, row] : joined) diff.rows.push_back(std::move(row));
+  rank_by_change(diff.rows, diff.is_comparable() ? &DiffSide::measure : &DiffSide::share);
   keep_first(diff.rows, top);
   return diff;
 }

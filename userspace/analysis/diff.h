@@ -18,6 +18,10 @@ struct DiffRow {
   DiffSide after{};
   double change = 0;  // of the measure where the runs are comparable, else of the share
   bool is_significant = false;
+  // Where the rows have details: the parts that have a member, the largest change first. The cells
+  // of each are its type and its member.
+  std::vector<DiffRow> members{};
+  bool has_named_object = false;
 };
 
 struct Diff {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <charconv>
 
+#include "binary/mapped_file.h"
 #include "model/text.h"
 
 namespace addrtop {
@@ -15,6 +16,15 @@ void append_number(std::string& out, u64 number, int base) {
 }
 
 }  // namespace
+
+bool has_named_object(const Sample& sample, const ProcessTable& processes) {
+  const auto object = processes.name(Field::object, sample);
+  const auto mapping = processes.name(Field::mapping, sample);
+  if (!object || object == mapping) return false;
+  const std::string_view name = processes.names().text(*object);
+  return !mapping ||
+         (name != "[shared]" && name != file_name_of(plain_path(processes.names().text(*mapping))));
+}
 
 Cell cell_of(Field field, std::optional<u64> value, const NamePool& names, const RunInfo& info) {
   if (!value) return {};

@@ -35,6 +35,9 @@ inline std::string_view text_of(Field field, const Sample& sample, const Process
   return name ? processes.names().text(*name) : std::string_view();
 }
 
+// Whether the sample's `object` says more than its mapping does, as a variable's name does.
+bool has_named_object(const Sample& sample, const ProcessTable& processes);
+
 // The cell's text lives as long as `names` and `info` do.
 Cell cell_of(Field field, std::optional<u64> value, const NamePool& names, const RunInfo& info);
 

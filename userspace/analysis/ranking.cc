@@ -31,8 +31,7 @@ Ranking::Ranking(Grouping grouping, const ProcessTable& processes)
       by_data_address_(std::ranges::any_of(grouping_.keys, is_data_address)),
       by_ip_(grouping_.has(Field::ip)),
       is_per_run_(std::ranges::any_of(grouping_.keys, is_local_to_run)),
-      has_details_(grouping_.has(Field::object) && grouping_.has(Field::function) &&
-                   !grouping_.is_per_process()),
+      has_details_(grouping_.has_details()),
       groups_(columns_.size() + 1),
       instructions_(&processes),
       lines_(grouping_.line_size),
@@ -188,11 +187,12 @@ class Ranking::Builder {
 
  private:
   void add_details(ReportTable& table, std::span<const u32> groups) const {
-    auto code = ranking_.instructions_.hottest(groups, sort_, instructions_of_row);
+    auto hottest = ranking_.instructions_.hottest(groups, sort_, instructions_of_row);
     const auto lines = ranking_.lines_.spreads(groups);
     table.has_details = true;
     for (std::size_t rank = 0; rank < groups.size(); ++rank) {
-      table.rows[rank].code = std::move(code[rank]);
+      table.rows[rank].code = std::move(hottest[rank].code);
+      table.rows[rank].members = std::move(hottest[rank].members);
       if (ranking_.tells_lines_) table.rows[rank].lines = lines[rank];
     }
   }

@@ -21,9 +21,6 @@ class Ranking final : public Sink {
   void on_process_event(const ProcessEvent& event) override;
   void on_end(const Outcome& outcome) override;
 
-  // Whether rows also tell their instructions and cache lines, as those of the default keys do.
-  [[nodiscard]] bool has_details() const { return has_details_; }
-
   // A `top` of 0 is all rows. The report's texts live as long as this object and the names do.
   [[nodiscard]] Report report(const RunInfo& info, SortBy sort, std::size_t top) const;
 

@@ -16,6 +16,15 @@ void keep_first(std::vector<Row>& rows, std::size_t top) {
   if (top != 0 && top < rows.size()) rows.resize(top);
 }
 
+// The values of the keys `type`, `member` and `untyped`.
+struct Accessed {
+  std::string_view type{};
+  std::string_view member{};
+  std::optional<Untyped> untyped{};
+
+  auto operator<=>(const Accessed&) const = default;
+};
+
 struct CodePlace {
   std::optional<u64> pid;  // none in the kernel
   u64 ip = 0;
@@ -24,6 +33,7 @@ struct CodePlace {
   std::string_view binary{};
   u64 file_offset = 0;  // in the binary
   u32 run = 0;
+  Accessed accessed{};
 
   // Equal for one instruction, in whichever process.
   [[nodiscard]] auto key() const {
@@ -35,8 +45,16 @@ struct CodePlace {
 struct InstructionRow {
   CodePlace place;
   u32 recovery = 0;  // an at_recovery
+  bool has_named_object = false;
   Tally tally{};
   double share = 0;
+};
+
+// The part of a row that has one member, or one reason for having none.
+struct MemberRow {
+  CodePlace hottest;  // its `accessed` is that of the whole part
+  Tally tally{};
+  double share = 0;  // of the row
 };
 
 enum class Spread { unknown, few, wide };
@@ -53,19 +71,29 @@ struct ReportRow {
   u64 weight = 0;
   double share = 0;  // of all kept samples' weight, or of their latency when sorted by that
   std::optional<LatencySummary> latency;
-  double measure = 0;                    // what the share is of
-  std::string_view process_name{};       // the last one of the row's pid
-  std::string_view input{};              // see ReportTable::has_inputs
-  std::vector<InstructionRow> code{};    // the hottest first, with shares of this row
-  std::optional<LineSpread> lines{};     // none without addresses
+  double measure = 0;                  // what the share is of
+  std::string_view process_name{};     // the last one of the row's pid
+  std::string_view input{};            // see ReportTable::has_inputs
+  std::vector<InstructionRow> code{};  // the hottest first, with shares of this row
+  std::vector<MemberRow> members{};    // likewise, and they add up to the row's samples with an ip
+  std::optional<LineSpread> lines{};   // none without addresses
   std::vector<BucketCount> histogram{};  // only for levels and kinds of fault
+
+  // Whether the object is a variable or a named range, and so needs no member beside it.
+  [[nodiscard]] bool has_named_object() const { return !code.empty() && code[0].has_named_object; }
+  // Null if no part has a member.
+  [[nodiscard]] const MemberRow* hottest_member() const {
+    const auto found = std::ranges::find_if(
+        members, [](const MemberRow& part) { return !part.hottest.accessed.member.empty(); });
+    return found != members.end() ? &*found : nullptr;
+  }
 };
 
 struct ReportTable {
   Fields columns;
   std::vector<ReportRow> rows;
   bool has_inputs = false;   // the keys mean something only within one of several files
-  bool has_details = false;  // `code` and `lines`
+  bool has_details = false;  // `code`, `members` and `lines`
 };
 
 struct BranchRow {
@@ -124,6 +152,8 @@ struct SharedOffset {
   u32 width = 0;  // 0 is unknown
   std::string_view object;
   std::string_view field;
+  bool has_named_object = false;
+  Accessed accessed{};               // by the most contended instruction that has a type
   std::optional<Verdict> verdict{};  // none if it never met another thread's access
   std::vector<u32> tids{};
   u64 samples = 0;

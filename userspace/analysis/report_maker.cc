@@ -13,7 +13,7 @@ ReportMaker::ReportMaker(ReportRequest request, RunInfo info, const ProcessTable
   const Grouping& grouping = request_.grouping;
   if (request_.subject == Subject::branches) branches_.emplace(ranking_);
   const bool wants_sharing =
-      request_.subject == Subject::sharing || request_.has_pictures || ranking_.has_details();
+      request_.subject == Subject::sharing || request_.has_pictures || grouping.has_details();
   if (wants_sharing && !info_.aggregated) sharing_.emplace(processes, grouping.line_size);
   if (request_.has_pictures) {
     HeatMap::Shape shape;
@@ -30,7 +30,9 @@ ReportMaker::ReportMaker(ReportRequest request, RunInfo info, const ProcessTable
 }
 
 bool ReportMaker::needs_order() const {
-  return std::ranges::any_of(request_.grouping.keys, has_names) || sharing_ || heat_map_;
+  const Grouping& grouping = request_.grouping;
+  return std::ranges::any_of(grouping.keys, has_names) || grouping.needs_types() || sharing_ ||
+         heat_map_;
 }
 
 void ReportMaker::begin(const RunInfo& info, const std::string& input) {

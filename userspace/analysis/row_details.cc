@@ -1,6 +1,9 @@
 #include "analysis/row_details.h"
 
+#include <map>
 #include <numeric>
+
+#include "model/ip_role.h"
 
 namespace addrtop {
 namespace {
@@ -20,12 +23,32 @@ void rank_instructions(std::vector<InstructionRow>& rows, SortBy sort, std::size
       merged.push_back(row);
     } else {
       merged.back().tally += row.tally;
+      // A timer's samples at one ip may be accesses, and also have come from an unknown place.
+      if (!row.place.accessed.member.empty()) merged.back().place.accessed = row.place.accessed;
     }
   }
   for (InstructionRow& row : merged) row.share = share_of(row.tally.measure(sort), total);
   std::ranges::stable_sort(merged, std::greater(), &InstructionRow::share);
   keep_first(merged, top);
   rows = std::move(merged);
+}
+
+std::vector<MemberRow> rank_members(std::span<const InstructionRow> instructions, SortBy sort) {
+  std::map<Accessed, std::vector<InstructionRow>> parts;
+  Tally whole;
+  for (const InstructionRow& instruction : instructions) {
+    parts[instruction.place.accessed].push_back(instruction);
+    whole += instruction.tally;
+  }
+  std::vector<MemberRow> members;
+  for (auto& [accessed, code] : parts) {
+    Tally tally;
+    for (const InstructionRow& instruction : code) tally += instruction.tally;
+    rank_instructions(code, sort, 1);
+    members.push_back({code[0].place, tally, share_of(tally.measure(sort), whole.measure(sort))});
+  }
+  std::ranges::stable_sort(members, std::greater(), &MemberRow::share);
+  return members;
 }
 
 constexpr std::size_t few_lines = 8;
@@ -48,6 +71,10 @@ CodePlace place_of(const Sample& sample, const ProcessTable& processes) {
   CodePlace place = unnamed_place(sample);
   place.function = text_of(Field::function, sample, processes);
   place.srcline = text_of(Field::srcline, sample, processes);
+  const AccessName access = processes.access_of(sample);
+  if (access.type) place.accessed.type = processes.names().text(*access.type);
+  if (access.member) place.accessed.member = processes.names().text(*access.member);
+  place.accessed.untyped = access.untyped;
   const Mapping* mapping = place.pid ? processes.mapping_at(sample.pid, sample.ip) : nullptr;
   if (mapping != nullptr && processes.names().text(mapping->name).starts_with('/')) {
     place.binary = processes.names().text(mapping->name);
@@ -59,23 +86,29 @@ CodePlace place_of(const Sample& sample, const ProcessTable& processes) {
 void InstructionRanking::add(u32 group, u32 run, const Sample& sample) {
   if (!has(sample, AT_HAS_IP)) return;
   const u64 pid = has(sample, AT_IN_KERNEL) ? kernel_pid : sample.pid;
-  const std::array<u64, 3> key{group, u64{run} << 32 | pid, sample.ip};
+  const u64 role = ip_role(sample) | static_cast<u64>(obstacle_to_type(sample).value_or(Untyped{}));
+  const std::array<u64, 4> key{group, u64{run} << 32 | pid, sample.ip, role};
   const std::size_t index = index_.index_of(key.data());
   if (index == rows_.size()) {
     rows_.push_back(
         {.place = processes_ != nullptr ? place_of(sample, *processes_) : unnamed_place(sample),
-         .recovery = at_recovery_of(&sample)});
+         .recovery = at_recovery_of(&sample),
+         .has_named_object = processes_ != nullptr && has_named_object(sample, *processes_)});
     rows_.back().place.run = run;
   }
   rows_[index].tally.add(sample);
 }
 
-std::vector<std::vector<InstructionRow>> InstructionRanking::hottest(std::span<const u32> groups,
+std::vector<InstructionRanking::Hottest> InstructionRanking::hottest(std::span<const u32> groups,
                                                                      SortBy sort,
                                                                      std::size_t top) const {
-  auto lists = index_.gather(groups, rows_);
-  for (std::vector<InstructionRow>& list : lists) rank_instructions(list, sort, top);
-  return lists;
+  std::vector<Hottest> all;
+  for (std::vector<InstructionRow>& code : index_.gather(groups, rows_)) {
+    std::vector<MemberRow> members = rank_members(code, sort);
+    rank_instructions(code, sort, top);
+    all.push_back({std::move(code), std::move(members)});
+  }
+  return all;
 }
 
 void LineCounter::add(u32 group, u32 run, const Sample& sample) {

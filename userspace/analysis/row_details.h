@@ -3,7 +3,8 @@
 #include "analysis/key_index.h"
 #include "analysis/report.h"
 
-// What a row tells beside its sums: its hottest instructions, and the cache lines that it touched.
+// What a row tells beside its sums: its hottest instructions and members, and the cache lines that
+// it touched.
 namespace addrtop {
 
 // `sample` has an ip. The texts live as long as the names do.
@@ -18,15 +19,19 @@ class InstructionRanking {
   // `run` tells apart the processes of different files.
   void add(u32 group, u32 run, const Sample& sample);
 
-  // The first `top` of each of `groups`, with shares of their group. The same place in the same
-  // binary is one instruction, wherever each process loaded it.
-  [[nodiscard]] std::vector<std::vector<InstructionRow>> hottest(std::span<const u32> groups,
-                                                                 SortBy sort,
-                                                                 std::size_t top) const;
+  struct Hottest {
+    std::vector<InstructionRow> code;
+    std::vector<MemberRow> members;
+  };
+
+  // The first `top` instructions and all members of each of `groups`, with shares of their group.
+  // The same place in the same binary is one instruction, wherever each process loaded it.
+  [[nodiscard]] std::vector<Hottest> hottest(std::span<const u32> groups, SortBy sort,
+                                             std::size_t top) const;
 
  private:
   const ProcessTable* processes_;
-  KeyIndex index_{3};  // group; run and pid; ip
+  KeyIndex index_{4};  // group; run and pid; ip; what keeps it from having a type
   std::vector<InstructionRow> rows_;
 };
 

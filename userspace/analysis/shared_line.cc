@@ -91,6 +91,7 @@ SharedLine::Touch& SharedLine::touch_for(const Sample& sample, u32 offset,
     if (known->meetings != 0 && known->meetings < meetings_to_count) {
       known->object = text_of(Field::object, sample, processes);
       known->field = text_of(Field::field, sample, processes);
+      known->has_named_object = has_named_object(sample, processes);
     }
     return *known;
   }
@@ -110,7 +111,8 @@ SharedLine::Touch& SharedLine::touch_for(const Sample& sample, u32 offset,
        .op = op,
        .place = has(sample, AT_HAS_IP) ? place_of(sample, processes) : CodePlace{},
        .object = text_of(Field::object, sample, processes),
-       .field = text_of(Field::field, sample, processes)});
+       .field = text_of(Field::field, sample, processes),
+       .has_named_object = has_named_object(sample, processes)});
   return touches_.back();
 }
 
@@ -252,9 +254,16 @@ std::optional<SharingRow> SharedLine::row() const {
 
   std::map<u32, SharedOffset> offsets;
   for (const Touch& touch : touches) {
-    const SharedOffset first{touch.offset, 0, touch.object, touch.field,
+    const SharedOffset first{touch.offset,
+                             0,
+                             touch.object,
+                             touch.field,
+                             touch.has_named_object,
+                             touch.place.accessed,
                              judge.verdict_at(touch.offset)};
     SharedOffset& offset = offsets.try_emplace(touch.offset, first).first->second;
+    if (offset.accessed.type.empty() && !touch.place.accessed.type.empty())
+      offset.accessed = touch.place.accessed;
     const u64 samples = touch.tally.samples;
     const u64 writes = (touch.op & AT_OP_STORE) != 0 ? samples : 0;
     row.tally += touch.tally;

@@ -42,6 +42,7 @@ class SharedLine {
     CodePlace place{};
     std::string_view object{};
     std::string_view field{};
+    bool has_named_object = false;
     Tally tally{};
     std::optional<u64> hitm{};
     u64 meetings = 0;

@@ -14,7 +14,7 @@ namespace addrtop {
 class Sharing final : public Sink {
  public:
   // `processes` must be kept at the time of each batch. It remembers about `capacity` distinct
-  // accesses, of 250 bytes each, and forgets the lines that look least shared to stay below that.
+  // accesses, of 300 bytes each, and forgets the lines that look least shared to stay below that.
   Sharing(const ProcessTable& processes, u64 line_size, std::size_t capacity = 1 << 16)
       : processes_(processes), line_size_(line_size), capacity_(capacity) {}
 

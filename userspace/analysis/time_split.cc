@@ -55,7 +55,7 @@ TimeReport TimeSplit::report(std::size_t top) const {
   if (tells_addresses_) {
     report.with_address = with_address_;
     report.without_address = without_address_;
-    report.unaddressed = unaddressed_.hottest(std::array{0U}, SortBy::samples, top).front();
+    report.unaddressed = unaddressed_.hottest(std::array{0U}, SortBy::samples, top).front().code;
     for (InstructionRow& row : report.unaddressed) row.share = report.share(row.tally);
   }
   if (by_recovery_[0].samples == 0) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "binary/file_search.h"
+
 namespace addrtop {
 
 Binary::Binary(ElfFile file, FindDebugFile find_debug_file)
@@ -83,6 +85,14 @@ const ElfFile* Binary::file_with(bool (ElfFile::*has_it)() const) {
   if ((file_.*has_it)()) return &file_;
   if (find_debug_file_) debug_file_ = std::exchange(find_debug_file_, {})(file_);
   return debug_file_ && (*debug_file_.*has_it)() ? &*debug_file_ : nullptr;
+}
+
+u64 Binary::dwarf_size(u32 pid) {
+  const ElfFile* file = file_with(&ElfFile::has_dwarf);
+  if (file == nullptr) return 0;
+  const auto wanted = shared_dwarf_for(*file);
+  const auto shared = wanted ? find_debug_file(*wanted, pid) : std::nullopt;
+  return file->dwarf_size() + (shared ? shared->dwarf_size() : 0);
 }
 
 const DebugInfo* Binary::debug_info(u32 pid) {

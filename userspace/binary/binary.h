@@ -42,6 +42,8 @@ class Binary {
   const ElfFile* file_with_symbols() { return file_with(&ElfFile::has_symbols); }
   // Null without DWARF. `pid` had the binary mapped.
   const DebugInfo* debug_info(u32 pid);
+  // The bytes that debug_info() would read into memory; 0 without DWARF.
+  u64 dwarf_size(u32 pid);
 
  private:
   using BoundsTable = std::optional<std::vector<Bounds>>;

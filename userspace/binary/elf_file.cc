@@ -98,6 +98,34 @@ Elf_Scn* ElfFile::section(std::string_view name) const {
   return nullptr;
 }
 
+u64 ElfFile::dwarf_size() const {
+  // More than anyone would open, yet safe to add up.
+  constexpr u64 too_large = u64{1} << 40;
+  std::size_t names = 0;
+  if (elf_getshdrstrndx(elf(), &names) != 0) return 0;
+  u64 total = 0;
+  for (Elf_Scn* each = nullptr; (each = elf_nextscn(elf(), each)) != nullptr;) {
+    GElf_Shdr section;
+    if (gelf_getshdr(each, &section) == nullptr || section.sh_type == SHT_NOBITS) continue;
+    const char* text = elf_strptr(elf(), names, section.sh_name);
+    const std::string_view name = text != nullptr ? text : "";
+    const bool is_gnu_packed = name.starts_with(".zdebug_");
+    if (!name.starts_with(".debug_") && !is_gnu_packed) continue;
+    u64 size = section.sh_size;
+    if (is_gnu_packed || (section.sh_flags & SHF_COMPRESSED) != 0) {
+      // libelf would read the whole section to tell this. The GNU form is "ZLIB" and 8 big-endian
+      // bytes, and the other has the size after two words.
+      const bool is_narrow = !is_gnu_packed && gelf_getclass(elf()) == ELFCLASS32;
+      const u64 place = section.sh_offset + (is_gnu_packed || is_narrow ? 4 : 8);
+      size = 0;
+      if (::pread(fd(), &size, is_narrow ? 4 : 8, static_cast<off_t>(place)) <= 0) return too_large;
+      if (is_gnu_packed) size = __builtin_bswap64(size);
+    }
+    total = std::min(too_large, total + std::min(too_large, size));
+  }
+  return total;
+}
+
 std::vector<GElf_Phdr> ElfFile::segments(u32 type) const {
   std::vector<GElf_Phdr> found;
   GElf_Phdr header;

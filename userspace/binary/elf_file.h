@@ -54,6 +54,8 @@ class ElfFile {
   [[nodiscard]] bool has_dwarf() const {
     return section(".debug_info") != nullptr || section(".zdebug_info") != nullptr;
   }
+  // The bytes of all debug sections once they are unpacked, as libdw does on opening them.
+  [[nodiscard]] u64 dwarf_size() const;
   [[nodiscard]] std::vector<GElf_Phdr> segments(u32 type) const;
 
  private:

@@ -78,7 +78,9 @@ void check_flags(const Options& options) {
 void record(CaptureRun& capture, OutputFile& output) {
   const RunInfo& info = capture.info();
   const bool is_live = capture.live() != nullptr;
-  rings::FileWriter file(capture.loop(), output.fd());
+  const Needs needs{.order = info.aggregated && info.aggregated->needs_names(),
+                    .own_thread = is_live && capture.source().filter().needs_types()};
+  rings::FileWriter file(needs.own_thread ? nullptr : &capture.loop(), output.fd());
   recording::Writer writer(info, file);
   recording::ShardMerger merger(writer);
   if (capture.options().is_sharded)
@@ -93,8 +95,7 @@ void record(CaptureRun& capture, OutputFile& output) {
 
   capture.start();
   output.publish();
-  capture.run(folder ? *folder : store,
-              {.order = info.aggregated && info.aggregated->needs_names()}, processes, true);
+  capture.run(folder ? *folder : store, needs, processes, true);
   for (const std::string& warning : named.take_warnings()) say(as_warning(warning));
   for (const Message& remark : keeper.remarks()) say(remark);
   say(fmt::format("wrote {} ({})", output.path(), format_size(file.size())));

@@ -149,7 +149,7 @@ void compare_files(const Options& options, const ReportFlags& flags) {
     throw usage_error(
         fmt::format("--diff compares by name, and the key {} means something only within one run",
                     name_of(key)),
-        "use keys such as object, field, function, srcline, mapping or comm");
+        "use keys such as object, member, function, srcline, mapping or comm");
   }
   Destination destination(options.format, flags.output, paths);
   const std::size_t top = std::exchange(request.top, 0);

@@ -83,7 +83,8 @@ int run_trace(const Options& options, bool shows_wall_clock) {
   return capture.conclude([&] {
     Tracer tracer(options, shows_wall_clock, capture.source().supply());
     capture.start();
-    const Needs needs{.order = true, .own_thread = !options.replay && tracer.view.reads_symbols()};
+    const bool is_slow = tracer.view.reads_symbols() || capture.source().filter().needs_types();
+    const Needs needs{.order = true, .own_thread = !options.replay && is_slow};
     ReaderWatch watch(tracer.view);
     capture.run(watch, needs, tracer.processes, shows_progress());
     tracer.say_name_warnings();

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "bpf/event_traits.h"
 #include "model/error.h"
+#include "model/ip_role.h"
 #include "model/text.h"
 #include "model/units.h"
 
@@ -84,7 +84,11 @@ std::vector<u32> cpus_of(const EventSpec& event, std::vector<u32> cpus) {
 }
 
 u32 traits_of(const EventSpec& event) {
-  u32 traits = 0;
+#if defined(__aarch64__)
+  u32 traits = ip_traits_of(event.attr, "aarch64");
+#else
+  u32 traits = ip_traits_of(event.attr, "x86_64");
+#endif
   if (event.drops_user) traits |= AT_DROPS_USER;
   if (event.drops_kernel) traits |= AT_DROPS_KERNEL;
   if (event.drops_non_memory) traits |= AT_DROPS_NON_MEMORY;

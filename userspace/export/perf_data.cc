@@ -5,6 +5,7 @@
 #include "export/perf_header.h"
 #include "formats/perf/header.h"
 #include "model/error.h"
+#include "model/ip_role.h"
 
 namespace addrtop {
 namespace {
@@ -156,8 +157,11 @@ class PerfExporter final : public Sink {
     const auto number = [&sample](u32 value, at_sample_flag flag) {
       return has(sample, flag) ? value : no_number;
     };
-    record_.begin_record(PERF_RECORD_SAMPLE, has(sample, AT_IN_KERNEL) ? PERF_RECORD_MISC_KERNEL
-                                                                       : PERF_RECORD_MISC_USER);
+    u32 misc = has(sample, AT_IN_KERNEL) ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+    const at_ip_role role = ip_role(sample);
+    if (role == AT_IP_ACCESSES) misc |= PERF_RECORD_MISC_EXACT_IP;
+    if (role == AT_IP_FOLLOWS) header_.note_watchpoint(sample.event);
+    record_.begin_record(PERF_RECORD_SAMPLE, misc);
     record_.put(header_.id_of(sample.event), sample.ip, number(sample.pid, AT_HAS_PID),
                 number(sample.tid, AT_HAS_TID));
     if (has_field(PERF_SAMPLE_TIME)) record_.put(sample.time);

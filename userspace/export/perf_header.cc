@@ -1,5 +1,7 @@
 #include "export/perf_header.h"
 
+#include <linux/hw_breakpoint.h>
+
 #include <array>
 #include <charconv>
 
@@ -57,6 +59,9 @@ perf_event_attr PerfHeader::attr_of(std::size_t event, perf_event_attr layout) c
       names_[event].starts_with("cpu-clock")) {
     layout.type = PERF_TYPE_SOFTWARE;
     layout.config = is_faults ? PERF_COUNT_SW_PAGE_FAULTS : PERF_COUNT_SW_CPU_CLOCK;
+  } else if (is_watchpoint_[event]) {
+    layout.type = PERF_TYPE_BREAKPOINT;
+    layout.bp_type = HW_BREAKPOINT_RW;
   }
   return layout;
 }

@@ -2,6 +2,7 @@
 
 #include <linux/perf_event.h>
 
+#include <bitset>
 #include <map>
 #include <string>
 #include <string_view>
@@ -67,6 +68,8 @@ class PerfHeader {
 
   // The id that perf.data gives to a sample's `event`.
   [[nodiscard]] u64 id_of(u8 event) const { return std::min<u64>(event + 1, names_.size()); }
+  // Writes the event as a watchpoint, which is how perf.data says that an ip follows its access.
+  void note_watchpoint(u8 event) { is_watchpoint_.set(id_of(event) - 1); }
   // Returns false if the path has another already.
   bool add_build_id(const std::string& path, const std::string& id, bool is_kernel);
 
@@ -85,6 +88,7 @@ class PerfHeader {
   const RunInfo& info_;
   Output& output_;
   std::vector<std::string> names_;
+  std::bitset<256> is_watchpoint_;
   std::map<std::string, BuildId> build_ids_;
   u64 data_start_;
 };

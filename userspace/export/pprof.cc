@@ -21,7 +21,7 @@ enum SampleField : u32 { sample_locations = 1, sample_values, sample_label };
 // Of a value type, and of a label.
 enum PairField : u32 { pair_first = 1, pair_second };
 
-constexpr std::array label_names{"object", "level"};
+constexpr std::array label_names{"object", "level", "type", "member"};
 
 class PprofExporter final : public Sink {
  public:
@@ -30,7 +30,8 @@ class PprofExporter final : public Sink {
         processes_(processes),
         tables_(processes, output),
         has_instructions_(tells(info, Field::ip)),
-        has_functions_(tells(info, Field::function)) {
+        has_functions_(tells(info, Field::function)),
+        has_types_(tells(info, Field::member)) {
     for (const Field field : {Field::mapping, Field::object}) {
       if (tells(info, field)) object_field_ = field;
     }
@@ -77,10 +78,15 @@ class PprofExporter final : public Sink {
   // The labels' strings, which are 0 where absent, and then the locations.
   void make_key(const Sample& sample) {
     const auto object = object_field_ ? processes_.name(*object_field_, sample) : std::nullopt;
-    key_ = {object ? tables_.string_id(processes_.names().text(*object)) : 0,
+    const AccessName access = has_types_ ? processes_.access_of(sample) : AccessName{};
+    const auto string_of = [this](std::optional<u32> name) {
+      return name ? tables_.string_id(processes_.names().text(*name)) : 0;
+    };
+    key_ = {string_of(object),
             sample.level < AT_LEVEL_COUNT
                 ? tables_.string_id(word_for(level_words, bit(sample.level)))
-                : 0};
+                : 0,
+            string_of(access.type), string_of(access.member)};
     if (has_instructions_) {
       for_each_instruction(
           sample, [&](u64 address) { key_.push_back(tables_.location_at(sample.pid, address)); });
@@ -95,7 +101,9 @@ class PprofExporter final : public Sink {
   }
 
   void write_sample(const PathKey& key, std::span<const u64> values) {
-    const std::array names{tables_.string_id(label_names[0]), tables_.string_id(label_names[1])};
+    std::array<u32, label_names.size()> names{};
+    std::ranges::transform(label_names, names.begin(),
+                           [this](const char* name) { return tables_.string_id(name); });
     tables_.write([&](protozero::pbf_writer& profile) {
       protozero::pbf_writer out(profile, profile_sample);
       out.add_packed_uint64(sample_locations, key.begin() + label_names.size(), key.end());
@@ -133,6 +141,7 @@ class PprofExporter final : public Sink {
   PprofTables tables_;
   bool has_instructions_;
   bool has_functions_;
+  bool has_types_;
   std::optional<Field> object_field_;
   PathKey key_;
   std::unordered_map<PathKey, Values, PathHash> values_;

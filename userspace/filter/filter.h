@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,6 +37,8 @@ class Filter {
   // needs_userspace().
   [[nodiscard]] const at_filter& kernel_part() const { return kernel_part_; }
   [[nodiscard]] bool needs_userspace() const { return !given_.empty(); }
+  // Whether keeps() may analyse code, which the thread that reads the rings has no time for.
+  [[nodiscard]] bool needs_types() const { return std::ranges::any_of(fields_, names_access); }
   // Whether keeps() must see samples in time order, with the process table kept in step.
   [[nodiscard]] bool needs_order() const { return needs_userspace() || reads_comm_; }
 

@@ -1,6 +1,9 @@
 const placeOf = (code) => (/[:+]/.test(code.srcline ?? "") ? code.srcline : code.location ?? code.ip);
 const functionColumn = member("Function", "name", "function");
-const instructionColumns = [functionColumn, member("Source", "name", "srcline"),
+const memberColumn = column("Member", "name", (part) => part.member ?? (part.untyped && `(${part.untyped})`));
+// A field that is no more than its object, such as [heap], tells less than a member.
+const dataName = ({ field, object, type, member }) => (type && field === object ? member : field ?? object);
+const instructionColumns = [memberColumn, functionColumn, member("Source", "name", "srcline"),
   member("In the binary", "name", "location"), member("ip", "code", "ip")];
 
 function addHeader() {
@@ -30,10 +33,20 @@ function addRanking() {
   const codeColumns = [
     column("Hottest instruction", "name", (row) => (row.code.length > 0 ? placeOf(row.code[0]) : null)),
     member("Lines", "number", "lines", count), member("Spread", "code", "spread")];
-  const detail = (row) => sortableTable([shareColumn, samplesColumn, ...instructionColumns], row.code);
+  if (report.rows.some((row) => row.hottest_member) && !report.keys.includes("member")) {
+    const withShare = (name, row) => (row.hottest_member_share >= 0.9 ? name
+      : `${name} (${Math.round(100 * row.hottest_member_share)}%)`);
+    keyColumns.splice(report.keys.indexOf("object") + 1, 0,
+      member("Hottest member", "name", "hottest_member", withShare));
+  }
+  const detail = (row) => element("div",
+    row.hottest_member && row.members.length > 1
+      ? sortableTable([shareColumn, samplesColumn, memberColumn, member("Source", "name", "hottest_srcline")], row.members)
+      : null,
+    sortableTable([shareColumn, samplesColumn, ...instructionColumns], row.code));
   addSection("ranking", hasCode ? "Hot objects and their code" : "Ranking",
     `Shares are of all ${report.sort === "latency" ? "latency" : report.measures}. Click a heading to sort` +
-    (hasCode ? ", or a row for its instructions. Lines counts the distinct cache lines sampled." : "."),
+    (hasCode ? ", or a row for its members and instructions. Lines counts the distinct cache lines sampled." : "."),
     sortableTable([shareColumn, samplesColumn, ...keyColumns, ...(hasCode ? codeColumns : []),
       ...latencyColumns()], report.rows, { detail: hasCode ? detail : null, firstRows: 12 }));
 }
@@ -43,7 +56,9 @@ function byteMap(line) {
   const end = Math.max(...line.offsets.map(({ offset }) => offset + 1));
   const bytes = Math.max(64, 2 ** Math.ceil(Math.log2(end)));
   const users = [...new Set(line.offsets.map(({ tids }) => tids.join()))];
-  return element("div.bytes", line.offsets.map(({ offset, width, field, tids }) => {
+  return element("div.bytes", line.offsets.map((place) => {
+    const { offset, width, tids } = place;
+    const field = dataName(place);
     const part = styled(element("i", width >= 4 && field ? field.split(".").at(-1) : ""), {
       left: 100 * offset / bytes + "%",
       width: 100 * Math.min(width ?? 1, bytes - offset) / bytes + "%",
@@ -59,7 +74,7 @@ function sharedLine(line) {
   const hasHitm = line.offsets.some(({ hitm }) => hitm !== null);
   const columns = [
     member("Offset", "number", "offset"),
-    column("Field", "name", (offset) => offset.field ?? offset.object),
+    column("Field", "name", dataName),
     member("Reads", "number", "reads", count), member("Writes", "number", "writes", count),
     ...(hasHitm ? [member("HITM", "number", "hitm", count)] : []),
     column("Threads", "name", (offset) => offset.tids.map(threadName).join(", ")),

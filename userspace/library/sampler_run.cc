@@ -58,8 +58,11 @@ SamplerRun::SamplerRun(SamplerRequest& request, OutputFile* file, Gate& gate, ri
                                         event_names_.size() > 1, time_shift));
   }
   const Grouping& grouping = request.grouping;
-  const Needs needs{.order = request.is_perf_data || grouping.needs_names() ||
-                             grouping.has(Field::cgroup)};
+  has_second_thread_ =
+      grouping.needs_types() || grouping.has_details() || source_->filter().needs_types();
+  const Needs needs{
+      .order = request.is_perf_data || grouping.needs_names() || grouping.has(Field::cgroup),
+      .own_thread = has_second_thread_};
   pipeline_.emplace(source_->supply(), needs, named_.table(), static_cast<Sink&>(*this));
 }
 
@@ -139,12 +142,15 @@ void SamplerRun::describe(bool counts_in_kernel) {
 }
 
 void SamplerRun::arm(std::uint32_t tag) {
-  if (file_ != nullptr)
-    sinks_.push_back(&file_sink_.emplace(*file_, request_.is_perf_data, info_, loop_).sink());
+  if (file_ != nullptr) {
+    rings::IoLoop* loop = has_second_thread_ ? nullptr : &loop_;
+    sinks_.push_back(&file_sink_.emplace(*file_, request_.is_perf_data, info_, loop).sink());
+  }
   capture_->start(loop_, tag);
   // The first checkpoint sets up statics, which a child must not find half made.
   const auto lock = lock_process_state();
   checkpoint(Pace::usual);
+  pipeline_->catch_up();
 }
 
 void SamplerRun::drain() {
@@ -155,7 +161,9 @@ void SamplerRun::checkpoint(Pace pace) {
   if (!capture_) return;
   gate_.pace = pace;
   capture_->checkpoint(pipeline_->entry());
-  if (pace == Pace::all && callback_) callback_->flush();
+  if (pace != Pace::all) return;
+  pipeline_->catch_up();
+  if (callback_) callback_->flush();
 }
 
 void SamplerRun::finish() {
@@ -175,6 +183,7 @@ Findings SamplerRun::findings() {
 }
 
 void SamplerRun::on_samples(SampleBatch batch) {
+  delivering_thread_ = std::this_thread::get_id();
   for (Sink* sink : sinks_) sink->on_samples(batch);
 }
 

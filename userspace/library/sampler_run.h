@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+#include <thread>
+
 #include "capture/live/gate.h"
 #include "capture/live/live_source.h"
 #include "export/exporters.h"
@@ -14,7 +17,7 @@ namespace addrtop::library {
 // A recording or a perf.data file, which takes its name as soon as it has been begun.
 class FileSink {
  public:
-  FileSink(OutputFile& file, bool is_perf_data, const RunInfo& info, rings::IoLoop& loop) {
+  FileSink(OutputFile& file, bool is_perf_data, const RunInfo& info, rings::IoLoop* loop) {
     if (is_perf_data) {
       if (!bytes_.emplace(file.fd(), Output::Errors::plain).can_seek())
         throw usage_error("perf.data is written out of order, so not to a pipe", "name a file");
@@ -36,7 +39,8 @@ class FileSink {
 // The name of the library's threads, which a sampler of the whole process leaves out.
 constexpr const char* own_thread_name = "libaddrtop";
 
-// One sampler's way from its events to its deliveries. All of it runs on the sampler's thread.
+// One sampler's way from its events to its deliveries. It is called on the sampler's thread. Where
+// types are needed, the deliveries have a second one.
 class SamplerRun final : private Sink {
  public:
   // Opens everything, and leaves `gate` closed. `file` may be null. `on_totals` hears of each
@@ -55,6 +59,10 @@ class SamplerRun final : private Sink {
   // Throws if the callback has thrown.
   void check_callback();
   [[nodiscard]] Findings findings();
+  // Any thread may ask whether it is the one that delivers.
+  [[nodiscard]] bool is_delivering_thread() const {
+    return delivering_thread_ == std::this_thread::get_id();
+  }
 
  private:
   void plan();
@@ -82,6 +90,8 @@ class SamplerRun final : private Sink {
   std::optional<CallbackSink> callback_;
   std::optional<FileSink> file_sink_;
   std::vector<Sink*> sinks_;
+  bool has_second_thread_ = false;
+  std::atomic<std::thread::id> delivering_thread_;
   std::optional<Pipeline> pipeline_;
 
   std::vector<std::string> warnings_;

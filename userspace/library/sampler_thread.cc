@@ -139,7 +139,7 @@ Findings SamplerThread::findings() {
 }
 
 void SamplerThread::check_not_in_callback() const {
-  if (std::this_thread::get_id() == thread_.get_id()) {
+  if (std::this_thread::get_id() == thread_.get_id() || run_->is_delivering_thread()) {
     throw out_of_order("this call waits for the callback, and so cannot come from there",
                        "pause the sampler instead, and do the rest on another thread");
   }

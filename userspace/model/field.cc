@@ -62,6 +62,7 @@ bool is_address(Field field) { return info_of(field).shape == Shape::address; }
 bool is_named(Field field) { return needs_any(field, need::any_name); }
 bool changes_unseen(Field field) { return needs_any(field, need::unseen_name); }
 bool names_data(Field field) { return needs_any(field, need::mapping); }
-bool names_code(Field field) { return needs_any(field, need::code_symbol); }
+bool names_code(Field field) { return needs_any(field, need::code_symbol | need::access); }
+bool names_access(Field field) { return needs_any(field, need::access); }
 
 }  // namespace addrtop

@@ -18,6 +18,9 @@ enum class Field {
   mapping,
   object,
   field,
+  type,
+  member,
+  untyped,
   ip,
   function,
   srcline,
@@ -69,11 +72,13 @@ bool contains(std::span<const Field> fields, Field field);
 bool is_address(Field field);
 // Whether the field is a name that depends on what the process looked like at the sample's time.
 bool is_named(Field field);
-// Whether the field names the data, or the code.
+// Whether the field follows from the data's address, or from the instruction's.
 bool names_data(Field field);
 bool names_code(Field field);
+// Whether the field is one of those of the code that tell the type which the instruction accesses.
+bool names_access(Field field);
 // Whether the field is a name whose changes the kernel's table cannot see, so that userspace must
-// count by it.
+// count by it. Types are counted in the kernel all the same; see ReplacedCode.
 bool changes_unseen(Field field);
 
 }  // namespace addrtop

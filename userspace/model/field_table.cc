@@ -44,6 +44,11 @@ Value node_value(const Sample& sample, const FieldContext& context) {
   return address ? node_of(context.nodes, *address) : Value();
 }
 
+Value untyped_value(const Sample& sample, const FieldContext& context) {
+  const auto reason = context.processes.access_of(sample).untyped;
+  return reason ? Value(bit_of(*reason)) : Value();
+}
+
 u64 one_byte(const Grouping& /*sizes*/) { return 1; }
 u64 one_page(const Grouping& /*sizes*/) { return page_key_size; }
 u64 one_line(const Grouping& sizes) { return sizes.line_size; }
@@ -52,7 +57,8 @@ u64 one_interval(const Grouping& sizes) { return sizes.interval; }
 
 constexpr u32 of_data = AT_HAS_PID | AT_HAS_ADDR;
 constexpr u32 of_object = of_data | need::mapping | need::data_symbol;
-constexpr u32 of_code = AT_HAS_PID | AT_HAS_IP | AT_IN_KERNEL;
+constexpr u32 of_code = AT_HAS_PID | AT_HAS_IP | AT_IN_KERNEL | AT_IP_ROLE;
+constexpr u32 of_access = of_code | need::access;
 constexpr u32 of_thread = AT_HAS_PID | AT_HAS_TID;
 
 // clang-format off
@@ -81,6 +87,15 @@ constexpr auto field_rows = std::to_array<FieldInfo>({
     {.field = Field::field, .name = "field", .help = "The member or element of the object",
      .shape = Shape::name, .value = symbolized<Field::field>, .needs = of_object,
      .granule = one_byte, .filter = AT_FIELD_NAME, .width = -24},
+    {.field = Field::type, .name = "type", .help = "The type that the instruction accesses",
+     .shape = Shape::name, .value = symbolized<Field::type>, .needs = of_access,
+     .filter = AT_FIELD_NAME, .width = -24},
+    {.field = Field::member, .name = "member", .help = "The type, and the accessed member in it",
+     .shape = Shape::name, .value = symbolized<Field::member>, .needs = of_access,
+     .filter = AT_FIELD_NAME, .width = -28},
+    {.field = Field::untyped, .name = "untyped", .help = "Why the access has no type",
+     .shape = Shape::word, .value = untyped_value, .needs = of_access, .words = untyped_words,
+     .filter = AT_FIELD_NAME, .width = -15},
     {.field = Field::ip, .name = "ip", .help = "The instruction's address",
      .shape = Shape::address, .value = coded<AT_FIELD_IP>, .needs = of_code, .filter = AT_FIELD_IP,
      .width = -18},

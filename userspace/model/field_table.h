@@ -43,10 +43,11 @@ constexpr u32 mapping = 1U << 21;
 constexpr u32 data_symbol = 1U << 22;
 constexpr u32 code_symbol = 1U << 23;
 constexpr u32 unseen_name = region | mapping | data_symbol | code_symbol;
-constexpr u32 any_name = thread_name | unseen_name;
+constexpr u32 access = 1U << 24;
+constexpr u32 any_name = thread_name | unseen_name | access;
 // No row has room for the last two.
-constexpr u32 call_chain = 1U << 24;
-constexpr u32 whole_sample = 1U << 25;
+constexpr u32 call_chain = 1U << 25;
+constexpr u32 whole_sample = 1U << 26;
 }  // namespace need
 
 struct FieldInfo {

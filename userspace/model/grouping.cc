@@ -20,6 +20,8 @@ u32 needs_of(const Fields& keys) {
 
 bool Grouping::needs_names() const { return std::ranges::any_of(keys, is_named); }
 
+bool Grouping::needs_types() const { return std::ranges::any_of(keys, names_access); }
+
 bool Grouping::is_per_process() const { return std::ranges::any_of(keys, is_address); }
 
 u64 Grouping::granule(Field field) const {
@@ -40,7 +42,8 @@ at_grouping Grouping::table_settings(u32 slots) const {
           .interval = interval,
           .set_mask = slots / AT_WAYS - 1,
           .flag_mask = static_cast<u16>(needs),
-          .by_op = (needs & need::op) != 0,
+          // Of a few timer samples, only the operation tells that their ip is an access.
+          .by_op = (needs & (need::op | need::access)) != 0,
           .by_fault = (needs & need::fault) != 0,
           .by_page_size = (needs & need::page_size) != 0,
           .by_identity = needs_names(),
@@ -49,7 +52,8 @@ at_grouping Grouping::table_settings(u32 slots) const {
 
 bool Grouping::can_answer(Field field, const Grouping& asked) const {
   if (field == Field::time) return asked.interval % interval == 0;
-  const u32 kept = needs_of(keys) & ~need::whole_sample;
+  u32 kept = needs_of(keys) & ~need::whole_sample;
+  if ((kept & need::code_symbol) != 0) kept |= need::access;
   if (!has(field) && (info_of(field).needs & ~kept) != 0) return false;
   const u64 wanted = asked.granule(field);
   const u64 finest = finest_granule();

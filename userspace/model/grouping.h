@@ -17,7 +17,12 @@ struct Grouping {
 
   [[nodiscard]] bool has(Field key) const { return contains(keys, key); }
   [[nodiscard]] bool needs_names() const;
+  [[nodiscard]] bool needs_types() const;
   [[nodiscard]] bool is_per_process() const;
+  // Whether rows also tell their instructions, members and cache lines, as the default keys' do.
+  [[nodiscard]] bool has_details() const {
+    return has(Field::object) && has(Field::function) && !is_per_process();
+  }
 
   // The settings under which a table keeps what these keys need.
   [[nodiscard]] at_grouping table_settings(u32 slots) const;

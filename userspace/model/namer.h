@@ -7,6 +7,7 @@
 #include "model/name_pool.h"
 #include "model/process_event.h"
 #include "model/sample.h"
+#include "model/untyped.h"
 
 namespace addrtop {
 
@@ -18,6 +19,13 @@ struct Frame {
   bool lacks_symbol = false;  // so `function` is a file or a mapping, with an offset
 };
 
+// What a sample's instruction accesses. Names are ids in the NamePool.
+struct AccessName {
+  std::optional<u32> type{};
+  std::optional<u32> member{};       // without DWARF, the offset from the base register
+  std::optional<Untyped> untyped{};  // set exactly where there is no type
+};
+
 // Gives the names that take symbol tables, for one process table and as of its time.
 class Namer {
  public:
@@ -27,6 +35,7 @@ class Namer {
   virtual void on_process_event(const ProcessEvent& event) = 0;
   // The id of a sample's name, for the fields of names_data() and names_code().
   virtual std::optional<u32> name(Field field, const Sample& sample) = 0;
+  virtual AccessName access_of(const Sample& sample) = 0;
   // The frames at `ip`, inlined functions first; none for an unknown address. Valid until the next
   // call. For a return address, pass the address before it.
   virtual std::span<const Frame> frames(u32 pid, u64 ip) = 0;

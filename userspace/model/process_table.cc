@@ -201,6 +201,10 @@ std::optional<u32> ProcessTable::name(Field field, const Sample& sample) const {
   return range ? range : mapping_name(sample);
 }
 
+AccessName ProcessTable::access_of(const Sample& sample) const {
+  return namer_ != nullptr ? namer_->access_of(sample) : AccessName{.untyped = Untyped::no_code};
+}
+
 std::optional<u32> ProcessTable::range_name(u32 pid, u64 address) const {
   const auto process = processes_.find(pid);
   if (process == processes_.end()) return {};

@@ -38,6 +38,7 @@ class ProcessTable {
 
   // A sample's names, as ids in the pool. name() takes fields of names_data() and names_code().
   [[nodiscard]] std::optional<u32> name(Field field, const Sample& sample) const;
+  [[nodiscard]] AccessName access_of(const Sample& sample) const;
   [[nodiscard]] std::optional<u32> range_name(u32 pid, u64 address) const;
   [[nodiscard]] std::optional<u32> thread_name(const Sample& sample) const;
   // The name of the process's first thread, else of the sample's own.

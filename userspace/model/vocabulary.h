@@ -6,6 +6,7 @@
 
 #include "bpf/data_source.h"
 #include "model/integers.h"
+#include "model/untyped.h"
 
 // The words for a sample's coded fields, as outputs print them and filters read them.
 namespace addrtop {
@@ -60,6 +61,22 @@ inline constexpr auto recovery_words = std::to_array<Word>({
     {"kernel", bit(AT_KERNEL_MODE)},
 });
 static_assert(recovery_words.size() == AT_RECOVERY_COUNT - 1);
+
+constexpr u64 bit_of(Untyped reason) { return bit(static_cast<unsigned>(reason)); }
+
+inline constexpr auto untyped_words = std::to_array<Word>({
+    {"no-dwarf", bit_of(Untyped::no_dwarf)},
+    {"untyped-pointer", bit_of(Untyped::untyped_pointer)},
+    {"conflict", bit_of(Untyped::conflict)},
+    {"unknown-pointer", bit_of(Untyped::unknown_pointer)},
+    {"outside-type", bit_of(Untyped::outside_type)},
+    {"compiler-data", bit_of(Untyped::compiler_data)},
+    {"no-access", bit_of(Untyped::no_access)},
+    {"inexact-ip", bit_of(Untyped::inexact_ip)},
+    {"no-code", bit_of(Untyped::no_code)},
+    {"kernel", bit_of(Untyped::kernel)},
+});
+static_assert(untyped_words.size() == static_cast<std::size_t>(Untyped::kernel));
 
 // In the next three tables, a value with several bits prints as the first word that it has.
 inline constexpr auto op_words = std::to_array<Word>({

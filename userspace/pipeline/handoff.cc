@@ -43,9 +43,13 @@ void Handoff::hand_over_if_full() {
 }
 
 void Handoff::on_end(const Outcome& outcome) {
+  catch_up();
+  next_.on_end(outcome);
+}
+
+void Handoff::catch_up() {
   hand_over();
   wait_until_idle();
-  next_.on_end(outcome);
 }
 
 void Handoff::wait_until_idle() {

@@ -19,11 +19,13 @@ class Handoff final : public Sink {
   Handoff(std::size_t most_waiting, u64 pause, Sink& next);
   ~Handoff() override;
 
-  // The four calls below throw what the next sink threw.
+  // The five calls below throw what the next sink threw.
   void on_samples(SampleBatch batch) override;
   void on_process_event(const ProcessEvent& event) override;
   void on_checkpoint(const Checkpoint& checkpoint) override;
   void on_end(const Outcome& outcome) override;
+  // Returns when the next sink has had everything.
+  void catch_up();
 
  private:
   struct Parcel {

@@ -3,15 +3,18 @@
 #include "pipeline/file_names.h"
 #include "pipeline/filter_stage.h"
 #include "pipeline/handoff.h"
+#include "pipeline/replaced_code.h"
 #include "pipeline/time_order.h"
 #include "pipeline/unwind_stage.h"
 
 namespace addrtop {
 
 template <typename Kind, typename... Arguments>
-void Pipeline::prepend(Arguments&&... arguments) {
-  stages_.push_back(std::make_unique<Kind>(std::forward<Arguments>(arguments)..., *entry_));
-  entry_ = stages_.back().get();
+Kind& Pipeline::prepend(Arguments&&... arguments) {
+  auto stage = std::make_unique<Kind>(std::forward<Arguments>(arguments)..., *entry_);
+  Kind& added = *stage;
+  entry_ = stages_.emplace_back(std::move(stage)).get();
+  return added;
 }
 
 Pipeline::Pipeline(const Supply& supply, const Needs& needs, ProcessTable& processes, Sink& sink)
@@ -26,9 +29,11 @@ Pipeline::Pipeline(const Supply& supply, const Needs& needs, ProcessTable& proce
   if (filter != nullptr && !filters_early)
     prepend<FilterStage>(*filter, processes, info.start_time);
   if (is_ordered) prepend<TimeOrder>(processes);
-  if (needs.own_thread) prepend<Handoff>(needs.backlog, needs.pause);
+  if (needs.own_thread) handoff_ = &prepend<Handoff>(needs.backlog, needs.pause);
   if (filter != nullptr && filters_early) prepend<FilterStage>(*filter, processes, info.start_time);
   if (supply.file != nullptr && is_ordered) prepend<FileNames>(*supply.file, info);
+  if (supply.file == nullptr && info.aggregated && info.aggregated->needs_types())
+    prepend<ReplacedCode>(info.aggregated->interval);
   // A file does not always say whether its samples carry copies of their stacks.
   if (supply.is_live ? info.extra.user_stack : info.extra.call_chains)
     prepend<UnwindStage>(info.host, supply.is_live);
@@ -37,6 +42,10 @@ Pipeline::Pipeline(const Supply& supply, const Needs& needs, ProcessTable& proce
 // A stage's thread must end before the stages that it feeds.
 Pipeline::~Pipeline() {
   while (!stages_.empty()) stages_.pop_back();
+}
+
+void Pipeline::catch_up() {
+  if (handoff_ != nullptr) handoff_->catch_up();
 }
 
 void Pipeline::on_checkpoint(const Checkpoint& checkpoint) {

@@ -8,6 +8,7 @@
 
 namespace addrtop {
 
+class Handoff;
 class InputFile;
 
 // Where a pipeline's samples come from, and what their source has left undone.
@@ -42,12 +43,15 @@ class Pipeline final : private Stage {
   ~Pipeline() override;
 
   [[nodiscard]] Sink& entry() { return *entry_; }
+  // Waits until the sink's own thread, if it has one, has worked off what was handed to it. That
+  // thread then rests until the entry is used again.
+  void catch_up();
   // The totals as the sink has them, after every filter.
   [[nodiscard]] const Outcome& outcome() const { return outcome_; }
 
  private:
   template <typename Kind, typename... Arguments>
-  void prepend(Arguments&&... arguments);
+  Kind& prepend(Arguments&&... arguments);
 
   void on_checkpoint(const Checkpoint& checkpoint) override;
   void on_end(const Outcome& outcome) override;
@@ -55,6 +59,7 @@ class Pipeline final : private Stage {
   Outcome outcome_;
   std::vector<std::unique_ptr<Sink>> stages_;  // from the sink backward
   Sink* entry_ = this;
+  Handoff* handoff_ = nullptr;
 };
 
 }  // namespace addrtop

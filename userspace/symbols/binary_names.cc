@@ -106,6 +106,11 @@ void BinaryNames::open(u32 pid, const Mapping& mapping) {
   }
 }
 
+u64 BinaryNames::dwarf_size(u32 pid) {
+  if (!contents_ || (skips_separate_dwarf_ && !contents_->binary().file().has_dwarf())) return 0;
+  return contents_->binary().dwarf_size(pid);
+}
+
 const BinaryNames::Code& BinaryNames::code_at(u64 file_offset) {
   if (const auto known = code_.find(file_offset); known != code_.end()) return known->second;
   Code code = describe(file_offset);
@@ -114,8 +119,33 @@ const BinaryNames::Code& BinaryNames::code_at(u64 file_offset) {
   return code_.emplace(file_offset, std::move(code)).first->second;
 }
 
+BinaryNames::Access BinaryNames::access_at(u64 file_offset, at_ip_role role) {
+  const u64 key = 2 * file_offset + (role == AT_IP_FOLLOWS ? 1 : 0);
+  if (const auto known = accesses_.find(key); known != accesses_.end()) return known->second;
+  Access access = describe_access(file_offset, role);
+  if (!path_.starts_with('/')) access.lack = Lack::nothing;
+  return accesses_[key] = access;
+}
+
+BinaryNames::Access BinaryNames::describe_access(u64 file_offset, at_ip_role role) {
+  const auto address = contents_ ? contents_->binary().address_of(file_offset) : std::nullopt;
+  if (!address) return {{.untyped = Untyped::no_code}, failure_};
+  types::AccessTypes& code = contents_->access_types();
+  const types::TypedAccess found =
+      role == AT_IP_FOLLOWS ? code.before(*address) : code.at(*address);
+  const auto id_of = [this](const std::string& text) {
+    return text.empty() ? std::nullopt : std::optional(names_.intern(text));
+  };
+  return {{id_of(found.type), id_of(found.member), found.why_not},
+          found.why_not == Untyped::no_dwarf ? Lack::debug_info : Lack::nothing};
+}
+
 void BinaryNames::list_names(UsedNames& used) const {
   if (contents_) contents_->list_names(used);
+  for (const auto& [key, access] : accesses_) {
+    used.add(access.name.type);
+    used.add(access.name.member);
+  }
   for (const auto& [offset, code] : code_) {
     used.add(code.function);
     used.add(code.srcline);

@@ -24,6 +24,11 @@ class BinaryNames {
     Lack lack_of_srcline = Lack::nothing;
   };
 
+  struct Access {
+    AccessName name{};
+    Lack lack = Lack::nothing;
+  };
+
   // Where the binary lies in a process.
   struct Image {
     u64 bias;  // to add to the file's own addresses
@@ -50,10 +55,14 @@ class BinaryNames {
   void set_relative(u32 pid) { relative_ = pid; }
   // Why the file could not be opened.
   [[nodiscard]] Lack failure() const { return failure_; }
+  // The bytes of DWARF that the first line, field or type would read into memory; 0 if it has none.
+  u64 dwarf_size(u32 pid);
   [[nodiscard]] NameWarnings::Account& account() const { return account_; }
 
   // The names of the instruction at a file offset. They live as long as this object.
   const Code& code_at(u64 file_offset);
+  // What the instruction at a file offset accesses, or with AT_IP_FOLLOWS the one before it.
+  Access access_at(u64 file_offset, at_ip_role role);
 
   // The binary's image, worked out from one of its executable mappings.
   [[nodiscard]] std::optional<Image> image(const Mapping& code) const;
@@ -71,6 +80,7 @@ class BinaryNames {
   class Contents;
 
   Code describe(u64 file_offset);
+  Access describe_access(u64 file_offset, at_ip_role role);
   u32 name_offset(u64 offset);
 
   std::string path_;
@@ -82,7 +92,8 @@ class BinaryNames {
   Lack failure_ = Lack::nothing;
   std::unique_ptr<Contents> contents_;
   std::unordered_map<u64, Code> code_;
-  std::string field_;  // keeps its memory between calls
+  std::unordered_map<u64, Access> accesses_;  // by twice the offset, plus 1 for AT_IP_FOLLOWS
+  std::string field_;                         // keeps its memory between calls
 };
 
 }  // namespace addrtop

@@ -31,8 +31,8 @@ std::vector<std::string_view> NameWarnings::take_paths(Lack lack) {
       return misses[subject] != 0 &&
              (lack >= Lack::changed_file || misses[subject] * fair_share >= answers_[subject]);
     };
-    if ((matters(0) || matters(1)) && !std::exchange(account.is_told[index], true))
-      found.emplace_back(~(misses[0] + misses[1]), path);
+    if ((matters(0) || matters(1) || matters(2)) && !std::exchange(account.is_told[index], true))
+      found.emplace_back(~(misses[0] + misses[1] + misses[2]), path);
   }
   std::ranges::sort(found);
   std::vector<std::string_view> paths(found.size());
@@ -43,10 +43,12 @@ std::vector<std::string_view> NameWarnings::take_paths(Lack lack) {
 std::string NameWarnings::take_hint() {
   std::string lacking;
   if (const auto paths = take_paths(Lack::symbols); !paths.empty()) {
-    lacking = fmt::format("no symbols for {}, so offsets stand in for names", listed(paths));
+    lacking =
+        fmt::format("no symbols for {}, so offsets stand in for names and types", listed(paths));
   } else if (const auto others = take_paths(Lack::debug_info); !others.empty()) {
-    lacking = fmt::format("no debug information for {}, so offsets stand in for lines and fields",
-                          listed(others));
+    lacking =
+        fmt::format("no debug information for {}, so offsets stand in for lines, fields and types",
+                    listed(others));
   }
   if (lacking.empty() || std::exchange(has_hinted_, true)) return {};
   return fmt::format(

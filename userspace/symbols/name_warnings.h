@@ -13,7 +13,8 @@ namespace addrtop {
 // Keeps track of why names are missing, to say so where it matters.
 class NameWarnings {
  public:
-  enum class Subject { code, data };
+  enum class Subject { code, data, access };
+  static constexpr std::size_t subjects = 3;
   enum class Lack : u8 {
     nothing,
     // The lacks that are told only if they spoil a fair share of the names.
@@ -31,7 +32,7 @@ class NameWarnings {
   struct Account {
     static constexpr std::size_t lacks = static_cast<std::size_t>(Lack::unidentified_file) + 1;
 
-    std::array<std::array<u64, 2>, lacks> misses{};
+    std::array<std::array<u64, subjects>, lacks> misses{};
     std::array<bool, lacks> is_told{};
   };
 
@@ -58,7 +59,7 @@ class NameWarnings {
   std::string take_hint();
 
   std::map<std::string, Account> accounts_;
-  std::array<u64, 2> answers_{};
+  std::array<u64, subjects> answers_{};
   bool has_hinted_ = false;
 };
 

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "symbols/access_names.h"
 #include "symbols/code_names.h"
 #include "symbols/data_names.h"
 
@@ -12,7 +13,8 @@ class NamedProcesses::Symbolizer final : public Namer {
   Symbolizer(const ProcessTable& table, NamePool& names, LibraryDwarf library_dwarf)
       : layouts_(table, names, warnings_, library_dwarf),
         code_(table, layouts_, names, warnings_),
-        data_(table, layouts_, names, warnings_) {}
+        data_(table, layouts_, names, warnings_),
+        accesses_(table, layouts_, warnings_) {}
 
   void begin(const RunInfo& info, bool is_live) {
     layouts_.begin(is_live);
@@ -25,8 +27,12 @@ class NamedProcesses::Symbolizer final : public Namer {
   }
 
   std::optional<u32> name(Field field, const Sample& sample) override {
+    if (field == Field::type) return accesses_.of(sample).type;
+    if (field == Field::member) return accesses_.of(sample).member;
     return names_data(field) ? data_.name(field, sample) : code_.name(field, sample);
   }
+
+  AccessName access_of(const Sample& sample) override { return accesses_.of(sample); }
 
   std::span<const Frame> frames(u32 pid, u64 ip) override { return code_.frames(pid, ip); }
 
@@ -42,6 +48,7 @@ class NamedProcesses::Symbolizer final : public Namer {
   ProcessLayouts layouts_;
   CodeNames code_;
   DataNames data_;
+  AccessNames accesses_;
 };
 
 NamedProcesses::NamedProcesses(LibraryDwarf library_dwarf)

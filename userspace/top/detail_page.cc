@@ -24,7 +24,11 @@ class DetailPage {
     add_summary(scene.moments.back().interval);
     const Lines histogram = histogram_lines();
     const std::size_t taken = lines_.size() + histogram.size() + 3;
-    rows_of_section_ = std::max<std::size_t>(3, (size.rows - std::min(size.rows, taken)) / 3);
+    // The row of a type is the only one that does not show its member.
+    const bool lists_members = standings.keys() == Fields{Field::type};
+    const std::size_t room = size.rows - std::min(size.rows, taken + (lists_members ? 1 : 0));
+    rows_of_section_ = std::max<std::size_t>(3, room / (lists_members ? 4 : 3));
+    if (lists_members) add_section("MEMBERS", {{Field::member}, {Field::untyped}});
     add_section("OFFSETS", {{Field::addr, 23}, {Field::field}});
     add_section("THREADS", {{Field::thread}, {Field::pid}});
     add_section("CODE", {{Field::function}, {Field::srcline}, {Field::ip, 18}});
@@ -54,6 +58,7 @@ class DetailPage {
   // An address comes with its offset in the row's page or bucket, else in its line.
   [[nodiscard]] std::string text(const Standings& parts, const Row& row, Field key) const {
     const u64 address = row.lead->address;
+    if (key == Field::field) return parts.text_with_member(row, key);
     if (key != Field::addr || is_blank(address)) return parts.text(row, key);
     u64 granule = setup_.grouping.line_size;
     for (const Field outer : {Field::bucket, Field::page, Field::line}) {

@@ -102,7 +102,8 @@ class RankingLayout {
   [[nodiscard]] std::string name(const Row& row, Field key) const {
     const bool is_key = contains(standings_.keys(), key);
     if (key == Field::pid && !is_key) return standings_.process(row, is_wide_);
-    return is_key || !is_blank(row.lead->address) ? standings_.text(row, key) : "";
+    if (is_key) return standings_.text(row, key);
+    return is_blank(row.lead->address) ? "" : standings_.text_with_member(row, key);
   }
 
   // An address is of no use when cut, and the process is the first to give way.

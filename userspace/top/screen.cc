@@ -14,6 +14,7 @@ using KeyHint = std::pair<std::string_view, std::string_view>;
 
 constexpr auto key_help = std::to_array<KeyHint>({
     {"1 to 7", "Group by line, page, object, mapping, function, process or cgroup"},
+    {"8, 9", "Group by the type or the member that the code accesses"},
     {"0, g", "Group as at the start; take the next grouping"},
     {"s", "Sort by samples, latency, writes or name"},
     {"/", "Search the names; Enter keeps the search, and Esc drops it"},
@@ -139,13 +140,22 @@ class Screen {
                          size_.columns, Style::plain);
   }
 
+  // On a narrow screen the gaps shrink, and then the rarer groupings show only when chosen.
   [[nodiscard]] Line groupings_line() const {
+    Line line = groupings_without({}, "  ");
+    constexpr std::array rarest{Field::mapping, Field::page, Field::cgroup, Field::type};
+    for (std::size_t count = 0; count <= rarest.size() && line.width() > size_.columns + 1; ++count)
+      line = groupings_without(std::span(rarest).first(count), " ");
+    return line;
+  }
+
+  [[nodiscard]] Line groupings_without(std::span<const Field> hidden, std::string_view gap) const {
     Line line;
     for (std::size_t number = 0; number <= numbered_keys.size(); ++number) {
       std::string name = join_names(setup_.grouping.keys).substr(0, 16);
       if (number != 0) {
         const Field key = numbered_keys.at(number - 1);
-        if (!setup_.can_tell(key)) continue;
+        if (!setup_.can_tell(key) || (contains(hidden, key) && number != state_.grouping)) continue;
         name = key == Field::pid ? "process" : name_of(key);
       }
       if (number == state_.grouping) {
@@ -153,7 +163,7 @@ class Screen {
       } else {
         line.add(std::to_string(number), Style::trend).add(" " + name);
       }
-      line.add(size_.columns >= 90 ? "  " : " ");
+      line.add(gap);
     }
     return line;
   }

@@ -37,7 +37,9 @@ struct Finding {
 
 // One interval's samples, named and counted finely enough to be grouped by any key later.
 struct Snapshot {
-  // A site has a value for each of `site_keys`, then the name of its process.
+  // A site has a value for each of `site_keys`, then the member if its object is only a mapping,
+  // and then the name of its process.
+  static constexpr std::size_t further_site_words = 2;
   Fields site_keys;
   std::vector<u64> sites;
   std::vector<Entry> entries;
@@ -48,8 +50,11 @@ struct Snapshot {
   bool has_levels = false;
 
   [[nodiscard]] std::span<const u64> site_of(const Entry& entry) const {
-    const std::size_t words = site_keys.size() + 1;
+    const std::size_t words = site_keys.size() + further_site_words;
     return std::span(sites).subspan(entry.site * words, words);
+  }
+  [[nodiscard]] u64 member_beside_object(const Entry& entry) const {
+    return site_of(entry)[site_keys.size()];
   }
   [[nodiscard]] std::size_t bytes() const {
     constexpr std::size_t usual_name = 96;

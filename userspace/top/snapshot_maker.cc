@@ -19,7 +19,8 @@ constexpr u64 sharing_lasts = 2 * ns_per_second;
 constexpr std::array fine_keys{Field::ip, Field::srcline, Field::tid, Field::comm};
 
 Fields site_keys_for(const Grouping& grouping) {
-  Fields keys = parse_keys("pid,tid,comm,ip,function,srcline,object,mapping,cgroup,op,level");
+  Fields keys =
+      parse_keys("pid,tid,comm,ip,function,srcline,object,mapping,type,member,cgroup,op,level");
   for (const Field key : grouping.keys) {
     if (!is_address(key) && key != Field::field && key != Field::thread && !contains(keys, key))
       keys.push_back(key);
@@ -45,7 +46,7 @@ SnapshotMaker::SnapshotMaker(const Setup& setup, const ProcessTable& processes, 
       processes_(processes),
       feed_(feed),
       site_keys_(site_keys_for(setup.grouping)),
-      sites_(site_keys_.size() + 1),
+      sites_(site_keys_.size() + Snapshot::further_site_words),
       entries_(entry_words),
       sharing_(std::in_place, processes, setup.grouping.line_size, remembered_accesses) {
   for (const Field key : all_keys()) {
@@ -60,7 +61,7 @@ void SnapshotMaker::begin_snapshot() {
   snapshot_ = {};
   hashes_.clear();
   snapshot_.site_keys = site_keys_;
-  sites_ = KeyIndex(site_keys_.size() + 1);
+  sites_ = KeyIndex(site_keys_.size() + Snapshot::further_site_words);
   entries_ = KeyIndex(entry_words);
   heat_.emplace(processes_,
                 HeatMap::Shape{.mappings = 16, .rows = 32, .columns = 2, .column_ns = end_of_time});
@@ -110,9 +111,12 @@ Entry* SnapshotMaker::entry_for(std::span<const u64> site, const Entry& place, u
 
 void SnapshotMaker::add(const Sample& sample) {
   std::array<u64, most_site_words> words{};
-  const std::span site = std::span(words).first(site_keys_.size() + 1);
+  const std::span site = std::span(words).first(site_keys_.size() + Snapshot::further_site_words);
   for (std::size_t key = 0; key < site_keys_.size(); ++key)
     site[key] = value(site_keys_[key], sample);
+  const u64 member = value(Field::member, sample);
+  site[site_keys_.size()] =
+      is_blank(member) || has_named_object(sample, processes_) ? Blank::unknown : member;
   site.back() = remember_name(processes_.process_name(sample));
   Entry place{value(Field::addr, sample), value(Field::field, sample)};
   const u64 bucket =

@@ -5,6 +5,7 @@
 #include "analysis/field_value.h"
 #include "model/text.h"
 #include "model/units.h"
+#include "views/wording.h"
 
 namespace addrtop::top {
 namespace {
@@ -26,7 +27,7 @@ std::optional<LatencySummary> RowDetails::latency() const {
 }
 
 Standings::Standings(const Scene& scene, Fields keys, Order order)
-    : scene_(scene), keys_(std::move(keys)), order_(order), index_(keys_.size() + 2) {
+    : scene_(scene), keys_(std::move(keys)), order_(order), index_(keys_.size() + 3) {
   rank();
 }
 
@@ -36,7 +37,7 @@ Standings::Standings(const Standings& outer, const Row& row, Fields keys)
       order_(outer.order_ == Order::name ? Order::samples : outer.order_),
       outer_(&outer),
       outer_row_(row.index),
-      index_(keys_.size() + 2) {
+      index_(keys_.size() + 3) {
   rank();
 }
 
@@ -70,6 +71,7 @@ Standings::Words Standings::key_of(const Snapshot& snapshot, const Entry& entry)
     const bool is_dropped = key == Field::pid && is_kernels_row(data_in_kernel, code_in_kernel);
     words[column++] = is_dropped ? 0 : value(snapshot, entry, key);
   }
+  if (splits_mappings_) words[column] = snapshot.member_beside_object(entry);
   return words;
 }
 
@@ -160,7 +162,7 @@ void Standings::search(std::string_view text) {
   std::erase_if(rows_, [&](const Row& row) {
     return !matches(process(row, true)) && std::ranges::none_of(keys_, [&](Field key) {
       return matches(this->text(row, key)) ||
-             (is_data_address(key) && matches(this->text(row, Field::object)));
+             (is_data_address(key) && matches(text_with_member(row, Field::object)));
     });
   });
 }
@@ -220,11 +222,22 @@ u64 Standings::value(const Row& row, Field key) const {
 }
 
 std::string Standings::text(const Row& row, Field key) const {
+  return key == Field::object && splits_mappings_ ? text_with_member(row, key)
+                                                  : plain_text(row, key);
+}
+
+std::string Standings::text_with_member(const Row& row, Field key) const {
+  const u64 member = row.lead_snapshot->member_beside_object(*row.lead);
+  return with_member(plain_text(row, key),
+                     is_blank(member) ? "" : row.lead_snapshot->names.at(member));
+}
+
+std::string Standings::plain_text(const Row& row, Field key) const {
   const u64 word = value(row, key);
   switch (word) {
     case Blank::merged: return "(others)";
     case Blank::in_kernel: return "(in the kernel)";
-    case Blank::no_address: return "(no address)";
+    case Blank::no_address: return std::string(no_address_text);
     case Blank::unknown: return "-";
     default: break;
   }

@@ -69,6 +69,8 @@ class Standings {
   // A row's values and texts are those of its heaviest entry, where the field is not a key.
   [[nodiscard]] u64 value(const Row& row, Field key) const;
   [[nodiscard]] std::string text(const Row& row, Field key) const;
+  // The text of an object or a field, with the member if it is only a mapping.
+  [[nodiscard]] std::string text_with_member(const Row& row, Field key) const;
   [[nodiscard]] std::string process(const Row& row, bool with_pid) const;
 
  private:
@@ -79,6 +81,7 @@ class Standings {
   void add(const Snapshot& snapshot, const Entry& entry, std::size_t age);
   void weigh_snapshots();
   void sort();
+  [[nodiscard]] std::string plain_text(const Row& row, Field key) const;
   [[nodiscard]] const Snapshot* snapshot_at(std::size_t age) const;
   [[nodiscard]] u64 value(const Snapshot& snapshot, const Entry& entry, Field key) const;
   [[nodiscard]] Words key_of(const Snapshot& snapshot, const Entry& entry) const;
@@ -88,10 +91,12 @@ class Standings {
   Scene scene_;
   Fields keys_;
   Fields implied_ = implied_keys(keys_);
+  // Under the default keys, an object that is only a mapping has a row for each member.
+  bool splits_mappings_ = Grouping{keys_}.has_details() && !Grouping{keys_}.needs_types();
   Order order_;
   const Standings* outer_ = nullptr;
   std::size_t outer_row_ = 0;
-  KeyIndex index_;  // the keys' values, then the pid and the tid where the keys imply them
+  KeyIndex index_;  // the keys' values, the pid and the tid that they imply, and that member
   std::array<double, fading_snapshots> factors_{};  // by age
   std::vector<Row> rows_;
   double whole_ = 0;

@@ -6,10 +6,10 @@
 
 namespace addrtop::top {
 
-// The groupings of the keys 1 to 7. The key 0 gives the one that top began with.
+// The groupings of the keys 1 to 9. The key 0 gives the one that top began with.
 inline constexpr std::array numbered_keys{Field::line,    Field::page,     Field::object,
                                           Field::mapping, Field::function, Field::pid,
-                                          Field::cgroup};
+                                          Field::cgroup,  Field::type,     Field::member};
 
 // What the user has chosen to see.
 struct ViewState {

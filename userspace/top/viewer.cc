@@ -112,7 +112,7 @@ Scene Viewer::scene() const {
 void Viewer::press(int key) {
   using Page = ViewState::Page;
   const auto screenful = std::max(1L, static_cast<long>(size_.rows) - 6);
-  if (key >= '0' && key <= '7') return group(static_cast<std::size_t>(key - '0'));
+  if (key >= '0' && key <= '9') return group(static_cast<std::size_t>(key - '0'));
   switch (key) {
     case 'q': is_done_ = true; break;
     case '?': toggle(Page::help); break;

@@ -14,8 +14,8 @@ std::string_view direction_of(const DiffRow& row) {
   return row.change > 0 ? "hotter" : "colder";
 }
 
-void add_diff_row(MemberWriter& out, const Diff& diff, const DiffRow& row) {
-  const Fields& columns = diff.before.ranking.columns;
+void add_change(MemberWriter& out, const Diff& diff, std::span<const Field> columns,
+                const DiffRow& row) {
   for (std::size_t column = 0; column < columns.size(); ++column)
     out.add(name_of(columns[column]), row.cells[column]);
   out.add_number("old_samples", row.before.samples);
@@ -30,6 +30,14 @@ void add_diff_row(MemberWriter& out, const Diff& diff, const DiffRow& row) {
   out.add_boolean("significant", row.is_significant);
 }
 
+std::string_view member_of(const DiffRow& part) { return part.cells[1].text; }
+
+void add_diff_row(MemberWriter& out, const Diff& diff, const DiffRow& row) {
+  add_change(out, diff, diff.before.ranking.columns, row);
+  if (diff.before.ranking.has_details)
+    out.add_text("most_changed_member", row.members.empty() ? "" : member_of(row.members[0]));
+}
+
 void print_diff_json(const Diff& diff, Output& output) {
   JsonWriter json(output);
   json.open({}, '{');
@@ -40,7 +48,13 @@ void print_diff_json(const Diff& diff, Output& output) {
   }
   json.add_boolean("comparable", diff.is_comparable());
   json.add_number("row_count", diff.row_count);
-  json.add_objects("rows", diff.rows, [&](const DiffRow& row) { add_diff_row(json, diff, row); });
+  json.add_objects("rows", diff.rows, [&](const DiffRow& row) {
+    add_diff_row(json, diff, row);
+    if (!diff.before.ranking.has_details) return;
+    json.add_objects("members", row.members, [&](const DiffRow& part) {
+      add_change(json, diff, std::array{Field::type, Field::member}, part);
+    });
+  });
   json.close('}');
   output.text() += '\n';
 }
@@ -101,6 +115,46 @@ class DiffPrinter {
       append_paragraph(out_, "  no costly sharing of a cache line");
   }
 
+  void add_figures(TextTable& table, const DiffRow& row) const {
+    table.add_cell(
+        fmt::format("{}{}{}", row.is_significant ? "" : "~ ", row.change > 0 ? '+' : '-',
+                    diff_.is_comparable() ? amount(row.change) : percent(std::abs(row.change))));
+    for (const DiffSide* side : {&row.before, &row.after}) {
+      if (diff_.is_comparable()) table.add_cell(side->samples != 0 ? amount(side->measure) : "0");
+    }
+    for (const DiffSide* side : {&row.before, &row.after}) table.add_cell(percent(side->share));
+  }
+
+  // The row, with its member beside the object, or its members on lines of their own.
+  void add_lines(TextTable& table, const DiffRow& row) const {
+    const Fields& columns = diff_.before.ranking.columns;
+    const auto share_in_both = [](const DiffRow& of) { return of.before.share + of.after.share; };
+    std::string beside;
+    std::vector<const DiffRow*> below;
+    if (!row.members.empty() && !row.has_named_object &&
+        std::ranges::none_of(columns, names_access)) {
+      beside = printable(member_of(row.members[0]));
+      if (share_in_both(row.members[0]) < dominant_member_share * share_in_both(row)) {
+        for (const DiffRow& part : row.members) {
+          if (part.change != 0 && share_in_both(part) >= least_listed_share) below.push_back(&part);
+        }
+        keep_first(below, most_listed_members);
+        beside = below.empty() ? beside + ", ..." : "";
+      }
+    }
+    add_figures(table, row);
+    for (std::size_t column = 0; column < columns.size(); ++column) {
+      std::string text;
+      append_cell(text, row.cells[column]);
+      table.add_cell(columns[column] == Field::object ? with_member(text, beside) : text);
+    }
+    for (const DiffRow* part : below) {
+      add_figures(table, *part);
+      for (const Field column : columns)
+        table.add_cell(column == Field::object ? "  " + printable(member_of(*part)) : "");
+    }
+  }
+
   void print_changes(std::string_view title, double sign) {
     const Fields& columns = diff_.before.ranking.columns;
     TextTable table;
@@ -113,18 +167,7 @@ class DiffPrinter {
     for (const DiffRow& row : diff_.rows) {
       if (row.change * sign <= 0) continue;
       has_rows = true;
-      table.add_cell(
-          fmt::format("{}{}{}", row.is_significant ? "" : "~ ", row.change > 0 ? '+' : '-',
-                      diff_.is_comparable() ? amount(row.change) : percent(std::abs(row.change))));
-      for (const DiffSide* side : {&row.before, &row.after}) {
-        if (diff_.is_comparable()) table.add_cell(side->samples != 0 ? amount(side->measure) : "0");
-      }
-      for (const DiffSide* side : {&row.before, &row.after}) table.add_cell(percent(side->share));
-      for (const Cell& cell : row.cells) {
-        std::string text;
-        append_cell(text, cell);
-        table.add_cell(std::move(text));
-      }
+      add_lines(table, row);
     }
     if (!has_rows) return;
     out_ += fmt::format("\n{}\n", title);

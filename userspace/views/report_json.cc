@@ -30,6 +30,16 @@ void add_instructions(JsonWriter& json, std::string_view key,
   });
 }
 
+void add_members(JsonWriter& json, std::span<const MemberRow> members) {
+  constexpr std::size_t members_of_row = 10;
+  members = members.first(std::min(members.size(), members_of_row));
+  json.add_objects("members", members, [&](const MemberRow& member) {
+    add_accessed(json, member.hottest.accessed);
+    json.add_text("hottest_srcline", member.hottest.srcline);
+    add_tally(json, member.tally, member.share);
+  });
+}
+
 void add_breakdown(JsonWriter& json, std::string_view key, const ReportTable& table) {
   json.add_objects(key, table.rows, [&](const ReportRow& row) {
     add_ranked_row(json, table, row);
@@ -67,6 +77,7 @@ void add_shared_offset(JsonWriter& json, const SharedOffset& offset) {
   add_offset_counts(json, offset);
   json.add_numbers("tids", offset.tids);
   json.add_text("object", offset.object);
+  add_accessed(json, offset.accessed);
   json.add_text("verdict", offset.verdict ? name_of(*offset.verdict) : "");
   json.add_objects("code", offset.code, [&](const SharingCode& code) {
     add_place(json, &code.place);
@@ -160,7 +171,9 @@ void add_report_rows(JsonWriter& json, const Report& report) {
   }
   json.add_objects("rows", report.ranking.rows, [&](const ReportRow& row) {
     add_ranked_row(json, report.ranking, row);
-    if (report.ranking.has_details) add_instructions(json, "code", row.code);
+    if (!report.ranking.has_details) return;
+    add_instructions(json, "code", row.code);
+    add_members(json, row.members);
   });
 }
 

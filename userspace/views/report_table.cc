@@ -33,7 +33,8 @@ void append_offsets(std::string& out, const SharingRow& row) {
   for (const SharedOffset& offset : row.offsets) {
     const CodePlace* place = offset.code.empty() ? nullptr : &offset.code.front().place;
     table.add_cell(std::to_string(offset.offset));
-    table.add_name(offset.field.empty() ? offset.object : offset.field);
+    table.add_name(with_member(offset.field.empty() ? offset.object : offset.field,
+                               offset.has_named_object ? "" : offset.accessed.member));
     table.add_name(offset.verdict ? name_of(*offset.verdict) : "");
     table.add_cell(format_count(offset.reads));
     table.add_cell(format_count(offset.writes));
@@ -57,6 +58,28 @@ void append_sharing_tables(std::string& out, std::span<const SharingRow> rows) {
                                  format_count(row.tally.samples), format_count(row.meetings)));
     append_offsets(out, row);
   }
+}
+
+// How a row shows its members: one beside its object, or several on lines of their own.
+struct ShownMembers {
+  std::string beside;
+  std::vector<const MemberRow*> below;
+};
+
+ShownMembers shown_members(const ReportTable& table, const ReportRow& row) {
+  const MemberRow* hottest = row.hottest_member();
+  if (hottest == nullptr || row.has_named_object() ||
+      std::ranges::any_of(table.columns, names_access))
+    return {};
+  ShownMembers shown{printable(hottest->hottest.accessed.member), {}};
+  if (hottest->share >= dominant_member_share) return shown;
+  for (const MemberRow& member : row.members) {
+    if (!member.hottest.accessed.member.empty() && member.share * row.share >= least_listed_share)
+      shown.below.push_back(&member);
+  }
+  keep_first(shown.below, most_listed_members);
+  shown.beside = shown.below.empty() ? shown.beside + ", ..." : "";
+  return shown;
 }
 
 using LatencyColumn = std::pair<const char*, u64 LatencySummary::*>;
@@ -126,8 +149,8 @@ class TablePrinter {
     for (const SharingRow* row : rows) {
       append_paragraph(out_, describe_sharing(*row));
       for (const SharedOffset& offset : row->offsets)
-        lacks_names |=
-            offset.meetings != 0 && (offset.object == "[heap]" || offset.object == "[anon]");
+        lacks_names |= offset.meetings != 0 && offset.accessed.type.empty() &&
+                       (offset.object == "[heap]" || offset.object == "[anon]");
     }
     line("(addrtop report --sharing shows the offsets and threads)");
     if (lacks_names)
@@ -153,9 +176,12 @@ class TablePrinter {
     const bool is_named = std::ranges::any_of(rows, [](const InstructionRow& row) {
       return !row.place.function.empty() || !row.place.binary.empty();
     });
+    const bool has_members = std::ranges::any_of(
+        rows, [](const InstructionRow& row) { return !row.place.accessed.member.empty(); });
     TextTable table;
     table.add_columns(Column::right, {"SHARE", "SAMPLES"});
     table.add_columns(Column::left, {"REASON"});
+    if (has_members) table.add_columns(Column::name, {"MEMBER"});
     if (is_named) table.add_columns(Column::name, {"FUNCTION"});
     table.add_columns(Column::name, {"INSTRUCTION"});
     if (is_named) table.add_columns(Column::spare, {"IP"});
@@ -163,6 +189,7 @@ class TablePrinter {
       table.add_cell(percent(row.share));
       table.add_cell(format_count(row.tally.samples));
       table.add_name(recovery_name(row.recovery));
+      if (has_members) table.add_name(row.place.accessed.member);
       if (is_named) table.add_name(row.place.function);
       table.add_name(describe_place(row.place));
       if (is_named) table.add_cell(fmt::format("{:#x}", row.place.ip));
@@ -245,7 +272,8 @@ class TablePrinter {
     return {sum, median, tail, {"MAX", &LatencySummary::max}};
   }
 
-  void add_keys(TextTable& table, const ReportTable& source, const ReportRow& row) const {
+  void add_keys(TextTable& table, const ReportTable& source, const ReportRow& row,
+                std::string_view member) const {
     const u32 recovery = row.code.empty() ? 0 : row.code.front().recovery;
     for (std::size_t column = 0; column < source.columns.size(); ++column) {
       const Field field = source.columns[column];
@@ -256,8 +284,9 @@ class TablePrinter {
       }
       if (field == Field::object && row.cells[column].text.empty() &&
           recovery >= AT_NO_MEMORY_OPERAND) {
-        text = recovery == AT_KERNEL_MODE ? "(in the kernel)" : "(no address)";
+        text = recovery == AT_KERNEL_MODE ? "(in the kernel)" : no_address_text;
       }
+      if (field == Field::object) text = with_member(text, member);
       table.add_cell(std::move(text));
     }
   }
@@ -267,6 +296,20 @@ class TablePrinter {
     table.add_name(row.code.empty() ? "" : fmt::format("{:#x}", row.code.front().place.ip));
     table.add_cell(row.lines ? format_count(row.lines->lines) : "-");
     table.add_cell(std::string(row.lines ? name_of(row.lines->spread) : ""));
+  }
+
+  static void add_member_line(TextTable& table, const ReportTable& source, const ReportRow& row,
+                              const MemberRow& member, std::size_t latency_columns) {
+    table.add_cell(percent(member.share * row.share));
+    table.add_cell("");
+    table.add_cell(format_count(member.tally.samples));
+    table.add_blanks(latency_columns + (source.has_inputs ? 1 : 0));
+    for (const Field column : source.columns)
+      table.add_cell(column == Field::object ? "  " + printable(member.hottest.accessed.member)
+                                             : "");
+    table.add_name(describe_place(member.hottest));
+    table.add_name(fmt::format("{:#x}", member.hottest.ip));
+    table.add_blanks(2);
   }
 
   void print_table(const std::string& title, const ReportTable& source) {
@@ -279,7 +322,7 @@ class TablePrinter {
     for (const auto& [heading, member] : latencies) table.add_columns(Column::right, {heading});
     if (source.has_inputs) table.add_columns(Column::name, {"INPUT"});
     for (const Field column : source.columns) {
-      const bool is_name = names_data(column) || names_code(column);
+      const bool is_name = has_names(column) && (names_data(column) || names_code(column));
       table.add_columns(is_name ? Column::name : Column::left, {upper_case(name_of(column))});
     }
     if (source.has_details) {
@@ -296,8 +339,11 @@ class TablePrinter {
       for (const auto& [heading, member] : latencies)
         table.add_cell(row.latency ? latency(*row.latency.*member) : "-");
       if (source.has_inputs) table.add_name(row.input);
-      add_keys(table, source, row);
+      const ShownMembers members = shown_members(source, row);
+      add_keys(table, source, row, members.beside);
       if (source.has_details) add_details(table, row);
+      for (const MemberRow* member : members.below)
+        add_member_line(table, source, row, *member, latencies.size());
     }
     print_titled(title, table);
   }

@@ -18,12 +18,19 @@ inline void add_latency(MemberWriter& out, const std::optional<LatencySummary>& 
   add("latency_p99", &LatencySummary::p99);
 }
 
+inline void add_accessed(MemberWriter& out, const Accessed& accessed) {
+  out.add_text("type", accessed.type);
+  out.add_text("member", accessed.member);
+  out.add_text("untyped", untyped_name(accessed.untyped));
+}
+
 // `place` may be null.
 inline void add_place(MemberWriter& out, const CodePlace* place) {
   out.add("ip", place != nullptr ? hex_cell(place->ip) : Cell{});
   out.add_text("function", place != nullptr ? place->function : "");
   out.add_text("srcline", place != nullptr ? place->srcline : "");
   out.add_text("location", place != nullptr ? binary_place(*place) : "");
+  add_accessed(out, place != nullptr ? place->accessed : Accessed{});
 }
 
 inline void add_ranked_row(MemberWriter& out, const ReportTable& table, const ReportRow& row) {
@@ -43,6 +50,11 @@ inline void add_ranked_row(MemberWriter& out, const ReportTable& table, const Re
                    hottest != nullptr ? std::optional(hottest->share) : std::nullopt);
   out.add("lines", row.lines ? number_cell(row.lines->lines) : Cell{});
   out.add_text("spread", row.lines ? name_of(row.lines->spread) : "");
+  const MemberRow* member = row.hottest_member();
+  out.add_text("hottest_type", member != nullptr ? member->hottest.accessed.type : "");
+  out.add_text("hottest_member", member != nullptr ? member->hottest.accessed.member : "");
+  out.add_fraction("hottest_member_share",
+                   member != nullptr ? std::optional(member->share) : std::nullopt);
 }
 
 inline void add_branch_row(MemberWriter& out, const BranchRow& row) {

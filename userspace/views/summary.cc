@@ -117,6 +117,8 @@ std::string explain_emptiness(const RunInfo& info, const Outcome& outcome) {
         "A name must match in full: --by object,field,function lists them, and a member such as "
         "stats.hits is a field";
   }
+  if (std::ranges::any_of(tested, names_access))
+    advice = "A name must match in full: --by type,member,untyped lists them";
   if (info.latency_unit == LatencyUnit::none && contains(tested, Field::latency)) {
     advice =
         "These samples have no latency, and a comparison with a value that a sample lacks is false";

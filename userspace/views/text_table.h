@@ -21,6 +21,7 @@ class TextTable {
 
   // Cells fill the columns from left to right, then the next row. `text` is already printable.
   void add_cell(std::string text) { cells_.push_back(std::move(text)); }
+  void add_blanks(std::size_t cells) { cells_.resize(cells_.size() + cells); }
   // Adds a cell with any text; an empty one is a dash.
   void add_name(std::string_view name);
   void append_to(std::string& out) const;

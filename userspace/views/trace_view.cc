@@ -62,9 +62,11 @@ Fields default_trace_columns(const RunInfo& info, const Format& format) {
     if (timed && !of_faults) columns.insert(columns.end(), {Field::op, Field::level});
     if (of_timer) columns.insert(columns.end(), {Field::op, Field::recovery});
     if (!timed && info.events.size() > 1) columns.push_back(Field::event);
-    columns.insert(columns.end(), {Field::field, Field::function, Field::srcline});
+    columns.insert(columns.end(), {Field::field, Field::member, Field::function, Field::srcline});
   }
   add_extra_columns(info.extra, columns);
+  // These come last, since programs may count the columns before them.
+  if (!format.is_text()) columns.insert(columns.end(), {Field::type, Field::member});
   return columns;
 }
 
@@ -94,7 +96,7 @@ TraceView::TraceView(Fields columns, const Format& format, const RunInfo& info, 
 bool TraceView::reads_symbols() const {
   return std::ranges::any_of(columns_, [this](Field column) {
     return (info_of(column).needs & (need::code_symbol | need::data_symbol)) != 0 ||
-           (column == Field::callchain && format_.is_text());
+           names_access(column) || (column == Field::callchain && format_.is_text());
   });
 }
 
@@ -196,7 +198,7 @@ void TraceView::append_for_people(Field column, const Cell& cell) {
   } else {
     const std::size_t start = out.size();
     append_cell(out, cell);
-    if (changes_unseen(column) && column != columns_.back())
+    if ((changes_unseen(column) || names_access(column)) && column != columns_.back())
       cut_to_width(out, start, width_of(column));
   }
 }

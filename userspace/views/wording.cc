@@ -19,6 +19,7 @@ std::string whole_percent(double share) {
 }
 
 std::string_view data_name(const SharedOffset& offset) {
+  if (!offset.has_named_object && !offset.accessed.type.empty()) return offset.accessed.member;
   return offset.field.empty() ? offset.object : offset.field;
 }
 
@@ -71,6 +72,18 @@ std::string_view name_of(Spread spread) {
 }
 
 std::string_view recovery_name(u32 recovery) { return word_for(recovery_words, bit(recovery)); }
+
+std::string_view untyped_name(std::optional<Untyped> reason) {
+  return reason ? word_for(untyped_words, bit_of(*reason)) : "";
+}
+
+std::string with_member(std::string_view object, std::string_view member) {
+  if (member.empty()) return std::string(object);
+  const bool is_unknown = object.empty() || object == "-" || object == no_address_text;
+  const bool is_offset = member.starts_with('+') || member.starts_with('-');
+  return object.empty() || (is_unknown && !is_offset) ? std::string(member)
+                                                      : fmt::format("{} {}", object, member);
+}
 
 std::string binary_place(const CodePlace& place) {
   if (place.binary.empty()) return {};

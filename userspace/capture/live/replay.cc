@@ -144,6 +144,8 @@ class ReplayCapture final : public Capture {
 
   void checkpoint(Sink& sink) override {
     const u64 settled = pipeline_.settle(sink, pass_on_events(sink));
+    // The rows that have just come may hold samples from after the events above.
+    pass_on_events(sink);
     exchange_.announce_drain();
     sink.on_checkpoint({outcome().totals, settled});
   }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "formats/read_limits.h"
+#include "model/ip_role.h"
 #include "model/nodes.h"
 #include "model/units.h"
 
@@ -239,6 +240,10 @@ SampleLayout Header::layout_of(u16 event) const {
   SampleLayout layout{events_[event].attr, AT_TIMES_INSTRUCTION, event};
   if (pmu_of(events_[event]) == "ibs_op") layout.traits |= AT_IS_IBS_OP;
   if (pmu_of(events_[event]) == "ibs_fetch") layout.traits |= AT_IS_IBS_FETCH;
+  layout.traits |= ip_traits_of(layout.attr, host_.arch);
+  const bool is_precise_sampler = layout.attr.precise_ip >= 2 && !source_of(events_[event]).empty();
+  layout.presumes_exact_ip = layout.attr.type != PERF_TYPE_SOFTWARE &&
+                             (is_precise_sampler || (layout.traits & AT_IS_IBS_OP) != 0);
   return layout;
 }
 

@@ -194,14 +194,19 @@ class Reader final : public FileReader {
 
   void take_sample(const Record& record, Sink& sink) {
     try {
-      parse_sample(layout_of(record), record, samples_, &data_sources_);
+      SampleLayout& layout = layout_of(record);
+      Sample& sample = parse_sample(layout, record, samples_, &data_sources_);
+      if (layout.presumes_exact_ip) {
+        layout.presumes_exact_ip = !has(sample, AT_IP_ROLE);
+        if (layout.presumes_exact_ip) sample.flags |= AT_IP_ACCESSES;
+      }
     } catch (const Malformed&) {
       ++unreadable_samples_;
     }
     if (samples_.size() == batch_size) flush(sink);
   }
 
-  const SampleLayout& layout_of(const Record& sample) {
+  SampleLayout& layout_of(const Record& sample) {
     // Where a sample begins with its event's id, that is mostly the last one's.
     const bool begins_with_id =
         (header_.events()[0].attr.sample_type & PERF_SAMPLE_IDENTIFIER) != 0;

@@ -98,6 +98,8 @@ struct SampleLayout {
   u32 traits;        // at_trait bits
   u16 event;         // its index in the run
   u16 counters = 0;  // how many of its group's last values are kept with a sample
+  // A file's event that is exact as a rule. Once one of its samples is marked so, the marks decide.
+  bool presumes_exact_ip = false;
 };
 
 // Adds the sample to `out`, and returns it. Throws Malformed. A cache makes it quicker.

@@ -112,6 +112,8 @@ class SampleParser {
     }
     if (wants(PERF_SAMPLE_TIME)) set_if(true, sample_.time, word(), AT_HAS_TIME);
     if (wants(PERF_SAMPLE_ADDR)) set_unless_zero(sample_.addr, word(), AT_HAS_ADDR);
+    const bool is_marked_exact = (misc_ & PERF_RECORD_MISC_EXACT_IP) != 0;
+    flags_ |= at_ip_role_of(traits_ | u32{is_marked_exact} * AT_HAS_EXACT_IP, &sample_);
     if (wants(PERF_SAMPLE_ID)) word();
     if (wants(PERF_SAMPLE_STREAM_ID)) word();
     if (wants(PERF_SAMPLE_CPU)) {

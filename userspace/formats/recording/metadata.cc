@@ -168,6 +168,7 @@ std::string encode_info(const RunInfo& info) {
   visit_info(info, PutMember{object});
   visit_host(info.host, PutMember{object["host"]});
   object["latency_unit"] = name_of(info.latency_unit);
+  object["ip_roles"] = true;
   if (info.aggregated) {
     object["aggregated"]["keys"] = join_names(info.aggregated->keys);
     visit_sizes(*info.aggregated, PutMember{object["aggregated"]});
@@ -175,7 +176,7 @@ std::string encode_info(const RunInfo& info) {
   return object.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 
-RunInfo decode_info(Bytes payload) {
+Description decode_info(Bytes payload) {
   description_size.check(payload.size());
   try {
     check_nesting(as_text(payload));
@@ -187,7 +188,7 @@ RunInfo decode_info(Bytes payload) {
       if (object.at("latency_unit") == name_of(unit)) info.latency_unit = unit;
     }
     if (object.contains("aggregated")) info.aggregated = decode_grouping(object["aggregated"]);
-    return info;
+    return {std::move(info), object.value("ip_roles", false)};
   } catch (const json::exception& error) {
     throw Malformed(error.what());
   } catch (const Error& error) {

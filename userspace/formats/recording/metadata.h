@@ -6,8 +6,13 @@
 // The payloads that are not samples. Decoders throw Malformed.
 namespace addrtop::recording {
 
+struct Description {
+  RunInfo info;
+  bool has_ip_roles = false;  // the first release did not store them
+};
+
 std::string encode_info(const RunInfo& info);
-RunInfo decode_info(Bytes payload);
+Description decode_info(Bytes payload);
 
 void encode_process_event(const ProcessEvent& event, ByteWriter& out);
 // Decodes a process event; nothing for a kind that a later version added.

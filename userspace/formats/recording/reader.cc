@@ -6,6 +6,7 @@
 #include "formats/read_limits.h"
 #include "formats/recording/layout.h"
 #include "formats/recording/metadata.h"
+#include "formats/recording/missing_roles.h"
 #include "formats/recording/sample_chunk.h"
 #include "formats/workers.h"
 #include "model/error.h"
@@ -50,7 +51,9 @@ class Reader final : public FileReader {
     const auto first = next_chunk();
     if (first_excess_) throw PastLimit(*first_excess_);
     if (!first || first->kind != ChunkKind::info) throw Malformed("its description is missing");
-    info_ = decode_info(first->payload);
+    Description description = decode_info(first->payload);
+    info_ = std::move(description.info);
+    if (!description.has_ip_roles) missing_roles_.emplace(info_);
   }
 
   [[nodiscard]] const RunInfo& info() const override { return info_; }
@@ -149,8 +152,10 @@ class Reader final : public FileReader {
         chunk.decoding.valid() ? workers_.finish(chunk.decoding)
                                : chunk.decoder->open(chunk.payload);
         counted_samples.add(kept_, chunk.decoder->represented());
-        for (SampleBatch batch; !(batch = chunk.decoder->next_batch()).empty();)
+        for (std::span<Sample* const> batch; !(batch = chunk.decoder->next_batch()).empty();) {
+          if (missing_roles_) missing_roles_->add_to(batch);
           sink.on_samples(batch);
+        }
         break;
       case ChunkKind::process_events:
         for (ByteReader in(decompressor_.decompress(chunk.payload, max_chunk_size)); !in.empty();) {
@@ -212,6 +217,7 @@ class Reader final : public FileReader {
 
   InputFile& input_;
   RunInfo info_;
+  std::optional<MissingRoles> missing_roles_;
   unsigned decoding_threads_ =
       std::clamp(std::thread::hardware_concurrency(), 1U, most_decoding_threads + 1) - 1;
   std::vector<std::unique_ptr<SampleChunkDecoder>> idle_decoders_;

@@ -232,13 +232,13 @@ void SampleChunkDecoder::rewind() {
   for (ColumnDecoder& column : columns_) column.rewind();
 }
 
-SampleBatch SampleChunkDecoder::next_batch() {
+std::span<Sample* const> SampleChunkDecoder::next_batch() {
   if (samples_made_ == count_) return {};
   const auto block = make_block(false);
   for (Sample* sample : block) {
     if (has(*sample, AT_HAS_DATA_SRC)) data_sources_.decode(*sample);
   }
-  return {block.data(), block.size()};
+  return block;
 }
 
 std::span<Sample* const> SampleChunkDecoder::make_block(bool is_for_checking) {

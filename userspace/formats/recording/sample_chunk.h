@@ -49,7 +49,7 @@ class SampleChunkDecoder {
   // How many samples the chunk stands for, since some may be rows.
   [[nodiscard]] u64 represented() const { return represented_; }
   // The chunk's next samples, valid until the next call; empty at the end.
-  SampleBatch next_batch();
+  std::span<Sample* const> next_batch();
 
  private:
   void open_columns(std::span<const Bytes> stored);
