@@ -173,7 +173,8 @@ TEST_CASE("cycles become seconds where the speed is known, and samples weigh the
   const auto metrics_at = [&](u64 khz) {
     host.info.host.cpu_khz = khz;
     CpuSpeeds speeds;
-    Meter meter(host.info, host.roster, speeds, {});
+    MemberFinder members(1, {});
+    Meter meter(host.info, host.roster, speeds, {}, members);
     meter.add(std::array{&std::as_const(sample)});
     Board board;
     board.post(meter.figures(1));
@@ -215,7 +216,8 @@ TEST_CASE("cycles become seconds at the speed that their CPU had then", "[agent]
     ++readings;
     return cpu == 1 ? khz : std::nullopt;
   });
-  Meter meter(host.info, host.roster, speeds, {});
+  MemberFinder members(1, {});
+  Meter meter(host.info, host.roster, speeds, {}, members);
   // The seconds that a million loads of 4,000 cycles each add.
   double total = 0;
   const auto seconds_on = [&](u16 cpu, u64 second) {
@@ -246,7 +248,8 @@ TEST_CASE("the timer's time in the kernel is apart from that without an address"
   host.info.source = "timer";
   host.run(0x7ffffff0, 0, "db");
   CpuSpeeds speeds;
-  Meter meter(host.info, host.roster, speeds, {});
+  MemberFinder members(1, {});
+  Meter meter(host.info, host.roster, speeds, {}, members);
   u64 seconds = 0;
   for (const int flags : {int{AT_HAS_ADDR}, 0, AT_HAS_IP | AT_IN_KERNEL}) {
     Sample sample = KnownHost::sample(0x7ffffff0, 1);

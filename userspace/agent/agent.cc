@@ -124,6 +124,7 @@ class Agent {
                           spool_ ? &*spool_ : nullptr,
                           binaries_ ? &*binaries_ : nullptr,
                           alarm_,
+                          members_.emplace(budget_.share, listener_.log),
                           listener_.log};
     for (std::size_t index = 0; index < sources_.size(); ++index) {
       LiveSource& source = *sources_[index];
@@ -183,6 +184,7 @@ class Agent {
   Budget budget_{.share = request_.budget};
   Board board_;
   FlightAlarm alarm_{request_.settings.flight.pause, board_.spool};
+  std::optional<MemberFinder> members_;
   HttpServer server_{request_.settings.listen};
   std::optional<SpoolFolder> spool_;
   std::optional<SpoolBinaries> binaries_;

@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 #include <prometheus/text_serializer.h>
-#include <unistd.h>
 
 #include <limits>
 
 #include "model/text.h"
+#include "system/procfs.h"
 #include "system/system_files.h"
 
 namespace addrtop::agent {
@@ -167,11 +167,8 @@ void add_own_cost(Families& out, const Board& board) {
           in_seconds(now(CLOCK_PROCESS_CPUTIME_ID)));
   out.add("process_start_time_seconds", "Start time of the process since unix epoch in seconds.",
           in_seconds(board.start_wall_time));
-  const std::string pages = read_setting("/proc/self/statm");
-  if (const auto sizes = split_at(pages, " "); sizes.size() > 1) {
-    out.add("process_resident_memory_bytes", "Resident memory size in bytes.",
-            parse_integer(sizes[1]).value_or(0) * static_cast<u64>(::getpagesize()));
-  }
+  if (const auto resident = own_resident_bytes())
+    out.add("process_resident_memory_bytes", "Resident memory size in bytes.", *resident);
   if (const auto descriptors = list_folder("/proc/self/fd"); !descriptors.empty())
     out.add("process_open_fds", "Number of open file descriptors.", descriptors.size() - 1);
 }
@@ -206,6 +203,7 @@ Response metrics_of(const Board& board) {
     add_latencies(out, *source);
     add_tallies(out, *source, "object", source->objects);
     add_tallies(out, *source, "function", source->functions);
+    add_tallies(out, *source, "member", source->members);
     add_kinds(out, *source);
     add_contended_lines(out, *source);
   }

@@ -37,6 +37,7 @@ struct SourceFigures {
   SeriesList<Histogram> latencies{};  // by cgroup, process, op and level
   SeriesList<Tally> objects{};        // by cgroup, process and object
   SeriesList<Tally> functions{};      // by cgroup, process and function
+  SeriesList<Tally> members{};        // by cgroup, process and member; only samples with a type
   SeriesList<Tally> kinds{};          // by cgroup, process, and the kind of fault or of CPU time
   SeriesList<u64> contended_lines{};  // by cgroup, process, object and verdict
 };

@@ -40,14 +40,16 @@ LatencyScale latency_scale_of(const RunInfo& info) {
           {2.5e-9, 5e-9, 1e-8, 2.5e-8, 5e-8, 1e-7, 2.5e-7, 5e-7, 1e-6, 2.5e-6, 5e-6, 1e-5}};
 }
 
-Meter::Meter(const RunInfo& info, Roster& roster, CpuSpeeds& speeds, SeriesLimits limits)
+Meter::Meter(const RunInfo& info, Roster& roster, CpuSpeeds& speeds, SeriesLimits limits,
+             MemberFinder& members)
     : info_(info),
       roster_(roster),
       speeds_(speeds),
       measure_(source_of(info).measure),
       limits_(limits),
       scale_(latency_scale_of(info)),
-      host_has_v1_(!read_setting("/proc/self/cgroup").starts_with("0::")) {
+      host_has_v1_(!read_setting("/proc/self/cgroup").starts_with("0::")),
+      member_labels_(roster, members) {
   for (const double bound : scale_.bounds) bounds_.push_back(bound * scale_.units_per_shown + 1e-3);
   // Faults tell which pages are new, and nothing of lines.
   if (measure_ != Measure::faults) contention_.emplace(roster.table(), info.host.line_size);
@@ -74,6 +76,8 @@ void Meter::add(SampleBatch batch) {
     };
     count_in(objects_, object_of(*sample));
     count_in(functions_, function_labels_.of(*sample));
+    if (const std::string& member = member_labels_.of(*sample); !member.empty())
+      count_in(members_, member);
     if (measure_ == Measure::faults) count_in(kinds_, word_for(fault_words, bit(sample->fault)));
     if (measure_ == Measure::time) count_in(kinds_, mode_label(*sample));
   }
@@ -158,8 +162,9 @@ SourceFigures Meter::figures(u64 time) {
   if (reviews_.is_due(now())) {
     const auto is_alive = [this](u32 pid) { return roster_.life_of(pid) != 0; };
     latencies_.review(time, is_alive);
-    for (auto* table : {&objects_, &functions_, &kinds_}) table->review(time, is_alive);
+    for (auto* table : {&objects_, &functions_, &members_, &kinds_}) table->review(time, is_alive);
     function_labels_.review(time);
+    member_labels_.review();
     owners_.clear();  // samples do not tell of a move between v1 cgroups
   }
   return {.source = info_.source,
@@ -169,6 +174,7 @@ SourceFigures Meter::figures(u64 time) {
           .latencies = bounds_.empty() ? SeriesList<Histogram>{} : latencies_.list(),
           .objects = objects_.list(),
           .functions = functions_.list(),
+          .members = members_.list(),
           .kinds = kinds_.list(),
           .contended_lines = contended_lines_};
 }

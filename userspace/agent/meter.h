@@ -4,6 +4,7 @@
 #include "agent/cpu_speeds.h"
 #include "agent/figures.h"
 #include "agent/function_labels.h"
+#include "agent/member_labels.h"
 #include "agent/roster.h"
 
 namespace addrtop::agent {
@@ -13,7 +14,8 @@ LatencyScale latency_scale_of(const RunInfo& info);
 // Counts one source's samples by their labels. They come in time order, with the roster in step.
 class Meter {
  public:
-  Meter(const RunInfo& info, Roster& roster, CpuSpeeds& speeds, SeriesLimits limits);
+  Meter(const RunInfo& info, Roster& roster, CpuSpeeds& speeds, SeriesLimits limits,
+        MemberFinder& members);
 
   void add(SampleBatch batch);
   // `time` is on the samples' clock.
@@ -47,8 +49,10 @@ class Meter {
   SeriesTable<Histogram> latencies_{limits_};
   SeriesTable<Tally> objects_{limits_};
   SeriesTable<Tally> functions_{limits_};
+  SeriesTable<Tally> members_{limits_};
   SeriesTable<Tally> kinds_{limits_};
   FunctionLabels function_labels_{roster_};
+  MemberLabels member_labels_;
   std::optional<Contention> contention_;
   SeriesList<u64> contended_lines_;
   std::unordered_map<u32, Owner> owners_;

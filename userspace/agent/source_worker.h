@@ -16,6 +16,7 @@ struct Commons {
   SpoolFolder* spool;       // null for none
   SpoolBinaries* binaries;  // null without a spool
   FlightAlarm& alarm;
+  MemberFinder& members;
   Notify log;
 };
 
@@ -45,7 +46,7 @@ class SourceWorker final : private Sink {
   Commons commons_;
   Roster roster_{info_};
   CpuSpeeds speeds_;
-  Meter meter_{info_, roster_, speeds_, commons_.settings.series};
+  Meter meter_{info_, roster_, speeds_, commons_.settings.series, commons_.members};
   std::unique_ptr<rings::IoLoop> disk_loop_;
   std::vector<std::unique_ptr<Sink>> recorders_;
   Outcome outcome_;

@@ -158,4 +158,11 @@ u32 own_pid_namespace() {
   return static_cast<u32>(status.st_ino);
 }
 
+std::optional<u64> own_resident_bytes() {
+  const std::string pages = read_setting("/proc/self/statm");
+  const auto sizes = split_at(pages, " ");
+  if (sizes.size() < 2) return {};
+  return parse_integer(sizes[1]).value_or(0) * static_cast<u64>(::getpagesize());
+}
+
 }  // namespace addrtop

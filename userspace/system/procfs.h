@@ -50,4 +50,7 @@ void require_own_procfs();
 // The inode of our pid namespace; 0 for the initial one.
 u32 own_pid_namespace();
 
+// This process's resident memory; nothing without /proc.
+std::optional<u64> own_resident_bytes();
+
 }  // namespace addrtop
