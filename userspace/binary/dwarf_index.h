@@ -25,7 +25,7 @@ class DwarfIndex {
 
   // The whole of a struct or class that is only declared here. This may read every unit.
   std::optional<Dwarf_Die> definition_of(Dwarf_Die declaration);
-  // The struct with a name, outside any namespace.
+  // The struct or class with a name that has all its scopes.
   std::optional<Dwarf_Die> definition_of(std::string_view name) {
     return search(std::string(name));
   }

@@ -210,6 +210,15 @@ Value Interpreter::on_stack(const Value& address, const State& state, bool is_st
   return variable;
 }
 
+// A slot that no variable has is still of the type of what the compiler keeps there.
+Value Interpreter::spilled_pointer(const Value& address, const Instruction& instruction, const State& state) {
+  const Register source = instruction.sources[0];
+  const Value* held = instruction.memory->loads ? state.slot(address.offsets.first) : source != no_register ? &state[source] : nullptr;
+  if (held == nullptr || instruction.memory->width % pointer_size != 0) return address;
+  const Type* type = memory_.type_of(*held);
+  return type != nullptr ? Value::variable(*type, 0, nullptr) : address;
+}
+
 Value Interpreter::load(const Value& address, u32 width, const State& state) {
   if (!address.is(frame) || width != pointer_size) return *pool_.load(address, width);
   const Value* stored = address.offsets.is_exact() ? state.slot(address.offsets.first) : nullptr;
@@ -236,7 +245,8 @@ void Interpreter::execute(const Instruction& instruction, State& state) {
   if (const auto& operand = instruction.memory) {
     const Value address = address_of(*operand, state);
     const bool saves = instruction.step && instruction.step->pointer == sp();
-    const Value target = address.is(frame) ? on_stack(address, state, operand->stores) : address;
+    Value target = address.is(frame) ? on_stack(address, state, operand->stores) : address;
+    if (target.is_exact(frame) && !saves) target = spilled_pointer(address, instruction, state);
     addresses_[index_] = saves ? nullptr : pool_.keep(target.without_origin());
     const u32 count = instruction.destinations[1] != no_register ? 2 : 1;
     for (u32 place = 0; place < count && operand->loads; ++place)

@@ -43,6 +43,7 @@ class Interpreter {
   void store(const Value& address, const decode::Instruction& instruction, State& state);
   // The variable that a pointer into the frame leads to; else the pointer itself.
   Value on_stack(const Value& address, const State& state, bool is_store = false);
+  Value spilled_pointer(const Value& address, const decode::Instruction& instruction, const State& state);
 
   Binary& binary_;
   Memory& memory_;

@@ -36,6 +36,7 @@ void append_steps(std::vector<std::string>& steps, const Path& path, Path::const
   for (auto step = start + 1; step != path.end(); ++step) {
     const Type& parent = *(step - 1)->type;
     if (step->member == nullptr) {
+      if (step->type->is_node) continue;
       if (!is_hidden || std::any_of(step, path.end(), is_named_record)) steps.emplace_back("[]");
       continue;
     }

@@ -150,6 +150,16 @@ Value Memory::value_in(const Type& type, u64 offset, const std::string* name) {
   return load_member(Value::variable(type, offset, name));
 }
 
+const Type* Memory::type_of(const Value& value) {
+  if (!value.is(pointer) || value.is_loose) return nullptr;
+  const std::vector<Path> paths = paths_of(value, {});
+  if (paths.empty()) return nullptr;
+  const auto target = std::ranges::find(paths[0], u64{0}, &Step::offset);
+  if (target == paths[0].end() || target->type->is_node) return nullptr;
+  const Type*& type = pointer_types_[target->type];
+  return type = type != nullptr ? type : &program_.reader.pointer_to(*target->type);
+}
+
 TypedAccess Memory::name(const Value& address, Access access) {
   const Value typed = resolved(address);
   switch (typed.kind) {

@@ -27,6 +27,8 @@ class Memory {
   Value load(const Value& address, u32 width);
   // The pointer at `offset` in a variable's value. It names what it leads to after `name`.
   Value value_in(const Type& type, u64 offset, const std::string* name);
+  // The type of a pointer itself; null for any other value.
+  const Type* type_of(const Value& value);
   TypedAccess name(const Value& address, Access access);
 
   // A copy of a name that lives as long as this object, and is the same for the same text.
@@ -44,6 +46,7 @@ class Memory {
   u64 thread_block_size_ = 0;
   std::optional<std::unordered_map<u64, u64>> slots_;  // of the GOT
   std::unordered_set<std::string> owners_;
+  std::unordered_map<const Type*, const Type*> pointer_types_;  // by their targets
 };
 
 }  // namespace addrtop::types

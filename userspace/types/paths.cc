@@ -9,13 +9,14 @@ namespace {
 constexpr std::size_t most_paths = 64;
 constexpr int most_visits = 1024;
 
-// Calls `visit` with the path so far at each type on the way, and with whether that is the last.
+// Calls `visit` with each whole path.
 template <typename Visit>
 void walk(Path& path, u32 width, int& visits, const Visit& visit) {
   const Type& type = *path.back().type;
   const u64 offset = path.back().offset;
-  visit(path, !type.has_parts());
+  bool is_last = true;
   const auto enter = [&](Step step) {
+    is_last = false;
     if (++visits > most_visits) return;
     path.push_back(step);
     walk(path, width, visits, visit);
@@ -28,6 +29,7 @@ void walk(Path& path, u32 width, int& visits, const Visit& visit) {
     if (offset < member.end && offset + reach > member.start)
       enter({&member, member.type, offset - std::min(offset, member.start)});
   }
+  if (is_last && (width == 0 || !type.has_parts())) visit(path);
 }
 
 template <typename Test>
@@ -47,8 +49,8 @@ std::vector<Path> paths_to(const Type& root, u64 offset, Access access) {
   std::vector<Path> paths;
   Path start{{nullptr, &root, offset}};
   int visits = 0;
-  walk(start, access.width, visits, [&paths](const Path& path, bool is_whole) {
-    if (is_whole && paths.size() < most_paths) paths.push_back(path);
+  walk(start, access.width, visits, [&paths](const Path& path) {
+    if (paths.size() < most_paths) paths.push_back(path);
   });
   if (paths.size() < 2) return paths;
   // An enum's tag may be hidden in the values that a member cannot have.
@@ -63,19 +65,14 @@ std::vector<Path> paths_to(const Type& root, u64 offset, Access access) {
   return paths;
 }
 
-std::vector<const Type*> types_starting_at(const Type& root, u64 offset) {
-  std::vector<const Type*> types;
-  Path start{{nullptr, &root, offset}};
-  int visits = 0;
-  walk(start, 0, visits, [&types](const Path& path, bool /*is_whole*/) {
-    if (path.back().offset == 0) types.push_back(path.back().type);
-  });
-  return types;
-}
-
 bool embeds(const Type& outer, u64 offset, const Type& inner) {
-  return std::ranges::any_of(types_starting_at(outer, offset),
-                             [&inner](const Type* type) { return is_same(*type, inner); });
+  Path start{{nullptr, &outer, offset}};
+  int visits = 0;
+  bool found = false;
+  walk(start, 0, visits, [&](const Path& path) {
+    found = found || std::ranges::any_of(path, [&inner](const Step& step) { return step.offset == 0 && is_same(*step.type, inner); });
+  });
+  return found;
 }
 
 }  // namespace addrtop::types

@@ -19,11 +19,11 @@ struct Step {
 
 using Path = std::vector<Step>;
 
-// There are several where members overlap and the access fits more than one, and none in padding.
+// There are several where members overlap and the access fits more than one. In padding there is
+// none, unless the width is unknown: then a path ends at the record.
 std::vector<Path> paths_to(const Type& root, u64 offset, Access access);
 
-// The types that begin at a byte, outermost first.
-std::vector<const Type*> types_starting_at(const Type& root, u64 offset);
+// Whether an `inner` begins at an offset in `outer`.
 bool embeds(const Type& outer, u64 offset, const Type& inner);
 
 }  // namespace addrtop::types

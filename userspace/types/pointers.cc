@@ -186,8 +186,14 @@ std::optional<Value> reconciled(const Value& found, const Value& claim) {
     walker.offsets = united(claim.offsets, found.offsets);
     return may_wrap(walker) ? walker : claim;
   }
-  if (claim.type->is_node && !is_erased(*found.type) && passes(found, is_erased)) return found;
-  if (!encloses(claim, found)) return {};
+  // A container's head is no node, but its code treats it as one.
+  const Value at_claim = found.shifted(-static_cast<u64>(claim.offsets.first));
+  if (claim.type->is_node && !is_erased(*found.type) && passes(at_claim, is_erased)) return found;
+  if (!encloses(claim, found)) {
+    // One object may lie just before another, as a header does.
+    const bool are_apart = !leads_nowhere(found) && leads_nowhere(claim) && leads_nowhere(at_claim);
+    return are_apart ? std::optional(found) : std::nullopt;
+  }
   const bool is_wrapper = claim.type->is_library && claim.type->size == found.type->size;
   return is_wrapper ? confirmed(found, claim) : claim;
 }

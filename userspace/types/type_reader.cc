@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/text.h"
+#include "types/type_names.h"
 
 namespace addrtop::types {
 namespace {
@@ -321,8 +322,13 @@ const Type& TypeReader::argument_of(Dwarf_Die record, std::size_t number) {
   dwarf::for_each_child(record, [&](Dwarf_Die child) {
     if (dwarf::tag_of(child) == DW_TAG_template_type_parameter && seen++ == number)
       found = &type_of(child);
+    // gcc leaves out the parameters of a template that was first declared without their names.
+    if (seen == 0 && number == 0 && dwarf::text(child, DW_AT_name) == "reference") found = &target_of(read(child));
   });
-  return *found;
+  const auto names = arguments_in(dwarf::text(record, DW_AT_name));
+  if (found != &opaque_type || number >= names.size()) return *found;
+  const auto definition = index_.definition_of(names[number]);
+  return definition ? read(*definition) : opaque_type;
 }
 
 const Type& TypeReader::pointer_to(const Type& target, Extent extent) {
