@@ -61,7 +61,7 @@ AccessTypes::Answers AccessTypes::analyse(Bounds bounds) {
 
   Answers answers;
   answers.reserve(code->size());
-  std::map<std::tuple<const Value*, u32, bool>, const TypedAccess*> named;
+  std::map<std::tuple<const Value*, u32, bool, const Value*>, const TypedAccess*> named;
   for (u32 index = 0; index < code->size(); ++index) {
     const decode::Instruction instruction =
         interpreter ? interpreter->instructions()[index] : code->instruction(index);
@@ -75,9 +75,10 @@ AccessTypes::Answers AccessTypes::analyse(Bounds bounds) {
     }
     const Value* address = interpreter->address_at(index);
     const Access access{instruction.memory->width, instruction.memory->is_real};
-    const TypedAccess*& known = named[{address, access.width, access.is_real}];
+    const Value* loaded = interpreter->loaded_at(index);
+    const TypedAccess*& known = named[{address, access.width, access.is_real, loaded}];
     if (known == nullptr)
-      known = keep(address != nullptr ? memory_->name(*address, access)
+      known = keep(address != nullptr ? memory_->name(*address, access, loaded)
                                       : TypedAccess{.why_not = Untyped::compiler_data});
     answer.access = known;
   }

@@ -70,31 +70,30 @@ void Interpreter::run(decode::FunctionCode::Block block, State& state) {
     if (pass != 0) state = before;
     has_new_hindsight_ = false;
     for (index_ = block.first; index_ <= block.last; ++index_) {
-      apply_claims(state);
+      for (const auto& claim : variables_.claims_at(index_))
+        apply(claim.value, claim.holder, state);
       execute(instructions_[index_], state);
     }
   }
 }
 
-void Interpreter::apply_claims(State& state) {
-  for (const auto& claim : variables_.claims_at(index_)) {
-    const Value* found = &state[claim.holder];
-    if (found->is(frame) &&
-        (claim.value.is_variable || !claim.value.is(pointer) || !on_stack(*found, state).is(frame)))
-      continue;
-    const Value* better = pool_.refine(found, claim.value);
-    if (better == found) continue;
-    state.set(claim.holder, better);
-    if (found->origin == 0 || !better->is(pointer)) continue;
-    state.replace(found, better);
-    const bool is_as_made = !found->is(number) || found->offsets == Offsets::any();
-    if (is_as_made && found->origin >= origin_of(block_.first, 0) &&
-        found->origin < origin_of(index_, 0) && found->origin % origins_each < first_read) {
-      const auto [known, is_new] = hindsight_.try_emplace(found->origin, claim.value);
-      if (!is_new) known->second = combined(known->second, claim.value);
-      has_new_hindsight_ = true;
-    }
-  }
+void Interpreter::apply(const Value& claim, Register holder, State& state) {
+  const Value* found = &state[holder];
+  if (found->is(frame) &&
+      (claim.is_variable || !claim.is(pointer) || !on_stack(*found, state).is(frame)))
+    return;
+  const Value* better = pool_.refine(found, claim);
+  if (better == found) return;
+  state.set(holder, better);
+  if (found->origin == 0 || !better->is(pointer)) return;
+  state.replace(found, better);
+  const bool is_as_made = !found->is(number) || found->offsets == Offsets::any();
+  const bool is_from_block =
+      found->origin >= origin_of(block_.first, 0) && found->origin < origin_of(index_, 0);
+  if (!is_as_made || !is_from_block || found->origin % origins_each >= first_read) return;
+  const auto [known, is_new] = hindsight_.try_emplace(found->origin, claim);
+  if (!is_new) known->second = combined(known->second, claim);
+  has_new_hindsight_ = true;
 }
 
 // A value gets an origin when it is first read, so that its copies and multiples can be told.
@@ -205,15 +204,17 @@ Value Interpreter::on_stack(const Value& address, const State& state, bool is_st
   }
   if (best == nullptr) return address;
   Value variable = best->variable.shifted(best_offset);
-  variable.offsets.stride = address.offsets.stride;
-  variable.offsets.is_pair = address.offsets.is_pair;
+  variable.offsets = address.offsets.from(variable.offsets.first);
   return variable;
 }
 
 // A slot that no variable has is still of the type of what the compiler keeps there.
-Value Interpreter::spilled_pointer(const Value& address, const Instruction& instruction, const State& state) {
+Value Interpreter::spilled_pointer(const Value& address, const Instruction& instruction,
+                                   const State& state) {
   const Register source = instruction.sources[0];
-  const Value* held = instruction.memory->loads ? state.slot(address.offsets.first) : source != no_register ? &state[source] : nullptr;
+  const Value* held = instruction.memory->loads ? state.slot(address.offsets.first)
+                      : source != no_register   ? &state[source]
+                                                : nullptr;
   if (held == nullptr || instruction.memory->width % pointer_size != 0) return address;
   const Type* type = memory_.type_of(*held);
   return type != nullptr ? Value::variable(*type, 0, nullptr) : address;
@@ -228,15 +229,21 @@ Value Interpreter::load(const Value& address, u32 width, const State& state) {
 }
 
 void Interpreter::store(const Value& address, const Instruction& instruction, State& state) {
-  if (!address.is_exact(frame)) return;
   const u32 width = instruction.memory->width;
-  state.forget(address.offsets.first, width);
+  if (address.is_exact(frame)) state.forget(address.offsets.first, width);
   const u32 count = instruction.sources[1] != no_register ? 2 : 1;
   for (u32 place = 0; place < count && width == count * pointer_size; ++place) {
     const Register source = instruction.sources.at(place);
-    if (source != no_register)
-      state.store(address.offsets.shifted(place * pointer_size).first,
-                  pool_.keep(read(source, state, place)));
+    if (source == no_register) continue;
+    const Value target = address.shifted(place * pointer_size);
+    const Value stored = read(source, state, place);
+    if (target.is_exact(frame)) {
+      state.store(target.offsets.first, pool_.keep(stored));
+    } else if (stored.is(untyped) || stored.without_origin() == Value{}) {
+      // A pointer takes the type of the member in which it is stored, as one from malloc does.
+      const Value& declared = *pool_.load(target, pointer_size);
+      if (declared.is(pointer) && !declared.is_loose) apply(declared, source, state);
+    }
   }
 }
 
@@ -278,12 +285,28 @@ void Interpreter::execute(const Instruction& instruction, State& state) {
     write_new(instruction.destinations.at(place), loaded.at(place), state, place);
 }
 
+const Value* Interpreter::loaded_at(u32 index) const {
+  const auto known = hindsight_.find(origin_of(index, 0));
+  return known != hindsight_.end() && instructions_[index].flow == decode::Flow::next
+             ? &known->second
+             : nullptr;
+}
+
 std::optional<Dwarf_Die> Interpreter::known_callee(u32 index) {
   const Instruction& instruction = instructions_[index];
   const u64 address = code_.start() + code_.offset_of(index);
   if (const auto callee = variables_.callee_before(address + instruction.length)) return callee;
-  if (instruction.target == 0) return {};
-  return memory_.program().index.function_at(address + static_cast<u64>(instruction.target));
+  if (instruction.target != 0)
+    return memory_.program().index.function_at(address + static_cast<u64>(instruction.target));
+  if (!instruction.memory ||
+      instruction.memory->address.terms[0].number != decode::instruction_start)
+    return {};
+  const Value target = memory_.load(
+      Value::exactly(Value::Kind::address, address + instruction.memory->address.constant),
+      pointer_size);
+  return target.is_exact(Value::Kind::address)
+             ? memory_.program().index.function_at(static_cast<u64>(target.offsets.first))
+             : std::nullopt;
 }
 
 std::optional<bool> Interpreter::returns(u32 index) {

@@ -26,8 +26,11 @@ class Interpreter {
   // Where the instruction's access led when it was last run. Null for what only the compiler knows.
   [[nodiscard]] const Value* address_at(u32 index) const { return addresses_[index]; }
 
+  // What DWARF claims of the pointer that an instruction loads; else null.
+  [[nodiscard]] const Value* loaded_at(u32 index) const;
+
  private:
-  void apply_claims(State& state);
+  void apply(const Value& claim, decode::Register holder, State& state);
   void execute(const decode::Instruction& instruction, State& state);
   void call(const decode::Instruction& instruction, const Value& loaded, State& state);
   std::optional<Dwarf_Die> known_callee(u32 index);
@@ -43,7 +46,8 @@ class Interpreter {
   void store(const Value& address, const decode::Instruction& instruction, State& state);
   // The variable that a pointer into the frame leads to; else the pointer itself.
   Value on_stack(const Value& address, const State& state, bool is_store = false);
-  Value spilled_pointer(const Value& address, const decode::Instruction& instruction, const State& state);
+  Value spilled_pointer(const Value& address, const decode::Instruction& instruction,
+                        const State& state);
 
   Binary& binary_;
   Memory& memory_;

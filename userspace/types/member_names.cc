@@ -72,7 +72,7 @@ const std::string& MemberNames::of(const Type& type) {
 }
 
 std::string MemberNames::make_name(const Type& type) {
-  if (type.is_node) return std::string(type.own_name);
+  if (type.is_node && type.language != Language::go) return std::string(type.own_name);
   if (type.is(Type::Kind::vtable)) {
     const std::string& owner = of(*type.element);
     return owner.empty() ? "" : "vtable of " + owner;
@@ -91,6 +91,7 @@ std::string MemberNames::make_name(const Type& type) {
 
 std::string MemberNames::make_record_name(const Type& type) {
   if (type.own_name.empty()) return type.is_library ? "" : "(anonymous)";
+  if (type.own_name == "runtime.stringStruct") return "string";
   if (type.language == Language::go && starts_with_any(type.own_name, {"hash<", "bucket<"})) {
     if (const auto parts = arguments_in(type.own_name); parts.size() == 2)
       return fmt::format("map[{}]{}", parts[0], parts[1]);

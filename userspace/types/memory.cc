@@ -9,14 +9,17 @@ namespace {
 
 using enum Value::Kind;
 
-// Bytes are how programs pass anything about, so only an access of one byte bears them out.
+// Programs pass anything about as bytes. A wider access at a fixed offset is that of some struct.
 std::optional<Untyped> mismatch_of(const Value& value, Access access) {
   const Type& type = *value.type;
   if (type.is(Type::Kind::opaque) || type.is(Type::Kind::function)) return Untyped::untyped_pointer;
   if (type.has_parts() || value.is_variable || type.size == 0) return {};
   if (type.is_byte() && value.extent != Extent::array) {
-    const bool is_header = value.offsets.is_exact() && value.offsets.first < 0;
-    return access.width != 1 || is_header ? std::optional(Untyped::untyped_pointer) : std::nullopt;
+    const bool has_owner = value.owner != nullptr && !value.owner->empty();
+    const bool is_byte = access.width == 1 && (has_owner || value.offsets.first >= 0);
+    const bool is_in_buffer = has_owner && !value.offsets.is_exact();
+    return !value.is_loose && (is_byte || is_in_buffer) ? std::nullopt
+                                                        : std::optional(Untyped::untyped_pointer);
   }
   const bool is_part = access.width < type.size && value.offsets.step() % type.size == 0;
   const bool is_aligned = value.offsets.first % static_cast<i64>(type.size) == 0;
@@ -72,8 +75,7 @@ Value Memory::variable_around(Offsets offsets, bool is_thread_local) {
   Value variable = Value::variable(
       *found->type, found->offset,
       intern(scoped_name(program_.index, found->entry, dwarf::text(found->entry, DW_AT_name))));
-  variable.offsets.stride = offsets.stride;
-  variable.offsets.is_pair = offsets.is_pair;
+  variable.offsets = offsets.from(variable.offsets.first);
   return variable;
 }
 
@@ -160,7 +162,7 @@ const Type* Memory::type_of(const Value& value) {
   return type = type != nullptr ? type : &program_.reader.pointer_to(*target->type);
 }
 
-TypedAccess Memory::name(const Value& address, Access access) {
+TypedAccess Memory::name(const Value& address, Access access, const Value* loaded) {
   const Value typed = resolved(address);
   switch (typed.kind) {
     case pointer: break;
@@ -177,7 +179,18 @@ TypedAccess Memory::name(const Value& address, Access access) {
     return {table, table, table.empty() ? std::optional(Untyped::untyped_pointer) : std::nullopt};
   }
   if (const auto mismatch = mismatch_of(typed, access)) return {.why_not = mismatch};
-  return program_.names.of(typed, paths_of(typed, access));
+  std::vector<Path> paths = paths_of(typed, access);
+  if (loaded == nullptr || !loaded->is(pointer)) return program_.names.of(typed, paths);
+  // Beside a struct, a word still has the type of the variable that it is loaded into.
+  if (const Type* type = paths.empty() ? type_of(*loaded) : nullptr)
+    return name(Value::variable(*type, 0, nullptr), access);
+  // That variable also tells which member of a union is meant.
+  const auto is_other = [&](const Path& path) {
+    return !path.back().type->is(Type::Kind::pointer) ||
+           !is_same(program_.reader.target_of(*path.back().type), *loaded->type);
+  };
+  if (!std::ranges::all_of(paths, is_other)) std::erase_if(paths, is_other);
+  return program_.names.of(typed, paths);
 }
 
 }  // namespace addrtop::types

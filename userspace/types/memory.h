@@ -29,7 +29,8 @@ class Memory {
   Value value_in(const Type& type, u64 offset, const std::string* name);
   // The type of a pointer itself; null for any other value.
   const Type* type_of(const Value& value);
-  TypedAccess name(const Value& address, Access access);
+  // `loaded` is the pointer that the access is known to give, or null.
+  TypedAccess name(const Value& address, Access access, const Value* loaded = nullptr);
 
   // A copy of a name that lives as long as this object, and is the same for the same text.
   const std::string* intern(std::string name) { return &*owners_.insert(std::move(name)).first; }

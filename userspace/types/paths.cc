@@ -70,7 +70,9 @@ bool embeds(const Type& outer, u64 offset, const Type& inner) {
   int visits = 0;
   bool found = false;
   walk(start, 0, visits, [&](const Path& path) {
-    found = found || std::ranges::any_of(path, [&inner](const Step& step) { return step.offset == 0 && is_same(*step.type, inner); });
+    found = found || std::ranges::any_of(path, [&inner](const Step& step) {
+              return step.offset == 0 && is_same(*step.type, inner);
+            });
   });
   return found;
 }

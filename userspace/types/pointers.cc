@@ -22,9 +22,9 @@ u64 wrapped_into(const Type& type, i64 offset) {
 bool may_wrap(const Value& value) {
   const Type& type = *value.type;
   if (value.is_variable || type.size == 0 || type.is_open()) return false;
-  if (!value.offsets.is_exact() && value.offsets.step() % type.size == 0) return true;
   return value.extent == Extent::array ||
-         (value.extent == Extent::unknown && !type.is(Type::Kind::record));
+         (!type.is(Type::Kind::record) && (value.extent == Extent::unknown ||
+                                           (!value.offsets.is_exact() && !value.offsets.is_pair)));
 }
 
 // The offset within one object; nothing outside it.
@@ -42,15 +42,20 @@ std::vector<Path> paths_at(const Value& value, i64 offset, Access access) {
 // alone lies one step before that array.
 std::vector<Path> paths_through_array(const Value& value, Access access) {
   const u64 step = value.offsets.step();
-  const auto lacks_array = [step](const Path& path) {
-    return std::none_of(path.begin() + 1, path.end(), [step](const Step& part) {
-      return part.member == nullptr && (step % part.type->size == 0 || part.type->size % step == 0);
-    });
-  };
-  for (const u64 distance : {u64{0}, step, -step}) {
-    std::vector<Path> paths = paths_at(value, value.offsets.shifted(distance).first, access);
-    std::erase_if(paths, lacks_array);
-    if (!paths.empty()) return paths;
+  for (const bool is_stride_known : {true, false}) {
+    const auto is_element = [=](const Step& part) {
+      return part.member == nullptr &&
+             (is_stride_known ? step % part.type->size : part.type->size % step) == 0;
+    };
+    for (const u64 distance : {u64{0}, step, -step}) {
+      std::vector<Path> paths = paths_at(value, value.offsets.shifted(distance).first, access);
+      std::erase_if(paths, [&](const Path& path) {
+        const bool fits = access.width == 0 || access.width == path.back().type->size;
+        return (distance != 0 && !fits) || std::none_of(path.begin() + 1, path.end(), is_element);
+      });
+      if (!paths.empty()) return paths;
+    }
+    if (!value.offsets.is_index) break;
   }
   return {};
 }
@@ -84,7 +89,7 @@ bool passes(const Value& value, const Test& test) {
 bool encloses(const Value& outer, const Value& inner) {
   Value start = outer.shifted(-static_cast<u64>(inner.offsets.first));
   if (outer.type->below != nullptr) return true;
-  if (start.offsets.is_pair && !may_wrap(start)) start.offsets = {start.offsets.first};
+  if (start.offsets.is_pair) start.offsets = {start.offsets.first};
   const auto is_inner = [&inner](const Step& step) {
     return step.offset == 0 && is_same(*step.type, *inner.type);
   };
@@ -137,20 +142,28 @@ Value join_of_pointers(const Value& first, const Value& second) {
     both.owner = common_owner(first, second);
     both.is_loose = first.is_loose || second.is_loose;
     both.is_variable = first.is_variable && second.is_variable;
-    return both;
+    return both.settled();
   }
   // A container's own head, or its room for a few elements, stands in for what is on the heap.
-  const auto is_in_library = [](const Value& value) {
-    return !value.type->is_node && passes(value, [](const Type& type) { return type.is_library; });
+  const auto is_head = [](const Value& value, const Type& node) {
+    return node.is_node && !value.type->is_node && passes(value, [&node](const Type& type) {
+             return node.size == 0 ? type.is_library : is_erased(type);
+           });
   };
-  if (first.type->is_node && is_in_library(second)) return first.without_origin();
-  if (second.type->is_node && is_in_library(first)) return second.without_origin();
+  const auto is_room = [](const Value& value) {
+    return passes(value, [](const Type& type) { return type.is_library; }) &&
+           passes(value, [](const Type& type) {
+             return type.is(Type::Kind::array) && type.element->is_byte();
+           });
+  };
+  if (is_head(second, *first.type)) return first.without_origin();
+  if (is_head(first, *second.type)) return second.without_origin();
   if (auto common = common_part(first, second)) {
     common->is_loose = first.is_loose || second.is_loose;
     return *common;
   }
   const auto doubt_of = [&](const Value& value) {
-    return leads_nowhere(value) ? 2 : is_in_library(value) ? 1 : 0;
+    return leads_nowhere(value) ? 2 : is_room(value) ? 1 : 0;
   };
   if (doubt_of(first) == doubt_of(second)) return {.kind = conflict};
   return loosened(doubt_of(first) < doubt_of(second) ? first : second);
@@ -184,7 +197,7 @@ std::optional<Value> reconciled(const Value& found, const Value& claim) {
     // The variable has moved on by whole elements, so it walks an array.
     Value walker = confirmed(found, claim);
     walker.offsets = united(claim.offsets, found.offsets);
-    return may_wrap(walker) ? walker : claim;
+    return may_wrap(walker.settled()) ? walker.settled() : claim;
   }
   // A container's head is no node, but its code treats it as one.
   const Value at_claim = found.shifted(-static_cast<u64>(claim.offsets.first));
@@ -209,9 +222,8 @@ std::vector<Path> paths_of(const Value& pointer, Access access) {
     element.extent = Extent::array;
     return paths_of(element, access);
   }
-  const bool moves_by_objects =
-      pointer.type->size != 0 && offsets.step() % pointer.type->size == 0 && may_wrap(pointer);
-  if (offsets.is_exact() || moves_by_objects) return paths_at(pointer, offsets.first, access);
+  if (offsets.is_exact() || (may_wrap(pointer) && offsets.step() % pointer.type->size == 0))
+    return paths_at(pointer, offsets.first, access);
   if (offsets.is_pair) {
     std::vector<Path> paths = paths_at(pointer, offsets.first, access);
     const std::vector<Path> others =
@@ -221,7 +233,9 @@ std::vector<Path> paths_of(const Value& pointer, Access access) {
     return paths;
   }
   std::vector<Path> paths = paths_through_array(pointer, access);
-  return paths.empty() && may_wrap(pointer) ? paths_at(pointer, offsets.first, access) : paths;
+  return paths.empty() && offsets.is_index && may_wrap(pointer)
+             ? paths_at(pointer, offsets.first, access)
+             : paths;
 }
 
 Value joined(const Value& first, const Value& second) {

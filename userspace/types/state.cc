@@ -79,8 +79,11 @@ void State::replace(const Value* old_value, const Value* new_value) {
 
 void State::join(const State& other, Trust trust, ValuePool& pool) {
   const auto meet = [&](const Value* own, const Value* others) {
+    const bool is_other_type =
+        own->is(pointer) && (!others->is(pointer) || !is_same(*own->type, *others->type));
+    if (trust == Trust::doubtful && (is_other_type || own->is(frame) || others->is(conflict)))
+      return own;
     const Value* both = pool.join(own, others);
-    if (trust == Trust::doubtful && (both->is(conflict) || own->is(frame))) return own;
     return trust == Trust::strict && both->is_loose && (!own->is(pointer) || !others->is(pointer))
                ? pool.unknown()
                : both;

@@ -227,6 +227,8 @@ void TypeReader::read_record(Dwarf_Die record, Type& type, int depth) {
   read_members(record, whole, depth);
   settle_ends(whole);
   place_virtual_bases(whole);
+  if (whole.language == Language::go && whole.own_name.starts_with("bucket<"))
+    make_go_bucket_a_node(whole);
   type = std::move(whole);
 }
 
@@ -272,6 +274,22 @@ std::optional<Member> TypeReader::read_member(Dwarf_Die entry, int depth) {
   return member;
 }
 
+// Go's linker describes the buckets of each map, with arrays of keys and of values.
+void TypeReader::make_go_bucket_a_node(Type& bucket) {
+  bucket.is_node = true;
+  for (Member& member : bucket.members) {
+    const bool is_key = member.name == "keys";
+    if ((!is_key && member.name != "values") || !member.type->is(Type::Kind::array)) continue;
+    const Type& element = *member.type->element;
+    const Member part{is_key ? Member::Kind::key : Member::Kind::named, is_key ? "key" : "value", 0,
+                      element.size, &element};
+    const Type& slot = make(
+        {.kind = Type::Kind::record, .size = element.size, .is_node = true, .members = {part}});
+    member.kind = Member::Kind::anonymous;
+    member.type = &array_of(slot, member.type->size / element.size);
+  }
+}
+
 // clang leaves std::string to the DWARF of libstdc++ itself, whose ABI fixes the layout.
 void TypeReader::make_up_string(Type& type) {
   const auto scope = index_.scope_around(type.entry);
@@ -288,7 +306,8 @@ void TypeReader::make_up_string(Type& type) {
 bool TypeReader::is_library(Dwarf_Die record, const Type& type) {
   const std::string_view name = dwarf::text(record, DW_AT_name);
   if (type.language == Language::go)
-    return starts_with_any(name, {"sync.", "sync/atomic.", "runtime.iface", "runtime.eface"});
+    return starts_with_any(
+        name, {"sync.", "sync/atomic.", "runtime.iface", "runtime.eface", "runtime.stringStruct"});
   if (type.language == Language::c) return name.empty() && dwarf::is_from_standard_library(record);
 
   if (is_in_library(record)) return true;
@@ -323,7 +342,8 @@ const Type& TypeReader::argument_of(Dwarf_Die record, std::size_t number) {
     if (dwarf::tag_of(child) == DW_TAG_template_type_parameter && seen++ == number)
       found = &type_of(child);
     // gcc leaves out the parameters of a template that was first declared without their names.
-    if (seen == 0 && number == 0 && dwarf::text(child, DW_AT_name) == "reference") found = &target_of(read(child));
+    if (seen == 0 && number == 0 && dwarf::text(child, DW_AT_name) == "reference")
+      found = &target_of(read(child));
   });
   const auto names = arguments_in(dwarf::text(record, DW_AT_name));
   if (found != &opaque_type || number >= names.size()) return *found;

@@ -36,6 +36,7 @@ class TypeReader {
   void read_record(Dwarf_Die record, Type& type, int depth);
   void read_members(Dwarf_Die parent, Type& type, int depth);
   std::optional<Member> read_member(Dwarf_Die entry, int depth);
+  void make_go_bucket_a_node(Type& bucket);
   void make_up_string(Type& type);
   bool is_library(Dwarf_Die record, const Type& type);
 

@@ -28,13 +28,16 @@ i64 common_stride(Offsets first, Offsets second, u64 gap = 0) {
 
 Offsets added(Offsets first, Offsets second) {
   const Offsets moved = first.shifted(bits_of(second.first));
-  if (first.is_exact()) return {moved.first, second.stride, second.is_pair};
-  return second.is_exact() ? moved : Offsets{moved.first, common_stride(first, second)};
+  if (first.is_exact()) return second.from(moved.first);
+  return second.is_exact() ? moved
+                           : Offsets{moved.first, common_stride(first, second), false,
+                                     first.is_index || second.is_index};
 }
 
 Value as_number(Offsets offsets, u32 origin = 0) {
   if (bounded(offsets) != offsets) return {};
-  return {.origin = offsets.is_exact() ? 0 : origin, .offsets = offsets};
+  return offsets.is_exact() ? Value::exactly(number, bits_of(offsets.first))
+                            : Value{.origin = origin, .offsets = offsets};
 }
 
 Value sum_of_numbers(const Value& first, const Value& second) {
@@ -46,7 +49,6 @@ Value sum_of_numbers(const Value& first, const Value& second) {
   }
   Offsets offsets = first.offsets.shifted(bits_of(second.offsets.first));
   offsets.stride += second.offsets.stride;
-  offsets.is_pair = offsets.is_pair && !offsets.is_exact();
   return as_number(offsets, first.origin);
 }
 
@@ -77,7 +79,8 @@ Offsets united(Offsets first, Offsets second) {
   };
   if (has(first, second)) return first;
   if (has(second, first)) return second;
-  return bounded({first.first, common_stride(first, second, magnitude_of(gap))});
+  return bounded({first.first, common_stride(first, second, magnitude_of(gap)), false,
+                  first.is_index || second.is_index});
 }
 
 Value Value::shifted(u64 distance) const {
@@ -91,6 +94,16 @@ Value Value::without_origin() const {
   Value plain = *this;
   plain.origin = 0;
   return plain;
+}
+
+Value Value::settled() const {
+  if (!is(pointer) || is_variable || offsets.is_exact() || !type->is(Type::Kind::record) ||
+      type->size == 0 || type->is_open() || offsets.step() % type->size != 0)
+    return *this;
+  Value element = *this;
+  element.extent = Extent::array;
+  element.offsets = {offsets.first};
+  return element;
 }
 
 std::size_t Value::Hash::operator()(const Value& value) const {
@@ -112,7 +125,7 @@ Value sum_of(const Value& first, const Value& second) {
     sum.kind = pointer;
     // The distance to a virtual base holds from the class that has it, wherever that lies.
     if (first.extent != Extent::single) sum.offsets = added(first.offsets, second.offsets);
-    return sum;
+    return sum.settled();
   }
   if (!second.is(number)) {
     if (!second.is_loose || rank_of(first) == rank_of(second)) return {};
@@ -123,7 +136,7 @@ Value sum_of(const Value& first, const Value& second) {
   Offsets index = second.offsets;
   if (index.step() == 1 && index.first < 0 && !index.is_pair) index.first = 0;
   sum.offsets = added(first.offsets, index);
-  return sum;
+  return sum.settled();
 }
 
 // A loop over two arrays may move one pointer, and add the distance between them for the other.
@@ -150,7 +163,6 @@ Value multiple_of(const Value& value, u64 factor) {
   if (!offsets.is_exact() && magnitude_of(factor) > largest_stride) return {};
   offsets.first = wrapped(bits_of(offsets.first) * factor);
   offsets.stride = wrapped(bits_of(offsets.stride) * factor);
-  offsets.is_pair = offsets.is_pair && factor != 0;
   return as_number(offsets, value.is(number) ? value.origin : 0);
 }
 
@@ -165,13 +177,16 @@ Value masked(const Value& value, u64 mask) {
   if ((value.is(pointer) || value.is(untyped)) && ~mask <= flag_bits) return value.without_origin();
   if (value.is_exact(number)) return Value::exactly(number, bits_of(value.offsets.first) & mask);
   const u64 lowest = mask & -mask;
-  return as_number({0, wrapped(lowest), mask == lowest && mask != 0});
+  return as_number({0, wrapped(lowest), mask == lowest && mask != 0, mask != lowest});
 }
 
 Value narrowed(const Value& value) {
   if (!value.is(number)) return {};
-  const bool is_index = value.offsets.step() == 1 && !value.offsets.is_pair;
-  return is_index && value.offsets.first != 0 ? Value{} : value;
+  // The constants of a hash function are no offsets.
+  constexpr u64 largest_offset = 1 << 16;
+  return !value.offsets.is_exact() && magnitude_of(bits_of(value.offsets.first)) > largest_offset
+             ? Value{}
+             : value;
 }
 
 }  // namespace addrtop::types

@@ -10,17 +10,20 @@ namespace addrtop::types {
 struct Offsets {
   i64 first = 0;
   i64 stride = 0;
-  bool is_pair = false;  // k is 0 or 1
+  bool is_pair = false;   // k is 0 or 1
+  bool is_index = false;  // k is computed, so the true stride may be a multiple of this one
 
-  static constexpr Offsets any() { return {0, 1}; }
+  static constexpr Offsets any() { return {0, 1, false, true}; }
 
   [[nodiscard]] bool is_exact() const { return stride == 0; }
   [[nodiscard]] u64 step() const {
     return stride < 0 ? -static_cast<u64>(stride) : static_cast<u64>(stride);
   }
   [[nodiscard]] Offsets shifted(u64 distance) const {
-    return {static_cast<i64>(static_cast<u64>(first) + distance), stride, is_pair};
+    return {static_cast<i64>(static_cast<u64>(first) + distance), stride, is_pair, is_index};
   }
+  // The same steps from another start.
+  [[nodiscard]] Offsets from(i64 start) const { return {start, stride, is_pair, is_index}; }
   bool operator==(const Offsets&) const = default;
 };
 
@@ -70,6 +73,8 @@ struct Value {
   [[nodiscard]] bool is_exact(Kind wanted) const { return is(wanted) && offsets.is_exact(); }
   [[nodiscard]] Value shifted(u64 distance) const;
   [[nodiscard]] Value without_origin() const;
+  // A pointer that moves by whole structs leads into an array, and its stride is then of no use.
+  [[nodiscard]] Value settled() const;
   bool operator==(const Value&) const = default;
 
   struct Hash {
