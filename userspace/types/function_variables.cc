@@ -114,6 +114,8 @@ class FunctionVariables::Collector {
     for (ptrdiff_t next = 0; (next = dwarf_getlocations(&location, next, &base, &range.start,
                                                         &range.end, &steps, &count)) > 0;) {
       const bool is_throughout = range.end == ~u64{0};
+      // gcc does not notice when the register of a nameless parameter is put to another use.
+      if (is_throughout && dwarf::text(entry, DW_AT_name).empty()) return;
       for (const AddressRange part :
            is_throughout ? std::span(scope) : std::span<const AddressRange>(&range, 1))
         read_pieces(variable, {steps, count}, part);

@@ -87,11 +87,14 @@ void Interpreter::apply(const Value& claim, Register holder, State& state) {
   state.set(holder, better);
   if (found->origin == 0 || !better->is(pointer)) return;
   state.replace(found, better);
-  const bool is_as_made = !found->is(number) || found->offsets == Offsets::any();
-  const bool is_from_block =
-      found->origin >= origin_of(block_.first, 0) && found->origin < origin_of(index_, 0);
-  if (!is_as_made || !is_from_block || found->origin % origins_each >= first_read) return;
-  const auto [known, is_new] = hindsight_.try_emplace(found->origin, claim);
+  if (!found->is(number) || found->offsets == Offsets::any())
+    note_in_hindsight(found->origin, claim);
+}
+
+void Interpreter::note_in_hindsight(u32 origin, const Value& claim) {
+  const bool is_from_block = origin >= origin_of(block_.first, 0) && origin < origin_of(index_, 0);
+  if (!is_from_block || origin % origins_each >= first_read) return;
+  const auto [known, is_new] = hindsight_.try_emplace(origin, claim);
   if (!is_new) known->second = combined(known->second, claim);
   has_new_hindsight_ = true;
 }
@@ -251,6 +254,11 @@ void Interpreter::execute(const Instruction& instruction, State& state) {
   std::array<Value, 2> loaded{};
   if (const auto& operand = instruction.memory) {
     const Value address = address_of(*operand, state);
+    // A word from a union that is followed was the union's pointer.
+    if (const Register base = operand->address.terms[0].number;
+        base < decode::instruction_start && state[base].is_loose &&
+        !hindsight_.contains(state[base].origin))
+      note_in_hindsight(state[base].origin, state[base]);
     const bool saves = instruction.step && instruction.step->pointer == sp();
     Value target = address.is(frame) ? on_stack(address, state, operand->stores) : address;
     if (target.is_exact(frame) && !saves) target = spilled_pointer(address, instruction, state);

@@ -31,6 +31,7 @@ class Interpreter {
 
  private:
   void apply(const Value& claim, decode::Register holder, State& state);
+  void note_in_hindsight(u32 origin, const Value& claim);
   void execute(const decode::Instruction& instruction, State& state);
   void call(const decode::Instruction& instruction, const Value& loaded, State& state);
   std::optional<Dwarf_Die> known_callee(u32 index);

@@ -140,10 +140,8 @@ Value Memory::load_member(const Value& pointer) {
   const Type* target = loaded->type;
   if (loaded->is(Value::Kind::pointer) && !target->is_node &&
       (!target->is_users_record() || target->own_name.empty())) {
-    const bool is_nameless =
-        pointer.is_variable && pointer.owner == nullptr && !pointer.type->is_users_record();
-    std::string owner = is_nameless ? "" : program_.names.of(pointer, paths).member;
-    loaded->owner = owner.empty() ? nullptr : intern(std::move(owner));
+    TypedAccess holder = program_.names.of(pointer, paths);
+    if (holder.member != holder.type) loaded->owner = intern(std::move(holder.member));
   }
   return *loaded;
 }

@@ -268,7 +268,9 @@ Value refined(const Value& found, const Value& claim) {
                                                                         : claim;
   if (weight_of(claim) == Weight::nothing) return found;
   if (found.is_loose && !claim.type->is_library) return claim;
-  const bool is_cast = weight_of(claim) > weight_of(found) || weight_of(claim) == Weight::record;
+  const bool is_of_bytes = passes(found, [](const Type& type) { return type.is_byte(); });
+  const bool is_cast =
+      weight_of(claim) == Weight::record || (is_of_bytes && weight_of(claim) > weight_of(found));
   return is_cast ? claim : found;
 }
 

@@ -56,7 +56,8 @@ struct Type {
   Kind kind = Kind::opaque;
   u64 size = 0;  // 0 is unknown
   u64 alignment = 1;
-  std::string_view own_name{};  // without its scopes
+  std::string_view own_name{};     // without its scopes
+  std::string_view target_name{};  // of a pointer that has no name itself
   Language language = Language::other;
   bool is_library = false;          // so its members are no business of the user's
   bool is_node = false;             // made up for a container, with members in the user's words
@@ -83,15 +84,18 @@ struct Type {
   [[nodiscard]] bool is_users_record() const { return is(Kind::record) && !is_library && !is_node; }
 };
 
-// Each unit has its own copy of a type.
+// Each unit has its own copy of a type, and a pointer to a constant is a type of its own.
 inline bool is_same(const Type& first, const Type& second) {
-  return &first == &second ||
-         (first.kind == second.kind && first.size == second.size &&
-          first.is_node == second.is_node &&
-          (!first.is_node || first.members.empty() || second.members.empty() ||
-           first.members[0].name == second.members[0].name) &&
-          first.members.size() == second.members.size() && first.own_name == second.own_name &&
-          (!first.own_name.empty() || !first.members.empty()));
+  if (&first == &second) return true;
+  if (first.kind != second.kind || first.size != second.size || first.own_name != second.own_name ||
+      first.is_node != second.is_node)
+    return false;
+  if (first.is(Type::Kind::pointer) && first.own_name.empty())
+    return !first.target_name.empty() && first.target_name == second.target_name;
+  if (first.members.empty() || second.members.empty())
+    return !first.own_name.empty() && first.members.size() == second.members.size();
+  return first.members.size() == second.members.size() &&
+         first.members[0].name == second.members[0].name;
 }
 
 }  // namespace addrtop::types

@@ -73,7 +73,9 @@ bool is_flexible(const Type& type) {
 // A member of unknown size ends where the next begins.
 void settle_ends(Type& record) {
   for (Member& member : record.members) {
-    const bool may_go_on = record.language != Language::rust && record.language != Language::go;
+    const bool may_go_on =
+        record.language != Language::rust &&
+        (record.language != Language::go || record.own_name.starts_with("runtime."));
     if (&member == &record.members.back() && may_go_on && is_flexible(*member.type)) {
       member.end = open_end;
     } else if (member.end == member.start) {
@@ -184,6 +186,11 @@ void TypeReader::read_scalar(Dwarf_Die entry, Type& type) {
   } else if (tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type ||
              tag == DW_TAG_rvalue_reference_type) {
     type.kind = Type::Kind::pointer;
+    auto target = dwarf::reference(entry, DW_AT_type);
+    for (int step = 0; target && step < dwarf::max_depth && is_qualifier(dwarf::tag_of(*target));
+         ++step)
+      target = dwarf::reference(*target, DW_AT_type);
+    type.target_name = target ? dwarf::text(*target, DW_AT_name) : "void";
     if (tag != DW_TAG_pointer_type || type.language == Language::go ||
         starts_with_any(type.own_name, {"&", "alloc::boxed::Box<"}))
       type.extent = Extent::single;
