@@ -25,6 +25,14 @@ struct {
   __uint(value_size, sizeof(__u32));
 } target_cgroup SEC(".maps");
 
+/* The numbers in our pid namespace of the members that have exited, by their tasks' addresses. */
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(max_entries, 8192);
+  __type(key, __u64);
+  __type(value, __u32);
+} exited_members SEC(".maps");
+
 enum { MAX_NAMESPACE_DEPTH = 32 };
 
 /* 0 for a task that our namespace cannot see. */
@@ -93,16 +101,37 @@ int follow_fork(struct bpf_raw_tracepoint_args* ctx) {
   return 0;
 }
 
-/* Runs once a task is gone and its CPU time is final. It no longer has a number in any pid
- * namespace but the first. */
+/* Runs only where we are in a pid namespace, in which a task has lost its number by its end. */
+SEC("raw_tp/sched_process_exit")
+int follow_exit(struct bpf_raw_tracepoint_args* ctx) {
+  const __u64 task = ctx->args[0];
+  const __u32 id = (__u32)number_in_our_namespace(task);
+  if (id != 0 && is_member(id)) bpf_map_update_elem(&exited_members, &task, &id, BPF_ANY);
+  return 0;
+}
+
+/* The id of a task that has ended, if it was a member; else 0. */
+AT_INLINE __u32 take_ended_member(__u64 task) {
+  if (!settings.pid_namespace) {
+    const __u32 id = BPF_CORE_READ((const struct task_struct*)task, pid);
+    return is_member(id) ? id : 0;
+  }
+  const __u32* exited = bpf_map_lookup_elem(&exited_members, &task);
+  if (!exited) return 0;
+  const __u32 id = *exited;
+  bpf_map_delete_elem(&exited_members, &task);
+  return id;
+}
+
+/* Runs once a task is gone and its CPU time is final. */
 SEC("raw_tp/sched_process_free")
 int follow_end(struct bpf_raw_tracepoint_args* ctx) {
   const struct task_struct* task = (const struct task_struct*)ctx->args[0];
-  struct at_member_news news = {.id = BPF_CORE_READ(task, pid), .has_left = 1};
-  if (settings.pid_namespace || !is_member(news.id)) return 0;
+  struct at_member_news news = {.id = take_ended_member(ctx->args[0]), .has_left = 1};
+  if (news.id == 0) return 0;
   news.cpu_ns = control.scope == AT_SCOPE_THREADS ? BPF_CORE_READ(task, se.sum_exec_runtime)
                                                   : BPF_CORE_READ(task, signal, sum_sched_runtime);
-  if (control.scope == AT_SCOPE_THREADS || news.id == (__u32)BPF_CORE_READ(task, tgid))
+  if (control.scope == AT_SCOPE_THREADS || BPF_CORE_READ(task, pid) == BPF_CORE_READ(task, tgid))
     bpf_ringbuf_output(&member_news, &news, sizeof news, BPF_RB_NO_WAKEUP);
   return 0;
 }

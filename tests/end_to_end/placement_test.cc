@@ -26,6 +26,14 @@ std::optional<std::uint64_t> timer_interrupts(std::size_t cpu) {
   return {};
 }
 
+// Bash's `times` prints "0m0.012s 0m0.034s" for the shell, and again for its children.
+double sum_of_times(const std::string& printed) {
+  double ns = 0;
+  std::istringstream times(printed);
+  for (std::string time; times >> time;) ns += 1e9 * std::stod(time.substr(2));
+  return ns;
+}
+
 bool may_use_first_two_cpus() {
   cpu_set_t allowed;
   return ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 && CPU_ISSET(0, &allowed) &&
@@ -91,12 +99,24 @@ TEST_CASE("the CPU time of children that come and go is counted", "[placement][s
   shell.send_line();
   wait_until([&] { return std::ranges::count(shell.out(), '\n') == 2; }, "the shell's times");
   recording.stop();
+  CHECK(report()["target_cpu_ns"].get<double>() == Approx(sum_of_times(shell.out())).epsilon(0.2));
+}
 
-  // "0m0.012s 0m0.034s" for the shell, and again for its children.
-  double used = 0;
-  std::istringstream times(shell.out());
-  for (std::string time; times >> time;) used += 1e9 * std::stod(time.substr(2));
-  CHECK(report()["target_cpu_ns"].get<double>() == Approx(used).epsilon(0.2));
+TEST_CASE("in a pid namespace too, the CPU time of short-lived children is counted",
+          "[placement][statistical]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  // The children are those of a subshell, whose times are all that the namespace prints.
+  const std::string script = R"(
+      mkfifo go done
+      (read <go; for i in $(seq 300); do /bin/true; done; times; echo >done; read <go) &
+      "$@" -p $! 2>log &
+      until grep -q ', path ' log || ! kill -0 $!; do sleep 0.02; done
+      echo >go; read <done; kill -TERM $!; wait $!)";
+  const Finished finished =
+      succeed(Arguments{"unshare", "-p", "-f", "--mount-proc", "bash", "-c", script, "bash"} +
+              addrtop_cli + Arguments{"record", "--source", "timer"});
+  CHECK(report()["target_cpu_ns"].get<double>() == Approx(sum_of_times(finished.out)).epsilon(0.2));
 }
 
 TEST_CASE("a pinned target costs other CPUs nothing, and is followed when it moves",

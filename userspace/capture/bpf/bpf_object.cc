@@ -49,6 +49,7 @@ bpf_program* find_program(const sampler_bpf& skeleton, Program program) {
     case Program::minor_fault: return skeleton.progs.on_minor_fault;
     case Program::major_fault: return skeleton.progs.on_major_fault;
     case Program::follow_fork: return skeleton.progs.follow_fork;
+    case Program::follow_exit: return skeleton.progs.follow_exit;
     case Program::follow_end: return skeleton.progs.follow_end;
     case Program::watch_switch: return skeleton.progs.watch_switch;
     case Program::replay: return skeleton.progs.replay;
@@ -159,6 +160,7 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
 
   bpf_map__set_autocreate(maps.ledgers, settings.keeps_ledgers != 0);
   bpf_map__set_autocreate(maps.member_news, is_wanted(Program::follow_fork));
+  bpf_map__set_autocreate(maps.exited_members, is_wanted(Program::follow_exit));
   int result = bpf_map__reuse_fd(maps.rings, ring_table_.get());
   if (result == 0) result = sampler_bpf__load(skeleton_.get());
   if (result != 0) throw cannot_load(-result);
@@ -235,7 +237,9 @@ at_control& BpfObject::control() const { return skeleton_->bss->control; }
 
 rings::BpfRing BpfObject::follow_members() {
   for (const auto& [tracepoint, program] : {std::pair{"sched_process_fork", Program::follow_fork},
+                                            {"sched_process_exit", Program::follow_exit},
                                             {"sched_process_free", Program::follow_end}}) {
+    if (!bpf_program__autoload(find_program(*skeleton_, program))) continue;
     const int link = bpf_raw_tracepoint_open(tracepoint, program_fd(program));
     if (link < 0) {
       throw failure(

@@ -22,6 +22,7 @@ enum class Program {
   minor_fault,
   major_fault,
   follow_fork,
+  follow_exit,
   follow_end,
   watch_switch,
   replay,
@@ -60,7 +61,7 @@ class BpfObject {
   [[nodiscard]] std::span<at_recipe_set> recipes() const { return recipes_; }
 
   // Makes the children of members members, and returns the ring of at_member_news. It needs
-  // Program::follow_fork and Program::follow_end.
+  // Program::follow_fork and Program::follow_end, and in a pid namespace Program::follow_exit.
   rings::BpfRing follow_members();
   // Makes the cgroup v2 whose folder is open as `folder` the target of AT_SCOPE_CGROUP.
   void set_cgroup(int folder) const;

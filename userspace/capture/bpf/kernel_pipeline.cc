@@ -35,7 +35,7 @@ at_settings complete_settings(const KernelPipeline::Layout& layout, const Captur
     // The other programs need the time themselves, or are given it.
     settings.defers_clock = std::ranges::all_of(layout.programs, [](Program program) {
       return program == Program::event || program == Program::follow_fork ||
-             program == Program::follow_end;
+             program == Program::follow_exit || program == Program::follow_end;
     });
     settings.grouping = grouping->table_settings(options.table_slots);
   }

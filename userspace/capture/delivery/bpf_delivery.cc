@@ -38,20 +38,22 @@ KernelPipeline::Layout layout_for(const DeliveryContext& context) {
                                 .lane_limit = cpu_number_limit()};
   at_settings& settings = layout.settings;
   settings.want = wants_of(context.plan.extra);
+  settings.pid_namespace = own_pid_namespace();
 
   for (const EventSpec& event : context.plan.events) {
     layout.programs.push_back(program_for(event.role));
     if (event.driver != Driver::generic) settings.want |= AT_WANT_MEMORY_FIELDS;
     if (event.role == EventRole::timer) settings.recovers_addresses = 1;
   }
-  if (!target.ids().empty() || (context.prefers_cpus && target.kind() == Target::Kind::command))
+  if (!target.ids().empty() || (context.prefers_cpus && target.kind() == Target::Kind::command)) {
     layout.programs.insert(layout.programs.end(), {Program::follow_fork, Program::follow_end});
+    if (settings.pid_namespace != 0) layout.programs.push_back(Program::follow_exit);
+  }
   if (is_limited(context.options.budget) && context.plan.has(EventRole::fault_entry))
     layout.programs.push_back(Program::watch_switch);
   settings.keeps_ledgers = keeps_ledgers(context);
   settings.fault_period = context.plan.fault_period;
   settings.scope_uid = target.uid();
-  settings.pid_namespace = own_pid_namespace();
   settings.event_count = static_cast<u32>(context.plan.events.size());
   settings.is_sliced = context.options.budget != nullptr;
   return layout;

@@ -7,7 +7,7 @@
 namespace addrtop {
 namespace {
 
-// The kernel tells a member's last time a while after it is gone, and in a pid namespace never.
+// The kernel tells a member's last time a while after it is gone, unless the ring is full.
 constexpr u64 longest_wait_for_news = 10 * ns_per_second;
 
 }  // namespace
