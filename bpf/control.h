@@ -49,7 +49,8 @@ struct at_settings {
   __u32 pid_namespace; /* the inode of ours; 0 in the initial one */
   __u32 event_count;
   __u32 is_sliced;
-  __u32 keeps_ledgers; /* a fault is weighed by its thread's count: see ledger.h */
+  __u32 keeps_ledgers;   /* a fault is weighed by its thread's count: see ledger.h */
+  __u32 targets_threads; /* the ids of at_filtered_faults are tids */
 };
 
 enum { AT_MAX_EVENTS = 16 };

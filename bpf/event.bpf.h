@@ -13,6 +13,8 @@ struct {
   __type(value, struct at_ledger);
 } ledgers SEC(".maps");
 
+struct at_filtered_faults filtered_faults[AT_FILTERED_FAULTS_SLOTS] = {};
+
 AT_INLINE void read_memory_fields(struct bpf_perf_event_data* ctx, struct at_sample* sample,
                                   __u32 traits) {
   struct at_ibs_raw raw = {};
@@ -65,6 +67,14 @@ AT_INLINE int weigh_fault(__u64 by_time) {
   if (!ledger) return (int)by_time;
   const __u64 weight = at_weigh_by_count(ledger, control.slice.start, faults_of(task) + 1, by_time);
   return weight < 0x7fffffff ? (int)weight : 0x7fffffff;
+}
+
+AT_INLINE void book_filtered_fault(const struct at_sample* sample) {
+  if (!settings.keeps_ledgers) return;
+  const __u64 ids = current_ids();
+  const __u32 id = settings.targets_threads ? (__u32)ids : ids >> 32;
+  struct at_filtered_faults* slot = &filtered_faults[id % AT_FILTERED_FAULTS_SLOTS];
+  if (slot->id == id) __sync_fetch_and_add(&slot->weight, sample->period);
 }
 
 /* Each program that can make a sample starts here. Null if the hit is not the target's. */
@@ -148,7 +158,10 @@ int on_event(struct bpf_perf_event_data* ctx) {
   /* Where returns are guarded against speculation, a call costs more than a short filter. */
   const bool passes = settings.filter.term_count <= 1 ? apply_filter(state, &state->candidate)
                                                       : passes_filter(state, &state->candidate);
-  if (!passes) return 0;
+  if (!passes) {
+    book_filtered_fault(sample);
+    return 0;
+  }
   if (!settings.defers_clock) sample->time = bpf_ktime_get_ns();
   finish_sample(ctx, state, cpu);
   return 0;

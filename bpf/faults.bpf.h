@@ -190,7 +190,10 @@ AT_INLINE int complete_fault(struct bpf_perf_event_data* ctx, bool major) {
   } else if (settings.filter_wants & AT_WANT_FAULT_KIND) {
     sample->fault = minor_fault_kind(task, entry, sample->addr);
   }
-  if (!passes_filter(state, &state->candidate)) return 0;
+  if (!passes_filter(state, &state->candidate)) {
+    book_filtered_fault(sample);
+    return 0;
+  }
   if (!major && (settings.want & ~settings.filter_wants & AT_WANT_FAULT_KIND)) {
     sample->fault = minor_fault_kind(task, entry, sample->addr);
   }

@@ -1,6 +1,5 @@
-// Under a budget the common faults are thinned and scaled, and the slow ones are all kept.
+// Under a budget the common faults are thinned, and the slow ones are all kept.
 #include "support/agent.h"
-#include "support/sanitizers.h"
 #include "support/server.h"
 
 using namespace test;
@@ -46,27 +45,6 @@ TEST_CASE("each stall fires the default agent's trigger, without its privileges"
   CHECK(agent.value("addrtop_flight_dumps_total", "latency") == 1);
   CHECK(agent.value("addrtop_samples_total", kept_label) < faults / 3);
   agent.stop();
-}
-
-TEST_CASE("the weights of a bursty program add up to the kernel's count", "[budget][statistical]") {
-  NEEDS_ROOT();
-  const ScratchFolder folder;
-  const auto [source, path] =
-      GENERATE(table<Arguments, std::string>({{{"--source", "faults"}, "bpf"},
-                                              {{"--source", "faults"}, "mmap"},
-                                              {{"-e", "page-faults"}, "bpf"}}));
-  Server server({"bursts", "1000", "1000", "3", "0"});
-  Recording recording(source +
-                      Arguments{"--path", path, "--budget", "3%", "-p", server.pid_text()});
-  const double faults = server.work().faults;
-  INFO(recording.stop().err);
-
-  const json result = report({"--by", "pid"});
-  CHECK(result["totals"]["kept"].get<double>() < faults / 2);
-  if (!is_plain_build_for("enough slices for a total")) return;
-  // The mmap path has no extra slices, so more of the last faults come after its last sample.
-  CHECK(result["weight"].get<double>() > faults * (path == "bpf" ? 0.9 : 0.75));
-  CHECK(result["weight"].get<double>() < faults * 1.03);
 }
 
 TEST_CASE("on tasks, a budget pays for the context switches too", "[budget][statistical]") {

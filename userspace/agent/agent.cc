@@ -165,17 +165,22 @@ class Agent {
   }
 
   void checkpoint() {
-    hear_signal();
+    // Held samples must not be missing from a dump, nor delay one until its cause has left the
+    // window.
+    const u64 longest_hold = std::min(longest_useful_hold, request_.settings.flight.window / 2);
+    budget_.longest_hold = hear_signal() ? 0 : longest_hold;
     for (std::size_t index = 0; index < captures_.size(); ++index)
       captures_[index]->checkpoint(workers_[index].entry());
     board_.interrupt_ns = budget_.interrupt_ns;
     board_.target_ns = budget_.target_ns;
   }
 
-  void hear_signal() {
-    if (!stop_signals::take_dump_request()) return;
-    if (!spool_) return listener_.log(as_warning("SIGUSR2 writes nothing without --spool"));
-    alarm_.on_signal();
+  // Returns whether a dump was asked for.
+  bool hear_signal() {
+    if (!stop_signals::take_dump_request()) return false;
+    spool_ ? alarm_.on_signal()
+           : listener_.log(as_warning("SIGUSR2 writes nothing without --spool"));
+    return true;
   }
 
   Request request_;

@@ -28,6 +28,11 @@ struct AllocationOptions {
 // What sampling may cost. The captures that share one keep within it together.
 struct Budget {
   double share = 0.01;  // of the target's CPU time
+  // How long samples of page faults may wait for their weights. It may change during a run.
+  u64 longest_hold = ns_per_second;
+  // Somebody waits for the results. Only the latest samples are then held for over a second, and a
+  // slow fault ends the wait.
+  bool is_watched = true;
 
   // The captures add to both times as they run.
   u64 interrupt_ns = 0;  // the estimated cost of interrupts and BPF
@@ -35,6 +40,9 @@ struct Budget {
   struct Governor;
   std::shared_ptr<Governor> governor{};
 };
+
+// By then a slice has met a program that still faults, or the pauses have ended.
+inline constexpr u64 longest_useful_hold = 5 * ns_per_second;
 
 // Whether a budget, which may be null, can lower the rate at all.
 inline bool is_limited(const Budget* budget) { return budget != nullptr && budget->share < 1; }

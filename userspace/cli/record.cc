@@ -105,6 +105,11 @@ int run_record(const Options& options) {
   check_flags(options);
   CaptureRun capture(options);
   capture.options().is_sharded = can_be_sharded(capture.live(), capture.options());
+  // Nobody watches a file grow, and a longer wait gives more of a run's last faults a sample.
+  if (Budget* budget = capture.options().budget) {
+    budget->longest_hold = longest_useful_hold;
+    budget->is_watched = false;
+  }
   capture.open(is_standard_output(options.output));
   return capture.conclude([&] {
     OutputFile output(options.output);

@@ -121,6 +121,11 @@ void Command::wait_until_exited() const {
 }
 
 std::optional<int> Command::exit_status() {
+  siginfo_t ending{};
+  if (!exit_status_ &&
+      ::waitid(P_PID, static_cast<id_t>(pid_), &ending, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+      ending.si_pid != 0)
+    last_status_ = process_status(pid());
   int status = 0;
   rusage used{};
   if (!exit_status_ && ::wait4(pid_, &status, WNOHANG, &used) == pid_) {

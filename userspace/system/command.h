@@ -6,6 +6,7 @@
 
 #include "model/integers.h"
 #include "rings/unique_fd.h"
+#include "system/procfs.h"
 
 namespace addrtop {
 
@@ -33,6 +34,8 @@ class Command {
   // The CPU time in ns of the command and the children that it waited for; 0 until exit_status()
   // has its end.
   [[nodiscard]] u64 cpu_time() const { return cpu_time_; }
+  // What /proc said of it at its end; nothing until exit_status() has that.
+  [[nodiscard]] std::optional<TaskStatus> last_status() const { return last_status_; }
 
  private:
   enum class State { waiting, loaded, started };
@@ -47,6 +50,7 @@ class Command {
   State state_ = State::waiting;
   std::optional<int> exit_status_;
   u64 cpu_time_ = 0;
+  std::optional<TaskStatus> last_status_;
 };
 
 }  // namespace addrtop

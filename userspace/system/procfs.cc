@@ -62,10 +62,8 @@ std::optional<ProcessEvent> parse_mapping(u32 pid, std::string_view line) {
   return mapping;
 }
 
-}  // namespace
-
-std::optional<TaskStatus> task_status(u32 tid) {
-  const std::string text = read_setting(fmt::format("/proc/{0}/task/{0}/stat", tid));
+std::optional<TaskStatus> read_stat_file(const std::string& path) {
+  const std::string text = read_setting(path);
   // The name before these fields may hold spaces and parentheses.
   const auto fields = split_at(std::string_view(text).substr(text.rfind(')') + 1), " ");
 
@@ -83,6 +81,16 @@ std::optional<TaskStatus> task_status(u32 tid) {
                     number(47),
                     number(12),
                     number(16) + number(17)};
+}
+
+}  // namespace
+
+std::optional<TaskStatus> task_status(u32 tid) {
+  return read_stat_file(fmt::format("/proc/{0}/task/{0}/stat", tid));
+}
+
+std::optional<TaskStatus> process_status(u32 pid) {
+  return read_stat_file(fmt::format("/proc/{}/stat", pid));
 }
 
 std::optional<u32> process_of(u32 tid) { return number_in_status(tid, "Tgid", Which::first); }

@@ -24,6 +24,8 @@ struct TaskStatus {
 
 // One thread's status. This and the functions below give nothing for a task that is gone.
 std::optional<TaskStatus> task_status(u32 tid);
+// The same with the counts of all its threads, living or not.
+std::optional<TaskStatus> process_status(u32 pid);
 std::optional<u32> process_of(u32 tid);
 std::optional<u32> real_user_of(u32 pid);
 // The user who owns the files that a process creates.

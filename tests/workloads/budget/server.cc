@@ -1,9 +1,12 @@
 // Programs that are hard on a sampler. Each says "ready", and then does one batch of work for each
 // line of its input, after which it prints "done", its CPU time in ns and its count of page faults.
-//   threads REQUESTS US           a thread for each request, which works for US; main works a third
-//   of that answers REQUESTS              answers a child, on the same CPU, over a socket bursts
-//   COUNT PAGES MS STALLS  COUNT bursts of page faults with MS between them, and STALLS faults
-//                                 that wait 40 ms each for another thread
+//
+// - threads REQUESTS US: a thread for each request, which works for US; main works a third of that.
+// - answers REQUESTS: answers a child, on the same CPU, over a socket.
+// - bursts COUNT PAGES MS STALLS: COUNT bursts of page faults in the known region with MS between
+//   them, and STALLS faults that wait 40 ms each for another thread. The faults of a burst go to
+//   the two halves of its pages in turn.
+// - threaded-bursts COUNT PAGES MS: the same, each in a thread of its own.
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <sched.h>
@@ -23,6 +26,8 @@
 #include <functional>
 #include <string>
 #include <thread>
+
+#include "workloads/known.h"
 
 alignas(64) std::atomic<long> in_request;
 alignas(64) std::atomic<long> in_main;
@@ -82,9 +87,10 @@ std::function<void()> answers(long requests) {
   };
 }
 
-char* fresh_pages(std::size_t count) {
-  void* start =
-      ::mmap(nullptr, count * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+char* fresh_pages(std::size_t count, std::uintptr_t address = 0) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  void* start = ::mmap(reinterpret_cast<void*>(address), count * page, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   require(start != MAP_FAILED, "mmap");
   ::madvise(start, count * page, MADV_NOHUGEPAGE);
   return static_cast<char*>(start);
@@ -115,12 +121,17 @@ extern "C" [[gnu::noinline]] char stall(const volatile char* place) { return *pl
 
 namespace {
 
-std::function<void()> bursts(long count, std::size_t pages, long pause_ms, long stalls) {
-  volatile char* memory = fresh_pages(pages);
+std::function<void()> bursts(long count, std::size_t pages, long pause_ms, long stalls,
+                             bool has_threads) {
+  volatile char* memory = fresh_pages(pages, known::region);
+  const auto touch_all = [=] {
+    for (std::size_t index = 0; index < pages; ++index)
+      memory[(index / 2 + index % 2 * (pages / 2)) * page] = 1;
+  };
   char* slow = stalls == 0 ? nullptr : stalling_pages(static_cast<std::size_t>(stalls));
   return [=] {
     for (long burst = 1, stalled = 0; burst <= count; ++burst) {
-      for (std::size_t index = 0; index < pages; ++index) memory[index * page] = 1;
+      has_threads ? std::thread(touch_all).join() : touch_all();
       ::madvise(const_cast<char*>(memory), pages * page, MADV_DONTNEED);
       if (burst * stalls / count > stalled)
         stall(slow + static_cast<std::size_t>(stalled++) * page);
@@ -143,8 +154,10 @@ int main(int argc, char** argv) {
   std::function<void()> batch;
   if (mode == "threads") batch = threads(number(2), number(3));
   if (mode == "answers") batch = answers(number(2));
-  if (mode == "bursts")
-    batch = bursts(number(2), static_cast<std::size_t>(number(3)), number(4), number(5));
+  if (mode.ends_with("bursts")) {
+    batch = bursts(number(2), static_cast<std::size_t>(number(3)), number(4), number(5),
+                   mode == "threaded-bursts");
+  }
   require(batch != nullptr, "no such mode");
 
   std::puts("ready");

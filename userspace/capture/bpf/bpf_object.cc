@@ -266,6 +266,10 @@ rings::UniqueFd BpfObject::watch_switches() const {
 
 std::span<at_sleeper> BpfObject::sleepers() const { return skeleton_->bss->sleepers; }
 
+std::span<at_filtered_faults> BpfObject::filtered_faults() const {
+  return skeleton_->bss->filtered_faults;
+}
+
 bool BpfObject::add_member(u32 id) {
   const u64 bit = u64{1} << (id % 64);
   return (std::atomic_ref(members_[id / 64]).fetch_or(bit) & bit) == 0;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "bpf/control.h"
+#include "bpf/ledger.h"
 #include "bpf/recipe.h"
 #include "model/integers.h"
 #include "rings/bpf_ring.h"
@@ -71,6 +72,7 @@ class BpfObject {
   // Runs Program::watch_switch for as long as the result is open. It is empty after a refusal.
   [[nodiscard]] rings::UniqueFd watch_switches() const;
   [[nodiscard]] std::span<at_sleeper> sleepers() const;
+  [[nodiscard]] std::span<at_filtered_faults> filtered_faults() const;
 
   // Pushes `count` samples from the start of the replay input through the pipeline.
   void run_replay(u64 count) const;

@@ -8,7 +8,7 @@ namespace addrtop {
 SliceWeigher::SliceWeigher(const DeliveryContext& context)
     : plan_(context.plan),
       has_own_clock_(plan_.hardware_takes_times()),
-      keeps_ledgers_(keeps_ledgers(context)),
+      keeps_ledgers_(keeps_ledgers(plan_, context.target, context.options)),
       tallies_(cpu_number_limit()) {}
 
 void SliceWeigher::announce(const at_slice& slice) {

@@ -205,6 +205,7 @@ void Slicer::plan_round() {
   const double round_length = std::min(
       longest_round, patience_ * std::max(shortest_round, upkeep / (governor_->income() / 5)));
   is_in_slice_ = false;
+  if (!thinning_since_) thinning_since_ = slice_.end;
   weight_ = fitting_weight();
   length_ = std::max(shortest_slice, static_cast<u64>(round_length) / weight_);
   next_start_ = round_start_ + random_() % weight_ * length_;
@@ -246,7 +247,7 @@ void Slicer::begin_slice(bool is_extra) {
   extra_start_ = end_of_time;
   in_target_before_ = hits_.in_target;
   should_enable_again_ = is_whole_run;
-  if (!is_whole_run) alarm_.ring_at(time + length_);
+  is_whole_run ? thinning_since_.reset() : alarm_.ring_at(time + length_);
 }
 
 void Slicer::switch_events(bool enabled) {

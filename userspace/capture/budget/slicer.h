@@ -4,6 +4,7 @@
 
 #include "capture/budget/alarm.h"
 #include "capture/budget/governor.h"
+#include "capture/budget/thinning.h"
 #include "capture/delivery/delivery.h"
 
 namespace addrtop {
@@ -49,6 +50,11 @@ class Slicer {
     return started_at_ == 0 ? 0 : (is_enabled_ ? now() : paused_at_) - started_at_ - paused_ns_;
   }
   [[nodiscard]] bool has_paused() const { return paused_at_ != 0; }
+  // Nothing while the events run without pauses.
+  [[nodiscard]] std::optional<Thinning> thinning() const {
+    if (!thinning_since_) return {};
+    return Thinning{*thinning_since_, length_ * weight_};
+  }
 
   // Closes the accounts, and says what it did.
   std::string finish();
@@ -108,6 +114,7 @@ class Slicer {
   u64 started_at_ = 0;
   u64 paused_ns_ = 0;
   u64 paused_at_ = 0;
+  std::optional<u64> thinning_since_;
 };
 
 }  // namespace addrtop

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "bpf/ledger.h"
+
 namespace addrtop {
 namespace {
 
@@ -11,8 +13,7 @@ constexpr double part_of_budget = 0.5;
 constexpr u64 cost_of_switch = 40;
 constexpr u64 cost_of_rare_sample = 2'000;
 constexpr u64 cost_of_telling = 50'000;
-// A minor fault must sleep this long for us to turn its event on in time.
-constexpr u64 reaction_time = 1'000'000;
+constexpr u64 reaction_time = AT_LEAST_RARE_MINOR_NS;
 
 u64 load(__u64& word) { return std::atomic_ref(word).load(std::memory_order_relaxed); }
 

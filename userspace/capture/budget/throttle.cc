@@ -44,7 +44,8 @@ Slicer::Controls Throttle::slicer_controls() {
     return switch_meter_ ? switch_meter_->rate() * static_cast<double>(switch_cost_) : 0;
   };
   std::function<void()> tell_next_hit;
-  if (KernelPipeline* kernel = delivery_.kernel(); kernel != nullptr && keeps_ledgers(context_))
+  if (KernelPipeline* kernel = delivery_.kernel();
+      kernel != nullptr && keeps_ledgers(context_.plan, context_.target, context_.options))
     tell_next_hit = [kernel] { std::atomic_ref(kernel->object().control().tells_hit).store(1); };
   return {.switch_events = [this](bool on) { switch_samples(on); },
           .announce = announce,

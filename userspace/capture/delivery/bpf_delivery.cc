@@ -51,7 +51,8 @@ KernelPipeline::Layout layout_for(const DeliveryContext& context) {
   }
   if (is_limited(context.options.budget) && context.plan.has(EventRole::fault_entry))
     layout.programs.push_back(Program::watch_switch);
-  settings.keeps_ledgers = keeps_ledgers(context);
+  settings.keeps_ledgers = keeps_ledgers(context.plan, target, context.options);
+  settings.targets_threads = target.kind() == Target::Kind::threads;
   settings.fault_period = context.plan.fault_period;
   settings.scope_uid = target.uid();
   settings.event_count = static_cast<u32>(context.plan.events.size());

@@ -96,9 +96,9 @@ class Delivery {
 };
 
 // Whether the kernel's count of each thread's faults tells what the pauses of a budget have hidden.
-inline bool keeps_ledgers(const DeliveryContext& context) {
-  const SourcePlan& plan = context.plan;
-  return is_limited(context.options.budget) && context.target.cpus().empty() &&
+inline bool keeps_ledgers(const SourcePlan& plan, const Target& target,
+                          const CaptureOptions& options) {
+  return is_limited(options.budget) && target.cpus().empty() &&
          counts_page_faults(plan.events[0]) &&
          (plan.events.size() == 1 || plan.has(EventRole::fault_entry));
 }

@@ -28,6 +28,10 @@ class Channel {
   [[nodiscard]] KernelPipeline* kernel() { return delivery_->kernel(); }
   // Null unless a budget's samples are weighed in userspace.
   [[nodiscard]] SliceWeigher* weigher() { return throttle_ ? throttle_->weigher() : nullptr; }
+  // Nothing while no budget pauses the events.
+  [[nodiscard]] std::optional<Thinning> thinning() const {
+    return throttle_ ? throttle_->thinning() : std::nullopt;
+  }
   [[nodiscard]] bool is_on_tasks() const {
     return !open_events_.empty() && open_events_[0].site.is_on_task();
   }

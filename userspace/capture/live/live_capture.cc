@@ -7,6 +7,7 @@
 
 #include "capture/allocs/heap_setup.h"
 #include "capture/bpf/kernel_pipeline.h"
+#include "capture/budget/fault_settler.h"
 #include "capture/delivery/placement.h"
 #include "capture/live/channel.h"
 #include "capture/live/gate.h"
@@ -75,6 +76,7 @@ class LiveCapture final : public Capture {
     stages_.push_back(make_marks_stage(target_, plan_.hardware_takes_times(), outlet_));
     if (options_.allocations)
       stages_.push_back(make_heap_stage(target_, command_, options_, info, entry()));
+    if (settles_faults(plan_, target_, options_)) add_settler();
     if (plan_.has(EventRole::fault_entry) && plan_.path == Path::mmap)
       stages_.push_back(make_fault_pairing(plan_, channels_[0].weigher(), entry()));
     if (plan_.has(EventRole::timer)) {
@@ -103,6 +105,7 @@ class LiveCapture final : public Capture {
     meet_target();
     sideband_.watch_rings(loop, tag);
     for (const auto& stage : stages_) stage->watch(loop, tag);
+    if (settler_ != nullptr) settler_->start(first_members());
     for (Channel& channel : channels_) channel.start(loop, tag);
     keep_gate_closed();
   }
@@ -145,6 +148,7 @@ class LiveCapture final : public Capture {
   void finish(Sink& sink) override {
     outlet_.sink = &sink;
     if (gate_ != nullptr) gate_->close();
+    if (settler_ != nullptr) settler_->stop();
     for (Channel& channel : channels_) channel.finish(entry());
     sideband_.deliver(entry());
     entry().on_end(outcome());
@@ -153,6 +157,26 @@ class LiveCapture final : public Capture {
  private:
   Sink& entry() { return *stages_.back(); }
   [[nodiscard]] bool is_open() const { return gate_ == nullptr || gate_->is_open(); }
+
+  void add_settler() {
+    const bool is_by_thread = target_.kind() == Target::Kind::threads;
+    auto settler = std::make_unique<FaultSettler>(
+        *options_.budget,
+        FaultSettler::Setup{.source = live_fault_counts(is_by_thread, command_, kernel()),
+                            .thinning = [this] { return channels_[0].thinning(); },
+                            .least_period = plan_.fault_period,
+                            .is_by_thread = is_by_thread,
+                            .has_latencies = plan_.has(EventRole::fault_entry)},
+        entry());
+    settler_ = settler.get();
+    stages_.push_back(std::move(settler));
+  }
+
+  // The target's threads if it is made of those, and else its processes.
+  [[nodiscard]] std::vector<u32> first_members() const {
+    if (target_.kind() == Target::Kind::command) return {command_->pid()};
+    return target_.kind() == Target::Kind::threads ? target_.ids() : target_.processes();
+  }
 
   void switch_samples(bool on) {
     for (Channel& channel : channels_) channel.switch_samples(on);
@@ -256,6 +280,7 @@ class LiveCapture final : public Capture {
   std::deque<Channel> channels_;
   Outlet outlet_;
   std::vector<std::unique_ptr<CaptureStage>> stages_;  // from the outlet backward
+  FaultSettler* settler_ = nullptr;                    // among the stages, or null
   std::set<u32> uncovered_cpus_;
   Cadence looks_at_target_{ns_per_second / 3};
   u64 settled_ = 0;
@@ -304,6 +329,7 @@ std::unique_ptr<Capture> open_live_capture(const SourcePlan& plan, const Target&
     // The kernel's tables would merge the samples of blocks that follow each other at one address.
     options.grouping.reset();
   }
+  if (settles_faults(plan, target, options)) options.grouping.reset();
   const Privileges privileges = current_privileges();
   const bool on_whole_cpus =
       target.kind() == Target::Kind::system || target.kind() == Target::Kind::cgroup;

@@ -1,0 +1,189 @@
+#include "capture/budget/fault_settler.h"
+
+#include <map>
+#include <numeric>
+
+#include "support/catch.h"
+
+using namespace addrtop;
+
+namespace {
+
+constexpr u64 one_ms = 1'000'000;
+constexpr u32 old_pid = 7;
+constexpr u32 young_pid = 8;
+
+// A settler on a made-up host, whose faults are thinned in rounds of 100 ms.
+struct SettlerBench final : Sink {
+  explicit SettlerBench(bool filters = false) : has_filter(filters) {
+    settler.start(std::array{old_pid});
+  }
+
+  void on_samples(SampleBatch batch) override {
+    for (const Sample* sample : batch) {
+      CHECK(sample->time > settled);
+      periods[sample->pid].push_back(sample->period);
+    }
+  }
+  void on_checkpoint(const Checkpoint& checkpoint) override {
+    CHECK(checkpoint.settled_time >= std::exchange(settled, checkpoint.settled_time));
+    CHECK(checkpoint.totals.kept == periods[old_pid].size() + periods[young_pid].size());
+  }
+
+  void on_end(const Outcome& outcome) override { warnings = outcome.warnings; }
+
+  void see(u32 pid, std::size_t count, u64 period, u64 latency = 1000) {
+    Sample sample{};
+    sample.flags = AT_HAS_LATENCY;
+    sample.pid = sample.tid = pid;
+    sample.period = period;
+    sample.latency = latency;
+    for (; count != 0; --count, ++totals.kept) {
+      sample.time = ++time;
+      settler.on_samples(std::array{&std::as_const(sample)});
+    }
+  }
+  void pass(u64 length) {
+    for (const u64 end = time + length; time < end;) {
+      time += 50 * one_ms;
+      settler.on_checkpoint({totals, time});
+    }
+  }
+  void end() {
+    ++time;
+    settler.stop();
+    settler.on_end({});
+  }
+  u64 weight_of(u32 pid) {
+    return std::accumulate(periods[pid].begin(), periods[pid].end(), u64{0});
+  }
+
+  bool has_filter;
+  u64 time = 100 * ns_per_second;
+  std::map<u32, FaultCount> counts{{old_pid, {.faults = 5000}}};
+  std::optional<Thinning> thinning = Thinning{time, 100 * one_ms};
+  std::array<at_filtered_faults, 16> slots{};
+  Totals totals;
+  u64 settled = 0;
+  std::map<u32, std::vector<u64>> periods;
+  std::vector<std::string> warnings;
+  Budget budget;
+  FaultSettler settler{budget,
+                       {.source = {[this](u32 id) {
+                                     return counts.contains(id) ? std::optional(counts[id])
+                                                                : std::nullopt;
+                                   },
+                                   [this](u32 id) { return counts.contains(id); },
+                                   [this] { return has_filter; }, slots},
+                        .thinning = [this] { return thinning; },
+                        .clock = [this] { return time; },
+                        .has_latencies = true},
+                       *this};
+};
+
+}  // namespace
+
+TEST_CASE("the faults after the last slice go on its samples evenly, and not on a rare one") {
+  SettlerBench bench;
+  bench.budget.is_watched = false;
+  bench.see(old_pid, 50, 99);
+  bench.see(old_pid, 1, 1, 40 * one_ms);
+  bench.see(old_pid, 50, 1);
+  bench.counts[old_pid].faults += 8001;
+  bench.pass(200 * one_ms);
+  CHECK(bench.periods[old_pid] == std::vector<u64>{1});
+  GENERATE(false, true) ? bench.end() : bench.pass(ns_per_second);
+  std::vector<u64> expected(101, 80);
+  expected[0] = 1;
+  CHECK(bench.periods[old_pid] == expected);
+  CHECK(bench.warnings.empty());
+}
+
+TEST_CASE("for a watcher only the latest samples wait long, and a slow fault ends the wait") {
+  SettlerBench bench;
+  bench.budget.longest_hold = longest_useful_hold;
+  for (int slice = 0; slice < 2; ++slice) {
+    bench.see(old_pid, 100, 10);
+    bench.counts[old_pid].faults += 1000;
+    bench.pass(200 * one_ms);
+  }
+  bench.pass(2 * ns_per_second);
+  CHECK(bench.weight_of(old_pid) == 1000);
+  bench.counts[old_pid].faults += 7001;
+  bench.see(old_pid, 1, 1, 40 * one_ms);
+  bench.pass(50 * one_ms);
+  CHECK(bench.weight_of(old_pid) == 9001);
+}
+
+TEST_CASE("faults that no sample could take are told at the end") {
+  SettlerBench bench;
+  bench.pass(ns_per_second);
+  bench.counts[old_pid].faults += 7000;
+  bench.end();
+  REQUIRE(bench.warnings.size() == 1);
+  CHECK(bench.warnings[0].starts_with("the weights lack 7,000 page faults"));
+}
+
+TEST_CASE("faults that were settled are not counted again when a ledger pays for them") {
+  SettlerBench bench;
+  bench.see(old_pid, 100, 10);
+  bench.counts[old_pid].faults += 9000;
+  bench.pass(2 * ns_per_second);
+  CHECK(bench.weight_of(old_pid) == 9000);
+  if (GENERATE(false, true)) bench.thinning.reset();
+  bench.see(old_pid, 100, 85);
+  bench.counts[old_pid].faults += 500;
+  bench.pass(2 * ns_per_second);
+  CHECK(bench.weight_of(old_pid) == 9500);
+}
+
+TEST_CASE("kept samples take only their share of what filtered ones stand for") {
+  SettlerBench bench(true);
+  bench.see(old_pid, 100, 10);
+  REQUIRE(bench.slots[old_pid].id == old_pid);
+  bench.slots[old_pid].weight += 3000;
+  bench.counts[old_pid].faults += 8000;
+  bench.end();
+  CHECK(bench.weight_of(old_pid) == 2000);
+}
+
+TEST_CASE("a process that lives for less than two rounds keeps its weights by time") {
+  SettlerBench bench;
+  bench.counts[young_pid] = {.faults = 3000, .birth = bench.time};
+  bench.see(young_pid, 100, 200);
+  const bool lives_on = GENERATE(false, true);
+  bench.pass(100 * one_ms);
+  if (!lives_on) bench.counts.erase(young_pid);
+  bench.pass(2 * ns_per_second);
+  CHECK(bench.weight_of(young_pid) == (lives_on ? 3000 : 20'000));
+}
+
+TEST_CASE("a process whose count goes away with it is taken to have kept its pace") {
+  SettlerBench bench;
+  bench.see(old_pid, 100, 10);
+  for (int step = 0; step < 4; ++step) {
+    bench.counts[old_pid].faults += 10'000;
+    bench.pass(50 * one_ms);
+  }
+  bench.counts.erase(old_pid);
+  bench.settler.on_process_event(
+      {.kind = ProcessEvent::Kind::exit, .time = bench.time + 25 * one_ms, .pid = old_pid});
+  bench.pass(2 * ns_per_second);
+  CHECK(bench.weight_of(old_pid) == Approx(45'000).margin(1));
+}
+
+TEST_CASE("without pauses nothing waits, and what no event told is written off") {
+  SettlerBench bench;
+  const auto thinning = std::exchange(bench.thinning, {});
+  bench.see(old_pid, 100, 1);
+  bench.counts[old_pid].faults += 1'000'000;
+  bench.pass(50 * one_ms);
+  CHECK(bench.weight_of(old_pid) == 100);
+  bench.pass(5 * ns_per_second);
+
+  bench.thinning = thinning;
+  bench.see(old_pid, 100, 1);
+  bench.counts[old_pid].faults += 700;
+  bench.end();
+  CHECK(bench.weight_of(old_pid) == 800);
+}

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "bpf/ledger.h"
+#include "capture/budget/thinning.h"
+#include "model/sample.h"
+
+namespace addrtop {
+
+// What the kernel says of a process, or of a thread that is a target by itself.
+struct FaultCount {
+  u64 faults = 0;  // of its whole life, with those of its threads that have ended
+  u64 birth = 0;   // on the samples' clock, to within a few ticks
+  u64 life = 0;    // differs between those that have had one id
+};
+
+// Sets the weights of each process's samples against the kernel's count of its faults. A thread's
+// ledger cannot do that for the faults after its last slice, nor for threads that no slice meets.
+class FaultAccounts {
+ public:
+  struct Source {
+    std::function<std::optional<FaultCount>(u32 id)> count_of;  // nothing once it is gone
+    std::function<bool(u32 id)> exists;
+    // On the bpf path, whether the filter there has dropped a sample, and the weights of those.
+    std::function<bool()> has_filtered = [] { return false; };
+    std::span<at_filtered_faults> filtered{};
+  };
+
+  // `least_period` is that of a sample with a weight of one.
+  FaultAccounts(Source source, u64 least_period)
+      : source_(std::move(source)), least_period_(least_period) {}
+
+  // Call it just before the first sample, with those that are in the target then.
+  void open(std::span<const u32> ids, u64 time);
+  // Books a sample whose period is final.
+  void add_final(u32 id, const Sample& sample);
+  // Books a sample whose period settle() will give.
+  void add_held(u32 id, const Sample& sample);
+  void note_exit(u32 id, u64 time);
+
+  // Reads the counts that are due, or all that held samples need. Call it before settle().
+  void review(u64 time, const std::optional<Thinning>& thinning, bool reads_all);
+  // Takes the last counts, since later faults are no part of the run.
+  void stop(u64 time, const std::optional<Thinning>& thinning);
+  // The period of a held sample that has had `weight` so far. No sample after `horizon` is being
+  // settled with it.
+  u64 settle(u32 id, const Sample& sample, double weight, u64 horizon);
+  // Forgets those that are gone, and what pauses cannot have caused. Call it every few seconds.
+  void tidy();
+  // The faults that were counted in pauses and had no sample to go on, once all are settled.
+  [[nodiscard]] u64 unplaced() const;
+
+ private:
+  struct Account {
+    u64 first_seen = 0;
+    u64 samples = 0;
+    bool is_whole_target = false;
+
+    u64 held_samples = 0;
+    double held = 0;  // their weights
+    u64 last_held_at = 0;
+    std::optional<u64> thinned_since;  // nothing while the held samples stand only for themselves
+    double scale = 1;
+    double carry = 0;  // what rounding has left
+
+    double paid = 0;  // the count up to which faults are in final periods
+    bool has_slot = false;
+    double paid_filtered = 0;  // the part of the slot's weight that is in `paid`
+
+    std::optional<FaultCount> count;
+    u64 read_at = 0;
+    double rate = 0;  // faults for each ns, between the last two readings
+    u64 last_exit = 0;
+    bool is_gone = false;
+    bool is_count_stale = false;  // it went long after the last reading
+
+    // From this time on, no reading has vouched for the weights.
+    [[nodiscard]] u64 unread_since() const { return count ? read_at : first_seen; }
+  };
+
+  Account& account_for(u32 id, const Sample& sample);
+  [[nodiscard]] bool goes_by_count(const Account& account) const;
+  [[nodiscard]] bool is_due(const Account& account) const;
+  void read_count(u32 id, Account& account);
+  void rescale(u32 id, Account& account);
+  void write_off(u32 id, Account& account);
+  void claim_slot(u32 id, Account& account);
+  [[nodiscard]] double unpaid_filtered(u32 id, const Account& account) const;
+  [[nodiscard]] at_filtered_faults& slot_of(u32 id) const {
+    return source_.filtered[id % source_.filtered.size()];
+  }
+
+  Source source_;
+  u64 least_period_;
+  std::unordered_map<u32, Account> accounts_;
+  std::vector<u32> holders_;  // of held samples
+  u64 time_ = 0;
+  u64 stopped_at_ = end_of_time;
+  Thinning last_thinning_;
+  u64 last_thinned_at_ = 0;
+};
+
+}  // namespace addrtop
