@@ -228,6 +228,9 @@ Value Interpreter::load(const Value& address, u32 width, const State& state) {
   const Value* stored = address.offsets.is_exact() ? state.slot(address.offsets.first) : nullptr;
   if (stored != nullptr && stored->is(frame)) return *stored;
   const Value* declared = pool_.load(on_stack(address, state), width);
+  // A pointer that was set to null may have been filled through its address since.
+  if (stored != nullptr && stored->is(number) && !stored->offsets.is_index && declared->is(pointer))
+    return *declared;
   return stored != nullptr ? *pool_.refine(stored, *declared) : *declared;
 }
 

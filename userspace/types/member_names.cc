@@ -86,7 +86,11 @@ std::string MemberNames::make_name(const Type& type) {
                : simplified(type.own_name, type.language);
   if (!type.is(Type::Kind::pointer)) return type.entry.addr != nullptr ? "(anonymous)" : "void";
   const std::string& target = of(reader_.target_of(type));
-  return target.empty() ? "" : target + '*';
+  if (target.empty()) return "";
+  const Language language = reader_.target_of(type).language;
+  return language == Language::go     ? '*' + target
+         : language == Language::rust ? '&' + target
+                                      : target + '*';
 }
 
 std::string MemberNames::make_record_name(const Type& type) {

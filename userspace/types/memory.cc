@@ -28,6 +28,22 @@ std::optional<Untyped> mismatch_of(const Value& value, Access access) {
              : std::optional(Untyped::outside_type);
 }
 
+// Adds the members that a wide access covers after its first, and says whether there are any.
+bool append_further_paths(std::vector<Path>& paths, const Value& value, Access access) {
+  const std::size_t count = paths.size();
+  const auto rest_of_last = [&paths] {
+    const Step& last = paths.back().back();
+    return last.type->size > last.offset ? last.type->size - last.offset : u64{1} << 32;
+  };
+  if (count != 1) return false;
+  for (u64 done = rest_of_last(); done < access.width;) {
+    const std::vector<Path> next = paths_of(value.shifted(done), {1});
+    paths.insert(paths.end(), next.begin(), next.end());
+    done += next.empty() ? 1 : rest_of_last();
+  }
+  return paths.size() != count;
+}
+
 // The method in a slot of a class's virtual table, which it may have from its first base.
 std::optional<Dwarf_Die> virtual_method(const Type& record, u64 slot, int depth = 0) {
   std::optional<Dwarf_Die> found;
@@ -178,7 +194,12 @@ TypedAccess Memory::name(const Value& address, Access access, const Value* loade
   }
   if (const auto mismatch = mismatch_of(typed, access)) return {.why_not = mismatch};
   std::vector<Path> paths = paths_of(typed, access);
-  if (loaded == nullptr || !loaded->is(pointer)) return program_.names.of(typed, paths);
+  if (loaded == nullptr || !loaded->is(pointer) || access.width != pointer_size) {
+    const TypedAccess first = program_.names.of(typed, paths);
+    if (paths.empty() || !append_further_paths(paths, typed, access)) return first;
+    const TypedAccess all = program_.names.of(typed, paths);
+    return all.member.ends_with('}') ? all : first;
+  }
   // Beside a struct, a word still has the type of the variable that it is loaded into.
   if (const Type* type = paths.empty() ? type_of(*loaded) : nullptr)
     return name(Value::variable(*type, 0, nullptr), access);

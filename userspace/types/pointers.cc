@@ -43,15 +43,18 @@ std::vector<Path> paths_at(const Value& value, i64 offset, Access access) {
 std::vector<Path> paths_through_array(const Value& value, Access access) {
   const u64 step = value.offsets.step();
   for (const bool is_stride_known : {true, false}) {
-    const auto is_element = [=](const Step& part) {
-      return part.member == nullptr &&
-             (is_stride_known ? step % part.type->size : part.type->size % step) == 0;
+    const auto is_indexed = [=](const Step& array, const Step& element) {
+      if (element.member != nullptr) return false;
+      const u64 size = element.type->size;
+      const bool has_room = array.type->size > step || array.type->size <= size;
+      return has_room && (is_stride_known ? step % size : size % step) == 0;
     };
     for (const u64 distance : {u64{0}, step, -step}) {
       std::vector<Path> paths = paths_at(value, value.offsets.shifted(distance).first, access);
       std::erase_if(paths, [&](const Path& path) {
         const bool fits = access.width == 0 || access.width == path.back().type->size;
-        return (distance != 0 && !fits) || std::none_of(path.begin() + 1, path.end(), is_element);
+        return (distance != 0 && !fits) ||
+               std::ranges::adjacent_find(path, is_indexed) == path.end();
       });
       if (!paths.empty()) return paths;
     }
@@ -83,6 +86,11 @@ bool passes(const Value& value, const Test& test) {
   return std::ranges::any_of(paths_of(value, {}), [&test](const Path& path) {
     return std::ranges::any_of(path, [&test](const Step& step) { return test(*step.type); });
   });
+}
+
+// clang may only declare a container, whose head is then somewhere in it.
+bool may_be_head(const Type& type) {
+  return is_erased(type) || (type.is_library && type.is(Type::Kind::opaque));
 }
 
 // Whether the object that `inner` leads to is a part of the one that `outer` leads to.
@@ -147,7 +155,7 @@ Value join_of_pointers(const Value& first, const Value& second) {
   // A container's own head, or its room for a few elements, stands in for what is on the heap.
   const auto is_head = [](const Value& value, const Type& node) {
     return node.is_node && !value.type->is_node && passes(value, [&node](const Type& type) {
-             return node.size == 0 ? type.is_library : is_erased(type);
+             return node.size == 0 ? type.is_library : may_be_head(type);
            });
   };
   const auto is_room = [](const Value& value) {
@@ -201,7 +209,7 @@ std::optional<Value> reconciled(const Value& found, const Value& claim) {
   }
   // A container's head is no node, but its code treats it as one.
   const Value at_claim = found.shifted(-static_cast<u64>(claim.offsets.first));
-  if (claim.type->is_node && !is_erased(*found.type) && passes(at_claim, is_erased)) return found;
+  if (claim.type->is_node && !is_erased(*found.type) && passes(at_claim, may_be_head)) return found;
   if (!encloses(claim, found)) {
     // One object may lie just before another, as a header does.
     const bool are_apart = !leads_nowhere(found) && leads_nowhere(claim) && leads_nowhere(at_claim);
@@ -258,9 +266,10 @@ Value joined(const Value& first, const Value& second) {
 }
 
 Value refined(const Value& found, const Value& claim) {
-  if (claim.is(conflict)) return found.is_exact(number) ? found : claim;
-  if (!claim.is(pointer))
-    return claim.is(untyped) && found.is(number) && !found.offsets.is_exact() ? claim : found;
+  // LLVM may say of a loop's counter that it is the pointer which it has replaced.
+  if (found.is(number) && !found.offsets.is_index) return found;
+  if (claim.is(conflict)) return claim;
+  if (!claim.is(pointer)) return claim.is(untyped) && found.is(number) ? claim : found;
   if (!found.is(pointer)) return claim;
   if (const auto both = reconciled(found, claim)) return *both;
   if (leads_nowhere(found))
