@@ -121,11 +121,15 @@ std::string Meter::cgroup_of(const Sample& sample) {
   // The dead are listed at the root, or not at all. They were born in their parent's cgroups.
   u32 pid = sample.pid;
   for (int generation = 0; pid != 0 && generation < generations_to_ask; ++generation) {
+    const std::pair ancestor(pid, sample.cgroup);
+    if (const auto known = ancestors_cgroups_.find(ancestor);
+        generation != 0 && known != ancestors_cgroups_.end())
+      return known->second;
     const std::string listing = read_setting(fmt::format("/proc/{}/cgroup", pid));
     std::string label = cgroup_label(unified, listing);
     if (!listing.empty() &&
         (label != "/" || task_status(pid).value_or(TaskStatus{}).heap_start != 0))
-      return label;
+      return generation == 0 ? label : ancestors_cgroups_[ancestor] = label;
     pid = roster_.parent_of(pid);
   }
   return cgroup_label(unified, "");
@@ -158,6 +162,7 @@ void Meter::list_contended_lines(u64 time) {
 }
 
 SourceFigures Meter::figures(u64 time) {
+  ancestors_cgroups_.clear();
   if (verdicts_.is_due(now())) list_contended_lines(time);
   if (reviews_.is_due(now())) {
     const auto is_alive = [this](u32 pid) { return roster_.life_of(pid) != 0; };

@@ -56,6 +56,8 @@ class Meter {
   std::optional<Contention> contention_;
   SeriesList<u64> contended_lines_;
   std::unordered_map<u32, Owner> owners_;
+  // Labels by pid and unified cgroup, since one parent may have thousands of dead children.
+  std::map<std::pair<u32, u32>, std::string> ancestors_cgroups_;
   std::unordered_map<u64, std::string> object_labels_;  // by the ids of object and mapping
   SeriesKey key_;                                       // keeps its memory between samples
   Cadence reviews_{std::min(limits_.ttl, 10 * ns_per_second)};

@@ -24,6 +24,7 @@ void LiveNames::take(std::vector<ProcessEvent>& events) {
   stacks_.take(events);
   if (jits_.has_processes()) jits_.take(present().time, present().wall_time, events);
   present_.reset();
+  identified_.clear();
 }
 
 void LiveNames::identify(ProcessEvent& mapping) {
@@ -33,14 +34,21 @@ void LiveNames::identify(ProcessEvent& mapping) {
     if (vdso && !is_stamp(vdso->id())) mapping.build_id = vdso->id();
   }
   if (mapping.inode == 0) return;
+  FileKey file{mapping.device, mapping.inode, mapping.name};
+  if (const auto known = identified_.find(file);
+      known != identified_.end() && known->second.time <= mapping.time) {
+    mapping.build_id = known->second.build_id;
+    return;
+  }
   const auto [time, wall_time] = present();
   const u64 mapped_at =
       mapping.time == 0 ? end_of_time : wall_time - (time - std::min(time, mapping.time));
   std::optional<u32> through = mapping.pid;
   for (int generation = 0; through && generation < generations_to_ask; ++generation) {
-    if (build_ids_.identify(mapping, *through, mapped_at)) return;
+    if (build_ids_.identify(mapping, *through, mapped_at)) break;
     through = followed_.parent_of(*through);
   }
+  if (mapping.time != 0 && !mapping.build_id.empty()) identified_.emplace(std::move(file), mapping);
 }
 
 void LiveNames::announce_kernel_symbols(Sink& sink) {

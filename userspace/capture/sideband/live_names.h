@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <tuple>
+
 #include "binary/build_id.h"
 #include "capture/perf/event_clock.h"
 #include "capture/sideband/followed_processes.h"
@@ -31,6 +34,9 @@ class LiveNames {
     u64 wall_time;
   };
 
+  // Of a mapping's file: its device, inode and path.
+  using FileKey = std::tuple<u64, u64, std::string>;
+
   const Moment& present();
   void identify(ProcessEvent& mapping);
 
@@ -38,6 +44,9 @@ class LiveNames {
   const FollowedProcesses& followed_;
   std::optional<Moment> present_;  // once for each take(), since the clock may be slow to read
   BuildIds build_ids_;
+  // A file that had not changed since one mapping has not changed since a later one either. These
+  // are the first mappings that got a build id since the last take().
+  std::map<FileKey, ProcessEvent> identified_;
   NameProbes probes_;
   ThreadStacks stacks_{probes_};
   JitSymbols jits_;
