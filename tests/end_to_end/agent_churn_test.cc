@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "support/agent.h"
+#include "support/server.h"
 
 namespace test {
 namespace {
@@ -28,6 +29,51 @@ TEST_CASE("under a budget, the one sampled process among many fleeting ones has 
   const std::string told = shell("grep -ao 'memfd:job-[0-9]*' perf.data | sort -u").out;
   CHECK_THAT(told, contains("job-177"));
   CHECK(split(told, '\n').size() < 200);
+}
+
+TEST_CASE("under a budget, only the sampled ones of many fleeting threads are followed",
+          "[budget]") {
+  NEEDS_ROOT();
+  const ScratchFolder scratch;
+  Server server({"threads", "4000", "60"});
+  Recording recording(
+      {"--source", "timer", "-F", "499", "--budget", "100%", "-p", server.pid_text()});
+  server.work();
+  recording.stop();
+  std::set<std::string> sampled;
+  for (const Row& row : trace("tid,comm")) {
+    CHECK(row.at("comm") == "server");
+    sampled.insert(row.at("tid"));
+  }
+  CHECK(sampled.size() > 20);
+
+  // Those of the first and the last moments stay too.
+  succeed(addrtop_cli + Arguments{"export", "--format", "perf", "-o", "perf.data"});
+  const std::string births =
+      shell("perf script --show-task-events -F tid -i perf.data | grep PERF_RECORD_FORK").out;
+  CHECK(split(births, '\n').size() + 1 >= sampled.size());
+  CHECK(split(births, '\n').size() < sampled.size() + 1500);
+}
+
+TEST_CASE("each source of the agent has the names of short-lived processes", "[agent]") {
+  NEEDS_ROOT();
+  const ScratchFolder scratch;
+  Service service({"spawn", "200"});
+  RunningAgent agent(
+      service, {"--source", "timer,faults", "-F", "9973", "--budget", "100%", "--spool", "spool"});
+  service.work();
+  agent.stop();
+  for (const std::string ending : {"-timer.data", "-faults.data"}) {
+    std::set<std::string> names;
+    for (const Row& row : trace("comm", {"-i", paths_ending_in("spool", ending).at(0)}))
+      names.insert(row.at("comm"));
+    CHECK(names.size() > 20);
+    CHECK_FALSE(names.contains(""));
+  }
+  std::size_t estimates = 0;
+  for (const std::string& line : split(agent.err(), '\n'))
+    estimates += line.find("the estimated cost") != std::string::npos ? 1U : 0U;
+  CHECK(estimates == 1);
 }
 
 std::uint64_t bytes_spooled() {

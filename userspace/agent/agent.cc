@@ -5,6 +5,7 @@
 
 #include "agent/exposition.h"
 #include "agent/source_worker.h"
+#include "capture/budget/governor.h"
 #include "rings/bpf_ring.h"
 #include "run/stop_signals.h"
 #include "system/privileges.h"
@@ -15,9 +16,17 @@ namespace {
 
 using LiveSources = std::vector<std::unique_ptr<LiveSource>>;
 
-// Waking up for these is most of the agent's own cost on a quiet host.
-constexpr u64 time_between_checkpoints = 100'000'000;
+constexpr u64 least_between_checkpoints = 100'000'000;
 constexpr std::uint32_t first_source_tag = 1 << 8;  // the session has the low ones
+
+// On a quiet host, checkpoints are most of the agent's own cost, since each wakes all its threads
+// with cold caches. So they come as often as a tenth of `income`, which is in CPUs, pays for.
+u64 pause_within(double income) {
+  constexpr double cost_of_checkpoint = 400'000;
+  constexpr double longest_pause = 500'000'000;
+  return std::max(least_between_checkpoints,
+                  static_cast<u64>(std::min(10 * cost_of_checkpoint / income, longest_pause)));
+}
 
 // Each flag goes to the sources that it can be meant for.
 std::unique_ptr<LiveSource> plan_one(const Request& request, const SourceKind* kind,
@@ -101,6 +110,7 @@ class Agent {
     bool uses_bpf = false;
     for (const auto& source : sources_) {
       captures_.push_back(source->open(nullptr, request_.capture));
+      request_.capture.sibling = captures_[0].get();
       uses_bpf = uses_bpf || source->plan().path == Path::bpf;
       const RunInfo& info = source->info();
       const bool converts = info.latency_unit == LatencyUnit::cycles && info.host.cpu_khz != 0;
@@ -136,6 +146,7 @@ class Agent {
     listener_.log(fmt::format("listening on http://{}/metrics (io {}, budget {:g}%)",
                               server_.address(), session.loop().name(), budget_.share * 100));
     sample(session.loop());
+    gather();
     for (std::size_t index = 0; index < sources_.size(); ++index) {
       captures_[index]->finish(workers_[index].entry());
       listener_.on_outcome(sources_[index]->info(), workers_[index].outcome());
@@ -146,15 +157,15 @@ class Agent {
   void sample(rings::IoLoop& loop) {
     const u64 started = now();
     const u64 deadline = started + std::min(request_.duration.value_or(end_of_time), ~started);
-    Cadence checkpoints(time_between_checkpoints);
+    checkpoint_time_ = started;
     for (u64 time = started; time < deadline && !stop_signals::stop_was_asked(); time = now()) {
-      if (checkpoints.is_due(time)) {
-        checkpoint();
+      const u64 due = next_checkpoint();
+      if (const bool is_for_dump = hear_signal(); is_for_dump || time >= due) {
+        checkpoint(time, is_for_dump);
         if (captures_[0]->has_ended()) return listener_.log("the target has ended");
         continue;
       }
-      if (!loop.has_ready())
-        loop.wait(std::chrono::nanoseconds(std::min(checkpoints.next(), deadline) - time));
+      if (!loop.has_ready()) loop.wait(std::chrono::nanoseconds(std::min(due, deadline) - time));
       const std::uint32_t ready = loop.take_ready();
       for (std::size_t index = 0; index < captures_.size(); ++index) {
         if ((ready & first_source_tag << index) != 0)
@@ -164,15 +175,28 @@ class Agent {
     hear_signal();
   }
 
-  void checkpoint() {
+  [[nodiscard]] u64 next_checkpoint() const {
+    const bool is_pressed = std::ranges::any_of(captures_, &Capture::is_pressed);
+    return checkpoint_time_ + (is_pressed ? least_between_checkpoints : usual_pause_);
+  }
+
+  void gather() {
+    for (std::size_t index = 0; index < captures_.size(); ++index)
+      captures_[index]->gather(workers_[index].entry());
+  }
+
+  void checkpoint(u64 time, bool is_for_dump) {
     // Held samples must not be missing from a dump, nor delay one until its cause has left the
     // window.
     const u64 longest_hold = std::min(longest_useful_hold, request_.settings.flight.window / 2);
-    budget_.longest_hold = hear_signal() ? 0 : longest_hold;
+    budget_.longest_hold = is_for_dump ? 0 : longest_hold;
+    gather();
     for (std::size_t index = 0; index < captures_.size(); ++index)
       captures_[index]->checkpoint(workers_[index].entry());
     board_.interrupt_ns = budget_.interrupt_ns;
     board_.target_ns = budget_.target_ns;
+    checkpoint_time_ = time;
+    usual_pause_ = pause_within(budget_.governor->income());
   }
 
   // Returns whether a dump was asked for.
@@ -187,6 +211,8 @@ class Agent {
   const Listener& listener_;
   LiveSources sources_;
   Budget budget_{.share = request_.budget};
+  u64 checkpoint_time_ = 0;  // of the last
+  u64 usual_pause_ = least_between_checkpoints;
   Board board_;
   FlightAlarm alarm_{request_.settings.flight.pause, board_.spool};
   std::optional<MemberFinder> members_;

@@ -12,6 +12,7 @@
 
 namespace addrtop {
 
+class Capture;
 class Gate;
 class KernelPipeline;
 
@@ -57,6 +58,9 @@ struct CaptureOptions {
   // A budget or a gate must outlive the capture, which pauses its events as they say.
   Budget* budget = nullptr;
   Gate* gate = nullptr;
+  // An earlier capture of the same target, with the same budget. Where their sources allow it, the
+  // two hear of processes once for both; see Capture::gather().
+  Capture* sibling = nullptr;
   // What the user should know, but that is no failure.
   Notify notify = [](const Message& /*message*/) {};
   // KernelPipeline::start_shards() will be called, so descriptors are kept free for its threads.
@@ -83,8 +87,14 @@ class Capture {
   // From now on `loop` reports `tag` whenever drain() should be called.
   virtual void start(rings::IoLoop& loop, std::uint32_t tag) = 0;
   virtual void drain(Sink& sink) = 0;
-  // Drains too, and ends with a checkpoint. Call it several times a second.
+  // Takes in the samples so far, which decide what processes the next checkpoint tells of. Call it
+  // on all siblings before checkpoint() or finish() on any of them.
+  virtual void gather(Sink& /*sink*/) {}
+  // Drains too, and ends with a checkpoint. Call it at least twice a second, and ten times while
+  // is_pressed().
   virtual void checkpoint(Sink& sink) = 0;
+  // Whether much is waiting for a checkpoint, or could be lost before a late one.
+  [[nodiscard]] virtual bool is_pressed() const { return false; }
   // Whether the target had ended at the last checkpoint.
   [[nodiscard]] virtual bool has_ended() const = 0;
   // Delivers everything that is left, then on_end().
@@ -99,6 +109,8 @@ class CaptureStage : public Stage {
   // From now on `loop` reports `tag` whenever poll() should be called.
   virtual void watch(rings::IoLoop& /*loop*/, std::uint32_t /*tag*/) {}
   virtual void poll() {}
+  // Whether it has such input now. That must be read often, and may speak of any thread.
+  [[nodiscard]] virtual bool has_input() const { return false; }
 };
 
 // A live run or a replay that has been planned and checked, and opens no event until asked.

@@ -54,6 +54,16 @@ void Budget::Governor::charge(u64 cost) {
   recent_.hits += static_cast<double>(cost);
 }
 
+// Bystanders' announcements count too, so these are not set against the target's real time.
+void Budget::Governor::charge_announcements(u64 count) {
+  // In ns, with our hooks on a task's birth and end. It is a round figure for a virtual machine.
+  constexpr u64 cost_of_announcement = 500;
+  const u64 cost = count * cost_of_announcement;
+  budget_.interrupt_ns += cost;
+  whole_.balance -= static_cast<double>(cost);
+  recent_.consumer += static_cast<double>(cost);
+}
+
 void Budget::Governor::update(u64 time, bool is_urgent) {
   if (time <= updated_at_ || (!is_urgent && time < updated_at_ + update_period)) return;
   const auto advance = [](u64& clock, u64 reading) {
@@ -72,7 +82,8 @@ void Budget::Governor::update(u64 time, bool is_urgent) {
   const double fading = std::exp(-elapsed / one_second);
   // Work that is done once, such as reading a binary, is a debt and not a rate.
   recent_ = {recent_.time * fading + elapsed, recent_.target * fading + target,
-             recent_.hits * fading, recent_.consumer * fading + std::min(own, earned)};
+             recent_.hits * fading, recent_.consumer * fading + std::min(own, earned),
+             recent_.all_own_work * fading + own};
   const double cpus = recent_.target / recent_.time;
   hits_.income = aim * cpus;
   whole_.income = aim * std::max(cpus, least_target_cpus);
@@ -81,8 +92,14 @@ void Budget::Governor::update(u64 time, bool is_urgent) {
 
   const double for_hits = std::max(hits_.spendable(2 * one_second), hits_.income / 4);
   const double hits_part = (recent_.hits + 1) / (recent_.hits + recent_.consumer + 1);
-  // Where our own work fills the budget, fewer samples than this would save next to nothing.
-  share_out(std::clamp(whole_.spendable(4 * one_second) * hits_part, hits_.income / 4, for_hits));
+  share_out(std::clamp(whole_.spendable(4 * one_second) * hits_part, least_allowance(), for_hits));
+}
+
+// Where our own work fills the budget, less than a quarter for hits would save next to nothing.
+// Work that is far over it is most often that of following a new process for each sample.
+double Budget::Governor::least_allowance() const {
+  const double excess = recent_.all_own_work / (2 * one_second * whole_.income);
+  return hits_.income / 4 / std::clamp(excess, 1.0, 4.0);
 }
 
 // Evenly, except that what one does not need goes to the others.

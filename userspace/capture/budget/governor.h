@@ -21,6 +21,8 @@ struct Budget::Governor {
 
   // Books time that was taken from the target.
   void charge(u64 cost);
+  // Books the kernel's work to announce mappings and tasks, which fewer samples do not lessen.
+  void charge_announcements(u64 count);
   // Reads the clocks and sets the allowances, if that is due or `is_urgent`.
   void update(u64 time, bool is_urgent);
 
@@ -29,6 +31,8 @@ struct Budget::Governor {
   // What the whole cost may be.
   [[nodiscard]] double income() const { return whole_.income; }
 
+  [[nodiscard]] std::size_t captures() const { return claims_.size(); }
+  [[nodiscard]] bool is_last(const Claim& claim) const { return claims_.back() == &claim; }
   // The cost in words, as in "0.8% of the target's CPU time", since the first capture joined.
   [[nodiscard]] std::string describe_cost() const;
 
@@ -46,8 +50,10 @@ struct Budget::Governor {
     double target = 0;
     double hits = 0;
     double consumer = 0;
+    double all_own_work = 0;  // with that which is done only once
   };
 
+  [[nodiscard]] double least_allowance() const;
   void share_out(double allowance);
 
   Budget& budget_;

@@ -280,11 +280,18 @@ std::string Slicer::finish() {
                                       "; only {} slices met any event, so the shares are rough: "
                                       "run longer, or raise the budget",
                                       slices_with_hits_);
-  return fmt::format("ran {}, at {} a hit; the estimated cost was {}{}",
+  // The accounts are those of all sources, so only the last one tells them.
+  const std::string cost =
+      governor_->is_last(claim_)
+          ? fmt::format("; the estimated cost{} was {}",
+                        governor_->captures() > 1 ? " of all sources together" : "",
+                        governor_->describe_cost())
+          : "";
+  return fmt::format("ran {}, at {} a hit{}{}",
                      paused == 0
                          ? "all the time"
                          : fmt::format("{:.1f}% of the time, with weights to match", 100 * running),
-                     format_time(hit_cost_), governor_->describe_cost(), doubt);
+                     format_time(hit_cost_), cost, doubt);
 }
 
 }  // namespace addrtop

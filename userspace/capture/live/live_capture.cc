@@ -8,10 +8,12 @@
 #include "capture/allocs/heap_setup.h"
 #include "capture/bpf/kernel_pipeline.h"
 #include "capture/budget/fault_settler.h"
+#include "capture/budget/governor.h"
 #include "capture/delivery/placement.h"
 #include "capture/live/channel.h"
 #include "capture/live/gate.h"
 #include "capture/marks/marks_stage.h"
+#include "capture/sideband/shared_sideband.h"
 #include "capture/stages/address_recovery.h"
 #include "capture/stages/fault_pairing.h"
 #include "model/clock.h"
@@ -50,8 +52,11 @@ class LiveCapture final : public Capture {
         filter_(filter),
         options_(std::move(options)),
         prefers_cpus_(prefers_cpus(plan, target, options_)),
-        clock_(plan.hardware_takes_times()),
-        sideband_(clock_, should_hear_everyone(target, prefers_cpus_), largest_ring) {
+        host_(sibling_to_join()),
+        shared_(host_ != nullptr ? host_->shared_
+                                 : std::make_shared<SharedSideband>(
+                                       plan.hardware_takes_times(),
+                                       should_hear_everyone(target, prefers_cpus_), largest_ring)) {
     const ChannelContext context{target, command,   filter,       options_,
                                  clock_, sideband_, prefers_cpus_};
     // A row of the kernel's table does not tell its event, and the library's results must.
@@ -103,7 +108,7 @@ class LiveCapture final : public Capture {
 
   void start(rings::IoLoop& loop, std::uint32_t tag) override {
     meet_target();
-    sideband_.watch_rings(loop, tag);
+    if (host_ == nullptr) sideband_.watch_rings(loop, tag);
     for (const auto& stage : stages_) stage->watch(loop, tag);
     if (settler_ != nullptr) settler_->start(first_members());
     for (Channel& channel : channels_) channel.start(loop, tag);
@@ -118,19 +123,28 @@ class LiveCapture final : public Capture {
     for (Channel& channel : channels_) channel.keep_budget();
   }
 
-  void checkpoint(Sink& sink) override {
+  void gather(Sink& sink) override {
     outlet_.sink = &sink;
     // Asking /proc is a quarter of what an idle capture costs. A gate's owner ends the run itself.
-    if (gate_ == nullptr && (options_.budget == nullptr || looks_at_target_.is_due(now())))
+    if (gate_ == nullptr && host_ == nullptr &&
+        (options_.budget == nullptr || looks_at_target_.is_due(now())))
       has_ended_ = target_.has_ended();
     const Pace pace = gate_ != nullptr ? gate_->pace : Pace::usual;
     const bool is_whole = pace == Pace::all && take_everything();
-    u64 settled = settle(pace, is_whole);
+    gathered_ = {settle(pace, is_whole), is_whole};
+    shared_->ask(entry(), gathered_->settled, has_other_input());
+  }
+
+  void checkpoint(Sink& sink) override {
+    if (!gathered_) gather(sink);
+    auto [settled, is_whole] = std::exchange(gathered_, {}).value();
     if (skips_fleeting_processes()) {
-      settled = sideband_.deliver_sampled(entry(), settled);
+      settled = shared_->deliver_sampled();
     } else {
-      sideband_.deliver(entry());
+      shared_->deliver();
     }
+    if (options_.budget != nullptr)
+      options_.budget->governor->charge_announcements(sideband_.take_record_count());
     for (const u32 cpu : cpus_.take_arrivals()) cover_cpu(cpu);
     for (Channel& channel : channels_) channel.look_at_target();
 
@@ -143,18 +157,49 @@ class LiveCapture final : public Capture {
     for (Channel& channel : channels_) channel.keep_budget();
   }
 
-  [[nodiscard]] bool has_ended() const override { return has_ended_; }
+  [[nodiscard]] bool is_pressed() const override {
+    return !skips_fleeting_processes() || has_other_input() || sideband_.is_pressed();
+  }
+
+  [[nodiscard]] bool has_ended() const override {
+    return host_ != nullptr ? host_->has_ended_ : has_ended_;
+  }
 
   void finish(Sink& sink) override {
     outlet_.sink = &sink;
     if (gate_ != nullptr) gate_->close();
     if (settler_ != nullptr) settler_->stop();
     for (Channel& channel : channels_) channel.finish(entry());
-    sideband_.deliver(entry());
+    shared_->ask(entry(), end_of_time, true);
+    shared_->deliver();
     entry().on_end(outcome());
   }
 
  private:
+  struct Gathered {
+    u64 settled;
+    bool is_whole;
+  };
+
+  // Returns the sibling if we can share its sideband. The rings there tell of throttling without
+  // naming the source, so only one capture may have events that write to them.
+  [[nodiscard]] const LiveCapture* sibling_to_join() const {
+    const auto* sibling = dynamic_cast<const LiveCapture*>(options_.sibling);
+    if (sibling == nullptr || !skips_fleeting_processes() || !sibling->skips_fleeting_processes() ||
+        !sibling->sideband_.hears_everyone() || can_be_throttled())
+      return nullptr;
+    return sibling->host_ != nullptr ? sibling->host_ : sibling;
+  }
+
+  [[nodiscard]] bool can_be_throttled() const {
+    return std::ranges::any_of(
+        plan_.events, [](const EventSpec& event) { return addrtop::can_be_throttled(event.attr); });
+  }
+
+  [[nodiscard]] bool has_other_input() const {
+    return std::ranges::any_of(stages_, &CaptureStage::has_input);
+  }
+
   Sink& entry() { return *stages_.back(); }
   [[nodiscard]] bool is_open() const { return gate_ == nullptr || gate_->is_open(); }
 
@@ -247,12 +292,12 @@ class LiveCapture final : public Capture {
   [[nodiscard]] Outcome outcome() const {
     Outcome outcome;
     for (const Channel& channel : channels_) outcome += channel.outcome();
-    sideband_.add_to(outcome.totals);
+    sideband_.add_to(outcome.totals, host_ == nullptr);
     if (!uncovered_cpus_.empty()) {
       outcome.warnings.push_back(fmt::format("CPU {} came online, and could not be sampled",
                                              fmt::join(uncovered_cpus_, ", ")));
     }
-    if (sideband_.hidden_processes() != 0) {
+    if (host_ == nullptr && sideband_.hidden_processes() != 0) {
       outcome.warnings.push_back(
           fmt::format("the mappings of {} sampled processes could not be read, so their samples "
                       "lack names; another user's take CAP_SYS_PTRACE",
@@ -275,14 +320,17 @@ class LiveCapture final : public Capture {
   CaptureOptions options_;
   Gate* gate_ = options_.gate;
   bool prefers_cpus_;
-  EventClock clock_;
-  Sideband sideband_;
+  const LiveCapture* host_;  // the sibling whose sideband we share; null if we made our own
+  std::shared_ptr<SharedSideband> shared_;
+  EventClock& clock_ = shared_->clock();
+  Sideband& sideband_ = shared_->sideband();
   std::deque<Channel> channels_;
   Outlet outlet_;
   std::vector<std::unique_ptr<CaptureStage>> stages_;  // from the outlet backward
   FaultSettler* settler_ = nullptr;                    // among the stages, or null
   std::set<u32> uncovered_cpus_;
   Cadence looks_at_target_{ns_per_second / 3};
+  std::optional<Gathered> gathered_;  // for the next checkpoint
   u64 settled_ = 0;
   std::optional<u64> lost_at_rest_;
   bool has_ended_ = false;

@@ -31,6 +31,7 @@ class MarksStage final : public CaptureStage {
   }
 
   void poll() override { read_logs(); }
+  [[nodiscard]] bool has_input() const override { return !logs_.empty(); }
 
  private:
   struct Followed {

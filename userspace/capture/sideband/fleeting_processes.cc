@@ -5,14 +5,6 @@
 #include <optional>
 
 namespace addrtop {
-namespace {
-
-// All later samples wait for their names meanwhile.
-constexpr u64 longest_fleeting_life = 100'000'000;
-// A task is still sampled while it dies, after its exit was announced.
-constexpr u64 time_to_die = 10'000'000;
-
-}  // namespace
 
 u64 FleetingProcesses::thin(std::vector<ProcessEvent>& events, Mappings& mappings, u64 settled) {
   list_lives(events);

@@ -8,6 +8,11 @@
 
 namespace addrtop {
 
+// While a task's fate is open, all later samples wait for their names.
+constexpr u64 longest_fleeting_life = 100'000'000;
+// A task is still sampled while it dies, after its exit was announced.
+constexpr u64 time_to_die = 10'000'000;
+
 // Following a short-lived process costs more than many samples, and under a budget most have none.
 // This drops the events of those that are born and gone without a sample.
 class FleetingProcesses {

@@ -19,12 +19,17 @@ class MappingBacklog {
     u32 size;
     std::size_t offset;
     u64 place = 0;   // a mapping's start; for a name, the tid with all bits inverted
-    u64 length = 0;  // 0 for code, which is never dropped
+    u64 length = 0;  // 0 for code, which is never dropped; 1 for a name
     // The times of the last record for the same place, and of the next that replaces this one.
     u64 follows = end_of_time;
     u64 replaced = end_of_time;
     bool is_needed = false;
     bool is_undecided = false;
+    bool awaits_thread = false;  // it names one that may yet be dropped
+
+    [[nodiscard]] std::optional<u32> renamed_thread() const {
+      return length == 1 ? std::optional(static_cast<u32>(~place)) : std::nullopt;
+    }
   };
 
   // Whether a record is of a kind that add() takes.
@@ -33,6 +38,8 @@ class MappingBacklog {
 
   // Erasing an entry drops its record.
   [[nodiscard]] std::vector<Entry>& entries() { return entries_; }
+
+  [[nodiscard]] std::size_t bytes_held() const { return bytes_.size(); }
 
   // Notes a sample, which needs its process's mappings and names as they are at `time`.
   void notice(u32 pid, u64 time) { uses_.emplace_back(pid, time); }

@@ -18,6 +18,13 @@ constexpr std::size_t ring_size_for_tasks = std::size_t{128} << 10;
 // Past this, a process is read only when its events can be passed on, at the risk that it is gone.
 constexpr std::size_t most_snapshot_bytes = std::size_t{2} << 20;
 
+// The place may lie past the end of what `start` points into.
+void prefetch(const std::byte* start, std::uintptr_t ahead) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(start) + ahead));
+}
+
 bool hides_mappings(u32 pid) {
   const rings::UniqueFd maps(
       ::open(fmt::format("/proc/{}/maps", pid).c_str(), O_RDONLY | O_CLOEXEC));
@@ -47,6 +54,7 @@ Sideband::Sideband(EventClock& clock, bool hears_everyone, std::size_t largest_r
 }
 
 void Sideband::open_rings() {
+  if (!rings_.by_cpu().empty()) return;
   for (const u32 cpu : online_cpus()) {
     rings_.add(holder_, cpu, ring_size_);
     add_cpu(cpu);
@@ -94,7 +102,10 @@ void Sideband::deliver_snapshots(Sink& sink) {
 void Sideband::notice(SampleBatch batch) {
   for (const Sample* sample : batch) {
     names_.notice(*sample);
-    if (drops_unsampled_) mappings_.notice(sample->pid, sample->time);
+    if (drops_unsampled_) {
+      mappings_.notice(sample->pid, sample->time);
+      threads_.notice(sample->tid);
+    }
     if (sample->pid != last_pid_) {
       last_pid_ = sample->pid;
       remaps_.notice(last_pid_);
@@ -112,7 +123,10 @@ void Sideband::notice(SampleBatch batch) {
 void Sideband::read_rings() {
   for (auto& [cpu, ring] : rings_.by_cpu()) {
     ring.drain([this](Bytes bytes) {
+      // Another CPU wrote the records, and each one's place is known only from the one before.
+      for (const std::uintptr_t ahead : {512U, 576U, 640U}) prefetch(bytes.data(), ahead);
       const perf::Record record(bytes);
+      ++record_count_;
       // PEBS can send a record round the program.
       if (record.type == PERF_RECORD_SAMPLE) ++stray_samples_;
       losses_.count(record, {});
@@ -123,6 +137,8 @@ void Sideband::read_rings() {
       };
       if (MappingBacklog::takes(record)) {
         mappings_.add(bytes, take_time());
+      } else if (drops_unsampled_ && FleetingThreads::takes(record)) {
+        threads_.add(record, take_time());
       } else if (auto event = perf::parse_process_event(record)) {
         heard_.emplace_back(std::move(*event)).time = take_time();
       }
@@ -132,18 +148,30 @@ void Sideband::read_rings() {
 
 void Sideband::deliver(Sink& sink) {
   fleeting_ = {};
+  const u64 complete_until = read_complete_part();
+  threads_.release(heard_, mappings_);
   for (MappingBacklog::Entry& entry : mappings_.entries()) entry.is_undecided = false;
-  deliver_until(sink, read_complete_part());
+  deliver_until(sink, complete_until);
 }
 
-u64 Sideband::deliver_sampled(Sink& sink, u64 settled) {
+u64 Sideband::deliver_sampled(Sink& sink, u64 settled, bool needs_every_thread) {
   const u64 complete_until = read_complete_part();
-  const u64 last_free = fleeting_.thin(heard_, mappings_.entries(), settled) - 1;
+  if (needs_every_thread) threads_.release(heard_, mappings_);
+  const u64 first_open_thread = threads_.thin(heard_, mappings_, complete_until, settled);
+  const u64 last_free =
+      std::min(first_open_thread, fleeting_.thin(heard_, mappings_.entries(), settled)) - 1;
   // The backlog has not heard of the samples before the first call.
   if (std::exchange(drops_unsampled_, true)) mappings_.drop_replaced(heard_, settled);
   deliver_until(sink, complete_until);
   delivered_until_ = std::max(delivered_until_, std::min(settled, last_free));
   return delivered_until_;
+}
+
+bool Sideband::is_pressed() const {
+  constexpr std::size_t large_backlog = std::size_t{512} << 10;
+  const std::size_t backlog =
+      heard_.size() * sizeof(ProcessEvent) + mappings_.bytes_held() + threads_.bytes_held();
+  return backlog > large_backlog || now() < expects_newcomers_until_;
 }
 
 // An event from a child may be read before its fork, in a ring that was read just too early. By a
@@ -160,17 +188,24 @@ void Sideband::deliver_until(Sink& sink, u64 time) {
     return event.time <= time && !fleeting_.must_wait(event.pid, event.time);
   };
   deliver_snapshots(sink);
-  mappings_.take_if([&](const auto& entry) { return !entry.is_undecided && is_ready(entry); },
-                    heard_);
+  mappings_.take_if(
+      [&](const auto& entry) {
+        return !entry.is_undecided && !entry.awaits_thread && is_ready(entry);
+      },
+      heard_);
   const auto waiting = std::stable_partition(heard_.begin(), heard_.end(), is_ready);
   if (!std::ranges::is_sorted(heard_.begin(), waiting, {}, &ProcessEvent::time))
     std::ranges::stable_sort(heard_.begin(), waiting, {}, &ProcessEvent::time);
+  bool has_newcomer = strangers_.size() > strangers_.count(0);
   for (auto next = heard_.begin(); next != waiting; ++next) {
     // After an exec the events tell everything, even of a process that is gone by now.
     if (next->kind == ProcessEvent::Kind::exec && next->pid != 0 && strangers_.contains(next->pid))
       followed_.add(next->pid);
-    if (followed_.accept(*next)) follow_and_pass_on(*next, sink);
+    if (!followed_.accept(*next)) continue;
+    has_newcomer |= next->kind == ProcessEvent::Kind::fork && next->pid != next->parent_pid;
+    follow_and_pass_on(*next, sink);
   }
+  if (has_newcomer) expects_newcomers_until_ = now() + 2 * ns_per_second;
   heard_.erase(heard_.begin(), waiting);
 
   for (const u32 pid : strangers_) {
@@ -221,9 +256,10 @@ void Sideband::name_new_cgroups(Sink& sink) {
   new_cgroups_.clear();
 }
 
-void Sideband::add_to(Totals& totals) const {
-  totals.throttled_ns += losses_.throttled_ns();
+void Sideband::add_to(Totals& totals, bool has_events_in_rings) const {
   totals.lost_process_events += losses_.overrun();
+  if (!has_events_in_rings) return;
+  totals.throttled_ns += losses_.throttled_ns();
   totals.lost += losses_.dropped_by_hardware() + stray_samples_;
 }
 

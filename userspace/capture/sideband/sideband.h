@@ -7,6 +7,7 @@
 #include "capture/perf/event_clock.h"
 #include "capture/perf/ring_set.h"
 #include "capture/sideband/fleeting_processes.h"
+#include "capture/sideband/fleeting_threads.h"
 #include "capture/sideband/followed_processes.h"
 #include "capture/sideband/live_names.h"
 #include "capture/sideband/remap_finder.h"
@@ -53,12 +54,18 @@ class Sideband {
   void read_rings();
   // Passes on all that happened before the call.
   void deliver(Sink& sink);
-  // Delivers without the processes, mappings and names that come and go unsampled, given that every
-  // sample up to `settled` has been noticed. Returns the time up to which it has passed everything
-  // on.
-  u64 deliver_sampled(Sink& sink, u64 settled);
+  // Delivers without the processes, threads, mappings and names that come and go unsampled, given
+  // that every sample up to `settled` has been noticed. Returns the time up to which it has passed
+  // everything on.
+  u64 deliver_sampled(Sink& sink, u64 settled, bool needs_every_thread);
+  // Whether a late delivery would cost much memory, or the names of processes that are gone by
+  // then.
+  [[nodiscard]] bool is_pressed() const;
+  // How many records the kernel has written since the last call.
+  u64 take_record_count() { return std::exchange(record_count_, 0); }
 
-  void add_to(Totals& totals) const;
+  // What the rings tell of throttled and lost samples is for the capture whose events write there.
+  void add_to(Totals& totals, bool has_events_in_rings) const;
   // How many sampled processes would not show us their mappings.
   [[nodiscard]] u64 hidden_processes() const { return sampled_hidden_; }
   // The names of the programs from which the kernel took the events of their task.
@@ -86,9 +93,12 @@ class Sideband {
   std::function<void(const ProcessEvent&)> listener_;
   u64 stray_samples_ = 0;
   perf::LossTally losses_;
-  std::vector<ProcessEvent> heard_;  // all but those that wait unparsed in the backlog
+  std::vector<ProcessEvent> heard_;  // all but those that wait unparsed in the next two
   MappingBacklog mappings_;
+  FleetingThreads threads_;
   u64 last_heard_ = 0;
+  u64 record_count_ = 0;
+  u64 expects_newcomers_until_ = 0;  // on the clock of now()
   bool drops_unsampled_ = false;
   ByteWriter snapshots_;  // of adopted processes: events, packed as in a recording
   std::vector<u32> awaiting_snapshots_;
