@@ -17,25 +17,38 @@ from typing import Callable, Iterator
 from harness import Bench, Child, Command, cpu_ns_of, print_row, run
 
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+SETTLING_SECONDS = 0.02
+MOMENT_SECONDS = 0.06
 
 
 @dataclass
 class Server:
+    """One that is under a steady load."""
+
     name: str
     pid: int
-    serve_batch: Callable[[], object]
-    requests: int  # in a batch, which takes about half a second
+    requests: Callable[[], float]  # so far
+
+    def __post_init__(self) -> None:
+        self.pids = [self.pid, *map(int, Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split())]
+
+    def cpu_ns(self) -> int:
+        return sum(map(cpu_ns_of, self.pids))
+
+    def request_ns(self) -> float:
+        """The CPU time of a request, over the next moment."""
+        time.sleep(SETTLING_SECONDS)
+        cpu_ns, requests = self.cpu_ns(), self.requests()
+        time.sleep(MOMENT_SECONDS)
+        return (self.cpu_ns() - cpu_ns) / (self.requests() - requests)
 
 
-def children_of(pid: int) -> list[int]:
-    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+def exchanges_on_loopback() -> float:
+    return int(Path("/sys/class/net/lo/statistics/rx_packets").read_text()) / 2
 
 
-def tree_cpu_ns(pid: int) -> int:
-    """With the process's children, living or waited for."""
-    waited_ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[13:15]
-    waited_ns = sum(map(int, waited_ticks)) * 10**9 // os.sysconf("SC_CLK_TCK")
-    return cpu_ns_of(pid) + waited_ns + sum(map(cpu_ns_of, children_of(pid)))
+def tasks_started() -> float:
+    return int(re.findall(r"^processes (\d+)", Path("/proc/stat").read_text(), re.MULTILINE)[0])
 
 
 def free_port() -> int:
@@ -43,68 +56,53 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def stop(child: Child) -> None:
-    os.kill(child.pid, signal.SIGINT)
-    child.process.communicate()
+@contextmanager
+def running(command: Command, cpu: int) -> Iterator[Child]:
+    child = Child(command, cpu)
+    try:
+        yield child
+    finally:
+        if child.process.poll() is None:
+            os.kill(child.pid, signal.SIGTERM)
+            child.process.communicate()
 
 
 @contextmanager
 def redis(bench: Bench) -> Iterator[Server]:
-    port, requests = free_port(), bench.scaled(30_000)
-    server = Child(["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""], bench.target_cpu)
-    server.await_output("Ready to accept")
-    client: Command = ["redis-benchmark", "-p", port, "-c", 1, "-t", "set", "-r", 100_000, "-q", "-n", requests]
-    try:
-        yield Server("Redis, not pipelined", server.pid, lambda: run(client, bench.target_cpu), requests)
-    finally:
-        stop(server)
+    port = free_port()
+    with running(["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""], bench.target_cpu) as server:
+        server.await_output("Ready to accept")
+        client: Command = ["redis-benchmark", "-p", port, "-c", 1, "-t", "set", "-r", 100_000, "--csv"]
+        run([*client, "-P", 100, "-n", 500_000])
+        with running([*client, "-n", 2_000_000_000], bench.target_cpu):
+            time.sleep(0.3)
+            yield Server("Redis, not pipelined", server.pid, exchanges_on_loopback)
 
 
 @contextmanager
 def postgres(bench: Bench) -> Iterator[Server]:
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
-    port, requests = free_port(), bench.scaled(12_000)
+    port = free_port()
     with tempfile.TemporaryDirectory() as folder:
         os.chown(folder, 65534, 65534)
-        subprocess.run([*NOBODY, programs / "initdb", "-D", folder, "-U", "bench"], cwd="/", check=True, capture_output=True)
+        create: Command = [*NOBODY, programs / "initdb", "--no-sync", "-D", folder, "-U", "bench"]
+        subprocess.run(list(map(str, create)), cwd="/", check=True, capture_output=True)
         settings: Command = ["-p", port, "-k", folder, "-c", "listen_addresses=127.0.0.1", "-c", "autovacuum=off"]
-        server = Child([*NOBODY, programs / "postgres", "-D", folder, *settings], bench.target_cpu)
-        server.await_message("ready to accept")
-        client: Command = [programs / "pgbench", "-h", "127.0.0.1", "-p", port, "-U", "bench"]
-        idle_children = len(children_of(server.pid))
-
-        def serve_batch() -> None:
-            run([*client, "-n", "-S", "-M", "prepared", "-c", 4, "-t", requests // 4, "postgres"], bench.target_cpu)
-            while len(children_of(server.pid)) > idle_children:
-                time.sleep(0.002)
-
-        try:
+        with running([*NOBODY, programs / "postgres", "-D", folder, *settings], bench.target_cpu) as server:
+            server.await_message("ready to accept")
+            client: Command = [programs / "pgbench", "-h", "127.0.0.1", "-p", port, "-U", "bench"]
             run([*client, "-i", "-q", "-s", 2, "postgres"])
-            yield Server("PostgreSQL, `pgbench -S`", server.pid, serve_batch, requests)
-        finally:
-            stop(server)
+            with running([*client, "-n", "-S", "-M", "prepared", "-c", 4, "-T", 86_400, "postgres"], bench.target_cpu):
+                time.sleep(1)
+                yield Server("PostgreSQL, `pgbench -S`", server.pid, exchanges_on_loopback)
 
 
 @contextmanager
 def thread_for_each_request(bench: Bench) -> Iterator[Server]:
-    requests = bench.scaled(4000)
-    server = Child([bench.program("server"), "threads", requests, 60], bench.target_cpu)
-    server.await_output("ready")
-
-    def serve_batch() -> None:
+    with running([bench.program("server"), "threads", 2_000_000_000, 60], bench.target_cpu) as server:
+        server.await_output("ready")
         server.send()
-        server.await_output("done")
-
-    try:
-        yield Server("A thread for each request", server.pid, serve_batch, requests)
-    finally:
-        stop(server)
-
-
-def cpu_ns_of_batch(server: Server) -> int:
-    before = tree_cpu_ns(server.pid)
-    server.serve_batch()
-    return tree_cpu_ns(server.pid) - before
+        yield Server("A thread for each request", server.pid, tasks_started)
 
 
 def estimated_interrupt_ns(port: int) -> float:
@@ -113,36 +111,34 @@ def estimated_interrupt_ns(port: int) -> float:
     return float(re.findall(r"^addrtop_interrupt_seconds_total (\S+)", metrics, re.MULTILINE)[0]) * 1e9
 
 
-@dataclass
-class Sampled:
-    target_ns: int
-    own_ns: int = 0
-    estimate_ns: float = 0
+def added_by(bench: Bench, server: Server, command: Command, started: str, turns: int) -> list[float]:
+    """The percentages by which requests got dearer. The host's speed drifts within a second, so a tool takes many
+    short turns, and each is held against the moments before and after it."""
+    added = []
+    before = server.request_ns()
+    for _ in range(turns):
+        with running([*command, "-p", server.pid], bench.tool_cpu) as tool:
+            tool.await_message(started)
+            during = server.request_ns()
+        after = server.request_ns()
+        added.append(100 * (2 * during / (before + after) - 1))
+        before = after
+    return added
 
 
-def under_recorder(bench: Bench, server: Server, recorder: Command, started: str) -> Sampled:
-    tool = Child([*recorder, "-o", bench.folder / "server.data", "-p", server.pid], bench.tool_cpu)
-    tool.await_message(started)
-    time.sleep(0.1)
-    sampled = Sampled(cpu_ns_of_batch(server))
-    stop(tool)
-    return sampled
-
-
-def under_agent(bench: Bench, server: Server) -> Sampled:
-    """The first batches are not counted, since the agent reads the server's code and names only once."""
+def agents_accounts(bench: Bench, server: Server) -> tuple[float, float]:
+    """The agent's own CPU time, and its estimate of the whole cost, as percentages of the server's. The first seconds
+    are not counted, since the agent reads the server's code and names only once."""
     port = free_port()
-    agent = Child([bench.addrtop, "agent", "--listen", f"127.0.0.1:{port}", "-p", server.pid], bench.tool_cpu)
-    agent.await_message("listening")
-    for _ in range(2):
-        server.serve_batch()
-    estimate_ns = estimated_interrupt_ns(port)
-    own_ns = agent.cpu_ns_so_far()
-    target_ns = cpu_ns_of_batch(server)
-    own_ns = agent.cpu_ns_so_far() - own_ns
-    estimate_ns = estimated_interrupt_ns(port) - estimate_ns + own_ns
-    stop(agent)
-    return Sampled(target_ns, own_ns, estimate_ns)
+    with running([bench.addrtop, "agent", "--listen", f"127.0.0.1:{port}", "-p", server.pid], bench.tool_cpu) as agent:
+        agent.await_message("listening")
+        time.sleep(3 * bench.scale)
+        first_estimate_ns = estimated_interrupt_ns(port)
+        first_own_ns, first_target_ns = agent.cpu_ns_so_far(), server.cpu_ns()
+        time.sleep(bench.runs * bench.scale)
+        own_ns, target_ns = agent.cpu_ns_so_far() - first_own_ns, server.cpu_ns() - first_target_ns
+        estimate_ns = estimated_interrupt_ns(port) - first_estimate_ns + own_ns
+    return 100 * own_ns / target_ns, 100 * estimate_ns / target_ns
 
 
 def with_interval(values: list[float]) -> str:
@@ -152,39 +148,34 @@ def with_interval(values: list[float]) -> str:
 
 
 def measure(bench: Bench, server: Server) -> None:
-    perf: Command = ["perf", "record", "-v", "-e", "cpu-clock", "-F", 997, "--no-buildid", "--no-bpf-event"]
-    contenders: dict[str, Callable[[], Sampled]] = {
-        "record": lambda: under_recorder(bench, server, [bench.addrtop, "record", "--source", "timer"], ", path "),
-        "agent": lambda: under_agent(bench, server),
-        "perf": lambda: under_recorder(bench, server, perf, "mmap size"),
-    }
-    server.serve_batch()
-    alone = [cpu_ns_of_batch(server)]
-    added: dict[str, list[float]] = {name: [] for name in contenders}
-    own, estimated = [], []
-    for _ in range(bench.runs):
-        # The host's speed drifts, so each batch is held against the two without a sampler around it.
-        for name, contender in contenders.items():
-            sampled = contender()
-            alone.append(cpu_ns_of_batch(server))
-            usual_ns = statistics.mean(alone[-2:])
-            added[name].append(100 * ((sampled.target_ns + sampled.own_ns) / usual_ns - 1))
-            if name == "agent":
-                own.append(100 * sampled.own_ns / usual_ns)
-                estimated.append(100 * sampled.estimate_ns / usual_ns)
+    output: Command = ["-o", bench.folder / "server.data"]
+    perf: Command = ["perf", "record", "-v", "-e", "cpu-clock", "-F", 997, "--no-buildid", "--no-bpf-event", *output]
+    record: Command = [bench.addrtop, "record", "--source", "timer", *output]
+    agent: Command = [bench.addrtop, "agent", "--listen", "127.0.0.1:0"]
+    turns = max(1, bench.scaled(2 * bench.runs))
 
     def print_percentages(what: str, ours: list[float], peer: str, its: list[float]) -> None:
+        figure = with_interval(its) if len(its) > 1 else f"{its[0]:.2f}"
         ratio = statistics.median(ours) / statistics.median(its)
-        print(f"| {server.name}: {what}, % | {with_interval(ours)} | {peer} | {with_interval(its)} | {ratio:.2f} |", flush=True)
+        print(f"| {server.name}: {what}, % | {with_interval(ours)} | {peer} | {figure} | {ratio:.2f} |", flush=True)
 
-    print_row(f"{server.name}: µs of CPU for a request, alone", [each / server.requests / 1000 for each in alone])
-    print_percentages("added by `record -p`", added["record"], "`perf record -p`", added["perf"])
-    print_percentages("added by `agent -p`, with its own CPU time", added["agent"], "its own estimate", estimated)
-    print_row(f"{server.name}: of that the agent's own CPU time, %", own)
+    print_row(f"{server.name}: µs of CPU for a request, alone", [server.request_ns() / 1000 for _ in range(bench.runs)])
+    by_perf = added_by(bench, server, perf, "mmap size", turns)
+    by_record = added_by(bench, server, record, ", path ", 4 * turns)
+    print_percentages("added by `record -p`", by_record, "`perf record -p`", by_perf)
+    own, estimate = agents_accounts(bench, server)
+    by_agent = [added + own for added in added_by(bench, server, agent, "listening", 2 * turns)]
+    print_percentages("added by `agent -p`, with its own CPU time", by_agent, "its own estimate", [estimate])
+    print(f"| {server.name}: of that the agent's own CPU time, % | {own:.2f} |  |  |  |", flush=True)
 
 
 def servers_job(bench: Bench) -> None:
-    """A server and its client share one CPU, and the sampler has the other."""
-    for start in (redis, postgres, thread_for_each_request):
-        with start(bench) as server:
-            measure(bench, server)
+    """A server and its client share one CPU. The sampler has the other, and so do we."""
+    usual_cpus = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {bench.tool_cpu})
+    try:
+        for start in (redis, postgres, thread_for_each_request):
+            with start(bench) as server:
+                measure(bench, server)
+    finally:
+        os.sched_setaffinity(0, usual_cpus)
