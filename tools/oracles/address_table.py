@@ -1,11 +1,9 @@
-"""Prints how many of the timer's samples get an address, and how many of those are right.
+"""How many of the timer's samples get an address, and how many of those are right.
 
 Each program is sampled first, and then single-stepped; docs/timer.md has the method.
 """
 
-import argparse
 import csv
-import socket
 import subprocess
 import sys
 import tempfile
@@ -16,6 +14,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Callable, Iterator
+
+from commands import free_port, output_of, percent, print_heading, print_row, running
 
 WORKLOADS = ["atomic", "sharing", "gather", "hash", "stream", "chase"]
 BUILDS = [
@@ -36,39 +36,26 @@ while True:
         total += table[key]
 """
 
-# Starts a program, and gives its pid once it is at work.
-Starter = Callable[[], AbstractContextManager[int]]
+# Starts a program, and gives its process once it is at work.
+Starter = Callable[[], AbstractContextManager[subprocess.Popen[str]]]
 
 
 @contextmanager
-def running(command: list[str], says: str | None = None) -> Iterator[int]:
-    output = subprocess.PIPE if says else subprocess.DEVNULL
-    with subprocess.Popen(command, stdout=output, text=True) as process:
-        try:
-            if says and process.stdout and not any(says in line for line in process.stdout):
-                sys.exit(f"{command[0]} ended before it was ready")
-            yield process.pid
-        finally:
-            process.kill()
-
-
-@contextmanager
-def redis() -> Iterator[int]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
+def redis() -> Iterator[subprocess.Popen[str]]:
+    port = str(free_port())
     server = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
     load = ["redis-benchmark", "-h", "127.0.0.1", "-p", port, "-P", "64", "-r", "2000000"]
-    with running(server, "Ready to accept") as pid:
+    with running(server, "Ready to accept") as process:
         subprocess.run([*load, "-t", "set", "-n", "2000000"], check=True, capture_output=True)
         with running([*load, "-t", "get", "-l"]):
-            yield pid
+            yield process
 
 
 @contextmanager
-def xz() -> Iterator[int]:
-    with running(["xz", "-6", "-T1", "-c", *["/usr/bin/python3"] * 100, "-f"]) as pid:
+def xz() -> Iterator[subprocess.Popen[str]]:
+    with running(["xz", "-6", "-T1", "-c", *["/usr/bin/python3"] * 100, "-f"]) as process:
         time.sleep(0.5)
-        yield pid
+        yield process
 
 
 @dataclass
@@ -81,20 +68,13 @@ class Tally:
     least_coverage: float = 1
 
 
-def output_of(command: list[str], folder: str) -> list[str]:
-    finished = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    if finished.returncode != 0:
-        sys.exit(finished.stderr)
-    return finished.stdout.splitlines()
-
-
 def measure(build: Path, start: Starter, milliseconds: int, windows: int, tally: Tally) -> None:
     addrtop = str(build / "addrtop")
     stepper = str(build / "tests/workloads/patterns/stepper")
-    with tempfile.TemporaryDirectory() as folder, start() as pid:
-        record = [addrtop, "record", "--source", "timer", "-F", "4001", "-p", str(pid)]
+    with tempfile.TemporaryDirectory() as folder, start() as process:
+        record = [addrtop, "record", "--source", "timer", "-F", "4001", "-p", str(process.pid)]
         output_of([*record, "--duration", f"{milliseconds}ms"], folder)
-        stepped = output_of([stepper, str(pid), str(windows), "400"], folder)
+        stepped = output_of([stepper, str(process.pid), str(windows), "400"], folder)
         trace = [addrtop, "trace", "-i", "addrtop.data", "--filter", "!kernel", "--format", "csv"]
         rows = list(csv.DictReader(output_of([*trace, "--fields", "ip,recovery"], folder)))
 
@@ -110,17 +90,8 @@ def measure(build: Path, start: Starter, milliseconds: int, windows: int, tally:
         tally.right_samples += samples[ip, recovery] * int(right) / steps
 
 
-def percent(part: float, whole: float) -> str:
-    return f"{100 * part / whole:.1f}%" if whole else "-"
-
-
-def print_row(*cells: str) -> None:
-    print("| " + " | ".join(cells) + " |")
-
-
 def print_tables(tallies: dict[str, Tally]) -> None:
-    print_row("Coverage", "Samples", "Address", "Worst build", "`branch-target`", "Most others")
-    print("|---" * 6 + "|")
+    print_heading("Coverage", "Samples", "Address", "Worst build", "`branch-target`", "Most others")
     for name, tally in tallies.items():
         total = tally.samples.total()
         reasons = [each for each in tally.samples.most_common() if each[0] not in GIVEN]
@@ -133,8 +104,7 @@ def print_tables(tallies: dict[str, Tally]) -> None:
             ", ".join(f"{percent(count, total)} `{reason}`" for reason, count in reasons[:2]),
         )
     print()
-    print_row("Precision", "`exact` steps", "`branch-target` steps", "Samples right", "Checked")
-    print("|---" * 5 + "|")
+    print_heading("Precision", "`exact` steps", "`branch-target` steps", "Samples right", "Checked")
     for name, tally in tallies.items():
         print_row(
             name,
@@ -144,29 +114,22 @@ def print_tables(tallies: dict[str, Tally]) -> None:
         )
 
 
-def main() -> None:
-    programs: dict[str, Starter] = {
-        "redis-server": redis,
-        "xz": xz,
-        "python3": partial(running, ["/usr/bin/python3", "-c", DICT_LOOKUPS], "ready"),
-    }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, required=True, help="the build folder")
-    parser.add_argument("--only", choices=[*WORKLOADS, *programs], help="one case")
-    arguments = parser.parse_args()
-    build = arguments.build.resolve()
+PROGRAMS: dict[str, Starter] = {
+    "redis-server": redis,
+    "xz": xz,
+    "python3": partial(running, ["/usr/bin/python3", "-c", DICT_LOOKUPS], "ready"),
+}
+CASES = [*WORKLOADS, *PROGRAMS]
 
-    tallies = {name: Tally() for name in [*WORKLOADS, *programs] if arguments.only in (None, name)}
+
+def print_address_tables(build: Path, names: list[str]) -> None:
+    tallies = {name: Tally() for name in names}
     for name, tally in tallies.items():
         print(f"measuring {name}", file=sys.stderr)
-        if name in programs:
-            measure(build, programs[name], 2000, 200, tally)
+        if name in PROGRAMS:
+            measure(build, PROGRAMS[name], 2000, 200, tally)
             continue
         for variant in BUILDS:
             command = [f"{build}/tests/workloads/patterns/patterns-{variant}", name, "600000"]
             measure(build, partial(running, command, "ready"), 200, 5, tally)
     print_tables(tallies)
-
-
-if __name__ == "__main__":
-    main()
