@@ -1,0 +1,280 @@
+// Functions whose accesses are known. tests/unit/known_types_test.cc reads the comments above them.
+#include "shop.h"
+
+namespace shop {
+
+// Members
+
+// accesses shop::Order .address.floor
+// accesses shop::Order .fees[]
+// accesses shop::Order .range.second
+long nested_members(const Order& order, long fee) {
+  return order.address.floor + order.fees[fee] + order.range.second;
+}
+
+// accesses shop::Order .expiry
+// accesses shop::Order .note
+long library_members(const Order& order) { return order.expiry.value_or(0) + order.note.size(); }
+
+// accesses char in shop::Order.note[]
+// accesses shop::Order .note
+char letter_of_note(const Order& order, long place) { return order.note[place]; }
+
+// accesses shop::Quote .bid
+// accesses shop::Quote .ask
+void wide_copy(Quote& to, const Quote& from) { to = from; }
+
+// accesses shop::Customer .tier
+// may access shop::Order .customer
+int through_another_unit(const Order& order) { return buyer_of(order)->tier; }
+
+// accesses shop::Matrix .columns
+// accesses shop::Matrix .data
+// accesses double in shop::Matrix.data[]
+double plain_array(const Matrix& matrix, long row) { return matrix.data[row * matrix.columns + 1]; }
+
+long counter;
+Quote best;
+
+// accesses long in shop::counter
+// accesses shop::Quote .ask
+void globals() { counter += best.ask; }
+
+// accesses no type
+long raw_bytes(const void* bytes) { return static_cast<const long*>(bytes)[3]; }
+
+// Lists
+
+// accesses shop::Order .next
+// accesses shop::Order .price
+long own_list(const Order* order) {
+  long sum = 0;
+  for (; order != nullptr; order = order->next) sum += order->price;
+  return sum;
+}
+
+// accesses shop::Order .next
+// accesses shop::Order .customer
+// accesses shop::Customer .tier
+int chase(const Order& order) { return order.next->next->customer->tier; }
+
+// accesses shop::Book .queue
+// accesses std::list<shop::Order> .next
+// accesses shop::Order .price
+long list_forwards(const Book& book) {
+  long sum = 0;
+  for (const Order& order : book.queue) sum += order.price;
+  return sum;
+}
+
+// accesses shop::Book .queue
+// accesses std::list<shop::Order> .prev
+// accesses shop::Order .address.zip
+int list_backwards(const Book& book) { return std::prev(book.queue.end(), 3)->address.zip; }
+
+// accesses shop::Book .history
+// accesses std::forward_list<shop::Quote> .next
+// accesses shop::Quote .ask
+long singly_linked(const Book& book) {
+  long sum = 0;
+  for (const Quote& quote : book.history) sum += quote.ask;
+  return sum;
+}
+
+// Trees
+
+// accesses shop::Branch .key
+// accesses shop::Branch .lower
+// accesses shop::Branch .higher
+// accesses shop::Branch .quote.ask
+long own_tree(const Branch* branch, long key) {
+  while (branch->key != key) branch = key < branch->key ? branch->lower : branch->higher;
+  return branch->quote.ask;
+}
+
+// accesses shop::Book .levels
+// accesses std::map<long, shop::Quote> .key
+// accesses std::map<long, shop::Quote> .left
+// accesses std::map<long, shop::Quote> .right
+// accesses shop::Quote .bid
+long map_search(const Book& book, long price) {
+  const auto found = book.levels.find(price);
+  return found == book.levels.end() ? 0 : found->second.bid;
+}
+
+// accesses shop::Book .levels
+// accesses std::map<long, shop::Quote> .key
+// accesses shop::Quote .ask
+long map_walk(const Book& book) {
+  long sum = 0;
+  for (const auto& [price, quote] : book.levels) sum += price * quote.ask;
+  return sum;
+}
+
+// accesses shop::Book .halted
+// accesses std::set<int> .key
+// accesses std::set<int> .left
+// accesses std::set<int> .right
+bool set_search(const Book& book, int number) { return book.halted.contains(number); }
+
+// Hash maps
+
+// clang has one instruction for both the slot and the chain.
+// accesses shop::Table .mask
+// accesses shop::Table .slots
+// accesses shop::Entry* in shop::Table.slots[] or shop::Entry*
+// accesses shop::Entry .key
+// accesses shop::Entry .chain or shop::Entry*
+// accesses shop::Entry .hits
+void own_hash_map(const Table& table, long key) {
+  Entry* entry = table.slots[key & table.mask];
+  while (entry->key != key) entry = entry->chain;
+  ++entry->hits;
+}
+
+// accesses shop::Book .quotes
+// accesses std::unordered_map<long, shop::Quote> .buckets[]
+// accesses std::unordered_map<long, shop::Quote> .next
+// accesses std::unordered_map<long, shop::Quote> .key
+// accesses shop::Quote .ask
+[[gnu::flatten]] long unordered_search(const Book& book, long id) {
+  const auto found = book.quotes.find(id);
+  return found == book.quotes.end() ? 0 : found->second.ask;
+}
+
+// accesses shop::Book .customers
+// accesses std::unordered_map<std::string, shop::Customer*> .next
+// accesses std::unordered_map<std::string, shop::Customer*> .key
+// accesses std::unordered_map<std::string, shop::Customer*> .value
+// accesses shop::Customer .tier
+long unordered_walk(const Book& book) {
+  long sum = 0;
+  for (const auto& [name, customer] : book.customers) sum += name.size() * customer->tier;
+  return sum;
+}
+
+// accesses shop::Book .flat
+// accesses absl::flat_hash_map<int, shop::Quote> .control[]
+// accesses absl::flat_hash_map<int, shop::Quote> .key
+// accesses shop::Quote .ask
+[[gnu::flatten]] long flat_search(const Book& book, int id) {
+  const auto found = book.flat.find(id);
+  return found == book.flat.end() ? 0 : found->second.ask;
+}
+
+// Vectors
+
+// accesses shop::Book .orders
+// accesses shop::Order .price
+long vector_of_objects(const Book& book) {
+  long sum = 0;
+  for (const Order& order : book.orders) sum += order.price;
+  return sum;
+}
+
+// accesses shop::Book .orders
+// accesses shop::Order .address.zip
+void vector_by_index(Book& book, long place) { book.orders[place + 1].address.zip = 7; }
+
+// accesses shop::Book .owned
+// accesses std::unique_ptr<shop::Order> in shop::Book.owned[]
+// accesses shop::Order .customer
+// accesses shop::Customer .tier
+long vector_of_owners(const Book& book) {
+  long sum = 0;
+  for (const auto& order : book.owned) sum += order->customer->tier;
+  return sum;
+}
+
+// accesses shop::Book .shared
+// accesses std::shared_ptr<shop::Customer> in shop::Book.shared[]
+// accesses shop::Customer .id
+long vector_of_sharers(const Book& book, long place) { return book.shared[place]->id; }
+
+// accesses shop::Book .days
+// accesses std::vector<shop::Quote> in shop::Book.days[]
+// accesses shop::Quote .ask
+long vector_of_vectors(const Book& book, long day, long place) { return book.days[day][place].ask; }
+
+// accesses shop::Book .returns
+// accesses double in shop::Book.returns[]
+double vector_of_numbers(const Book& book) {
+  double sum = 0;
+  for (const double change : book.returns) sum += change;
+  return sum;
+}
+
+// accesses shop::Book .tape
+// accesses shop::Quote .ask
+long deque_front(const Book& book) { return book.tape.front().ask; }
+
+// Inheritance
+
+// accesses shop::Product .name
+// accesses shop::Product .price
+// accesses shop::Product .margin
+long both_bases(const Product& product) { return product.name * product.price + product.margin; }
+
+// Its thunk is checked too. That gets a pointer to the second base, and DWARF does not say so.
+// accesses shop::Product .price
+// accesses shop::Product .margin
+// may access shop::Priced .price or no type
+long Product::cost() const { return price * margin; }
+
+// gcc guesses the class, and then has Product::cost here.
+// accesses shop::Priced .vptr
+// accesses vtable of shop::Priced
+// may access shop::Product .price or shop::Priced .price
+// may access shop::Product .margin or no type
+long virtual_call(const Priced& priced) { return priced.cost() + 1; }
+
+// Nothing in the code tells of the cast, but the bytes are not those of a Priced.
+// accesses shop::Product .name or no type
+long downcast(const Priced& priced) { return static_cast<const Product&>(priced).name; }
+
+// accesses shop::Reader .vptr
+// accesses vtable of shop::Reader
+// accesses shop::Reader .bytes_read
+// accesses shop::Reader .position or shop::Stream .position
+long virtual_base(const Reader& reader) { return reader.position * reader.bytes_read; }
+
+// accesses shop::File .bytes_read
+// accesses shop::File .bytes_written
+// accesses shop::File .descriptor
+// accesses shop::File .position or shop::Stream .position
+// may access shop::File .vptr
+// may access vtable of shop::File
+long diamond(const File& file) {
+  return file.position * file.bytes_read + file.bytes_written * file.descriptor;
+}
+
+// Unions
+
+// accesses shop::Cell .value.code
+short union_by_width(const Cell& cell) { return cell.value.code; }
+
+// accesses shop::Cell .value.real
+// may access shop::Cell .value.whole
+double union_real(const Cell& cell) { return cell.value.real * cell.value.real; }
+
+// accesses shop::Cell .kind
+// accesses shop::Cell .value.whole
+// may access shop::Cell .value.real
+long union_whole(const Cell& cell) { return cell.kind * cell.value.whole; }
+
+// accesses shop::Cell .quote
+// may access shop::Cell .order
+// accesses shop::Quote .ask or no type
+long union_of_pointers(const Cell& cell) { return cell.quote->ask; }
+
+// A block from make_shared
+
+// accesses shop::Link .meter
+// accesses shop::Meter .received
+void count_received(const Link& link) { link.meter->received.fetch_add(1); }
+
+// accesses shop::Link .meter
+// accesses std::shared_ptr<shop::Meter> .use_count
+long count_owners(const Link& link) { return link.meter.use_count(); }
+
+}  // namespace shop
