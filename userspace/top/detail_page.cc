@@ -56,10 +56,11 @@ class DetailPage {
   }
 
   // An address comes with its offset in the row's page or bucket, else in its line.
-  [[nodiscard]] std::string text(const Standings& parts, const Row& row, Field key) const {
+  [[nodiscard]] std::string text(const Standings& parts, const Row& row, const Part& part) const {
+    const Field key = part.key;
     const u64 address = row.lead->address;
-    if (key == Field::field) return parts.text_with_member(row, key);
-    if (key != Field::addr || is_blank(address)) return parts.text(row, key);
+    if (key == Field::field) return parts.text_with_member(row, key, part.width);
+    if (key != Field::addr || is_blank(address)) return parts.text(row, key, part.width);
     u64 granule = setup_.grouping.line_size;
     for (const Field outer : {Field::bucket, Field::page, Field::line}) {
       if (contains(standings_.keys(), outer)) granule = setup_.grouping.granule(outer);
@@ -98,7 +99,7 @@ class DetailPage {
       line.add_right(percent(parts.share(row)), 6);
       line.add_cell(bar_of(parts.share(row), detail_bar_width), detail_bar_width, Style::bar);
       line.add_right(read_write_mix(row), 5).add(" ");
-      for (const Part& part : columns) line.add_cell(text(parts, row, part.key), part.width);
+      for (const Part& part : columns) line.add_cell(text(parts, row, part), part.width);
     }
   }
 

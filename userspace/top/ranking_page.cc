@@ -69,7 +69,7 @@ class RankingLayout {
     for (std::size_t column = 0; column < names_.size(); ++column) {
       Style style = is_false ? Style::alarm : Style::strong;
       if (column != 0 || is_blank(standings_.value(row, names_[0]))) style = Style::plain;
-      line.add_cell(name(row, names_[column]), name_widths_[column], style);
+      line.add_cell(name(row, names_[column], name_widths_[column]), name_widths_[column], style);
     }
     line.add_right(read_write_mix(row), number_width);
     if (is_wide_) {
@@ -99,11 +99,12 @@ class RankingLayout {
     return key == Field::pid ? "PROCESS" : upper_case(name_of(key));
   }
 
-  [[nodiscard]] std::string name(const Row& row, Field key) const {
+  [[nodiscard]] std::string name(const Row& row, Field key,
+                                 std::size_t width = std::string::npos) const {
     const bool is_key = contains(standings_.keys(), key);
     if (key == Field::pid && !is_key) return standings_.process(row, is_wide_);
-    if (is_key) return standings_.text(row, key);
-    return is_blank(row.lead->address) ? "" : standings_.text_with_member(row, key);
+    if (is_key) return standings_.text(row, key, width);
+    return is_blank(row.lead->address) ? "" : standings_.text_with_member(row, key, width);
   }
 
   // An address is of no use when cut, and the process is the first to give way.
@@ -120,7 +121,10 @@ class RankingLayout {
         const bool is_content = given >= wanted[column];
         if (is_content) return std::pair{2, given - wanted[column]};
         if (is_address(names_[column])) return std::pair{0, given};
-        return std::pair{1, given * (names_[column] == Field::pid ? 3 : 2)};
+        // An object that wants much room mostly has a member, which is two names or more.
+        const Field key = names_[column];
+        const bool has_member = key == Field::object || key == Field::member;
+        return std::pair{1, given * (key == Field::pid ? 6 : has_member ? 3 : 4)};
       };
       std::size_t neediest = 0;
       for (std::size_t column = 1; column < names_.size(); ++column) {

@@ -5,7 +5,7 @@
 #include "analysis/field_value.h"
 #include "model/text.h"
 #include "model/units.h"
-#include "views/wording.h"
+#include "views/member_text.h"
 
 namespace addrtop::top {
 namespace {
@@ -221,15 +221,15 @@ u64 Standings::value(const Row& row, Field key) const {
   return value(*row.lead_snapshot, *row.lead, key);
 }
 
-std::string Standings::text(const Row& row, Field key) const {
-  return key == Field::object && splits_mappings_ ? text_with_member(row, key)
-                                                  : plain_text(row, key);
+std::string Standings::text(const Row& row, Field key, std::size_t width) const {
+  if (key == Field::object && splits_mappings_) return text_with_member(row, key, width);
+  return names_access(key) ? with_member("", plain_text(row, key), width) : plain_text(row, key);
 }
 
-std::string Standings::text_with_member(const Row& row, Field key) const {
+std::string Standings::text_with_member(const Row& row, Field key, std::size_t width) const {
   const u64 member = row.lead_snapshot->member_beside_object(*row.lead);
   return with_member(plain_text(row, key),
-                     is_blank(member) ? "" : row.lead_snapshot->names.at(member));
+                     is_blank(member) ? "" : row.lead_snapshot->names.at(member), width);
 }
 
 std::string Standings::plain_text(const Row& row, Field key) const {

@@ -68,9 +68,12 @@ class Standings {
 
   // A row's values and texts are those of its heaviest entry, where the field is not a key.
   [[nodiscard]] u64 value(const Row& row, Field key) const;
-  [[nodiscard]] std::string text(const Row& row, Field key) const;
+  // A text with a member gives up its least part where it is wider than `width`.
+  [[nodiscard]] std::string text(const Row& row, Field key,
+                                 std::size_t width = std::string::npos) const;
   // The text of an object or a field, with the member if it is only a mapping.
-  [[nodiscard]] std::string text_with_member(const Row& row, Field key) const;
+  [[nodiscard]] std::string text_with_member(const Row& row, Field key,
+                                             std::size_t width = std::string::npos) const;
   [[nodiscard]] std::string process(const Row& row, bool with_pid) const;
 
  private:

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "model/units.h"
+#include "views/member_text.h"
 #include "views/report_view.h"
 #include "views/summary.h"
 #include "views/text_table.h"
@@ -146,12 +147,12 @@ class DiffPrinter {
     for (std::size_t column = 0; column < columns.size(); ++column) {
       std::string text;
       append_cell(text, row.cells[column]);
-      table.add_cell(columns[column] == Field::object ? with_member(text, beside) : text);
+      table.add_member(text, columns[column] == Field::object ? beside : "");
     }
     for (const DiffRow* part : below) {
       add_figures(table, *part);
       for (const Field column : columns)
-        table.add_cell(column == Field::object ? "  " + printable(member_of(*part)) : "");
+        table.add_member("", column == Field::object ? "  " + printable(member_of(*part)) : "");
     }
   }
 

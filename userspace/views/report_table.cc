@@ -5,6 +5,7 @@
 
 #include "model/text.h"
 #include "model/units.h"
+#include "views/member_text.h"
 #include "views/report_view.h"
 #include "views/summary.h"
 #include "views/text_table.h"
@@ -33,8 +34,9 @@ void append_offsets(std::string& out, const SharingRow& row) {
   for (const SharedOffset& offset : row.offsets) {
     const CodePlace* place = offset.code.empty() ? nullptr : &offset.code.front().place;
     table.add_cell(std::to_string(offset.offset));
-    table.add_name(with_member(offset.field.empty() ? offset.object : offset.field,
-                               offset.has_named_object ? "" : offset.accessed.member));
+    const std::string_view data = offset.field.empty() ? offset.object : offset.field;
+    table.add_member(data.empty() ? "-" : printable(data),
+                     offset.has_named_object ? "" : printable(offset.accessed.member));
     table.add_name(offset.verdict ? name_of(*offset.verdict) : "");
     table.add_cell(format_count(offset.reads));
     table.add_cell(format_count(offset.writes));
@@ -189,7 +191,9 @@ class TablePrinter {
       table.add_cell(percent(row.share));
       table.add_cell(format_count(row.tally.samples));
       table.add_name(recovery_name(row.recovery));
-      if (has_members) table.add_name(row.place.accessed.member);
+      if (has_members)
+        table.add_member(row.place.accessed.member.empty() ? "-" : "",
+                         printable(row.place.accessed.member));
       if (is_named) table.add_name(row.place.function);
       table.add_name(describe_place(row.place));
       if (is_named) table.add_cell(fmt::format("{:#x}", row.place.ip));
@@ -286,8 +290,11 @@ class TablePrinter {
           recovery >= AT_NO_MEMORY_OPERAND) {
         text = recovery == AT_KERNEL_MODE ? "(in the kernel)" : no_address_text;
       }
-      if (field == Field::object) text = with_member(text, member);
-      table.add_cell(std::move(text));
+      if (field == Field::member || field == Field::type) {
+        table.add_member("", std::move(text));
+      } else {
+        table.add_member(std::move(text), std::string(field == Field::object ? member : ""));
+      }
     }
   }
 
@@ -305,8 +312,8 @@ class TablePrinter {
     table.add_cell(format_count(member.tally.samples));
     table.add_blanks(latency_columns + (source.has_inputs ? 1 : 0));
     for (const Field column : source.columns)
-      table.add_cell(column == Field::object ? "  " + printable(member.hottest.accessed.member)
-                                             : "");
+      table.add_member(
+          "", column == Field::object ? "  " + printable(member.hottest.accessed.member) : "");
     table.add_name(describe_place(member.hottest));
     table.add_name(fmt::format("{:#x}", member.hottest.ip));
     table.add_blanks(2);

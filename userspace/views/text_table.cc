@@ -8,10 +8,12 @@
 #include <cmath>
 #include <cstdlib>
 #include <numeric>
+#include <optional>
 #include <utility>
 
 #include "model/text.h"
 #include "model/units.h"
+#include "views/member_text.h"
 
 namespace addrtop {
 namespace {
@@ -76,9 +78,17 @@ void TextTable::add_columns(Column kind, std::initializer_list<std::string_view>
 
 void TextTable::add_name(std::string_view name) { add_cell(name.empty() ? "-" : printable(name)); }
 
+void TextTable::add_member(std::string object, std::string member) {
+  add_cell(with_member(object, member));
+  if (!member.empty()) members_[cells_.size() - 1] = {std::move(object), std::move(member)};
+}
+
+// A member is two names or more, so its column gets twice the room of another.
 std::vector<std::size_t> TextTable::fitted_widths() const {
-  constexpr std::size_t shortest_name = 16;
+  const std::size_t shortest_name = members_.empty() ? 16 : 12;
   const std::size_t columns = kinds_.size();
+  std::vector<std::size_t> names(columns, 1);
+  for (const auto& entry : members_) names[entry.first % columns] = 2;
   std::vector<std::size_t> widths(columns);
   for (std::size_t i = 0; i < cells_.size(); ++i) {
     widths[i % columns] = std::max(widths[i % columns], count_code_points(cells_[i]));
@@ -92,18 +102,19 @@ std::vector<std::size_t> TextTable::fitted_widths() const {
   // The first row is the finding, so its names are the last to be cut.
   for (const bool spares_first_row : {true, false}) {
     for (; total > room; --total) {
-      std::size_t* widest = nullptr;
+      std::optional<std::size_t> widest;
       for (std::size_t column = 0; column < columns; ++column) {
         const std::size_t first = spares_first_row && cells_.size() >= 2 * columns
                                       ? count_code_points(cells_[columns + column])
                                       : 0;
-        if (kinds_[column] == Column::name && widths[column] > std::max(shortest_name, first) &&
-            (widest == nullptr || widths[column] > *widest)) {
-          widest = &widths[column];
+        if (kinds_[column] == Column::name &&
+            widths[column] > std::max(shortest_name * names[column], first) &&
+            (!widest || widths[column] * names[*widest] > widths[*widest] * names[column])) {
+          widest = column;
         }
       }
-      if (widest == nullptr) break;
-      --*widest;
+      if (!widest) break;
+      --widths[*widest];
     }
   }
   return widths;
@@ -116,6 +127,8 @@ void TextTable::append_to(std::string& out) const {
     const std::size_t column = i % widths.size();
     if (widths[column] != std::string::npos) {
       std::string_view text = cells_[i];
+      if (const auto parts = members_.find(i); parts != members_.end())
+        text = shortened = with_member(parts->second.first, parts->second.second, widths[column]);
       if (kinds_[column] == Column::name) text = shortened = shorten_name(text, widths[column]);
       const std::size_t padding = widths[column] - count_code_points(text);
       if (kinds_[column] == Column::right) out.append(padding, ' ');

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,8 @@ class TextTable {
   // Cells fill the columns from left to right, then the next row. `text` is already printable.
   void add_cell(std::string text) { cells_.push_back(std::move(text)); }
   void add_blanks(std::size_t cells) { cells_.resize(cells_.size() + cells); }
+  // A cell of a name column, as with_member() makes it. Both texts are already printable.
+  void add_member(std::string object, std::string member);
   // Adds a cell with any text; an empty one is a dash.
   void add_name(std::string_view name);
   void append_to(std::string& out) const;
@@ -32,6 +35,7 @@ class TextTable {
 
   std::vector<Column> kinds_;
   std::vector<std::string> cells_;
+  std::map<std::size_t, std::pair<std::string, std::string>> members_;  // by cell, with the objects
 };
 
 // Makes `text` printable, and wraps it at the width of the screen.

@@ -77,14 +77,6 @@ std::string_view untyped_name(std::optional<Untyped> reason) {
   return reason ? word_for(untyped_words, bit_of(*reason)) : "";
 }
 
-std::string with_member(std::string_view object, std::string_view member) {
-  if (member.empty()) return std::string(object);
-  const bool is_unknown = object.empty() || object == "-" || object == no_address_text;
-  const bool is_offset = member.starts_with('+') || member.starts_with('-');
-  return object.empty() || (is_unknown && !is_offset) ? std::string(member)
-                                                      : fmt::format("{} {}", object, member);
-}
-
 std::string binary_place(const CodePlace& place) {
   if (place.binary.empty()) return {};
   return fmt::format("{}+{:#x}", file_name_of(place.binary), place.file_offset);

@@ -13,18 +13,6 @@ std::string_view recovery_name(u32 recovery);
 
 std::string_view untyped_name(std::optional<Untyped> reason);
 
-// What tables show for an object that the sample lacks.
-constexpr std::string_view no_address_text = "(no address)";
-// An object that is only a mapping, or is unknown, with its member, as in "[heap] Order.price".
-// `member` may be empty.
-std::string with_member(std::string_view object, std::string_view member);
-
-// A member with this much of a row stands for it. Otherwise a table lists the row's members below
-// it: so many at most, each with this share of the total.
-constexpr double dominant_member_share = 0.9;
-constexpr std::size_t most_listed_members = 4;
-constexpr double least_listed_share = 0.01;
-
 // The binary and the offset in it, as in "redis-server+0x5a3f1"; empty outside files.
 std::string binary_place(const CodePlace& place);
 // The best name there is for the code: the source line, the place in the binary, or the ip.
