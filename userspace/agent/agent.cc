@@ -232,6 +232,8 @@ void run(Request request, const Listener& listener) {
   stop_signals::catch_dump_requests();
   // Each further arena would keep a peak of its own.
   ::mallopt(M_ARENA_MAX, 1);
+  // Otherwise the packed sections of DWARF stay resident beside the unpacked ones.
+  ::mallopt(M_MMAP_THRESHOLD, 256 << 10);
   raise_descriptor_limit();
   if (request.target.empty()) request.target.all = true;
   Agent(std::move(request), listener).run();

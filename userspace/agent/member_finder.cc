@@ -11,7 +11,7 @@
 namespace addrtop::agent {
 namespace {
 
-constexpr u64 usual_ceiling = u64{58} << 20;
+constexpr u64 usual_ceiling = u64{60} << 20;
 // On a host with many CPUs, the rings alone may reach the usual ceiling.
 constexpr u64 least_room = u64{20} << 20;
 // Each holds up to three descriptors.
@@ -27,8 +27,8 @@ constexpr double ns_for_dwarf_byte = 10;
 // How long a binary may stay open when another waits for its room.
 constexpr u64 analysis_turn = 20 * ns_per_second;
 
-// What DWARF of this size is expected to take once it is in use.
-u64 room_for_dwarf(u64 size) { return size + size / 4 + (u64{512} << 10); }
+// What DWARF of this size takes at its peak, with the tables that are made from it.
+u64 room_for_dwarf(u64 size) { return size + size / 2 + (u64{512} << 10); }
 
 }  // namespace
 
