@@ -4,6 +4,7 @@
 #include "support/made_up_run.h"
 #include "support/perf_data.h"
 #include "support/report_rows.h"
+#include "support/shop.h"
 
 using namespace test;
 
@@ -142,4 +143,21 @@ TEST_CASE("the page stays under 5 MB, and says what it left out", "[html]") {
     CAPTURE(omission);
     CHECK(page.find(omission) != std::string::npos);
   }
+}
+
+TEST_CASE("the page names the members of the heap", "[html][members]") {
+  NEEDS_CHROMIUM();
+  const ScratchFolder folder;
+  shop::Run made_up;
+  Tick on_tier = made_up.on_tier();
+  on_tier.callers = {0x1234};
+  made_up.in_turns({on_tier, on_tier, made_up.on_price()}, 20).save();
+  const json seen = ask_browser(html_page(), R"js(
+      return {objects: texts("#ranking tbody tr td:nth-child(3)"),
+              members: texts("#ranking tbody tr td:nth-child(4)"),
+              bytes: texts(".bytes i"), frames: texts(".flames div")};)js");
+  CHECK(seen["objects"] == json::array({"[heap]", "[heap]"}));
+  CHECK(seen["members"] == json::array({shop::tier, shop::price}));
+  CHECK(seen["bytes"] == json::array({"tier", "price"}));
+  CHECK_THAT(seen["frames"].dump(), contains(shop::tier));
 }

@@ -7,6 +7,7 @@
 
 #include "support/addrtop.h"
 #include "support/made_up_run.h"
+#include "support/shop.h"
 
 using namespace test;
 
@@ -123,6 +124,8 @@ TEST_CASE("top follows a program's phases, and marks false sharing", "[top]") {
                                           {"5", "TREND +FUNCTION.*\n.*count_up"},
                                           {"6", "TREND +PROCESS.*\n100.0%.* " + phases.pid_text()},
                                           {"7", "CGROUP.*\n100.0%"},
+                                          {"8", "TYPE.*\n.*std::atomic"},
+                                          {"9", "MEMBER.*\n.*counter"},
                                           {"g", "OBJECT +FUNCTION"}}) {
     Tmux::press({key});
     Tmux::await(pattern);
@@ -132,6 +135,25 @@ TEST_CASE("top follows a program's phases, and marks false sharing", "[top]") {
   phases.signal(SIGKILL);
   Tmux::check_restored(0);
   CHECK_THAT(Tmux::screen(), contains("evening_pair"));
+}
+
+TEST_CASE("top shows the members of the heap, and groups by them", "[top][members]") {
+  NEEDS_ROOT();
+  const bool aggregates = GENERATE(false, true);
+  const ScratchFolder folder;
+  Service meter({"meter"}, {}, shop::program);
+  const Tmux tmux;
+  Tmux::start(top_program + " --source timer --interval 200ms -p " + meter.pid_text() +
+              (aggregates ? " -F 5000" : ""));
+  Tmux::await(R"(F \[heap\] Meter.sent +count_sent)");
+  Tmux::press({"9"});
+  Tmux::await("TREND +MEMBER[^]* Meter.received");
+  Tmux::press({"8"});
+  Tmux::await_first(" Meter ");
+  Tmux::press({"Enter"});
+  Tmux::await("MEMBERS.*\n.*Meter.(sent|received).*\n.*Meter.(sent|received)");
+  Tmux::press({"q"});
+  Tmux::check_restored(0);
 }
 
 TEST_CASE("top changes the threshold of a running capture, and pauses", "[top][threads]") {

@@ -1,5 +1,6 @@
-// Writes members of objects on the heap, each in a function of its own. Every round of `orders`
-// takes 30 faults on a tier and 10 on a price; `meter` shares a line falsely until its input ends.
+// Writes members of objects on the heap. Every round of `orders` takes 30 faults on a tier and 10
+// on a price, and `pairs` takes 50 on each in one function. `meter` shares a line falsely until its
+// input ends.
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -36,6 +37,10 @@ extern "C" {
 
 [[gnu::noinline]] void set_price(shop::Order* order, long price) { order->price = price; }
 [[gnu::noinline]] void set_tier(shop::Order* order, long tier) { order->customer.tier = tier; }
+[[gnu::noinline]] void set_both(shop::Order* one, shop::Order* other) {
+  one->price = 1;
+  other->customer.tier = 2;
+}
 [[gnu::noinline]] void count_sent(Meter* meter) {
   meter->sent.fetch_add(1, std::memory_order_relaxed);
 }
@@ -82,6 +87,8 @@ int main(int count, char** arguments) {
   const std::string_view job = count > 1 ? arguments[1] : "";
   if (job == "meter") {
     run_meter();
+  } else if (job == "pairs") {
+    for (int pair = 0; pair < 50; ++pair) set_both(fresh_order(), fresh_order());
   } else if (job == "orders") {
     for (int round = 0; ::dprintf(STDERR_FILENO, "done %d\n", round) > 0 && read_line(); ++round)
       take_orders();

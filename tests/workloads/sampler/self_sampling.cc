@@ -127,6 +127,43 @@ void check_process_and_fork() {
   EXPECT(status == 0 && found == decltype(found){{"old", 3}, {"rest", 6}, {"child", 7}});
 }
 
+struct Account {
+  long number;
+  long balance;
+};
+
+// A sanitizer would add faults of its own, in its shadow memory.
+__attribute__((noinline, no_sanitize("address", "thread", "undefined"))) void credit(
+    Account* account, long amount) {
+  account->balance = amount;
+}
+
+// With types the deliveries run on a second thread, which must keep the callback's rules.
+void check_members() {
+  for (const std::string keys : {"member", "object,function"}) {
+    const FreshPages pages(5);
+    std::atomic<Sampler*> self = nullptr;
+    std::atomic<int> refusals = 0;
+    SamplerOptions options{.source = "faults", .filter = pages.filter(), .keys = keys};
+    if (keys != "member") {
+      options.callback = [&](Samples) {
+        refusals += status_of([&] { self.load()->stop(); }) == ADDRTOP_ERROR_ORDER ? 1 : 0;
+      };
+    }
+    Sampler sampler(options);
+    self = &sampler;
+    sampler.start();
+    for (std::size_t page = 0; page < 5; ++page)
+      credit(reinterpret_cast<Account*>(pages.start() + page * pages.size() / 5), failures);
+    sampler.stop();
+    const Result result = sampler.result();
+    EXPECT(result.rows().size() == 1 && result.rows()[0].samples == 5);
+    EXPECT(result.text().find("Account.balance") != std::string::npos);
+    EXPECT(keys == "member" ? std::string(result.key(0, "member").text).ends_with("Account.balance")
+                            : refusals == 5);
+  }
+}
+
 std::uint64_t faults_of_this_thread() {
   rusage usage{};
   ::getrusage(RUSAGE_THREAD, &usage);
@@ -219,7 +256,7 @@ int main(int count, char** /*arguments*/) {
   const rlim_t limit = files.rlim_cur = files.rlim_max - 1;
   ::setrlimit(RLIMIT_NOFILE, &files);
   for (const auto check : {check_mistakes, check_callback, check_process_and_fork, check_counters,
-                           check_loss, check_timer}) {
+                           check_loss, check_timer, check_members}) {
     check();
   }
   ::getrlimit(RLIMIT_NOFILE, &files);
