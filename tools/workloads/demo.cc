@@ -1,4 +1,4 @@
-// A toy server with two common mistakes. Its threads count hits and misses in one cache line, and
+// A toy server with two common mistakes. Its threads count bytes in one cache line of the heap, and
 // after each request it hands its scratch memory back to the kernel, so every request pays for the
 // same few pages again. The table, the index and the snapshot are honest work, for contrast.
 #include <sys/mman.h>
@@ -11,19 +11,20 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 #include <random>
 #include <span>
 #include <thread>
 
 using Counter = std::atomic<std::uint64_t>;
 
-struct alignas(64) Stats {
-  Counter hits;
+struct Meter {
+  Counter sent;
 #ifdef PADDED
   alignas(64)  // the fix
 #endif
-      Counter misses;
-} stats;
+      Counter received;
+};
 
 std::array<std::uint32_t, 1 << 20> table;
 
@@ -31,11 +32,21 @@ std::array<std::uint32_t, 1 << 20> table;
   return table[key % table.size()] + table[(key >> 12) % table.size()];
 }
 
-[[gnu::noinline]] void worker(Counter& counter) {
+constexpr int packets = 30'000'000;
+
+[[gnu::noinline]] void sender(Meter& meter) {
   std::uint32_t key = 1;
-  for (int request = 0; request < 30'000'000; ++request) {
-    if (request % 32 == 0) key = key * 2654435761U + 1 + look_up(key);
-    counter.fetch_add(key % 2, std::memory_order_relaxed);
+  for (int packet = 0; packet < packets; ++packet) {
+    if (packet % 32 == 0) key = key * 2654435761U + 1 + look_up(key);
+    meter.sent.fetch_add(key % 1500, std::memory_order_relaxed);
+  }
+}
+
+[[gnu::noinline]] void receiver(Meter& meter) {
+  std::uint32_t key = 2;
+  for (int packet = 0; packet < packets; ++packet) {
+    if (packet % 32 == 0) key = key * 2654435761U + 1 + look_up(key);
+    meter.received.fetch_add(key % 1500, std::memory_order_relaxed);
   }
 }
 
@@ -70,16 +81,18 @@ void update_during_snapshot(std::span<char> index) {
   ::waitpid(snapshot, nullptr, 0);
 }
 
-void count_requests() {
+void count_traffic() {
   std::ranges::generate(table, std::mt19937(std::random_device{}()));
-  const std::jthread one(worker, std::ref(stats.hits));
-  const std::jthread other(worker, std::ref(stats.misses));
+  // The block is aligned to 16 bytes, so both counters lie in one line.
+  const auto meter = std::make_unique<Meter>();
+  const std::jthread one(sender, std::ref(*meter));
+  const std::jthread other(receiver, std::ref(*meter));
 }
 
 }  // namespace
 
 int main() {
-  count_requests();
+  count_traffic();
 
   const std::span<char> index = map_pages(4096);
   const std::span<char> scratch = map_pages(16);
