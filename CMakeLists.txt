@@ -45,6 +45,7 @@ foreach(library libbpf liburing libzstd libxxhash libdw libcap inih ncursesw pro
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 find_library(LIBPFM pfm REQUIRED)
+find_library(LIBIBERTY iberty REQUIRED)
 # The agent loads libmicrohttpd when it starts, so the build needs only its header.
 pkg_check_modules(libmicrohttpd REQUIRED libmicrohttpd>=0.9.73)
 find_path(PROTOZERO protozero/pbf_writer.hpp REQUIRED)

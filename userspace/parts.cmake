@@ -12,11 +12,11 @@ part(counting USES events)
 part(formats USES system
      LIBRARIES PkgConfig::libzstd PkgConfig::libxxhash nlohmann_json::nlohmann_json)
 
-part(binary USES system LIBRARIES PkgConfig::libdw)
+part(binary USES system LIBRARIES PkgConfig::libdw PkgConfig::libzstd)
 part(unwind USES binary)
 part(decode USES binary LIBRARIES Zydis::Zydis)
 part(types USES decode)
-part(symbols USES types)
+part(symbols USES types LIBRARIES ${LIBIBERTY})
 
 part(pipeline USES filter formats symbols unwind)
 

@@ -34,6 +34,7 @@ Seeds name_seeds() {
   return {"_ZN4shop4Cart3addERKSt6vectorIiSaIiEE.isra.0.cold",
           "_ZZN1a1bIiEEvvENKUlvE_clEv",
           "_ZN4core3ptr13drop_in_place17h0123456789abcdefE",
+          "_RINvCsbxQjNsTKZZh_4shop5totalmEB2_",
           "_ZN12_GLOBAL__N_1lsERSoRK1A",
           "memcpy@@GLIBC_2.14",
           "std::map<int, void (*)(int)>::operator<(int) const",

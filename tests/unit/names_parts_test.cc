@@ -47,6 +47,28 @@ TEST_CASE("symbols are shortened to what people call them", "[names]") {
   }
 }
 
+TEST_CASE("Rust's two manglings give the same paths", "[names]") {
+  for (const auto& [path, symbols] : std::map<std::string, std::array<std::string, 2>>{
+           {"shop::Till::add",
+            {"_ZN4shop4Till3add17h196ad45cd90723e5E", "_RNvMCsbxQjNsTKZZh_4shopNtB2_4Till3add"}},
+           {"shop::total",
+            {"_ZN4shop5total17h979afafdb7fc978bE", "_RINvCsbxQjNsTKZZh_4shop5totalmEB2_"}},
+           {"shop::main::{closure}",
+            {"_ZN4shop4main28_$u7b$$u7b$closure$u7d$$u7d$17h1d167cdc1c67f8e0E",
+             "_RNCNvCsbxQjNsTKZZh_4shop4main0B3_"}},
+           {"core::ptr::drop_in_place",
+            {"_ZN4core3ptr41drop_in_place$LT$shop..Cart$LT$u8$GT$$GT$17ha1e1a5ad25317943E",
+             "_RINvNtCsgEmfK2I1SDS_4core3ptr13drop_in_placeINtCsbxQjNsTKZZh_4shop4CarthEEBJ_"}},
+           {"<shop::Cart as core::ops::drop::Drop>::drop",
+            {"_ZN61_$LT$shop..Cart$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$"
+             "4drop17h798ae940f716b961E",
+             "_RNvXs_CsbxQjNsTKZZh_4shopINtB4_4CarthENtNtNtCsgEmfK2I1SDS_"
+             "4core3ops4drop4Drop4dropB4_"}}}) {
+    CHECK(addrtop::short_name(symbols[0]) == path);
+    CHECK(addrtop::short_name(symbols[1] + ".llvm.1234") == path);
+  }
+}
+
 TEST_CASE("every inlined level of every instruction is the one that addr2line gives", "[names]") {
   const std::string file = test::names::program("gcc5");
   // The linker gives this program's code addresses that equal its offsets in the file.

@@ -76,7 +76,7 @@ Dwarf_CFI* Binary::debug_frame() {
     const ElfFile& holder = found != nullptr ? *found : debug_file_ ? *debug_file_ : file_;
     debug_frame_holder_.emplace(nullptr, dwarf_end);
     if (holder.section(".debug_frame") != nullptr)
-      debug_frame_holder_->reset(dwarf_begin_elf(holder.elf(), DWARF_C_READ, nullptr));
+      debug_frame_holder_->reset(dwarf_begin_elf(holder.elf_for_dwarf(), DWARF_C_READ, nullptr));
   }
   return dwarf_getcfi(debug_frame_holder_->get());
 }

@@ -18,7 +18,7 @@ Dwarf* without_shared_dwarf(Dwarf* dwarf) {
 }
 
 Dwarf* begin_dwarf(const ElfFile& file) {
-  return without_shared_dwarf(dwarf_begin_elf(file.elf(), DWARF_C_READ, nullptr));
+  return without_shared_dwarf(dwarf_begin_elf(file.elf_for_dwarf(), DWARF_C_READ, nullptr));
 }
 
 }  // namespace

@@ -84,7 +84,7 @@ Language language_of(Dwarf_Die entry) {
 bool is_from_standard_library(Dwarf_Die entry) {
   constexpr auto folders = std::to_array<std::string_view>(
       {"/include/c++/", "/lib/gcc/", "/lib/clang/", "/include/bits/", "-linux-gnu/bits/",
-       "/usr/include/fortify/", "/rustc/"});
+       "/usr/include/fortify/", "/rustc/", "/rust/deps/", "/usr/src/rustc-", "/rustlib/src/"});
   const std::string_view path = file(entry, DW_AT_decl_file);
   // The C library's own headers lie directly in this folder, but so do other libraries'.
   constexpr auto c_headers = std::to_array<std::string_view>(

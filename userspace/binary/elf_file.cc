@@ -4,6 +4,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <zstd.h>
 
 #include "binary/build_id.h"
 
@@ -86,16 +87,43 @@ bool ElfFile::stays_loaded() const {
   return false;
 }
 
-Elf_Scn* ElfFile::section(std::string_view name) const {
+Elf_Scn* section_of(Elf* elf, std::string_view name) {
   std::size_t names = 0;
-  if (elf_getshdrstrndx(elf(), &names) != 0) return nullptr;
-  for (Elf_Scn* each = nullptr; (each = elf_nextscn(elf(), each)) != nullptr;) {
+  if (elf_getshdrstrndx(elf, &names) != 0) return nullptr;
+  for (Elf_Scn* each = nullptr; (each = elf_nextscn(elf, each)) != nullptr;) {
     GElf_Shdr header;
     if (gelf_getshdr(each, &header) == nullptr || header.sh_type == SHT_NOBITS) continue;
-    const char* text = elf_strptr(elf(), names, header.sh_name);
+    const char* text = elf_strptr(elf, names, header.sh_name);
     if (text != nullptr && text == name) return each;
   }
   return nullptr;
+}
+
+Elf* ElfFile::elf_for_dwarf() const {
+  constexpr u32 zstd_kind = 2;
+  // libelf has the same bound for zlib, against a small file that claims all of our memory.
+  constexpr u64 best_ratio = 1032;
+  for (Elf_Scn* each = nullptr; (each = elf_nextscn(elf(), each)) != nullptr;) {
+    GElf_Shdr header;
+    GElf_Chdr packing;
+    if (gelf_getshdr(each, &header) == nullptr || (header.sh_flags & SHF_COMPRESSED) == 0 ||
+        gelf_getchdr(each, &packing) == nullptr || packing.ch_type != zstd_kind ||
+        packing.ch_size / best_ratio > header.sh_size) {
+      continue;
+    }
+    Elf_Data* data = elf_getdata(each, nullptr);
+    const std::size_t skipped = gelf_fsize(elf(), ELF_T_CHDR, 1, EV_CURRENT);
+    std::vector<char> bytes(packing.ch_size);
+    if (ZSTD_decompress(bytes.data(), bytes.size(), static_cast<char*>(data->d_buf) + skipped,
+                        data->d_size - skipped) != bytes.size())
+      continue;
+    header.sh_flags &= ~GElf_Xword{SHF_COMPRESSED};
+    header.sh_size = data->d_size = bytes.size();
+    gelf_update_shdr(each, &header);
+    data->d_type = ELF_T_BYTE;
+    data->d_buf = unpacked_.emplace_back(std::move(bytes)).data();
+  }
+  return elf();
 }
 
 u64 ElfFile::dwarf_size() const {

@@ -16,6 +16,9 @@ namespace addrtop {
 // A copy of the kernel's code in this process, which all processes of its word size share.
 rings::UniqueFd copy_own_vdso();
 
+// Null if there is no such section, or only its header, as in a separate debug file.
+Elf_Scn* section_of(Elf* elf, std::string_view name);
+
 // An open ELF file. Its sections are read when they are first asked for.
 class ElfFile {
  public:
@@ -30,6 +33,8 @@ class ElfFile {
 
   // The file's own handle, which keeps every section that is read through it.
   [[nodiscard]] Elf* elf() const { return elf_.get(); }
+  // The own handle, ready for libdw, which in Debian 12 can unpack only zlib's sections itself.
+  [[nodiscard]] Elf* elf_for_dwarf() const;
   // Another handle, for sections that are needed once and should not stay in memory.
   [[nodiscard]] Handle passing_handle() const;
   // The most bytes of sections that one reader should take in. A mapping costs no memory.
@@ -48,8 +53,7 @@ class ElfFile {
   // Whether the file is a program, or a library that stays loaded as long as one.
   [[nodiscard]] bool stays_loaded() const;
 
-  // Null if there is no such section, or only its header, as in a separate debug file.
-  [[nodiscard]] Elf_Scn* section(std::string_view name) const;
+  [[nodiscard]] Elf_Scn* section(std::string_view name) const { return section_of(elf(), name); }
   [[nodiscard]] bool has_symbols() const { return section(".symtab") != nullptr; }
   [[nodiscard]] bool has_dwarf() const {
     return section(".debug_info") != nullptr || section(".zdebug_info") != nullptr;
@@ -63,6 +67,7 @@ class ElfFile {
 
   rings::UniqueFd file_;
   bool is_mapped_ = false;
+  mutable std::vector<std::vector<char>> unpacked_;
   Handle elf_{nullptr, elf_end};
   std::string id_;
   std::pair<u64, u64> size_and_time_;

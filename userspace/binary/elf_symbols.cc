@@ -24,6 +24,28 @@ bool is_own_address(const GElf_Sym& symbol) {
   return (type == STT_FUNC || type == STT_OBJECT) && symbol.st_shndx != SHN_UNDEF;
 }
 
+// Visits the relocations of the GOT's slots, each with its symbol, which may be the empty one.
+template <typename Visit>
+void for_each_slot(Elf* elf, const Visit& visit) {
+  std::array<GElf_Shdr, 2> tables{};
+  gelf_getshdr(section_of(elf, ".got"), &tables[0]);
+  gelf_getshdr(section_of(elf, ".got.plt"), &tables[1]);
+  Elf_Data* symbols = elf_getdata(section_of(elf, ".dynsym"), nullptr);
+  for (const char* name : {".rela.plt", ".rela.dyn"}) {
+    Elf_Data* relocations = elf_getdata(section_of(elf, name), nullptr);
+    GElf_Rela entry;
+    for (int index = 0; gelf_getrela(relocations, index, &entry) != nullptr; ++index) {
+      const auto has_it = [&entry](const GElf_Shdr& table) {
+        return entry.r_offset - table.sh_addr < table.sh_size;
+      };
+      if (std::ranges::none_of(tables, has_it)) continue;
+      GElf_Sym symbol{};
+      gelf_getsym(symbols, static_cast<int>(GELF_R_SYM(entry.r_info)), &symbol);
+      visit(entry, symbol);
+    }
+  }
+}
+
 }  // namespace
 
 void for_each_function_symbol(const ElfFile& file,
@@ -69,35 +91,29 @@ void for_each_loaded_symbol(const ElfFile& file,
 }
 
 std::unordered_map<u64, u64> own_addresses_by_slot(const ElfFile& file) {
-  std::array<GElf_Shdr, 2> tables{};
-  gelf_getshdr(file.section(".got"), &tables[0]);
-  gelf_getshdr(file.section(".got.plt"), &tables[1]);
-  const auto is_slot = [&tables](u64 address) {
-    return std::ranges::any_of(tables, [address](const GElf_Shdr& table) {
-      return address - table.sh_addr < table.sh_size;
-    });
-  };
   const u64 relative =
       file.is_made_for(arm64_architecture) ? R_AARCH64_RELATIVE : R_X86_64_RELATIVE;
-
   std::unordered_map<u64, u64> addresses;
-  Elf_Data* symbols = elf_getdata(file.section(".dynsym"), nullptr);
-  for (const char* name : {".rela.plt", ".rela.dyn"}) {
-    Elf_Data* relocations = elf_getdata(file.section(name), nullptr);
-    GElf_Rela entry;
-    for (int index = 0; gelf_getrela(relocations, index, &entry) != nullptr; ++index) {
-      if (!is_slot(entry.r_offset)) continue;
-      GElf_Sym symbol;
-      if (GELF_R_TYPE(entry.r_info) == relative) {
-        addresses[entry.r_offset] = static_cast<u64>(entry.r_addend);
-      } else if (gelf_getsym(symbols, static_cast<int>(GELF_R_SYM(entry.r_info)), &symbol) !=
-                     nullptr &&
-                 is_own_address(symbol)) {
-        addresses[entry.r_offset] = symbol.st_value;
-      }
+  for_each_slot(file.passing_handle().get(), [&](const GElf_Rela& entry, const GElf_Sym& symbol) {
+    if (GELF_R_TYPE(entry.r_info) == relative) {
+      addresses[entry.r_offset] = static_cast<u64>(entry.r_addend);
+    } else if (is_own_address(symbol)) {
+      addresses[entry.r_offset] = symbol.st_value;
     }
-  }
+  });
   return addresses;
+}
+
+std::unordered_map<u64, std::string> symbols_by_slot(const ElfFile& file) {
+  const ElfFile::Handle elf = file.passing_handle();
+  GElf_Shdr table{};
+  gelf_getshdr(section_of(elf.get(), ".dynsym"), &table);
+  std::unordered_map<u64, std::string> names;
+  for_each_slot(elf.get(), [&](const GElf_Rela& entry, const GElf_Sym& symbol) {
+    const char* name = elf_strptr(elf.get(), table.sh_link, symbol.st_name);
+    if (name != nullptr && name[0] != '\0') names[entry.r_offset] = name;
+  });
+  return names;
 }
 
 }  // namespace addrtop

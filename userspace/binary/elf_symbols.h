@@ -33,5 +33,7 @@ void for_each_loaded_symbol(const ElfFile& file,
 // The addresses of a file's own functions and variables, by the slot of the GOT in which the loader
 // puts each.
 std::unordered_map<u64, u64> own_addresses_by_slot(const ElfFile& file);
+// The symbols whose addresses the loader puts in the slots of the GOT.
+std::unordered_map<u64, std::string> symbols_by_slot(const ElfFile& file);
 
 }  // namespace addrtop

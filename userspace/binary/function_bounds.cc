@@ -11,6 +11,7 @@
 #include <unordered_map>
 
 #include "binary/elf_symbols.h"
+#include "binary/go_functions.h"
 
 namespace addrtop {
 namespace {
@@ -113,6 +114,13 @@ std::vector<Bounds> bounds_from_symbols(const ElfFile& file) {
   for_each_function_symbol(file, [&found](const FunctionSymbol& symbol) {
     if (symbol.entry.st_size != 0) found.push_back({symbol.entry.st_value, symbol.entry.st_size});
   });
+  if (file.has_symbols()) return by_start(std::move(found));
+  const GoFunctions functions(file);
+  for (u64 index = 0; index < functions.size(); ++index) {
+    const GoFunctions::Function function = functions[index];
+    if (function.start < function.end)
+      found.push_back({function.start, function.end - function.start});
+  }
   return by_start(std::move(found));
 }
 

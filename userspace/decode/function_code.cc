@@ -11,6 +11,8 @@ constexpr u64 largest_function = u64{512} << 10;
 constexpr std::size_t most_other_parts = 4;
 constexpr std::size_t function_budget = std::size_t{16} << 20;
 
+}  // namespace
+
 std::optional<Isa> isa_of(const GElf_Ehdr& header) {
   if (header.e_ident[EI_DATA] != ELFDATA2LSB) return {};
   switch (header.e_machine) {
@@ -20,8 +22,6 @@ std::optional<Isa> isa_of(const GElf_Ehdr& header) {
     default: return {};
   }
 }
-
-}  // namespace
 
 FunctionCode::FunctionCode(Isa isa, u64 start, std::vector<u8> bytes)
     : isa_(isa), start_(start), bytes_(std::move(bytes)) {

@@ -8,6 +8,9 @@
 
 namespace addrtop::decode {
 
+// Nothing for a machine that we cannot decode.
+std::optional<Isa> isa_of(const GElf_Ehdr& header);
+
 // One function, decoded forward from its start and cut into basic blocks. Addresses are the file's
 // own. Instructions and blocks go by their indexes, which are in the order of their addresses.
 class FunctionCode {

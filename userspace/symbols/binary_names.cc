@@ -4,6 +4,7 @@
 
 #include "binary/binary.h"
 #include "binary/file_search.h"
+#include "binary/go_functions.h"
 #include "binary/mapped_file.h"
 #include "model/text.h"
 #include "symbols/source_code.h"
@@ -36,7 +37,7 @@ class BinaryNames::Contents {
     const ElfFile* whole = binary_.file_with_symbols();
     is_stripped_ = whole == nullptr;
     const ElfFile& source = is_stripped_ ? binary_.file() : *whole;
-    symbols_.emplace(names_).read(source);
+    symbols_.emplace(names_).read(binary_, source);
     return source.was_rewritten() ? symbols_.emplace(names_) : *symbols_;
   }
   // Whether only the dynamic symbols are left. It is known once symbols() was called.
@@ -46,6 +47,9 @@ class BinaryNames::Contents {
   SourceCode* source_code() {
     if (!source_code_ && program() != nullptr) source_code_.emplace(program()->index, names_);
     return source_code_ ? &*source_code_ : nullptr;
+  }
+  const GoFunctions& go_functions() {
+    return go_functions_ ? *go_functions_ : go_functions_.emplace(binary_.file());
   }
   types::Program* program() {
     if (!program_ && debug_info() != nullptr) program_.emplace(*debug_info());
@@ -75,6 +79,7 @@ class BinaryNames::Contents {
   bool stays_loaded_ = binary_.file().stays_loaded();
   bool is_stripped_ = false;
   std::optional<SymbolTable> symbols_;
+  std::optional<GoFunctions> go_functions_;
   std::optional<types::Program> program_;
   std::optional<SourceCode> source_code_;
   std::optional<types::AccessTypes> access_types_;
@@ -172,6 +177,11 @@ BinaryNames::Code BinaryNames::describe(u64 file_offset) {
   SourceCode* source = contents_->source_code();
   auto levels = source != nullptr ? source->levels_at(address) : std::vector<SourceCode::Level>();
   if (levels.empty()) levels.emplace_back();
+  if (const auto line =
+          source == nullptr ? contents_->go_functions().line_at(address) : std::nullopt) {
+    levels[0].frame.file = names_.intern(line->file);
+    levels[0].frame.line = line->number;
+  }
   // The symbol is the name that callers use, where DWARF may have an internal alias.
   std::optional<u32>& outermost = levels.back().frame.function;
   if (const auto symbol = contents_->symbols().function_at(address)) outermost = symbol->name;

@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <memory>
 
+#include "symbols/rust_names.h"
+
 namespace addrtop {
 namespace {
 
@@ -70,16 +72,6 @@ std::string_view without_copy_suffix(std::string_view symbol) {
   return symbol;
 }
 
-// Rust's paths end in "::h" and 16 hex digits.
-std::string_view without_hash(std::string_view name) {
-  constexpr std::size_t length = 19;
-  if (name.size() <= length) return name;
-  std::string_view last = name.substr(name.size() - length);
-  const bool is_hash =
-      take(last, "::h") && last.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-  return is_hash ? name.substr(0, name.size() - length) : name;
-}
-
 }  // namespace
 
 std::string without_signature(std::string_view name) {
@@ -118,11 +110,12 @@ std::string without_signature(std::string_view name) {
 
 std::string short_name(std::string_view symbol) {
   std::string plain(without_copy_suffix(symbol.substr(0, symbol.find('@', 1))));
+  if (auto path = rust_path_of(plain)) return std::move(*path);
   if (!plain.starts_with("_Z")) return plain;
   const std::unique_ptr<char, void (*)(void*)> demangled(
       abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr), std::free);
   if (!demangled) return plain;
-  std::string_view name = without_hash(demangled.get());
+  std::string_view name = demangled.get();
   name = name.substr(0, name.find(" [clone "));
   // A variable has no parameters, and each instance of a template is a variable of its own.
   if (name.find('(') == std::string_view::npos && name.size() <= longest_variable &&

@@ -31,10 +31,11 @@ std::vector<SourceCode::Level> SourceCode::levels_at(u64 address) {
     place(levels[level].frame, *unit, dwarf::file(call, DW_AT_call_file),
           dwarf::number(call, DW_AT_call_line).value_or(0));
   }
-  Dwarf_Line* row = dwarf_getsrc_die(&*unit, address);
-  const char* path = dwarf_linesrc(row, nullptr, nullptr);
-  if (int line = 0; path != nullptr && dwarf_lineno(row, &line) == 0)
-    place(levels[0].frame, *unit, path, static_cast<u32>(line));
+  const auto line = lines_.try_emplace(unit->addr, *unit).first->second.at(address);
+  Dwarf_Files* files = nullptr;
+  if (!line || dwarf_getsrcfiles(&*unit, &files, nullptr) != 0) return levels;
+  if (const char* path = dwarf_filesrc(files, line->file, nullptr, nullptr))
+    place(levels[0].frame, *unit, path, line->number);
   return levels;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "binary/dwarf_index.h"
+#include "binary/line_table.h"
 #include "model/process_table.h"
 
 namespace addrtop {
@@ -29,6 +30,7 @@ class SourceCode {
 
   DwarfIndex& index_;
   NamePool& names_;
+  std::unordered_map<const void*, LineTable> lines_;  // by unit
   std::unordered_map<const void*, Level> known_functions_;
 };
 

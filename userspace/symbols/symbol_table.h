@@ -1,6 +1,6 @@
 #pragma once
 
-#include "binary/elf_file.h"
+#include "binary/binary.h"
 #include "binary/sorted_ranges.h"
 #include "model/process_table.h"
 
@@ -18,7 +18,8 @@ class SymbolTable {
 
   explicit SymbolTable(NamePool& names) : names_(names) {}
 
-  void read(const ElfFile& file);
+  // `source` is the binary's own file, or its debug file.
+  void read(const Binary& binary, const ElfFile& source);
 
   std::optional<Symbol> function_at(u64 address) { return find(functions_, address); }
   std::optional<Symbol> variable_at(u64 address) { return find(variables_, address); }
@@ -29,9 +30,11 @@ class SymbolTable {
   struct Entry {
     std::size_t text;  // where it starts in `texts_`
     bool is_local;
+    bool is_stub = false;
     std::optional<u32> name{};  // once it was asked for
   };
 
+  Entry add_text(std::string_view name, bool is_local);
   std::optional<Symbol> find(SortedRanges<Entry>& symbols, u64 address);
 
   NamePool& names_;
