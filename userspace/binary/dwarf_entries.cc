@@ -32,13 +32,21 @@ bool flag(Dwarf_Die entry, unsigned attribute) {
   return dwarf_formflag(dwarf_attr_integrate(&entry, attribute, &found), &is_set) == 0 && is_set;
 }
 
-std::span<const Dwarf_Op> expression(Dwarf_Die entry, unsigned attribute) {
+// Go writes expressions in the form of DWARF 3, which libdw refuses in a later version. While they
+// are short, the two forms have the same bytes.
+std::optional<Dwarf_Attribute> location(Dwarf_Die entry, unsigned attribute) {
   Dwarf_Attribute found;
+  if (dwarf_attr(&entry, attribute, &found) == nullptr) return {};
+  Dwarf_Block block;
+  if (found.form == DW_FORM_block1 && dwarf_formblock(&found, &block) == 0 && block.length < 0x80) found.form = DW_FORM_exprloc;
+  return found;
+}
+
+std::span<const Dwarf_Op> expression(Dwarf_Die entry, unsigned attribute) {
+  auto found = location(entry, attribute);
   Dwarf_Op* steps = nullptr;
   std::size_t count = 0;
-  if (dwarf_attr(&entry, attribute, &found) == nullptr ||
-      dwarf_getlocation(&found, &steps, &count) != 0)
-    return {};
+  if (!found || dwarf_getlocation(&*found, &steps, &count) != 0) return {};
   return {steps, count};
 }
 

@@ -51,6 +51,8 @@ std::string_view text(Dwarf_Die entry, unsigned attribute);
 std::optional<Dwarf_Die> reference(Dwarf_Die entry, unsigned attribute);
 std::string_view file(Dwarf_Die entry, unsigned attribute);
 bool flag(Dwarf_Die entry, unsigned attribute);
+// An attribute of the entry itself that holds an expression, or a list of them.
+std::optional<Dwarf_Attribute> location(Dwarf_Die entry, unsigned attribute = DW_AT_location);
 // Empty unless the entry itself has the attribute as one expression.
 std::span<const Dwarf_Op> expression(Dwarf_Die entry, unsigned attribute);
 

@@ -104,14 +104,14 @@ class FunctionVariables::Collector {
   }
 
   void read_variable(Dwarf_Die entry, const std::vector<AddressRange>& scope) {
-    Dwarf_Attribute location;
-    if (dwarf_attr(&entry, DW_AT_location, &location) == nullptr) return;
+    auto location = dwarf::location(entry);
+    if (!location) return;
     Variable variable{entry};
     Dwarf_Addr base = 0;
     AddressRange range{};
     Dwarf_Op* steps = nullptr;
     std::size_t count = 0;
-    for (ptrdiff_t next = 0; (next = dwarf_getlocations(&location, next, &base, &range.start,
+    for (ptrdiff_t next = 0; (next = dwarf_getlocations(&*location, next, &base, &range.start,
                                                         &range.end, &steps, &count)) > 0;) {
       const bool is_throughout = range.end == ~u64{0};
       // gcc does not notice when the register of a nameless parameter is put to another use.

@@ -73,23 +73,19 @@ void StaticVariables::collect(Dwarf_Die scope, bool is_in_function, int depth) {
 }
 
 void StaticVariables::add(Dwarf_Die variable) {
-  Dwarf_Attribute location;
-  Dwarf_Op* steps = nullptr;
-  std::size_t count = 0;
-  if (dwarf_attr(&variable, DW_AT_location, &location) == nullptr || !may_be_static(location) ||
-      dwarf_getlocation(&location, &steps, &count) != 0) {
-    return;
-  }
-  if (count == 2 && is_thread_local(steps[1].atom) &&
+  auto location = dwarf::location(variable);
+  if (!location || !may_be_static(*location)) return;
+  const auto steps = dwarf::expression(variable, DW_AT_location);
+  if (steps.size() == 2 && is_thread_local(steps[1].atom) &&
       (steps[0].atom == DW_OP_const8u || steps[0].atom == DW_OP_const4u)) {
     thread_locals_.try_emplace(steps[0].number, variable);
   }
   // A piece is in memory only if its address is the last step: a pointer's value may be one too.
   std::optional<u64> address;
   u64 offset = 0;
-  for (const Dwarf_Op& step : std::span(steps, count)) {
+  for (const Dwarf_Op& step : steps) {
     if (step.atom != DW_OP_piece) {
-      address = address_in(location, step);
+      address = address_in(*location, step);
       continue;
     }
     if (address) pieces_.try_emplace(*address, Piece{variable, offset});
