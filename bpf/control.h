@@ -46,6 +46,7 @@ struct at_settings {
   __u32 aggregate;
   __u32 defers_clock; /* the table reads the clock, for the samples that need it */
   __u32 scope_uid;
+  __u32 command_pid;   /* 0 without a command */
   __u32 pid_namespace; /* the inode of ours; 0 in the initial one */
   __u32 event_count;
   __u32 is_sliced;

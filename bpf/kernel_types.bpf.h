@@ -110,6 +110,7 @@ struct sched_entity {
 };
 
 struct task_struct {
+  unsigned int flags;
   unsigned int __state; /* NOLINT(bugprone-reserved-identifier) */
   unsigned long jobctl;
   unsigned long nvcsw;

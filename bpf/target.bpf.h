@@ -71,6 +71,14 @@ AT_INLINE bool is_member(__u32 id) {
   return word && ((*word >> (id % 64)) & 1);
 }
 
+/* Until its exec, the command is a copy of addrtop. */
+AT_INLINE bool is_before_exec(__u32 tid) {
+  enum { FORKED_WITHOUT_EXEC = 0x40 }; /* PF_FORKNOEXEC */
+  if (!settings.command_pid || tid != settings.command_pid) return false;
+  const struct task_struct* task = (const struct task_struct*)bpf_get_current_task();
+  return BPF_CORE_READ(task, flags) & FORKED_WITHOUT_EXEC;
+}
+
 AT_INLINE bool in_target(void) {
   if (!*(volatile __u32*)&control.armed) return false;
   if (control.scope == AT_SCOPE_ANY) return true;
@@ -79,7 +87,8 @@ AT_INLINE bool in_target(void) {
   }
   if (control.scope == AT_SCOPE_CGROUP)
     return bpf_current_task_under_cgroup(&target_cgroup, 0) == 1;
-  return is_member(member_id(current_ids()));
+  const __u64 ids = current_ids();
+  return is_member(member_id(ids)) && !is_before_exec((__u32)ids);
 }
 
 /* Runs before the new task does. Writing the bit either way also settles a reused pid. */

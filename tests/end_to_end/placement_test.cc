@@ -91,6 +91,20 @@ TEST_CASE("on CPUs, only the command and its children are sampled, and all their
   CHECK(report()["target_cpu_ns"] > 0);
 }
 
+TEST_CASE("on CPUs, nothing is sampled of the command before its exec", "[placement][live]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  // The search through a long PATH keeps our own child busy for some milliseconds.
+  std::string path = "PATH=";
+  for (int count = 0; count < 8000; ++count) path += "/none:";
+  succeed(Arguments{"env", path + "/usr/bin:/bin"} + addrtop_cli +
+          Arguments{"record", "--source", "timer", "-F", "4001", "--", "sh", "-c",
+                    "i=0; while [ $i -lt 9000 ]; do i=$((i+1)); done"});
+  std::set<std::string> names;
+  for (const Row& row : trace("comm")) names.insert(row.at("comm"));
+  CHECK(names == std::set<std::string>{"sh"});
+}
+
 TEST_CASE("the CPU time of children that come and go is counted", "[placement][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;

@@ -38,7 +38,8 @@ std::optional<Dwarf_Attribute> location(Dwarf_Die entry, unsigned attribute) {
   Dwarf_Attribute found;
   if (dwarf_attr(&entry, attribute, &found) == nullptr) return {};
   Dwarf_Block block;
-  if (found.form == DW_FORM_block1 && dwarf_formblock(&found, &block) == 0 && block.length < 0x80) found.form = DW_FORM_exprloc;
+  if (found.form == DW_FORM_block1 && dwarf_formblock(&found, &block) == 0 && block.length < 0x80)
+    found.form = DW_FORM_exprloc;
   return found;
 }
 

@@ -55,6 +55,7 @@ KernelPipeline::Layout layout_for(const DeliveryContext& context) {
   settings.targets_threads = target.kind() == Target::Kind::threads;
   settings.fault_period = context.plan.fault_period;
   settings.scope_uid = target.uid();
+  settings.command_pid = context.command_pid;
   settings.event_count = static_cast<u32>(context.plan.events.size());
   settings.is_sliced = context.options.budget != nullptr;
   return layout;

@@ -21,6 +21,7 @@ struct DeliveryContext {
   EventClock& clock;
   Sideband& sideband;
   bool prefers_cpus;  // see placement.h
+  u32 command_pid;    // 0 without a command
 };
 
 // What a budget pays for.
