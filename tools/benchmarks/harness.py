@@ -23,6 +23,7 @@ class Bench:
     scale: float
     tool_cpu: int
     target_cpu: int
+    new_perf: str
 
     @property
     def addrtop(self) -> Path:
@@ -134,3 +135,7 @@ def print_row(what: str, ours: Sequence[float], peer: str = "", its: Sequence[fl
     ratio = f"{statistics.median(ours) / divisor:.3g}" if divisor > 0 else ""
     figure = with_spread(its) if its else ""
     print(f"| {what} | {with_spread(ours)} | {peer} | {figure} | {ratio} |", flush=True)
+
+
+def print_skipped(what: str, reason: str) -> None:
+    print(f"| {what} | skipped: {reason} |  |  |  |", flush=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 import budget
 import faults
 import files
+import members
 import servers
 import small
 from harness import Bench, print_heading, run
@@ -26,6 +27,7 @@ JOBS = {
     "churn": budget.churn_job,
     "replay": files.replay_job,
     "report": files.report_job,
+    "members": members.members_job,
     "scaling": files.scaling_job,
     "spe": files.spe_job,
     "top": small.top_job,
@@ -46,6 +48,7 @@ def main() -> None:
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--runs", type=int, default=7, help="of each tool (7)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies each job's size")
+    parser.add_argument("--new-perf", default="perf", metavar="PATH", help="perf 6.12 or later, for members (perf)")
     options = parser.parse_args()
     if unknown := [job for job in options.jobs if job not in JOBS]:
         parser.error(f"unknown job '{unknown[0]}'; choose from: {' '.join(JOBS)}")
@@ -59,7 +62,8 @@ def main() -> None:
     print_heading()
     for job in options.jobs or JOBS:
         with tempfile.TemporaryDirectory(dir=options.build) as folder:
-            JOBS[job](Bench(options.build, Path(folder), options.runs, options.scale, cpus[0], cpus[-1]))
+            sizes = options.runs, options.scale
+            JOBS[job](Bench(options.build, Path(folder).resolve(), *sizes, cpus[0], cpus[-1], options.new_perf))
 
 
 if __name__ == "__main__":
