@@ -99,7 +99,10 @@ void Budget::Governor::update(u64 time, bool is_urgent) {
 // Work that is far over it is most often that of following a new process for each sample.
 double Budget::Governor::least_allowance() const {
   const double excess = recent_.all_own_work / (2 * one_second * whole_.income);
-  return hits_.income / 4 / std::clamp(excess, 1.0, 4.0);
+  // A target that uses little CPU time has too few samples to be the cause, and none to spare.
+  const double least_for_one_cpu = aimed_part_of_budget * budget_.share / 16;
+  const double quarter = hits_.income / 4;
+  return std::max(quarter / std::clamp(excess, 1.0, 4.0), std::min(quarter, least_for_one_cpu));
 }
 
 // Evenly, except that what one does not need goes to the others.
