@@ -1,57 +1,29 @@
 #include "binary/line_table.h"
 
-#include <cstring>
-
 #include "binary/dwarf_entries.h"
 #include "binary/elf_file.h"
+#include "formats/bytes.h"
 
 namespace addrtop {
 
-// Bytes that are taken from the front. Beyond their end they read as 0.
-class ByteReader {
- public:
-  explicit ByteReader(std::span<const u8> bytes) : rest_(bytes) {}
-
-  [[nodiscard]] bool is_empty() const { return rest_.empty(); }
-
-  std::span<const u8> take(u64 size) {
-    const auto taken = rest_.first(std::min<u64>(size, rest_.size()));
-    rest_ = rest_.subspan(taken.size());
-    return taken;
-  }
-  u64 number(u64 size) {
-    u64 value = 0;
-    const auto bytes = take(std::min<u64>(size, sizeof value));
-    if (!bytes.empty()) std::memcpy(&value, bytes.data(), bytes.size());
-    return value;
-  }
-  u64 varint(bool is_signed = false) {
-    u64 value = 0;
-    for (u32 shift = 0; shift < 64; shift += 7) {
-      const u64 byte = number(1);
-      value |= (byte & 0x7f) << shift;
-      if (byte >= 0x80) continue;
-      return is_signed && (byte & 0x40) != 0 && shift + 7 < 64 ? value | ~u64{0} << (shift + 7)
-                                                               : value;
-    }
-    return value;
-  }
-
- private:
-  std::span<const u8> rest_;
-};
-
 namespace {
 
+u64 signed_varint(ByteReader& in) {
+  const std::size_t before = in.rest().size();
+  const u64 value = in.varint();
+  const u64 sign = u64{1} << std::min<u64>(7 * (before - in.rest().size()) - 1, 63);
+  return (value ^ sign) - sign;
+}
+
 // libdw has unpacked the section by now.
-std::span<const u8> program_of(Dwarf_Die unit) {
+Bytes program_of(Dwarf_Die unit) {
   Elf* elf = dwarf_getelf(dwarf_cu_getdwarf(unit.cu));
   Elf_Scn* section = section_of(elf, ".debug_line");
   const Elf_Data* data =
       elf_getdata(section != nullptr ? section : section_of(elf, ".zdebug_line"), nullptr);
   const auto offset = dwarf::number(unit, DW_AT_stmt_list);
   if (data == nullptr || data->d_buf == nullptr || !offset || *offset >= data->d_size) return {};
-  return std::span(static_cast<const u8*>(data->d_buf), data->d_size).subspan(*offset);
+  return std::span(static_cast<const std::byte*>(data->d_buf), data->d_size).subspan(*offset);
 }
 
 }  // namespace
@@ -61,26 +33,26 @@ class LineTable::Program {
  public:
   Program(LineTable& table, ByteReader bytes) : table_(table) {
     constexpr u64 mark_of_64_bits = 0xffffffff;
-    u64 length = bytes.number(4);
-    const u64 offset_size = length == mark_of_64_bits ? 8 : 4;
-    if (offset_size == 8) length = bytes.number(8);
+    u64 length = bytes.read<u32>();
+    const bool is_wide = length == mark_of_64_bits;
+    if (is_wide) length = bytes.read<u64>();
     code_ = ByteReader(bytes.take(length));
-    const u64 version = code_.number(2);
+    const u64 version = code_.read<u16>();
     if (version >= 5) code_.take(2);  // the sizes of an address and a segment
-    ByteReader header(code_.take(code_.number(offset_size)));
-    step_ = header.number(1);
+    ByteReader header(code_.take(is_wide ? code_.read<u64>() : code_.read<u32>()));
+    step_ = header.read<u8>();
     header.take(version >= 4 ? 2 : 1);  // operations in an instruction, and is_stmt
-    line_base_ = static_cast<u32>(static_cast<std::int8_t>(header.number(1)));
-    line_range_ = header.number(1);
-    first_special_ = header.number(1);
+    line_base_ = static_cast<u32>(header.read<std::int8_t>());
+    line_range_ = header.read<u8>();
+    first_special_ = header.read<u8>();
     operand_counts_ = header.take(first_special_ - 1);
   }
 
   void run() {
-    while (!code_.is_empty() && line_range_ != 0) {
-      const u64 opcode = code_.number(1);
+    while (!code_.empty() && line_range_ != 0) {
+      const u64 opcode = code_.read<u8>();
       if (opcode == 0) {
-        run_extended(ByteReader(code_.take(code_.varint())));
+        run_extended(ByteReader(code_.sized()));
       } else if (opcode < first_special_) {
         run_standard(opcode);
       } else {
@@ -100,9 +72,10 @@ class LineTable::Program {
   }
 
   void run_extended(ByteReader operation) {
-    const u64 opcode = operation.number(1);
+    const u64 opcode = operation.read<u8>();
     if (opcode == DW_LNE_set_address) {
-      row_.address = operation.number(8);
+      row_.address =
+          operation.rest().size() == sizeof(u32) ? operation.read<u32>() : operation.read<u64>();
       is_discarded_ = is_discarded_ || row_.address <= 1;
     }
     if (opcode != DW_LNE_end_sequence) return;
@@ -120,15 +93,14 @@ class LineTable::Program {
     switch (opcode) {
       case DW_LNS_copy: return add_row();
       case DW_LNS_advance_pc: row_.address += code_.varint() * step_; return;
-      case DW_LNS_advance_line: row_.line.number += static_cast<u32>(code_.varint(true)); return;
+      case DW_LNS_advance_line: row_.line.number += static_cast<u32>(signed_varint(code_)); return;
       case DW_LNS_set_file: row_.line.file = static_cast<u32>(code_.varint()); return;
       case DW_LNS_const_add_pc:
         row_.address += (last_opcode - first_special_) / line_range_ * step_;
         return;
-      case DW_LNS_fixed_advance_pc: row_.address += code_.number(2); return;
+      case DW_LNS_fixed_advance_pc: row_.address += code_.read<u16>(); return;
       default:
-        for (u8 left = opcode <= operand_counts_.size() ? operand_counts_[opcode - 1] : u8{0};
-             left != 0; --left)
+        for (auto left = std::to_integer<u32>(operand_counts_[opcode - 1]); left != 0; --left)
           code_.varint();
     }
   }
@@ -141,14 +113,19 @@ class LineTable::Program {
   u32 line_base_ = 0;
   u64 line_range_ = 0;
   u64 first_special_ = 0;
-  std::span<const u8> operand_counts_;
+  Bytes operand_counts_;
   Row row_ = initial_row;
   std::size_t first_row_ = 0;  // of the present sequence
   bool is_discarded_ = false;
 };
 
 LineTable::LineTable(Dwarf_Die unit) {
-  Program(*this, ByteReader(program_of(unit))).run();
+  try {
+    Program(*this, ByteReader(program_of(unit))).run();
+  } catch (const Malformed&) {
+    // The sequences that were complete by then are sound.
+    rows_.resize(sequences_.all().empty() ? 0 : sequences_.all().back().value.second);
+  }
   rows_.shrink_to_fit();
   sequences_.sort();
 }
