@@ -110,7 +110,7 @@ std::optional<u64> MemberFinder::wait_to_open(Analysis& analysis, u32 pid, std::
 }
 
 // Nothing if the savings cover `cost` now. Full savings cover anything.
-std::optional<u64> MemberFinder::wait_to_afford(double cost) {
+std::optional<u64> MemberFinder::wait_to_afford(double cost) const {
   const double lacking = std::min(cost, budget_ * most_savings) - savings_;
   if (lacking <= 0) return {};
   return time_ + static_cast<u64>(lacking / (budget_ * part_of_budget)) + ns_per_second;

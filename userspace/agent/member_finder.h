@@ -33,7 +33,7 @@ class MemberFinder {
 
   Answer analyse(u32 pid, const Mapping& mapping, const NamePool& names, u64 ip, at_ip_role role);
   std::optional<u64> wait_to_open(Analysis& analysis, u32 pid, std::string_view path);
-  std::optional<u64> wait_to_afford(double cost);
+  [[nodiscard]] std::optional<u64> wait_to_afford(double cost) const;
   bool has_room_for(u64 bytes);
   void close_those_before(u64 Analysis::*when, u64 time);
 

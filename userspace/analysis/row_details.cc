@@ -86,7 +86,8 @@ CodePlace place_of(const Sample& sample, const ProcessTable& processes) {
 void InstructionRanking::add(u32 group, u32 run, const Sample& sample) {
   if (!has(sample, AT_HAS_IP)) return;
   const u64 pid = has(sample, AT_IN_KERNEL) ? kernel_pid : sample.pid;
-  const u64 role = ip_role(sample) | static_cast<u64>(obstacle_to_type(sample).value_or(Untyped{}));
+  const auto obstacle = obstacle_to_type(sample);
+  const u64 role = ip_role(sample) | (obstacle ? static_cast<u64>(*obstacle) : 0);
   const std::array<u64, 4> key{group, u64{run} << 32 | pid, sample.ip, role};
   const std::size_t index = index_.index_of(key.data());
   if (index == rows_.size()) {

@@ -57,6 +57,16 @@ std::optional<Dwarf_Die> DwarfIndex::scope_around(Dwarf_Die entry) {
   return scope != 0 ? std::optional(unit.scopes[scope]) : std::nullopt;
 }
 
+bool DwarfIndex::has_types_beside(Dwarf_Die entry) {
+  entry = declaration_of(entry);
+  Dwarf_Die tree;
+  if (dwarf_diecu(&entry, &tree, nullptr, nullptr) == nullptr) return false;
+  // dwz moves the types elsewhere, and so does Go's linker. Assembly has none to lack.
+  const dwarf::Language language = dwarf::language_of(tree);
+  return language == dwarf::Language::go || language == dwarf::Language::other ||
+         read(tree).has_types;
+}
+
 std::span<const Dwarf_Die> DwarfIndex::scopes_beside(Dwarf_Die entry) {
   Dwarf_Die tree;
   if (dwarf_diecu(&entry, &tree, nullptr, nullptr) == nullptr) return {};
@@ -79,6 +89,8 @@ void DwarfIndex::collect_scopes(Unit& unit, Dwarf_Die parent, u32 scope, int dep
   if (depth == dwarf::max_depth) return;
   dwarf::for_each_child(parent, [&](Dwarf_Die child) {
     const int tag = dwarf::tag_of(child);
+    unit.has_types = unit.has_types || tag == DW_TAG_base_type || tag == DW_TAG_pointer_type ||
+                     tag == DW_TAG_imported_unit;
     const bool is_function = tag == DW_TAG_subprogram;
     const bool is_scope = is_function || tag == DW_TAG_namespace || dwarf::is_record(tag);
     // Parameters are the commonest entries, and nobody asks what is around them.

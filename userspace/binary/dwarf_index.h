@@ -20,6 +20,8 @@ class DwarfIndex {
   std::optional<Dwarf_Die> function_at(u64 address);
   // The namespace, class or function in which an entry is declared.
   std::optional<Dwarf_Die> scope_around(Dwarf_Die entry);
+  // Whether an entry's unit describes types, which one that was built with -g1 does not.
+  bool has_types_beside(Dwarf_Die entry);
   // The namespaces, classes and functions of an entry's unit that have something in them.
   std::span<const Dwarf_Die> scopes_beside(Dwarf_Die entry);
 
@@ -32,6 +34,7 @@ class DwarfIndex {
 
  private:
   struct Unit {
+    bool has_types = false;
     SortedRanges<Dwarf_Die> functions;
     std::vector<Dwarf_Die> scopes;  // with the unit first
     // From each of these places in the file on, entries lie directly in that scope.

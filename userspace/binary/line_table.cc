@@ -42,7 +42,7 @@ class LineTable::Program {
     ByteReader header(code_.take(is_wide ? code_.read<u64>() : code_.read<u32>()));
     step_ = header.read<u8>();
     header.take(version >= 4 ? 2 : 1);  // operations in an instruction, and is_stmt
-    line_base_ = static_cast<u32>(header.read<std::int8_t>());
+    line_base_ = (u32{header.read<u8>()} ^ 0x80) - 0x80;  // a signed byte
     line_range_ = header.read<u8>();
     first_special_ = header.read<u8>();
     operand_counts_ = header.take(first_special_ - 1);

@@ -54,7 +54,7 @@ AccessTypes::Answers AccessTypes::analyse(Bounds bounds) {
                             ? memory_->program().index.function_at(bounds.start)
                             : std::nullopt;
   std::optional<Interpreter> interpreter;
-  if (function) {
+  if (function && memory_->program().index.has_types_beside(*function)) {
     if (code->size() > most_instructions) return {};
     follow_flow(*code, interpreter.emplace(binary_, *memory_, *function, *code));
   }

@@ -78,6 +78,17 @@ const Convention& Convention::of(decode::Isa isa, Language language) {
   return isa == decode::Isa::arm64 ? arm : x86;
 }
 
+// A compiler may drop the parameters of other functions, and of its own copies of a method.
+Value object_of_virtual_method(Memory& memory, Dwarf_Die function) {
+  TypeReader& reader = memory.program().reader;
+  const auto object = dwarf::reference(function, DW_AT_object_pointer);
+  if (!object || dwarf::has(function, DW_AT_abstract_origin) ||
+      dwarf::number(function, DW_AT_virtuality).value_or(0) == 0 ||
+      reader.type_of(function).is(Type::Kind::record))
+    return {};
+  return memory.value_in(reader.type_of(*object), 0, nullptr);
+}
+
 bool never_returns(Dwarf_Die function) {
   return dwarf::flag(function, DW_AT_noreturn) ||
          starts_with_any(dwarf::text(function, DW_AT_name),
@@ -87,7 +98,7 @@ bool never_returns(Dwarf_Die function) {
 
 std::vector<Value> results_of(Memory& memory, const Convention& convention, const Type* callee,
                               const State& before) {
-  const std::vector<Value> unknown(convention.results.size());
+  std::vector<Value> unknown(convention.results.size());
   if (callee == nullptr) return unknown;
   if (convention.goroutine != decode::no_register)
     return go_results(memory, convention, *callee, before);

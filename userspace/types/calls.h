@@ -14,6 +14,9 @@ struct Convention {
   static const Convention& of(decode::Isa isa, Language language);
 };
 
+// The first argument of a virtual method, for which clang may give no location; else nothing known.
+Value object_of_virtual_method(Memory& memory, Dwarf_Die function);
+
 bool never_returns(Dwarf_Die function);
 
 // The values of the result registers after a call, in their order. The registers after these keep

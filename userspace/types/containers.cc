@@ -188,6 +188,14 @@ Containers::Target Containers::target_of(const Path& path) {
         match.holder != nullptr && match.role == Holder::Role::node)
       return {&node_of(match), Extent::single};
   }
+  // A template that is the base of its own argument is always a part of that.
+  if (target.is_users_record() && target.language == Language::cpp &&
+      target.own_name.ends_with('>')) {
+    const Type& derived = reader_.argument_of(target.entry, 0);
+    if (!derived.members.empty() && derived.members[0].kind == Member::Kind::base &&
+        derived.members[0].start == 0 && is_same(*derived.members[0].type, target))
+      return {&derived, pointer.extent};
+  }
   Extent extent = pointer.extent;
   for (auto step = path.rbegin() + 1; step != path.rend() && step->type->is_library; ++step) {
     const Type& holder = *step->type;

@@ -35,6 +35,7 @@ Interpreter::Interpreter(Binary& binary, Memory& memory, Dwarf_Die function,
       convention_(Convention::of(code.isa(), dwarf::language_of(function))),
       instructions_(decode_all(code)),
       variables_(memory, function, code, instructions_, convention_.sp),
+      own_object_(object_of_virtual_method(memory, function)),
       addresses_(instructions_.size()) {}
 
 State Interpreter::blank_state(u32 index) {
@@ -43,6 +44,8 @@ State Interpreter::blank_state(u32 index) {
     state.set(sp(), pool_.keep(Value::exactly(
                         frame, code_.isa() == decode::Isa::arm64 ? 0 : -pointer_size)));
   find_frame(state, index);
+  if (index == 0 && own_object_.is(pointer))
+    state.set(convention_.arguments[0], pool_.keep(own_object_));
   if (convention_.goroutine == no_register) return state;
   if (const auto goroutine = memory_.program().index.definition_of("runtime.g"))
     state.set(convention_.goroutine,

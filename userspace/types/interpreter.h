@@ -57,6 +57,7 @@ class Interpreter {
   std::vector<decode::Instruction> instructions_;
   FunctionVariables variables_;
   ValuePool pool_{memory_};
+  Value own_object_;
   std::vector<const Value*> addresses_;
   // A claim tells the type of a value from where it was made, if no way parts in between.
   std::unordered_map<u32, Value> hindsight_;  // by origin

@@ -150,6 +150,10 @@ Value Memory::load_member(const Value& pointer) {
       one = target->is(Type::Kind::opaque) ? Value{.kind = untyped}
                                            : Value::pointer_to(*target, 0, extent);
     }
+    // C keeps any pointer in an unsigned word of a union.
+    if (paths.size() > 1 && path.back().type->size == pointer_size &&
+        path.back().type->own_name.find("unsigned") != std::string_view::npos)
+      one.kind = untyped;
     loaded = loaded ? joined(*loaded, one) : one;
   }
   if (!loaded) return {};
@@ -195,7 +199,7 @@ TypedAccess Memory::name(const Value& address, Access access, const Value* loade
   if (const auto mismatch = mismatch_of(typed, access)) return {.why_not = mismatch};
   std::vector<Path> paths = paths_of(typed, access);
   if (loaded == nullptr || !loaded->is(pointer) || access.width != pointer_size) {
-    const TypedAccess first = program_.names.of(typed, paths);
+    TypedAccess first = program_.names.of(typed, paths);
     if (paths.empty() || !append_further_paths(paths, typed, access)) return first;
     const TypedAccess all = program_.names.of(typed, paths);
     return all.member.ends_with('}') ? all : first;

@@ -38,30 +38,59 @@ std::vector<Path> paths_at(const Value& value, i64 offset, Access access) {
   return within ? paths_to(*value.type, *within, access) : std::vector<Path>();
 }
 
-// An index leads through an array whose elements fit its stride. In `a[i - 1]`, the displacement
-// alone lies one step before that array.
-std::vector<Path> paths_through_array(const Value& value, Access access) {
-  const u64 step = value.offsets.step();
-  for (const bool is_stride_known : {true, false}) {
-    const auto is_indexed = [=](const Step& array, const Step& element) {
+// An index leads through an array whose elements fit its stride.
+class IndexedAccess {
+ public:
+  IndexedAccess(const Value& value, Access access, bool is_stride_known)
+      : value_(value),
+        access_(access),
+        step_(value.offsets.step()),
+        is_stride_known_(is_stride_known) {}
+
+  // In `b[i - 1]`, the displacement alone lies one step before the array, and perhaps in another.
+  [[nodiscard]] std::vector<Path> paths() const {
+    std::vector<Path> found = paths_after(0);
+    if (found.empty()) found = paths_after(step_);
+    if (found.empty()) return paths_after(-step_);
+    const Step& array = *array_in(found[0]);
+    const bool is_near_start = array.offset <= 2 * step_ && array.offset + step_ < array.type->size;
+    if (!value_.offsets.is_index || value_.offsets.stride < 0 || is_near_start ||
+        array.offset >= array.type->size || array.offset == 0)
+      return found;
+    const u64 to_end = round_up(array.type->size - array.offset, step_);
+    for (const u64 distance : {to_end, to_end + step_, to_end + 2 * step_}) {
+      std::vector<Path> next = paths_after(distance);
+      if (next.empty() || array_in(next[0])->member == array.member) continue;
+      if (distance != step_) next.insert(next.begin(), found.begin(), found.end());
+      return next;
+    }
+    return found;
+  }
+
+ private:
+  [[nodiscard]] Path::const_iterator array_in(const Path& path) const {
+    return std::ranges::adjacent_find(path, [this](const Step& array, const Step& element) {
       if (element.member != nullptr) return false;
       const u64 size = element.type->size;
-      const bool has_room = array.type->size > step || array.type->size <= size;
-      return has_room && (is_stride_known ? step % size : size % step) == 0;
-    };
-    for (const u64 distance : {u64{0}, step, -step}) {
-      std::vector<Path> paths = paths_at(value, value.offsets.shifted(distance).first, access);
-      std::erase_if(paths, [&](const Path& path) {
-        const bool fits = access.width == 0 || access.width == path.back().type->size;
-        return (distance != 0 && !fits) ||
-               std::ranges::adjacent_find(path, is_indexed) == path.end();
-      });
-      if (!paths.empty()) return paths;
-    }
-    if (!value.offsets.is_index) break;
+      const bool has_room = array.type->size > step_ || array.type->size <= size;
+      return has_room && (is_stride_known_ ? step_ % size : size % step_) == 0;
+    });
   }
-  return {};
-}
+
+  [[nodiscard]] std::vector<Path> paths_after(u64 distance) const {
+    std::vector<Path> paths = paths_at(value_, value_.offsets.shifted(distance).first, access_);
+    std::erase_if(paths, [&](const Path& path) {
+      const bool fits = access_.width == 0 || access_.width == path.back().type->size;
+      return (distance != 0 && !fits) || array_in(path) == path.end();
+    });
+    return paths;
+  }
+
+  const Value& value_;
+  Access access_;
+  u64 step_;
+  bool is_stride_known_;
+};
 
 // How much a pointer's type says of the memory. Programs cast the lower ones to the higher.
 enum class Weight : u8 { nothing, library, scalar, record };
@@ -240,10 +269,12 @@ std::vector<Path> paths_of(const Value& pointer, Access access) {
     paths.insert(paths.end(), others.begin(), others.end());
     return paths;
   }
-  std::vector<Path> paths = paths_through_array(pointer, access);
-  return paths.empty() && offsets.is_index && may_wrap(pointer)
-             ? paths_at(pointer, offsets.first, access)
-             : paths;
+  std::vector<Path> paths = IndexedAccess(pointer, access, true).paths();
+  if (paths.empty() && offsets.is_index) paths = IndexedAccess(pointer, access, false).paths();
+  if (!paths.empty() || !offsets.is_index || !may_wrap(pointer)) return paths;
+  // An offset that is known only at run time leads into some element, but to any of its members.
+  if (pointer.type->has_parts()) return {Path{{nullptr, pointer.type, 0}}};
+  return paths_at(pointer, offsets.first, access);
 }
 
 Value joined(const Value& first, const Value& second) {
@@ -260,9 +291,9 @@ Value joined(const Value& first, const Value& second) {
   // A constant beside a pointer is null or a mark, which nobody follows.
   if (first.is_exact(number) && !second.is(distance)) return second.without_origin();
   if (second.is_exact(number) && !first.is(distance)) return first.without_origin();
+  if (first.is(untyped) || second.is(untyped)) return {.kind = untyped};
   if (first.is(pointer)) return loosened(first);
-  if (second.is(pointer)) return loosened(second);
-  return {.kind = first.is(untyped) || second.is(untyped) ? untyped : number};
+  return second.is(pointer) ? loosened(second) : Value{};
 }
 
 Value refined(const Value& found, const Value& claim) {

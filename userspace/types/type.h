@@ -58,6 +58,7 @@ struct Type {
   u64 alignment = 1;
   std::string_view own_name{};     // without its scopes
   std::string_view target_name{};  // of a pointer that has no name itself
+  std::string_view scope_name{};   // of the namespace or class around a record
   Language language = Language::other;
   bool is_library = false;          // so its members are no business of the user's
   bool is_node = false;             // made up for a container, with members in the user's words
@@ -88,7 +89,7 @@ struct Type {
 inline bool is_same(const Type& first, const Type& second) {
   if (&first == &second) return true;
   if (first.kind != second.kind || first.size != second.size || first.own_name != second.own_name ||
-      first.is_node != second.is_node)
+      first.scope_name != second.scope_name || first.is_node != second.is_node)
     return false;
   if (first.is(Type::Kind::pointer) && first.own_name.empty())
     return !first.target_name.empty() && first.target_name == second.target_name;

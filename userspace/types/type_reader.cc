@@ -216,6 +216,10 @@ void TypeReader::read_array(Dwarf_Die array, Type& type, int depth) {
 
 void TypeReader::read_record(Dwarf_Die record, Type& type, int depth) {
   type.is_library = is_library(record, type);
+  if (type.language == Language::cpp || type.language == Language::rust) {
+    if (const auto scope = index_.scope_around(record))
+      type.scope_name = dwarf::text(*scope, DW_AT_name);
+  }
   if (dwarf::has(record, DW_AT_declaration)) {
     if (type.is_library && type.own_name.starts_with("basic_string<char,"))
       return make_up_string(type);

@@ -19,5 +19,7 @@ std::string with_member(std::string_view object, std::string_view member,
 constexpr double dominant_member_share = 0.9;
 constexpr std::size_t most_listed_members = 4;
 constexpr double least_listed_share = 0.01;
+// A member with less of its row than this would mislead as the row's only name.
+constexpr double least_leading_share = 0.3;
 
 }  // namespace addrtop

@@ -80,7 +80,8 @@ ShownMembers shown_members(const ReportTable& table, const ReportRow& row) {
       shown.below.push_back(&member);
   }
   keep_first(shown.below, most_listed_members);
-  shown.beside = shown.below.empty() ? shown.beside + ", ..." : "";
+  shown.beside =
+      shown.below.empty() && hottest->share >= least_leading_share ? shown.beside + ", ..." : "";
   return shown;
 }
 

@@ -267,6 +267,48 @@ long union_whole(const Cell& cell) { return cell.kind * cell.value.whole; }
 // accesses shop::Quote .ask or no type
 long union_of_pointers(const Cell& cell) { return cell.quote->ask; }
 
+union Event {
+  Order* order;
+  void* anything;
+};
+
+// accesses shop::Event .anything
+// may access shop::Event .order
+// accesses no type
+long union_with_void(const Event& event) { return static_cast<Quote*>(event.anything)->ask; }
+
+// What looks like something else
+
+struct Pile {
+  long keys[16];
+  long values[16];
+};
+
+// accesses shop::Pile .values[]
+long before_an_array(const Pile& pile, long count) { return pile.values[count - 1]; }
+
+// accesses shop::Book .orders
+// accesses shop::Order
+long member_chosen_late(const Book& book, long place, long Order::*member) {
+  return book.orders[place].*member;
+}
+
+template <typename Derived>
+struct Counted {
+  long uses;
+};
+
+struct Ticket : Counted<Ticket> {
+  long count;
+};
+
+// accesses shop::Ticket .count
+long through_own_template(const Counted<Ticket>& counted) {
+  return static_cast<const Ticket&>(counted).count;
+}
+
+Ticket ticket;
+
 // A block from make_shared
 
 // accesses shop::Link .meter

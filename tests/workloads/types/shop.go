@@ -125,6 +125,7 @@ func mapOfPointers(book *Book, id int) int32 { return book.Customers[id].Tier }
 // accesses main.Book .Meter
 // accesses main.Meter .Received
 // may access main.Meter .Sent
+// may access bool in runtime.arm64HasATOMICS
 func countReceived(book *Book) { atomic.AddInt64(&book.Meter.Received, 1) }
 
 // The linker keeps only what main can reach.
