@@ -110,7 +110,6 @@ struct sched_entity {
 };
 
 struct task_struct {
-  unsigned int flags;
   unsigned int __state; /* NOLINT(bugprone-reserved-identifier) */
   unsigned long jobctl;
   unsigned long nvcsw;
@@ -123,6 +122,7 @@ struct task_struct {
   int tgid;
   struct task_struct* group_leader;
   struct pid* thread_pid;
+  __u64 parent_exec_id;
   __u64 self_exec_id;
   unsigned long numa_faults_locality[3];
   struct thread_struct thread;

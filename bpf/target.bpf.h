@@ -71,12 +71,12 @@ AT_INLINE bool is_member(__u32 id) {
   return word && ((*word >> (id % 64)) & 1);
 }
 
-/* Until its exec, the command is a copy of addrtop. */
+/* Until its exec, the command is a copy of addrtop. The kernel counts an exec just after it has
+ * announced the new name. */
 AT_INLINE bool is_before_exec(__u32 tid) {
-  enum { FORKED_WITHOUT_EXEC = 0x40 }; /* PF_FORKNOEXEC */
   if (!settings.command_pid || tid != settings.command_pid) return false;
   const struct task_struct* task = (const struct task_struct*)bpf_get_current_task();
-  return BPF_CORE_READ(task, flags) & FORKED_WITHOUT_EXEC;
+  return BPF_CORE_READ(task, self_exec_id) == BPF_CORE_READ(task, parent_exec_id);
 }
 
 AT_INLINE bool in_target(void) {

@@ -202,8 +202,8 @@ Value Interpreter::on_stack(const Value& address, const State& state, bool is_st
     if (place.end <= index_ || place.first > (is_store ? block_.last + 1 : index_)) continue;
     if (place.base != no_register && !state[place.base].is_exact(frame)) continue;
     const i64 base = place.base != no_register ? state[place.base].offsets.first : 0;
-    const u64 offset =
-        address.offsets.shifted(-static_cast<u64>(base) - static_cast<u64>(place.offset)).first;
+    const u64 offset = static_cast<u64>(address.offsets.first) - static_cast<u64>(base) -
+                       static_cast<u64>(place.offset);
     if (offset >= place.size || (best != nullptr && merit(place) <= merit(*best))) continue;
     best = &place;
     best_offset = offset;
