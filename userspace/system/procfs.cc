@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <filesystem>
 
 #include "model/clock.h"
@@ -84,6 +85,8 @@ std::optional<TaskStatus> read_stat_file(const std::string& path) {
 }
 
 }  // namespace
+
+bool task_exists(u32 tid) { return ::kill(static_cast<pid_t>(tid), 0) == 0 || errno != ESRCH; }
 
 std::optional<TaskStatus> task_status(u32 tid) {
   return read_stat_file(fmt::format("/proc/{0}/task/{0}/stat", tid));

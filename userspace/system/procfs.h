@@ -22,6 +22,9 @@ struct TaskStatus {
   u64 ticks_of_children = 0;  // CPU time of the children that its process has waited for
 };
 
+// Whether a task has this number, be it a zombie or another user's. It is cheaper than /proc.
+bool task_exists(u32 tid);
+
 // One thread's status. This and the functions below give nothing for a task that is gone.
 std::optional<TaskStatus> task_status(u32 tid);
 // The same with the counts of all its threads, living or not.

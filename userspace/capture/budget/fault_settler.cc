@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <csignal>
-
 #include "capture/bpf/kernel_pipeline.h"
 #include "capture/delivery/delivery.h"
 #include "model/units.h"
@@ -40,7 +38,7 @@ FaultAccounts::Source live_fault_counts(bool is_by_thread, const Command* comman
     return FaultCount{status->minor_faults + status->major_faults, time - std::min(time, age),
                       status->start_ticks};
   };
-  source.exists = [](u32 id) { return ::kill(static_cast<pid_t>(id), 0) == 0 || errno != ESRCH; };
+  source.exists = task_exists;
   if (kernel != nullptr) {
     source.has_filtered = [kernel] { return kernel->sum(&at_counters::filtered) != 0; };
     source.filtered = kernel->object().filtered_faults();

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <csignal>
 #include <set>
 
 #include "capture/marks/log_reader.h"
@@ -10,6 +9,7 @@
 #include "capture/perf/event_clock.h"
 #include "model/clock.h"
 #include "model/units.h"
+#include "system/procfs.h"
 
 namespace addrtop {
 namespace {
@@ -113,8 +113,7 @@ class MarksStage final : public CaptureStage {
       youngest[log.reader.pid()] = std::max(youngest[log.reader.pid()], log.reader.birth());
     for (auto each = logs_.begin(); each != logs_.end();) {
       auto& [reader, was_over] = each->second;
-      const bool is_over = reader.birth() < youngest[reader.pid()] ||
-                           (::kill(static_cast<pid_t>(reader.pid()), 0) != 0 && errno == ESRCH);
+      const bool is_over = reader.birth() < youngest[reader.pid()] || !task_exists(reader.pid());
       // Only the second time, so that its last marks have been read.
       each = std::exchange(was_over, is_over) && is_over ? logs_.erase(each) : std::next(each);
     }

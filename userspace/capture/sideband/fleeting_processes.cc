@@ -1,8 +1,9 @@
 #include "capture/sideband/fleeting_processes.h"
 
 #include <algorithm>
-#include <csignal>
 #include <optional>
+
+#include "system/procfs.h"
 
 namespace addrtop {
 
@@ -77,8 +78,7 @@ FleetingProcesses::Fate FleetingProcesses::own_fate(const Life& life, u64 settle
   if (life.threads != 0 || life.death + time_to_die > settled) return Fate::open;
   // The exec of a set-id program looks like an exit, but the process lives on.
   if (life.last_exec > life.last_mapping) return Fate::needed;
-  const bool is_gone = ::kill(static_cast<pid_t>(life.pid), 0) != 0 && errno == ESRCH;
-  return is_gone ? Fate::dropped : Fate::open;
+  return task_exists(life.pid) ? Fate::open : Fate::dropped;
 }
 
 }  // namespace addrtop

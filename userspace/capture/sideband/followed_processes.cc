@@ -1,6 +1,5 @@
 #include "capture/sideband/followed_processes.h"
 
-#include <csignal>
 #include <utility>
 
 #include "system/procfs.h"
@@ -30,7 +29,7 @@ void FollowedProcesses::note_thread(const ProcessEvent& event) {
 void FollowedProcesses::sweep(u64 time, std::vector<ProcessEvent>& events) {
   // Only at the second sweep, since the last samples and events of a task arrive after its end.
   const auto is_long_gone = [](u32 id, bool& was_gone) {
-    const bool is_gone = ::kill(static_cast<pid_t>(id), 0) != 0 && errno == ESRCH;
+    const bool is_gone = !task_exists(id);
     return std::exchange(was_gone, is_gone) && is_gone;
   };
   for (auto each = processes_.begin(); each != processes_.end();) {
