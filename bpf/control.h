@@ -31,6 +31,7 @@ enum at_want {
   AT_WANT_BRANCHES_AS_CHAIN = 1 << 11,
   AT_WANT_USER_STACK = 1 << 12,
   AT_WANT_IDS = 1 << 13, /* kept samples always get them */
+  AT_WANT_RATIONED_STACK = 1 << 14,
 };
 
 /* Fixed for a run, and read-only, so that the verifier removes what the run does not use. */

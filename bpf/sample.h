@@ -148,6 +148,9 @@ enum at_extra_kind {
 
 enum { AT_MAX_EXTRA_WORDS = 1024, AT_COMM_WORDS = 2 };
 
+/* Enough of a stack to get out of a library's functions, and on to the program's frame pointers. */
+enum { AT_STACK_TOP_WORDS = 64 };
+
 AT_INLINE __u64 at_extra_header(__u32 kind, __u32 words) { return (__u64)kind << 32 | words; }
 
 /* A sample on its way through the filter, which can also test the thread's name. */

@@ -6,10 +6,19 @@
 
 namespace addrtop {
 
+// What is known of the user call chains in a file.
+enum class StoredChains {
+  checked,    // each caller is true by the unwind tables
+  unchecked,  // they are as frame pointers gave them, or have yet to be unwound
+  unknown,    // an early recording, which may hold either kind
+};
+
 // What samples carry only on request, since each costs time in the interrupt.
 struct ExtraState {
   bool call_chains = false;
-  bool user_stack = false;  // copied, to unwind the user part of the call chain
+  bool user_stack = false;          // copied, to unwind the user part of the call chain
+  bool rations_user_stack = false;  // only its top is copied while samples come fast
+  StoredChains stored_chains = StoredChains::checked;
   bool registers = false;
   bool physical_address = false;
   bool page_size = false;

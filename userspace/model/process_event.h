@@ -20,9 +20,9 @@ struct ProcessEvent {
     range_ended,  // the range at `start`; with a `length`, all that begin within it
     symbol,       // of code or data that no file will tell later: the kernel's, or a JIT's
     stack,        // `start` is an address in the stack of thread `tid`
-    region,  // thread `tid` is now in the region `name`, or in none; a `tid` of 0 is all others
-    last = region,  // that recordings store
-    unmapped,       // a live process has no mapping within `length` of `start` any more
+    region,    // thread `tid` is now in the region `name`, or in none; a `tid` of 0 is all others
+    unmapped,  // the process has no mapping within `length` of `start` any more
+    last = unmapped,
   };
 
   Kind kind = Kind::mapping;
