@@ -10,17 +10,6 @@ namespace {
 // The analysis takes about a kilobyte for each instruction while it runs.
 constexpr u32 most_instructions = 48'000;
 
-// Without DWARF, the offset from a register is the best hint at a member.
-TypedAccess access_by_offset(const decode::Instruction& instruction, decode::Register sp) {
-  const decode::MemoryOperand& operand = instruction.memory.value();
-  const decode::Register base = operand.address.terms[0].number;
-  const auto offset = static_cast<i64>(operand.address.constant);
-  const bool has_base = operand.form == decode::MemoryOperand::Form::plain &&
-                        operand.segment == decode::MemoryOperand::Segment::none &&
-                        base < decode::instruction_start && base != sp;
-  return {.member = has_base ? fmt::format("{:+#x}", offset) : "", .why_not = Untyped::no_dwarf};
-}
-
 }  // namespace
 
 AccessTypes::AccessTypes(Binary& binary, Program* program, FindVariable find_variable)
@@ -43,44 +32,60 @@ TypedAccess AccessTypes::find(u64 byte, bool is_last) {
   const Answer& answer = *std::prev(after);
   if (offset != answer.offset + (is_last ? answer.length - 1U : 0))
     return {.why_not = Untyped::no_code};
-  return answer.access != nullptr ? *answer.access : TypedAccess{.why_not = Untyped::no_access};
+  return answer.access != nullptr ? *answer.access
+                                  : access_by_offset(bounds->start + answer.offset, answer.length);
+}
+
+// Without DWARF, the offset from a register is the best hint at a member.
+TypedAccess AccessTypes::access_by_offset(u64 address, u8 length) const {
+  const decode::Isa isa = decode::isa_of(binary_.file().header()).value();
+  const auto instruction = decode::decode_instruction(isa, binary_.read_code(address, length));
+  if (!instruction) return {.why_not = Untyped::no_code};
+  if (!instruction->memory) return {.why_not = Untyped::no_access};
+  const decode::MemoryOperand& operand = *instruction->memory;
+  const decode::Register base = operand.address.terms[0].number;
+  const auto offset = static_cast<i64>(operand.address.constant);
+  const bool has_base = operand.form == decode::MemoryOperand::Form::plain &&
+                        operand.segment == decode::MemoryOperand::Segment::none &&
+                        base < decode::instruction_start && base != stack_pointer_of(isa);
+  return {.member = has_base ? fmt::format("{:+#x}", offset) : "", .why_not = Untyped::no_dwarf};
 }
 
 AccessTypes::Answers AccessTypes::analyse(Bounds bounds) {
   decode::DecodedFunctions decoded(binary_);
   const decode::FunctionCode* code = decoded.function_at(bounds.start);
   if (code == nullptr) return {};
+  Answers answers(code->size());
+  for (u32 index = 0; index < code->size(); ++index) {
+    const u32 offset = code->offset_of(index);
+    answers[index] = {offset,
+                      index + 1 < code->size()
+                          ? static_cast<u8>(code->offset_of(index + 1) - offset)
+                          : code->instruction(index).length,
+                      nullptr};
+  }
   const auto function = memory_ && code->isa() != decode::Isa::x86_32
                             ? memory_->program().index.function_at(bounds.start)
                             : std::nullopt;
-  std::optional<Interpreter> interpreter;
-  if (function && memory_->program().index.has_types_beside(*function)) {
-    if (code->size() > most_instructions) return {};
-    follow_flow(*code, interpreter.emplace(binary_, *memory_, *function, *code));
-  }
+  if (!function || !memory_->program().index.has_types_beside(*function)) return answers;
+  if (code->size() > most_instructions) return {};
+  Interpreter interpreter(binary_, *memory_, *function, *code);
+  follow_flow(*code, interpreter);
 
-  Answers answers;
-  answers.reserve(code->size());
+  const TypedAccess* no_access = keep({.why_not = Untyped::no_access});
   std::map<std::tuple<const Value*, u32, bool, const Value*>, const TypedAccess*> named;
   for (u32 index = 0; index < code->size(); ++index) {
-    const decode::Instruction instruction =
-        interpreter ? interpreter->instructions()[index] : code->instruction(index);
-    Answer& answer =
-        answers.emplace_back(Answer{code->offset_of(index), instruction.length, nullptr});
-    if (!instruction.memory) continue;
-    if (!interpreter) {
-      answer.access =
-          keep(access_by_offset(instruction, Convention::of(code->isa(), Language::c).sp));
-      continue;
-    }
-    const Value* address = interpreter->address_at(index);
-    const Access access{instruction.memory->width, instruction.memory->is_real};
-    const Value* loaded = interpreter->loaded_at(index);
+    const auto& operand = interpreter.instructions()[index].memory;
+    answers[index].access = no_access;
+    if (!operand) continue;
+    const Value* address = interpreter.address_at(index);
+    const Access access{operand->width, operand->is_real};
+    const Value* loaded = interpreter.loaded_at(index);
     const TypedAccess*& known = named[{address, access.width, access.is_real, loaded}];
     if (known == nullptr)
       known = keep(address != nullptr ? memory_->name(*address, access, loaded)
                                       : TypedAccess{.why_not = Untyped::compiler_data});
-    answer.access = known;
+    answers[index].access = known;
   }
   return answers;
 }

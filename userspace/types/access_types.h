@@ -19,7 +19,7 @@ class AccessTypes {
   TypedAccess before(u64 address);
 
  private:
-  // One function's instructions, sorted. Each has what it accesses, or null.
+  // One function's instructions, sorted. Without DWARF, none has its `access`.
   struct Answer {
     u32 offset;
     u8 length;
@@ -28,6 +28,7 @@ class AccessTypes {
   using Answers = std::vector<Answer>;
 
   TypedAccess find(u64 byte, bool is_last);
+  [[nodiscard]] TypedAccess access_by_offset(u64 address, u8 length) const;
   Answers analyse(Bounds bounds);
   const TypedAccess* keep(TypedAccess access) {
     return &*accesses_.insert(std::move(access)).first;

@@ -1,5 +1,6 @@
 #include "types/calls.h"
 
+#include "binary/architecture.h"
 #include "model/text.h"
 
 namespace addrtop::types {
@@ -69,11 +70,16 @@ std::vector<Value> go_results(Memory& memory, const Convention& convention, cons
 
 }  // namespace
 
+Register stack_pointer_of(decode::Isa isa) {
+  return static_cast<Register>(
+      (isa == decode::Isa::arm64 ? arm64_architecture : x86_architecture).sp);
+}
+
 const Convention& Convention::of(decode::Isa isa, Language language) {
-  static constexpr Convention x86{7, x86_arguments, x86_results};
-  static constexpr Convention arm{31, std::span(arm_go).first(9), std::span(arm_go).first(2)};
-  static constexpr Convention go_on_x86{7, x86_go, x86_go, 14};
-  static constexpr Convention go_on_arm{31, arm_go, arm_go, 28};
+  static constexpr Convention x86{x86_arguments, x86_results};
+  static constexpr Convention arm{std::span(arm_go).first(9), std::span(arm_go).first(2)};
+  static constexpr Convention go_on_x86{x86_go, x86_go, 14};
+  static constexpr Convention go_on_arm{arm_go, arm_go, 28};
   if (language == Language::go) return isa == decode::Isa::arm64 ? go_on_arm : go_on_x86;
   return isa == decode::Isa::arm64 ? arm : x86;
 }

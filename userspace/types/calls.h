@@ -5,8 +5,9 @@
 // What the calling conventions say of a call's results.
 namespace addrtop::types {
 
+decode::Register stack_pointer_of(decode::Isa isa);
+
 struct Convention {
-  decode::Register sp;
   std::span<const decode::Register> arguments;
   std::span<const decode::Register> results;
   decode::Register goroutine = decode::no_register;

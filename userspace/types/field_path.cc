@@ -28,9 +28,7 @@ class Holders {
  private:
   void collect(const Type& record, u64 offset) {
     for (const Member& member : record.members) {
-      // A bit field is reached through a whole word, which may start in one of its neighbours.
-      const u64 reach = member.kind == Member::Kind::bit_field ? std::max(width_, 1U) : 1;
-      if (offset >= member.end || offset + reach <= member.start) continue;
+      if (!member.is_reached(offset, width_)) continue;
       if (member.name.empty()) {
         if (++steps_ < most_steps) collect(*member.type, offset - member.start);
       } else if (count_++ < listed_.size()) {

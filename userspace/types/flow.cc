@@ -30,6 +30,7 @@ class Flow {
           has_changed = update(number) || has_changed;
       }
     }
+    distrust_unsettled();
   }
 
  private:
@@ -146,6 +147,21 @@ class Flow {
     }
     if (is_head) node.before = std::make_unique<State>(state.value());
     return state.value();
+  }
+
+  // A change that has not yet arrived at a block may reach all that follow it.
+  void distrust_unsettled() {
+    std::vector<u32> open;
+    std::ranges::copy_if(order_, std::back_inserter(open),
+                         [this](u32 number) { return nodes_[number].is_stale; });
+    while (!open.empty()) {
+      const u32 number = open.back();
+      open.pop_back();
+      if (number != dispatch_) interpreter_.distrust(code_.blocks()[number]);
+      for (const u32 next : nodes_[number].next) {
+        if (!std::exchange(nodes_[next].is_stale, true)) open.push_back(next);
+      }
+    }
   }
 
   bool update(u32 number) {

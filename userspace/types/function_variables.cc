@@ -154,11 +154,25 @@ class FunctionVariables::Collector {
     const Value value = value_of(variable, offset);
     if (!is_on_stack) {
       claim(place, value, first, end);
+      // clang may give no place to a parameter until after the head of a loop that changes it.
+      if (first != 0 && functions_.size() == 1 &&
+          dwarf::tag_of(variable.entry) == DW_TAG_formal_parameter &&
+          is_kept_until(place.base, first))
+        claim(place, value, 0, 1);
     } else if (value.is(Value::Kind::pointer) && value.type->is(Type::Kind::record)) {
       // A temporary has no variable, but the `this` of its inlined methods tells where it is.
       result_.on_stack_.push_back({first, end, place.base, place.offset, value.type->size,
                                    Value::variable(*value.type, 0, nullptr)});
     }
+  }
+
+  // Whether a register's value at the function's start falls through to an instruction.
+  [[nodiscard]] bool is_kept_until(Register number, u32 index) const {
+    return std::ranges::all_of(
+        instructions_.first(index), [number](const decode::Instruction& each) {
+          return (each.flow == decode::Flow::next || each.flow == decode::Flow::branch) &&
+                 !decode::is_among(each.written(), number);
+        });
   }
 
   void describe(Variable& variable) {

@@ -34,7 +34,7 @@ Interpreter::Interpreter(Binary& binary, Memory& memory, Dwarf_Die function,
       code_(code),
       convention_(Convention::of(code.isa(), dwarf::language_of(function))),
       instructions_(decode_all(code)),
-      variables_(memory, function, code, instructions_, convention_.sp),
+      variables_(memory, function, code, instructions_, sp()),
       own_object_(object_of_virtual_method(memory, function)),
       addresses_(instructions_.size()) {}
 
@@ -77,6 +77,13 @@ void Interpreter::run(decode::FunctionCode::Block block, State& state) {
         apply(claim.value, claim.holder, state);
       execute(instructions_[index_], state);
     }
+  }
+}
+
+void Interpreter::distrust(decode::FunctionCode::Block block) {
+  for (u32 index = block.first; index <= block.last; ++index) {
+    if (addresses_[index] != nullptr && !addresses_[index]->is(frame))
+      addresses_[index] = pool_.keep({.kind = conflict});
   }
 }
 
@@ -345,8 +352,10 @@ void Interpreter::call(const Instruction& instruction, const Value& loaded, Stat
   for (const Register argument : convention_.arguments) {
     if (!state[argument].is_exact(frame)) continue;
     const Value variable = on_stack(state[argument], state);
-    state.forget(state[argument].offsets.first,
-                 variable.is(pointer) ? variable.type->size : escaped_bytes);
+    const i64 offset = state[argument].offsets.first;
+    // An object with less alignment than a pointer holds none.
+    const u64 unknown_size = static_cast<u64>(offset) % pointer_size == 0 ? escaped_bytes : 1;
+    state.forget(offset, variable.is(pointer) ? variable.type->size : unknown_size);
   }
   const std::vector<Value> results = results_of(memory_, convention_, callee, state);
   for (u32 place = 0; place < results.size(); ++place) {

@@ -12,7 +12,7 @@ class Interpreter {
   Interpreter(Binary& binary, Memory& memory, Dwarf_Die function, const decode::FunctionCode& code);
 
   [[nodiscard]] ValuePool& pool() { return pool_; }
-  [[nodiscard]] decode::Register sp() const { return convention_.sp; }
+  [[nodiscard]] decode::Register sp() const { return stack_pointer_of(code_.isa()); }
   [[nodiscard]] std::span<const decode::Instruction> instructions() const { return instructions_; }
 
   // What holds at an instruction, whichever way led there.
@@ -20,6 +20,8 @@ class Interpreter {
   // Sets the register from which the unwind table finds the frame at an instruction.
   void find_frame(State& state, u32 index);
   void run(decode::FunctionCode::Block block, State& state);
+  // Makes a conflict of each access in a block, whose values were still changing.
+  void distrust(decode::FunctionCode::Block block);
 
   // Whether control goes on after an instruction. Of a call to unknown code, that is not known.
   std::optional<bool> returns(u32 index);

@@ -14,10 +14,6 @@ bool is_named_record(const Step& step) {
   return step.type->is_users_record() && !step.type->own_name.empty();
 }
 
-bool is_kind(const Step& step, Member::Kind kind) {
-  return step.member != nullptr && step.member->kind == kind;
-}
-
 // Of a library's classes, only pairs and tuples have members that the user writes.
 bool is_open_to_user(const Type& record, const Member& member) {
   if (!record.is_library) return true;
@@ -41,13 +37,12 @@ void append_steps(std::vector<std::string>& steps, const Path& path, Path::const
       continue;
     }
     const bool is_open = is_open_to_user(parent, *step->member);
-    const bool is_silent =
-        is_kind(*step, Member::Kind::base) || is_kind(*step, Member::Kind::anonymous);
+    const bool is_silent = step->is(Member::Kind::base) || step->is(Member::Kind::anonymous);
     if (is_open && !is_silent && (!is_hidden || !parent.is_library))
       steps.push_back(step_to(*step->member, parent.language));
     if (!parent.is_library) is_hidden = false;
     // A std::array, or a wrapper such as Rust's Cell, hides nothing.
-    const bool wraps = is_kind(*step, Member::Kind::elements) ||
+    const bool wraps = step->is(Member::Kind::elements) ||
                        (parent.language == Language::rust && step->type->size == parent.size);
     if (!is_open && !wraps) is_hidden = true;
   }
@@ -110,7 +105,7 @@ std::string MemberNames::make_record_name(const Type& type) {
 MemberNames::Spelling MemberNames::spell(const Value& pointer, const Path& path) {
   // The user's own type starts the name afresh, except as the key of a map.
   const auto key =
-      std::ranges::find_if(path, [](const Step& step) { return is_kind(step, Member::Kind::key); });
+      std::ranges::find_if(path, [](const Step& step) { return step.is(Member::Kind::key); });
   auto start = std::find_if(path.begin(), key, is_named_record);
   const bool has_record = start != key;
   if (!has_record) start = path.begin();

@@ -18,8 +18,7 @@ std::optional<Untyped> mismatch_of(const Value& value, Access access) {
     const bool has_owner = value.owner != nullptr && !value.owner->empty();
     const bool is_byte = access.width == 1 && (has_owner || value.offsets.first >= 0);
     const bool is_in_buffer = has_owner && !value.offsets.is_exact();
-    return !value.is_loose && (is_byte || is_in_buffer) ? std::nullopt
-                                                        : std::optional(Untyped::untyped_pointer);
+    return is_byte || is_in_buffer ? std::nullopt : std::optional(Untyped::untyped_pointer);
   }
   const bool is_part = access.width < type.size && value.offsets.step() % type.size == 0;
   const bool is_aligned = value.offsets.first % static_cast<i64>(type.size) == 0;
@@ -100,6 +99,7 @@ Value Memory::resolved(const Value& address) {
   const Offsets offsets = address.offsets;
   const auto around = [&](Offsets place) { return variable_around(place, address.is(thread)); };
   Value variable = around(offsets);
+  if (variable.is(pointer) && may_index_later_variable(variable)) return {.kind = conflict};
   if (!offsets.is_exact() && (!variable.is(pointer) || paths_of(variable, {}).empty())) {
     // The other of two addresses may be in another variable, and `table[i - 1]` starts before its.
     variable = offsets.is_pair
@@ -192,6 +192,7 @@ TypedAccess Memory::name(const Value& address, Access access, const Value* loade
     case thread:
     case Value::Kind::address: return {.why_not = Untyped::compiler_data};
   }
+  if (typed.is_loose) return {.why_not = Untyped::conflict};
   if (typed.type->is(Type::Kind::vtable)) {
     const std::string& table = program_.names.of(*typed.type);
     return {table, table, table.empty() ? std::optional(Untyped::untyped_pointer) : std::nullopt};

@@ -24,9 +24,7 @@ void walk(Path& path, u32 width, int& visits, const Visit& visit) {
   };
   if (type.is(Type::Kind::array)) enter({nullptr, type.element, offset % type.element->size});
   for (const Member& member : type.members) {
-    // A bit field is reached through a whole word, which may start in one of its neighbours.
-    const u64 reach = member.kind == Member::Kind::bit_field ? std::max(width, 1U) : 1;
-    if (offset < member.end && offset + reach > member.start)
+    if (member.is_reached(offset, width))
       enter({&member, member.type, offset - std::min(offset, member.start)});
   }
   if (is_last && (width == 0 || !type.has_parts())) visit(path);
@@ -39,8 +37,21 @@ void prefer(std::vector<Path>& paths, const Test& test) {
     std::erase_if(paths, [&passes](const Path& path) { return !passes(path); });
 }
 
-bool is_member(const Step& step, Member::Kind kind) {
-  return step.member != nullptr && step.member->kind == kind;
+// `start` is where the type begins in the root. Of an array's elements, only the one around the
+// offset is searched, or else the first.
+void append_arrays_after(std::vector<u64>& distances, const Type& type, u64 start, u64 offset,
+                         int& visits) {
+  if (!type.has_parts() || ++visits > most_visits) return;
+  if (type.is(Type::Kind::array)) {
+    if (start > offset) distances.push_back(start - offset);
+    const u64 passed = start > offset ? 0 : (offset - start) / type.element->size;
+    append_arrays_after(distances, *type.element, start + passed * type.element->size, offset,
+                        visits);
+  }
+  for (const Member& member : type.members) {
+    if (member.end == open_end || start + member.end > offset)
+      append_arrays_after(distances, *member.type, start + member.start, offset, visits);
+  }
 }
 
 }  // namespace
@@ -54,15 +65,22 @@ std::vector<Path> paths_to(const Type& root, u64 offset, Access access) {
   });
   if (paths.size() < 2) return paths;
   // An enum's tag may be hidden in the values that a member cannot have.
-  prefer(paths, [](const Step& last) { return !is_member(last, Member::Kind::tag); });
-  if (std::ranges::all_of(
-          paths, [](const Path& path) { return is_member(path.back(), Member::Kind::bit_field); }))
+  prefer(paths, [](const Step& last) { return !last.is(Member::Kind::tag); });
+  if (std::ranges::all_of(paths,
+                          [](const Path& path) { return path.back().is(Member::Kind::bit_field); }))
     return paths;
   prefer(paths, [](const Step& last) { return last.offset == 0; });
   prefer(paths, [&access](const Step& last) { return last.type->size == access.width; });
   if (access.is_real)
     prefer(paths, [](const Step& last) { return last.type->is(Type::Kind::real); });
   return paths;
+}
+
+std::vector<u64> arrays_after(const Type& root, u64 offset) {
+  std::vector<u64> distances;
+  int visits = 0;
+  append_arrays_after(distances, root, 0, offset, visits);
+  return distances;
 }
 
 bool embeds(const Type& outer, u64 offset, const Type& inner) {

@@ -48,26 +48,37 @@ class IndexedAccess {
         is_stride_known_(is_stride_known) {}
 
   // In `b[i - 1]`, the displacement alone lies one step before the array, and perhaps in another.
+  // In `b[c - '0']` it lies anywhere before it, so each later array may be the one.
   [[nodiscard]] std::vector<Path> paths() const {
     std::vector<Path> found = paths_after(0);
-    if (found.empty()) found = paths_after(step_);
-    if (found.empty()) return paths_after(-step_);
-    const Step& array = *array_in(found[0]);
-    const bool is_near_start = array.offset <= 2 * step_ && array.offset + step_ < array.type->size;
-    if (!value_.offsets.is_index || value_.offsets.stride < 0 || is_near_start ||
-        array.offset >= array.type->size || array.offset == 0)
-      return found;
-    const u64 to_end = round_up(array.type->size - array.offset, step_);
-    for (const u64 distance : {to_end, to_end + step_, to_end + 2 * step_}) {
-      std::vector<Path> next = paths_after(distance);
-      if (next.empty() || array_in(next[0])->member == array.member) continue;
-      if (distance != step_) next.insert(next.begin(), found.begin(), found.end());
-      return next;
+    if (!value_.offsets.is_lowered) {
+      if (found.empty()) found = paths_after(step_);
+      if (found.empty()) return paths_after(-step_);
+      if (!value_.offsets.is_index || value_.offsets.stride < 0 || is_near_start(found[0]))
+        return found;
+      std::vector<Path> next = paths_after(step_);
+      if (!next.empty() && array_in(next[0])->member != array_in(found[0])->member) return next;
+    }
+    for (const u64 distance : distances_to_later_arrays()) {
+      const std::vector<Path> later = paths_after(round_up(distance, step_));
+      found.insert(found.end(), later.begin(), later.end());
     }
     return found;
   }
 
+  [[nodiscard]] bool is_near_start(const Path& path) const {
+    const auto array = array_in(path);
+    return array == path.end() || array->offset == 0 || array->offset >= array->type->size ||
+           (array->offset <= Offsets::near_steps * step_ &&
+            array->offset + step_ < array->type->size);
+  }
+
  private:
+  [[nodiscard]] std::vector<u64> distances_to_later_arrays() const {
+    const auto offset = offset_within(value_, value_.offsets.first);
+    return offset ? arrays_after(*value_.type, *offset) : std::vector<u64>();
+  }
+
   [[nodiscard]] Path::const_iterator array_in(const Path& path) const {
     return std::ranges::adjacent_find(path, [this](const Step& array, const Step& element) {
       if (element.member != nullptr) return false;
@@ -275,6 +286,18 @@ std::vector<Path> paths_of(const Value& pointer, Access access) {
   // An offset that is known only at run time leads into some element, but to any of its members.
   if (pointer.type->has_parts()) return {Path{{nullptr, pointer.type, 0}}};
   return paths_at(pointer, offsets.first, access);
+}
+
+bool may_index_later_variable(const Value& variable) {
+  // This covers an index that is a character.
+  constexpr u64 most_subtracted = 128;
+  const Offsets offsets = variable.offsets;
+  if (!offsets.is_index || offsets.stride <= 0 ||
+      variable.type->size - static_cast<u64>(offsets.first) > most_subtracted * offsets.step())
+    return false;
+  const IndexedAccess access(variable, {}, true);
+  return std::ranges::any_of(paths_to(*variable.type, static_cast<u64>(offsets.first), {}),
+                             [&access](const Path& path) { return !access.is_near_start(path); });
 }
 
 Value joined(const Value& first, const Value& second) {

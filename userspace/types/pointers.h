@@ -9,6 +9,10 @@ namespace addrtop::types {
 // The members that an access through a pointer may reach. None if it lies outside the type.
 std::vector<Path> paths_of(const Value& pointer, Access access);
 
+// Whether an indexed address lies so far into its variable that it may be meant for a later one, as
+// that of `table[c - '0']` is.
+bool may_index_later_variable(const Value& variable);
+
 // The value that is `first` on one way to an instruction, and `second` on another.
 Value joined(const Value& first, const Value& second);
 

@@ -41,6 +41,11 @@ struct Member {
   u64 start;
   u64 end;
   const Type* type;
+
+  // A bit field is reached through a whole word, which may start in one of its neighbours.
+  [[nodiscard]] bool is_reached(u64 offset, u32 width) const {
+    return offset < end && offset + (kind == Kind::bit_field ? std::max(width, 1U) : 1) > start;
+  }
 };
 
 // A base class whose distance is in the virtual table, at `slot`.

@@ -29,9 +29,18 @@ i64 common_stride(Offsets first, Offsets second, u64 gap = 0) {
 Offsets added(Offsets first, Offsets second) {
   const Offsets moved = first.shifted(bits_of(second.first));
   if (first.is_exact()) return second.from(moved.first);
-  return second.is_exact() ? moved
-                           : Offsets{moved.first, common_stride(first, second), false,
-                                     first.is_index || second.is_index};
+  return second.is_exact()
+             ? moved
+             : Offsets{moved.first, common_stride(first, second), false,
+                       first.is_index || second.is_index, first.is_lowered || second.is_lowered};
+}
+
+// What is taken from an index is the program's doing, as in `a[i - 1]`. But gcc folds the offset of
+// a member into its index, so of `b[c - '0']` only a constant remains that tells neither.
+Offsets without_subtraction(Offsets index) {
+  if (index.step() != 1 || index.first >= 0 || index.is_pair) return index;
+  index.is_lowered = index.is_lowered || index.first < -Offsets::near_steps;
+  return index.from(0);
 }
 
 Value as_number(Offsets offsets, u32 origin = 0) {
@@ -80,7 +89,7 @@ Offsets united(Offsets first, Offsets second) {
   if (has(first, second)) return first;
   if (has(second, first)) return second;
   return bounded({first.first, common_stride(first, second, magnitude_of(gap)), false,
-                  first.is_index || second.is_index});
+                  first.is_index || second.is_index, first.is_lowered || second.is_lowered});
 }
 
 Value Value::shifted(u64 distance) const {
@@ -132,10 +141,7 @@ Value sum_of(const Value& first, const Value& second) {
     sum.offsets = added(first.offsets, Offsets::any());
     return sum;
   }
-  // gcc folds the offset of a member into its index. What is taken from one is the program's doing.
-  Offsets index = second.offsets;
-  if (index.step() == 1 && index.first < 0 && !index.is_pair) index.first = 0;
-  sum.offsets = added(first.offsets, index);
+  sum.offsets = added(first.offsets, without_subtraction(second.offsets));
   return sum.settled();
 }
 
@@ -158,8 +164,7 @@ Value difference_of(const Value& first, const Value& second) {
 Value multiple_of(const Value& value, u64 factor) {
   if (factor == 1) return value;
   Offsets offsets = value.is(number) ? value.offsets : Offsets::any();
-  if (offsets.step() == 1 && offsets.first < 0 && !offsets.is_pair && offsets.stride > 0)
-    offsets.first = 0;
+  if (offsets.stride > 0) offsets = without_subtraction(offsets);
   if (!offsets.is_exact() && magnitude_of(factor) > largest_stride) return {};
   offsets.first = wrapped(bits_of(offsets.first) * factor);
   offsets.stride = wrapped(bits_of(offsets.stride) * factor);

@@ -12,6 +12,11 @@ struct Offsets {
   i64 stride = 0;
   bool is_pair = false;   // k is 0 or 1
   bool is_index = false;  // k is computed, so the true stride may be a multiple of this one
+  // A large constant was taken from the index, and may have had the offset of a member in it.
+  bool is_lowered = false;
+
+  // `a[i - 1]` and `a[i + 2]` are so common that an index this near to an array's start is for it.
+  static constexpr i64 near_steps = 2;
 
   static constexpr Offsets any() { return {0, 1, false, true}; }
 
@@ -20,10 +25,12 @@ struct Offsets {
     return stride < 0 ? -static_cast<u64>(stride) : static_cast<u64>(stride);
   }
   [[nodiscard]] Offsets shifted(u64 distance) const {
-    return {static_cast<i64>(static_cast<u64>(first) + distance), stride, is_pair, is_index};
+    return from(static_cast<i64>(static_cast<u64>(first) + distance));
   }
   // The same steps from another start.
-  [[nodiscard]] Offsets from(i64 start) const { return {start, stride, is_pair, is_index}; }
+  [[nodiscard]] Offsets from(i64 start) const {
+    return {start, stride, is_pair, is_index, is_lowered};
+  }
   bool operator==(const Offsets&) const = default;
 };
 

@@ -287,6 +287,65 @@ struct Pile {
 // accesses shop::Pile .values[]
 long before_an_array(const Pile& pile, long count) { return pile.values[count - 1]; }
 
+struct Tally {
+  long letters[8];
+  long spare[8];
+  long digits[10];
+};
+
+// gcc adds the member's offset to the index, and clang's displacement lies before the struct.
+// accesses shop::Tally .digits or no type
+// may access shop::Tally .letters or shop::Tally .spare
+long far_before_an_array(const Tally& tally, long digit) { return tally.digits[digit - '0']; }
+
+struct Census {
+  long ages[50];
+  long towns[8];
+  long digits[10];
+};
+
+// accesses shop::Census .digits
+// may access shop::Census .ages or shop::Census .towns
+long in_an_earlier_array(const Census& census, long digit) { return census.digits[digit - '0']; }
+
+// One of the others lies before the digits, in whichever direction the compiler lays them out.
+static long lower_table[64], digit_table[10], upper_table[64];
+long* tables[] = {lower_table, digit_table, upper_table};
+
+// accesses long in shop::digit_table[] or no type
+long in_an_earlier_variable(long digit) { return digit_table[digit - '0']; }
+
+// accesses no type
+long typed_on_one_way(const Customer* customer, long bits) {
+  const void* either = bits < 0 ? reinterpret_cast<void*>(bits) : customer;
+  return *static_cast<const volatile long*>(either);
+}
+
+// accesses shop::Customer .id
+long typed_or_a_mark(const Customer* customer, long bits) {
+  const void* either = bits < 0 ? reinterpret_cast<void*>(4096) : customer;
+  return *static_cast<const volatile long*>(either);
+}
+
+// The Quote takes more rounds to reach the front than the analysis makes.
+// accesses no type
+// may access void* in queue[]
+long never_settled(const Order* order, const Quote* quote, long rounds) {
+  constexpr int length = 20;
+  const void* volatile queue[length];
+#pragma GCC unroll 20
+  for (int place = 0; place < length; ++place) queue[place] = order;
+  long sum = 0;
+#pragma GCC unroll 1
+  for (long round = 0; round < rounds; ++round) {
+    sum += *static_cast<const volatile long*>(queue[0]);
+#pragma GCC unroll 20
+    for (int place = 1; place < length; ++place) queue[place - 1] = queue[place];
+    queue[length - 1] = quote;
+  }
+  return sum;
+}
+
 // accesses shop::Book .orders
 // accesses shop::Order
 long member_chosen_late(const Book& book, long place, long Order::*member) {
