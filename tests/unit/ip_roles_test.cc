@@ -4,6 +4,7 @@
 #include "formats/recording/missing_roles.h"
 #include "model/ip_role.h"
 #include "pipeline/replaced_code.h"
+#include "sources/source.h"
 #include "support/catch.h"
 
 using namespace addrtop;
@@ -19,7 +20,7 @@ at_ip_role role_in_old_recording(const std::string& source, const std::string& e
   Sample sample{};
   sample.ip = 0x401000;
   sample.addr = address;
-  recording::MissingRoles(info).add_to(std::array{&sample});
+  recording::MissingRoles(info, ip_traits_of_source(info)).add_to(std::array{&sample});
   return ip_role(sample);
 }
 

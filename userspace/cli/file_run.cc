@@ -4,6 +4,7 @@
 
 #include "binary/binary_cache.h"
 #include "cli/messages.h"
+#include "sources/source.h"
 #include "system/privileges.h"
 
 namespace addrtop::cli {
@@ -32,7 +33,10 @@ class ReadProgress final : public Stage {
 }  // namespace
 
 FileRun::FileRun(const std::string& path, const FilterRequest& filter)
-    : input_(path), reader_(open_reader(input_)), info_(reader_->info()), filter_(filter, info_) {
+    : input_(path),
+      reader_(open_reader(input_, ip_traits_of_source)),
+      info_(reader_->info()),
+      filter_(filter, info_) {
   info_.filters.insert(info_.filters.end(), filter_.descriptions().begin(),
                        filter_.descriptions().end());
   if (path != "-") binary_cache::look_beside(path);

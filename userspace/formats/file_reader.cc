@@ -41,10 +41,10 @@ Error unknown_format(const std::string& name, std::string_view start) {
 
 }  // namespace
 
-std::unique_ptr<FileReader> open_reader(InputFile& input) {
+std::unique_ptr<FileReader> open_reader(InputFile& input, IpTraitsOfSource ip_traits) {
   const std::string_view start = as_text(input.peek(recording::file_magic.size())).substr(0, 512);
   try {
-    if (start.starts_with(recording::file_magic)) return recording::open(input);
+    if (start.starts_with(recording::file_magic)) return recording::open(input, ip_traits);
     if (start.starts_with(perf::file_magic)) return perf::open(input);
   } catch (const PastLimit& excess) {
     throw failure(fmt::format("{} is {}", input.name(), excess.what()),

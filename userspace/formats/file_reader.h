@@ -16,9 +16,13 @@ class FileReader {
   virtual void read(Sink& sink) = 0;
 };
 
+// Tells the at_trait bits that a run's source gives to its ips. Formats know no sources.
+using IpTraitsOfSource = u32 (*)(const RunInfo& info);
+
 // Reads the header from `input`, which must outlive the reader. For anything that is not one of
-// the two formats, the error says what it is.
-std::unique_ptr<FileReader> open_reader(InputFile& input);
+// the two formats, the error says what it is. A recording that lacks the roles of its ips gets
+// more of them with `ip_traits`.
+std::unique_ptr<FileReader> open_reader(InputFile& input, IpTraitsOfSource ip_traits = nullptr);
 
 // The readers of the two formats. Each throws Malformed if the file's header is damaged.
 namespace perf {
@@ -26,7 +30,7 @@ constexpr std::string_view file_magic = "PERFILE2";
 std::unique_ptr<FileReader> open(InputFile& input);
 }  // namespace perf
 namespace recording {
-std::unique_ptr<FileReader> open(InputFile& input);
+std::unique_ptr<FileReader> open(InputFile& input, IpTraitsOfSource ip_traits);
 }  // namespace recording
 
 }  // namespace addrtop

@@ -1,3 +1,4 @@
+#include "bpf/event_traits.h"
 #include "events/event_syntax.h"
 #include "sources/source.h"
 
@@ -33,6 +34,7 @@ constinit const SourceKind faults_source{
         "the target completed no page fault, or fewer than -c asks for. A busy program whose "
         "memory is already mapped takes none: sample it from its start, sample for longer, or "
         "see where it spends its time with --source timer",
+    .ip_traits = [](std::string_view /*arch*/) { return u32{AT_IS_FAULT}; },
     .plan = plan_faults,
 };
 

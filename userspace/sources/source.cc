@@ -125,6 +125,11 @@ const SourceKind& source_of(const RunInfo& info) {
   return source != nullptr ? *source : event_source;
 }
 
+u32 ip_traits_of_source(const RunInfo& info) {
+  const SourceKind& source = source_of(info);
+  return source.ip_traits != nullptr ? source.ip_traits(info.host.arch) : 0;
+}
+
 std::string_view name_of(Path path) {
   if (path == Path::automatic) return "auto";
   return path == Path::bpf ? "bpf" : "mmap";

@@ -41,6 +41,8 @@ struct SourceKind {
   std::string (*example_subject)(u64 address) = nullptr;
   // Why a live run may have had no sample; empty for the usual explanation.
   std::string_view silence{};
+  // The at_trait bits that its ips have on an architecture; null where its events decide that.
+  u32 (*ip_traits)(std::string_view arch) = nullptr;
   // Fills in the plan's events, without periods or sample fields. Throws for a request that the
   // source cannot meet.
   void (*plan)(const PlanInputs& inputs, SourcePlan& plan);
@@ -74,5 +76,7 @@ std::vector<CatalogEntry> list_catalog(const HardwareSupport& hardware, std::str
 // The source that first took a run's samples, even if the run is a replay. Samples of an unknown
 // origin, or of several, count as those of event_source.
 const SourceKind& source_of(const RunInfo& info);
+// The at_trait bits that this source gives to all of the run's ips.
+u32 ip_traits_of_source(const RunInfo& info);
 
 }  // namespace addrtop

@@ -1,4 +1,5 @@
 #include "events/event_syntax.h"
+#include "model/ip_role.h"
 #include "sources/source.h"
 
 namespace addrtop {
@@ -13,6 +14,7 @@ constinit const SourceKind watch_source{
     .silence =
         "the target did not touch the watched bytes. Addresses move from run to run, so watch "
         "a symbol, or attach with -p to the process that the address came from",
+    .ip_traits = ip_traits_of_watchpoint,
     .plan =
         [](const PlanInputs& inputs, SourcePlan& plan) {
           for (const std::string& text : inputs.request.watches)

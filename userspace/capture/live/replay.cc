@@ -9,6 +9,7 @@
 #include "model/error.h"
 #include "pipeline/time_order.h"
 #include "rings/io_loop.h"
+#include "sources/source.h"
 
 namespace addrtop {
 namespace {
@@ -221,7 +222,7 @@ ReplaySource::ReplaySource(const std::string& path, u64 passes, const FilterRequ
 
 RunInfo ReplaySource::describe_file() {
   if (passes_ > 1) input_.make_seekable();
-  reader_ = open_reader(input_);
+  reader_ = open_reader(input_, ip_traits_of_source);
   if (const auto& grouping = reader_->info().aggregated) {
     throw usage_error(fmt::format("{} holds counts by {}, not samples to replay", input_.name(),
                                   join_names(grouping->keys)),
@@ -239,7 +240,7 @@ RunInfo ReplaySource::describe_file() {
 void ReplaySource::read(Sink& sink) {
   if (!reader_) {
     input_.seek(0);
-    reader_ = open_reader(input_);
+    reader_ = open_reader(input_, ip_traits_of_source);
   }
   std::exchange(reader_, nullptr)->read(sink);
 }

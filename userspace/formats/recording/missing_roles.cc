@@ -6,19 +6,14 @@ namespace addrtop::recording {
 namespace {
 
 u32 ip_traits_by_name(const RunInfo& info, std::string_view event) {
-  const std::string_view source = info.replay_of.empty() ? info.source : info.replay_of;
   const std::string_view base = event.substr(0, event.find_first_of(":/"));
   const std::string_view modifiers = event.substr(event.find_last_of(":/") + 1);
   const auto has_modifier = [&](std::string_view letters) {
     return modifiers != event && modifiers.find(letters) != std::string_view::npos;
   };
-  if (source == "faults" || base == "page-faults" || base == "faults" || base == "minor-faults" ||
-      base == "major-faults") {
-    // Only the exact address tells the fault of a fetch from that of an access.
-    const bool has_addresses = !info.aggregated || info.aggregated->can_answer(Field::addr, {});
-    return has_addresses ? u32{AT_IS_FAULT} : 0;
-  }
-  if (source == "watch" || (event.starts_with("mem:") && !modifiers.starts_with('x')))
+  if (base == "page-faults" || base == "faults" || base == "minor-faults" || base == "major-faults")
+    return AT_IS_FAULT;
+  if (event.starts_with("mem:") && !modifiers.starts_with('x'))
     return ip_traits_of_watchpoint(info.host.arch);
   // PEBS that was chosen for the user may have fallen back to precision 1, and left no word of it.
   const bool is_pebs = info.host.arch == "x86_64" && event.find("mem-") != std::string_view::npos;
@@ -29,13 +24,17 @@ u32 ip_traits_by_name(const RunInfo& info, std::string_view event) {
 
 }  // namespace
 
-MissingRoles::MissingRoles(const RunInfo& info) {
+MissingRoles::MissingRoles(const RunInfo& info, u32 of_source) {
   const auto traits = std::span(traits_).first(std::min(info.events.size(), traits_.size() - 1));
   for (std::size_t event = 0; event < traits.size(); ++event)
-    traits[event] = ip_traits_by_name(info, info.events[event]);
+    traits[event] = of_source != 0 ? of_source : ip_traits_by_name(info, info.events[event]);
   // A row does not tell its event, so it has only what all events share.
   if (!info.aggregated) return;
   for (const u32 of_event : traits) traits_[0] &= of_event;
+  // Only the exact address tells the fault of a fetch from that of an access.
+  if (!info.aggregated->can_answer(Field::addr, {})) {
+    for (u32& of_event : traits) of_event &= ~u32{AT_IS_FAULT};
+  }
 }
 
 void MissingRoles::add_to(std::span<Sample* const> samples) const {

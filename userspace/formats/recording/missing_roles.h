@@ -9,7 +9,8 @@ namespace addrtop::recording {
 // certain.
 class MissingRoles {
  public:
-  explicit MissingRoles(const RunInfo& info);
+  // `of_source` holds the at_trait bits that the source gives to all its ips.
+  MissingRoles(const RunInfo& info, u32 of_source);
 
   void add_to(std::span<Sample* const> samples) const;
 

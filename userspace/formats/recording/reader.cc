@@ -39,7 +39,7 @@ struct PendingChunk {
 
 class Reader final : public FileReader {
  public:
-  explicit Reader(InputFile& input) : input_(input) {
+  Reader(InputFile& input, IpTraitsOfSource ip_traits) : input_(input) {
     const auto header = ByteReader(input.peek(sizeof(FileHeader))).read<FileHeader>();
     if (header.version != ~header.inverted_version) throw Malformed("its version is unreadable");
     if (header.version > format_version) {
@@ -53,7 +53,8 @@ class Reader final : public FileReader {
     if (!first || first->kind != ChunkKind::info) throw Malformed("its description is missing");
     Description description = decode_info(first->payload);
     info_ = std::move(description.info);
-    if (!description.has_ip_roles) missing_roles_.emplace(info_);
+    if (!description.has_ip_roles)
+      missing_roles_.emplace(info_, ip_traits != nullptr ? ip_traits(info_) : 0);
   }
 
   [[nodiscard]] const RunInfo& info() const override { return info_; }
@@ -236,6 +237,8 @@ class Reader final : public FileReader {
 
 }  // namespace
 
-std::unique_ptr<FileReader> open(InputFile& input) { return std::make_unique<Reader>(input); }
+std::unique_ptr<FileReader> open(InputFile& input, IpTraitsOfSource ip_traits) {
+  return std::make_unique<Reader>(input, ip_traits);
+}
 
 }  // namespace addrtop::recording
