@@ -1,6 +1,5 @@
 // Under a budget, the weights of page faults add up to the kernel's count of them.
 #include "support/agent.h"
-#include "support/sanitizers.h"
 #include "support/server.h"
 
 using namespace test;
@@ -52,9 +51,6 @@ TEST_CASE("the weights of a bursty command add up, and those of its child nearly
   const std::string path = GENERATE("bpf", "mmap");
   const bool is_child = GENERATE(false, true);
   CAPTURE(path, is_child);
-  // Under a sanitizer, addrtop can fall behind the perf ring at a command's start, and lose
-  // samples.
-  if (path == "mmap" && !is_plain_build_for("the mmap path")) return;
   write_file("line", "\n");
   const Finished recorded =
       succeed(addrtop_cli + Arguments{"record"} + thinned_faults_on(path) +

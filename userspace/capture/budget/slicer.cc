@@ -83,6 +83,25 @@ void Slicer::step() {
   if (!is_enabled_) alarm_.ring_at(start);
 }
 
+void Slicer::end_run_in_debt() {
+  if (!is_limited(&budget_) || stretch_ || controls_.has_own_clock || slice_.end != AT_NEVER)
+    return;
+  count_hits();
+  governor_->update(now(), true);
+  if (governor_->is_in_debt()) end_whole_run();
+}
+
+bool Slicer::brake() {
+  // The faults that began in the slice get this long to end.
+  constexpr u64 grace = 1'000'000;
+  const u64 time = now();
+  if (!is_enabled_ || braked_at_ || controls_.has_own_clock || slice_.end > time - grace)
+    return false;
+  controls_.switch_events(false);
+  braked_at_ = time;
+  return true;
+}
+
 void Slicer::count_hits() {
   const Hits hits = controls_.hits();
   u64 cost = (hits.count - std::min(hits.count, hits_.count)) * hit_cost_;
@@ -111,6 +130,10 @@ u64 Slicer::fitting_weight() const {
 }
 
 void Slicer::watch_whole_run(u64 time) {
+  if (slice_.end != AT_NEVER) {
+    note_demand(braked_at_.value_or(time) - noted_at_, time);
+    return plan_round();
+  }
   if (time < noted_at_ + first_look) return;
   // A task that was being born as the events started may have inherited them stopped.
   if (std::exchange(should_enable_again_, false)) controls_.switch_events(true);
@@ -119,10 +142,15 @@ void Slicer::watch_whole_run(u64 time) {
   if (!governor_->is_in_debt() || fitting_weight() == 1) return;
   governor_->update(time, true);
   if (!governor_->is_in_debt() || fitting_weight() == 1) return;
+  end_whole_run();
+  plan_round();
+}
+
+void Slicer::end_whole_run() {
   // Not before a sample that already counts as in it.
   slice_.end = round_start_ = now();
   if (!controls_.has_own_clock) controls_.announce(slice_);
-  plan_round();
+  if (!thinning_since_) thinning_since_ = slice_.end;
 }
 
 // Each change starts the period afresh and so loses part of a tick, which is why small ones wait.
@@ -205,7 +233,6 @@ void Slicer::plan_round() {
   const double round_length = std::min(
       longest_round, patience_ * std::max(shortest_round, upkeep / (governor_->income() / 5)));
   is_in_slice_ = false;
-  if (!thinning_since_) thinning_since_ = slice_.end;
   weight_ = fitting_weight();
   length_ = std::max(shortest_slice, static_cast<u64>(round_length) / weight_);
   next_start_ = round_start_ + random_() % weight_ * length_;
@@ -218,7 +245,7 @@ void Slicer::await_faults(u64 time) {
   const u64 open =
       hits_.open_faults - std::min(hits_.open_faults, abandoned_ + hits_.stalled_faults);
   const double limit = claim_.allowance * static_cast<double>(length_ * weight_);
-  if (open != 0 && static_cast<double>(unnoted_cost_) <= limit) {
+  if (open != 0 && !braked_at_ && static_cast<double>(unnoted_cost_) <= limit) {
     const u64 waited = time - std::min(time, slice_.end);
     return alarm_.ring_at(std::min(next_start_, time + std::max(waited, shortest_slice)));
   }
@@ -262,7 +289,8 @@ void Slicer::switch_events(bool enabled) {
   governor_->charge(cost / 2);
   switch_cost_ += (static_cast<double>(cost) - switch_cost_) / 8;
   if (enabled) paused_ns_ += time - paused_at_;
-  paused_at_ = counted_at_ = time;
+  paused_at_ = std::exchange(braked_at_, {}).value_or(time);
+  counted_at_ = time;
   is_enabled_ = enabled;
 }
 

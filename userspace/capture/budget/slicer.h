@@ -45,6 +45,12 @@ class Slicer {
   // Pauses or resumes the events. Call it after each drain, and last: a slice should not begin
   // while we hold a CPU.
   void step();
+  // A target can outrun a drain, which then keeps step() waiting for ever longer. So call these two
+  // now and then during a long one. The first ends a run without pauses once the savings are spent.
+  void end_run_in_debt();
+  // The second stops events that have outlasted their slice, and says whether it did. Drain what is
+  // left before the next step(), which closes the slice's accounts.
+  bool brake();
   // How long the events have run so far.
   [[nodiscard]] u64 running_ns() const {
     return started_at_ == 0 ? 0 : (is_enabled_ ? now() : paused_at_) - started_at_ - paused_ns_;
@@ -66,6 +72,7 @@ class Slicer {
   void note_demand(u64 length, u64 time);
   [[nodiscard]] u64 fitting_weight() const;
   void watch_whole_run(u64 time);
+  void end_whole_run();
   void fit_stretch(u64 time);
   void end_slice(u64 time);
   void plan_round();
@@ -87,8 +94,9 @@ class Slicer {
   bool is_enabled_ = true;
   bool is_in_slice_ = true;
   bool should_enable_again_ = false;
-  u64 length_ = 0;  // of this slice, or of the next in a pause
-  u64 weight_ = 1;  // likewise
+  std::optional<u64> braked_at_;  // set until step() has taken note
+  u64 length_ = 0;                // of this slice, or of the next in a pause
+  u64 weight_ = 1;                // likewise
   u64 round_start_ = 0;
   u64 next_start_ = 0;
   u64 counted_at_ = 0;

@@ -114,6 +114,12 @@ void Throttle::step() {
   slicer_.step();
 }
 
+// BPF keeps nothing after a slice's end, so there a drain soon ends by itself.
+bool Throttle::step_inside_drain() {
+  slicer_.end_run_in_debt();
+  return weigher_ && slicer_.brake();
+}
+
 u64 Throttle::watched_ns() const {
   return slicer_.running_ns() + (stall_watch_ ? stall_watch_->watched_ns() : 0);
 }

@@ -37,6 +37,9 @@ class Throttle {
   void start(rings::IoLoop& loop, std::uint32_t tag, bool is_on_tasks);
   // Pauses or resumes the events. Call it last after each drain or checkpoint.
   void step();
+  // Call it now and then during a long drain. Returns true if it has stopped the events, whose last
+  // samples must then be drained before step().
+  bool step_inside_drain();
   // Closes the accounts, and says what the budget did.
   void finish();
   void add_to(Outcome& outcome) const;

@@ -50,12 +50,14 @@ std::unique_ptr<Delivery> make_delivery(const DeliveryContext& context) {
 
 }  // namespace
 
-// Weighs and labels the samples that leave the delivery, and shows them to the sideband.
+// Weighs and labels the samples that leave the delivery, and shows them to the sideband. It lets
+// the budget act while a drain lasts.
 class Channel::Onward final : public Stage {
  public:
   Onward(Channel& channel, Sink& next) : Stage(next), channel_(channel) {}
 
   void on_samples(SampleBatch batch) override {
+    samples_ += batch.size();
     if (SliceWeigher* weigher = channel_.weigher()) batch = weigher->pass(batch);
     if (channel_.plan_.path == Path::mmap && channel_.plan_.has(EventRole::timer)) {
       for (const Sample* sample : batch) channel_.ticks_in_rings_ns_ += sample->period;
@@ -69,10 +71,23 @@ class Channel::Onward final : public Stage {
       batch = copies.batch();
     }
     if (!batch.empty()) Stage::on_samples(batch);
+    // A drain of few samples is long only when we are held up, which a pause would not mend.
+    constexpr std::size_t many_samples = 4096;
+    if (channel_.throttle_ && !channel_.has_finished_ && samples_ >= many_samples &&
+        looks_at_budget_.is_due(now()))
+      has_stopped_events_ |= channel_.throttle_->step_inside_drain();
+  }
+
+  // Takes what came between the start of the drain and the stop of the events.
+  void drain_rest() {
+    if (has_stopped_events_) channel_.delivery_->drain(*this);
   }
 
  private:
   Channel& channel_;
+  std::size_t samples_ = 0;
+  Cadence looks_at_budget_{2'000'000};
+  bool has_stopped_events_ = false;
 };
 
 Channel::Channel(SourcePlan plan, u8 index, const ChannelContext& context)
@@ -134,11 +149,14 @@ void Channel::start(rings::IoLoop& loop, std::uint32_t tag) {
 void Channel::drain(Sink& sink) {
   Onward onward(*this, sink);
   delivery_->drain(onward);
+  onward.drain_rest();
 }
 
 u64 Channel::settle(Sink& sink, u64 taken_until) {
   Onward onward(*this, sink);
-  return delivery_->settle(onward, taken_until);
+  const u64 settled = delivery_->settle(onward, taken_until);
+  onward.drain_rest();
+  return settled;
 }
 
 void Channel::drain_everything(Sink& sink) {
@@ -229,11 +247,11 @@ void Channel::finish(Sink& sink) {
   // The first reading is of the moment at which the ticks ended. By the second, all have arrived.
   read_cpu_times();
   const u64 target_cpu_ns = cpu_times_.target_cpu_ns;
+  has_finished_ = true;
   drain_everything(sink);
   const bool has_target_ended = context_.target.has_ended();
   read_cpu_times();
   if (!has_target_ended) cpu_times_.target_cpu_ns = target_cpu_ns;
-  has_finished_ = true;
   if (throttle_) throttle_->finish();
 }
 
