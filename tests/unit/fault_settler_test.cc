@@ -15,14 +15,17 @@ constexpr u32 young_pid = 8;
 
 // A settler on a made-up host, whose faults are thinned in rounds of 100 ms.
 struct SettlerBench final : Sink {
-  explicit SettlerBench(bool filters = false) : has_filter(filters) {
-    settler.start(std::array{old_pid});
+  explicit SettlerBench(bool filters = false, const std::vector<u32>& pids = {old_pid})
+      : has_filter(filters) {
+    for (const u32 pid : pids) counts[pid] = {.faults = 5000};
+    settler.start(pids);
   }
 
   void on_samples(SampleBatch batch) override {
     for (const Sample* sample : batch) {
       CHECK(sample->time > settled);
       periods[sample->pid].push_back(sample->period);
+      if (!has(*sample, AT_HAS_LATENCY)) blank_weight += sample->period;
     }
   }
   void on_checkpoint(const Checkpoint& checkpoint) override {
@@ -60,12 +63,13 @@ struct SettlerBench final : Sink {
 
   bool has_filter;
   u64 time = 100 * ns_per_second;
-  std::map<u32, FaultCount> counts{{old_pid, {.faults = 5000}}};
+  std::map<u32, FaultCount> counts;
   std::optional<Thinning> thinning = Thinning{time, 100 * one_ms};
   std::array<at_filtered_faults, 16> slots{};
   Totals totals;
   u64 settled = 0;
   std::map<u32, std::vector<u64>> periods;
+  u64 blank_weight = 0;
   std::vector<std::string> warnings;
   Budget budget;
   FaultSettler settler{budget,
@@ -77,7 +81,8 @@ struct SettlerBench final : Sink {
                                    [this] { return has_filter; }, slots},
                         .thinning = [this] { return thinning; },
                         .clock = [this] { return time; },
-                        .has_latencies = true},
+                        .has_latencies = true,
+                        .has_filter = has_filter},
                        *this};
 };
 
@@ -115,13 +120,45 @@ TEST_CASE("for a watcher only the latest samples wait long, and a slow fault end
   CHECK(bench.weight_of(old_pid) == 9001);
 }
 
-TEST_CASE("faults that no sample could take are told at the end") {
+TEST_CASE("faults that no slice met still count at the end, and that is said") {
   SettlerBench bench;
   bench.pass(ns_per_second);
   bench.counts[old_pid].faults += 7000;
   bench.end();
+  CHECK(bench.periods[old_pid] == std::vector<u64>{7000});
   REQUIRE(bench.warnings.size() == 1);
-  CHECK(bench.warnings[0].starts_with("the weights lack 7,000 page faults"));
+  CHECK(bench.warnings[0].starts_with("no slice met 7,000 page faults, so they count"));
+}
+
+TEST_CASE("faults that no slice met count within seconds, and only once") {
+  SettlerBench bench(false, {old_pid, young_pid});
+  bench.counts[old_pid].faults += 7000;
+  bench.pass(9 * ns_per_second);
+  CHECK(bench.periods[old_pid] == std::vector<u64>{7000});
+  // The thread's ledger pays for all since it was last seen.
+  bench.see(old_pid, 10, 750);
+  bench.counts[old_pid].faults += 500;
+  bench.pass(20 * ns_per_second);
+  CHECK(bench.weight_of(old_pid) == 7500);
+  CHECK(bench.blank_weight == 7000);
+}
+
+TEST_CASE("faults that another process's weights stand for get no blank sample") {
+  SettlerBench bench(false, {old_pid, young_pid});
+  bench.see(young_pid, 1, 2000);
+  bench.counts[old_pid].faults += 1000;
+  bench.counts[young_pid].faults += 1000;
+  bench.pass(20 * ns_per_second);
+  bench.end();
+  CHECK(bench.weight_of(old_pid) + bench.weight_of(young_pid) == 2000);
+}
+
+TEST_CASE("no blank sample gets past a filter") {
+  SettlerBench bench(true);
+  bench.counts[old_pid].faults += 7000;
+  bench.pass(9 * ns_per_second);
+  bench.end();
+  CHECK(bench.weight_of(old_pid) == 0);
 }
 
 TEST_CASE("faults that were settled are not counted again when a ledger pays for them") {

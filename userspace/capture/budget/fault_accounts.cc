@@ -17,7 +17,7 @@ void FaultAccounts::open(std::span<const u32> ids, u64 time) {
     const auto count = source_.count_of(id);
     if (!count) continue;
     Account& account = accounts_[id];
-    account.is_whole_target = ids.size() == 1;
+    account.stands_alone = ids.size() == 1;
     account.count = count;
     account.read_at = time;
     account.paid = static_cast<double>(count->faults);
@@ -60,7 +60,7 @@ void FaultAccounts::note_exit(u32 id, u64 time) {
 // keep their weights by time, which make up for that.
 bool FaultAccounts::goes_by_count(const Account& account) const {
   if (!account.thinned_since || account.is_gone) return false;
-  if (account.is_whole_target) return true;
+  if (account.stands_alone) return true;
   return account.samples >= samples_by_time &&
          (account.count || account.first_seen < last_thinning_.since ||
           account.first_seen + 2 * last_thinning_.round <= time_);
@@ -166,6 +166,8 @@ u64 FaultAccounts::settle(u32 id, const Sample& sample, double weight, u64 horiz
 }
 
 void FaultAccounts::tidy() {
+  // Reading more would fill the budget, and so large a target leaves few faults to bystanders.
+  constexpr std::size_t most_read_without_samples = 128;
   for (auto each = accounts_.begin(); each != accounts_.end();) {
     auto& [id, account] = *each;
     if (account.held_samples == 0 && (account.is_gone || !source_.exists(id))) {
@@ -173,7 +175,12 @@ void FaultAccounts::tidy() {
       each = accounts_.erase(each);
       continue;
     }
-    if (account.held_samples == 0) write_off(id, account);
+    if (account.held_samples == 0) {
+      write_off(id, account);
+      if (account.count && account.read_at <= last_thinned_at_ && !source_.has_filtered() &&
+          accounts_.size() <= most_read_without_samples)
+        read_count(id, account);
+    }
     ++each;
   }
 }
@@ -196,11 +203,25 @@ void FaultAccounts::write_off(u32 id, Account& account) {
 u64 FaultAccounts::unplaced() const {
   if (last_thinned_at_ == 0 || source_.has_filtered()) return 0;
   double debt = 0;
-  for (const auto& [id, account] : accounts_) {
-    if (account.count && !account.is_count_stale)
-      debt += static_cast<double>(account.count->faults) - account.paid;
-  }
+  for (const auto& [id, account] : accounts_) debt += account.debt();
   return static_cast<u64>(std::max(debt, 0.0));
+}
+
+std::vector<FaultAccounts::Missed> FaultAccounts::take_missed() {
+  const auto unpaid = static_cast<double>(unplaced());
+  if (unpaid < samples_by_time) return {};
+  double owed = 0;
+  for (const auto& [id, account] : accounts_) owed += std::max(account.debt(), 0.0);
+  std::vector<Missed> missed;
+  for (auto& [id, account] : accounts_) {
+    const double part = std::round(account.debt() * unpaid / owed);
+    if (part < 1) continue;
+    account.paid += part;
+    // Its threads' ledgers would pay for these faults again.
+    account.stands_alone = true;
+    missed.push_back({id, static_cast<u64>(part)});
+  }
+  return missed;
 }
 
 void FaultAccounts::claim_slot(u32 id, Account& account) {

@@ -31,6 +31,12 @@ class FaultAccounts {
     std::span<at_filtered_faults> filtered{};
   };
 
+  // Faults of one account that no sample stands for.
+  struct Missed {
+    u32 id;
+    u64 faults;
+  };
+
   // `least_period` is that of a sample with a weight of one.
   FaultAccounts(Source source, u64 least_period)
       : source_(std::move(source)), least_period_(least_period) {}
@@ -50,16 +56,19 @@ class FaultAccounts {
   // The period of a held sample that has had `weight` so far. No sample after `horizon` is being
   // settled with it.
   u64 settle(u32 id, const Sample& sample, double weight, u64 horizon);
-  // Forgets those that are gone, and what pauses cannot have caused. Call it every few seconds.
+  // Forgets those that are gone, and what pauses cannot have caused, and reads the counts of those
+  // that have no samples. Call it every few seconds.
   void tidy();
   // The faults that were counted in pauses and had no sample to go on, once all are settled.
   [[nodiscard]] u64 unplaced() const;
+  // Shares unplaced() out among those that owe faults, and books them as paid.
+  std::vector<Missed> take_missed();
 
  private:
   struct Account {
     u64 first_seen = 0;
     u64 samples = 0;
-    bool is_whole_target = false;
+    bool stands_alone = false;  // its weights never stand for other processes
 
     u64 held_samples = 0;
     double held = 0;  // their weights
@@ -81,6 +90,12 @@ class FaultAccounts {
 
     // From this time on, no reading has vouched for the weights.
     [[nodiscard]] u64 unread_since() const { return count ? read_at : first_seen; }
+    // What its last count holds beyond the final periods; 0 while held samples may still take it.
+    [[nodiscard]] double debt() const {
+      return count && !is_count_stale && held_samples == 0
+                 ? static_cast<double>(count->faults) - paid
+                 : 0;
+    }
   };
 
   Account& account_for(u32 id, const Sample& sample);

@@ -111,10 +111,13 @@ void FaultSettler::on_checkpoint(const Checkpoint& checkpoint) {
   while (!parcels_.empty() && (releases_all || is_oldest_due(time))) release_oldest();
   if (time >= next_tidying_) {
     next_tidying_ = time + 4 * ns_per_second;
+    // The counts are those of the last tidying, so real samples have had their chance.
+    tell_missed_faults(time);
     accounts_.tidy();
   }
 
   Checkpoint told = checkpoint;
+  told.totals.kept += blank_samples_;
   told.totals.kept -= std::min(told.totals.kept, held_samples_);
   for (const Parcel& parcel : parcels_)
     told.settled_time = std::min(told.settled_time, parcel.earliest - 1);
@@ -126,14 +129,34 @@ void FaultSettler::on_end(const Outcome& outcome) {
   seal_parcel();
   accounts_.review(setup_.clock(), setup_.thinning(), true);
   while (!parcels_.empty()) release_oldest();
+  tell_missed_faults(setup_.clock());
   Outcome told = outcome;
-  if (const u64 unplaced = accounts_.unplaced(); unplaced > told_faults_ / 10 + 1000) {
-    told.warnings.push_back(
-        fmt::format("the weights lack {} page faults of processes that no slice met in time; run "
-                    "longer, or raise the budget",
-                    format_count(unplaced)));
+  told.totals.kept += blank_samples_;
+  if (const u64 missed = blank_faults_ + accounts_.unplaced(); missed > told_faults_ / 10 + 1000) {
+    told.warnings.push_back(fmt::format(
+        "no slice met {} page faults, so {}; run longer, or raise the budget", format_count(missed),
+        setup_.has_filter ? "the weights lack them" : "they count without an address or code"));
   }
   Stage::on_end(told);
+}
+
+void FaultSettler::tell_missed_faults(u64 time) {
+  if (setup_.has_filter) return;
+  leaving_.clear();
+  for (const auto [id, faults] : accounts_.take_missed()) {
+    Sample blank{};
+    blank.time = std::max(time, told_time_ + 1);
+    blank.period = faults;
+    blank.pid = setup_.is_by_thread ? process_of(id).value_or(0) : id;
+    blank.tid = setup_.is_by_thread ? id : 0;
+    blank.flags = static_cast<u16>(AT_HAS_TIME | AT_HAS_PERIOD | (blank.pid != 0 ? AT_HAS_PID : 0) |
+                                   (blank.tid != 0 ? AT_HAS_TID : 0));
+    leaving_.add(blank);
+    ++blank_samples_;
+    blank_faults_ += faults;
+    told_faults_ += faults;
+  }
+  if (!leaving_.empty()) Stage::on_samples(leaving_.batch());
 }
 
 void FaultSettler::seal_parcel() {

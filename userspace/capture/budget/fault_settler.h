@@ -11,8 +11,8 @@
 namespace addrtop {
 
 // Holds samples of page faults back while a budget pauses their events, so that the faults after a
-// process's last slice still have samples to go on. Only periods change: no sample is added or
-// moved, and checkpoints wait for the held ones.
+// process's last slice still have samples to go on. No sample is moved, and checkpoints wait for
+// the held ones. Faults that no slice met go on a blank sample, which has only a task and a period.
 class FaultSettler final : public CaptureStage {
  public:
   struct Setup {
@@ -22,6 +22,7 @@ class FaultSettler final : public CaptureStage {
     u64 least_period = 1;  // of a sample with a weight of one
     bool is_by_thread = false;
     bool has_latencies = false;
+    bool has_filter = false;  // nobody can tell whether a blank sample would pass it
   };
 
   FaultSettler(const Budget& budget, Setup setup, Sink& next)
@@ -63,6 +64,7 @@ class FaultSettler final : public CaptureStage {
   [[nodiscard]] bool is_oldest_due(u64 time) const;
   void make_room();
   void seal_parcel();
+  void tell_missed_faults(u64 time);
   void release_oldest();
   void find_sightings(SampleBatch batch);
 
@@ -73,8 +75,10 @@ class FaultSettler final : public CaptureStage {
   std::deque<Parcel> parcels_;
   std::size_t held_bytes_ = 0;
   u64 held_samples_ = 0;
-  u64 told_time_ = 0;     // by the last checkpoint
-  u64 told_faults_ = 0;   // the periods of all that was passed on
+  u64 told_time_ = 0;    // by the last checkpoint
+  u64 told_faults_ = 0;  // the periods of all that was passed on
+  u64 blank_samples_ = 0;
+  u64 blank_faults_ = 0;
   u64 last_slow_at_ = 0;  // the time of the latest slow fault
   u64 next_tidying_ = 0;
   SampleBuffer leaving_;

@@ -211,7 +211,8 @@ class LiveCapture final : public Capture {
                             .thinning = [this] { return channels_[0].thinning(); },
                             .least_period = plan_.fault_period,
                             .is_by_thread = is_by_thread,
-                            .has_latencies = plan_.has(EventRole::fault_entry)},
+                            .has_latencies = plan_.has(EventRole::fault_entry),
+                            .has_filter = !filter_.keeps_everything()},
         entry());
     settler_ = settler.get();
     stages_.push_back(std::move(settler));
