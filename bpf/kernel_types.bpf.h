@@ -67,6 +67,10 @@ struct bpf_perf_event_data_kern {
   struct perf_event* event;
 };
 
+struct bpf_array {
+  void* pptrs[1];
+};
+
 struct ns_common {
   unsigned int inum;
 };

@@ -1,4 +1,4 @@
-/* Two things that names need, and that userspace would learn too slowly. Neither reads a kernel
+/* What names and recipes need, and userspace would learn too slowly. No program reads a kernel
  * type, so loading them needs no BTF and is quick. */
 #include "name_probes.h"
 #include "user_state.bpf.h"
@@ -8,6 +8,7 @@ AT_SETTING __u64 namespace_device = 0;
 AT_SETTING __u64 namespace_inode = 0;
 
 char symbol_text[AT_SYMBOL_TEXT_SIZE];
+__u8 kernel_code[AT_KERNEL_CODE_SIZE];
 struct at_exited_thread exited_threads[AT_EXITED_THREADS];
 
 /* Userspace runs this. The text is "name+0x7/0x40 [module]", or else the address. */
@@ -16,6 +17,14 @@ int find_symbol(struct bpf_raw_tracepoint_args* ctx) {
   static const char format[] = "%pS";
   __u64 address = ctx->args[0];
   return bpf_snprintf(symbol_text, sizeof symbol_text, format, &address, sizeof address) < 0;
+}
+
+/* Userspace runs this with an address and a size, since many kernels have no /proc/kcore. */
+SEC("raw_tp")
+int read_code(struct bpf_raw_tracepoint_args* ctx) {
+  const __u64 size = ctx->args[1];
+  return size > sizeof kernel_code ||
+         bpf_probe_read_kernel(kernel_code, size, (const void*)ctx->args[0]) != 0;
 }
 
 /* For the threads that are gone before userspace can ask them. */

@@ -3,7 +3,7 @@
 
 #include "shared.h"
 
-enum { AT_SYMBOL_TEXT_SIZE = 640, AT_EXITED_THREADS = 8192 };
+enum { AT_SYMBOL_TEXT_SIZE = 640, AT_KERNEL_CODE_SIZE = 4096, AT_EXITED_THREADS = 8192 };
 
 /* In the place that its tid gives, until a later thread takes that. */
 struct at_exited_thread {

@@ -69,12 +69,34 @@ enum at_recovery {
   AT_REGISTER_OVERWRITTEN,
   AT_GATHER,
   AT_UNKNOWN_PREDECESSOR,
-  AT_NO_BOUNDARIES, /* as in JIT code */
+  AT_NO_BOUNDARIES,
   AT_UNREADABLE_CODE,
   AT_UNSUPPORTED_FORM,
-  AT_KERNEL_MODE,
+  AT_KERNEL_MODE,            /* in the kernel, and without an address */
+  AT_RECOVERED_BY_INFERENCE, /* less certain: no file tells where the instructions start */
+  AT_RECOVERED_BY_REREADING, /* less certain: an overwritten register was loaded again */
+  AT_RECOVERED_IN_KERNEL,
+  AT_LIKELY_IN_KERNEL, /* less certain, for any of the three reasons above */
+  AT_INTERRUPTS_OFF,   /* the tick waited until the kernel enabled interrupts */
   AT_RECOVERY_COUNT,
 };
+static_assert(AT_RECOVERY_COUNT <= 16, "a recovery has four bits");
+
+AT_INLINE bool at_is_less_certain(__u32 recovery) {
+  const __u32 all = 1U << AT_RECOVERED_AT_BRANCH_TARGET | 1U << AT_RECOVERED_BY_INFERENCE |
+                    1U << AT_RECOVERED_BY_REREADING | 1U << AT_LIKELY_IN_KERNEL;
+  return (all >> recovery & 1) != 0;
+}
+
+/* A row of counts may keep neither its address nor its mode, and its recovery still tells both. */
+AT_INLINE bool at_is_recovered(__u32 recovery) {
+  return recovery == AT_RECOVERED || recovery == AT_RECOVERED_IN_KERNEL ||
+         at_is_less_certain(recovery);
+}
+AT_INLINE bool at_is_of_kernel(__u32 recovery) {
+  return recovery == AT_KERNEL_MODE || recovery == AT_RECOVERED_IN_KERNEL ||
+         recovery == AT_LIKELY_IN_KERNEL || recovery == AT_INTERRUPTS_OFF;
+}
 
 enum { AT_UNKNOWN_EVENT = 255 };
 

@@ -12,6 +12,36 @@ struct {
   __type(value, struct at_recipe_set);
 } recipes SEC(".maps");
 
+/* Each CPU's element holds what the kernel adds there to the address of a per-CPU variable. */
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, __u64);
+} per_cpu_bases SEC(".maps");
+
+/* The kernel's gs. No helper tells it, but the element is itself such a variable. 0 is unknown. */
+AT_INLINE __u64 per_cpu_base(void) {
+  const __u32 only = 0;
+  volatile __u64* own = bpf_map_lookup_elem(&per_cpu_bases, &only);
+  if (!own || !bpf_core_field_exists(((struct bpf_array*)0)->pptrs)) return 0;
+  if (*own != 0) return *own;
+  /* The verifier allows arithmetic on these two pointers once they have been through memory. */
+  *own = (__u64)&per_cpu_bases;
+  const struct bpf_array* array = (const struct bpf_array*)*own;
+  *own = (__u64)own;
+  __u64 common = 0;
+  bpf_core_read(&common, sizeof common, &array->pptrs);
+  *own = common != 0 ? *own - common : 0;
+  return *own;
+}
+
+/* From the side that the thread was on. What cannot be read becomes 0. */
+AT_INLINE bool read_memory(const struct at_machine* machine, void* to, __u32 size, __u64 from) {
+  return (at_is_in_kernel(machine) ? bpf_probe_read_kernel(to, size, (const void*)from)
+                                   : bpf_probe_read_user(to, size, (const void*)from)) == 0;
+}
+
 /* It is read to where it must be if the sample turns out to have no recipe. */
 AT_INLINE struct at_machine* machine_of(struct at_candidate* candidate) {
   return (struct at_machine*)&candidate->extra[1];
@@ -19,6 +49,9 @@ AT_INLINE struct at_machine* machine_of(struct at_candidate* candidate) {
 
 AT_INLINE void read_machine(struct bpf_perf_event_data* ctx, struct at_machine* machine) {
   const volatile __u64* frame = ctx->regs;
+  const __u64 ip = frame[AT_IP_REGISTER];
+  machine->registers[AT_REGISTER_IP] = ip;
+  machine->has_reread = false;
 #if defined(__TARGET_ARCH_x86)
   enum { CS = 17, FLAGS = 18, RCX = 11, COMPAT_CS = 0x23 };
   /* Where rax to rsp, and r8 to r15, are in the kernel's frame. */
@@ -31,7 +64,7 @@ AT_INLINE void read_machine(struct bpf_perf_event_data* ctx, struct at_machine* 
   }
   const struct task_struct* task = bpf_get_current_task_btf();
   machine->registers[AT_REGISTER_FS] = task->thread.fsbase;
-  machine->registers[AT_REGISTER_GS] = task->thread.gsbase;
+  machine->registers[AT_REGISTER_GS] = ip >> 63 ? per_cpu_base() : task->thread.gsbase;
   machine->conditions = at_x86_conditions(frame[FLAGS], frame[RCX]);
   machine->is_32_bit = (__u16)frame[CS] == COMPAT_CS;
 #else
@@ -41,11 +74,28 @@ AT_INLINE void read_machine(struct bpf_perf_event_data* ctx, struct at_machine* 
   machine->conditions = 0;
   machine->is_32_bit = (frame[PSTATE] & AARCH32) != 0;
 #endif
-  const __u64 ip = frame[AT_IP_REGISTER];
-  machine->registers[AT_REGISTER_IP] = ip;
+  if (read_memory(machine, machine->code, sizeof machine->code, at_code_start(ip))) return;
 #pragma unroll
   for (int i = 0; i < AT_CODE_WORDS; i++)
-    bpf_probe_read_user(&machine->code[i], 8, (const __u64*)at_code_start(ip) + i);
+    read_memory(machine, &machine->code[i], 8, at_code_start(ip) + 8 * i);
+}
+
+/* Loads one of the machine's registers from AT_REGISTER_REREAD, and returns whether it could. */
+__noinline int reread(const struct at_place* place, __u32 width, __u64 index,
+                      struct at_machine* machine) {
+  if (!place || !machine || index >= AT_MOST_REREADS || at_lacks_segment(place, machine)) return 0;
+  __u64* value = &machine->registers[AT_REGISTER_REREAD + index];
+  *value = 0;
+  return read_memory(machine, value, (width - 1) % 8 + 1, at_address_of(place, 0, machine));
+}
+
+AT_INLINE bool reread_all(const struct at_ways* ways, struct at_machine* machine) {
+#pragma unroll
+  for (int i = AT_MOST_REREADS - 1; i >= 0; i--) {
+    const __u32 width = ways->reread_widths[i];
+    if (width != 0 && !reread(&ways->rereads[i], width, i, machine)) return false;
+  }
+  return true;
 }
 
 /* Without a recipe, the sample takes the machine along and has no recovery yet. */
@@ -56,7 +106,10 @@ __noinline int recover_address(struct at_candidate* candidate) {
   const struct at_recipe_set* set = bpf_map_lookup_elem(&recipes, &index);
   struct at_recipe recipe;
   if (set && at_find_recipe(set, machine, &recipe)) {
-    at_follow_recipe(&recipe, machine, &candidate->sample);
+    const struct at_way* way = at_way_taken(&recipe.ways, machine);
+    if (way && (way->traits & AT_WAY_REREADS))
+      machine->has_reread = reread_all(&recipe.ways, machine);
+    at_follow_way(way, machine, &candidate->sample);
     return 0;
   }
   __builtin_memcpy(machine->comm, candidate->comm, sizeof machine->comm);
@@ -67,9 +120,9 @@ __noinline int recover_address(struct at_candidate* candidate) {
 
 /* A kernel thread has none. */
 AT_INLINE void add_calling_ip(struct bpf_perf_event_data* ctx, struct at_candidate* candidate) {
-  if (bpf_get_stack(ctx, &candidate->extra[1], 8, BPF_F_USER_STACK) != 8) return;
-  candidate->extra[0] = at_extra_header(AT_EXTRA_USER_CHAIN, 1);
-  candidate->sample.extra_words = 2;
+  __u64* block = open_block(candidate);
+  if (bpf_get_stack(ctx, block, 8, BPF_F_USER_STACK) == 8)
+    close_block(candidate, block, AT_EXTRA_USER_CHAIN, 1);
 }
 
 SEC("perf_event")
@@ -87,13 +140,8 @@ int on_timer(struct bpf_perf_event_data* ctx) {
   sample->period *= weight;
   state->counters.sampled_ns += sample->period;
   if (!settings.filter_needs_recovery && !passes_filter(state, candidate)) return 0;
-  if (sample->flags & AT_IN_KERNEL) {
-    sample->access = AT_KERNEL_MODE;
-    if (!settings.aggregate && !(settings.want & AT_WANT_CHAIN)) add_calling_ip(ctx, candidate);
-  } else {
-    read_machine(ctx, machine_of(candidate));
-    recover_address(candidate);
-  }
+  read_machine(ctx, machine_of(candidate));
+  recover_address(candidate);
   if (settings.filter_needs_recovery) {
     if (sample->access == 0) {
       state->counters.seen++; /* userspace filters it */
@@ -101,6 +149,8 @@ int on_timer(struct bpf_perf_event_data* ctx) {
       return 0;
     }
   }
+  if ((sample->flags & AT_IN_KERNEL) && !settings.aggregate && !(settings.want & AT_WANT_CHAIN))
+    add_calling_ip(ctx, candidate);
   sample->time = bpf_ktime_get_ns();
   finish_sample(ctx, state, cpu);
   return 0;

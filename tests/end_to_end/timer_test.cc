@@ -287,11 +287,14 @@ TEST_CASE("a kernel sample has the ip that called in, and only -g and -I add mor
     return trace("ip,recovery,callchain,registers");
   };
   const auto plain = sample_with({});
-  CHECK(share_with_recovery(plain, "kernel") > 0.2);
+  const auto tells_kernel = [](const Row& sample) {
+    return sample.at("recovery").starts_with("kernel") || sample.at("recovery") == "interrupts-off";
+  };
+  CHECK(share_of_samples(plain, tells_kernel) > 0.2);
   for (const Row& sample : plain) {
     const bool is_in_kernel = number(sample.at("ip")) >> 63 != 0;
     const std::string& chain = sample.at("callchain");
-    REQUIRE((sample.at("recovery") == "kernel") == is_in_kernel);
+    REQUIRE(tells_kernel(sample) == is_in_kernel);
     REQUIRE(sample.at("registers").empty());
     REQUIRE(chain == (is_in_kernel ? hex(number(chain) << 1 >> 1) : ""));
   }
@@ -336,15 +339,20 @@ TEST_CASE("the mmap path lacks the thread pointer, and says so", "[timer]") {
   CHECK(share_with_recovery(user_samples(), "unsupported") > 0.8);
 }
 
-TEST_CASE("JIT code keeps its samples, and rewritten code loses its recipe",
+TEST_CASE("JIT code gets its addresses, and rewritten code loses its recipe",
           "[timer][statistical]") {
   NEEDS_ROOT();
   NEEDS_X86();
   const ScratchFolder folder;
-  const PatternRange jit(record_pattern(fast_timer, {patterns, "jit", "100"}), "code");
-  CHECK(share_of_samples(user_samples("ip,recovery"), [&](const Row& sample) {
-          return jit.holds(sample.at("ip")) && sample.at("recovery") == "no-boundaries";
-        }) > 0.9);
+  const std::string ranges = record_pattern(fast_timer, {patterns, "jit", "100"});
+  const PatternRange jit(ranges, "code");
+  const PatternRange word(ranges, "hot");
+  CHECK(share_of_samples(user_samples("ip"),
+                         [&](const Row& sample) { return jit.holds(sample.at("ip")); }) > 0.9);
+  CHECK(share_of_samples(user_samples("ip,addr,recovery"), [&](const Row& sample) {
+          return jit.holds(sample.at("ip")) && word.holds(sample.at("addr")) &&
+                 sample.at("recovery") == "inferred";
+        }) > 0.5);
 
   const std::string output = record_pattern(fast_timer, {patterns, "patched", "200"});
   auto samples = user_samples();

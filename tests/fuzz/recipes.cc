@@ -1,4 +1,5 @@
 // From a target's code to the address of a timer sample.
+#include "decode/carried_code.h"
 #include "decode/function_code.h"
 #include "decode/ways.h"
 #include "fuzz/target.h"
@@ -12,17 +13,19 @@ using namespace addrtop;
 
 void follow_recipe(const decode::FunctionCode& function, u64 ip, u64 register_seed) {
   at_recipe recipe{};
-  std::ranges::copy(decode::ways_to(function, ip), recipe.ways);
+  recipe.ways = decode::ways_to(function, ip,
+                                is_kernel_address(ip) ? decode::Mode::kernel : decode::Mode::user);
   at_machine machine{};
   for (u64& value : machine.registers) value = register_seed = at_mix(register_seed, ip);
   machine.registers[AT_REGISTER_IP] = ip;
 
   u64 covered = 0;
-  for (const at_way& way : recipe.ways) {
+  for (const at_way& way : recipe.ways.list) {
     if (way.when == 0) continue;
     require((covered & way.when) == 0, "at most one way applies");
     covered |= way.when;
-    for (const u8 number : {way.base, way.index, way.segment})
+    for (const u8 number : {way.place.base, way.place.indexes[0].number,
+                            way.place.indexes[1].number, way.place.segment})
       require(number < AT_REGISTER_COUNT || number == AT_NO_REGISTER, "a register exists");
 
     machine.conditions = static_cast<u32>(std::countr_zero(way.when));
@@ -30,7 +33,7 @@ void follow_recipe(const decode::FunctionCode& function, u64 ip, u64 register_se
     sample.ip = ip;
     at_follow_recipe(&recipe, &machine, &sample);
     const u32 recovery = at_recovery_of(&sample);
-    const bool is_recovered = recovery == AT_RECOVERED || recovery == AT_RECOVERED_AT_BRANCH_TARGET;
+    const bool is_recovered = at_is_recovered(recovery);
     require(recovery != 0 && recovery < AT_RECOVERY_COUNT, "a sample has a known recovery");
     require(has(sample, AT_HAS_ADDR) == is_recovered, "a sample has an address or a reason");
     require(!is_recovered || sample.op != 0, "an access has a kind");
@@ -47,6 +50,12 @@ void run_recipes(std::string_view input) {
     require(!function.contains(exit.target), "an exit leaves the function");
   for (u64 offset = 0; offset <= input.size(); ++offset)
     follow_recipe(function, start + offset, start);
+  const decode::FunctionCode stretch(isa, start, {input.begin(), input.end()},
+                                     decode::FunctionCode::Extent::rough);
+  for (u32 offset = 0; offset <= input.size(); offset += 5) {
+    follow_recipe(stretch, start + offset, start);
+    require(decode::agreed_start(isa, stretch.bytes(), offset) < offset, "a start comes first");
+  }
 }
 
 Seeds recipe_seeds() {

@@ -1,10 +1,13 @@
 // The encodings come from clang's assembler, and the expected addresses from the instructions'
 // text.
 #include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <random>
 #include <sstream>
 
+#include "decode/carried_code.h"
 #include "decode/function_code.h"
 #include "decode/recipe_writer.h"
 #include "model/vocabulary.h"
@@ -17,6 +20,7 @@ using namespace addrtop;
 using namespace addrtop::decode;
 
 constexpr u64 code_base = 0x400000;
+constexpr u64 kernel_half = 0xffff'ffff'8000'0000;
 
 struct Assembled {
   std::vector<u8> bytes;
@@ -60,13 +64,20 @@ at_machine machine_at(u64 ip, u32 conditions) {
   machine.registers[AT_REGISTER_IP] = ip;
   machine.registers[AT_REGISTER_FS] = 0x7000'0000;
   machine.conditions = conditions;
+  machine.has_reread = 1;
   return machine;
 }
 
 // As in "exact load 8 at 0x20008 by +4", which ends with the instruction's place in the code.
-std::string describe_following(const Ways& ways, const at_machine& machine) {
+// Memory that is read again holds its own address, plus 2^32 + 2^31.
+std::string describe_following(const Ways& ways, at_machine machine) {
   at_recipe recipe{};
-  std::ranges::copy(ways, recipe.ways);
+  recipe.ways = ways;
+  for (int i = AT_MOST_REREADS - 1; i >= 0; --i) {
+    if (ways.reread_widths[i] == 0) continue;
+    const u64 word = at_address_of(&ways.rereads[i], 0, &machine) + 0x1'8000'0000;
+    machine.registers[AT_REGISTER_REREAD + i] = word & ~u64{0} >> (64 - 8 * ways.reread_widths[i]);
+  }
   Sample sample{};
   sample.ip = machine.registers[AT_REGISTER_IP];
   at_follow_recipe(&recipe, &machine, &sample);
@@ -76,7 +87,7 @@ std::string describe_following(const Ways& ways, const at_machine& machine) {
   text << operations.at(sample.op);
   if (at_width_of(&sample) != 0) text << ' ' << at_width_of(&sample);
   if (has(sample, AT_HAS_ADDR)) text << " at 0x" << std::hex << sample.addr << std::dec;
-  text << " by +" << sample.ip - code_base;
+  text << " by +" << sample.ip % code_base;
   return text.str();
 }
 
@@ -90,7 +101,8 @@ struct DecodingCase {
   u32 conditions = 0;
 };
 
-void check_decoding(Isa isa, const std::string& target, const std::vector<DecodingCase>& cases) {
+void check_decoding(Isa isa, const std::string& target, const std::vector<DecodingCase>& cases,
+                    Mode mode = Mode::user) {
   std::vector<std::string> sources;
   sources.reserve(cases.size());
   for (const DecodingCase& each : cases) {
@@ -101,8 +113,10 @@ void check_decoding(Isa isa, const std::string& target, const std::vector<Decodi
   for (std::size_t i = 0; i < cases.size(); ++i) {
     INFO(cases[i].source);
     const auto& [bytes, here] = assembled[i];
-    const Ways ways = ways_to(FunctionCode(isa, code_base, bytes), here);
-    CHECK(describe_following(ways, machine_at(here, cases[i].conditions)) == cases[i].expected);
+    const u64 side = mode == Mode::kernel ? kernel_half : 0;
+    const Ways ways = ways_to(FunctionCode(isa, side + code_base, bytes), side + here, mode);
+    CHECK(describe_following(ways, machine_at(side + here, cases[i].conditions)) ==
+          cases[i].expected);
   }
 }
 
@@ -248,7 +262,7 @@ TEST_CASE("arm64 code needs no file, since its instructions have one width", "[t
   const ProcessTable nothing_mapped(names);
   RecipeWriter writer(nothing_mapped, Isa::arm64);
   CHECK(describe_following(writer.ways_for(1, machine, true), machine) ==
-        "branch-target load 8 at 0x20008 by +0");
+        "inferred load 8 at 0x20008 by +0");
   machine.is_32_bit = 1;
   CHECK(describe_following(writer.ways_for(1, machine, true), machine) == "unsupported by +4");
 }
@@ -260,7 +274,7 @@ TEST_CASE("a recipe is used only whole, and only for its own ip and code", "[tim
   at_recipe& recipe = set.places[1];
   recipe.ip = code_base;
   std::ranges::fill(recipe.code, 0x90);
-  std::ranges::copy(no_ways(AT_GATHER), recipe.ways);
+  recipe.ways = no_ways(AT_GATHER);
   recipe.checksum = at_recipe_checksum(&recipe);
   const auto is_found_with_change = [&](auto& object, std::size_t byte) {
     at_recipe copy;
@@ -349,8 +363,159 @@ TEST_CASE("an overwritten x86-64 base is found where its inputs survive", "[time
           {"mov rax, rsi; 1: mov rax, [rax]; here: dec rcx; jnz 1b",
            "register-overwritten load 8 by +3"},
           {"mov rax, rsi; call rbx; mov rax, [rax]", "register-overwritten load 8 by +5"},
-          {"mov rax, rsi; add rax, rdi; mov rax, [rax + rbx]", "register-overwritten load 8 by +6"},
+          {"mov rax, rsi; add rax, rdi; mov rax, [rax + rbx]", "exact load 8 at 0xd0000 by +6"},
+          {"lea rax, [rsi + rdi]; add rax, rdx; mov rax, [rax + rbx]",
+           "register-overwritten load 8 by +7"},
       });
+}
+
+TEST_CASE("an overwritten base that was loaded is read again", "[timer]") {
+  const std::string lost = "register-overwritten load 8 by +";
+  const std::string link = "mov rax, [rax]; ";
+  check_decoding(
+      Isa::x86_64, "x86_64",
+      {
+          {"mov rdx, [rax + rcx*8]; mov rdx, [rdx + 0x80]", "reread load 8 at 0x180190080 by +4"},
+          {"mov eax, [rbx]; mov eax, [rdx + rax*8 + 16]", "reread load 4 at 0x400140010 by +2"},
+          {"movsxd rax, dword ptr [rbx]; mov al, [rax]",
+           "reread load 1 at 0xffffffff80020000 by +3"},
+          {"movzx eax, byte ptr [rbx + 7]; mov al, [rcx + rax]", "reread load 1 at 0x30007 by +4"},
+          {"mov rax, [rip + 9]; mov rax, [rax]", "reread load 8 at 0x180400010 by +7"},
+          {"mov rax, fs:[8]; mov rax, [rax]", "reread load 8 at 0x1f0000008 by +9"},
+          {"mov [rbp - 8], rax; mov rax, [rax + 1]", "reread load 8 at 0x18006fff9 by +4"},
+          {"mov rax, [rbx]; jmp 1f; ret; 1: mov rax, [rax]", "reread load 8 at 0x180020000 by +6"},
+          {"mov rax, [rbx];" + link + link + link + "here:", "reread load 8 at 0x480020000 by +9"},
+          {"mov rax, [rbx];" + link + link + link + link + "here:", lost + "12"},
+          {"mov rax, [rbx]; mov [rbx + 8], rcx; mov rax, [rax]",
+           "reread load 8 at 0x180020000 by +7"},
+          {"mov rax, [rbx]; mov [rbx + 4], ecx; mov rax, [rax]", lost + "6"},
+          {"mov rax, [rbx]; inc rbx; mov rax, [rax]", lost + "6"},
+          {"mov al, [rbx]; mov rax, [rax]", lost + "2"},
+          {"xchg rax, [rbx]; mov rax, [rax]", lost + "3"},
+          {"pop rax; mov rax, [rax]", lost + "1"},
+      });
+  check_decoding(Isa::arm64, "aarch64",
+                 {
+                     {"ldr x0, [x1, #8]; ldr x0, [x0, #16]", "reread load 8 at 0x180020018 by +4"},
+                     {"ldrsw x0, [x1]; ldr x0, [x0]", lost + "4"},
+                     {"ldp w0, w2, [x1]; ldr x0, [x0]", lost + "4"},
+                 });
+
+  // As in the first samples at an ip, and on the mmap path.
+  const auto [bytes, here] = assemble("x86_64", {"mov rax, [rbx];" + link + "here: ret"})[0];
+  at_machine machine = machine_at(here, 0);
+  machine.has_reread = 0;
+  CHECK(describe_following(ways_to(FunctionCode(Isa::x86_64, code_base, bytes), here), machine) ==
+        lost + "3");
+}
+
+TEST_CASE("in the kernel, a tick that waited for interrupts blames no access", "[timer]") {
+  check_decoding(
+      Isa::x86_64, "x86_64",
+      {
+          {"mov rax, [rbx]", "kernel-exact load 8 at 0x20000 by +0"},
+          {"jc 1f; mov rax, [rbx]; 1: here:", "kernel-likely load 8 at 0x20000 by +2"},
+          {"mov rax, [rbx]; mov rax, [rax]", "kernel-likely load 8 at 0x180020000 by +3"},
+          {"mov eax, [rbx]; mov rax, [rcx + rax]", "kernel load 8 by +2"},
+          {"mov rax, gs:[8]", "kernel load 8 by +0"},
+          {"nop", "kernel by +0"},
+          {"call rax", "kernel by +2"},
+          {"sti; pop rbx", "interrupts-off by +2"},
+          {"popfq", "interrupts-off by +1"},
+          {"je 1f; sti; 1: dec dword ptr [rbx]", "interrupts-off by +5"},
+          {"sti; cmp [rbx], al; je 1f; here: nop; 1:", "interrupts-off by +5"},
+          {"jc 2f; mov al, [rbx]; 1: here: ret; 2: sti; jmp 1b", "interrupts-off by +4"},
+          {"sti; nop; pop rbx", "kernel-exact load 8 at 0x7fff8 by +2"},
+      },
+      Mode::kernel);
+  check_decoding(Isa::arm64, "aarch64",
+                 {
+                     {"msr daifclr, #3", "interrupts-off by +4"},
+                     {"msr daif, x3", "interrupts-off by +4"},
+                     {"msr daifset, #3", "kernel by +0"},
+                     {"ldur x0, [x1, #-8]", "kernel-exact load 8 at 0x1fff8 by +0"},
+                 },
+                 Mode::kernel);
+}
+
+TEST_CASE("a copy in the kernel gives the user's side, which is never hidden", "[timer]") {
+  const Assembled copy = assemble("x86_64", {"nop; here: rep movsb; ret"})[0];
+  const bool shows_addresses = GENERATE(false, true);
+  NamePool names;
+  const ProcessTable processes(names);
+  RecipeWriter writer(processes, Isa::x86_64);
+  writer.read_kernel_with({[&](u64) {
+                             return Bounds{kernel_half + code_base, copy.bytes.size()};
+                           },
+                           [&](u64, u64) { return copy.bytes; }},
+                          shows_addresses);
+  const auto describe_copy = [&](u64 from, u64 to) {
+    at_machine machine = machine_at(kernel_half + copy.here, AT_COUNT_LEFT);
+    machine.registers[4] = from;
+    machine.registers[5] = to;
+    return describe_following(writer.ways_for(1, machine, true), machine);
+  };
+  CHECK(describe_copy(0x1000, kernel_half) == "kernel-exact load 1 at 0x1000 by +1");
+  CHECK(describe_copy(kernel_half, 0x2000) == "kernel-exact store 1 at 0x2000 by +1");
+  CHECK(describe_copy(kernel_half + 64, kernel_half) ==
+        (shows_addresses ? "kernel-exact store 1 at 0xffffffff80000000 by +1"
+                         : "kernel store 1 by +1"));
+}
+
+TEST_CASE("code without a file is decoded from where decodings agree", "[timer]") {
+  // Both loads end in the same four bytes, the first of which is once a prefix and once a number.
+  const auto pieces =
+      assemble("x86_64", {".fill 32, 1, 0x90; mov rax, [r8 + 8]; here: ret",
+                          ".fill 32, 1, 0x90; mov eax, 0x49000000; mov eax, [rax + 8]; here: ret",
+                          ".fill 32, 1, 0; here: ret"});
+  const auto describe_carried = [](const Assembled& piece) {
+    at_machine machine = machine_at(piece.here, 0);
+    const u64 first = at_code_start(piece.here) - code_base;
+    std::memcpy(machine.code, &piece.bytes[first], piece.bytes.size() - first);
+    return describe_following(ways_from_carried_code(Isa::x86_64, machine, Mode::user), machine);
+  };
+  CHECK(describe_carried(pieces[0]) == "inferred load 8 at 0x110008 by +32");
+  CHECK(describe_carried(pieces[1]) == "register-overwritten load 4 by +37");
+  CHECK(describe_carried(pieces[2]) == "no-boundaries by +32");
+
+  // Two decodings that both reach the end, and never meet before it.
+  const std::array<u8, 8> apart{0xb8, 0x90, 0x90, 0x90, 0xb0, 0x90, 0xc3};
+  CHECK_FALSE(agreed_start(Isa::x86_64, apart, 6));
+}
+
+TEST_CASE("a JIT's code is read from its process, with the jumps that lead far", "[timer]") {
+  // From anywhere but its start, the function's first instruction hides the comparison.
+  const auto [bytes, here] = assemble(
+      "x86_64", {".fill 60, 1, 0xcc; .byte 0x48, 0xb8; cmp [rbx], al; je 1f; .fill 80, 1, 0x90; "
+                 "ret; 1: here: ret"})[0];
+  const u32 hidden = GENERATE(0U, 2U);
+  alignas(4096) static std::array<u8, 4096> memory;
+  std::ranges::copy(bytes, memory.begin());
+  std::fill_n(&memory[60], 2 - hidden, 0xcc);
+  const auto start = reinterpret_cast<u64>(memory.data());
+  const auto pid = static_cast<u32>(::getpid());
+  NamePool names;
+  ProcessTable processes(names);
+  processes.apply({.pid = pid, .start = start, .length = memory.size(), .protection = PROT_EXEC});
+  RecipeWriter writer(processes, Isa::x86_64);
+  at_machine machine = machine_at(start + here - code_base, AT_ZERO);
+  const auto describe = [&](bool has_code) {
+    std::memcpy(machine.code, &memory[at_code_start(here) - code_base], sizeof machine.code);
+    const std::string text = describe_following(writer.ways_for(pid, machine, has_code), machine);
+    return text.substr(0, text.find(" by"));
+  };
+  if (hidden != 0) {
+    CHECK(describe(true) == "unknown-predecessor");
+    writer.note_functions(
+        {.kind = ProcessEvent::Kind::symbol, .pid = pid, .start = start + 62, .length = 100});
+  }
+  CHECK(describe(true) == "inferred load 1 at 0x20000");
+  CHECK(describe(false) == "no-boundaries");
+  // The JIT writes `mov al, [rcx]` over the ret.
+  memory[here - code_base - 2] = 0x8a;
+  memory[here - code_base - 1] = 0x01;
+  machine.conditions = 0;
+  CHECK(describe(true) == "inferred load 1 at 0x30000");
 }
 
 TEST_CASE("a load that is stored back at once is an update", "[timer]") {

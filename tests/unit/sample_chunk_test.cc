@@ -108,7 +108,7 @@ TEST_CASE("a recording's chunk with one impossible sample is refused before it y
                                                        {15, 8},
                                                        {16, AT_MAX_EXTRA_WORDS + 1},
                                                        {18, 64},
-                                                       {19, AT_RECOVERY_COUNT}}));
+                                                       {19, 128}}));
     CHECK_NOTHROW(open_chunk(chunk_of_column(id, values, 3)));
     values[place] = value;
     CHECK_THROWS_AS(open_chunk(chunk_of_column(id, values, 3)), Malformed);

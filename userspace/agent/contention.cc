@@ -18,7 +18,10 @@ Contention::Contention(const ProcessTable& processes, u64 line_size)
                remembered_accesses) {}
 
 void Contention::add(SampleBatch batch) {
+  of_users_.clear();
   for (const Sample* sample : batch) {
+    if (is_kernel_address(sample->addr)) continue;
+    of_users_.push_back(sample);
     const Mapping* mapping =
         tells_access(*sample) ? processes_.mapping_at(sample->pid, sample->addr) : nullptr;
     if (mapping == nullptr) continue;
@@ -36,7 +39,7 @@ void Contention::add(SampleBatch batch) {
                           .map_flags = mapping->map_flags,
                           .name = is_segment ? "/SYSV" : ""});
   }
-  sharing_.on_samples(batch);
+  sharing_.on_samples(of_users_);
 }
 
 std::vector<Contention::Line> Contention::lines(u64 time) {

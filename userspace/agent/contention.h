@@ -26,6 +26,7 @@ class Contention {
   NamePool names_;
   ProcessTable shared_memory_{names_};
   Sharing sharing_;
+  std::vector<const Sample*> of_users_;  // the kernel's own lines belong to no process
 };
 
 }  // namespace addrtop::agent

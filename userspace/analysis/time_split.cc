@@ -11,11 +11,9 @@ void TimeSplit::begin(const RunInfo& info, u32 run) {
 
 void TimeSplit::on_samples(SampleBatch batch) {
   for (const Sample* sample : batch) {
-    const u32 code = at_recovery_of(sample);
-    const u32 recovery = code < AT_RECOVERY_COUNT ? code : 0;
-    const bool in_kernel = has(*sample, AT_IN_KERNEL) || recovery == AT_KERNEL_MODE;
-    const bool has_address = has(*sample, AT_HAS_ADDR) || recovery == AT_RECOVERED ||
-                             recovery == AT_RECOVERED_AT_BRANCH_TARGET;
+    const u32 recovery = at_recovery_of(sample);
+    const bool in_kernel = has(*sample, AT_IN_KERNEL) || at_is_of_kernel(recovery);
+    const bool has_address = has(*sample, AT_HAS_ADDR) || at_is_recovered(recovery);
     if (recovery == 0) {
       tells_addresses_ = tells_addresses_ && run_keeps_addresses_;
       tells_modes_ = tells_modes_ && has(*sample, AT_HAS_IP);
@@ -59,11 +57,14 @@ TimeReport TimeSplit::report(std::size_t top) const {
     for (InstructionRow& row : report.unaddressed) row.share = report.share(row.tally);
   }
   if (by_recovery_[0].samples == 0) {
-    report.less_certain = by_recovery_[AT_RECOVERED_AT_BRANCH_TARGET];
-    for (u32 reason = AT_NO_MEMORY_OPERAND; reason < AT_RECOVERY_COUNT; ++reason) {
-      if (by_recovery_[reason].samples != 0)
-        report.reasons.emplace_back(reason, by_recovery_[reason]);
+    Tally less_certain;
+    for (u32 recovery = 1; recovery < AT_RECOVERY_COUNT; ++recovery) {
+      const Tally& tally = by_recovery_[recovery];
+      if (at_is_less_certain(recovery)) less_certain += tally;
+      if (!at_is_recovered(recovery) && tally.samples != 0)
+        report.reasons.emplace_back(recovery, tally);
     }
+    report.less_certain = less_certain;
     std::ranges::stable_sort(report.reasons, std::greater(),
                              [](const auto& reason) { return reason.second.weight; });
   }

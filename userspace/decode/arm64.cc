@@ -283,6 +283,12 @@ class Arm64Reader {
     if (flow == Flow::call) result_.clobbered = set_of(link_register);
   }
 
+  // msr to daifclr, daif or icc_pmr_el1.
+  [[nodiscard]] bool writes_interrupt_mask() const {
+    return (word_ & 0xfffff0ffU) == 0xd50340ff || word_ - rt() == 0xd51b4220 ||
+           word_ - rt() == 0xd5184600;
+  }
+
   void read_branch_or_system() {
     if (bits(30, 26) == 0b00101) return go(bit(31) ? Flow::call : Flow::jump, signed_bits(25, 0));
     if (bits(31, 24) == 0b01010100 || bits(30, 25) == 0b011010)
@@ -303,6 +309,7 @@ class Arm64Reader {
       if (word_ != nop) result_.clobbered = set_of(17) | set_of(link_register);
     } else if (bits(31, 22) == 0b1101010100) {  // barriers, and moves of system registers
       if (bit(21)) result_.clobbered = set_of(unless_zero(rt()));
+      if (writes_interrupt_mask()) result_.unmasks = Instruction::Unmasks::at_once;
     } else {
       result_.clobbered = all_registers;
     }
@@ -318,7 +325,11 @@ std::optional<Instruction> decode_arm64(Code code) {
   u32 word = 0;
   if (code.size() < sizeof word) return {};
   std::memcpy(&word, code.data(), sizeof word);
-  return Arm64Reader(word).read();
+  Instruction result = Arm64Reader(word).read();
+  // ldr and ldur of a whole general register.
+  if ((word & 0xfec00000U) == 0xf8400000 && result.memory && !result.memory->stores)
+    result.filling = Instruction::Filling::with_zeroes;
+  return result;
 }
 
 }  // namespace addrtop::decode

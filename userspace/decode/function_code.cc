@@ -23,10 +23,26 @@ std::optional<Isa> isa_of(const GElf_Ehdr& header) {
   }
 }
 
-FunctionCode::FunctionCode(Isa isa, u64 start, std::vector<u8> bytes)
-    : isa_(isa), start_(start), bytes_(std::move(bytes)) {
+Instruction instruction_or_data(Isa isa, Code code) {
+  // On x86 two zeroes are `add [rax], al`, which no compiler writes.
+  const bool is_zeroes = code.size() >= 2 && code[0] == 0 && code[1] == 0 && isa != Isa::arm64;
+  if (const auto instruction = is_zeroes ? std::nullopt : decode_instruction(isa, code))
+    return *instruction;
+  Instruction data;
+  data.length = isa == Isa::arm64 ? 4 : 1;
+  data.flow = Flow::stop;
+  return data;
+}
+
+std::optional<Instruction> FunctionCode::decode_at(u32 offset) const {
+  const Code code = Code(bytes_).subspan(offset);
+  return is_rough() ? instruction_or_data(isa_, code) : decode_instruction(isa_, code);
+}
+
+FunctionCode::FunctionCode(Isa isa, u64 start, std::vector<u8> bytes, Extent extent)
+    : isa_(isa), extent_(extent), start_(start), bytes_(std::move(bytes)) {
   for (u32 offset = 0; offset < bytes_.size();) {
-    const auto next = decode_instruction(isa_, Code(bytes_).subspan(offset));
+    const auto next = decode_at(offset);
     if (!next || next->flow == Flow::computed_jump) has_hidden_jumps_ = true;
     if (!next) break;
     const u64 target = start_ + offset + static_cast<u64>(next->target);
@@ -96,7 +112,7 @@ std::optional<u32> FunctionCode::index_at(u64 address) const {
 }
 
 Instruction FunctionCode::instruction(u32 index) const {
-  return decode_instruction(isa_, Code(bytes_).subspan(offset_of(index))).value();
+  return decode_at(offset_of(index)).value();
 }
 
 u32 FunctionCode::block_of(u32 index) const {
@@ -132,11 +148,23 @@ void FunctionCode::add_entries_from(const FunctionCode& other) {
 }
 
 DecodedFunctions::DecodedFunctions(Binary& binary)
-    : binary_(binary), isa_(isa_of(binary.file().header())) {}
+    : DecodedFunctions(
+          isa_of(binary.file().header()),
+          {[&binary](u64 address) { return binary.function_at(address); },
+           [&binary](u64 address, u64 size) { return binary.read_code(address, size); }},
+          function_budget) {}
+
+DecodedFunctions::DecodedFunctions(std::optional<Isa> isa, CodeReader reader, std::size_t budget)
+    : isa_(isa), reader_(std::move(reader)), budget_(budget) {}
+
+void DecodedFunctions::forget() {
+  functions_.clear();
+  memory_used_ = 0;
+}
 
 std::optional<FunctionCode> DecodedFunctions::read_function(Bounds bounds) const {
   if (bounds.size > largest_function) return {};
-  std::vector<u8> bytes = binary_.read_code(bounds.start, bounds.size);
+  std::vector<u8> bytes = reader_.read(bounds.start, bounds.size);
   if (bytes.size() != bounds.size) return {};
   return FunctionCode(*isa_, bounds.start, std::move(bytes));
 }
@@ -145,7 +173,7 @@ std::optional<FunctionCode> DecodedFunctions::read_function(Bounds bounds) const
 void DecodedFunctions::add_entries_from_other_parts(FunctionCode& function) {
   std::vector<u64> parts;
   for (const FunctionCode::Exit& exit : function.exits()) {
-    const auto bounds = binary_.function_at(exit.target);
+    const auto bounds = reader_.function_at(exit.target);
     const bool is_tail_call = bounds && bounds->start == exit.target && !exit.is_conditional;
     if (!bounds || is_tail_call || std::ranges::count(parts, bounds->start) != 0) continue;
     if (parts.size() == most_other_parts) return function.expect_hidden_jumps();
@@ -155,13 +183,10 @@ void DecodedFunctions::add_entries_from_other_parts(FunctionCode& function) {
 }
 
 const FunctionCode* DecodedFunctions::function_at(u64 address) {
-  const auto bounds = isa_ ? binary_.function_at(address) : std::nullopt;
+  const auto bounds = isa_ ? reader_.function_at(address) : std::nullopt;
   if (!bounds) return nullptr;
   const std::pair key{bounds->start, bounds->size};
-  if (memory_used_ > function_budget && !functions_.contains(key)) {
-    functions_.clear();
-    memory_used_ = 0;
-  }
+  if (memory_used_ > budget_ && !functions_.contains(key)) forget();
   const auto [entry, is_new] = functions_.try_emplace(key);
   std::optional<FunctionCode>& function = entry->second;
   if (is_new) function = read_function(*bounds);

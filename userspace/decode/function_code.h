@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <vector>
 
@@ -10,6 +11,10 @@ namespace addrtop::decode {
 
 // Nothing for a machine that we cannot decode.
 std::optional<Isa> isa_of(const GElf_Ehdr& header);
+
+// The instruction with which `code` starts. What is data becomes one that leads nowhere, and is as
+// short as an instruction can be.
+Instruction instruction_or_data(Isa isa, Code code);
 
 // One function, decoded forward from its start and cut into basic blocks. Addresses are the file's
 // own. Instructions and blocks go by their indexes, which are in the order of their addresses.
@@ -34,9 +39,13 @@ class FunctionCode {
 
   static constexpr u32 elsewhere = ~u32{0};
 
-  FunctionCode(Isa isa, u64 start, std::vector<u8> bytes);
+  // A `rough` stretch need not start or end with a function, and may have data in between.
+  enum class Extent : u8 { exact, rough };
+
+  FunctionCode(Isa isa, u64 start, std::vector<u8> bytes, Extent extent = Extent::exact);
 
   [[nodiscard]] Isa isa() const { return isa_; }
+  [[nodiscard]] bool is_rough() const { return extent_ == Extent::rough; }
   [[nodiscard]] u64 start() const { return start_; }
   [[nodiscard]] Code bytes() const { return bytes_; }
   [[nodiscard]] bool contains(u64 address) const { return address - start_ < bytes_.size(); }
@@ -76,9 +85,11 @@ class FunctionCode {
     u32 source;  // an instruction, or `elsewhere`
   };
 
+  [[nodiscard]] std::optional<Instruction> decode_at(u32 offset) const;
   void find_blocks();
 
   Isa isa_;
+  Extent extent_;
   u64 start_;
   std::vector<u8> bytes_;
   std::vector<Outline> outlines_;
@@ -89,23 +100,33 @@ class FunctionCode {
   bool has_hidden_jumps_ = false;
 };
 
+// Where code comes from. `read` gives fewer bytes than were asked for if there are no more.
+struct CodeReader {
+  std::function<std::optional<Bounds>(u64 address)> function_at;
+  std::function<std::vector<u8>(u64 address, u64 size)> read;
+};
+
 // The functions of one binary, each decoded when first asked for, and kept within a budget.
 class DecodedFunctions {
  public:
   explicit DecodedFunctions(Binary& binary);
+  DecodedFunctions(std::optional<Isa> isa, CodeReader reader, std::size_t budget);
 
   [[nodiscard]] std::size_t memory_used() const { return memory_used_; }
 
   // Null where no function is known, or the machine is one that we cannot decode. Valid until the
   // next call.
   const FunctionCode* function_at(u64 address);
+  // For code that has changed.
+  void forget();
 
  private:
   [[nodiscard]] std::optional<FunctionCode> read_function(Bounds bounds) const;
   void add_entries_from_other_parts(FunctionCode& function);
 
-  Binary& binary_;
   std::optional<Isa> isa_;
+  CodeReader reader_;
+  std::size_t budget_;
   // By start and size, since .eh_frame and a symbol may disagree on the size.
   std::map<std::pair<u64, u64>, std::optional<FunctionCode>> functions_;
   std::size_t memory_used_ = 0;

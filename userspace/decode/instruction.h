@@ -121,11 +121,17 @@ struct Instruction {
   // The registers that may change in any other way. A callee's changes do not count.
   RegisterSet clobbered = all_registers;
 
+  // How the one destination is filled from `memory`; `unknown` also for a part of a register.
+  enum class Filling : u8 { unknown, with_zeroes, with_sign_of_32 } filling = Filling::unknown;
+  // When a waiting interrupt is taken, if the kernel runs this.
+  enum class Unmasks : u8 { never, at_once, after_next } unmasks = Unmasks::never;
+
   bool is_padding = false;
   bool traps = false;
   bool fuses = false;      // with a branch after it, so that no interrupt comes between the two
   bool is_string = false;  // `step` is for the upward direction
   bool repeats = false;
+  bool copies = false;  // it is a string instruction that also loads from rsi
 
   // The registers whose earlier values cannot be had back.
   [[nodiscard]] RegisterSet overwritten() const {

@@ -1,107 +1,13 @@
 #include "decode/ways.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
-#include <utility>
 #include <vector>
 
-#include "binary/architecture.h"
-#include "decode/instruction.h"
+#include "decode/address_trace.h"
 
 namespace addrtop::decode {
 namespace {
-
-// A load that overwrites its own base has often just computed it from registers that survive, as in
-// `mov rcx, rsi; shl rcx, 6; mov rcx, [r11 + rcx]`. This follows the computation backward.
-class AddressTrace {
- public:
-  explicit AddressTrace(const Instruction& load);
-
-  // Takes in the next instruction backward, as long as nothing can jump in between; `offset` leads
-  // from the load to it. Returns whether the address may still be found.
-  bool step_back(const Instruction& earlier, std::int64_t offset);
-  // The load's address as a base and a shifted index, once it is known in terms of the registers
-  // after the load.
-  [[nodiscard]] std::optional<Sum> address() const;
-
- private:
-  void add(Term term);
-
-  u64 constant_;
-  RegisterSet overwritten_;    // between the present instruction and the end of the load
-  std::vector<Term> pending_;  // in terms of the registers before the present instruction
-  std::vector<Term> settled_;  // in terms of the registers after the load
-};
-
-bool is_plain(const Term& term) { return term.factor == 1 && term.part == Term::Part::whole; }
-
-bool is_copy_of(const Sum& sum, Register number) {
-  return sum.constant == 0 && sum.terms[0].number == number && is_plain(sum.terms[0]) &&
-         sum.terms[1].number == no_register;
-}
-
-AddressTrace::AddressTrace(const Instruction& load)
-    : constant_(load.memory->address.constant), overwritten_(load.written()) {
-  for (const Term& term : load.memory->address.terms) add(term);
-}
-
-void AddressTrace::add(Term term) {
-  if (term.number == no_register) return;
-  std::vector<Term>& terms = is_among(overwritten_, term.number) ? pending_ : settled_;
-  for (Term& known : terms) {
-    if (known.number != term.number || known.part != term.part) continue;
-    known.factor += term.factor;
-    return;
-  }
-  terms.push_back(term);
-}
-
-bool AddressTrace::step_back(const Instruction& earlier, std::int64_t offset) {
-  const std::optional<Sum>& sum = earlier.result;
-  std::vector<Term> unresolved;
-  for (Term term : std::exchange(pending_, {})) {
-    // A copy that survives serves as well as the register itself.
-    if (sum && is_copy_of(*sum, term.number) && !is_among(overwritten_, earlier.destinations[0])) {
-      term.number = earlier.destinations[0];
-      add(term);
-    } else {
-      unresolved.push_back(term);
-    }
-  }
-  overwritten_ |= earlier.written();
-  for (const Term& term : unresolved) {
-    if (!is_among(earlier.written(), term.number)) {
-      add(term);
-      continue;
-    }
-    if (!sum || earlier.destinations[0] != term.number || term.part != Term::Part::whole)
-      return false;
-    u64 constant = sum->constant;
-    for (const Term& input : sum->terms) {
-      add({input.number, input.factor * term.factor, input.part});
-      if (input.number == instruction_start) constant += static_cast<u64>(offset);
-    }
-    constant_ += constant * term.factor;
-  }
-  return true;
-}
-
-std::optional<Sum> AddressTrace::address() const {
-  if (!pending_.empty() || settled_.size() > 2) return {};
-  const auto is_ip = [](const Term& term) { return term.number == instruction_start; };
-  Term base = settled_.empty() ? Term{} : settled_[0];
-  Term index = settled_.size() < 2 ? Term{} : settled_[1];
-  if (!is_plain(base) || is_ip(index)) std::swap(base, index);
-  // Three times a register is once and twice that register.
-  if (base.number == no_register && index.part == Term::Part::whole && index.factor % 2 == 1) {
-    base.number = index.number;
-    --index.factor;
-  }
-  if (index.number == no_register) index = {};
-  if (!is_plain(base) || is_ip(index) || !std::has_single_bit(index.factor)) return {};
-  return Sum{{base, index}, constant_};
-}
 
 using Edge = FunctionCode::Edge;
 
@@ -131,7 +37,8 @@ u64 when_branch_goes(Condition condition, bool is_taken) {
 constexpr at_way way_without_address(at_recovery reason) {
   at_way way{};
   way.when = always;
-  way.base = way.index = way.segment = AT_NO_REGISTER;
+  way.place.base = way.place.segment = AT_NO_REGISTER;
+  for (at_index& index : way.place.indexes) index.number = AT_NO_REGISTER;
   way.access = static_cast<u8>(reason);
   return way;
 }
@@ -141,33 +48,25 @@ bool is_same_way(at_way first, const at_way& second) {
   return std::memcmp(&first, &second, sizeof first) == 0;
 }
 
-// An access whose address is lost, or else is `address` in terms of the registers after it.
-at_way way_of(Isa isa, const MemoryOperand& memory, const std::optional<Sum>& address) {
+// An access whose address is lost, or else is at `place` in terms of the registers after it.
+at_way way_at(const MemoryOperand& memory, const std::optional<at_place>& place) {
   constexpr std::array reasons{AT_REGISTER_OVERWRITTEN, AT_GATHER, AT_UNSUPPORTED_FORM};
-  constexpr std::array segments{AT_NO_REGISTER, AT_REGISTER_FS, AT_REGISTER_GS};
-  constexpr std::array forms{AT_INDEX_WHOLE, AT_INDEX_UNSIGNED_32, AT_INDEX_SIGNED_32};
-  const auto perf_number = [isa](Register number) -> u8 {
-    if (number == no_register) return AT_NO_REGISTER;
-    if (number == instruction_start) return AT_REGISTER_IP;
-    return (isa == Isa::arm64 ? arm64_architecture : x86_architecture).perf_numbers[number];
-  };
-  at_way way =
-      way_without_address(address ? AT_RECOVERED : reasons.at(static_cast<u8>(memory.form)));
+  at_way way = way_without_address(place ? AT_RECOVERED : reasons.at(static_cast<u8>(memory.form)));
   way.access = at_access(way.access, memory.prefetches ? 0 : memory.width);
   way.op = static_cast<u8>((memory.loads ? AT_OP_LOAD : 0) | (memory.stores ? AT_OP_STORE : 0) |
                            (memory.prefetches ? AT_OP_PREFETCH : 0));
-  if (!address) return way;
-  const auto& [base, index] = address->terms;
-  const bool is_negated = index.factor == ~u64{0};
-  way.base = perf_number(base.number);
-  way.index = perf_number(index.number);
-  way.index_form =
-      static_cast<u8>(is_negated ? AT_INDEX_NEGATED : forms.at(static_cast<u8>(index.part)));
-  way.shift = static_cast<u8>(std::countr_zero(index.factor));
-  way.displacement = static_cast<std::int64_t>(address->constant);
+  if (!place) return way;
+  way.place = *place;
   way.dropped_bits = static_cast<u8>(64 - memory.address_bits);
-  way.segment = static_cast<u8>(segments.at(static_cast<u8>(memory.segment)));
   return way;
+}
+
+at_way way_of(Isa isa, const MemoryOperand& memory, const Sum& address) {
+  return way_at(memory, place_of_sum(isa, address.terms, address.constant, memory.segment));
+}
+
+void move_ip_of(at_place& place, std::int64_t distance) {
+  if (place.base == AT_REGISTER_IP) place.displacement += distance;
 }
 
 // The address of an instruction's access in terms of the registers after it, if they still tell.
@@ -210,26 +109,11 @@ bool closes_loop(const FunctionCode& code, const Edge& back) {
   return reached.back();
 }
 
-std::optional<Sum> trace_address(const FunctionCode& code, u32 index, const Instruction& load) {
-  if (load.memory->form != MemoryOperand::Form::plain || load.memory->address_bits <= 32) return {};
-  AddressTrace trace(load);
-  for (u32 after = index; after != 0 && index - after < neighbours; --after) {
-    const Flow flow = code.flow_of(after - 1);
-    const std::int64_t offset = std::int64_t{code.offset_of(after - 1)} - code.offset_of(index);
-    if (is_jumped_to(code, after) || (flow != Flow::next && flow != Flow::branch) ||
-        !trace.step_back(code.instruction(after - 1), offset)) {
-      break;
-    }
-    if (const auto address = trace.address()) return address;
-  }
-  return {};
-}
-
 // In `count++` the load waits for the line, and the store then costs nothing and is seldom sampled.
 bool is_stored_back(const FunctionCode& code, u32 index, const Instruction& load) {
   const auto place_of = [&code](u32 at, const MemoryOperand& memory) {
     at_way way = way_of(code.isa(), memory, memory.address);
-    if (way.base == AT_REGISTER_IP) way.displacement += code.offset_of(at);
+    move_ip_of(way.place, code.offset_of(at));
     way.op = 0;
     return way;
   };
@@ -249,26 +133,64 @@ bool is_stored_back(const FunctionCode& code, u32 index, const Instruction& load
   return false;
 }
 
-// An instruction's access, with what the instructions around it tell.
-at_way access_of(const FunctionCode& code, u32 index, const Instruction& instruction) {
-  if (!instruction.memory) return way_without_address(AT_NO_MEMORY_OPERAND);
-  const auto address = address_after(instruction);
-  at_way way = way_of(code.isa(), *instruction.memory,
-                      address ? address : trace_address(code, index, instruction));
-  if (address && way.op == AT_OP_LOAD && is_stored_back(code, index, instruction))
-    way.op |= AT_OP_STORE;
-  return way;
-}
-
 // A way by which control can arrive at the sampled instruction.
 struct Arrival {
   at_way way;
   bool may_have_stalled;
   bool closes_loop = false;
+  std::vector<Reread> rereads{};
 };
 
+// To read a device's register again could have an effect, and few of those are as wide as a
+// pointer.
+bool is_harmless_in_kernel(const Reread& reread) { return reread.width == sizeof(u64); }
+
+// An instruction's access, with what the instructions around it tell.
+Arrival access_of(const FunctionCode& code, u32 index, const Instruction& instruction, Mode mode) {
+  if (!instruction.memory) return {way_without_address(AT_NO_MEMORY_OPERAND), false};
+  const MemoryOperand& memory = *instruction.memory;
+  if (const auto address = address_after(instruction)) {
+    at_way way = way_of(code.isa(), memory, *address);
+    if (way.op == AT_OP_LOAD && is_stored_back(code, index, instruction)) way.op |= AT_OP_STORE;
+    return {way, true};
+  }
+  auto traced = trace_address(code, index, false);
+  if (!traced) traced = trace_address(code, index, true);
+  if (!traced ||
+      (mode == Mode::kernel && !std::ranges::all_of(traced->rereads, is_harmless_in_kernel)))
+    return {way_at(memory, std::nullopt), true};
+  at_way way = way_at(memory, traced->place);
+  if (!traced->rereads.empty()) way.traits = AT_WAY_REREADS;
+  return {way, true, false, std::move(traced->rereads)};
+}
+
+at_recovery recovery_of(const at_way& way, const FunctionCode& code, bool is_only_way, Mode mode) {
+  const bool rereads = (way.traits & AT_WAY_REREADS) != 0;
+  if (mode == Mode::kernel)
+    return is_only_way && !rereads && !code.is_rough() ? AT_RECOVERED_IN_KERNEL
+                                                       : AT_LIKELY_IN_KERNEL;
+  if (rereads) return AT_RECOVERED_BY_REREADING;
+  if (code.is_rough()) return AT_RECOVERED_BY_INFERENCE;
+  return is_only_way ? AT_RECOVERED : AT_RECOVERED_AT_BRANCH_TARGET;
+}
+
+// Gives a way with an address its recovery, and its side of a copy.
+at_way labelled(at_way way, const Instruction& instruction, at_recovery recovery) {
+  if (!at_gives_address(&way)) return way;
+  way.access = at_with_recovery(way.access, recovery);
+  if (instruction.copies && at_is_of_kernel(recovery)) way.traits |= AT_WAY_COPIES;
+  return way;
+}
+
+// Whether a tick that came while interrupts were off is taken after the instruction at `index`.
+bool ends_wait_for_interrupts(const FunctionCode& code, u32 index) {
+  using Unmasks = Instruction::Unmasks;
+  return code.instruction(index).unmasks != Unmasks::never ||
+         (index != 0 && code.instruction(index - 1).unmasks == Unmasks::after_next);
+}
+
 // `jump` is null if control goes on from the instruction before.
-void add_arrival(const FunctionCode& code, u32 sampled, const Edge* jump,
+void add_arrival(const FunctionCode& code, u32 sampled, const Edge* jump, Mode mode,
                  std::vector<Arrival>& arrivals) {
   u32 source = jump != nullptr ? code.blocks()[jump->from].last : sampled - 1;
   bool is_certain = !code.has_hidden_jumps() && !is_jumped_to(code, sampled);
@@ -279,24 +201,32 @@ void add_arrival(const FunctionCode& code, u32 sampled, const Edge* jump,
     is_certain = is_certain && !is_jumped_to(code, source);
     last = code.instruction(--source);
   }
+  if (mode == Mode::kernel && ends_wait_for_interrupts(code, source)) {
+    arrivals.push_back({way_without_address(AT_INTERRUPTS_OFF), true});
+    arrivals.back().way.when = when;
+    return;
+  }
 
-  at_way way = access_of(code, source, last);
+  Arrival arrival = access_of(code, source, last, mode);
+  at_way& way = arrival.way;
+  way = labelled(way, last, recovery_of(way, code, is_certain, mode));
   way.when = when;
-  way.ip_offset = std::int64_t{code.offset_of(source)} - code.offset_of(sampled);
-  if (way.base == AT_REGISTER_IP) way.displacement += way.ip_offset;
-  if (!is_certain && at_gives_address(&way))
-    way.access = at_with_recovery(way.access, AT_RECOVERED_AT_BRANCH_TARGET);
+  way.ip_offset =
+      static_cast<int>(code.offset_of(source)) - static_cast<int>(code.offset_of(sampled));
+  move_ip_of(way.place, way.ip_offset);
+  for (Reread& reread : arrival.rereads) move_ip_of(reread.place, way.ip_offset);
   if (last.is_string) {
     at_way downward = way;
     downward.when = when_set(AT_DOWNWARD);
-    downward.displacement = -way.displacement;
+    downward.place.displacement = -way.place.displacement;
     arrivals.push_back({downward, true});
     way.when = ~downward.when;
   }
-  arrivals.push_back({way, last.memory.has_value(), jump != nullptr && closes_loop(code, *jump)});
+  arrival.closes_loop = jump != nullptr && closes_loop(code, *jump);
+  arrivals.push_back(std::move(arrival));
 }
 
-std::vector<Arrival> arrivals_at(const FunctionCode& code, u32 sampled) {
+std::vector<Arrival> arrivals_at(const FunctionCode& code, u32 sampled, Mode mode) {
   // Each jump costs a search, and so many are ambiguous anyway.
   constexpr std::size_t most_jumps = 32;
   constexpr at_way unknown = way_without_address(AT_UNKNOWN_PREDECESSOR);
@@ -308,49 +238,76 @@ std::vector<Arrival> arrivals_at(const FunctionCode& code, u32 sampled) {
   if (sampled == 0 || code.flow_of(sampled - 1) == Flow::call) {
     arrivals.push_back({unknown, true});
   } else if (has_fall_through || code.block_of(sampled - 1) == code.block_of(sampled)) {
-    add_arrival(code, sampled, nullptr, arrivals);
+    add_arrival(code, sampled, nullptr, mode, arrivals);
   }
   for (const Edge& jump : jumps) {
     if (jump.from == FunctionCode::elsewhere) {
       arrivals.push_back({unknown, false});
     } else {
-      add_arrival(code, sampled, &jump, arrivals);
+      add_arrival(code, sampled, &jump, mode, arrivals);
     }
   }
   return arrivals;
 }
 
 // A loop turns more often than it is entered, and an interrupt mostly finds a thread waiting for
-// memory. Where that leaves several ways, none is chosen.
+// memory, unless it has itself had to wait. Where that leaves several ways, none is chosen.
 at_way likeliest(std::span<const Arrival> arrivals, u32 conditions) {
   const auto rank = [conditions](const Arrival& arrival) {
     if ((arrival.way.when >> conditions & 1) == 0) return 0;
+    if (arrival.way.access == AT_INTERRUPTS_OFF) return 5;
     return 1 + (arrival.may_have_stalled ? 1 : 0) + (arrival.closes_loop ? 2 : 0);
   };
   const auto best = std::ranges::max_element(arrivals, {}, rank);
   if (best == arrivals.end() || rank(*best) == 0)
     return way_without_address(AT_UNKNOWN_PREDECESSOR);
-  if (std::ranges::count(arrivals, rank(*best), rank) == 1) return best->way;
+  if (std::ranges::count(arrivals, rank(*best), rank) == 1 || best->way.access == AT_INTERRUPTS_OFF)
+    return best->way;
   return way_without_address(best->way.access == AT_NO_MEMORY_OPERAND ? AT_NO_MEMORY_OPERAND
                                                                       : AT_UNKNOWN_PREDECESSOR);
 }
 
+// A recipe has room for the rereads of one way, so the others that need any lose their address.
+void keep_first_rereads(std::vector<Arrival>& arrivals, Ways& kept) {
+  for (Arrival& arrival : arrivals) {
+    if (arrival.rereads.empty()) continue;
+    if (kept.reread_widths[0] != 0) {
+      arrival.way.access = at_with_recovery(arrival.way.access, AT_REGISTER_OVERWRITTEN);
+      arrival.way.traits = 0;
+      continue;
+    }
+    for (std::size_t i = 0; i < arrival.rereads.size(); ++i) {
+      kept.rereads[i] = arrival.rereads[i].place;
+      kept.reread_widths[i] = arrival.rereads[i].width;
+    }
+  }
+}
+
 }  // namespace
 
-Ways no_ways(at_recovery reason) { return {way_without_address(reason)}; }
+Ways no_ways(at_recovery reason) {
+  Ways ways{};
+  ways.list[0] = way_without_address(reason);
+  return ways;
+}
 
-Ways ways_to(const FunctionCode& function, u64 address) {
+Ways ways_to(const FunctionCode& function, u64 address, Mode mode) {
   const auto index = function.index_at(address);
   if (!index) return no_ways(AT_NO_BOUNDARIES);
-  const std::vector<Arrival> arrivals = arrivals_at(function, *index);
-  const Instruction sampled = function.instruction(*index);
+  Ways kept{};
+  std::vector<Arrival> arrivals = arrivals_at(function, *index, mode);
+  keep_first_rereads(arrivals, kept);
+  // A repeating instruction is interrupted midway, with its registers at the next element.
+  std::optional<at_way> midway;
+  if (const Instruction sampled = function.instruction(*index); sampled.repeats) {
+    const at_way way = way_of(function.isa(), *sampled.memory, sampled.memory->address);
+    midway = labelled(way, sampled, recovery_of(way, function, true, mode));
+  }
 
   std::vector<at_way> ways;
   for (u32 conditions = 0; conditions < AT_CONDITION_SETS; ++conditions) {
-    // A repeating instruction is interrupted midway, with its registers at the next element.
-    const bool is_midway = sampled.repeats && (conditions & AT_COUNT_LEFT) != 0;
-    at_way way = is_midway ? way_of(function.isa(), *sampled.memory, sampled.memory->address)
-                           : likeliest(arrivals, conditions);
+    at_way way =
+        midway && (conditions & AT_COUNT_LEFT) != 0 ? *midway : likeliest(arrivals, conditions);
     if (way.access == AT_UNKNOWN_PREDECESSOR) continue;
     way.when = u64{1} << conditions;
     const auto same =
@@ -363,8 +320,7 @@ Ways ways_to(const FunctionCode& function, u64 address) {
   }
   std::stable_partition(ways.begin(), ways.end(),
                         [](const at_way& way) { return at_gives_address(&way); });
-  Ways kept{};
-  std::copy_n(ways.begin(), std::min(ways.size(), kept.size()), kept.begin());
+  std::copy_n(ways.begin(), std::min(ways.size(), std::size(kept.list)), kept.list);
   return kept;
 }
 

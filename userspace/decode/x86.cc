@@ -48,6 +48,9 @@ class X86Reader {
     if (decoded_.machine_mode == ZYDIS_MACHINE_MODE_LONG_64) result_.result = read_sum();
     if (const ZydisDecodedOperand* operand = memory_operand()) read_access(*operand);
     if (result_.result || copies_from_memory()) result_.destinations[0] = register_of(operands_[0]);
+    if (copies_from_memory()) result_.filling = read_filling();
+    if (decoded_.mnemonic == ZYDIS_MNEMONIC_STI) result_.unmasks = Instruction::Unmasks::after_next;
+    if (decoded_.mnemonic == ZYDIS_MNEMONIC_POPFQ) result_.unmasks = Instruction::Unmasks::at_once;
     if (!result_.result) result_.derivation = read_derivation();
     if (copies_to_memory()) result_.sources[0] = register_of(operands_[result_.step ? 0 : 1]);
     result_.clobbered &= ~set_of(result_.destinations[0]);
@@ -108,6 +111,15 @@ class X86Reader {
                       ZYDIS_MNEMONIC_MOVSXD, ZYDIS_MNEMONIC_POP});
   }
 
+  [[nodiscard]] Instruction::Filling read_filling() const {
+    using Filling = Instruction::Filling;
+    if (operands_[0].size == 64 && decoded_.mnemonic == ZYDIS_MNEMONIC_MOVSXD)
+      return Filling::with_sign_of_32;
+    const bool is_whole =
+        operands_[0].size >= 32 && is_one_of({ZYDIS_MNEMONIC_MOV, ZYDIS_MNEMONIC_MOVZX});
+    return is_whole ? Filling::with_zeroes : Filling::unknown;
+  }
+
   [[nodiscard]] bool copies_to_memory() const {
     return result_.memory && result_.memory->stores &&
            is_one_of({ZYDIS_MNEMONIC_MOV, ZYDIS_MNEMONIC_PUSH});
@@ -142,6 +154,7 @@ class X86Reader {
           ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE;
       const Register pointer = memory.address.terms[0].number;
       result_.is_string = true;
+      result_.copies = (decoded_.opcode & 0xfeU) == 0xa4;
       result_.repeats = (decoded_.attributes & prefixes) != 0;
       result_.step = {pointer, pointer, memory.width};
     } else {

@@ -24,8 +24,9 @@ function addRanking() {
   const hasCode = "code" in report.rows[0];
   const missingObject = ({ code }) => {
     const recovery = code?.[0]?.recovery ?? "exact";
-    if (recovery === "exact" || recovery === "branch-target") return null;
-    return recovery === "kernel" ? "(in the kernel)" : "(no address)";
+    const given = ["exact", "branch-target", "inferred", "reread", "kernel-exact", "kernel-likely"];
+    if (given.includes(recovery)) return null;
+    return recovery === "kernel" || recovery === "interrupts-off" ? "(in the kernel)" : "(no address)";
   };
   const keyColumns = report.keys.map((key) => column(key[0].toUpperCase() + key.slice(1),
     report.rows.some((row) => typeof row[key] === "string") ? "name" : "number",

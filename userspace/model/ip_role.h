@@ -28,14 +28,13 @@ inline u32 ip_traits_of(const perf_event_attr& attr, std::string_view arch) {
 }
 
 inline at_ip_role ip_role(const Sample& sample) {
-  switch (at_recovery_of(&sample)) {
+  const u32 recovery = at_recovery_of(&sample);
+  switch (recovery) {
     case 0: return static_cast<at_ip_role>(sample.flags & AT_IP_ROLE);
     // A row of counts may have lost the operation that these have.
-    case AT_RECOVERED:
-    case AT_RECOVERED_AT_BRANCH_TARGET:
     case AT_REGISTER_OVERWRITTEN:
     case AT_GATHER: return AT_IP_ACCESSES;
-    default: return sample.op != 0 ? AT_IP_ACCESSES : AT_IP_IS_INEXACT;
+    default: return at_is_recovered(recovery) || sample.op != 0 ? AT_IP_ACCESSES : AT_IP_IS_INEXACT;
   }
 }
 
@@ -46,7 +45,7 @@ inline void set_ip_role(Sample& sample, u32 role) {
 // Why a sample can have no type, whatever the code at its ip is. Nothing if that code decides.
 inline std::optional<Untyped> obstacle_to_type(const Sample& sample) {
   const u32 recovery = at_recovery_of(&sample);
-  if (has(sample, AT_IN_KERNEL) || recovery == AT_KERNEL_MODE) return Untyped::kernel;
+  if (has(sample, AT_IN_KERNEL) || at_is_of_kernel(recovery)) return Untyped::kernel;
   const at_ip_role role = ip_role(sample);
   if (role == AT_IP_IS_FETCHED || recovery == AT_NO_MEMORY_OPERAND) return Untyped::no_access;
   if (role == AT_IP_IS_INEXACT || !has(sample, AT_HAS_IP)) return Untyped::inexact_ip;

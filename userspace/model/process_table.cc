@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "model/copied_code.h"
+
 namespace addrtop {
 namespace {
 
@@ -33,6 +35,7 @@ void ProcessTable::apply(const ProcessEvent& event) {
     case Kind::exec:
       processes_[event.pid].space = {};
       processes_[event.pid].ranges = {};
+      processes_[event.pid].replaced_code.reset();
       processes_[event.pid].region.reset();
       living_thread(event.pid, event.tid).region.reset();
       ++processes_[event.pid].exec_count;
@@ -71,6 +74,10 @@ bool ProcessTable::forget_unused_names(std::size_t spare) {
   used.add(kernel_name_);
   for (const auto& [pid, process] : processes_) {
     used.add(process.region);
+    if (process.replaced_code) {
+      used.add(process.replaced_code->name);
+      used.add(process.replaced_code->build_id);
+    }
     process.ranges.for_each_once(used.visited,
                                  [&used](const Range& range) { used.add(range.name); });
     process.space.for_each_once(used.visited, [&used](const Mapping& mapping) {
@@ -99,7 +106,8 @@ void ProcessTable::add_mapping(const ProcessEvent& event) {
       event.inode,       event.protection,
       event.map_flags,   names_.intern(name.empty() || name == "//anon" ? "[anon]" : name)};
   if (!event.build_id.empty()) added.build_id = names_.intern(event.build_id);
-  map_over(processes_[event.pid].space, added);
+  Process& process = processes_[event.pid];
+  map_over_code(process.space, added, process.replaced_code, names_);
 }
 
 // Processes that were forked before the run began are each told in full, and yet are much alike.

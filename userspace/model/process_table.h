@@ -63,6 +63,7 @@ class ProcessTable {
     u64 exec_count = 0;
     u32 threads = 0;
     std::optional<u32> region;
+    std::optional<Mapping> replaced_code;  // the last of a file over which memory was mapped
   };
   struct Thread {
     u32 pid = 0;

@@ -59,6 +59,11 @@ inline constexpr auto recovery_words = std::to_array<Word>({
     {"unreadable-code", bit(AT_UNREADABLE_CODE)},
     {"unsupported", bit(AT_UNSUPPORTED_FORM)},
     {"kernel", bit(AT_KERNEL_MODE)},
+    {"inferred", bit(AT_RECOVERED_BY_INFERENCE)},
+    {"reread", bit(AT_RECOVERED_BY_REREADING)},
+    {"kernel-exact", bit(AT_RECOVERED_IN_KERNEL)},
+    {"kernel-likely", bit(AT_LIKELY_IN_KERNEL)},
+    {"interrupts-off", bit(AT_INTERRUPTS_OFF)},
 });
 static_assert(recovery_words.size() == AT_RECOVERY_COUNT - 1);
 

@@ -1,6 +1,11 @@
 #include "symbols/kernel_addresses.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "model/branch.h"
+#include "model/text.h"
+#include "rings/unique_fd.h"
 #include "symbols/short_name.h"
 
 namespace addrtop {
@@ -17,6 +22,18 @@ constexpr u64 lowest_symbol = 0xffff800000000000;
 u64 mark_of_page(u64 address) { return address >> 12; }
 
 }  // namespace
+
+// For those who may not, every line of /proc/kallsyms starts with zeroes.
+bool may_see_kernel_addresses() {
+  const rings::UniqueFd file(::open("/proc/kallsyms", O_RDONLY | O_CLOEXEC));
+  std::array<char, 1024> text{};
+  const ssize_t size = file ? ::read(file.get(), text.data(), text.size()) : 0;
+  if (size <= 0) return false;
+  return std::ranges::any_of(
+      split_at({text.data(), static_cast<std::size_t>(size)}, "\n"), [](std::string_view line) {
+        return line.substr(0, line.find(' ')).find_first_not_of('0') != std::string_view::npos;
+      });
+}
 
 void KernelAddresses::notice_all(const Sample& sample) {
   note({sample.ip, false});

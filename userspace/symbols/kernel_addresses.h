@@ -8,6 +8,9 @@
 
 namespace addrtop {
 
+// Whether the kernel shows this process its addresses, as kptr_restrict and CAP_SYSLOG decide.
+bool may_see_kernel_addresses();
+
 // Collects the kernel addresses of samples, and announces the symbol of each once. Whoever reads
 // the samples later may not be allowed to look them up.
 class KernelAddresses {

@@ -88,7 +88,7 @@ u64 SnapshotMaker::remember_name(std::optional<u64> name) {
 u64 SnapshotMaker::value(Field key, const Sample& sample) {
   if ((told_ & bit(static_cast<unsigned>(key))) == 0) return Blank::unknown;
   if (info_of(key).granule != nullptr && !has(sample, AT_HAS_ADDR)) {
-    const bool is_kernels = has(sample, AT_IN_KERNEL) || at_recovery_of(&sample) == AT_KERNEL_MODE;
+    const bool is_kernels = has(sample, AT_IN_KERNEL) || at_is_of_kernel(at_recovery_of(&sample));
     return is_kernels ? Blank::in_kernel : Blank::no_address;
   }
   const auto found = value_of(key, sample, {setup_.grouping, processes_, setup_.info.host.nodes});

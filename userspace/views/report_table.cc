@@ -287,9 +287,9 @@ class TablePrinter {
           !row.process_name.empty()) {
         append_printable(text += ' ', row.process_name);
       }
-      if (field == Field::object && row.cells[column].text.empty() &&
-          recovery >= AT_NO_MEMORY_OPERAND) {
-        text = recovery == AT_KERNEL_MODE ? "(in the kernel)" : no_address_text;
+      if (field == Field::object && row.cells[column].text.empty() && recovery != 0 &&
+          !at_is_recovered(recovery)) {
+        text = at_is_of_kernel(recovery) ? "(in the kernel)" : no_address_text;
       }
       if (field == Field::member || field == Field::type) {
         table.add_member("", std::move(text));

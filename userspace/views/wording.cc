@@ -138,7 +138,7 @@ std::vector<std::string> describe_time(const TimeReport& time) {
   if (!time.with_address) return sentences;
   std::string text = part(*time.with_address) + " has an address";
   if (time.less_certain && time.less_certain->samples != 0)
-    text += fmt::format(" ({} less certain, at a branch target)", part(*time.less_certain));
+    text += fmt::format(" ({} less certain)", part(*time.less_certain));
   if (time.without_address->samples != 0)
     text += fmt::format("; {} has none", part(*time.without_address));
   const char* separator = ": ";

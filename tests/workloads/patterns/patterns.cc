@@ -243,6 +243,7 @@ void run_jit() {
   void* page = map(sizeof code, PROT_READ | PROT_WRITE | PROT_EXEC);
   memcpy(page, code, sizeof code);
   tell("code", page, sizeof code);
+  tell("hot", &counter, sizeof(u64));
   tell_ready();
   repeat([page] { reinterpret_cast<void (*)(u64*, u64)>(page)(counter.words, batch); });
 }

@@ -13,6 +13,7 @@
 #include <map>
 
 #include "decode/recipe_writer.h"
+#include "model/vocabulary.h"
 #include "system/procfs.h"
 
 namespace {
@@ -174,8 +175,16 @@ class Stepper {
     if (is_new) {
       for (u64 i = 0; i < AT_CODE_WORDS; ++i)
         machine.code[i] = peek(pid_, at_code_start(r.rip) + 8 * i);
-      std::ranges::copy(writer_.ways_for(static_cast<u32>(pid_), machine, true),
-                        entry->second.ways);
+      entry->second.ways = writer_.ways_for(static_cast<u32>(pid_), machine, true);
+    }
+    const at_ways& ways = entry->second.ways;
+    machine.has_reread = 1;
+    for (int i = AT_MOST_REREADS - 1; i >= 0; --i) {
+      if (ways.reread_widths[i] == 0) continue;
+      const u64 word = peek(pid_, at_address_of(&ways.rereads[i], 0, &machine));
+      if (errno != 0) machine.has_reread = 0;
+      machine.registers[AT_REGISTER_REREAD + i] =
+          word & ~u64{0} >> (64 - 8 * ways.reread_widths[i]);
     }
     addrtop::Sample sample{};
     sample.ip = r.rip;
@@ -194,8 +203,8 @@ class Stepper {
     const bool last_was_jump = disassembly_.at(trail[1].rip).starts_with('j');
     const bool is_right = (is_repeating && is_access_of(trail[0])) || is_access_of(trail[1]) ||
                           (last_was_jump && is_access_of(trail[2]));
-    auto& tally =
-        tallies_[{sample.ip, at_recovery_of(&sample) == AT_RECOVERED ? "exact" : "branch-target"}];
+    auto& tally = tallies_[{sample.ip, addrtop::word_for(addrtop::recovery_words,
+                                                         addrtop::bit(at_recovery_of(&sample)))}];
     ++(is_right ? tally.first : tally.second);
   }
 

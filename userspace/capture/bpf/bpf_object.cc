@@ -155,6 +155,7 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   bpf_map__set_max_entries(maps.members, member_words);
   bpf_map__set_autocreate(maps.replay_input, is_wanted(Program::replay));
   bpf_map__set_autocreate(maps.recipes, is_wanted(Program::timer));
+  bpf_map__set_autocreate(maps.per_cpu_bases, is_wanted(Program::timer));
   bpf_map__set_autocreate(maps.spe_input, is_wanted(Program::spe));
   bpf_map__set_autocreate(maps.open_faults, is_wanted(Program::fault_entry));
 

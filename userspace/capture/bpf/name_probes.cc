@@ -30,6 +30,15 @@ bool load_name_probes(name_probes_bpf* skeleton) {
   return true;
 }
 
+// Returns whether the program ran, and returned 0.
+bool run_probe(const bpf_program* program, std::initializer_list<u64> arguments) {
+  bpf_test_run_opts run{};
+  run.sz = sizeof run;
+  run.ctx_in = arguments.begin();
+  run.ctx_size_in = static_cast<u32>(arguments.size() * sizeof(u64));
+  return bpf_prog_test_run_opts(bpf_program__fd(program), &run) == 0 && run.retval == 0;
+}
+
 }  // namespace
 
 NameProbes::NameProbes() : skeleton_(nullptr, name_probes_bpf__destroy) {
@@ -43,20 +52,23 @@ NameProbes::NameProbes() : skeleton_(nullptr, name_probes_bpf__destroy) {
 }
 
 std::optional<KernelSymbol> NameProbes::kernel_symbol(u64 address) {
-  bpf_test_run_opts run{};
-  run.sz = sizeof run;
-  run.ctx_in = &address;
-  run.ctx_size_in = sizeof address;
-  if (bpf_prog_test_run_opts(bpf_program__fd(skeleton_->progs.find_symbol), &run) != 0 ||
-      run.retval != 0) {
-    return {};
-  }
+  if (!skeleton_ || !run_probe(skeleton_->progs.find_symbol, {address})) return {};
   const auto parts = split_at(skeleton_->bss->symbol_text, "+/ ");
   const auto offset = parts.size() >= 3 ? parse_integer(parts[1]) : std::nullopt;
   const auto size = offset ? parse_integer(parts[2]) : std::nullopt;
   if (!size || *offset >= *size) return {};
   return KernelSymbol{address - *offset, address - *offset + *size, std::string(parts[0]),
                       parts.size() > 3 || parts[0].starts_with("bpf_prog_")};
+}
+
+std::vector<u8> NameProbes::kernel_code(u64 address, u64 size) {
+  std::vector<u8> code;
+  while (skeleton_ && code.size() < size) {
+    const u64 part = std::min<u64>(size - code.size(), AT_KERNEL_CODE_SIZE);
+    if (!run_probe(skeleton_->progs.read_code, {address + code.size(), part})) break;
+    code.insert(code.end(), skeleton_->bss->kernel_code, skeleton_->bss->kernel_code + part);
+  }
+  return code;
 }
 
 std::optional<u64> NameProbes::take_last_stack_pointer(u32 pid, u32 tid) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "symbols/kallsyms.h"
 
@@ -17,6 +18,8 @@ class NameProbes {
 
   // A look-up takes one system call, where reading all of /proc/kallsyms takes a tenth of a second.
   std::optional<KernelSymbol> kernel_symbol(u64 address);
+  // The kernel's code as it runs, with its patches. It is cut short where it cannot be read.
+  std::vector<u8> kernel_code(u64 address, u64 size);
   // An exited thread's stack pointer can be taken once, and only soon after the exit.
   std::optional<u64> take_last_stack_pointer(u32 pid, u32 tid);
 

@@ -21,6 +21,7 @@ class LiveNames {
       : clock_(clock), followed_(followed) {}
 
   void notice(const Sample& sample) { kernel_addresses_.notice(sample); }
+  [[nodiscard]] NameProbes& probes() { return probes_; }
 
   // Takes in an event, in time order, and gives a mapping its id.
   void follow(ProcessEvent& event);

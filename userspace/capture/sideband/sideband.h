@@ -50,6 +50,7 @@ class Sideband {
   // A process or cgroup that turns up in samples is adopted at the next deliver().
   void notice(SampleBatch batch);
 
+  [[nodiscard]] LiveNames& names() { return names_; }
   // Makes room in the rings.
   void read_rings();
   // Passes on all that happened before the call.

@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "capture/sideband/live_names.h"
 #include "decode/recipe_writer.h"
 #include "pipeline/time_order.h"
 
@@ -28,19 +29,34 @@ at_machine machine_from_registers(const Sample& sample) {
   return machine;
 }
 
+decode::CodeReader kernel_reader(NameProbes& probes) {
+  return {.function_at = [&probes](u64 address) -> std::optional<Bounds> {
+            const auto symbol = probes.kernel_symbol(address);
+            if (!symbol) return {};
+            return Bounds{symbol->start, symbol->end - symbol->start};
+          },
+          .read = [&probes](u64 address, u64 size) { return probes.kernel_code(address, size); }};
+}
+
 // Does natively what the program does with a recipe. Expects `processes` at each batch's time.
 class SampleFinisher final : public Sink {
  public:
   SampleFinisher(const ProcessTable& processes, std::span<at_recipe_set> kernel_recipes,
-                 const Filter& filter, const ExtraState& extra, Sink& next)
+                 LiveNames& names, const Filter& filter, const ExtraState& extra, Sink& next)
       : processes_(processes),
+        names_(names),
         writer_(processes),
         is_on_bpf_path_(!kernel_recipes.empty()),
         own_recipes_(is_on_bpf_path_ ? 0 : AT_RECIPE_SETS),
         recipes_(is_on_bpf_path_ ? kernel_recipes : std::span(own_recipes_)),
         filter_(filter.kernel_part()),
         extra_(extra),
-        next_(next) {}
+        next_(next) {
+    if (is_on_bpf_path_)
+      writer_.read_kernel_with(kernel_reader(names.probes()), may_see_kernel_addresses());
+  }
+
+  void note_functions(const ProcessEvent& event) { writer_.note_functions(event); }
 
   [[nodiscard]] u64 kept() const { return kept_; }
   [[nodiscard]] u64 filtered() const { return filtered_; }
@@ -62,7 +78,7 @@ class SampleFinisher final : public Sink {
     u32 term = filter_.entry;
     while (term < filter_.term_count)
       term = at_filter_step(&filter_, term, &sample, machine.comm, 0);
-    if (term == AT_FILTER_KEEP) return;
+    if (term == AT_FILTER_KEEP) return names_.notice(sample);
     finished_.remove_last(sample);
     ++filtered_;
   }
@@ -108,16 +124,17 @@ class SampleFinisher final : public Sink {
     if (!at_find_recipe(&set, &machine, &recipe)) {
       recipe.ip = sample.ip;
       std::ranges::copy(machine.code, recipe.code);
-      std::ranges::copy(writer_.ways_for(sample.pid, machine, is_on_bpf_path_), recipe.ways);
+      recipe.ways = writer_.ways_for(sample.pid, machine, is_on_bpf_path_);
       recipe.checksum = at_recipe_checksum(&recipe);
       // In the kernel a recipe serves all processes, and the code may be readable through another.
-      if (!is_on_bpf_path_ || recipe.ways[0].access != AT_UNREADABLE_CODE)
+      if (!is_on_bpf_path_ || recipe.ways.list[0].access != AT_UNREADABLE_CODE)
         set.places[1] = std::exchange(set.places[0], recipe);
     }
     at_follow_recipe(&recipe, &machine, &sample);
   }
 
   const ProcessTable& processes_;
+  LiveNames& names_;
   decode::RecipeWriter writer_;
   bool is_on_bpf_path_;
   std::vector<at_recipe_set> own_recipes_;
@@ -131,24 +148,27 @@ class SampleFinisher final : public Sink {
   u64 filtered_ = 0;
 };
 
-// Holds each unfinished sample back until the mappings of its time are known. All else passes.
+// Holds each unfinished sample of user mode back until the mappings of its time are known.
 class AddressRecovery final : public CaptureStage {
  public:
-  AddressRecovery(std::span<at_recipe_set> kernel_recipes, const Filter& filter,
+  AddressRecovery(std::span<at_recipe_set> kernel_recipes, LiveNames& names, const Filter& filter,
                   const ExtraState& extra, bool holds_events, Sink& next)
       : CaptureStage(next),
         holds_events_(holds_events),
-        finisher_(processes_, kernel_recipes, filter, extra, next) {}
+        finisher_(processes_, kernel_recipes, names, filter, extra, next) {}
 
  private:
   void on_samples(SampleBatch batch) override {
     finished_.clear();
     unfinished_.clear();
+    in_kernel_.clear();
     for (const Sample* sample : batch) {
-      (sample->access != 0 ? finished_ : unfinished_).push_back(sample);
+      auto& waiting = has(*sample, AT_IN_KERNEL) ? in_kernel_ : unfinished_;
+      (sample->access != 0 ? finished_ : waiting).push_back(sample);
       newest_ = std::max(newest_, sample->time);
     }
-    held_back_ += unfinished_.size();
+    held_back_ += unfinished_.size() + in_kernel_.size();
+    finisher_.on_samples(in_kernel_);
     order_.on_samples(unfinished_);
     if (!finished_.empty()) Stage::on_samples(finished_);
   }
@@ -164,6 +184,7 @@ class AddressRecovery final : public CaptureStage {
       if (event.kind != Kind::mapping) ours.name.clear();
       order_.on_process_event(ours);
     }
+    finisher_.note_functions(event);
     Stage::on_process_event(event);
   }
 
@@ -196,6 +217,7 @@ class AddressRecovery final : public CaptureStage {
   TimeOrder order_{processes_, finisher_};
   std::vector<const Sample*> finished_;
   std::vector<const Sample*> unfinished_;
+  std::vector<const Sample*> in_kernel_;  // and unfinished
   u64 held_back_ = 0;
   u64 newest_ = 0;
 };
@@ -203,9 +225,11 @@ class AddressRecovery final : public CaptureStage {
 }  // namespace
 
 std::unique_ptr<CaptureStage> make_address_recovery(std::span<at_recipe_set> kernel_recipes,
-                                                    const Filter& filter, const ExtraState& extra,
-                                                    bool holds_events, Sink& next) {
-  return std::make_unique<AddressRecovery>(kernel_recipes, filter, extra, holds_events, next);
+                                                    LiveNames& names, const Filter& filter,
+                                                    const ExtraState& extra, bool holds_events,
+                                                    Sink& next) {
+  return std::make_unique<AddressRecovery>(kernel_recipes, names, filter, extra, holds_events,
+                                           next);
 }
 
 }  // namespace addrtop

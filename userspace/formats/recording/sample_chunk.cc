@@ -99,7 +99,7 @@ bool holds_codes(const Column& column) {
 void check_codes(const Sample& sample) {
   const bool has_stored_level = !has(sample, AT_HAS_DATA_SRC);
   if ((has_stored_level && sample.level >= AT_LEVEL_COUNT) || sample.page_shift >= 64 ||
-      sample.fault >= 8 || at_recovery_of(&sample) >= AT_RECOVERY_COUNT) {
+      sample.fault >= 8 || sample.access >= 128) {
     throw Malformed("a sample has an impossible value");
   }
   if (has(sample, AT_IS_ROW) &&
