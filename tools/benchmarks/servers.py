@@ -57,13 +57,13 @@ def free_port() -> int:
 
 
 @contextmanager
-def running(command: Command, cpu: int) -> Iterator[Child]:
+def running(command: Command, cpu: int, ending: signal.Signals = signal.SIGTERM) -> Iterator[Child]:
     child = Child(command, cpu)
     try:
         yield child
     finally:
         if child.process.poll() is None:
-            os.kill(child.pid, signal.SIGTERM)
+            os.kill(child.pid, ending)
             child.process.communicate()
 
 
@@ -111,18 +111,17 @@ def estimated_interrupt_ns(port: int) -> float:
     return float(re.findall(r"^addrtop_interrupt_seconds_total (\S+)", metrics, re.MULTILINE)[0]) * 1e9
 
 
-def added_by(bench: Bench, server: Server, command: Command, started: str, turns: int) -> list[float]:
-    """The percentages by which requests got dearer. The host's speed drifts within a second, so a tool takes many
-    short turns, and each is held against the moments before and after it."""
+def added_by(bench: Bench, server: Server, command: Command, started: str, warming: float, turns: int) -> list[float]:
+    """The percentages by which requests got dearer, `warming` seconds after a tool has started. The host's speed
+    drifts within a second, so a tool takes many turns, and the last moment of each is held against the first without
+    it. A tool that is killed has no closing work between the two."""
     added = []
-    before = server.request_ns()
     for _ in range(turns):
-        with running([*command, "-p", server.pid], bench.tool_cpu) as tool:
+        with running(command, bench.tool_cpu, signal.SIGKILL) as tool:
             tool.await_message(started)
+            time.sleep(warming * bench.scale)
             during = server.request_ns()
-        after = server.request_ns()
-        added.append(100 * (2 * during / (before + after) - 1))
-        before = after
+        added.append(100 * (during / server.request_ns() - 1))
     return added
 
 
@@ -150,8 +149,11 @@ def with_interval(values: list[float]) -> str:
 def measure(bench: Bench, server: Server) -> None:
     output: Command = ["-o", bench.folder / "server.data"]
     perf: Command = ["perf", "record", "-v", "-e", "cpu-clock", "-F", 997, "--no-buildid", "--no-bpf-event", *output]
-    record: Command = [bench.addrtop, "record", "--source", "timer", *output]
-    agent: Command = [bench.addrtop, "agent", "--listen", "127.0.0.1:0"]
+    # perf follows only the children that are born after it has attached.
+    perf_on_tasks: Command = [*perf, "-p", ",".join(map(str, server.pids))]
+    perf_on_cpu: Command = [*perf, "--synth=no", "-C", bench.target_cpu]
+    record: Command = [bench.addrtop, "record", "--source", "timer", *output, "-p", server.pid]
+    agent: Command = [bench.addrtop, "agent", "--listen", "127.0.0.1:0", "-p", server.pid]
     turns = max(1, bench.scaled(2 * bench.runs))
 
     def print_percentages(what: str, ours: list[float], peer: str, its: list[float]) -> None:
@@ -160,11 +162,13 @@ def measure(bench: Bench, server: Server) -> None:
         print(f"| {server.name}: {what}, % | {with_interval(ours)} | {peer} | {figure} | {ratio:.2f} |", flush=True)
 
     print_row(f"{server.name}: µs of CPU for a request, alone", [server.request_ns() / 1000 for _ in range(bench.runs)])
-    by_perf = added_by(bench, server, perf, "mmap size", turns)
-    by_record = added_by(bench, server, record, ", path ", 4 * turns)
+    by_perf = added_by(bench, server, perf_on_tasks, "mmap size", 0.1, turns)
+    by_floor = added_by(bench, server, perf_on_cpu, "mmap size", 0.1, 3 * turns)
+    by_record = added_by(bench, server, record, ", path ", 0.4, 3 * turns)
     print_percentages("added by `record -p`", by_record, "`perf record -p`", by_perf)
+    print_percentages("the same", by_record, "`perf record -C`, the kernel's floor", by_floor)
     own, estimate = agents_accounts(bench, server)
-    by_agent = [added + own for added in added_by(bench, server, agent, "listening", 2 * turns)]
+    by_agent = [added + own for added in added_by(bench, server, agent, "listening", 2, 2 * turns)]
     print_percentages("added by `agent -p`, with its own CPU time", by_agent, "its own estimate", [estimate])
     print(f"| {server.name}: of that the agent's own CPU time, % | {own:.2f} |  |  |  |", flush=True)
 
