@@ -54,6 +54,16 @@ void Budget::Governor::charge(u64 cost) {
   recent_.hits += static_cast<double>(cost);
 }
 
+u64 Budget::Governor::charge_bystanders(u64 cost) {
+  constexpr double least_part = 0.002;
+  const auto counted = static_cast<u64>(static_cast<double>(cost) *
+                                        std::max(least_part, hits_.income / whole_.income));
+  charge(counted);
+  budget_.interrupt_ns += cost - counted;
+  whole_.balance -= static_cast<double>(cost - counted);
+  return counted;
+}
+
 // Bystanders' announcements count too, so these are not set against the target's real time.
 void Budget::Governor::charge_announcements(u64 count) {
   // In ns, with our hooks on a task's birth and end. It is a round figure for a virtual machine.

@@ -21,6 +21,9 @@ struct Budget::Governor {
 
   // Books time that was taken from the target.
   void charge(u64 cost);
+  // Books time that was taken from others on the target's CPUs. Returns the part of it that counts
+  // against allowances, which is small for an idle target: its own time would pay for no slice.
+  u64 charge_bystanders(u64 cost);
   // Books the kernel's work to announce mappings and tasks, which fewer samples do not lessen.
   void charge_announcements(u64 count);
   // Reads the clocks and sets the allowances, if that is due or `is_urgent`.

@@ -104,12 +104,15 @@ bool Slicer::brake() {
 
 void Slicer::count_hits() {
   const Hits hits = controls_.hits();
-  u64 cost = (hits.count - std::min(hits.count, hits_.count)) * hit_cost_;
+  const u64 count = hits.count - std::min(hits.count, hits_.count);
+  const u64 of_bystanders =
+      controls_.tell_next_hit ? count - std::min(count, hits.in_target - hits_.in_target) : 0;
+  u64 cost = (count - of_bystanders) * hit_cost_;
   const u64 time = now();
   const auto elapsed = static_cast<double>(time - std::exchange(counted_at_, time));
   if (is_enabled_) cost += static_cast<u64>(elapsed * controls_.standing_cost());
   hits_ = hits;
-  unnoted_cost_ += cost;
+  unnoted_cost_ += cost + governor_->charge_bystanders(of_bystanders * hit_cost_);
   governor_->charge(cost);
 }
 
