@@ -88,6 +88,20 @@ struct RunningPattern : Process {
   }
 };
 
+// Samples for ever longer, until 30 samples pass `filter`, and returns those.
+std::vector<Row> enough_samples(const RunningPattern& pattern, const std::string& filter,
+                                const Arguments& launcher = {}) {
+  for (std::uint64_t milliseconds = 400;; milliseconds *= 2) {
+    succeed(launcher + addrtop_cli +
+            Arguments{"record", "-p", pattern.pid_text(), "--duration",
+                      std::to_string(milliseconds) + "ms"} +
+            fast_timer);
+    auto samples = trace("addr,op,recovery", {"-i", "addrtop.data", "--filter", filter});
+    if (samples.size() >= 30) return samples;
+    REQUIRE(milliseconds < 10'000);
+  }
+}
+
 struct StepTally {
   std::uint64_t right = 0;
   std::uint64_t wrong = 0;
@@ -175,6 +189,46 @@ TEST_CASE("a chase that overwrites its base keeps its samples, without addresses
                                {"width", "8"}};
         }) > 0.9);
   CHECK(share_in_range(samples, {pattern.out(), "hot"}) == 0);
+}
+
+TEST_CASE("a pointer that its own load has overwritten is read again", "[timer]") {
+  NEEDS_ROOT();
+  NEEDS_X86();
+  const ScratchFolder folder;
+  const RunningPattern pattern(patterns, "pointers");
+  const PatternRange table(pattern.out(), "hot");
+  // A few may be the C library's.
+  const auto samples = enough_samples(pattern, "recovery == reread");
+  CHECK(2 * std::ranges::count_if(samples,
+                                  [&](const Row& sample) {
+                                    return table.holds(sample.at("addr")) &&
+                                           number(sample.at("addr")) % 64 == 8;
+                                  }) >
+        std::ssize(samples));
+}
+
+TEST_CASE("the kernel's copies name the user's buffers, and its own addresses take a right",
+          "[timer]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  const Arguments launcher = GENERATE(Arguments{}, Arguments{"setpriv", "--bounding-set=-syslog"});
+  const bool may_see = !succeed(launcher + Arguments{"grep", "-m1", " T ", "/proc/kallsyms"})
+                            .out.starts_with("0000");
+  const RunningPattern pattern(patterns, "copies");
+  for (const auto& [name, op] : {std::pair{"source", "load"}, {"target", "store"}}) {
+    const PatternRange buffer(pattern.out(), name);
+    // Before it copies, the kernel may touch a buffer's first bytes for other reasons.
+    const std::string inside = hex(buffer.start + 64) + ".." + hex(buffer.start + buffer.size - 64);
+    for (const Row& sample :
+         enough_samples(pattern, "recovery == kernel-exact && addr in " + inside, launcher))
+      REQUIRE(sample.at("op") == op);
+  }
+  if (may_see) {
+    enough_samples(pattern, "kernel && addr >= 0x8000000000000000", launcher);
+  } else {
+    for (const Row& sample : trace("addr"))
+      REQUIRE((sample.at("addr").empty() || number(sample.at("addr")) >> 63 == 0));
+  }
 }
 
 TEST_CASE("contended words get the samples, and their decoy does not", "[timer][statistical]") {

@@ -1,5 +1,7 @@
 #include "model/process_table.h"
 
+#include <sys/mman.h>
+
 #include <random>
 
 #include "support/catch.h"
@@ -27,6 +29,48 @@ TEST_CASE("a table can drop the names that it no longer uses") {
   CHECK(names.text(table.thread_name(sample).value()) == "job-500");
   sample.addr = ~u64{0};
   CHECK(names.text(table.mapping_name(sample).value()) == "[kernel]");
+}
+
+TEST_CASE("code that was copied onto anonymous memory is still its file's") {
+  NamePool names;
+  ProcessTable table(names);
+  const auto map = [&](u64 first_page, u64 pages, u32 protection, u64 inode = 0) {
+    table.apply({.time = 1,
+                 .pid = 1,
+                 .start = 0x400000 + (first_page << 12),
+                 .length = pages << 12,
+                 .file_offset = inode != 0 ? first_page << 12 : 0,
+                 .inode = inode,
+                 .protection = protection,
+                 .name = inode != 0 ? "/app" : "//anon"});
+  };
+  const auto is_of_file = [&] {
+    const Mapping& mapping = *table.mapping_at(1, 0x403000);
+    return names.text(mapping.name) == "/app" && mapping.start - mapping.file_offset == 0x400000;
+  };
+  map(0, 1, PROT_READ, 7);
+  SECTION("in a running process, whose mappings come from the lowest") {
+    map(1, 1, PROT_EXEC, 7);
+    map(2, 4, PROT_EXEC);
+    CHECK_FALSE(is_of_file());
+    const u64 next_file = GENERATE(7U, 8U);
+    map(6, 1, PROT_READ, next_file);
+    CHECK(is_of_file() == (next_file == 7));
+  }
+  SECTION("and when the whole of it is replaced") {
+    map(1, 5, PROT_EXEC, 7);
+    map(6, 1, PROT_READ, 7);
+    map(1, 5, PROT_WRITE);
+    CHECK_FALSE(is_of_file());
+    map(1, 5, PROT_EXEC);
+    CHECK(is_of_file());
+  }
+  SECTION("but not where a JIT takes the place of a whole library") {
+    map(1, 5, PROT_EXEC, 7);
+    map(6, 1, PROT_READ, 7);
+    map(2, 5, PROT_EXEC);
+    CHECK_FALSE(is_of_file());
+  }
 }
 
 TEST_CASE("each address has the last mapping over it, through forks and forgetting", "[bounded]") {

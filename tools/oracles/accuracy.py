@@ -4,10 +4,11 @@ import argparse
 from pathlib import Path
 
 from address_table import CASES, print_address_tables
+from kernel_table import KERNEL_CASES, print_kernel_table
 from subjects import SUBJECTS
 from type_table import TypeOptions, print_type_table
 
-TABLES = {"addresses": CASES, "types": list(SUBJECTS)}
+TABLES = {"addresses": [*CASES, *KERNEL_CASES], "types": list(SUBJECTS)}
 
 
 def parse_options() -> argparse.Namespace:
@@ -40,9 +41,10 @@ def main() -> None:
         names = TABLES[table] if options.table in (None, table) else []
         return [name for name in names if not options.only or name in options.only]
 
-    if chosen("addresses"):
-        print_address_tables(build, chosen("addresses"))
-        print()
+    for cases, print_table in ((CASES, print_address_tables), (KERNEL_CASES, print_kernel_table)):
+        if names := [name for name in chosen("addresses") if name in cases]:
+            print_table(build, names)
+            print()
     if chosen("types"):
         addrtop = (options.addrtop or build / "addrtop").resolve()
         keep = (options.keep or build / "accuracy").resolve()

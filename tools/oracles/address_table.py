@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, Iterator
 
+from builds import PROGRAMS as SOURCES
 from commands import free_port, output_of, percent, print_heading, print_row, running
 
 WORKLOADS = ["atomic", "sharing", "gather", "hash", "stream", "chase"]
@@ -24,7 +25,7 @@ BUILDS = [
     for layout in ("pie", "fixed")
     for symbols in ("", "-stripped")
 ]
-GIVEN = ("exact", "branch-target")
+GIVEN = ("exact", "branch-target", "inferred", "reread")
 DICT_LOOKUPS = """
 import random
 table = {key: key for key in range(2_000_000)}
@@ -56,6 +57,15 @@ def xz() -> Iterator[subprocess.Popen[str]]:
     with running(["xz", "-6", "-T1", "-c", *["/usr/bin/python3"] * 100, "-f"]) as process:
         time.sleep(0.5)
         yield process
+
+
+@contextmanager
+def go(sources: list[str], says: str) -> Iterator[subprocess.Popen[str]]:
+    with tempfile.TemporaryDirectory() as folder:
+        output_of(["go", "build", "-ldflags=-s", "-o", f"{folder}/program", *sources], SOURCES)
+        with running([f"{folder}/program"], says) as process:
+            print("work 600000", file=process.stdin, flush=True)
+            yield process
 
 
 @dataclass
@@ -91,7 +101,7 @@ def measure(build: Path, start: Starter, milliseconds: int, windows: int, tally:
 
 
 def print_tables(tallies: dict[str, Tally]) -> None:
-    print_heading("Coverage", "Samples", "Address", "Worst build", "`branch-target`", "Most others")
+    print_heading("Coverage", "Samples", "Address", "Worst build", "Less certain", "Most others")
     for name, tally in tallies.items():
         total = tally.samples.total()
         reasons = [each for each in tally.samples.most_common() if each[0] not in GIVEN]
@@ -100,15 +110,15 @@ def print_tables(tallies: dict[str, Tally]) -> None:
             f"{total:,}",
             percent(sum(tally.samples[recovery] for recovery in GIVEN), total),
             percent(tally.least_coverage, 1) if name in WORKLOADS else "-",
-            percent(tally.samples["branch-target"], total),
+            percent(sum(tally.samples[recovery] for recovery in GIVEN[1:]), total),
             ", ".join(f"{percent(count, total)} `{reason}`" for reason, count in reasons[:2]),
         )
     print()
-    print_heading("Precision", "`exact` steps", "`branch-target` steps", "Samples right", "Checked")
+    print_heading("Precision", *(f"`{each}` steps" for each in GIVEN), "Samples right", "Checked")
     for name, tally in tallies.items():
         print_row(
             name,
-            *(f"{tally.right_steps[each]:,} of {tally.steps[each]:,}" for each in GIVEN),
+            *(f"{tally.right_steps[each]:,} of {tally.steps[each]:,}" if tally.steps[each] else "-" for each in GIVEN),
             percent(tally.right_samples, tally.stepped_samples),
             percent(tally.stepped_samples, sum(tally.samples[each] for each in GIVEN)),
         )
@@ -118,6 +128,10 @@ PROGRAMS: dict[str, Starter] = {
     "redis-server": redis,
     "xz": xz,
     "python3": partial(running, ["/usr/bin/python3", "-c", DICT_LOOKUPS], "ready"),
+    "java": partial(running, ["java", SOURCES / "Orders.java"], "ready"),
+    "node": partial(running, ["node", SOURCES / "feeds.js"], "ready"),
+    "go-search": partial(go, ["search.go", "search_census.go"], "done"),
+    "go-pointers": partial(go, ["pointers.go"], "ready"),
 }
 CASES = [*WORKLOADS, *PROGRAMS]
 
@@ -127,7 +141,7 @@ def print_address_tables(build: Path, names: list[str]) -> None:
     for name, tally in tallies.items():
         print(f"measuring {name}", file=sys.stderr)
         if name in PROGRAMS:
-            measure(build, PROGRAMS[name], 2000, 200, tally)
+            measure(build, PROGRAMS[name], 4000, 200, tally)
             continue
         for variant in BUILDS:
             command = [f"{build}/tests/workloads/patterns/patterns-{variant}", name, "600000"]

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <utility>
 
 #include "binary/architecture.h"
@@ -14,9 +15,28 @@ constexpr Register first_reread = instruction_start + 1;
 
 bool is_plain(const Term& term) { return term.factor == 1 && term.part == Term::Part::whole; }
 
-bool is_copy_of(const Sum& sum, Register number) {
-  return sum.constant == 0 && sum.terms[0].number == number && is_plain(sum.terms[0]) &&
-         sum.terms[1].number == no_register;
+// A register that gets another's whole value, or its own, plus a number. That can be undone.
+struct Move {
+  Register to;
+  Register from;
+  u64 distance;
+};
+
+std::optional<Move> move_of(const Instruction& instruction, Isa isa) {
+  const auto move = [](Register to, const Sum& sum) -> std::optional<Move> {
+    const auto& [first, second] = sum.terms;
+    if (set_of(to) == 0 || set_of(first.number) == 0 || !is_plain(first) ||
+        second.number != no_register)
+      return {};
+    return Move{to, first.number, sum.constant};
+  };
+  if (instruction.result) return move(instruction.destinations[0], *instruction.result);
+  // On x86 a derivation from a whole register is exact, as those of `inc` and `sub` are.
+  const auto& derivation = instruction.derivation;
+  if (isa == Isa::x86_64 && derivation && derivation->kind == Derivation::Kind::sum &&
+      !derivation->with_loaded)
+    return move(derivation->to, derivation->from);
+  return {};
 }
 
 u8 recipe_number(Isa isa, Register number) {
@@ -41,9 +61,11 @@ bool may_overlap(const MemoryOperand& store, const MemoryOperand& load) {
 
 class AddressTrace {
  public:
-  AddressTrace(const Instruction& load, bool may_reread)
-      : may_reread_(may_reread), overwritten_(load.written()) {
-    addresses_.reserve(1 + AT_MOST_REREADS);
+  AddressTrace(Isa isa, const Instruction& load, bool may_reread)
+      : isa_(isa), may_reread_(may_reread) {
+    for (Register number = 0; number < instruction_start; ++number) {
+      if (!is_among(load.written(), number)) survivors_[number] = {number, 0};
+    }
     start_address(*load.memory, 0);
     if (load.memory->stores) stores_.push_back(*load.memory);
   }
@@ -52,9 +74,14 @@ class AddressTrace {
   // address may still be found.
   bool step_back(const Instruction& earlier, std::int64_t offset);
   // Nothing until every term is known.
-  [[nodiscard]] std::optional<TracedAddress> result(Isa isa) const;
+  [[nodiscard]] std::optional<TracedAddress> result() const;
 
  private:
+  // A value as a register after the load, plus a number.
+  struct Survivor {
+    Register number = no_register;
+    u64 distance = 0;
+  };
   struct Address {
     MemoryOperand memory;
     u64 constant = 0;
@@ -62,21 +89,44 @@ class AddressTrace {
     std::vector<Term> settled{};  // in terms of the registers after the load
   };
 
+  [[nodiscard]] bool survives(const Term& term) const;
+  void undo(const Instruction& earlier);
   void add(Address& address, Term term) const;
   void add(Address& address, const Sum& sum, u64 factor, std::int64_t offset) const;
   void start_address(const MemoryOperand& memory, std::int64_t offset);
   [[nodiscard]] bool can_reread(const Instruction& earlier, Register number) const;
 
+  Isa isa_;
   bool may_reread_;
-  RegisterSet overwritten_;            // between the present instruction and the end of the load
-  std::vector<MemoryOperand> stores_;  // in the same stretch
-  std::vector<Address> addresses_;     // the load's, and then each reread's
+  std::array<Survivor, instruction_start> survivors_{};  // of each register before the instruction
+  std::vector<MemoryOperand> stores_;                    // from that instruction to the load
+  std::vector<Address> addresses_;                       // the load's, and then each reread's
 };
+
+bool AddressTrace::survives(const Term& term) const {
+  if (set_of(term.number) == 0) return true;
+  const auto [number, distance] = survivors_[term.number];
+  return number != no_register && (distance == 0 || term.part == Term::Part::whole);
+}
+
+void AddressTrace::undo(const Instruction& earlier) {
+  const auto move = move_of(earlier, isa_);
+  const Survivor moved = move ? survivors_[move->to] : Survivor{};
+  for (Register number = 0; number < instruction_start; ++number) {
+    if (is_among(earlier.written(), number)) survivors_[number] = {};
+  }
+  if (move && survivors_[move->from].number == no_register)
+    survivors_[move->from] = {moved.number, moved.distance - move->distance};
+}
 
 void AddressTrace::add(Address& address, Term term) const {
   if (term.number == no_register) return;
-  std::vector<Term>& terms =
-      is_among(overwritten_, term.number) ? address.pending : address.settled;
+  const bool is_settled = survives(term);
+  if (is_settled && set_of(term.number) != 0) {
+    address.constant += survivors_[term.number].distance * term.factor;
+    term.number = survivors_[term.number].number;
+  }
+  std::vector<Term>& terms = is_settled ? address.settled : address.pending;
   for (Term& known : terms) {
     if (known.number != term.number || known.part != term.part) continue;
     known.factor += term.factor;
@@ -100,32 +150,33 @@ void AddressTrace::start_address(const MemoryOperand& memory, std::int64_t offse
 
 // Whether memory still holds the register, which `earlier` either loads or stores.
 bool AddressTrace::can_reread(const Instruction& earlier, Register number) const {
-  if (!may_reread_ || !earlier.memory || !is_traceable(*earlier.memory) || earlier.step)
+  if (!may_reread_ || addresses_.size() > AT_MOST_REREADS || !earlier.memory ||
+      !is_traceable(*earlier.memory) || earlier.step)
     return false;
   const MemoryOperand& memory = *earlier.memory;
-  const auto is_gone = [this](const Term& term) { return is_among(overwritten_, term.number); };
   const bool loads =
       earlier.destinations[0] == number && earlier.filling != Instruction::Filling::unknown;
   const bool spills = earlier.sources[0] == number && earlier.sources[1] == no_register &&
                       earlier.written() == 0 && !memory.loads && memory.width == sizeof(u64) &&
-                      std::ranges::none_of(memory.address.terms, is_gone);
+                      survives(memory.address.terms[0]) && survives(memory.address.terms[1]);
   return (loads || spills) && std::ranges::none_of(stores_, [&](const MemoryOperand& store) {
            return may_overlap(store, memory);
          });
 }
 
 bool AddressTrace::step_back(const Instruction& earlier, std::int64_t offset) {
-  const std::optional<Sum>& sum = earlier.result;
-  const bool keeps_result = sum && !is_among(overwritten_, earlier.destinations[0]);
+  std::optional<Sum> sum = earlier.result;
+  Register target = earlier.destinations[0];
+  if (const auto move = move_of(earlier, isa_)) {
+    sum = {{Term{move->from}}, move->distance};
+    target = move->to;
+  }
   const auto reread = static_cast<Register>(first_reread + addresses_.size() - 1);
   bool needs_reread = false;
-  overwritten_ |= earlier.written();
+  undo(earlier);
   for (Address& address : addresses_) {
     for (Term term : std::exchange(address.pending, {})) {
-      if (keeps_result && is_copy_of(*sum, term.number)) {
-        // A copy that survives serves as well as the register itself.
-        address.settled.push_back({earlier.destinations[0], term.factor, term.part});
-      } else if (addresses_.size() <= AT_MOST_REREADS && can_reread(earlier, term.number)) {
+      if (can_reread(earlier, term.number)) {
         needs_reread = true;
         if (earlier.filling == Instruction::Filling::with_sign_of_32 &&
             term.part == Term::Part::whole)
@@ -133,7 +184,7 @@ bool AddressTrace::step_back(const Instruction& earlier, std::int64_t offset) {
         add(address, {reread, term.factor, term.part});
       } else if (!is_among(earlier.written(), term.number)) {
         add(address, term);
-      } else if (sum && earlier.destinations[0] == term.number && term.part == Term::Part::whole) {
+      } else if (sum && target == term.number && term.part == Term::Part::whole) {
         add(address, *sum, term.factor, offset);
       } else {
         return false;
@@ -146,11 +197,12 @@ bool AddressTrace::step_back(const Instruction& earlier, std::int64_t offset) {
   return true;
 }
 
-std::optional<TracedAddress> AddressTrace::result(Isa isa) const {
+std::optional<TracedAddress> AddressTrace::result() const {
   TracedAddress traced{};
   for (const Address& address : addresses_) {
     if (!address.pending.empty()) return {};
-    const auto place = place_of_sum(isa, address.settled, address.constant, address.memory.segment);
+    const auto place =
+        place_of_sum(isa_, address.settled, address.constant, address.memory.segment);
     if (!place) return {};
     if (&address == &addresses_.front()) {
       traced.place = *place;
@@ -161,17 +213,28 @@ std::optional<TracedAddress> AddressTrace::result(Isa isa) const {
   return traced;
 }
 
-// The instruction that must have run just before the one at `index`. A callee would be many.
-std::optional<u32> only_predecessor(const FunctionCode& code, u32 index) {
-  if (index == 0) return {};
+bool is_same_place(const at_place& first, const at_place& second) {
+  return std::memcmp(&first, &second, sizeof first) == 0;
+}
+
+bool is_same_address(const TracedAddress& first, const TracedAddress& second) {
+  return is_same_place(first.place, second.place) &&
+         std::ranges::equal(first.rereads, second.rereads, [](const auto& one, const auto& other) {
+           return is_same_place(one.place, other.place) && one.width == other.width;
+         });
+}
+
+// The instructions that may have run just before the one at `index`; none if any is unknown.
+std::vector<u32> instructions_before(const FunctionCode& code, u32 index) {
+  if (index == 0 || code.flow_of(index - 1) == Flow::call) return {};
   const u32 block = code.block_of(index);
-  u32 earlier = index - 1;
-  if (code.blocks()[block].first == index) {
-    const auto edges = code.predecessors(block);
-    if (edges.size() != 1 || edges[0].from == FunctionCode::elsewhere) return {};
-    earlier = code.blocks()[edges[0].from].last;
+  if (code.blocks()[block].first != index) return {index - 1};
+  std::vector<u32> sources;
+  for (const FunctionCode::Edge& edge : code.predecessors(block)) {
+    if (edge.from == FunctionCode::elsewhere) return {};
+    sources.push_back(code.blocks()[edge.from].last);
   }
-  return code.flow_of(earlier) == Flow::call ? std::nullopt : std::optional(earlier);
+  return sources;
 }
 
 }  // namespace
@@ -218,18 +281,30 @@ std::optional<at_place> place_of_sum(Isa isa, std::span<const Term> terms, u64 c
 
 std::optional<TracedAddress> trace_address(const FunctionCode& code, u32 index, bool may_reread) {
   // A managed runtime has many checks between one load and the next.
-  constexpr u32 most_steps = 32;
+  constexpr u32 most_steps = 64;
   const Instruction load = code.instruction(index);
   if (!load.memory || !is_traceable(*load.memory)) return {};
-  AddressTrace trace(load, may_reread);
-  std::optional<u32> earlier = only_predecessor(code, index);
-  for (u32 steps = 0; earlier && steps < most_steps; ++steps) {
-    const std::int64_t offset = std::int64_t{code.offset_of(*earlier)} - code.offset_of(index);
-    if (!trace.step_back(code.instruction(*earlier), offset)) break;
-    if (auto address = trace.result(code.isa())) return address;
-    earlier = only_predecessor(code, *earlier);
+  std::optional<TracedAddress> agreed;
+  std::vector<std::pair<u32, AddressTrace>> open{{index, {code.isa(), load, may_reread}}};
+  for (u32 steps = 0; !open.empty();) {
+    const auto [later, so_far] = std::move(open.back());
+    open.pop_back();
+    const std::vector<u32> sources = instructions_before(code, later);
+    if (sources.empty()) return {};
+    for (const u32 earlier : sources) {
+      AddressTrace trace = so_far;
+      const std::int64_t offset = std::int64_t{code.offset_of(earlier)} - code.offset_of(index);
+      if (++steps > most_steps || !trace.step_back(code.instruction(earlier), offset)) return {};
+      const auto address = trace.result();
+      if (address && agreed && !is_same_address(*address, *agreed)) return {};
+      if (address) {
+        agreed = address;
+      } else {
+        open.emplace_back(earlier, std::move(trace));
+      }
+    }
   }
-  return {};
+  return agreed;
 }
 
 }  // namespace addrtop::decode

@@ -25,7 +25,7 @@ struct TracedAddress {
 
 // A load that overwrites its own base has often just computed it from registers that survive, as in
 // `mov rcx, rsi; shl rcx, 6; mov rcx, [r11 + rcx]`, or has loaded it through such registers. This
-// follows the instructions before the one at `index` backward, as long as there is only one way.
+// follows the instructions before the one at `index` backward, and all ways there must agree.
 std::optional<TracedAddress> trace_address(const FunctionCode& code, u32 index, bool may_reread);
 
 }  // namespace addrtop::decode

@@ -22,11 +22,13 @@ Bounds stretch_around(u64 address, Bounds whole) {
 
 // Whether decodings from other starts find the same instruction before `address`.
 bool is_confirmed(const FunctionCode& code, u64 address, Bounds whole) {
-  constexpr u32 run_up = 48;
-  if (address - whole.start < run_up) return true;
-  const u64 first = address - run_up;
-  const auto start = agreed_start(code.isa(), code.bytes().subspan(first - code.start()), run_up);
-  return start && code.index_at(first + *start);
+  // Code with many wide displacements can keep two decodings apart for long.
+  return std::ranges::any_of(std::array{48U, 512U}, [&](u32 run_up) {
+    if (address - whole.start < run_up) return true;
+    const u64 first = address - run_up;
+    const auto start = agreed_start(code.isa(), code.bytes().subspan(first - code.start()), run_up);
+    return start && code.index_at(first + *start);
+  });
 }
 
 }  // namespace

@@ -214,6 +214,19 @@ void run_vdso() {
   });
 }
 
+// The kernel loads from one buffer and stores to the other.
+void run_copies() {
+  void* source = map(mib);
+  void* target = map(mib);
+  const int file = memfd_create("copies", 0);
+  tell("source", source, mib);
+  tell("target", target, mib);
+  tell_ready();
+  repeat([=] {
+    if (pwrite(file, source, mib, 0) < 0 || pread(file, target, mib, 0) < 0) abort();
+  });
+}
+
 thread_local u64 own_word;
 
 void run_local() {
@@ -246,6 +259,22 @@ void run_jit() {
   tell("hot", &counter, sizeof(u64));
   tell_ready();
   repeat([page] { reinterpret_cast<void (*)(u64*, u64)>(page)(counter.words, batch); });
+}
+
+// Each load through a pointer overwrites that, and reads only the second word of a line.
+void run_pointers() {
+  constexpr u64 lines = table_words / 8;
+  u64* table = make_table("hot");
+  auto* pointers = static_cast<u64**>(map(lines * sizeof(u64*)));
+  for (u64 i = 0; i < lines; ++i) pointers[i] = &table[(next_random(i) >> 32) % lines * 8];
+  tell_ready();
+  repeat([pointers] {
+    u64 index = 0;
+    asm volatile("1: mov (%1,%0,8), %%rax; inc %0; mov 8(%%rax), %%rax; cmp %2, %0; jne 1b"
+                 : "+r"(index)
+                 : "r"(pointers), "r"(lines)
+                 : "rax", "memory");
+  });
 }
 
 // Counts in the word at `first` plus the displacement at `patch_site`.
@@ -312,13 +341,13 @@ struct Pattern {
 };
 
 constexpr Pattern patterns[] = {
-    {"atomic", run_atomic},   {"sharing", run_sharing}, {"gather", run_gather},
-    {"hash", run_hash},       {"stream", run_stream},   {"chase", run_chase},
-    {"needle", run_needle},   {"cycle", run_cycle},     {"syscalls", run_syscalls},
-    {"vdso", run_vdso},       {"local", run_local},
+    {"atomic", run_atomic},   {"sharing", run_sharing},   {"gather", run_gather},
+    {"hash", run_hash},       {"stream", run_stream},     {"chase", run_chase},
+    {"needle", run_needle},   {"cycle", run_cycle},       {"syscalls", run_syscalls},
+    {"vdso", run_vdso},       {"local", run_local},       {"copies", run_copies},
 #if defined(__x86_64__)
-    {"string", run_string},   {"jit", run_jit},         {"forms", run_forms},
-    {"patched", run_patched},
+    {"string", run_string},   {"jit", run_jit},           {"forms", run_forms},
+    {"patched", run_patched}, {"pointers", run_pointers},
 #endif
 };
 

@@ -1,19 +1,23 @@
 // Checks recipes against a running x86-64 process: stepper PID WINDOWS STEPS.
 //
-// It single-steps the main thread. What each step accessed comes from objdump's text for the
+// It single-steps a running thread. What each step accessed comes from objdump's text for the
 // instruction and the registers before it. What addrtop would say comes from the registers after
 // it. For each instruction that addrtop named it prints: ip, recovery, steps right, steps wrong.
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
+#include <filesystem>
 #include <fstream>
 #include <map>
 
 #include "decode/recipe_writer.h"
 #include "model/vocabulary.h"
+#include "rings/unique_fd.h"
 #include "system/procfs.h"
 
 namespace {
@@ -26,29 +30,49 @@ void require(bool condition, const char* what) {
   if (!condition) throw std::system_error(errno, std::generic_category(), what);
 }
 
-u64 peek(pid_t pid, u64 address) {
-  errno = 0;
-  const long word = ::ptrace(PTRACE_PEEKTEXT, pid, address, 0);
-  return errno == 0 ? static_cast<u64>(word) : 0;
-}
+class Memory {
+ public:
+  explicit Memory(pid_t pid)
+      : file_(::open(fmt::format("/proc/{}/mem", pid).c_str(), O_RDONLY | O_CLOEXEC)) {}
+
+  [[nodiscard]] std::optional<u64> read(u64 address, std::size_t width = sizeof(u64)) const {
+    u64 value = 0;
+    if (::pread(file_.get(), &value, width, static_cast<off_t>(address)) !=
+        static_cast<ssize_t>(width))
+      return {};
+    return value;
+  }
+
+ private:
+  addrtop::rings::UniqueFd file_;
+};
 
 // The instructions' text, from wherever the thread has really been.
 class Disassembly {
  public:
-  explicit Disassembly(pid_t pid) : pid_(pid) {}
+  explicit Disassembly(const Memory& memory) : memory_(memory) {}
 
   const std::string& at(u64 ip) {
-    if (!lines_.contains(ip)) read_from(ip);
-    return lines_.at(ip);
+    const auto known = lines_.find(ip);
+    if (known == lines_.end() || known->second.code != code_at(ip)) read_from(ip);
+    return lines_.at(ip).text;
   }
 
  private:
+  struct Line {
+    std::array<u64, 2> code;  // a JIT may replace it
+    std::string text;
+  };
+
+  [[nodiscard]] std::array<u64, 2> code_at(u64 ip) const { return {peek(ip), peek(ip + 8)}; }
+  [[nodiscard]] u64 peek(u64 address) const { return memory_.read(address).value_or(0); }
+
   void read_from(u64 ip) {
     constexpr u64 size = 2048;
     constexpr u64 longest_instruction = 15;
     std::ofstream file("code.bin", std::ios::binary);
     for (u64 offset = 0; offset < size; offset += sizeof(u64)) {
-      const u64 word = peek(pid_, ip + offset);
+      const u64 word = peek(ip + offset);
       file.write(reinterpret_cast<const char*>(&word), sizeof word);
     }
     file.close();
@@ -64,12 +88,13 @@ class Disassembly {
       const std::size_t colon = line.find(":\t");
       if (colon == std::string::npos) continue;
       const u64 address = std::stoul(line, nullptr, 16);
-      if (address + longest_instruction < ip + size) lines_[address] = line.substr(colon + 2);
+      if (address + longest_instruction < ip + size)
+        lines_[address] = {code_at(address), line.substr(colon + 2)};
     }
   }
 
-  pid_t pid_;
-  std::map<u64, std::string> lines_;
+  const Memory& memory_;
+  std::map<u64, Line> lines_;
 };
 
 // Of a term such as "rbx", "r8d*4" or "0x10". Clears bits of `mask` for a 32-bit register.
@@ -128,25 +153,27 @@ std::vector<u64> accesses_of(const std::string& text, Registers registers) {
 
 class Stepper {
  public:
-  explicit Stepper(pid_t pid) : pid_(pid), disassembly_(pid) {
-    require(::ptrace(PTRACE_SEIZE, pid, 0, 0) == 0, "ptrace");
-    addrtop::snapshot_process(static_cast<u32>(pid),
-                              [this](const auto& event) { processes_.apply(event); });
-  }
+  explicit Stepper(pid_t pid) : pid_(pid), memory_(pid) {}
 
   // From wherever the thread is now. Then it runs on.
   void check_window(u64 steps) {
-    stop_with(PTRACE_INTERRUPT);
+    const pid_t thread = choose_thread();
+    if (::ptrace(PTRACE_SEIZE, thread, 0, 0) != 0) return require(thread != pid_, "ptrace");
+    int signal = stop_with(PTRACE_INTERRUPT, thread);
+    addrtop::snapshot_process(static_cast<u32>(pid_),
+                              [this](const auto& event) { processes_.apply(event); });
     std::array<Registers, 3> trail{};  // the newest first
-    for (u64 step = 0; step < steps; ++step) {
+    // Any other signal is the runtime's own, and is passed on.
+    for (u64 step = 0; step < steps && signal == SIGTRAP; ++step) {
       std::shift_right(trail.begin(), trail.end(), 1);
-      require(::ptrace(PTRACE_GETREGS, pid_, 0, trail.data()) == 0, "ptrace");
+      require(::ptrace(PTRACE_GETREGS, thread, 0, trail.data()) == 0, "ptrace");
       if (step >= 2) check(trail);
-      // A system call could wait for ever.
-      if (disassembly_.at(trail[0].rip).starts_with("syscall")) break;
-      stop_with(PTRACE_SINGLESTEP);
+      // A system call could wait for ever, and so could one that the kernel is to restart.
+      const bool restarts = trail[0].orig_rax >> 63 == 0 && trail[0].rax >> 63 != 0;
+      if (restarts || disassembly_.at(trail[0].rip).starts_with("syscall")) break;
+      signal = stop_with(PTRACE_SINGLESTEP, thread);
     }
-    require(::ptrace(PTRACE_CONT, pid_, 0, 0) == 0, "ptrace");
+    require(::ptrace(PTRACE_DETACH, thread, 0, signal == SIGTRAP ? 0 : signal) == 0, "ptrace");
   }
 
   void print() const {
@@ -155,11 +182,25 @@ class Stepper {
   }
 
  private:
-  void stop_with(__ptrace_request request) const {
+  // The running threads take turns.
+  pid_t choose_thread() {
+    std::vector<pid_t> running;
+    for (const auto& task :
+         std::filesystem::directory_iterator(fmt::format("/proc/{}/task", pid_))) {
+      std::string status;
+      std::getline(std::ifstream(task.path() / "stat"), status);
+      if (status.find(") R ") != std::string::npos) running.push_back(std::stoi(status));
+    }
+    return running.empty() ? pid_ : running[turn_++ % running.size()];
+  }
+
+  // Returns the signal with which the thread has stopped.
+  static int stop_with(__ptrace_request request, pid_t thread) {
     int status = 0;
-    require(::ptrace(request, pid_, 0, 0) == 0 && ::waitpid(pid_, &status, 0) == pid_ &&
+    require(::ptrace(request, thread, 0, 0) == 0 && ::waitpid(thread, &status, __WALL) == thread &&
                 WIFSTOPPED(status),
             "the process has ended");
+    return WSTOPSIG(status);
   }
 
   addrtop::Sample sample_at(const Registers& r) {
@@ -171,24 +212,24 @@ class Stepper {
     machine.registers[AT_REGISTER_IP] = r.rip;
     machine.registers[AT_REGISTER_FS] = r.fs_base;
     machine.conditions = at_x86_conditions(r.eflags, r.rcx);
-    const auto [entry, is_new] = recipes_.try_emplace(r.rip);
-    if (is_new) {
-      for (u64 i = 0; i < AT_CODE_WORDS; ++i)
-        machine.code[i] = peek(pid_, at_code_start(r.rip) + 8 * i);
-      entry->second.ways = writer_.ways_for(static_cast<u32>(pid_), machine, true);
+    for (u64 i = 0; i < AT_CODE_WORDS; ++i)
+      machine.code[i] = memory_.read(at_code_start(r.rip) + 8 * i).value_or(0);
+    at_recipe& recipe = recipes_[r.rip];
+    if (!std::ranges::equal(recipe.code, machine.code)) {
+      std::ranges::copy(machine.code, recipe.code);
+      recipe.ways = writer_.ways_for(static_cast<u32>(pid_), machine, true);
     }
-    const at_ways& ways = entry->second.ways;
     machine.has_reread = 1;
     for (int i = AT_MOST_REREADS - 1; i >= 0; --i) {
-      if (ways.reread_widths[i] == 0) continue;
-      const u64 word = peek(pid_, at_address_of(&ways.rereads[i], 0, &machine));
-      if (errno != 0) machine.has_reread = 0;
-      machine.registers[AT_REGISTER_REREAD + i] =
-          word & ~u64{0} >> (64 - 8 * ways.reread_widths[i]);
+      const std::size_t width = recipe.ways.reread_widths[i];
+      if (width == 0) continue;
+      const auto value = memory_.read(at_address_of(&recipe.ways.rereads[i], 0, &machine), width);
+      if (!value) machine.has_reread = 0;
+      machine.registers[AT_REGISTER_REREAD + i] = value.value_or(0);
     }
     addrtop::Sample sample{};
     sample.ip = r.rip;
-    at_follow_recipe(&entry->second, &machine, &sample);
+    at_follow_recipe(&recipe, &machine, &sample);
     return sample;
   }
 
@@ -209,7 +250,9 @@ class Stepper {
   }
 
   pid_t pid_;
-  Disassembly disassembly_;
+  std::size_t turn_ = 0;
+  Memory memory_;
+  Disassembly disassembly_{memory_};
   addrtop::NamePool names_;
   addrtop::ProcessTable processes_{names_};
   addrtop::decode::RecipeWriter writer_{processes_};
