@@ -244,8 +244,9 @@ TEST_CASE("contended words get the samples, and their decoy does not", "[timer][
 TEST_CASE("a hot 2 MiB block is found in an 8 GiB mapping", "[timer][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
-  const std::string output = record_pattern(timer + Arguments{"--by", "bucket", "--bucket", "2M"},
-                                            {patterns, "needle", "500"});
+  const std::string output =
+      record_pattern(timer + Arguments{"--by", "bucket", "--bucket", "2M", "--filter", "!kernel"},
+                     {patterns, "needle", "500"});
   json rows = report()["rows"];
   const auto has_no_bucket = [](const json& row) { return row["bucket"].is_null(); };
   rows.erase(std::remove_if(rows.begin(), rows.end(), has_no_bucket), rows.end());

@@ -481,7 +481,7 @@ TEST_CASE("code without a file is decoded from where decodings agree", "[timer]"
     return describe_following(ways_from_carried_code(Isa::x86_64, machine, Mode::user), machine);
   };
   CHECK(describe_carried(pieces[0]) == "inferred load 8 at 0x110008 by +32");
-  CHECK(describe_carried(pieces[1]) == "register-overwritten load 4 by +37");
+  CHECK(describe_carried(pieces[1]) == "inferred load 4 at 0x49000008 by +37");
   CHECK(describe_carried(pieces[2]) == "no-boundaries by +32");
 
   // Two decodings that both reach the end, and never meet before it.
