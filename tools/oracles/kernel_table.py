@@ -18,7 +18,7 @@ GETPPID_DATA = [
     ("curtask", "sizeof(struct task_struct)"),
     ("curtask->stack", "16384"),
     ("curtask->thread_pid", "sizeof(struct pid) + 64"),
-    ("curtask->thread_pid->numbers[0].ns", "sizeof(struct pid_namespace)"),
+    ("curtask->nsproxy->pid_ns_for_children", "sizeof(struct pid_namespace)"),
     ("curtask->real_parent", "sizeof(struct task_struct)"),
     ("curtask->real_parent->signal", "sizeof(struct signal_struct)"),
     ("curtask->real_parent->thread_pid", "sizeof(struct pid) + 64"),

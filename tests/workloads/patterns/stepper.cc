@@ -173,6 +173,7 @@ class Stepper {
       if (restarts || disassembly_.at(trail[0].rip).starts_with("syscall")) break;
       signal = stop_with(PTRACE_SINGLESTEP, thread);
     }
+    if (signal == 0) return require(thread != pid_, "the process has ended");
     require(::ptrace(PTRACE_DETACH, thread, 0, signal == SIGTRAP ? 0 : signal) == 0, "ptrace");
   }
 
@@ -194,13 +195,12 @@ class Stepper {
     return running.empty() ? pid_ : running[turn_++ % running.size()];
   }
 
-  // Returns the signal with which the thread has stopped.
+  // Returns the signal with which the thread has stopped, or 0 if it has ended.
   static int stop_with(__ptrace_request request, pid_t thread) {
     int status = 0;
-    require(::ptrace(request, thread, 0, 0) == 0 && ::waitpid(thread, &status, __WALL) == thread &&
-                WIFSTOPPED(status),
-            "the process has ended");
-    return WSTOPSIG(status);
+    require(::ptrace(request, thread, 0, 0) == 0 && ::waitpid(thread, &status, __WALL) == thread,
+            "ptrace");
+    return WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
   }
 
   addrtop::Sample sample_at(const Registers& r) {
