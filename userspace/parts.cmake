@@ -12,7 +12,7 @@ part(counting USES events)
 part(formats USES system
      LIBRARIES PkgConfig::libzstd PkgConfig::libxxhash nlohmann_json::nlohmann_json)
 
-part(binary USES formats LIBRARIES PkgConfig::libdw PkgConfig::libzstd)
+part(binary USES formats LIBRARIES PkgConfig::libdw PkgConfig::libzstd ZLIB::ZLIB)
 part(unwind USES binary)
 part(decode USES binary LIBRARIES Zydis::Zydis)
 part(types USES decode)

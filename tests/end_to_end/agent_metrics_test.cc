@@ -34,21 +34,39 @@ TEST_CASE("faults are counted by member, in a bounded number of series", "[agent
   CHECK(agent.value(metric, "member=\"" + (has_room ? shop::price : "other")) == 10);
 }
 
-TEST_CASE("DWARF that does not fit in the agent is left closed, with a warning",
-          "[agent][members]") {
+TEST_CASE("DWARF that is larger than the agent's memory gives members", "[agent][members]") {
   NEEDS_ROOT();
   NEEDS_PLAIN_BUILD("it measures resident memory");
+  const std::string packing = GENERATE("none", "zlib");
+  INFO(packing);
   const ScratchFolder scratch;
-  write_file("ballast", "");
-  std::filesystem::resize_file("ballast", 60 << 20);
-  succeed({"objcopy", "--add-section", ".debug_macinfo=ballast", shop::program, "large"});
-  Service orders({"orders"}, {}, "./large");
-  RunningAgent agent(orders, every_fault);
-  orders.work();
-  agent.wait_for("do not fit in the agent's memory");
-  agent.wait_for_value("addrtop_function_events_total", "set_tier", 30);
-  CHECK(agent.value("addrtop_member_events_total") == 0);
-  CHECK(agent.value("process_resident_memory_bytes") < 64 << 20);
+  // A unit of 80 MB comes first, and the search for the definition of Item reads through it.
+  write_file("ballast.s",
+             ".section .debug_abbrev\n"
+             "forms: .byte 1, 0x11, 1, 0, 0,  2, 0x34, 0, 3, 8, 0, 0,  0\n"
+             ".section .debug_info\n"
+             ".long 2f - 1f\n1: .short 4\n.long forms\n.byte 8, 1\n"
+             ".rept 40000\n.byte 2\n.fill 1000, 1, 65\n.byte 0\n.endr\n"
+             ".rept 40000\n.byte 2\n.fill 1000, 1, 66\n.byte 0\n.endr\n"
+             ".byte 0\n2:\n");
+  write_file("item.h", "struct Item { virtual ~Item(); long pad[1000]; long stock; };\n");
+  write_file("item.cc", "#include \"item.h\"\nItem::~Item() {}\n");
+  write_file("main.cc",
+             "#include <sys/mman.h>\n#include <unistd.h>\n#include \"item.h\"\n"
+             "__attribute__((noinline)) void fill(Item* item) { item->stock = 1; }\n"
+             "int main() { for (char c; read(0, &c, 1) == 1;)\n"
+             "  fill((Item*)mmap(0, 1 << 16, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)); }\n");
+  succeed({"c++", "-w", "-g", "-O1", "ballast.s", "main.cc", "item.cc", "-o", "large",
+           "-Wl,--compress-debug-sections=" + packing});
+  Process program({"./large"});
+  RunningAgent agent(program, every_fault + Arguments{"--filter", R"(mapping == "[anon]")"});
+  wait_until(
+      [&] {
+        program.send_line();
+        return agent.value("addrtop_member_events_total", R"(member="Item.stock")") != 0;
+      },
+      "the member");
+  CHECK(peak_mebibytes_of(agent) < 64);
 }
 
 TEST_CASE("the function of a large program is named in little memory", "[agent]") {

@@ -7,11 +7,6 @@ namespace {
 
 Service churning(const Arguments& job) { return Service(job, {}, agent_workload("agent/churn")); }
 
-double peak_mebibytes_of(const Process& process) {
-  const std::string status = read_file("/proc/" + process.pid_text() + "/status");
-  return std::stod(text_after(status, "VmHWM:", "k")) / 1024;
-}
-
 // The workload tells by the place of a write which file it went to. Returns the number of writes.
 std::size_t check_written_files(const Arguments& input) {
   std::size_t writes = 0;

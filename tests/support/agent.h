@@ -26,6 +26,11 @@ inline Finished curl(const Arguments& arguments) {
   return run(Arguments{"curl", "-gsS", "--noproxy", "*", "--max-time", "9"} + arguments);
 }
 
+inline double peak_mebibytes_of(const Process& process) {
+  const std::string status = read_file("/proc/" + process.pid_text() + "/status");
+  return std::stod(text_after(status, "VmHWM:", "k")) / 1024;
+}
+
 // A workload that does one round of its job at each work().
 class Service : public Process {
  public:

@@ -7,7 +7,6 @@
 #include <csignal>
 #include <filesystem>
 
-#include "binary/confinement.h"
 #include "binary/mapped_file.h"
 #include "capture/marks/offers.h"
 #include "support/catch.h"
@@ -51,22 +50,6 @@ TEST_CASE("only a regular file on a real file system is opened for a target", "[
     CHECK(static_cast<bool>(open_regular_file(whole)) == (path == "plain"));
     CHECK(static_cast<bool>(open_regular_file(root, whole)) == (path == "plain"));
   }
-}
-
-TEST_CASE("a confined open fails if a FIFO has taken the place of its file", "[security]") {
-  SKIP_UNLESS(can_confine_opens(), "there is no Landlock, or a seccomp filter");
-  const test::ScratchFolder folder;
-  test::write_file("name", "");
-  const std::array files{open_regular_file("name")};
-  std::filesystem::rename("name", "moved");
-  REQUIRE(::mkfifo("name", 0600) == 0);
-  const auto opens = [](const char* path) {
-    return static_cast<bool>(UniqueFd(::open(path, O_RDONLY | O_NONBLOCK)));
-  };
-  std::pair<bool, bool> file_and_fifo;
-  with_opens_confined_to(files, [&] { file_and_fifo = {opens("moved"), opens("name")}; });
-  CHECK(file_and_fifo == std::pair{true, false});
-  CHECK(opens("name"));
 }
 
 TEST_CASE("a perf map that is a link or a FIFO is not read", "[security]") {

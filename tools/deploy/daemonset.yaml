@@ -82,10 +82,13 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/addrtop, readOnly: true}
             - {name: state, mountPath: /var/lib/addrtop}
+            - {name: scratch, mountPath: /var/tmp}  # for compressed DWARF
             - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true}
       volumes:
         - name: config
           configMap: {name: addrtop}
+        - name: scratch
+          emptyDir: {}
         - name: state
           hostPath: {path: /var/lib/addrtop, type: DirectoryOrCreate}
         - name: cgroups

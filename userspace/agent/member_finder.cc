@@ -3,9 +3,8 @@
 #include <fmt/format.h>
 #include <malloc.h>
 
+#include "agent/binary_members.h"
 #include "model/text.h"
-#include "model/units.h"
-#include "symbols/binary_names.h"
 #include "system/procfs.h"
 
 namespace addrtop::agent {
@@ -13,126 +12,188 @@ namespace {
 
 constexpr u64 usual_ceiling = u64{60} << 20;
 // On a host with many CPUs, the rings alone may reach the usual ceiling.
-constexpr u64 least_room = u64{20} << 20;
-// Each holds up to three descriptors.
+constexpr u64 least_room = u64{24} << 20;
+// Each holds a few descriptors, and may hold a temporary file.
 constexpr std::size_t most_open_analyses = 16;
 
 constexpr double part_of_budget = 0.25;
 // The savings are in time at the full budget. The first let a small program be analysed at once.
 constexpr double first_savings = 5e9;
 constexpr double most_savings = 60e9;
-// Unpacking takes most of the time, and the rest is meant for the first functions.
-constexpr double ns_for_dwarf_byte = 10;
 
-// How long a binary may stay open when another waits for its room.
+// How long a binary may keep its tables when another waits for their room.
 constexpr u64 analysis_turn = 20 * ns_per_second;
-
-// What DWARF of this size takes at its peak, with the tables that are made from it.
-u64 room_for_dwarf(u64 size) { return size + size / 2 + (u64{512} << 10); }
+// How long after the last question a binary keeps its tables, and its unpacked DWARF.
+constexpr u64 life_of_tables = 120 * ns_per_second;
+constexpr u64 life_of_analysis = 600 * ns_per_second;
 
 }  // namespace
 
 struct MemberFinder::Analysis {
-  Analysis(std::string_view path, std::string_view id, u64 time)
-      : binary(path, id, names, warnings, LibraryDwarf::skip), opened_at(time), asked_at(time) {}
+  Analysis(ElfFile file, const WantedBinary& identity, u32 pid, Ration& ration)
+      : path(identity.path), members(std::move(file), identity, pid, ration) {}
 
-  NamePool names;
-  NameWarnings warnings;
-  BinaryNames binary;
-  u64 opened_at;
-  u64 asked_at;
+  std::string path;
+  BinaryMembers members;
+  u64 asked_at = 0;
+  u64 tables_made_at = 0;
+  bool is_refused = false;
+};
+
+// Holds the mutex, and takes the CPU time of its life from the savings.
+class MemberFinder::Spending {
+ public:
+  explicit Spending(MemberFinder& finder) : finder_(finder), lock_(finder.mutex_) {
+    const u64 earlier = std::exchange(finder.time_, now());
+    const double earned =
+        static_cast<double>(finder.time_ - earlier) * finder.budget_ * part_of_budget;
+    finder.savings_ = std::min(finder.savings_ + earned, finder.budget_ * most_savings);
+    finder.spending_since_ = now(CLOCK_THREAD_CPUTIME_ID);
+  }
+  Spending(const Spending&) = delete;
+  Spending& operator=(const Spending&) = delete;
+  ~Spending() { finder_.savings_ -= finder_.spent(); }
+
+ private:
+  MemberFinder& finder_;
+  std::lock_guard<std::mutex> lock_;
 };
 
 MemberFinder::MemberFinder(double budget, Notify log)
-    : budget_(budget), log_(std::move(log)), savings_(budget * first_savings) {}
+    : budget_(budget), log_(std::move(log)), savings_(budget * first_savings) {
+  ration_.has_time = [this] { return spent() < savings_; };
+  ration_.has_room_for = [this](u64 bytes) { return has_room_for(bytes); };
+}
 
 MemberFinder::~MemberFinder() = default;
 
 MemberFinder::Answer MemberFinder::find(u32 pid, const Mapping& mapping, const NamePool& names,
                                         u64 ip, at_ip_role role) {
-  const std::lock_guard lock(mutex_);
-  const u64 earlier = std::exchange(time_, now());
-  savings_ = std::min(savings_ + static_cast<double>(time_ - earlier) * budget_ * part_of_budget,
-                      budget_ * most_savings);
-  const u64 started = now(CLOCK_THREAD_CPUTIME_ID);
-  Answer answer = analyse(pid, mapping, names, ip, role);
-  savings_ -= static_cast<double>(now(CLOCK_THREAD_CPUTIME_ID) - started);
-  return answer;
-}
-
-MemberFinder::Answer MemberFinder::analyse(u32 pid, const Mapping& mapping, const NamePool& names,
-                                           u64 ip, at_ip_role role) {
+  const Spending spending(*this);
   const std::string_view id = names.text(mapping.build_id.value());
-  auto open = analyses_.find(id);
-  if (open != analyses_.end()) open->second->asked_at = time_;
-  if (const auto later = wait_to_afford(0)) return {.not_before = later};
-  if (open == analyses_.end()) {
-    const std::string_view path = names.text(mapping.name);
-    auto analysis = std::make_unique<Analysis>(path, id, time_);
-    analysis->binary.open(pid, mapping);
-    if (const auto later = wait_to_open(*analysis, pid, path)) return {.not_before = later};
-    open = analyses_.emplace(id, std::move(analysis)).first;
+  auto found = analyses_.find(id);
+  if (found != analyses_.end()) found->second->asked_at = time_;
+  if (savings_ <= 0) return {.not_before = time_with_savings()};
+  if (found == analyses_.end()) {
+    if (const auto later = open(pid, mapping, names)) return {.not_before = later};
+    found = analyses_.find(id);
   }
-  Analysis& analysis = *open->second;
-  const u64 file_offset = ip - mapping.start + mapping.file_offset;
-  const AccessName access = analysis.binary.access_at(file_offset, role).name;
-  Answer answer;
-  if (access.type && access.member) answer.member = analysis.names.text(*access.member);
-  // The size of DWARF does not foretell everything, such as split units or a huge function.
-  if (!has_room_for(0)) close_those_before(&Analysis::opened_at, end_of_time);
+  Analysis& analysis = *found->second;
+  if (!analysis.members.dwarf()->unpack_some()) return {.not_before = time_with_savings()};
+  Answer answer = analyse(analysis, ip - mapping.start + mapping.file_offset, role);
+  if (analysis.is_refused) analyses_.erase(found);
+  if (!has_room_for(0)) drop_tables_before(&Analysis::asked_at, end_of_time);
   return answer;
 }
 
-// Nothing if the binary's DWARF may be read now.
-std::optional<u64> MemberFinder::wait_to_open(Analysis& analysis, u32 pid, std::string_view path) {
+// Nothing if the binary has an analysis now, and otherwise when to try again.
+std::optional<u64> MemberFinder::open(u32 pid, const Mapping& mapping, const NamePool& names) {
+  const WantedBinary wanted{std::string(names.text(mapping.name)),
+                            std::string(names.text(mapping.build_id.value()))};
+  std::optional<ElfFile> file = find_binary(wanted, pid, mapping).file;
   // Another process may have the file within reach.
-  if (analysis.binary.failure() != BinaryNames::Lack::nothing) return time_ + analysis_turn;
-  const u64 size = analysis.binary.dwarf_size(pid);
-  if (size == 0) return end_of_time;
-  const auto fits = [&] {
-    return analyses_.size() < most_open_analyses && has_room_for(room_for_dwarf(size));
-  };
-  if (room_for_dwarf(size) < usual_ceiling) {
-    if (const auto later = wait_to_afford(static_cast<double>(size) * ns_for_dwarf_byte))
-      return later;
-    if (!fits()) close_those_before(&Analysis::opened_at, time_ - std::min(time_, analysis_turn));
-    if (fits()) return {};
-    if (!analyses_.empty()) return time_ + analysis_turn / 2;
+  if (!file) return time_ + analysis_turn;
+  auto analysis = std::make_unique<Analysis>(std::move(*file), wanted, pid, ration_);
+  if (analysis->members.dwarf() == nullptr) return end_of_time;
+  if (analyses_.size() == most_open_analyses) {
+    const auto idlest = std::ranges::min_element(
+        analyses_, {}, [](const auto& entry) { return entry.second->asked_at; });
+    if (idlest->second->asked_at + analysis_turn > time_) return time_ + analysis_turn;
+    analyses_.erase(idlest);
   }
-  if (refusals_.is_due(time_)) {
-    refusals_ = Cadence(3600 * ns_per_second);
-    log_(
-        as_warning(fmt::format("the {} of DWARF of {} do not fit in the agent's memory, so its "
-                               "members are only in reports of the spool",
-                               format_size(size), printable(path))));
-  }
-  return time_ + 30 * analysis_turn;
+  analysis->asked_at = time_;
+  analyses_.emplace(wanted.id, std::move(analysis));
+  return {};
 }
 
-// Nothing if the savings cover `cost` now. Full savings cover anything.
-std::optional<u64> MemberFinder::wait_to_afford(double cost) const {
-  const double lacking = std::min(cost, budget_ * most_savings) - savings_;
-  if (lacking <= 0) return {};
-  return time_ + static_cast<u64>(lacking / (budget_ * part_of_budget)) + ns_per_second;
+// For lack of room, the tables of others go if they have had their turn, and then its own.
+MemberFinder::Answer MemberFinder::analyse(Analysis& analysis, u64 file_offset, at_ip_role role) {
+  BinaryMembers& members = analysis.members;
+  for (;;) {
+    const bool had_tables = members.has_tables();
+    if (!had_tables) analysis.tables_made_at = time_;
+    try {
+      if (members.make_tables()) return {members.member_at(file_offset, role)};
+      const std::string& problem = members.dwarf()->problem();
+      return refuse(analysis, problem.empty() ? "its file was rewritten" : problem);
+    } catch (const Ration::OutOfRoom&) {
+      const bool was_in_function = members.has_tables();
+      drop_tables(analysis);
+      if (drop_tables_before(&Analysis::tables_made_at, time_ - std::min(time_, analysis_turn)) ||
+          had_tables)
+        continue;
+      const auto has_tables = [](const auto& entry) { return entry.second->members.has_tables(); };
+      if (std::ranges::any_of(analyses_, has_tables)) return {.not_before = time_ + analysis_turn};
+      if (!was_in_function) return refuse(analysis, "its index does not fit in the agent's memory");
+      members.skip_last_function();
+      warn(analysis, "a function is too large to analyse in the agent's memory");
+      return {};
+    }
+  }
 }
 
+MemberFinder::Answer MemberFinder::refuse(Analysis& analysis, std::string_view reason) {
+  warn(analysis, reason);
+  analysis.is_refused = true;
+  return {.not_before = time_ + life_of_analysis};
+}
+
+void MemberFinder::warn(const Analysis& analysis, std::string_view reason) {
+  if (!warnings_.is_due(time_)) return;
+  warnings_ = Cadence(3600 * ns_per_second);
+  log_(as_warning(printable(
+      fmt::format("the metrics lack members from the DWARF of {}: {}", analysis.path, reason))));
+}
+
+// The extra second saves enough for more than one question.
+u64 MemberFinder::time_with_savings() const {
+  const double debt = std::max(spent() - savings_, 0.0);
+  return time_ + static_cast<u64>(debt / (budget_ * part_of_budget)) + ns_per_second;
+}
+
+double MemberFinder::spent() const {
+  return static_cast<double>(now(CLOCK_THREAD_CPUTIME_ID) - spending_since_);
+}
+
+// The pager may fill up at any time, so it counts as full.
 bool MemberFinder::has_room_for(u64 bytes) {
   const u64 resident = own_resident_bytes().value_or(0);
   if (ceiling_ == 0) ceiling_ = std::max(usual_ceiling, resident + least_room);
-  return resident + bytes <= ceiling_;
+  return resident + Pager::capacity + bytes <= ceiling_ + ration_.pager.resident_bytes();
 }
 
-void MemberFinder::close_those_before(u64 Analysis::*when, u64 time) {
-  if (std::erase_if(analyses_, [&](const auto& entry) { return *entry.second.*when < time; }) != 0)
-    ::malloc_trim(0);
+void MemberFinder::drop_tables(Analysis& analysis) {
+  analysis.members.drop_tables();
+  ration_.pager.drop_pieces();
+  ::malloc_trim(0);
+}
+
+bool MemberFinder::drop_tables_before(u64 Analysis::*when, u64 time) {
+  bool has_dropped = false;
+  for (const auto& [id, analysis] : analyses_) {
+    if (!analysis->members.has_tables() || *analysis.*when >= time) continue;
+    drop_tables(*analysis);
+    has_dropped = true;
+  }
+  return has_dropped;
 }
 
 void MemberFinder::review() {
-  const std::lock_guard lock(mutex_);
+  const Spending spending(*this);
   if (analyses_.empty()) return;
-  const u64 time = now();
-  close_those_before(&Analysis::asked_at,
-                     has_room_for(0) ? time - std::min(time, 6 * analysis_turn) : end_of_time);
+  for (const auto& [id, analysis] : analyses_) {
+    if (analysis->members.is_searching()) analysis->asked_at = time_;
+    try {
+      if (ration_.has_time() && analysis->members.search_on()) ++revision_;
+    } catch (const Ration::OutOfRoom&) {
+      drop_tables(*analysis);
+    }
+  }
+  drop_tables_before(&Analysis::asked_at,
+                     has_room_for(0) ? time_ - std::min(time_, life_of_tables) : end_of_time);
+  std::erase_if(analyses_, [this](const auto& entry) {
+    return entry.second->asked_at + life_of_analysis < time_;
+  });
 }
 
 }  // namespace addrtop::agent

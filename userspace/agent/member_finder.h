@@ -1,9 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
 
+#include "binary/ration.h"
 #include "model/clock.h"
 #include "model/message.h"
 #include "model/process_table.h"
@@ -25,25 +27,35 @@ class MemberFinder {
 
   // `mapping` has a build id, and its names are in `names`. Its file is looked for through `pid`.
   Answer find(u32 pid, const Mapping& mapping, const NamePool& names, u64 ip, at_ip_role role);
-  // Closes the DWARF that is idle, and all of it if the agent has outgrown the ceiling.
+  // Closes the DWARF that is idle, and spends the savings on searches that were paused.
   void review();
+  // It changes when accesses that had no type may have one.
+  [[nodiscard]] u64 revision() const { return revision_; }
 
  private:
   struct Analysis;
+  class Spending;
 
-  Answer analyse(u32 pid, const Mapping& mapping, const NamePool& names, u64 ip, at_ip_role role);
-  std::optional<u64> wait_to_open(Analysis& analysis, u32 pid, std::string_view path);
-  [[nodiscard]] std::optional<u64> wait_to_afford(double cost) const;
+  std::optional<u64> open(u32 pid, const Mapping& mapping, const NamePool& names);
+  Answer analyse(Analysis& analysis, u64 file_offset, at_ip_role role);
+  Answer refuse(Analysis& analysis, std::string_view reason);
+  void warn(const Analysis& analysis, std::string_view reason);
+  [[nodiscard]] u64 time_with_savings() const;
+  [[nodiscard]] double spent() const;
   bool has_room_for(u64 bytes);
-  void close_those_before(u64 Analysis::*when, u64 time);
+  void drop_tables(Analysis& analysis);
+  bool drop_tables_before(u64 Analysis::*when, u64 time);
 
   std::mutex mutex_;
   double budget_;
   Notify log_;
-  double savings_;    // ns of CPU time
-  u64 time_ = now();  // up to which the savings were earned
-  u64 ceiling_ = 0;   // set on first use, when the rings are there
-  Cadence refusals_{0};
+  double savings_;          // ns of CPU time
+  u64 time_ = now();        // up to which the savings were earned
+  u64 spending_since_ = 0;  // on the clock of the thread that has the mutex
+  u64 ceiling_ = 0;         // set on first use, when the rings are there
+  std::atomic<u64> revision_ = 0;
+  Cadence warnings_{0};
+  Ration ration_;
   std::map<std::string, std::unique_ptr<Analysis>, std::less<>> analyses_;  // by build id
 };
 

@@ -49,7 +49,13 @@ const std::string& MemberLabels::remember(Known& binary, u64 key, std::string_vi
 
 void MemberLabels::review() {
   finder_.review();
-  for (auto& entry : binaries_) ++entry.second.idle_reviews;
+  const u64 earlier_revision = std::exchange(revision_, finder_.revision());
+  for (auto& [id, binary] : binaries_) {
+    ++binary.idle_reviews;
+    if (revision_ != earlier_revision)
+      labels_ -=
+          std::erase_if(binary.labels, [](const auto& label) { return label.second->empty(); });
+  }
   // Labels are dear to make again, and the knowledge that a binary has none is not.
   std::erase_if(binaries_, [](const auto& entry) {
     return entry.second.idle_reviews > (entry.second.labels.empty() ? 6U : 60U);

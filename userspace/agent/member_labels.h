@@ -17,7 +17,7 @@ class MemberLabels {
   // The label is empty where the type is unknown, or cannot be afforded yet. It is valid until the
   // next call.
   const std::string& of(const Sample& sample);
-  // Forgets idle binaries.
+  // Forgets idle binaries, and the empty labels of which the finder may know more by now.
   void review();
 
  private:
@@ -34,6 +34,7 @@ class MemberLabels {
   std::map<std::string, Known, std::less<>> binaries_;  // by id
   std::set<std::string> texts_;
   std::size_t labels_ = 0;
+  u64 revision_ = 0;  // the finder's, at the last review
 };
 
 }  // namespace addrtop::agent

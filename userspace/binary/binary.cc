@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "binary/file_search.h"
-
 namespace addrtop {
 
 Binary::Binary(ElfFile file, FindDebugFile find_debug_file)
@@ -41,10 +39,7 @@ std::optional<Bounds> Binary::look_up(BoundsTable& table,
     table = read(file_);
     if (file_.was_rewritten()) table.emplace();
   }
-  auto entry = std::ranges::upper_bound(*table, address, {}, &Bounds::start);
-  if (entry == table->begin()) return {};
-  --entry;
-  return address - entry->start < entry->size ? std::optional(*entry) : std::nullopt;
+  return bounds_around(*table, address);
 }
 
 std::optional<Bounds> Binary::unwound_function_at(u64 address) {
@@ -69,38 +64,43 @@ Binary::UnwindRow Binary::unwind_row_at(u64 address) {
   return {is_found ? row : nullptr, std::free};
 }
 
-// Opened only where it is of use, since libdw unpacks every debug section.
 Dwarf_CFI* Binary::debug_frame() {
-  if (!debug_frame_holder_) {
+  if (!debug_frame_section_) {
     const ElfFile* found = file_with(&ElfFile::has_dwarf);
     const ElfFile& holder = found != nullptr ? *found : debug_file_ ? *debug_file_ : file_;
-    debug_frame_holder_.emplace(nullptr, dwarf_end);
-    if (holder.section(".debug_frame") != nullptr)
-      debug_frame_holder_->reset(dwarf_begin_elf(holder.elf_for_dwarf(), DWARF_C_READ, nullptr));
+    debug_frame_section_.emplace(holder, DwarfSections::Kind::frames);
   }
-  return dwarf_getcfi(debug_frame_holder_->get());
+  if (!debug_frame_) debug_frame_.emplace(debug_frame_section_->all(), file_.header());
+  return dwarf_getcfi(debug_frame_->dwarf());
+}
+
+void Binary::drop_tables() {
+  unwound_functions_.reset();
+  named_functions_.reset();
+  eh_frame_.reset();
+  debug_frame_.reset();
 }
 
 const ElfFile* Binary::file_with(bool (ElfFile::*has_it)() const) {
   if ((file_.*has_it)()) return &file_;
-  if (find_debug_file_) debug_file_ = std::exchange(find_debug_file_, {})(file_);
+  if (find_debug_file_) {
+    debug_file_ = std::exchange(find_debug_file_, {})(file_);
+    if (debug_file_ && file_.ration() != nullptr) debug_file_->read_within(*file_.ration());
+  }
   return debug_file_ && (*debug_file_.*has_it)() ? &*debug_file_ : nullptr;
 }
 
-u64 Binary::dwarf_size(u32 pid) {
-  const ElfFile* file = file_with(&ElfFile::has_dwarf);
-  if (file == nullptr) return 0;
-  const auto wanted = shared_dwarf_for(*file);
-  const auto shared = wanted ? find_debug_file(*wanted, pid) : std::nullopt;
-  return file->dwarf_size() + (shared ? shared->dwarf_size() : 0);
+DebugInfo* Binary::unopened_debug_info(u32 pid) {
+  if (!debug_info_) {
+    const ElfFile* file = file_with(&ElfFile::has_dwarf);
+    debug_info_ = file != nullptr ? std::make_unique<DebugInfo>(*file, file_, pid) : nullptr;
+  }
+  return debug_info_->get();
 }
 
 const DebugInfo* Binary::debug_info(u32 pid) {
-  if (!debug_info_) {
-    const ElfFile* file = file_with(&ElfFile::has_dwarf);
-    debug_info_ = file != nullptr ? DebugInfo::open(*file, pid) : nullptr;
-  }
-  return debug_info_->get();
+  DebugInfo* info = unopened_debug_info(pid);
+  return info != nullptr && info->open() ? info : nullptr;
 }
 
 }  // namespace addrtop

@@ -40,10 +40,12 @@ class Binary {
 
   // The file or its debug file, whichever has the whole symbol table. Null if it was stripped.
   const ElfFile* file_with_symbols() { return file_with(&ElfFile::has_symbols); }
-  // Null without DWARF. `pid` had the binary mapped.
+  // Null without DWARF that can be read. `pid` had the binary mapped.
   const DebugInfo* debug_info(u32 pid);
-  // The bytes that debug_info() would read into memory; 0 without DWARF.
-  u64 dwarf_size(u32 pid);
+  // For a reader that opens and closes the DWARF itself, or wants to know why it cannot be read.
+  DebugInfo* unopened_debug_info(u32 pid);
+  // Frees the bounds and the unwind tables, which are read again when they are needed.
+  void drop_tables();
 
  private:
   using BoundsTable = std::optional<std::vector<Bounds>>;
@@ -61,7 +63,8 @@ class Binary {
   BoundsTable unwound_functions_;
   BoundsTable named_functions_;
   std::optional<std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)>> eh_frame_;
-  std::optional<DebugInfo::Handle> debug_frame_holder_;
+  std::optional<DwarfSections> debug_frame_section_;
+  std::optional<DwarfImage> debug_frame_;
   std::optional<std::unique_ptr<DebugInfo>> debug_info_;
 };
 

@@ -1,43 +1,61 @@
 #include "binary/debug_info.h"
 
-#include <filesystem>
+#include <fmt/format.h>
 
-#include "binary/confinement.h"
-#include "binary/dwarf_entries.h"
 #include "binary/file_search.h"
-#include "binary/mapped_file.h"
 
 namespace addrtop {
-namespace {
 
-// libdw opens the path in a file's .gnu_debugaltlink, whatever is there, unless it has been given
-// the shared DWARF. A sound file that has none never refers to it.
-Dwarf* without_shared_dwarf(Dwarf* dwarf) {
-  if (dwarf != nullptr) dwarf_setalt(dwarf, dwarf);
-  return dwarf;
-}
-
-Dwarf* begin_dwarf(const ElfFile& file) {
-  return without_shared_dwarf(dwarf_begin_elf(file.elf_for_dwarf(), DWARF_C_READ, nullptr));
-}
-
-}  // namespace
-
-std::unique_ptr<DebugInfo> DebugInfo::open(const ElfFile& file, u32 pid) {
-  std::unique_ptr<DebugInfo> info(new DebugInfo);
-  info->dwarf_.reset(begin_dwarf(file));
-  if (!info->dwarf_ || file.was_rewritten()) return nullptr;
-  if (const auto wanted = shared_dwarf_for(file)) {
-    info->shared_file_ = find_debug_file(*wanted, pid);
-    if (!info->shared_file_) return nullptr;
-    info->shared_.reset(begin_dwarf(*info->shared_file_));
-    if (!info->shared_) return nullptr;
-    dwarf_setalt(info->dwarf_.get(), info->shared_.get());
+DebugInfo::DebugInfo(const ElfFile& file, const ElfFile& binary, u32 pid)
+    : file_(file),
+      sections_(file, DwarfSections::Kind::entries_and_lines),
+      split_(file, {present_path_of(binary), present_path_of(file)}, pid) {
+  // Debian 12's libdw would follow the references to such a file within the binary's own DWARF.
+  if (file.section(".debug_sup") != nullptr) {
+    problem_ = "it has a supplementary file (.debug_sup); run dwz without --dwarf-5";
+  } else if (const auto wanted = shared_dwarf_for(file)) {
+    shared_file_ = find_debug_file(*wanted, pid);
+    if (shared_file_ && ration() != nullptr) shared_file_->read_within(*ration());
+    if (shared_file_) {
+      shared_sections_.emplace(*shared_file_, DwarfSections::Kind::entries_and_lines);
+    } else {
+      problem_ =
+          fmt::format("dwz has moved a part of it to {}, which is missing or of another build",
+                      wanted->paths.empty() ? "another file" : wanted->paths.back());
+    }
   }
-  info->path_ = present_path_of(file);
-  info->add_units(info->dwarf_.get());
-  if (info->shared_) info->add_units(info->shared_.get());
-  return info;
+}
+
+bool DebugInfo::unpack_some() {
+  return !problem_.empty() ||
+         (sections_.unpack_some() && (!shared_sections_ || shared_sections_->unpack_some()));
+}
+
+bool DebugInfo::open() {
+  if (!problem_.empty()) return false;
+  if (own_) return true;
+  if (!open(sections_, own_) || (shared_sections_ && !open(*shared_sections_, shared_)))
+    return false;
+  add_units(own_->dwarf());
+  if (!shared_) return true;
+  dwarf_setalt(own_->dwarf(), shared_->dwarf());
+  add_units(shared_->dwarf());
+  return true;
+}
+
+bool DebugInfo::open(DwarfSections& sections, std::optional<DwarfImage>& image) {
+  image.emplace(sections.all(), file_.header());
+  problem_ = sections.problem();
+  if (problem_.empty() && image->dwarf() == nullptr) problem_ = "it is damaged";
+  if (was_rewritten()) problem_ = "its file was rewritten while it was read";
+  return problem_.empty();
+}
+
+void DebugInfo::close() {
+  units_ = std::vector<Dwarf_Die>();
+  split_.forget_units();
+  own_.reset();
+  shared_.reset();
 }
 
 void DebugInfo::add_units(Dwarf* dwarf) {
@@ -46,33 +64,12 @@ void DebugInfo::add_units(Dwarf* dwarf) {
        dwarf_get_units(dwarf, unit, &unit, nullptr, nullptr, &entry, nullptr) == 0;) {
     // libdw leaves the entry of a unit empty if it does not know its version.
     if (entry.addr != nullptr) units_.push_back(entry);
+    if (units_.size() % 64 == 0) check_room();
   }
 }
 
-Dwarf_Die DebugInfo::tree_of(Dwarf_Die unit) const {
-  namespace fs = std::filesystem;
-  std::string_view name = dwarf::text(unit, DW_AT_dwo_name);
-  if (name.empty()) name = dwarf::text(unit, DW_AT_GNU_dwo_name);
-  if (name.empty()) return unit;
-  // libdw checks that the file belongs to the unit, but would open a FIFO to find out.
-  const fs::path folder = fs::path(path_).parent_path();
-  std::vector<rings::UniqueFd> candidates;
-  for (const fs::path& path : {folder / name, folder / dwarf::text(unit, DW_AT_comp_dir) / name,
-                               fs::path(path_ + ".dwp")}) {
-    if (auto file = open_regular_file(path)) {
-      candidates.push_back(std::move(file));
-    } else if (std::error_code missing; fs::exists(path, missing)) {
-      return unit;
-    }
-  }
-  if (candidates.empty()) return unit;
-  Dwarf_Die split{};
-  with_opens_confined_to(candidates, [&] {
-    dwarf_cu_info(unit.cu, nullptr, nullptr, nullptr, &split, nullptr, nullptr, nullptr);
-  });
-  if (split.addr == nullptr) return unit;
-  if (Dwarf* own = dwarf_cu_getdwarf(split.cu); own != dwarf_.get()) without_shared_dwarf(own);
-  return split;
+void DebugInfo::check_room() const {
+  if (ration() != nullptr) ration()->need_room_for(u64{1} << 20);
 }
 
 }  // namespace addrtop

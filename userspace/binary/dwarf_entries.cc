@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "binary/elf_file.h"
+#include "binary/line_header.h"
+
 namespace addrtop::dwarf {
 
 std::optional<u64> number(Dwarf_Die entry, unsigned attribute) {
@@ -51,21 +54,8 @@ std::span<const Dwarf_Op> expression(Dwarf_Die entry, unsigned attribute) {
   return {steps, count};
 }
 
-// The number counts in the unit that has the attribute, which need not be the entry's.
-std::string_view file(Dwarf_Die entry, unsigned attribute) {
-  Dwarf_Attribute found;
-  Dwarf_Word index = 0;
-  Dwarf_Die unit;
-  Dwarf_Half version = 0;
-  Dwarf_Files* files = nullptr;
-  if (dwarf_formudata(dwarf_attr_integrate(&entry, attribute, &found), &index) != 0 ||
-      dwarf_cu_die(found.cu, &unit, &version, nullptr, nullptr, nullptr, nullptr, nullptr) ==
-          nullptr ||
-      (index == 0 && version < 5) || dwarf_getsrcfiles(&unit, &files, nullptr) != 0) {
-    return {};
-  }
-  const char* path = dwarf_filesrc(files, index, nullptr, nullptr);
-  return path != nullptr ? path : "";
+Bytes section_beside(Dwarf_CU* unit, std::string_view name) {
+  return bytes_of(section_of(dwarf_getelf(dwarf_cu_getdwarf(unit)), name));
 }
 
 Language language_of(Dwarf_Die entry) {
@@ -94,12 +84,12 @@ bool is_from_standard_library(Dwarf_Die entry) {
   constexpr auto folders = std::to_array<std::string_view>(
       {"/include/c++/", "/lib/gcc/", "/lib/clang/", "/include/bits/", "-linux-gnu/bits/",
        "/usr/include/fortify/", "/rustc/", "/rust/deps/", "/usr/src/rustc-", "/rustlib/src/"});
-  const std::string_view path = file(entry, DW_AT_decl_file);
+  const std::string path = file(entry, DW_AT_decl_file);
   // The C library's own headers lie directly in this folder, but so do other libraries'.
   constexpr auto c_headers = std::to_array<std::string_view>(
       {"/usr/include/stdlib.h", "/usr/include/ctype.h", "/usr/include/pthread.h"});
   return std::ranges::count(c_headers, path) != 0 ||
-         std::ranges::any_of(folders, [path](std::string_view folder) {
+         std::ranges::any_of(folders, [&path](std::string_view folder) {
            return path.find(folder) != std::string_view::npos;
          });
 }

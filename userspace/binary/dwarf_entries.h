@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "model/integers.h"
+#include "formats/bytes.h"
 
 // Questions about one entry of the DWARF tree. libdw notes things in the entries that it is given,
 // so they are passed by value.
@@ -49,12 +49,14 @@ inline bool is_record(int tag) {
 std::optional<u64> number(Dwarf_Die entry, unsigned attribute);
 std::string_view text(Dwarf_Die entry, unsigned attribute);
 std::optional<Dwarf_Die> reference(Dwarf_Die entry, unsigned attribute);
-std::string_view file(Dwarf_Die entry, unsigned attribute);
 bool flag(Dwarf_Die entry, unsigned attribute);
 // An attribute of the entry itself that holds an expression, or a list of them.
 std::optional<Dwarf_Attribute> location(Dwarf_Die entry, unsigned attribute = DW_AT_location);
 // Empty unless the entry itself has the attribute as one expression.
 std::span<const Dwarf_Op> expression(Dwarf_Die entry, unsigned attribute);
+
+// A section of the file that has the unit; empty if there is none.
+Bytes section_beside(Dwarf_CU* unit, std::string_view name);
 
 enum class Language : u8 { other, c, cpp, rust, go };
 // The language of the entry's unit.

@@ -24,8 +24,12 @@ Dwarf_Die declaration_of(Dwarf_Die entry) {
 // The ranges come from the units themselves, since clang writes no .debug_aranges.
 DwarfIndex::DwarfIndex(const DebugInfo& info) : info_(info) {
   for (std::size_t unit = 0; unit < info.units().size(); ++unit) {
-    dwarf::for_each_range(info.units()[unit],
-                          [&](u64 start, u64 end) { unit_ranges_.add(start, end, unit); });
+    const PassingUnit passing(info, info.units()[unit]);
+    dwarf::for_each_range(passing.entry(), [&](u64 start, u64 end) {
+      unit_ranges_.add(start, end, unit);
+      count_addition();
+    });
+    count_addition();
   }
   // Each unit that has a copy of an inline function may claim the one that the linker kept, which
   // is the first one's.
@@ -40,9 +44,7 @@ std::optional<Dwarf_Die> DwarfIndex::unit_at(u64 address) {
 std::optional<Dwarf_Die> DwarfIndex::function_at(u64 address) {
   const auto* range = unit_ranges_.find(address);
   if (range == nullptr) return {};
-  const auto [tree, is_new] = trees_.try_emplace(range->value);
-  if (is_new) tree->second = info_.tree_of(info_.units()[range->value]);
-  const auto* function = read(tree->second).functions.find(address);
+  const auto* function = read(info_.tree_of(info_.units()[range->value])).functions.find(address);
   return function != nullptr ? std::optional(function->value) : std::nullopt;
 }
 
@@ -98,6 +100,7 @@ void DwarfIndex::collect_scopes(Unit& unit, Dwarf_Die parent, u32 scope, int dep
         tag != DW_TAG_variable && tag != DW_TAG_enumeration_type && tag != DW_TAG_member) {
       return;
     }
+    count_addition();
     if (unit.spans.empty() || unit.spans.back().second != scope)
       unit.spans.emplace_back(child.addr, scope);
     if (is_function && (dwarf::has(child, DW_AT_low_pc) || dwarf::has(child, DW_AT_ranges)))
@@ -124,11 +127,26 @@ std::optional<Dwarf_Die> DwarfIndex::definition_of(Dwarf_Die declaration) {
 std::optional<Dwarf_Die> DwarfIndex::search(const std::string& path) {
   const std::size_t key = std::hash<std::string>{}(path);
   while (!definitions_.contains(key)) {
-    if (searched_units_ == info_.units().size()) return {};
-    std::string scopes;
-    collect_definitions(info_.tree_of(info_.units()[searched_units_++]), scopes, 0);
+    if (!search_next_unit()) return {};
   }
   return definitions_.at(key);
+}
+
+bool DwarfIndex::search_next_unit() {
+  const auto tree = search_.next_tree();
+  std::string scopes;
+  if (tree) collect_definitions(*tree, scopes, 0);
+  return tree.has_value();
+}
+
+void DwarfIndex::search_on() {
+  if (!search_.resume()) return;
+  while (search_next_unit()) {
+  }
+}
+
+void DwarfIndex::count_addition() {
+  if (++added_ % 1024 == 0) info_.check_room();
 }
 
 void DwarfIndex::collect_definitions(Dwarf_Die scope, std::string& path, int depth) {
@@ -141,8 +159,9 @@ void DwarfIndex::collect_definitions(Dwarf_Die scope, std::string& path, int dep
     const std::string_view name = dwarf::text(child, DW_AT_name);
     if (name.empty()) return;
     path += name;
+    count_addition();
     if (tag != DW_TAG_namespace && !dwarf::has(child, DW_AT_declaration))
-      definitions_.try_emplace(std::hash<std::string>{}(path), child);
+      definitions_.try_emplace(std::hash<std::string>{}(path), search_.lasting(child));
     collect_definitions(child, path += "::", depth + 1);
     path.resize(length);
   });

@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
-#include "binary/debug_info.h"
 #include "binary/sorted_ranges.h"
+#include "binary/unit_search.h"
 
 namespace addrtop {
 
@@ -11,8 +11,6 @@ namespace addrtop {
 class DwarfIndex {
  public:
   explicit DwarfIndex(const DebugInfo& info);
-
-  [[nodiscard]] const DebugInfo& info() const { return info_; }
 
   // The unit with the line table of a code address.
   std::optional<Dwarf_Die> unit_at(u64 address);
@@ -31,6 +29,9 @@ class DwarfIndex {
   std::optional<Dwarf_Die> definition_of(std::string_view name) {
     return search(std::string(name));
   }
+  // Under a ration, the search for definitions may pause.
+  [[nodiscard]] bool has_paused_search() const { return search_.is_paused(); }
+  void search_on();
 
  private:
   struct Unit {
@@ -42,16 +43,18 @@ class DwarfIndex {
   };
 
   Unit& read(Dwarf_Die tree);
-  static void collect_scopes(Unit& unit, Dwarf_Die parent, u32 scope, int depth);
+  void collect_scopes(Unit& unit, Dwarf_Die parent, u32 scope, int depth);
   std::optional<Dwarf_Die> search(const std::string& path);
+  bool search_next_unit();
+  void count_addition();
   void collect_definitions(Dwarf_Die scope, std::string& path, int depth);
 
   const DebugInfo& info_;
   SortedRanges<std::size_t> unit_ranges_;
-  std::unordered_map<std::size_t, Dwarf_Die> trees_;
   std::unordered_map<const void*, Unit> units_;
   std::unordered_map<std::size_t, Dwarf_Die> definitions_;  // by a hash of the name with its scopes
-  std::size_t searched_units_ = 0;
+  UnitSearch search_{info_};
+  std::size_t added_ = 0;  // to all tables
 };
 
 }  // namespace addrtop

@@ -4,7 +4,6 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <zstd.h>
 
 #include "binary/build_id.h"
 
@@ -36,7 +35,16 @@ std::optional<ElfFile> ElfFile::from(rings::UniqueFd file, Access access) {
   return opened;
 }
 
+void ElfFile::read_within(Ration& ration) {
+  ration_ = &ration;
+  view_ = ration.pager.view_of(fd(), size());
+  elf_ = passing_handle();
+}
+
 ElfFile::Handle ElfFile::passing_handle() const {
+  if (view_) return {elf_memory(const_cast<char*>(as_text(*view_).data()), size()), elf_end};
+  // Only a file with more holes than there is address space has no view.
+  if (ration_ != nullptr) return {nullptr, elf_end};
   return {elf_begin(fd(), is_mapped_ ? ELF_C_READ_MMAP : ELF_C_READ, nullptr), elf_end};
 }
 
@@ -99,59 +107,10 @@ Elf_Scn* section_of(Elf* elf, std::string_view name) {
   return nullptr;
 }
 
-Elf* ElfFile::elf_for_dwarf() const {
-  constexpr u32 zstd_kind = 2;
-  // libelf has the same bound for zlib, against a small file that claims all of our memory.
-  constexpr u64 best_ratio = 1032;
-  for (Elf_Scn* each = nullptr; (each = elf_nextscn(elf(), each)) != nullptr;) {
-    GElf_Shdr header;
-    GElf_Chdr packing;
-    if (gelf_getshdr(each, &header) == nullptr || (header.sh_flags & SHF_COMPRESSED) == 0 ||
-        gelf_getchdr(each, &packing) == nullptr || packing.ch_type != zstd_kind ||
-        packing.ch_size / best_ratio > header.sh_size) {
-      continue;
-    }
-    Elf_Data* data = elf_getdata(each, nullptr);
-    const std::size_t skipped = gelf_fsize(elf(), ELF_T_CHDR, 1, EV_CURRENT);
-    std::vector<char> bytes(packing.ch_size);
-    if (ZSTD_decompress(bytes.data(), bytes.size(), static_cast<char*>(data->d_buf) + skipped,
-                        data->d_size - skipped) != bytes.size())
-      continue;
-    header.sh_flags &= ~GElf_Xword{SHF_COMPRESSED};
-    header.sh_size = data->d_size = bytes.size();
-    gelf_update_shdr(each, &header);
-    data->d_type = ELF_T_BYTE;
-    data->d_buf = unpacked_.emplace_back(std::move(bytes)).data();
-  }
-  return elf();
-}
-
-u64 ElfFile::dwarf_size() const {
-  // More than anyone would open, yet safe to add up.
-  constexpr u64 too_large = u64{1} << 40;
-  std::size_t names = 0;
-  if (elf_getshdrstrndx(elf(), &names) != 0) return 0;
-  u64 total = 0;
-  for (Elf_Scn* each = nullptr; (each = elf_nextscn(elf(), each)) != nullptr;) {
-    GElf_Shdr section;
-    if (gelf_getshdr(each, &section) == nullptr || section.sh_type == SHT_NOBITS) continue;
-    const char* text = elf_strptr(elf(), names, section.sh_name);
-    const std::string_view name = text != nullptr ? text : "";
-    const bool is_gnu_packed = name.starts_with(".zdebug_");
-    if (!name.starts_with(".debug_") && !is_gnu_packed) continue;
-    u64 size = section.sh_size;
-    if (is_gnu_packed || (section.sh_flags & SHF_COMPRESSED) != 0) {
-      // libelf would read the whole section to tell this. The GNU form is "ZLIB" and 8 big-endian
-      // bytes, and the other has the size after two words.
-      const bool is_narrow = !is_gnu_packed && gelf_getclass(elf()) == ELFCLASS32;
-      const u64 place = section.sh_offset + (is_gnu_packed || is_narrow ? 4 : 8);
-      size = 0;
-      if (::pread(fd(), &size, is_narrow ? 4 : 8, static_cast<off_t>(place)) <= 0) return too_large;
-      if (is_gnu_packed) size = __builtin_bswap64(size);
-    }
-    total = std::min(too_large, total + std::min(too_large, size));
-  }
-  return total;
+Bytes bytes_of(Elf_Scn* section) {
+  const Elf_Data* data = elf_getdata(section, nullptr);
+  if (data == nullptr || data->d_buf == nullptr) return {};
+  return {static_cast<const std::byte*>(data->d_buf), data->d_size};
 }
 
 std::vector<GElf_Phdr> ElfFile::segments(u32 type) const {

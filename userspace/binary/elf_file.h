@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "binary/architecture.h"
-#include "model/integers.h"
+#include "binary/ration.h"
 #include "rings/unique_fd.h"
 
 namespace addrtop {
@@ -18,6 +18,8 @@ rings::UniqueFd copy_own_vdso();
 
 // Null if there is no such section, or only its header, as in a separate debug file.
 Elf_Scn* section_of(Elf* elf, std::string_view name);
+// Empty for a null section.
+Bytes bytes_of(Elf_Scn* section);
 
 // An open ELF file. Its sections are read when they are first asked for.
 class ElfFile {
@@ -33,12 +35,15 @@ class ElfFile {
 
   // The file's own handle, which keeps every section that is read through it.
   [[nodiscard]] Elf* elf() const { return elf_.get(); }
-  // The own handle, ready for libdw, which in Debian 12 can unpack only zlib's sections itself.
-  [[nodiscard]] Elf* elf_for_dwarf() const;
   // Another handle, for sections that are needed once and should not stay in memory.
   [[nodiscard]] Handle passing_handle() const;
   // The most bytes of sections that one reader should take in. A mapping costs no memory.
-  [[nodiscard]] u64 reading_limit() const { return is_mapped_ ? ~u64{0} : u64{64} << 20; }
+  [[nodiscard]] u64 reading_limit() const { return is_mapped_ || view_ ? ~u64{0} : u64{64} << 20; }
+  // From now on the file is read through the ration's pager. Earlier sections are no longer valid.
+  void read_within(Ration& ration);
+  // Null if the file may take what it needs.
+  [[nodiscard]] Ration* ration() const { return ration_; }
+  [[nodiscard]] u64 size() const { return size_and_time_.first; }
   [[nodiscard]] int fd() const { return file_.get(); }
 
   // The file's id in raw bytes: the build id, or a stamp for a file without one.
@@ -58,8 +63,6 @@ class ElfFile {
   [[nodiscard]] bool has_dwarf() const {
     return section(".debug_info") != nullptr || section(".zdebug_info") != nullptr;
   }
-  // The bytes of all debug sections once they are unpacked, as libdw does on opening them.
-  [[nodiscard]] u64 dwarf_size() const;
   [[nodiscard]] std::vector<GElf_Phdr> segments(u32 type) const;
 
  private:
@@ -67,7 +70,8 @@ class ElfFile {
 
   rings::UniqueFd file_;
   bool is_mapped_ = false;
-  mutable std::vector<std::vector<char>> unpacked_;
+  Ration* ration_ = nullptr;
+  Pager::View view_;
   Handle elf_{nullptr, elf_end};
   std::string id_;
   std::pair<u64, u64> size_and_time_;

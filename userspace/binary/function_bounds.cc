@@ -62,7 +62,14 @@ std::optional<u32> address_encoding(const Dwarf_CIE& cie, std::size_t pointer_si
   return {};
 }
 
-std::vector<Bounds> read_entries(Elf* elf, const GElf_Shdr& header, Elf_Data& data) {
+void add_bounds(std::vector<Bounds>& table, Bounds bounds, const ElfFile& file) {
+  if (file.ration() != nullptr && table.size() == table.capacity())
+    file.ration()->need_room_for(2 * table.size() * sizeof bounds);
+  table.push_back(bounds);
+}
+
+std::vector<Bounds> read_entries(const ElfFile& file, const GElf_Shdr& header, Elf_Data& data) {
+  Elf* elf = file.elf();
   std::vector<Bounds> found;
   const auto* ident = reinterpret_cast<const unsigned char*>(elf_getident(elf, nullptr));
   const std::size_t pointer_size = gelf_getclass(elf) == ELFCLASS32 ? 4 : 8;
@@ -85,7 +92,7 @@ std::vector<Bounds> read_entries(Elf* elf, const GElf_Shdr& header, Elf_Data& da
     if (!start || !size || (relative_to != DW_EH_PE_pcrel && relative_to != 0)) continue;
     const u64 here =
         header.sh_addr + static_cast<u64>(entry.fde.start - static_cast<const u8*>(data.d_buf));
-    if (*size != 0) found.push_back({*start + (relative_to == 0 ? 0 : here), *size});
+    if (*size != 0) add_bounds(found, {*start + (relative_to == 0 ? 0 : here), *size}, file);
   }
   return found;
 }
@@ -106,13 +113,14 @@ std::vector<Bounds> bounds_from_eh_frame(const ElfFile& file) {
   const ElfFile::Handle elf = file.passing_handle();
   Elf_Data* data = elf_rawdata(elf_getscn(elf.get(), elf_ndxscn(section)), nullptr);
   if (data == nullptr || data->d_buf == nullptr) return {};
-  return by_start(read_entries(elf.get(), header, *data));
+  return by_start(read_entries(file, header, *data));
 }
 
 std::vector<Bounds> bounds_from_symbols(const ElfFile& file) {
   std::vector<Bounds> found;
-  for_each_function_symbol(file, [&found](const FunctionSymbol& symbol) {
-    if (symbol.entry.st_size != 0) found.push_back({symbol.entry.st_value, symbol.entry.st_size});
+  for_each_function_symbol(file, [&](const FunctionSymbol& symbol) {
+    if (symbol.entry.st_size != 0)
+      add_bounds(found, {symbol.entry.st_value, symbol.entry.st_size}, file);
   });
   if (file.has_symbols()) return by_start(std::move(found));
   const GoFunctions functions(file);
@@ -122,6 +130,27 @@ std::vector<Bounds> bounds_from_symbols(const ElfFile& file) {
       found.push_back({function.start, function.end - function.start});
   }
   return by_start(std::move(found));
+}
+
+std::vector<Bounds> bounds_of_variables(const ElfFile& file) {
+  const ElfFile::Handle elf = file.passing_handle();
+  Elf_Data* table =
+      elf_getdata(section_of(elf.get(), file.has_symbols() ? ".symtab" : ".dynsym"), nullptr);
+  std::vector<Bounds> found;
+  GElf_Sym symbol;
+  for (int index = 0; gelf_getsym(table, index, &symbol) != nullptr; ++index) {
+    if (GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_shndx != SHN_UNDEF &&
+        symbol.st_size != 0)
+      add_bounds(found, {symbol.st_value, symbol.st_size}, file);
+  }
+  return by_start(std::move(found));
+}
+
+std::optional<Bounds> bounds_around(std::span<const Bounds> sorted, u64 address) {
+  auto entry = std::ranges::upper_bound(sorted, address, {}, &Bounds::start);
+  if (entry == sorted.begin()) return {};
+  --entry;
+  return address - entry->start < entry->size ? std::optional(*entry) : std::nullopt;
 }
 
 }  // namespace addrtop

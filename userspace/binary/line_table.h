@@ -13,7 +13,7 @@ namespace addrtop {
 class LineTable {
  public:
   struct Line {
-    u32 file;  // an index of dwarf_filesrc()
+    u32 file;  // a number for dwarf::file_in()
     u32 number;
   };
 

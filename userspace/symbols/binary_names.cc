@@ -111,11 +111,6 @@ void BinaryNames::open(u32 pid, const Mapping& mapping) {
   }
 }
 
-u64 BinaryNames::dwarf_size(u32 pid) {
-  if (!contents_ || (skips_separate_dwarf_ && !contents_->binary().file().has_dwarf())) return 0;
-  return contents_->binary().dwarf_size(pid);
-}
-
 const BinaryNames::Code& BinaryNames::code_at(u64 file_offset) {
   if (const auto known = code_.find(file_offset); known != code_.end()) return known->second;
   Code code = describe(file_offset);

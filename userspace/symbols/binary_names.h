@@ -55,8 +55,6 @@ class BinaryNames {
   void set_relative(u32 pid) { relative_ = pid; }
   // Why the file could not be opened.
   [[nodiscard]] Lack failure() const { return failure_; }
-  // The bytes of DWARF that the first line, field or type would read into memory; 0 if it has none.
-  u64 dwarf_size(u32 pid);
   [[nodiscard]] NameWarnings::Account& account() const { return account_; }
 
   // The names of the instruction at a file offset. They live as long as this object.

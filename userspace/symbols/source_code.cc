@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "binary/line_header.h"
 #include "symbols/dwarf_names.h"
 
 namespace addrtop {
@@ -28,14 +29,13 @@ std::vector<SourceCode::Level> SourceCode::levels_at(u64 address) {
     levels[level] = level_of(functions[level]);
     if (level == 0) continue;
     const Dwarf_Die call = functions[level - 1];
-    place(levels[level].frame, *unit, dwarf::file(call, DW_AT_call_file),
-          dwarf::number(call, DW_AT_call_line).value_or(0));
+    if (const auto file = dwarf::file_number(call, DW_AT_call_file)) {
+      place(levels[level].frame, file->first, file->second,
+            dwarf::number(call, DW_AT_call_line).value_or(0));
+    }
   }
-  const auto line = lines_.try_emplace(unit->addr, *unit).first->second.at(address);
-  Dwarf_Files* files = nullptr;
-  if (!line || dwarf_getsrcfiles(&*unit, &files, nullptr) != 0) return levels;
-  if (const char* path = dwarf_filesrc(files, line->file, nullptr, nullptr))
-    place(levels[0].frame, *unit, path, line->number);
+  if (const auto line = lines_.try_emplace(unit->addr, *unit).first->second.at(address))
+    place(levels[0].frame, *unit, line->file, line->number);
   return levels;
 }
 
@@ -61,14 +61,17 @@ SourceCode::Level SourceCode::level_of(Dwarf_Die function) {
   return level;
 }
 
-void SourceCode::place(Frame& frame, Dwarf_Die unit, std::string_view path, u64 line) {
-  if (path.empty()) return;
-  // A relative folder has been put before the path already, by libdw.
-  const std::string_view folder = dwarf::text(unit, DW_AT_comp_dir);
-  const std::filesystem::path whole =
-      std::filesystem::path(folder.starts_with('/') ? folder : "") / path;
-  frame.file = names_.intern(whole.lexically_normal().native());
-  frame.line = static_cast<u32>(line);
+void SourceCode::place(Frame& frame, Dwarf_Die unit, u64 file, u64 line) {
+  const auto [known, is_new] = files_.try_emplace({unit.addr, file});
+  if (const std::string path = is_new ? dwarf::file_in(unit, file) : ""; !path.empty()) {
+    // The line table has put a relative folder before the path already.
+    const std::string_view folder = dwarf::text(unit, DW_AT_comp_dir);
+    const std::filesystem::path whole =
+        std::filesystem::path(folder.starts_with('/') ? folder : "") / path;
+    known->second = names_.intern(whole.lexically_normal().native());
+  }
+  frame.file = known->second;
+  if (frame.file) frame.line = static_cast<u32>(line);
 }
 
 }  // namespace addrtop

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "binary/dwarf_index.h"
 #include "binary/line_table.h"
 #include "model/process_table.h"
@@ -21,16 +23,18 @@ class SourceCode {
 
   void list_names(UsedNames& used) const {
     for (const auto& [entry, level] : known_functions_) used.add(level.frame.function);
+    for (const auto& [number, name] : files_) used.add(name);
   }
 
  private:
   std::vector<Dwarf_Die> functions_at(u64 address);
   Level level_of(Dwarf_Die function);
-  void place(Frame& frame, Dwarf_Die unit, std::string_view path, u64 line);
+  void place(Frame& frame, Dwarf_Die unit, u64 file, u64 line);
 
   DwarfIndex& index_;
   NamePool& names_;
-  std::unordered_map<const void*, LineTable> lines_;  // by unit
+  std::unordered_map<const void*, LineTable> lines_;                 // by unit
+  std::map<std::pair<const void*, u64>, std::optional<u32>> files_;  // by unit and number
   std::unordered_map<const void*, Level> known_functions_;
 };
 

@@ -32,6 +32,13 @@ bool may_be_static(Dwarf_Attribute& location) {
 
 }  // namespace
 
+StaticVariables::StaticVariables(StaticVariables&& earlier, TypeReader& reader)
+    : search_(std::move(earlier.search_)),
+      reader_(reader),
+      pieces_(std::move(earlier.pieces_)),
+      thread_locals_(std::move(earlier.thread_locals_)),
+      read_trees_(std::move(earlier.read_trees_)) {}
+
 std::optional<StaticVariables::Found> StaticVariables::at(u64 address) {
   while (!pieces_.contains(address)) {
     if (!read_next_unit()) return {};
@@ -52,9 +59,19 @@ std::optional<StaticVariables::Found> StaticVariables::in_thread_block(u64 offse
 }
 
 bool StaticVariables::read_next_unit() {
-  if (read_units_ == info_.units().size()) return false;
-  collect(info_.tree_of(info_.units()[read_units_++]), false, 0);
-  return true;
+  const auto tree = search_.next_tree();
+  if (tree) read_ahead(*tree);
+  return tree.has_value();
+}
+
+void StaticVariables::read_ahead(Dwarf_Die tree) {
+  if (read_trees_.insert(tree.addr).second) collect(tree, false, 0);
+}
+
+void StaticVariables::search_on() {
+  if (!search_.resume()) return;
+  while (read_next_unit()) {
+  }
 }
 
 void StaticVariables::collect(Dwarf_Die scope, bool is_in_function, int depth) {
@@ -76,6 +93,7 @@ void StaticVariables::add(Dwarf_Die variable) {
   auto location = dwarf::location(variable);
   if (!location || !may_be_static(*location)) return;
   const auto steps = dwarf::expression(variable, DW_AT_location);
+  variable = search_.lasting(variable);
   if (steps.size() == 2 && is_thread_local(steps[1].atom) &&
       (steps[0].atom == DW_OP_const8u || steps[0].atom == DW_OP_const4u)) {
     thread_locals_.try_emplace(steps[0].number, variable);

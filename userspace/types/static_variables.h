@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <unordered_set>
 
 #include "types/type_reader.h"
 
@@ -16,12 +17,19 @@ class StaticVariables {
     u64 offset;  // within the variable
   };
 
-  StaticVariables(const DebugInfo& info, TypeReader& reader) : info_(info), reader_(reader) {}
+  StaticVariables(const DebugInfo& info, TypeReader& reader) : search_(info), reader_(reader) {}
+  // Takes over what `earlier` has found.
+  StaticVariables(StaticVariables&& earlier, TypeReader& reader);
 
   // The variable that starts at `address`, or a piece of which does if the compiler has split it.
   std::optional<Found> at(u64 address);
   // The variable around an offset in the binary's block of thread-local data.
   std::optional<Found> in_thread_block(u64 offset);
+
+  // Under a ration the search may pause, so a unit that is likely to be needed can go first.
+  void read_ahead(Dwarf_Die tree);
+  [[nodiscard]] bool has_paused_search() const { return search_.is_paused(); }
+  void search_on();
 
  private:
   struct Piece {
@@ -33,11 +41,11 @@ class StaticVariables {
   void collect(Dwarf_Die scope, bool is_in_function, int depth);
   void add(Dwarf_Die variable);
 
-  const DebugInfo& info_;
+  UnitSearch search_;
   TypeReader& reader_;
   std::unordered_map<u64, Piece> pieces_;
   std::map<u64, Dwarf_Die> thread_locals_;
-  std::size_t read_units_ = 0;
+  std::unordered_set<const void*> read_trees_;
 };
 
 }  // namespace addrtop::types
