@@ -69,6 +69,20 @@ TEST_CASE("DWARF that is larger than the agent's memory gives members", "[agent]
   CHECK(peak_mebibytes_of(agent) < 64);
 }
 
+TEST_CASE("a stripped Go program has its functions in the metrics", "[agent]") {
+  NEEDS_ROOT();
+  const ScratchFolder scratch;
+  write_file("app.go",
+             "package main\nimport \"os\"\nvar table [1 << 20]byte\n//go:noinline\n"
+             "func touch() { table[1<<19] = 1 }\n"
+             "func main() { c := []byte{0}; os.Stdin.Read(c); touch(); os.Stdin.Read(c) }\n");
+  succeed({"sh", "-c", "HOME=$PWD CGO_ENABLED=0 go build -ldflags='-s -w' app.go"});
+  Process program({"./app"});
+  const RunningAgent agent(program, every_fault);
+  program.send_line();
+  agent.wait_for_value("addrtop_function_samples_total", R"(function="main.touch")", 1);
+}
+
 TEST_CASE("the function of a large program is named in little memory", "[agent]") {
   NEEDS_ROOT();
   const ScratchFolder scratch;

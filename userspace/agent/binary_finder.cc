@@ -36,11 +36,11 @@ void BinaryFinder::look_at(u32 pid) {
   bool has_all = true;
   table.mappings(pid).for_each_not_in(last_complete_, [&](const Mapping& mapping) {
     if (!mapping.build_id || mapping.inode == 0 || (mapping.protection & PROT_EXEC) == 0) return;
-    const std::string_view id = table.names().text(*mapping.build_id);
-    if (ids_.contains(id)) return;
-    const WantedBinary identity{std::string(table.names().text(mapping.name)), std::string(id)};
-    if (binaries_.renew(identity.id) || hand_over(identity, pid, mapping)) {
-      ids_.insert(identity.id);
+    const WantedBinary identity = WantedBinary::of(mapping, table.names());
+    std::string name = identity.cache_key().own_name;
+    if (ids_.contains(name)) return;
+    if (binaries_.renew(identity) || hand_over(identity, pid, mapping)) {
+      ids_.insert(std::move(name));
     } else {
       has_all = false;
     }

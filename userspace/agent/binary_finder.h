@@ -26,8 +26,8 @@ class BinaryFinder final : public Sink {
   SpoolBinaries& binaries_;
   Roster& roster_;
   // What has been dealt with since the leases were last due.
-  std::unordered_map<u32, u64> lives_;  // by pid
-  std::set<std::string, std::less<>> ids_;
+  std::unordered_map<u32, u64> lives_;      // by pid
+  std::set<std::string, std::less<>> ids_;  // the own names of the copies
   AddressSpace last_complete_;  // its binaries are all handed over, so a fork needs little looking
   Cadence renewals_{SpoolBinaries::lease};
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "binary/elf_file.h"
+#include "binary/go_functions.h"
 
 namespace addrtop::agent {
 
@@ -12,7 +12,9 @@ class FunctionIndex {
   // it could take more than `room` bytes.
   FunctionIndex(ElfFile file, const std::vector<GElf_Phdr>& segments, std::size_t room);
 
-  [[nodiscard]] std::size_t memory_used() const { return functions_.size() * sizeof(Function); }
+  [[nodiscard]] std::size_t memory_used() const {
+    return functions_.size() * sizeof(Function) + (go_ ? go_->memory_used() : 0);
+  }
   [[nodiscard]] bool lacked_room() const { return lacked_room_; }
 
   // A number for the function at an offset in the binary.
@@ -29,11 +31,15 @@ class FunctionIndex {
   };
 
   template <typename Symbol>
-  void read(const GElf_Shdr& table, const std::vector<GElf_Phdr>& segments);
+  void read(const GElf_Shdr& table);
+  [[nodiscard]] std::optional<u32> find_in_go(u64 file_offset) const;
 
   ElfFile file_;
   u64 strings_ = 0;  // the string table's offset in the file
   std::vector<Function> functions_;
+  // For a stripped Go program. Its functions have the numbers after those of the symbols.
+  std::optional<GoFunctions> go_;
+  std::vector<GElf_Phdr> segments_;
   bool lacked_room_ = false;
 };
 

@@ -22,10 +22,10 @@ const std::string& FunctionLabels::of(const Sample& sample) {
                                ? table.mapping_at(sample.pid, sample.ip)
                                : nullptr;
   if (mapping != nullptr && mapping->build_id) {
-    const std::string_view id = table.names().text(*mapping->build_id);
+    const auto id = id_and_path_of(*mapping, table.names());
     auto binary = binaries_.find(id);
     if (binary == binaries_.end()) {
-      binary = binaries_.try_emplace(std::string(id)).first;
+      binary = binaries_.try_emplace(BinaryMap<Known>::key_type(id)).first;
       open(binary->second, sample.pid, *mapping);
     }
     binary->second.last_time = sample.time;
@@ -49,8 +49,7 @@ const std::string& FunctionLabels::of(const Sample& sample) {
 
 void FunctionLabels::open(Known& binary, u32 pid, const Mapping& mapping) {
   const NamePool& names = roster_.table().names();
-  const WantedBinary wanted{std::string(names.text(mapping.name)),
-                            std::string(names.text(mapping.build_id.value()))};
+  const WantedBinary wanted = WantedBinary::of(mapping, names);
   binary.file_label = object_label(file_name_of(plain_path(wanted.path)), plain_path(wanted.path));
   if (open_files_ == most_indexed_files) {
     is_crowded_ = true;

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <map>
 #include <unordered_map>
 
 #include "agent/function_index.h"
 #include "agent/roster.h"
+#include "binary/file_search.h"
 
 namespace addrtop::agent {
 
@@ -31,7 +31,7 @@ class FunctionLabels {
   const std::string& label_in(Known& binary, u64 file_offset);
 
   Roster& roster_;
-  std::map<std::string, Known, std::less<>> binaries_;  // by id
+  BinaryMap<Known> binaries_;
   std::size_t open_files_ = 0;
   std::size_t index_bytes_ = 0;
   std::size_t labels_ = 0;

@@ -70,7 +70,7 @@ MemberFinder::~MemberFinder() = default;
 MemberFinder::Answer MemberFinder::find(u32 pid, const Mapping& mapping, const NamePool& names,
                                         u64 ip, at_ip_role role) {
   const Spending spending(*this);
-  const std::string_view id = names.text(mapping.build_id.value());
+  const auto id = id_and_path_of(mapping, names);
   auto found = analyses_.find(id);
   if (found != analyses_.end()) found->second->asked_at = time_;
   if (savings_ <= 0) return {.not_before = time_with_savings()};
@@ -88,8 +88,7 @@ MemberFinder::Answer MemberFinder::find(u32 pid, const Mapping& mapping, const N
 
 // Nothing if the binary has an analysis now, and otherwise when to try again.
 std::optional<u64> MemberFinder::open(u32 pid, const Mapping& mapping, const NamePool& names) {
-  const WantedBinary wanted{std::string(names.text(mapping.name)),
-                            std::string(names.text(mapping.build_id.value()))};
+  const WantedBinary wanted = WantedBinary::of(mapping, names);
   std::optional<ElfFile> file = find_binary(wanted, pid, mapping).file;
   // Another process may have the file within reach.
   if (!file) return time_ + analysis_turn;
@@ -102,7 +101,7 @@ std::optional<u64> MemberFinder::open(u32 pid, const Mapping& mapping, const Nam
     analyses_.erase(idlest);
   }
   analysis->asked_at = time_;
-  analyses_.emplace(wanted.id, std::move(analysis));
+  analyses_.emplace(std::tuple(wanted.id, wanted.path), std::move(analysis));
   return {};
 }
 

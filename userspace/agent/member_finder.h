@@ -1,11 +1,10 @@
 #pragma once
 
 #include <atomic>
-#include <map>
 #include <memory>
 #include <mutex>
 
-#include "binary/ration.h"
+#include "binary/file_search.h"
 #include "model/clock.h"
 #include "model/message.h"
 #include "model/process_table.h"
@@ -56,7 +55,7 @@ class MemberFinder {
   std::atomic<u64> revision_ = 0;
   Cadence warnings_{0};
   Ration ration_;
-  std::map<std::string, std::unique_ptr<Analysis>, std::less<>> analyses_;  // by build id
+  BinaryMap<std::unique_ptr<Analysis>> analyses_;
 };
 
 }  // namespace addrtop::agent

@@ -18,11 +18,11 @@ const std::string& MemberLabels::of(const Sample& sample) {
   const Mapping* mapping =
       obstacle_to_type(sample) ? nullptr : table.mapping_at(sample.pid, sample.ip);
   if (mapping == nullptr || !mapping->build_id) return none;
-  const std::string_view id = table.names().text(*mapping->build_id);
+  const auto id = id_and_path_of(*mapping, table.names());
   auto found = binaries_.find(id);
   if (found == binaries_.end()) {
     if (binaries_.size() == most_typed_binaries) return none;
-    found = binaries_.try_emplace(std::string(id)).first;
+    found = binaries_.try_emplace(BinaryMap<Known>::key_type(id)).first;
   }
   Known& binary = found->second;
   binary.idle_reviews = 0;

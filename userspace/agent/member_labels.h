@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <set>
 #include <unordered_map>
 
@@ -31,7 +30,7 @@ class MemberLabels {
 
   Roster& roster_;
   MemberFinder& finder_;
-  std::map<std::string, Known, std::less<>> binaries_;  // by id
+  BinaryMap<Known> binaries_;
   std::set<std::string> texts_;
   std::size_t labels_ = 0;
   u64 revision_ = 0;  // the finder's, at the last review

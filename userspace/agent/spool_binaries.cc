@@ -14,8 +14,6 @@
 
 namespace addrtop::agent {
 
-using binary_cache::Part;
-
 SpoolBinaries::SpoolBinaries(SpoolFolder& spool, Notify log)
     : spool_(spool),
       log_(std::move(log)),
@@ -61,15 +59,18 @@ bool SpoolBinaries::renew_file(const std::string& name) {
   return false;
 }
 
-bool SpoolBinaries::renew(const std::string& id) {
+bool SpoolBinaries::renew(const WantedBinary& identity) {
   const std::lock_guard lock(mutex_);
-  if (std::ranges::any_of(jobs_, [&id](const Job& job) { return job.binary.identity.id == id; }))
-    return true;
+  const std::string name = identity.cache_key().own_name;
+  const auto is_it = [&name](const Job& job) {
+    return job.binary.identity.cache_key().own_name == name;
+  };
+  if (std::ranges::any_of(jobs_, is_it)) return true;
   // A copy from an earlier run is added once more, which finds its debug files.
-  const auto files = debug_files_.find(binary_cache::file_name(id, Part::binary));
-  if (files == debug_files_.end()) return false;
-  for (const std::string& name : files->second) renew_file(name);
-  return renew_file(files->first);
+  const auto files = files_.find(name);
+  if (files == files_.end()) return false;
+  for (const std::string& debug_file : std::span(files->second).subspan(1)) renew_file(debug_file);
+  return renew_file(files->second.front());
 }
 
 bool SpoolBinaries::add(HeldBinary binary, bool is_at_its_path) {
@@ -102,20 +103,24 @@ void SpoolBinaries::serve() {
 }
 
 void SpoolBinaries::keep(const Job& job) {
-  const std::string name = binary_cache::file_name(job.binary.identity.id, Part::binary);
+  constexpr std::size_t most_known = 4096;
+  const binary_cache::Key key = job.binary.identity.cache_key();
+  // Only this thread changes the folder's descriptor.
+  const std::string name = binary_cache::name_in(folder_, job.binary.file, key);
   const bool is_urgent = !job.is_at_its_path;
   int error = store(job.binary.file, name, is_urgent);
   if (error == 0) {
-    std::vector<std::string> debug_files;
+    std::vector<std::string> files{name};
     // The host's own debug files are large, and its package manager can bring them back.
     if (is_urgent) {
       for_each_debug_file(job.binary, [&](const ElfFile& file, const std::string& id) {
-        debug_files.push_back(binary_cache::file_name(id, Part::debug_file));
-        error = std::max(error, store(file, debug_files.back(), true));
+        files.push_back(binary_cache::debug_name(id == job.binary.identity.id ? name : to_hex(id)));
+        error = std::max(error, store(file, files.back(), true));
       });
     }
     const std::lock_guard lock(mutex_);
-    debug_files_[name] = std::move(debug_files);
+    if (files_.size() == most_known) files_.clear();
+    files_[key.own_name] = std::move(files);
   }
   if (error == 0 || !is_urgent) return;
   ++spool_.figures().unkept_binaries;
@@ -178,7 +183,6 @@ void SpoolBinaries::drop_oldest(u64 needed_before, u64 bytes_to_leave) {
     if (oldest->second.last_needed >= needed_before) return;
     ::unlinkat(folder_.get(), oldest->first.c_str(), 0);
     bytes_ -= oldest->second.size;
-    debug_files_.erase(oldest->first);
     copies_.erase(oldest);
   }
 }

@@ -24,7 +24,7 @@ class SpoolBinaries {
   ~SpoolBinaries();
 
   // Renews the lease of a binary's copy. Returns false if there is none, and none on its way.
-  bool renew(const std::string& id);
+  bool renew(const WantedBinary& identity);
   // Has a copy made. Returns false if too many are waiting.
   bool add(HeldBinary binary, bool is_at_its_path);
 
@@ -55,8 +55,8 @@ class SpoolBinaries {
   std::condition_variable has_work_;
   rings::UniqueFd folder_;
   std::map<std::string, Copy> copies_;  // by file name
-  std::map<std::string, std::vector<std::string>>
-      debug_files_;  // the debug files of each binary's copy
+  // The copies of each binary and then of its debug files, by its own name.
+  std::map<std::string, std::vector<std::string>> files_;
   std::deque<Job> jobs_;
   bool is_ending_ = false;
   Cadence warnings_{0};

@@ -47,13 +47,21 @@ std::optional<Bounds> Binary::unwound_function_at(u64 address) {
 }
 
 std::optional<Bounds> Binary::function_at(u64 address) {
-  const auto bounds = unwound_function_at(address);
-  return bounds ? bounds : look_up(named_functions_, bounds_from_symbols, address);
+  auto bounds = unwound_function_at(address);
+  if (!bounds) bounds = look_up(named_functions_, bounds_from_symbols, address);
+  if (bounds) return bounds;
+  const auto function = go_functions().find(address);
+  return function ? std::optional(go_functions().bounds_of(*function)) : std::nullopt;
+}
+
+const GoFunctions& Binary::go_functions() {
+  return go_functions_ ? *go_functions_ : go_functions_.emplace(file_);
 }
 
 std::size_t Binary::memory_used() const {
   const auto count = [](const BoundsTable& table) { return table ? table->size() : 0; };
-  return (count(unwound_functions_) + count(named_functions_)) * sizeof(Bounds);
+  return (count(unwound_functions_) + count(named_functions_)) * sizeof(Bounds) +
+         (go_functions_ ? go_functions_->memory_used() : 0);
 }
 
 Binary::UnwindRow Binary::unwind_row_at(u64 address) {
@@ -77,6 +85,7 @@ Dwarf_CFI* Binary::debug_frame() {
 void Binary::drop_tables() {
   unwound_functions_.reset();
   named_functions_.reset();
+  go_functions_.reset();
   eh_frame_.reset();
   debug_frame_.reset();
 }

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "binary/debug_info.h"
-#include "binary/function_bounds.h"
+#include "binary/go_functions.h"
 
 namespace addrtop {
 
@@ -30,8 +30,10 @@ class Binary {
 
   // The function around an address by .eh_frame, which stripping leaves in place.
   std::optional<Bounds> unwound_function_at(u64 address);
-  // The function around an address by .eh_frame, or else by the file's own symbols.
+  // The function around an address by .eh_frame, or else by the file's own symbols or Go's table.
   std::optional<Bounds> function_at(u64 address);
+  // Empty unless it is a Go program.
+  const GoFunctions& go_functions();
   // The bytes that the bounds of its functions take so far.
   [[nodiscard]] std::size_t memory_used() const;
 
@@ -62,6 +64,7 @@ class Binary {
   // Each of the tables below has no value until it was looked for.
   BoundsTable unwound_functions_;
   BoundsTable named_functions_;
+  std::optional<GoFunctions> go_functions_;
   std::optional<std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)>> eh_frame_;
   std::optional<DwarfSections> debug_frame_section_;
   std::optional<DwarfImage> debug_frame_;

@@ -13,6 +13,7 @@
 #include <mutex>
 
 #include "binary/mapped_file.h"
+#include "bpf/table.h"
 #include "model/error.h"
 #include "model/text.h"
 #include "system/guarded_path.h"
@@ -88,27 +89,36 @@ int copy_bytes(int from, int to, off_t size) {
   return 0;
 }
 
-int store_in(const std::string& cache, const ElfFile& file, std::string_view id, Part part) {
-  const std::string path = cache + "/" + file_name(id, part);
-  struct stat status {};
-  if (::fstat(file.fd(), &status) != 0) return errno;
-  // Stripping keeps the build id, and the larger file is the one with the symbols.
-  if (struct stat kept{}; ::lstat(path.c_str(), &kept) == 0 && kept.st_size >= status.st_size) {
+// The name of the copy that a folder has of a binary, if it has one.
+const std::string& name_of_copy(const rings::UniqueFd& folder, const Key& key) {
+  return open_regular_file(folder, key.own_name, Links::refuse) ? key.own_name : key.shared_name;
+}
+
+rings::UniqueFd open_in(const rings::UniqueFd& folder, const Key& key, Part part) {
+  const std::string& name = name_of_copy(folder, key);
+  return open_regular_file(folder, part == Part::binary ? name : debug_name(name), Links::refuse);
+}
+
+int store_in(const rings::UniqueFd& held, const ElfFile& file, const Key& key, Part part) {
+  const std::string cache = path_of_descriptor(held);
+  const std::string name =
+      part == Part::binary ? name_in(held, file, key) : debug_name(name_of_copy(held, key));
+  const std::string path = cache + "/" + name;
+  if (has_copy(held, name, file)) {
     const std::array<timespec, 2> used_now{{{0, UTIME_NOW}, {0, UTIME_OMIT}}};
     ::utimensat(AT_FDCWD, path.c_str(), used_now.data(), AT_SYMLINK_NOFOLLOW);
     return 0;
   }
-  if (static_cast<u64>(status.st_size) > capacity / 2) return EFBIG;
-  make_room(cache, static_cast<u64>(status.st_size));
-  return copy(file, static_cast<u64>(status.st_size), cache, file_name(id, part));
+  if (file.size() > capacity / 2) return EFBIG;
+  make_room(cache, file.size());
+  return copy(file, file.size(), cache, name);
 }
 
-rings::UniqueFd open_in_cache(const std::string& name) {
+rings::UniqueFd open_in_cache(const Key& key, Part part) {
   const std::string cache = folder();
   if (cache.empty()) return {};
   try {
-    const rings::UniqueFd held = open_cache(cache);
-    return open_regular_file(path_of_descriptor(held) + "/" + name);
+    return open_in(open_cache(cache), key, part);
   } catch (const std::runtime_error&) {
     return {};
   }
@@ -127,8 +137,34 @@ FoldersBeside& folders_beside() {
 
 }  // namespace
 
-std::string file_name(std::string_view id, Part part) {
-  return to_hex(id) + (part == Part::debug_file ? ".debug" : "");
+Key::Key(std::string_view id, std::string_view path, u64 inode) : shared_name(to_hex(id)) {
+  u64 place = at_mix(0, inode);
+  for (const char letter : plain_path(path)) place = at_mix(place, static_cast<u8>(letter));
+  own_name = fmt::format("{}{:016x}", shared_name, place);
+}
+
+std::string name_in(const rings::UniqueFd& folder, const ElfFile& binary, const Key& key) {
+  const std::string& name = name_of_copy(folder, key);
+  const bool is_anothers =
+      open_regular_file(folder, name, Links::refuse) && !has_copy(folder, name, binary);
+  return is_anothers ? key.own_name : name;
+}
+
+bool has_copy(const rings::UniqueFd& folder, const std::string& name, const ElfFile& file) {
+  const rings::UniqueFd kept = open_regular_file(folder, name, Links::refuse);
+  struct stat status {};
+  if (!kept || ::fstat(kept.get(), &status) != 0 || static_cast<u64>(status.st_size) != file.size())
+    return false;
+  constexpr std::size_t block_size = 64 << 10;
+  std::vector<char> ours(block_size);
+  std::vector<char> theirs(block_size);
+  for (off_t offset = 0; offset < status.st_size; offset += off_t{block_size}) {
+    const ssize_t size = ::pread(kept.get(), ours.data(), block_size, offset);
+    if (size <= 0 || ::pread(file.fd(), theirs.data(), block_size, offset) != size ||
+        ours != theirs)
+      return false;
+  }
+  return true;
 }
 
 int copy(const ElfFile& file, u64 size, const std::string& folder, const std::string& name) {
@@ -166,22 +202,20 @@ std::string folder() {
   return home.empty() ? home : home + "/.cache/addrtop/binaries";
 }
 
-rings::UniqueFd open(std::string_view id, Part part) {
-  const std::string name = file_name(id, part);
-  if (auto file = open_in_cache(name)) return file;
+rings::UniqueFd open(const Key& key, Part part) {
+  if (auto file = open_in_cache(key, part)) return file;
   const std::lock_guard lock(folders_beside().mutex);
   for (const auto& [path, held] : folders_beside().held) {
-    if (auto file = open_regular_file(held, name, Links::refuse)) return file;
+    if (auto file = open_in(held, key, part)) return file;
   }
   return {};
 }
 
-int store(const ElfFile& file, std::string_view id, Part part) {
+int store(const ElfFile& file, const Key& key, Part part) {
   const std::string cache = folder();
   if (cache.empty()) return ENOENT;
   try {
-    const rings::UniqueFd held = make_cache(cache);
-    return store_in(path_of_descriptor(held), file, id, part);
+    return store_in(make_cache(cache), file, key, part);
   } catch (const std::system_error& error) {
     return error.code().value();
   } catch (const Error&) {

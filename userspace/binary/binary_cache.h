@@ -10,6 +10,15 @@ namespace addrtop::binary_cache {
 
 enum class Part { binary, debug_file };
 
+// A copy is named by its id. Some builds give different programs one id, so a file that differs
+// from that copy gets a name of its own, from the place in which a process had it.
+struct Key {
+  Key(std::string_view id, std::string_view path, u64 inode);
+
+  std::string shared_name;
+  std::string own_name;
+};
+
 // The cache's path; empty if the user has no home of their own.
 std::string folder();
 
@@ -17,7 +26,12 @@ constexpr const char* beside_recordings = "binaries";
 // How the name of an unfinished copy begins.
 constexpr std::string_view partial_prefix = "partial-";
 
-std::string file_name(std::string_view id, Part part);
+// The name under which a binary belongs in a folder of copies.
+std::string name_in(const rings::UniqueFd& folder, const ElfFile& binary, const Key& key);
+// The name of the debug file that goes with a binary's copy.
+inline std::string debug_name(const std::string& name) { return name + ".debug"; }
+// Whether the folder has the bytes of `file` under `name`.
+bool has_copy(const rings::UniqueFd& folder, const std::string& name, const ElfFile& file);
 // Copies `size` bytes of a file to `name` in `folder`, whole or not at all. Returns 0 or an errno.
 int copy(const ElfFile& file, u64 size, const std::string& folder, const std::string& name);
 
@@ -25,9 +39,9 @@ int copy(const ElfFile& file, u64 size, const std::string& folder, const std::st
 // or its files there.
 void look_beside(const std::string& recording);
 
-rings::UniqueFd open(std::string_view id, Part part);
+rings::UniqueFd open(const Key& key, Part part);
 // Copies into the cache, and makes room by dropping the copies that were used longest ago. Returns
 // 0 or an errno.
-int store(const ElfFile& file, std::string_view id, Part part);
+int store(const ElfFile& file, const Key& key, Part part);
 
 }  // namespace addrtop::binary_cache

@@ -7,6 +7,14 @@
 #include "binary/line_header.h"
 
 namespace addrtop::dwarf {
+namespace {
+
+int language_code_of(Dwarf_Die entry) {
+  Dwarf_Die unit;
+  return dwarf_srclang(dwarf_diecu(&entry, &unit, nullptr, nullptr));
+}
+
+}  // namespace
 
 std::optional<u64> number(Dwarf_Die entry, unsigned attribute) {
   Dwarf_Attribute found;
@@ -61,8 +69,7 @@ Bytes section_beside(Dwarf_CU* unit, std::string_view name) {
 Language language_of(Dwarf_Die entry) {
   // These are of later versions of DWARF than our headers know.
   enum { cpp_17 = 0x2a, cpp_20 = 0x2b, c_17 = 0x2c };
-  Dwarf_Die unit;
-  switch (dwarf_srclang(dwarf_diecu(&entry, &unit, nullptr, nullptr))) {
+  switch (language_code_of(entry)) {
     case DW_LANG_C:
     case DW_LANG_C89:
     case DW_LANG_C99:
@@ -80,16 +87,36 @@ Language language_of(Dwarf_Die entry) {
   }
 }
 
+bool is_fortran(Dwarf_Die entry) {
+  constexpr int fortran_18 = 0x2d;
+  constexpr auto codes =
+      std::to_array<int>({DW_LANG_Fortran77, DW_LANG_Fortran90, DW_LANG_Fortran95,
+                          DW_LANG_Fortran03, DW_LANG_Fortran08, fortran_18});
+  return std::ranges::count(codes, language_code_of(entry)) != 0;
+}
+
+bool is_ada(Dwarf_Die entry) {
+  constexpr int ada_2005 = 0x2e;
+  constexpr int ada_2012 = 0x2f;
+  constexpr auto codes = std::to_array<int>({DW_LANG_Ada83, DW_LANG_Ada95, ada_2005, ada_2012});
+  return std::ranges::count(codes, language_code_of(entry)) != 0;
+}
+
 bool is_from_standard_library(Dwarf_Die entry) {
+  return is_of_standard_library(file(entry, DW_AT_decl_file));
+}
+
+bool is_of_standard_library(std::string_view path) {
   constexpr auto folders = std::to_array<std::string_view>(
       {"/include/c++/", "/lib/gcc/", "/lib/clang/", "/include/bits/", "-linux-gnu/bits/",
        "/usr/include/fortify/", "/rustc/", "/rust/deps/", "/usr/src/rustc-", "/rustlib/src/"});
-  const std::string path = file(entry, DW_AT_decl_file);
+  // Before 1.75, Rust's own builds had the crates inside its library here.
+  if (path.starts_with("/cargo/registry/")) return true;
   // The C library's own headers lie directly in this folder, but so do other libraries'.
   constexpr auto c_headers = std::to_array<std::string_view>(
       {"/usr/include/stdlib.h", "/usr/include/ctype.h", "/usr/include/pthread.h"});
   return std::ranges::count(c_headers, path) != 0 ||
-         std::ranges::any_of(folders, [&path](std::string_view folder) {
+         std::ranges::any_of(folders, [path](std::string_view folder) {
            return path.find(folder) != std::string_view::npos;
          });
 }

@@ -61,8 +61,12 @@ Bytes section_beside(Dwarf_CU* unit, std::string_view name);
 enum class Language : u8 { other, c, cpp, rust, go };
 // The language of the entry's unit.
 Language language_of(Dwarf_Die entry);
+// These count as other languages.
+bool is_fortran(Dwarf_Die entry);
+bool is_ada(Dwarf_Die entry);
 
 // Whether an entry is declared in a header of the compiler, or of the C, C++ or Rust library.
 bool is_from_standard_library(Dwarf_Die entry);
+bool is_of_standard_library(std::string_view path);
 
 }  // namespace addrtop::dwarf

@@ -86,7 +86,9 @@ void for_each_loaded_symbol(const ElfFile& file,
     const char* name =
         dwfl_module_getsym_info(module, index, &symbol, &address, &section, nullptr, nullptr);
     const bool is_loaded = section != SHN_UNDEF && section != SHN_ABS && section != ~GElf_Word{0};
-    if (name != nullptr && name[0] != '\0' && is_loaded) visit(name, symbol);
+    if (name != nullptr &&
+        ((name[0] != '\0' && is_loaded) || GELF_ST_TYPE(symbol.st_info) == STT_FILE))
+      visit(name, symbol);
   }
 }
 

@@ -26,7 +26,8 @@ void for_each_function_symbol(const ElfFile& file,
                               const std::function<void(const FunctionSymbol&)>& visit);
 
 // Visits the named symbols that are loaded, from the file's best table. That may be the compressed
-// one in .gnu_debugdata, or that of a file without section headers.
+// one in .gnu_debugdata, or that of a file without section headers. A source file's STT_FILE symbol
+// is visited too, before its local ones.
 void for_each_loaded_symbol(const ElfFile& file,
                             const std::function<void(const char* name, const GElf_Sym&)>& visit);
 

@@ -8,7 +8,6 @@
 #include <array>
 #include <filesystem>
 
-#include "binary/binary_cache.h"
 #include "binary/build_id.h"
 #include "binary/debuginfod.h"
 #include "binary/mapped_file.h"
@@ -32,8 +31,8 @@ std::optional<ElfFile> if_id(rings::UniqueFd file, std::string_view id) {
 }
 
 // A copy has a stamp of its own, so only its name in the cache tells what it is.
-std::optional<ElfFile> from_own_cache(std::string_view id, Part part) {
-  auto copy = binary_cache::open(id, part);
+std::optional<ElfFile> from_own_cache(std::string_view id, const WantedBinary& binary, Part part) {
+  auto copy = binary_cache::open({id, binary.path, binary.inode}, part);
   return is_stamp(id) ? ElfFile::from(std::move(copy)) : if_id(std::move(copy), id);
 }
 
@@ -98,14 +97,14 @@ FoundBinary find_binary(const WantedBinary& wanted, u32 pid, const Mapping& mapp
                  open_mapped_file(pid, wanted.path, mapping.inode, mapping.start, mapping.end)))) {
     return found;
   }
-  found.file = from_own_cache(wanted.id, Part::binary);
+  found.file = from_own_cache(wanted.id, {wanted.path, wanted.id, mapping.inode}, Part::binary);
   if (!found.file) found.file = from_perfs_cache(wanted.id);
   if (!found.file) found.file = if_id(debuginfod::fetch_binary(wanted.id), wanted.id);
   return found;
 }
 
 WantedDebugFile debug_file_for(const ElfFile& file, const WantedBinary& binary) {
-  WantedDebugFile wanted{is_stamp(binary.id) ? binary.id : file.id(), {}, {}};
+  WantedDebugFile wanted{is_stamp(binary.id) ? binary.id : file.id(), {}, {}, binary};
   if (!is_stamp(wanted.id)) wanted.paths.push_back(by_build_id(debug_folder, wanted.id, ".debug"));
   GElf_Word checksum = 0;
   if (const char* name = dwelf_elf_gnu_debuglink(file.elf(), &checksum)) {
@@ -148,7 +147,7 @@ std::optional<ElfFile> find_debug_file_in(const rings::UniqueFd& root,
 std::optional<ElfFile> find_debug_file(const WantedDebugFile& wanted, u32 pid) {
   auto file = find_debug_file_in(rings::UniqueFd(::open("/", O_PATH | O_CLOEXEC)), wanted);
   if (!file) file = find_debug_file_in(open_root(pid), wanted);
-  if (!file) file = from_own_cache(wanted.id, Part::debug_file);
+  if (!file) file = from_own_cache(wanted.id, wanted.binary, Part::debug_file);
   if (!file) file = if_id(debuginfod::fetch_debug_file(wanted.id), wanted.id);
   return file;
 }

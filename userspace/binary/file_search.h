@@ -1,6 +1,8 @@
 #pragma once
 
-#include "binary/elf_file.h"
+#include <map>
+
+#include "binary/binary_cache.h"
 #include "model/process_table.h"
 
 // Finding the files that hold a binary's names. None is returned unless its id or its checksum
@@ -11,13 +13,31 @@ namespace addrtop {
 struct WantedBinary {
   std::string path;
   std::string id;
+  u64 inode = 0;
+
+  // `mapping` has an id, and its names are in `names`.
+  static WantedBinary of(const Mapping& mapping, const NamePool& names) {
+    return {std::string(names.text(mapping.name)),
+            std::string(names.text(mapping.build_id.value())), mapping.inode};
+  }
+  [[nodiscard]] binary_cache::Key cache_key() const { return {id, path, inode}; }
 };
+
+// Something for each binary. Different programs may have one id, so the path counts too.
+template <typename Value>
+using BinaryMap = std::map<std::tuple<std::string, std::string>, Value, std::less<>>;
+
+inline std::tuple<std::string_view, std::string_view> id_and_path_of(const Mapping& mapping,
+                                                                     const NamePool& names) {
+  return {names.text(mapping.build_id.value()), names.text(mapping.name)};
+}
 
 // A separate debug file. DWARF that several binaries share, as dwz makes it, is one too.
 struct WantedDebugFile {
   std::string id;
   std::vector<std::string> paths;
   std::optional<u32> checksum;  // for a binary without a build id
+  WantedBinary binary{};        // empty for DWARF that is shared
 };
 
 struct FoundBinary {

@@ -11,7 +11,6 @@
 #include <unordered_map>
 
 #include "binary/elf_symbols.h"
-#include "binary/go_functions.h"
 
 namespace addrtop {
 namespace {
@@ -122,13 +121,6 @@ std::vector<Bounds> bounds_from_symbols(const ElfFile& file) {
     if (symbol.entry.st_size != 0)
       add_bounds(found, {symbol.entry.st_value, symbol.entry.st_size}, file);
   });
-  if (file.has_symbols()) return by_start(std::move(found));
-  const GoFunctions functions(file);
-  for (u64 index = 0; index < functions.size(); ++index) {
-    const GoFunctions::Function function = functions[index];
-    if (function.start < function.end)
-      found.push_back({function.start, function.end - function.start});
-  }
   return by_start(std::move(found));
 }
 

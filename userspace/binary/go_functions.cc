@@ -1,6 +1,6 @@
 #include "binary/go_functions.h"
 
-#include <cstring>
+#include <algorithm>
 
 namespace addrtop {
 namespace {
@@ -13,106 +13,108 @@ enum { name_field = 4, file_series_field = 20, line_series_field = 24, unit_fiel
 
 }  // namespace
 
-GoFunctions::GoFunctions(const ElfFile& file) : elf_(file.passing_handle()) {
-  Elf_Scn* section = section_of(elf_.get(), ".gopclntab");
-  if (section == nullptr) section = section_of(elf_.get(), ".data.rel.ro.gopclntab");
-  GElf_Shdr header;
-  if (gelf_getshdr(section, &header) == nullptr || header.sh_size > file.reading_limit()) return;
-  const Elf_Data* data = elf_rawdata(section, nullptr);
-  if (data == nullptr || data->d_buf == nullptr) return;
-  table_ = {static_cast<const char*>(data->d_buf), data->d_size};
+GoFunctions::GoFunctions(const ElfFile& file, u64 room) : file_(file.fd()) {
+  Elf_Scn* section = file.section(".gopclntab");
+  if (section == nullptr) section = file.section(".data.rel.ro.gopclntab");
+  if (gelf_getshdr(section, &section_) == nullptr) return;
 
   // After the mark come two bytes of padding, the step, the size of a word, and eight words.
-  const auto mark = read<u32>(0);
-  if ((mark != mark_of_go_1_18 && mark != mark_of_go_1_20) || read<u8>(7) != sizeof(u64)) return;
-  const auto word = [this](u64 number) { return read<u64>(sizeof(u64) * (number + 1)); };
-  step_ = std::max<u64>(read<u8>(6), 1);
-  count_ = std::min<u64>(word(0), table_.size() / sizeof(u64));
-  text_ = word(2);
-  names_ = word(3);
-  units_ = word(4);
-  files_ = word(5);
-  series_ = word(6);
-  functions_ = word(7);
+  const std::string header = read(0, 9 * sizeof(u64));
+  if (header.size() != 9 * sizeof(u64)) return;
+  ByteReader in(std::as_bytes(std::span(header)));
+  const auto mark = in.read<u32>();
+  in.take(2);
+  step_ = std::max<u64>(in.read<u8>(), 1);
+  if ((mark != mark_of_go_1_18 && mark != mark_of_go_1_20) || in.read<u8>() != sizeof(u64)) return;
+  const auto count = in.read<u64>();
+  in.take(sizeof(u64));  // the number of files
+  for (u64* word : {&text_, &names_, &units_, &files_, &series_, &functions_})
+    *word = in.read<u64>();
+  if (count >= room / sizeof(Entry)) return;
+  const std::string entries = read(functions_, (count + 1) * sizeof(Entry));
+  if (entries.size() != (count + 1) * sizeof(Entry)) return;
+  index_.resize(count + 1);
+  std::memcpy(index_.data(), entries.data(), entries.size());
 
   // A linker may leave the start of the code to a relocation. Go's own puts it first, and then
   // one of its functions is the program's entry.
-  if (text_ != 0 || gelf_getshdr(file.section(".text"), &header) == nullptr) return;
-  text_ = header.sh_addr;
+  GElf_Shdr code;
+  if (text_ != 0 || gelf_getshdr(file.section(".text"), &code) == nullptr) return;
+  text_ = code.sh_addr;
   const u64 entry = file.header().e_entry;
-  const auto index = index_at(entry);
-  if (!index || start_of(*index) != entry || !(*this)[*index].name.starts_with("_rt0_")) count_ = 0;
+  const auto function = find(entry);
+  if (!function || bounds_of(*function).start != entry || !name_of(*function).starts_with("_rt0_"))
+    index_.clear();
 }
 
-template <typename Number>
-Number GoFunctions::read(u64 offset) const {
-  Number number = 0;
-  if (offset < table_.size() && table_.size() - offset >= sizeof number)
-    std::memcpy(&number, &table_[offset], sizeof number);
+std::string GoFunctions::read(u64 offset, u64 size) const {
+  if (offset >= section_.sh_size) return {};
+  std::string bytes(std::min(size, section_.sh_size - offset), '\0');
+  const ssize_t done =
+      ::pread(file_, bytes.data(), bytes.size(), static_cast<off_t>(section_.sh_offset + offset));
+  bytes.resize(done > 0 ? static_cast<std::size_t>(done) : 0);
+  return bytes;
+}
+
+u32 GoFunctions::number_at(u64 offset) const {
+  u32 number = 0;
+  const std::string bytes = read(offset, sizeof number);
+  std::memcpy(&number, bytes.data(), bytes.size());
   return number;
 }
 
-std::string_view GoFunctions::text_at(u64 offset) const {
-  const std::string_view rest = table_.substr(std::min<u64>(offset, table_.size()));
-  return rest.substr(0, rest.find('\0'));
+std::string GoFunctions::text_at(u64 offset) const {
+  constexpr u64 longest = 4096;
+  const std::string bytes = read(offset, longest);
+  return bytes.substr(0, bytes.find('\0'));
 }
 
-// The index has two numbers for each function, and one more for the end of the last.
-u64 GoFunctions::start_of(u64 index) const { return text_ + read<u32>(functions_ + 8 * index); }
-u64 GoFunctions::record_of(u64 index) const {
-  return functions_ + read<u32>(functions_ + 8 * index + 4);
+std::optional<u32> GoFunctions::find(u64 address) const {
+  const auto next = std::ranges::upper_bound(index_, address - text_, {},
+                                             [](Entry entry) { return u64{entry.start}; });
+  if (next == index_.begin() || next == index_.end()) return {};
+  return static_cast<u32>(next - index_.begin() - 1);
 }
 
-GoFunctions::Function GoFunctions::operator[](u64 index) const {
-  return {start_of(index), start_of(index + 1),
-          text_at(names_ + read<u32>(record_of(index) + name_field))};
+Bounds GoFunctions::bounds_of(u32 function) const {
+  return {text_ + index_[function].start, index_[function + 1].start - index_[function].start};
 }
 
-std::optional<u64> GoFunctions::index_at(u64 address) const {
-  if (count_ == 0 || address < start_of(0) || address >= start_of(count_)) return {};
-  u64 low = 0;
-  for (u64 high = count_; high - low > 1;) {
-    const u64 middle = (low + high) / 2;
-    (start_of(middle) <= address ? low : high) = middle;
-  }
-  return low;
+std::string GoFunctions::name_of(u32 function) const {
+  return text_at(names_ + number_at(functions_ + index_[function].record + name_field));
 }
 
 // A series is pairs of varints: a change of the value, in zigzag form, and how far that then holds.
-std::optional<u32> GoFunctions::value_at(u64 series, u64 distance) const {
-  u64 offset = series_ + series;
-  const auto next = [&] {
-    u32 number = 0;
-    for (u32 shift = 0; shift < 32; shift += 7) {
-      const auto byte = read<u8>(offset++);
-      number |= (byte & 0x7fU) << shift;
-      if (byte < 0x80) break;
-    }
-    return number;
-  };
+std::optional<u32> GoFunctions::value_at(u64 series, u64 distance) const try {
+  constexpr u64 longest_pair = 10;
+  constexpr u64 longest_series = 1 << 20;
+  if (series == 0) return {};
+  const std::string bytes =
+      read(series_ + series, std::min(longest_pair * (distance + 1), longest_series));
+  ByteReader in(std::as_bytes(std::span(bytes)));
   u32 value = ~u32{0};
-  for (u64 end = 0; series != 0;) {
-    const u32 change = next();
-    const u32 length = next();
-    if (length == 0 || (change == 0 && end != 0)) break;
+  for (u64 end = 0; end <= distance;) {
+    const auto change = static_cast<u32>(in.varint());
+    if (change == 0 && end != 0) return {};
     value += (change >> 1) ^ -(change & 1);
-    end += length * step_;
-    if (distance < end) return value;
+    end += in.varint() * step_;
   }
+  return value;
+} catch (const Malformed&) {
   return {};
 }
 
 std::optional<GoFunctions::Line> GoFunctions::line_at(u64 address) const {
-  const auto index = index_at(address);
-  if (!index) return {};
-  const u64 record = record_of(*index);
-  const u64 distance = address - start_of(*index);
-  const auto file = value_at(read<u32>(record + file_series_field), distance);
-  const auto line = value_at(read<u32>(record + line_series_field), distance);
+  const auto function = find(address);
+  if (!function) return {};
+  const u64 record = functions_ + index_[*function].record;
+  const u64 distance = address - bounds_of(*function).start;
+  const auto file = value_at(number_at(record + file_series_field), distance);
+  const auto line = value_at(number_at(record + line_series_field), distance);
   if (!file || !line) return {};
-  const u64 place = units_ + sizeof(u32) * (u64{read<u32>(record + unit_field)} + *file);
-  const std::string_view path = text_at(files_ + read<u32>(place));
-  return path.empty() ? std::nullopt : std::optional(Line{path, *line});
+  const u64 place = units_ + sizeof(u32) * (u64{number_at(record + unit_field)} + *file);
+  std::string path = text_at(files_ + number_at(place));
+  return path.empty() ? std::nullopt : std::optional(Line{std::move(path), *line});
 }
 
 }  // namespace addrtop

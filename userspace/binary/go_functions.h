@@ -1,45 +1,46 @@
 #pragma once
 
-#include "binary/elf_file.h"
+#include "binary/function_bounds.h"
 
 namespace addrtop {
 
 // The table of functions and lines that Go's runtime needs for its tracebacks, and that stripping
-// therefore leaves in a program. It reads the forms of Go 1.18 and later.
+// therefore leaves in a program. It reads the forms of Go 1.18 and later. Only the index is kept in
+// memory, since the whole table is a fifth of the program.
 class GoFunctions {
  public:
-  struct Function {
-    u64 start;
-    u64 end;
-    std::string_view name;
-  };
   struct Line {
-    std::string_view file;
+    std::string file;
     u32 number;
   };
 
-  // It is empty for any other file.
-  explicit GoFunctions(const ElfFile& file);
+  // It is empty for any other file, and if the index takes more than `room` bytes. The file must
+  // stay open.
+  explicit GoFunctions(const ElfFile& file, u64 room = u64{64} << 20);
 
-  // Functions are in the order of their addresses.
-  [[nodiscard]] u64 size() const { return count_; }
-  [[nodiscard]] Function operator[](u64 index) const;
+  [[nodiscard]] std::size_t memory_used() const { return index_.size() * sizeof(Entry); }
+  // A number for the function at an address.
+  [[nodiscard]] std::optional<u32> find(u64 address) const;
+  [[nodiscard]] Bounds bounds_of(u32 function) const;
+  [[nodiscard]] std::string name_of(u32 function) const;
   // In inlined code, this is the line of the inlined function.
   [[nodiscard]] std::optional<Line> line_at(u64 address) const;
 
  private:
-  // What lies beyond the table reads as 0, or as empty.
-  template <typename Number>
-  [[nodiscard]] Number read(u64 offset) const;
-  [[nodiscard]] std::string_view text_at(u64 offset) const;
-  [[nodiscard]] u64 start_of(u64 index) const;
-  [[nodiscard]] u64 record_of(u64 index) const;
-  [[nodiscard]] std::optional<u64> index_at(u64 address) const;
+  struct Entry {
+    u32 start;
+    u32 record;
+  };
+
+  // What lies beyond the table is left out, or reads as 0.
+  [[nodiscard]] std::string read(u64 offset, u64 size) const;
+  [[nodiscard]] u32 number_at(u64 offset) const;
+  [[nodiscard]] std::string text_at(u64 offset) const;
   [[nodiscard]] std::optional<u32> value_at(u64 series, u64 distance) const;
 
-  ElfFile::Handle elf_;
-  std::string_view table_;
-  u64 count_ = 0;
+  int file_;
+  GElf_Shdr section_{};
+  std::vector<Entry> index_;  // with one more for the end of the last function
   u64 text_ = 0;
   u64 step_ = 1;  // in which the series count addresses
   // Where each part of the table starts in it.

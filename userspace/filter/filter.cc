@@ -50,6 +50,12 @@ std::pair<u64, u64> range_of(Relation relation, u64 first, u64 second) {
   }
 }
 
+// A static whose name is also another file's has its source file after it, as "counter (a.c)".
+bool is_static_named(std::string_view name, std::string_view wanted) {
+  return name.starts_with(wanted) && name.substr(wanted.size()).starts_with(" (") &&
+         name.ends_with(')');
+}
+
 // Decides a comparison that the kernel cannot. A mapping also goes by its file's name alone.
 bool holds_in_userspace(const Comparison& comparison, const Sample& sample,
                         const FieldContext& context, u64 start_time) {
@@ -62,7 +68,8 @@ bool holds_in_userspace(const Comparison& comparison, const Sample& sample,
     const std::string_view name = context.processes.names().text(*value);
     const std::string& wanted = comparison.first.text;
     const bool same =
-        name == wanted || (comparison.column == Field::mapping && file_name_of(name) == wanted);
+        name == wanted || (comparison.column == Field::mapping ? file_name_of(name) == wanted
+                                                               : is_static_named(name, wanted));
     return same != wants_other;
   }
   const auto bound = [&](const Operand& operand) {

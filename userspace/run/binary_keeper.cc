@@ -46,8 +46,8 @@ void BinaryKeeper::on_process_event(const ProcessEvent& event) {
 }
 
 void BinaryKeeper::consider(const ProcessEvent& mapping) {
-  WantedBinary identity{mapping.name, id_of(mapping)};
-  if (identity.id.empty() || seen_.contains({identity.path, identity.id})) return;
+  const WantedBinary identity{mapping.name, id_of(mapping), mapping.inode};
+  if (identity.id.empty() || seen_.contains(identity.cache_key().own_name)) return;
   if (!open_at_its_path(identity)) {
     u32 pid = mapping.pid;
     std::optional<ElfFile> file;
@@ -64,7 +64,7 @@ void BinaryKeeper::consider(const ProcessEvent& mapping) {
   // Forgetting costs only another look at the files that are still in use.
   constexpr std::size_t most_seen = 8192;
   if (seen_.size() == most_seen) seen_.clear();
-  seen_.emplace(std::move(identity.path), std::move(identity.id));
+  seen_.insert(identity.cache_key().own_name);
 }
 
 void BinaryKeeper::on_checkpoint(const Checkpoint& checkpoint) {
@@ -91,7 +91,8 @@ void BinaryKeeper::start_copying() {
 void BinaryKeeper::keep(const HeldBinary& binary) {
   using binary_cache::Part;
   const auto store = [&](const ElfFile& file, const std::string& id, Part part) {
-    const int error = binary_cache::store(file, id, part);
+    const int error =
+        binary_cache::store(file, {id, binary.identity.path, binary.identity.inode}, part);
     if (error != 0) std::tie(failed_path_, failure_) = std::tie(binary.identity.path, error);
     return error == 0;
   };

@@ -45,7 +45,7 @@ class BinaryKeeper final : public Stage {
   void start_copying();
   void keep(const HeldBinary& binary);
 
-  std::set<std::pair<std::string, std::string>> seen_;
+  std::set<std::string> seen_;  // by the own names of their copies
   std::unordered_map<u32, u32> parents_;
   std::vector<HeldBinary> waiting_;
   // The count and the failure belong to the copying thread while it runs.

@@ -4,7 +4,6 @@
 
 #include "binary/binary.h"
 #include "binary/file_search.h"
-#include "binary/go_functions.h"
 #include "binary/mapped_file.h"
 #include "model/text.h"
 #include "symbols/source_code.h"
@@ -37,8 +36,8 @@ class BinaryNames::Contents {
     const ElfFile* whole = binary_.file_with_symbols();
     is_stripped_ = whole == nullptr;
     const ElfFile& source = is_stripped_ ? binary_.file() : *whole;
-    symbols_.emplace(names_).read(binary_, source);
-    return source.was_rewritten() ? symbols_.emplace(names_) : *symbols_;
+    symbols_.emplace(binary_, names_).read(source);
+    return source.was_rewritten() ? symbols_.emplace(binary_, names_) : *symbols_;
   }
   // Whether only the dynamic symbols are left. It is known once symbols() was called.
   [[nodiscard]] bool is_stripped() const { return is_stripped_; }
@@ -47,9 +46,6 @@ class BinaryNames::Contents {
   SourceCode* source_code() {
     if (!source_code_ && program() != nullptr) source_code_.emplace(program()->index, names_);
     return source_code_ ? &*source_code_ : nullptr;
-  }
-  const GoFunctions& go_functions() {
-    return go_functions_ ? *go_functions_ : go_functions_.emplace(binary_.file());
   }
   types::Program* program() {
     if (!program_ && debug_info() != nullptr) program_.emplace(*debug_info());
@@ -64,13 +60,21 @@ class BinaryNames::Contents {
     return *access_types_;
   }
 
+  // Empty if all the DWARF that was needed so far could be read.
+  [[nodiscard]] std::string_view dwarf_problem() const {
+    return dwarf_ != nullptr ? std::string_view(dwarf_->problem()) : std::string_view();
+  }
+
   void list_names(UsedNames& used) const {
     if (symbols_) symbols_->list_names(used);
     if (source_code_) source_code_->list_names(used);
   }
 
  private:
-  const DebugInfo* debug_info() { return skips_dwarf_ ? nullptr : binary_.debug_info(pid_); }
+  const DebugInfo* debug_info() {
+    if (!skips_dwarf_) dwarf_ = binary_.unopened_debug_info(pid_);
+    return dwarf_ != nullptr && dwarf_->open() ? dwarf_ : nullptr;
+  }
 
   Binary binary_;
   u32 pid_;
@@ -78,8 +82,8 @@ class BinaryNames::Contents {
   bool skips_dwarf_;
   bool stays_loaded_ = binary_.file().stays_loaded();
   bool is_stripped_ = false;
+  DebugInfo* dwarf_ = nullptr;
   std::optional<SymbolTable> symbols_;
-  std::optional<GoFunctions> go_functions_;
   std::optional<types::Program> program_;
   std::optional<SourceCode> source_code_;
   std::optional<types::AccessTypes> access_types_;
@@ -99,7 +103,7 @@ BinaryNames::~BinaryNames() = default;
 void BinaryNames::open(u32 pid, const Mapping& mapping) {
   if (contents_ || failure_ != Lack::nothing) return;
   if (relative_ != 0 && !open_root(pid)) pid = relative_;
-  const WantedBinary wanted{path_, id_};
+  const WantedBinary wanted{path_, id_, mapping.inode};
   FoundBinary found = find_binary(wanted, pid, mapping);
   if (found.file) {
     contents_ = std::make_unique<Contents>(std::move(*found.file), wanted, pid, names_,
@@ -114,6 +118,7 @@ void BinaryNames::open(u32 pid, const Mapping& mapping) {
 const BinaryNames::Code& BinaryNames::code_at(u64 file_offset) {
   if (const auto known = code_.find(file_offset); known != code_.end()) return known->second;
   Code code = describe(file_offset);
+  note_dwarf_problem();
   // Nobody can get symbols for the vdso.
   if (!path_.starts_with('/')) code.lack_of_function = code.lack_of_srcline = Lack::nothing;
   return code_.emplace(file_offset, std::move(code)).first->second;
@@ -123,6 +128,7 @@ BinaryNames::Access BinaryNames::access_at(u64 file_offset, at_ip_role role) {
   const u64 key = 2 * file_offset + (role == AT_IP_FOLLOWS ? 1 : 0);
   if (const auto known = accesses_.find(key); known != accesses_.end()) return known->second;
   Access access = describe_access(file_offset, role);
+  note_dwarf_problem();
   if (!path_.starts_with('/')) access.lack = Lack::nothing;
   return accesses_[key] = access;
 }
@@ -156,6 +162,11 @@ void BinaryNames::list_names(UsedNames& used) const {
   }
 }
 
+void BinaryNames::note_dwarf_problem() {
+  if (contents_ && account_.dwarf_problem.empty())
+    account_.dwarf_problem = contents_->dwarf_problem();
+}
+
 u32 BinaryNames::name_offset(u64 offset) {
   return names_.intern(fmt::format("{}+{:#x}", file_name_of(plain_path(path_)), offset));
 }
@@ -173,13 +184,21 @@ BinaryNames::Code BinaryNames::describe(u64 file_offset) {
   auto levels = source != nullptr ? source->levels_at(address) : std::vector<SourceCode::Level>();
   if (levels.empty()) levels.emplace_back();
   if (const auto line =
-          source == nullptr ? contents_->go_functions().line_at(address) : std::nullopt) {
+          source == nullptr ? contents_->binary().go_functions().line_at(address) : std::nullopt) {
     levels[0].frame.file = names_.intern(line->file);
     levels[0].frame.line = line->number;
   }
-  // The symbol is the name that callers use, where DWARF may have an internal alias.
+  for (SourceCode::Level& level : levels) {
+    std::optional<u32>& name = level.frame.function;
+    if (name && level.private_to && contents_->symbols().has_several_functions(names_.text(*name)))
+      name =
+          names_.intern(fmt::format("{} ({})", names_.text(*name), names_.text(*level.private_to)));
+  }
+  // The symbol is the name that callers use, where DWARF may have an internal alias. A header's
+  // static function is the same in every file that has a copy.
   std::optional<u32>& outermost = levels.back().frame.function;
-  if (const auto symbol = contents_->symbols().function_at(address)) outermost = symbol->name;
+  if (const auto symbol = contents_->symbols().function_at(address))
+    outermost = levels.back().is_from_header ? symbol->name : symbol->full_name;
   if (!outermost) {
     const auto bounds = contents_->binary().unwound_function_at(address);
     const u64 start = bounds ? bounds->start : address;
@@ -231,7 +250,7 @@ bool BinaryNames::is_segment(const Image& image, const Mapping& mapping) const {
 }
 
 BinaryNames::Answer BinaryNames::variable_at(u64 address) {
-  if (const auto symbol = contents_->symbols().variable_at(address)) return {symbol->name};
+  if (const auto symbol = contents_->symbols().variable_at(address)) return {symbol->full_name};
   return {{}, contents_->is_stripped() ? Lack::symbols : Lack::nothing};
 }
 
@@ -241,12 +260,16 @@ BinaryNames::Answer BinaryNames::field_at(u64 address, u32 width) {
   const u64 offset = address - symbol->start;
   field_ = names_.text(symbol->name);
   types::Program* program = contents_->program();
-  const auto found = program != nullptr ? program->statics.at(symbol->start) : std::nullopt;
-  if (found && (found->type->size != 0 || found->type->element != nullptr)) {
-    types::append_field_path(field_, *found->type, found->offset + offset, width);
+  const auto found = program != nullptr ? program->statics.at(symbol->start, offset) : std::nullopt;
+  if (found && found->is_in_common_block) (field_ += '%') += dwarf::text(found->entry, DW_AT_name);
+  if (found && (found->type->size != 0 || found->type->element != nullptr ||
+                types::is_descriptor(*found->type))) {
+    types::append_field_path(field_, program->reader, *found->type, found->offset, width);
   } else if (offset != 0 || symbol->end - symbol->start > sizeof(u64)) {
     fmt::format_to(std::back_inserter(field_), "+{:#x}", offset);
   }
+  field_ += names_.text(symbol->full_name).substr(names_.text(symbol->name).size());
+  note_dwarf_problem();
   return {names_.intern(field_), program != nullptr ? Lack::nothing : Lack::debug_info};
 }
 

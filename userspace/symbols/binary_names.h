@@ -79,6 +79,7 @@ class BinaryNames {
 
   Code describe(u64 file_offset);
   Access describe_access(u64 file_offset, at_ip_role role);
+  void note_dwarf_problem();
   u32 name_offset(u64 offset);
 
   std::string path_;

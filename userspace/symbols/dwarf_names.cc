@@ -9,7 +9,8 @@ namespace {
 std::string name_within(DwarfIndex& index, Dwarf_Die entry, int depth) {
   for (const unsigned attribute : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name}) {
     const std::string_view symbol = text(entry, attribute);
-    if (starts_with_any(symbol, {"_Z", "_R"}) && tag_of(entry) != DW_TAG_structure_type)
+    if ((starts_with_any(symbol, {"_Z", "_R"}) || symbol.find("_MOD_") != std::string_view::npos) &&
+        tag_of(entry) != DW_TAG_structure_type)
       return short_name(symbol);
   }
   const std::string_view own = text(entry, DW_AT_name);

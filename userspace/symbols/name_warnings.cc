@@ -26,6 +26,8 @@ std::vector<std::string_view> NameWarnings::take_paths(Lack lack) {
   const auto index = static_cast<std::size_t>(lack);
   std::vector<std::pair<u64, std::string_view>> found;
   for (auto& [path, account] : accounts_) {
+    // Then the DWARF is there, and a debug package would not help.
+    if (lack <= Lack::symbols && !account.dwarf_problem.empty()) continue;
     const auto& misses = account.misses[index];
     const auto matters = [&](std::size_t subject) {
       return misses[subject] != 0 &&
@@ -78,6 +80,11 @@ std::vector<std::string> NameWarnings::take() {
   tell(Lack::kernel_symbols,
        "some code in {} has no names, since the kernel hid its symbols or is not the running one; "
        "record as root");
+  for (auto& [path, account] : accounts_) {
+    if (!account.dwarf_problem.empty() && !std::exchange(account.has_told_dwarf_problem, true))
+      warnings.push_back(
+          fmt::format("cannot read all the DWARF of {}: {}", path, account.dwarf_problem));
+  }
   if (std::string hint = take_hint(); !hint.empty()) warnings.push_back(std::move(hint));
   return warnings;
 }

@@ -34,6 +34,8 @@ class NameWarnings {
 
     std::array<std::array<u64, subjects>, lacks> misses{};
     std::array<bool, lacks> is_told{};
+    std::string dwarf_problem;  // which form of DWARF could not be read, and what to do
+    bool has_told_dwarf_problem = false;
   };
 
   // The account of a binary, which lives until forget_files_but() leaves it out.

@@ -59,7 +59,19 @@ std::string_view take_operator(std::string_view& text) {
   return taken;
 }
 
-// As in worker.constprop.0, worker.cold and count.1.
+// gfortran calls a module's variable or procedure __shop_MOD_grid.
+std::string with_fortran_module(std::string symbol) {
+  constexpr std::string_view mark = "_MOD_";
+  const std::size_t place = symbol.find(mark, 3);
+  const auto is_capital = [](char letter) { return letter >= 'A' && letter <= 'Z'; };
+  if (symbol.starts_with("__") && place != std::string::npos &&
+      std::ranges::count_if(symbol, is_capital) == 3)
+    symbol.replace(place, mark.size(), "::").erase(0, 2);
+  return symbol;
+}
+
+}  // namespace
+
 std::string_view without_copy_suffix(std::string_view symbol) {
   constexpr auto words = std::to_array<std::string_view>(
       {"cold", "part", "constprop", "isra", "lto_priv", "llvm", "localalias", "__uniq"});
@@ -71,8 +83,6 @@ std::string_view without_copy_suffix(std::string_view symbol) {
   }
   return symbol;
 }
-
-}  // namespace
 
 std::string without_signature(std::string_view name) {
   std::string kept;
@@ -111,7 +121,7 @@ std::string without_signature(std::string_view name) {
 std::string short_name(std::string_view symbol) {
   std::string plain(without_copy_suffix(symbol.substr(0, symbol.find('@', 1))));
   if (auto path = rust_path_of(plain)) return std::move(*path);
-  if (!plain.starts_with("_Z")) return plain;
+  if (!plain.starts_with("_Z")) return with_fortran_module(std::move(plain));
   const std::unique_ptr<char, void (*)(void*)> demangled(
       abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr), std::free);
   if (!demangled) return plain;

@@ -13,4 +13,7 @@ std::string short_name(std::string_view symbol);
 // Shortens a name that is not mangled, as short_name() would.
 std::string without_signature(std::string_view name);
 
+// As in worker.constprop.0, worker.cold and count.1.
+std::string_view without_copy_suffix(std::string_view symbol);
+
 }  // namespace addrtop

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "binary/line_header.h"
+#include "model/text.h"
 #include "symbols/dwarf_names.h"
 
 namespace addrtop {
@@ -55,8 +56,12 @@ SourceCode::Level SourceCode::level_of(Dwarf_Die function) {
   if (is_new) {
     const std::string name = dwarf::qualified_name(index_, original);
     if (!name.empty()) level.frame.function = names_.intern(name);
-    level.is_standard_library =
-        name.starts_with("std::") || dwarf::is_from_standard_library(original);
+    const std::string path = dwarf::file(original, DW_AT_decl_file);
+    level.is_standard_library = name.starts_with("std::") || dwarf::is_of_standard_library(path);
+    level.is_from_header = level.is_standard_library ||
+                           std::filesystem::path(path).extension().native().starts_with(".h");
+    if (!level.is_from_header && !path.empty() && !dwarf::flag(original, DW_AT_external))
+      level.private_to = names_.intern(file_name_of(path));
   }
   return level;
 }

@@ -14,6 +14,8 @@ class SourceCode {
   struct Level {
     Frame frame;
     bool is_standard_library = false;
+    bool is_from_header = false;
+    std::optional<u32> private_to{};  // the name of its source file, if it is static there
   };
 
   SourceCode(DwarfIndex& index, NamePool& names) : index_(index), names_(names) {}
@@ -22,7 +24,10 @@ class SourceCode {
   std::vector<Level> levels_at(u64 address);
 
   void list_names(UsedNames& used) const {
-    for (const auto& [entry, level] : known_functions_) used.add(level.frame.function);
+    for (const auto& [entry, level] : known_functions_) {
+      used.add(level.frame.function);
+      used.add(level.private_to);
+    }
     for (const auto& [number, name] : files_) used.add(name);
   }
 

@@ -36,15 +36,28 @@ StaticVariables::StaticVariables(StaticVariables&& earlier, TypeReader& reader)
     : search_(std::move(earlier.search_)),
       reader_(reader),
       pieces_(std::move(earlier.pieces_)),
+      in_common_blocks_(std::move(earlier.in_common_blocks_)),
       thread_locals_(std::move(earlier.thread_locals_)),
       read_trees_(std::move(earlier.read_trees_)) {}
 
 std::optional<StaticVariables::Found> StaticVariables::at(u64 address) {
   while (!pieces_.contains(address)) {
-    if (!read_next_unit()) return {};
+    if (in_common_blocks_.contains(address) || !read_next_unit()) return {};
   }
   const Piece& piece = pieces_.at(address);
   return Found{piece.variable, &reader_.type_of(piece.variable), piece.offset};
+}
+
+std::optional<StaticVariables::Found> StaticVariables::at(u64 start, u64 offset) {
+  if (auto found = at(start)) {
+    found->offset += offset;
+    return found;
+  }
+  if (!in_common_blocks_.contains(start)) return {};
+  const auto& [address, variable] = *std::prev(in_common_blocks_.upper_bound(start + offset));
+  const Type& type = reader_.type_of(variable);
+  const u64 within = start + offset - address;
+  return within < type.size ? std::optional(Found{variable, &type, within, true}) : std::nullopt;
 }
 
 std::optional<StaticVariables::Found> StaticVariables::in_thread_block(u64 offset) {
@@ -80,6 +93,8 @@ void StaticVariables::collect(Dwarf_Die scope, bool is_in_function, int depth) {
     const int tag = dwarf::tag_of(child);
     if (tag == DW_TAG_variable) {
       add(child);
+    } else if (tag == DW_TAG_common_block) {
+      add_common_block(child);
     } else if (tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block) {
       collect(child, true, depth + 1);
     } else if (tag == DW_TAG_namespace || tag == DW_TAG_module ||
@@ -87,6 +102,22 @@ void StaticVariables::collect(Dwarf_Die scope, bool is_in_function, int depth) {
       collect(child, is_in_function, depth + 1);
     }
   });
+}
+
+// Each procedure may lay out a block in its own way, and only one of them is taken.
+void StaticVariables::add_common_block(Dwarf_Die block) {
+  std::map<u64, Dwarf_Die> variables;
+  dwarf::for_each_child(block, [&](Dwarf_Die variable) {
+    auto location = dwarf::location(variable);
+    const auto steps = dwarf::expression(variable, DW_AT_location);
+    const auto address = steps.empty() ? std::nullopt : address_in(*location, steps[0]);
+    const bool has_offset = steps.size() == 2 && steps[1].atom == DW_OP_plus_uconst;
+    if (address && (steps.size() == 1 || has_offset))
+      variables.try_emplace(*address + (has_offset ? steps[1].number : 0),
+                            search_.lasting(variable));
+  });
+  if (!variables.empty() && !in_common_blocks_.contains(variables.begin()->first))
+    in_common_blocks_.merge(variables);
 }
 
 void StaticVariables::add(Dwarf_Die variable) {

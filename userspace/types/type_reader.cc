@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/text.h"
+#include "types/array_shape.h"
 #include "types/type_names.h"
 
 namespace addrtop::types {
@@ -51,13 +52,6 @@ Member::Kind kind_of(Dwarf_Die member, std::string_view name, const Type& type) 
   if (name.empty()) return anonymous;
   if (!is_reserved(name) || !dwarf::is_from_standard_library(member)) return named;
   return name == "_M_elems" || name == "__elems_" ? elements : internal;
-}
-
-bool counts_from_zero(Dwarf_Die entry) {
-  Dwarf_Die unit;
-  Dwarf_Sword first = 0;
-  dwarf_default_lower_bound(dwarf_srclang(dwarf_diecu(&entry, &unit, nullptr, nullptr)), &first);
-  return first == 0;
 }
 
 bool is_qualifier(int tag) {
@@ -198,18 +192,15 @@ void TypeReader::read_scalar(Dwarf_Die entry, Type& type) {
 }
 
 void TypeReader::read_array(Dwarf_Die array, Type& type, int depth) {
-  std::vector<u64> counts;  // 0 where it is open
-  dwarf::for_each_child(array, [&counts](Dwarf_Die dimension) {
-    if (dwarf::tag_of(dimension) != DW_TAG_subrange_type) return;
-    const auto last = dwarf::number(dimension, DW_AT_upper_bound);
-    counts.push_back(dwarf::number(dimension, DW_AT_count).value_or(last ? *last + 1 : 0));
-  });
+  const ArrayShape shape(array);
+  std::vector<u64> counts;
+  for (const auto& dimension : shape.dimensions) counts.push_back(dimension.count);
   if (counts.empty()) return;
   const Type* element = &type_of(array, depth + 1);
   for (; counts.size() > 1; counts.pop_back()) element = &array_of(*element, counts.back());
   type.size = element->size * counts[0];
   type.alignment = element->alignment;
-  if (element->size == 0 || !counts_from_zero(array)) return;
+  if (element->size == 0 || !shape.is_plain) return;
   type.kind = Type::Kind::array;
   type.element = element;
 }
