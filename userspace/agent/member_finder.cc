@@ -12,7 +12,7 @@ namespace {
 
 constexpr u64 usual_ceiling = u64{60} << 20;
 // On a host with many CPUs, the rings alone may reach the usual ceiling.
-constexpr u64 least_room = u64{24} << 20;
+constexpr u64 least_room = u64{20} << 20;
 // Each holds a few descriptors, and may hold a temporary file.
 constexpr std::size_t most_open_analyses = 16;
 
@@ -20,6 +20,8 @@ constexpr double part_of_budget = 0.25;
 // The savings are in time at the full budget. The first let a small program be analysed at once.
 constexpr double first_savings = 5e9;
 constexpr double most_savings = 60e9;
+// Samples wait while their thread works here, however large the budget is.
+constexpr double longest_step = 0.3e9;
 
 // How long a binary may keep its tables when another waits for their room.
 constexpr u64 analysis_turn = 20 * ns_per_second;
@@ -61,7 +63,7 @@ class MemberFinder::Spending {
 
 MemberFinder::MemberFinder(double budget, Notify log)
     : budget_(budget), log_(std::move(log)), savings_(budget * first_savings) {
-  ration_.has_time = [this] { return spent() < savings_; };
+  ration_.has_time = [this] { return spent() < std::min(savings_, longest_step); };
   ration_.has_room_for = [this](u64 bytes) { return has_room_for(bytes); };
 }
 
@@ -144,9 +146,11 @@ void MemberFinder::warn(const Analysis& analysis, std::string_view reason) {
       fmt::format("the metrics lack members from the DWARF of {}: {}", analysis.path, reason))));
 }
 
-// The extra second saves enough for more than one question.
+// After a debt, an extra second saves enough for more than one question. Without one, the samples
+// that have waited get as long as the last step took.
 u64 MemberFinder::time_with_savings() const {
-  const double debt = std::max(spent() - savings_, 0.0);
+  const double debt = spent() - savings_;
+  if (debt < 0) return time_ + 2 * static_cast<u64>(spent());
   return time_ + static_cast<u64>(debt / (budget_ * part_of_budget)) + ns_per_second;
 }
 
