@@ -10,7 +10,6 @@ namespace {
 constexpr u64 stretch_size = 2048;
 constexpr u64 stretch_margin = 1024;
 constexpr u64 largest_mapped_function = u64{64} << 10;
-constexpr u64 credit_for_each_call = 512;
 constexpr std::size_t stretch_budget = std::size_t{4} << 20;
 
 Bounds stretch_around(u64 address, Bounds whole) {
@@ -35,7 +34,6 @@ bool is_confirmed(const FunctionCode& code, u64 address, Bounds whole) {
 
 std::optional<Ways> InferredCode::ways_at(u64 address, const Source& source,
                                           const at_machine* carried) {
-  credit_ = std::min(credit_ + credit_for_each_call, most_credit);
   const bool has_function = source.function && source.function->size <= largest_mapped_function;
   const Bounds bounds = has_function ? *source.function : stretch_around(address, source.whole);
   const FunctionCode* code = stretch_at(address, bounds, source, carried);
@@ -50,16 +48,17 @@ const FunctionCode* InferredCode::stretch_at(u64 address, Bounds bounds, const S
   const auto is_current = [&](const FunctionCode& code) {
     return carried == nullptr || agrees_with_memory(code, address, *carried);
   };
+  const bool may_decode = credit_.earn();
   const std::tuple key{source.owner, bounds.start, bounds.size};
   if (const auto known = stretches_.find(key); known != stretches_.end()) {
     if (is_current(known->second)) return &known->second;
     memory_used_ -= known->second.memory_used();
     stretches_.erase(known);
   }
-  if (credit_ < bounds.size) return nullptr;
+  if (!may_decode) return nullptr;
   std::vector<u8> bytes = source.read(bounds.start, bounds.size);
   if (bytes.size() <= address - bounds.start) return nullptr;
-  credit_ -= bounds.size;
+  credit_.spend(bytes.size());
   if (memory_used_ > stretch_budget) {
     stretches_.clear();
     memory_used_ = 0;

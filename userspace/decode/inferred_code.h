@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "decode/decoding_credit.h"
 #include "decode/ways.h"
 
 namespace addrtop::decode {
@@ -26,12 +27,9 @@ class InferredCode {
   const FunctionCode* stretch_at(u64 address, Bounds bounds, const Source& source,
                                  const at_machine* carried);
 
-  static constexpr u64 most_credit = u64{4} << 20;
-
   std::map<std::tuple<u64, u64, u64>, FunctionCode> stretches_;  // by owner, start and size
   std::size_t memory_used_ = 0;
-  // The bytes that may still be decoded. Each call adds a few, which bounds a sample's mean cost.
-  u64 credit_ = most_credit;
+  DecodingCredit credit_;
 };
 
 }  // namespace addrtop::decode

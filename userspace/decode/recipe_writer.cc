@@ -53,6 +53,10 @@ RecipeWriter::RecipeWriter(const ProcessTable& processes, Isa isa)
 RecipeWriter::~RecipeWriter() = default;
 
 void RecipeWriter::read_kernel_with(CodeReader reader, bool shows_addresses) {
+  reader.read = [this, read = std::move(reader.read)](u64 address, u64 size) {
+    kernel_credit_.spend(size);
+    return read(address, size);
+  };
   kernel_.emplace(isa_, std::move(reader), kernel_budget);
   shows_kernel_addresses_ = shows_addresses;
 }
@@ -89,7 +93,8 @@ Ways RecipeWriter::ways_for(u32 pid, const at_machine& machine, bool has_code) {
 
 Ways RecipeWriter::ways_in_kernel(const at_machine& machine) {
   const u64 ip = machine.registers[AT_REGISTER_IP];
-  const FunctionCode* function = kernel_ ? kernel_->function_at(ip) : nullptr;
+  const FunctionCode* function =
+      kernel_ && kernel_credit_.earn() ? kernel_->function_at(ip) : nullptr;
   // The kernel patches itself, and modules pass their addresses on.
   if (kernel_ && function != nullptr && !agrees_with_memory(*function, ip, machine)) {
     kernel_->forget();

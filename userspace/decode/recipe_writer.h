@@ -54,6 +54,7 @@ class RecipeWriter {
   InferredCode inferred_;
   std::map<u32, RangeMap<JitFunction>> jit_functions_;  // by pid
   std::optional<DecodedFunctions> kernel_;
+  DecodingCredit kernel_credit_;
   bool shows_kernel_addresses_ = false;
 };
 

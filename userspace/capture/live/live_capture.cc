@@ -87,7 +87,7 @@ class LiveCapture final : public Capture {
     if (plan_.has(EventRole::timer)) {
       const auto recipes =
           kernel() != nullptr ? kernel()->object().recipes() : std::span<at_recipe_set>();
-      stages_.push_back(make_address_recovery(recipes, sideband_.names(), filter_, plan_.extra,
+      stages_.push_back(make_address_recovery(recipes, sideband_, filter_, plan_.extra,
                                               skips_fleeting_processes(), entry()));
     }
     info.start_time = clock_.now();

@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "capture/sideband/live_names.h"
+#include "capture/sideband/sideband.h"
 #include "decode/recipe_writer.h"
 #include "pipeline/time_order.h"
 
@@ -42,9 +42,9 @@ decode::CodeReader kernel_reader(NameProbes& probes) {
 class SampleFinisher final : public Sink {
  public:
   SampleFinisher(const ProcessTable& processes, std::span<at_recipe_set> kernel_recipes,
-                 LiveNames& names, const Filter& filter, const ExtraState& extra, Sink& next)
+                 Sideband& sideband, const Filter& filter, const ExtraState& extra, Sink& next)
       : processes_(processes),
-        names_(names),
+        sideband_(sideband),
         writer_(processes),
         is_on_bpf_path_(!kernel_recipes.empty()),
         own_recipes_(is_on_bpf_path_ ? 0 : AT_RECIPE_SETS),
@@ -53,9 +53,12 @@ class SampleFinisher final : public Sink {
         extra_(extra),
         next_(next) {
     if (is_on_bpf_path_)
-      writer_.read_kernel_with(kernel_reader(names.probes()), may_see_kernel_addresses());
+      writer_.read_kernel_with(kernel_reader(sideband.names().probes()),
+                               may_see_kernel_addresses());
   }
 
+  // The sideband cannot read its rings while it is passing an event on.
+  void allow_reading_sideband(bool allowed) { may_read_sideband_ = allowed; }
   void note_functions(const ProcessEvent& event) { writer_.note_functions(event); }
 
   [[nodiscard]] u64 kept() const { return kept_; }
@@ -78,7 +81,7 @@ class SampleFinisher final : public Sink {
     u32 term = filter_.entry;
     while (term < filter_.term_count)
       term = at_filter_step(&filter_, term, &sample, machine.comm, 0);
-    if (term == AT_FILTER_KEEP) return names_.notice(sample);
+    if (term == AT_FILTER_KEEP) return sideband_.names().notice(sample);
     finished_.remove_last(sample);
     ++filtered_;
   }
@@ -129,12 +132,17 @@ class SampleFinisher final : public Sink {
       // In the kernel a recipe serves all processes, and the code may be readable through another.
       if (!is_on_bpf_path_ || recipe.ways.list[0].access != AT_UNREADABLE_CODE)
         set.places[1] = std::exchange(set.places[0], recipe);
+      // New code comes in bursts, and with new processes whose records would fill the rings.
+      if (is_on_bpf_path_ && may_read_sideband_ && sideband_readings_.is_due(now()))
+        sideband_.read_rings();
     }
     at_follow_recipe(&recipe, &machine, &sample);
   }
 
   const ProcessTable& processes_;
-  LiveNames& names_;
+  Sideband& sideband_;
+  bool may_read_sideband_ = true;
+  Cadence sideband_readings_{ns_per_second / 1000};
   decode::RecipeWriter writer_;
   bool is_on_bpf_path_;
   std::vector<at_recipe_set> own_recipes_;
@@ -151,11 +159,11 @@ class SampleFinisher final : public Sink {
 // Holds each unfinished sample of user mode back until the mappings of its time are known.
 class AddressRecovery final : public CaptureStage {
  public:
-  AddressRecovery(std::span<at_recipe_set> kernel_recipes, LiveNames& names, const Filter& filter,
+  AddressRecovery(std::span<at_recipe_set> kernel_recipes, Sideband& sideband, const Filter& filter,
                   const ExtraState& extra, bool holds_events, Sink& next)
       : CaptureStage(next),
         holds_events_(holds_events),
-        finisher_(processes_, kernel_recipes, names, filter, extra, next) {}
+        finisher_(processes_, kernel_recipes, sideband, filter, extra, next) {}
 
  private:
   void on_samples(SampleBatch batch) override {
@@ -182,7 +190,9 @@ class AddressRecovery final : public CaptureStage {
       ProcessEvent ours = event;
       ours.build_id.clear();
       if (event.kind != Kind::mapping) ours.name.clear();
+      finisher_.allow_reading_sideband(false);
       order_.on_process_event(ours);
+      finisher_.allow_reading_sideband(true);
     }
     finisher_.note_functions(event);
     Stage::on_process_event(event);
@@ -225,10 +235,10 @@ class AddressRecovery final : public CaptureStage {
 }  // namespace
 
 std::unique_ptr<CaptureStage> make_address_recovery(std::span<at_recipe_set> kernel_recipes,
-                                                    LiveNames& names, const Filter& filter,
+                                                    Sideband& sideband, const Filter& filter,
                                                     const ExtraState& extra, bool holds_events,
                                                     Sink& next) {
-  return std::make_unique<AddressRecovery>(kernel_recipes, names, filter, extra, holds_events,
+  return std::make_unique<AddressRecovery>(kernel_recipes, sideband, filter, extra, holds_events,
                                            next);
 }
 
