@@ -25,6 +25,8 @@ bool BinaryMembers::make_tables() {
   if (dwarf_->was_rewritten() || binary_.file().was_rewritten()) return false;
   if (has_tables()) return true;
   if (!dwarf_->open()) return false;
+  // The bounds of all functions are read now, so that no one function is blamed for their size.
+  binary_.unwound_function_at(0);
   const ElfFile* symbols = binary_.file_with_symbols();
   variables_ = bounds_of_variables(symbols != nullptr ? *symbols : binary_.file());
   program_ = std::make_unique<types::Program>(*dwarf_);

@@ -103,7 +103,7 @@ std::optional<u64> MemberFinder::open(u32 pid, const Mapping& mapping, const Nam
     analyses_.erase(idlest);
   }
   analysis->asked_at = time_;
-  analyses_.emplace(std::tuple(wanted.id, wanted.path), std::move(analysis));
+  analyses_.emplace(std::pair(wanted.id, wanted.path), std::move(analysis));
   return {};
 }
 

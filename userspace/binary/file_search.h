@@ -23,14 +23,20 @@ struct WantedBinary {
   [[nodiscard]] binary_cache::Key cache_key() const { return {id, path, inode}; }
 };
 
-// Something for each binary. Different programs may have one id, so the path counts too.
-template <typename Value>
-using BinaryMap = std::map<std::tuple<std::string, std::string>, Value, std::less<>>;
+// Different programs may have one id, so the path counts too.
+using IdAndPath = std::pair<std::string_view, std::string_view>;
 
-inline std::tuple<std::string_view, std::string_view> id_and_path_of(const Mapping& mapping,
-                                                                     const NamePool& names) {
+inline IdAndPath id_and_path_of(const Mapping& mapping, const NamePool& names) {
   return {names.text(mapping.build_id.value()), names.text(mapping.name)};
 }
+
+struct ByIdAndPath {
+  using is_transparent = void;
+  bool operator()(const IdAndPath& left, const IdAndPath& right) const { return left < right; }
+};
+
+template <typename Value>
+using BinaryMap = std::map<std::pair<std::string, std::string>, Value, ByIdAndPath>;
 
 // A separate debug file. DWARF that several binaries share, as dwz makes it, is one too.
 struct WantedDebugFile {
