@@ -281,9 +281,10 @@ TEST_CASE("top gives the terminal back however it ends, and a command's output t
   NEEDS_ROOT();
   const ScratchFolder folder;
   const Tmux tmux;
-  write_file("command.sh",
-             "trap '' TERM; echo noise; echo $PPID >pid\n"
-             "until [ -e end ]; do sleep 0.05; done; echo later >&2; exit 3");
+  write_file(
+      "command.sh",
+      "trap '' TERM; echo noise; echo $PPID >pid\n"
+      "while [ -e command.sh ] && [ ! -e end ]; do sleep 0.05; done; echo later >&2; exit 3");
   const std::string line = top_program + " --source timer --interval 100ms -- sh command.sh";
   const auto await_screen = [] {
     wait_until([] { return read_file("pid").ends_with('\n'); }, "the command");
