@@ -1,5 +1,7 @@
 #include "binary/line_header.h"
 
+#include <tuple>
+
 #include "binary/dwarf_entries.h"
 
 namespace addrtop {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "binary/dwarf_entries.h"

@@ -1,5 +1,7 @@
 #include "binary/unit_search.h"
 
+#include <algorithm>
+
 namespace addrtop {
 
 PassingUnit::PassingUnit(const DebugInfo& info, Dwarf_Die unit)
