@@ -491,12 +491,13 @@ TEST_CASE("code without a file is decoded from where decodings agree", "[timer]"
 
 TEST_CASE("a JIT's code is read from its process, with the jumps that lead far", "[timer]") {
   // From anywhere but its start, the function's first instruction hides the comparison.
-  const auto [bytes, here] = assemble(
+  const Assembled code = assemble(
       "x86_64", {".fill 60, 1, 0xcc; .byte 0x48, 0xb8; cmp [rbx], al; je 1f; .fill 80, 1, 0x90; "
                  "ret; 1: here: ret"})[0];
+  const u64 here = code.here;
   const u32 hidden = GENERATE(0U, 2U);
   alignas(4096) static std::array<u8, 4096> memory;
-  std::ranges::copy(bytes, memory.begin());
+  std::ranges::copy(code.bytes, memory.begin());
   std::fill_n(&memory[60], 2 - hidden, 0xcc);
   const auto start = reinterpret_cast<u64>(memory.data());
   const auto pid = static_cast<u32>(::getpid());
