@@ -14,6 +14,7 @@
 
 #include "support/addrtop.h"
 #include "types/access_types.h"
+#include "types/kernel_access_types.h"
 
 namespace {
 
@@ -86,14 +87,14 @@ std::vector<std::string> alternatives_in(const std::string& answer) {
 }
 
 void check_function(const KnownFunction& function, const std::vector<ListedSymbol>& symbols,
-                    addrtop::types::AccessTypes& types) {
+                    const std::function<addrtop::types::TypedAccess(std::uint64_t)>& access_at) {
   std::set<std::string> named;
   for (const auto& [start, end, is_code, name] : symbols) {
     const bool is_it = name == function.name || name.ends_with("::" + function.name) ||
-                       name == "main." + function.name;
+                       name == "main." + function.name || name == function.name + ".isra.0";
     if (!is_code || !is_it) continue;
     for (std::uint64_t address = start; address < end; ++address) {
-      const std::string answer = as_claimed(types.at(address));
+      const std::string answer = as_claimed(access_at(address));
       if (answer.empty()) continue;
       INFO(fmt::format("{} at {:#x} has: {}", function.name, address, answer));
       for (const std::string& alternative : alternatives_in(answer)) {
@@ -129,7 +130,23 @@ void check_known_types(const std::string& source, const std::string& build) {
 
   const auto functions = known_functions_in(source);
   REQUIRE(functions.size() >= 10);
-  for (const KnownFunction& function : functions) check_function(function, symbols, access_types);
+  for (const KnownFunction& function : functions)
+    check_function(function, symbols, [&](u64 address) { return access_types.at(address); });
+}
+
+// A file in the place of a kernel that runs.
+addrtop::types::RunningKernel kernel_in(const addrtop::Binary& binary,
+                                        const std::vector<ListedSymbol>& symbols) {
+  using namespace addrtop;
+  return {.isa = decode::Isa::x86_64,
+          .function_at = [&symbols](u64 address) -> std::optional<types::RunningKernel::Function> {
+            for (const auto& [start, end, is_code, name] : symbols) {
+              if (is_code && start <= address && address < end) return {{start, end - start, name}};
+            }
+            return std::nullopt;
+          },
+          .read = [&binary](u64 address, u64 size) { return binary.read_code(address, size); },
+          .has_true_prototype = [](std::string_view /*name*/) { return true; }};
 }
 
 }  // namespace
@@ -144,6 +161,60 @@ TEST_CASE("C++ with LTO is named as its source says", "[known-types]") {
 
 TEST_CASE("C++ for arm64 is named as its source says", "[known-types]") {
   check_known_types("shop.cc", GENERATE("gcc-arm64", "clang-arm64"));
+}
+
+TEST_CASE("a kernel's code is named by its BTF as its source says", "[known-types]") {
+  using namespace addrtop;
+  const std::string section = GENERATE("0", "0xffffffff83000000");
+  const std::string path = test::paths::workloads_folder + ("/types/kernel-" + section);
+  SKIP_UNLESS(std::filesystem::exists(path + ".btf"), "it takes x86-64, and pahole when CMake ran");
+  INFO(path);
+  const auto symbols = symbols_by_nm(path);
+  const Binary binary(
+      ElfFile::from(rings::UniqueFd(::open(path.c_str(), O_RDONLY | O_CLOEXEC))).value());
+  const types::RunningKernel kernel = kernel_in(binary, symbols);
+  types::BtfTypes btf(types::BtfFile(test::read_file(path + ".btf")));
+  std::map<std::string_view, u64> addresses;
+  for (const ListedSymbol& symbol : symbols) addresses[symbol.name] = symbol.start;
+
+  const auto per_cpu = types::find_per_cpu_layout(kernel, btf, addresses);
+  REQUIRE(per_cpu);
+  CHECK(per_cpu->section == std::stoull(section, nullptr, 16));
+  CHECK(per_cpu->bases == addresses.at("__per_cpu_offset"));
+
+  types::KernelAccessTypes access_types(kernel, btf, per_cpu);
+  const auto functions = known_functions_in("kernel.c");
+  REQUIRE(functions.size() >= 10);
+  for (const KnownFunction& function : functions) {
+    const bool is_refused = function.name == "under_a_kprobe";
+    check_function(function, symbols, [&](u64 address) {
+      const auto found = access_types.find(address, false);
+      const Untyped reason = is_refused ? Untyped::kernel : Untyped::no_code;
+      return found ? *found->access : types::TypedAccess{.why_not = reason};
+    });
+  }
+}
+
+TEST_CASE("damaged BTF is refused or read, and never read past", "[known-types]") {
+  using namespace addrtop;
+  const std::string path = test::paths::workloads_folder + std::string("/types/kernel-0.btf");
+  SKIP_UNLESS(std::filesystem::exists(path), "it takes x86-64, and pahole when CMake ran");
+  const std::string whole = test::read_file(path);
+  CHECK_THROWS_AS(types::BtfFile(whole.substr(0, whole.size() - 1)), std::system_error);
+  std::size_t accepted = 0;
+  for (std::size_t place = 0; place < whole.size(); place += 3) {
+    std::string damaged = whole;
+    damaged[place] = static_cast<char>(damaged[place] ^ 0x11);
+    try {
+      const types::BtfFile file(damaged);
+      types::BtfTypes btf(file);
+      for (u32 id = 0; id <= file.end_id(); ++id) btf.target_of(btf.read(id));
+      ++accepted;
+    } catch (const std::system_error&) {
+      continue;
+    }
+  }
+  CHECK(accepted != 0);
 }
 
 TEST_CASE("Rust is named as its source says", "[known-types]") {

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from address_table import CASES, print_address_tables
 from kernel_table import KERNEL_CASES, print_kernel_table
+from kernel_type_table import KERNEL_TYPE_CASES, print_kernel_type_table
 from subjects import SUBJECTS
 from type_table import TypeOptions, print_type_table
 
-TABLES = {"addresses": [*CASES, *KERNEL_CASES], "types": list(SUBJECTS)}
+TABLES = {"addresses": [*CASES, *KERNEL_CASES], "types": [*SUBJECTS, *KERNEL_TYPE_CASES]}
 
 
 def parse_options() -> argparse.Namespace:
@@ -45,10 +46,14 @@ def main() -> None:
         if names := [name for name in chosen("addresses") if name in cases]:
             print_table(build, names)
             print()
-    if chosen("types"):
-        addrtop = (options.addrtop or build / "addrtop").resolve()
+    addrtop = (options.addrtop or build / "addrtop").resolve()
+    if names := [name for name in chosen("types") if name in SUBJECTS]:
         keep = (options.keep or build / "accuracy").resolve()
-        print_type_table(chosen("types"), TypeOptions(addrtop, keep, options.again, options.verbose))
+        print_type_table(names, TypeOptions(addrtop, keep, options.again, options.verbose))
+    # No recording of the kernel is kept, since it holds its answers.
+    if names := [name for name in chosen("types") if name in KERNEL_TYPE_CASES and not options.again]:
+        print()
+        print_kernel_type_table(addrtop, names, options.verbose)
 
 
 if __name__ == "__main__":

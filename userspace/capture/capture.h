@@ -61,6 +61,9 @@ struct CaptureOptions {
   // An earlier capture of the same target, with the same budget. Where their sources allow it, the
   // two hear of processes once for both; see Capture::gather().
   Capture* sibling = nullptr;
+  // How long a kernel sample may wait for its type, in ns. With 0 none is looked for, which spares
+  // a thread and some megabytes.
+  u64 wait_for_kernel_types = 0;
   // What the user should know, but that is no failure.
   Notify notify = [](const Message& /*message*/) {};
   // KernelPipeline::start_shards() will be called, so descriptors are kept free for its threads.

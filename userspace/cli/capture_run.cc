@@ -64,6 +64,7 @@ class LentStreams {
 CaptureRun::CaptureRun(const Options& options) : options_(options) {
   options.replay ? plan_replay() : plan_live_run();
   capture_options_.notify = say;
+  capture_options_.wait_for_kernel_types = ns_per_second / 2;
   if (!options.keys.empty())
     capture_options_.grouping = grouping_for(options, options.keys, info());
   if (options.budget) capture_options_.budget = &budget_.emplace(Budget{.share = *options.budget});

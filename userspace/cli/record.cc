@@ -105,6 +105,7 @@ int run_record(const Options& options) {
   check_flags(options);
   CaptureRun capture(options);
   capture.options().is_sharded = can_be_sharded(capture.live(), capture.options());
+  capture.options().wait_for_kernel_types = longest_useful_hold;
   // Nobody watches a file grow, and a longer wait gives more of a run's last faults a sample.
   if (Budget* budget = capture.options().budget) {
     budget->longest_hold = longest_useful_hold;

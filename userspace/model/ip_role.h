@@ -45,8 +45,11 @@ inline void set_ip_role(Sample& sample, u32 role) {
 // Why a sample can have no type, whatever the code at its ip is. Nothing if that code decides.
 inline std::optional<Untyped> obstacle_to_type(const Sample& sample) {
   const u32 recovery = at_recovery_of(&sample);
-  if (has(sample, AT_IN_KERNEL) || at_is_of_kernel(recovery)) return Untyped::kernel;
   const at_ip_role role = ip_role(sample);
+  if (has(sample, AT_IN_KERNEL) || at_is_of_kernel(recovery) || is_kernel_address(sample.ip)) {
+    const bool is_exact = role == AT_IP_ACCESSES || role == AT_IP_FOLLOWS;
+    return is_exact && is_kernel_address(sample.ip) ? std::nullopt : std::optional(Untyped::kernel);
+  }
   if (role == AT_IP_IS_FETCHED || recovery == AT_NO_MEMORY_OPERAND) return Untyped::no_access;
   if (role == AT_IP_IS_INEXACT || !has(sample, AT_HAS_IP)) return Untyped::inexact_ip;
   return has(sample, AT_HAS_PID) ? std::nullopt : std::optional(Untyped::no_code);

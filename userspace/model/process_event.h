@@ -22,7 +22,12 @@ struct ProcessEvent {
     stack,        // `start` is an address in the stack of thread `tid`
     region,    // thread `tid` is now in the region `name`, or in none; a `tid` of 0 is all others
     unmapped,  // the process has no mapping within `length` of `start` any more
-    last = unmapped,
+    // The instruction at `start` accesses the member `name` of the type `build_id`. If it has no
+    // type, `protection` is the reason, an Untyped.
+    kernel_access,
+    per_cpu_area,      // one CPU's copies of the kernel's per-CPU variables begin at `start`
+    per_cpu_variable,  // `start` is its offset in each of those areas
+    last = per_cpu_variable,
   };
 
   Kind kind = Kind::mapping;

@@ -51,6 +51,9 @@ void ProcessTable::apply(const ProcessEvent& event) {
     case Kind::range_ended: change_ranges(event); break;
     case Kind::region: change_region(event); break;
     case Kind::symbol:
+    case Kind::kernel_access:
+    case Kind::per_cpu_area:
+    case Kind::per_cpu_variable:
     case Kind::stack: break;
   }
   if (event.kind != Kind::named_range && event.kind != Kind::range_ended &&

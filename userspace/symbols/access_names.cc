@@ -9,8 +9,9 @@ namespace addrtop {
 AccessName AccessNames::of(const Sample& sample) {
   constexpr std::size_t remembered_accesses = 4096;
   if (const auto obstacle = obstacle_to_type(sample)) return {.untyped = obstacle};
-  if (places_.empty()) places_.resize(remembered_accesses);
   const at_ip_role role = ip_role(sample);
+  if (is_kernel_address(sample.ip)) return kernel_.access_at(sample.ip, role == AT_IP_FOLLOWS);
+  if (places_.empty()) places_.resize(remembered_accesses);
   Place& place = places_[at_mix(sample.pid, sample.ip) % remembered_accesses];
   if (place.ip != sample.ip || place.pid != sample.pid || place.role != role ||
       place.generation != table_.generation()) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "symbols/kernel_names.h"
 #include "symbols/process_layouts.h"
 
 namespace addrtop {
@@ -7,8 +8,9 @@ namespace addrtop {
 // Names the types and members that samples access. It reads no symbols and no source lines.
 class AccessNames {
  public:
-  AccessNames(const ProcessTable& table, ProcessLayouts& layouts, NameWarnings& warnings)
-      : table_(table), layouts_(layouts), warnings_(warnings) {}
+  AccessNames(const ProcessTable& table, ProcessLayouts& layouts, const KernelNames& kernel,
+              NameWarnings& warnings)
+      : table_(table), layouts_(layouts), kernel_(kernel), warnings_(warnings) {}
 
   AccessName of(const Sample& sample);
 
@@ -27,6 +29,7 @@ class AccessNames {
 
   const ProcessTable& table_;
   ProcessLayouts& layouts_;
+  const KernelNames& kernel_;
   NameWarnings& warnings_;
   std::vector<Place> places_;  // by a hash; empty until the first name is asked for
 };

@@ -62,7 +62,12 @@ u32 DataNames::name_in_kernel(Field field, u64 address) {
   if (field == Field::mapping) return kernel_name_;
   warnings_.count(NameWarnings::Subject::data, nullptr, BinaryNames::Lack::nothing);
   const SymbolMap::Symbol* symbol = layouts_.of(kernel_pid).symbol_at(address);
-  if (symbol == nullptr) return kernel_name_;
+  if (symbol == nullptr) {
+    const auto variable = kernel_.per_cpu_variable_at(address);
+    if (!variable) return kernel_name_;
+    symbol = variable->symbol;
+    address = symbol->start + variable->offset;
+  }
   if (field == Field::field && symbol->end - symbol->start > sizeof(u64)) {
     text_.clear();
     fmt::format_to(std::back_inserter(text_), "{}+{:#x}", symbol->text, address - symbol->start);

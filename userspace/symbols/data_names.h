@@ -1,5 +1,6 @@
 #pragma once
 
+#include "symbols/kernel_names.h"
 #include "symbols/process_layouts.h"
 
 namespace addrtop {
@@ -7,9 +8,9 @@ namespace addrtop {
 // Names data addresses.
 class DataNames {
  public:
-  DataNames(const ProcessTable& table, const ProcessLayouts& layouts, NamePool& names,
-            NameWarnings& warnings)
-      : table_(table), layouts_(layouts), names_(names), warnings_(warnings) {}
+  DataNames(const ProcessTable& table, const ProcessLayouts& layouts, const KernelNames& kernel,
+            NamePool& names, NameWarnings& warnings)
+      : table_(table), layouts_(layouts), kernel_(kernel), names_(names), warnings_(warnings) {}
 
   // Prepares for a run, whose host may have another page size.
   void begin(u64 page_size) { page_size_ = page_size; }
@@ -54,6 +55,7 @@ class DataNames {
 
   const ProcessTable& table_;
   const ProcessLayouts& layouts_;
+  const KernelNames& kernel_;
   NamePool& names_;
   NameWarnings& warnings_;
   u64 page_size_ = 0;

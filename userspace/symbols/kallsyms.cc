@@ -1,9 +1,14 @@
 #include "symbols/kallsyms.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
 #include <charconv>
 #include <tuple>
 
 #include "model/sample.h"
+#include "rings/unique_fd.h"
 
 namespace addrtop {
 namespace {
@@ -30,7 +35,6 @@ std::vector<KallsymsLine> parse_kallsyms(std::string_view text) {
     line.module = rest.substr(3 + line.name.size());
     lines.push_back(line);
   }
-  std::ranges::stable_sort(lines, {}, &KallsymsLine::address);
   return lines;
 }
 
@@ -43,9 +47,26 @@ bool marks_an_end(std::string_view name) {
 
 }  // namespace
 
+bool scan_kallsyms(const std::function<bool(u64, std::string_view)>& visit) {
+  const rings::UniqueFd file(::open("/proc/kallsyms", O_RDONLY | O_CLOEXEC));
+  std::array<char, 4096> piece{};
+  std::string text;
+  while (true) {
+    const ssize_t size = ::read(file.get(), piece.data(), piece.size());
+    if (size <= 0) return size == 0;
+    text.append(piece.data(), static_cast<std::size_t>(size));
+    const std::size_t whole = text.rfind('\n') + 1;
+    for (const KallsymsLine& line : parse_kallsyms(std::string_view(text).substr(0, whole))) {
+      if (line.module.empty() && !visit(line.address, line.name)) return false;
+    }
+    text.erase(0, whole);
+  }
+}
+
 Kallsyms::Kallsyms(std::string text) : text_(std::move(text)) {
   constexpr u64 page = 4096;
-  const std::vector<KallsymsLine> lines = parse_kallsyms(text_);
+  std::vector<KallsymsLine> lines = parse_kallsyms(text_);
+  std::ranges::stable_sort(lines, {}, &KallsymsLine::address);
   // Without CONFIG_KALLSYMS_ALL the kernel lists no variables, only a few labels among them.
   const bool lists_variables = std::ranges::any_of(
       lines, [](const KallsymsLine& line) { return line.type == 'b' && line.module.empty(); });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -13,6 +14,10 @@ struct KernelSymbol {
   std::string name;
   bool can_be_unloaded;
 };
+
+// Reads /proc/kallsyms only as far as `visit` returns true for the symbols of the kernel's own
+// image, and returns whether that was all. If addresses are hidden from us, it visits none.
+bool scan_kallsyms(const std::function<bool(u64 address, std::string_view name)>& visit);
 
 // The text of /proc/kallsyms. It has no sizes, so a symbol reaches to the next one of its module.
 class Kallsyms {

@@ -12,18 +12,21 @@ class NamedProcesses::Symbolizer final : public Namer {
  public:
   Symbolizer(const ProcessTable& table, NamePool& names, LibraryDwarf library_dwarf)
       : layouts_(table, names, warnings_, library_dwarf),
+        kernel_(names),
         code_(table, layouts_, names, warnings_),
-        data_(table, layouts_, names, warnings_),
-        accesses_(table, layouts_, warnings_) {}
+        data_(table, layouts_, kernel_, names, warnings_),
+        accesses_(table, layouts_, kernel_, warnings_) {}
 
   void begin(const RunInfo& info, bool is_live) {
     layouts_.begin(is_live);
+    kernel_.clear();
     data_.begin(std::has_single_bit(info.host.page_size) ? info.host.page_size : page_key_size);
   }
 
   void on_process_event(const ProcessEvent& event) override {
     if (event.kind == ProcessEvent::Kind::named_range) data_.expect_named_ranges();
     layouts_.apply(event);
+    kernel_.apply(event);
   }
 
   std::optional<u32> name(Field field, const Sample& sample) override {
@@ -38,6 +41,7 @@ class NamedProcesses::Symbolizer final : public Namer {
 
   void list_names(UsedNames& used) override {
     layouts_.list_names(used);
+    kernel_.list_names(used);
     data_.list_names(used);
   }
 
@@ -46,6 +50,7 @@ class NamedProcesses::Symbolizer final : public Namer {
  private:
   NameWarnings warnings_;
   ProcessLayouts layouts_;
+  KernelNames kernel_;
   CodeNames code_;
   DataNames data_;
   AccessNames accesses_;

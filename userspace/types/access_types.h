@@ -1,9 +1,7 @@
 #pragma once
 
-#include <set>
-
-#include "decode/function_code.h"
-#include "types/memory.h"
+#include "types/dwarf_memory.h"
+#include "types/function_accesses.h"
 
 namespace addrtop::types {
 
@@ -19,24 +17,13 @@ class AccessTypes {
   TypedAccess before(u64 address);
 
  private:
-  // One function's instructions, sorted. Without DWARF, none has its `access`.
-  struct Answer {
-    u32 offset;
-    u8 length;
-    const TypedAccess* access;
-  };
-  using Answers = std::vector<Answer>;
-
   TypedAccess find(u64 byte, bool is_last);
   [[nodiscard]] TypedAccess access_by_offset(u64 address, u8 length) const;
-  Answers analyse(Bounds bounds);
-  const TypedAccess* keep(TypedAccess access) {
-    return &*accesses_.insert(std::move(access)).first;
-  }
+  FunctionAccesses analyse(Bounds bounds);
 
   Binary& binary_;
-  std::optional<Memory> memory_;
-  std::unordered_map<u64, Answers> functions_;  // by start
+  std::optional<DwarfMemory> memory_;
+  std::unordered_map<u64, FunctionAccesses> functions_;  // by start
   std::set<TypedAccess> accesses_;
 };
 

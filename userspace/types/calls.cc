@@ -36,7 +36,7 @@ void append_words(std::vector<u64>& offsets, const Type& type, u64 offset) {
 }
 
 // Go's maps give an untyped pointer to the value in a bucket, whose type the map's own tells.
-std::optional<Value> value_in_go_map(Memory& memory, const Value& map) {
+std::optional<Value> value_in_go_map(DwarfMemory& memory, const Value& map) {
   const Member* buckets = map.is(Value::Kind::pointer) ? map.type->member("buckets") : nullptr;
   if (buckets == nullptr) return {};
   const Type& bucket = memory.program().reader.target_of(*buckets->type);
@@ -45,7 +45,7 @@ std::optional<Value> value_in_go_map(Memory& memory, const Value& map) {
                            : std::nullopt;
 }
 
-std::vector<Value> go_results(Memory& memory, const Convention& convention, const Type& callee,
+std::vector<Value> go_results(DwarfMemory& memory, const Convention& convention, const Type& callee,
                               const State& before) {
   std::vector<Value> results;
   dwarf::for_each_child(callee.entry, [&](Dwarf_Die parameter) {
@@ -85,7 +85,7 @@ const Convention& Convention::of(decode::Isa isa, Language language) {
 }
 
 // A compiler may drop the parameters of other functions, and of its own copies of a method.
-Value object_of_virtual_method(Memory& memory, Dwarf_Die function) {
+Value object_of_virtual_method(DwarfMemory& memory, Dwarf_Die function) {
   TypeReader& reader = memory.program().reader;
   const auto object = dwarf::reference(function, DW_AT_object_pointer);
   if (!object || dwarf::has(function, DW_AT_abstract_origin) ||
@@ -102,7 +102,7 @@ bool never_returns(Dwarf_Die function) {
                           "runtime.throw"});
 }
 
-std::vector<Value> results_of(Memory& memory, const Convention& convention, const Type* callee,
+std::vector<Value> results_of(DwarfMemory& memory, const Convention& convention, const Type* callee,
                               const State& before) {
   std::vector<Value> unknown(convention.results.size());
   if (callee == nullptr) return unknown;

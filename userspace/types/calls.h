@@ -1,5 +1,6 @@
 #pragma once
 
+#include "types/dwarf_memory.h"
 #include "types/state.h"
 
 // What the calling conventions say of a call's results.
@@ -16,13 +17,13 @@ struct Convention {
 };
 
 // The first argument of a virtual method, for which clang may give no location; else nothing known.
-Value object_of_virtual_method(Memory& memory, Dwarf_Die function);
+Value object_of_virtual_method(DwarfMemory& memory, Dwarf_Die function);
 
 bool never_returns(Dwarf_Die function);
 
 // The values of the result registers after a call, in their order. The registers after these keep
 // theirs, as a compiler that knows the callee may rely on. `callee` is null if it is unknown.
-std::vector<Value> results_of(Memory& memory, const Convention& convention, const Type* callee,
+std::vector<Value> results_of(DwarfMemory& memory, const Convention& convention, const Type* callee,
                               const State& before);
 
 }  // namespace addrtop::types

@@ -143,8 +143,8 @@ const Type& Containers::vtable_of(const Type& record) {
   return *known;
 }
 
-std::optional<Containers::Target> Containers::retarget(Match& match, std::string_view member,
-                                                       const Type& target) {
+std::optional<Target> Containers::retarget(Match& match, std::string_view member,
+                                           const Type& target) {
   const ContainerKind& kind = *match.holder->kind;
   const auto beside = [&](std::string_view name, const Type& element, const Type* below = nullptr) {
     return Target{&companion(node_of(match), name, element, below), Extent::single};
@@ -170,7 +170,7 @@ std::optional<Containers::Target> Containers::retarget(Match& match, std::string
   }
 }
 
-Containers::Target Containers::target_of(const Path& path) {
+Target Containers::target_of(const Path& path) {
   const Type& pointer = *path.back().type;
   const std::string_view member = path.back().member != nullptr ? path.back().member->name : "";
   // The table is that of the outermost class which begins with it.

@@ -15,11 +15,6 @@ bool is_erased(const Type& type);
 // up a type for each container's nodes, which is named as the container is.
 class Containers {
  public:
-  struct Target {
-    const Type* type;
-    Extent extent;
-  };
-
   Containers(DwarfIndex& index, TypeReader& reader) : index_(index), reader_(reader) {}
 
   // What the pointer at the end of a path leads to.

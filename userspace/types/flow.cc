@@ -16,7 +16,7 @@ class Flow {
         dispatch_(static_cast<u32>(code.blocks().size())),
         nodes_(dispatch_ + 1) {
     link_blocks();
-    link_tables();
+    if (interpreter.function().has_jump_tables()) link_tables();
     for (u32 root = 0; root < dispatch_; ++root) {
       if (!nodes_[root].is_reached) add_in_order(root);
     }
@@ -64,7 +64,10 @@ class Flow {
         if (edge.from == FunctionCode::elsewhere) continue;
         auto [first, last] = code_.blocks()[edge.from];
         while (last > first && instructions[last].is_padding) --last;
-        const std::optional<bool> returns = edge.is_jump ? true : interpreter_.returns(last);
+        const std::optional<bool> returns =
+            edge.is_jump || instructions[last].flow != decode::Flow::call
+                ? true
+                : interpreter_.function().returns(last);
         if (!returns) doubtful = edge.from;
         if (returns.value_or(false)) link(edge.from, block, State::Trust::full);
       }

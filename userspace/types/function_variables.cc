@@ -45,7 +45,7 @@ std::optional<Place> place_of(std::span<const Dwarf_Op> steps, std::optional<Pla
 
 class FunctionVariables::Collector {
  public:
-  Collector(FunctionVariables& result, Memory& memory, const decode::FunctionCode& code,
+  Collector(FunctionVariables& result, DwarfMemory& memory, const decode::FunctionCode& code,
             std::span<const decode::Instruction> instructions, Register sp)
       : result_(result),
         memory_(memory),
@@ -228,7 +228,7 @@ class FunctionVariables::Collector {
   }
 
   FunctionVariables& result_;
-  Memory& memory_;
+  DwarfMemory& memory_;
   const decode::FunctionCode& code_;
   std::span<const decode::Instruction> instructions_;
   Register sp_;
@@ -238,7 +238,7 @@ class FunctionVariables::Collector {
   std::unordered_map<const void*, bool> library_functions_;
 };
 
-FunctionVariables::FunctionVariables(Memory& memory, Dwarf_Die function,
+FunctionVariables::FunctionVariables(DwarfMemory& memory, Dwarf_Die function,
                                      const decode::FunctionCode& code,
                                      std::span<const decode::Instruction> instructions, Register sp)
     : first_claims_(instructions.size() + 1) {

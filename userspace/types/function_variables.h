@@ -1,7 +1,8 @@
 #pragma once
 
 #include "decode/function_code.h"
-#include "types/memory.h"
+#include "types/dwarf_memory.h"
+#include "types/function_facts.h"
 
 namespace addrtop::types {
 
@@ -9,24 +10,7 @@ namespace addrtop::types {
 // inlined into it. Instructions go by their indexes.
 class FunctionVariables {
  public:
-  // A register's value just before an instruction.
-  struct Claim {
-    u32 instruction;
-    decode::Register holder;
-    Value value;
-  };
-
-  // A variable, or a piece of one, that lies on the stack during some instructions.
-  struct OnStack {
-    u32 first;
-    u32 end;
-    decode::Register base;  // no_register stands for the canonical frame address
-    i64 offset;
-    u64 size;
-    Value variable;  // a pointer to its first byte there
-  };
-
-  FunctionVariables(Memory& memory, Dwarf_Die function, const decode::FunctionCode& code,
+  FunctionVariables(DwarfMemory& memory, Dwarf_Die function, const decode::FunctionCode& code,
                     std::span<const decode::Instruction> instructions, decode::Register sp);
 
   // A claim is repeated where ways meet and where its register changes, and not in between.

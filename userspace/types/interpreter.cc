@@ -18,24 +18,14 @@ constexpr u64 escaped_bytes = 32;
 
 u32 origin_of(u32 index, u32 operand) { return (index + 1) * origins_each + operand; }
 
-std::vector<Instruction> decode_all(const decode::FunctionCode& code) {
-  std::vector<Instruction> instructions;
-  instructions.reserve(code.size());
-  for (u32 index = 0; index < code.size(); ++index) instructions.push_back(code.instruction(index));
-  return instructions;
-}
-
 }  // namespace
 
-Interpreter::Interpreter(Binary& binary, Memory& memory, Dwarf_Die function,
-                         const decode::FunctionCode& code)
-    : binary_(binary),
-      memory_(memory),
-      code_(code),
-      convention_(Convention::of(code.isa(), dwarf::language_of(function))),
-      instructions_(decode_all(code)),
-      variables_(memory, function, code, instructions_, sp()),
-      own_object_(object_of_virtual_method(memory, function)),
+Interpreter::Interpreter(Memory& memory, FunctionFacts& function)
+    : memory_(memory),
+      function_(function),
+      code_(function.code()),
+      convention_(Convention::of(code_.isa(), function.language())),
+      instructions_(function.instructions()),
       addresses_(instructions_.size()) {}
 
 State Interpreter::blank_state(u32 index) {
@@ -44,26 +34,16 @@ State Interpreter::blank_state(u32 index) {
     state.set(sp(), pool_.keep(Value::exactly(
                         frame, code_.isa() == decode::Isa::arm64 ? 0 : -pointer_size)));
   find_frame(state, index);
-  if (index == 0 && own_object_.is(pointer))
-    state.set(convention_.arguments[0], pool_.keep(own_object_));
-  if (convention_.goroutine == no_register) return state;
-  if (const auto goroutine = memory_.program().index.definition_of("runtime.g"))
-    state.set(convention_.goroutine,
-              pool_.keep(
-                  Value::pointer_to(memory_.program().reader.read(*goroutine), 0, Extent::single)));
+  for (const Claim& claim : function_.claims_on_entry(index))
+    state.set(claim.holder, pool_.keep(claim.value));
   return state;
 }
 
 void Interpreter::find_frame(State& state, u32 index) {
-  const Binary::UnwindRow row = binary_.unwind_row_at(code_.start() + code_.offset_of(index));
-  Dwarf_Op* steps = nullptr;
-  std::size_t count = 0;
-  if (!row || dwarf_frame_cfa(row.get(), &steps, &count) != 0 || count != 1 ||
-      steps->atom != DW_OP_bregx || steps->number >= decode::instruction_start)
-    return;
-  const auto base = static_cast<Register>(steps->number);
-  if (base != sp() && index == 0) state.set(sp(), pool_.unknown());
-  state.set(base, pool_.keep(Value::exactly(frame, -steps->number2)));
+  const auto base = function_.frame_base_at(index);
+  if (!base) return;
+  if (base->first != sp() && index == 0) state.set(sp(), pool_.unknown());
+  state.set(base->first, pool_.keep(Value::exactly(frame, static_cast<u64>(base->second))));
 }
 
 void Interpreter::run(decode::FunctionCode::Block block, State& state) {
@@ -73,8 +53,7 @@ void Interpreter::run(decode::FunctionCode::Block block, State& state) {
     if (pass != 0) state = before;
     has_new_hindsight_ = false;
     for (index_ = block.first; index_ <= block.last; ++index_) {
-      for (const auto& claim : variables_.claims_at(index_))
-        apply(claim.value, claim.holder, state);
+      for (const auto& claim : function_.claims_at(index_)) apply(claim.value, claim.holder, state);
       execute(instructions_[index_], state);
     }
   }
@@ -191,7 +170,7 @@ Value Interpreter::address_of(const decode::MemoryOperand& operand, State& state
   Value address = evaluate(operand.address, state);
   if (operand.segment == decode::MemoryOperand::Segment::none)
     return memory_.with_addresses(address);
-  if (!address.is(number)) return {};
+  if (!address.is(number)) return sum_of(Value::exactly(thread, 0), address);
   address.kind = thread;
   return address.without_origin();
 }
@@ -199,13 +178,13 @@ Value Interpreter::address_of(const decode::MemoryOperand& operand, State& state
 // Of several variables in one place the largest counts, and then one with a name. A register is
 // stored a little before DWARF moves its variable to the slot.
 Value Interpreter::on_stack(const Value& address, const State& state, bool is_store) {
-  const FunctionVariables::OnStack* best = nullptr;
+  const OnStack* best = nullptr;
   u64 best_offset = 0;
-  const auto merit = [this](const FunctionVariables::OnStack& place) {
+  const auto merit = [this](const OnStack& place) {
     return std::tuple(-static_cast<i64>(std::max(place.first, index_)), place.size,
                       place.variable.owner != nullptr);
   };
-  for (const auto& place : variables_.on_stack()) {
+  for (const auto& place : function_.on_stack()) {
     if (place.end <= index_ || place.first > (is_store ? block_.last + 1 : index_)) continue;
     if (place.base != no_register && !state[place.base].is_exact(frame)) continue;
     const i64 base = place.base != no_register ? state[place.base].offsets.first : 0;
@@ -272,7 +251,8 @@ void Interpreter::execute(const Instruction& instruction, State& state) {
         base < decode::instruction_start && state[base].is_loose &&
         !hindsight_.contains(state[base].origin))
       note_in_hindsight(state[base].origin, state[base]);
-    const bool saves = instruction.step && instruction.step->pointer == sp();
+    const bool saves = instruction.flow == decode::Flow::ret ||
+                       (instruction.step && instruction.step->pointer == sp());
     Value target = address.is(frame) ? on_stack(address, state, operand->stores) : address;
     if (target.is_exact(frame) && !saves) target = spilled_pointer(address, instruction, state);
     addresses_[index_] = saves ? nullptr : pool_.keep(target.without_origin());
@@ -313,41 +293,11 @@ const Value* Interpreter::loaded_at(u32 index) const {
              : nullptr;
 }
 
-std::optional<Dwarf_Die> Interpreter::known_callee(u32 index) {
-  const Instruction& instruction = instructions_[index];
-  const u64 address = code_.start() + code_.offset_of(index);
-  if (const auto callee = variables_.callee_before(address + instruction.length)) return callee;
-  if (instruction.target != 0)
-    return memory_.program().index.function_at(address + static_cast<u64>(instruction.target));
-  if (!instruction.memory ||
-      instruction.memory->address.terms[0].number != decode::instruction_start)
-    return {};
-  const Value target = memory_.load(
-      Value::exactly(Value::Kind::address, address + instruction.memory->address.constant),
-      pointer_size);
-  return target.is_exact(Value::Kind::address)
-             ? memory_.program().index.function_at(static_cast<u64>(target.offsets.first))
-             : std::nullopt;
-}
-
-std::optional<bool> Interpreter::returns(u32 index) {
-  if (instructions_[index].flow != decode::Flow::call) return true;
-  const auto callee = known_callee(index);
-  return callee ? std::optional(!never_returns(*callee)) : std::nullopt;
-}
-
 void Interpreter::call(const Instruction& instruction, const Value& loaded, State& state) {
   // The operand of a direct call is the place of its return address.
   const bool is_through_memory = instruction.memory && instruction.memory->loads;
   if (!is_through_memory) addresses_[index_] = nullptr;
-  const Value& target = instruction.callee != no_register ? state[instruction.callee] : loaded;
-  std::optional<Dwarf_Die> entry = known_callee(index_);
-  if (!entry && target.is_exact(address))
-    entry = memory_.program().index.function_at(static_cast<u64>(target.offsets.first));
-  const Type* callee = entry                ? &memory_.program().reader.read(*entry)
-                       : target.is(pointer) ? target.type
-                                            : nullptr;
-  if (callee != nullptr && !callee->is(Type::Kind::function)) callee = nullptr;
+  const Value target = instruction.callee != no_register ? state[instruction.callee] : loaded;
 
   for (const Register argument : convention_.arguments) {
     if (!state[argument].is_exact(frame)) continue;
@@ -357,7 +307,7 @@ void Interpreter::call(const Instruction& instruction, const Value& loaded, Stat
     const u64 unknown_size = static_cast<u64>(offset) % pointer_size == 0 ? escaped_bytes : 1;
     state.forget(offset, variable.is(pointer) ? variable.type->size : unknown_size);
   }
-  const std::vector<Value> results = results_of(memory_, convention_, callee, state);
+  const std::vector<Value> results = function_.results_of(index_, target, state);
   for (u32 place = 0; place < results.size(); ++place) {
     if (place < first_read) {
       write_new(convention_.results[place], results[place], state, place);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "types/calls.h"
-#include "types/function_variables.h"
+#include "types/function_facts.h"
 
 namespace addrtop::types {
 
@@ -9,8 +9,9 @@ namespace addrtop::types {
 // leads.
 class Interpreter {
  public:
-  Interpreter(Binary& binary, Memory& memory, Dwarf_Die function, const decode::FunctionCode& code);
+  Interpreter(Memory& memory, FunctionFacts& function);
 
+  [[nodiscard]] FunctionFacts& function() { return function_; }
   [[nodiscard]] ValuePool& pool() { return pool_; }
   [[nodiscard]] decode::Register sp() const { return stack_pointer_of(code_.isa()); }
   [[nodiscard]] std::span<const decode::Instruction> instructions() const { return instructions_; }
@@ -23,8 +24,6 @@ class Interpreter {
   // Makes a conflict of each access in a block, whose values were still changing.
   void distrust(decode::FunctionCode::Block block);
 
-  // Whether control goes on after an instruction. Of a call to unknown code, that is not known.
-  std::optional<bool> returns(u32 index);
   // Where the instruction's access led when it was last run. Null for what only the compiler knows.
   [[nodiscard]] const Value* address_at(u32 index) const { return addresses_[index]; }
 
@@ -36,7 +35,6 @@ class Interpreter {
   void note_in_hindsight(u32 origin, const Value& claim);
   void execute(const decode::Instruction& instruction, State& state);
   void call(const decode::Instruction& instruction, const Value& loaded, State& state);
-  std::optional<Dwarf_Die> known_callee(u32 index);
 
   Value read(decode::Register number, State& state, u32 operand);
   Value evaluate(const decode::Sum& sum, State& state, const Value* loaded = nullptr);
@@ -52,14 +50,12 @@ class Interpreter {
   Value spilled_pointer(const Value& address, const decode::Instruction& instruction,
                         const State& state);
 
-  Binary& binary_;
   Memory& memory_;
+  FunctionFacts& function_;
   const decode::FunctionCode& code_;
   const Convention& convention_;
-  std::vector<decode::Instruction> instructions_;
-  FunctionVariables variables_;
+  std::span<const decode::Instruction> instructions_;
   ValuePool pool_{memory_};
-  Value own_object_;
   std::vector<const Value*> addresses_;
   // A claim tells the type of a value from where it was made, if no way parts in between.
   std::unordered_map<u32, Value> hindsight_;  // by origin

@@ -48,14 +48,6 @@ void append_steps(std::vector<std::string>& steps, const Path& path, Path::const
   }
 }
 
-bool is_private(const Type& type, std::string_view scoped) {
-  if (type.language == Language::rust)
-    return starts_with_any(type.own_name, {"Raw", "NonNull<", "Unique<"});
-  return type.own_name.starts_with('_') ||
-         scoped.substr(0, scoped.find('<')).find("::_") != std::string_view::npos ||
-         scoped.substr(0, scoped.find('<')).find("_internal::") != std::string_view::npos;
-}
-
 }  // namespace
 
 const std::string& MemberNames::of(const Type& type) {
@@ -73,33 +65,23 @@ std::string MemberNames::make_name(const Type& type) {
     return owner.empty() ? "" : "vtable of " + owner;
   }
   if (type.is(Type::Kind::array)) return of(*type.element);
-  if (type.is(Type::Kind::record) || type.is_library) return make_record_name(type);
+  if (type.is(Type::Kind::record) || type.is_library) {
+    if (!type.own_name.empty()) return record_name(type);
+    return type.is_library ? "" : "(anonymous)";
+  }
   if (type.is(Type::Kind::function)) return "function";
-  if (!type.own_name.empty())
-    return type.entry.addr != nullptr && dwarf::tag_of(type.entry) != DW_TAG_base_type
-               ? scoped_name(index_, type.entry, type.own_name)
-               : simplified(type.own_name, type.language);
+  if (!type.own_name.empty()) return scalar_name(type);
   if (!type.is(Type::Kind::pointer)) return type.entry.addr != nullptr ? "(anonymous)" : "void";
-  const std::string& target = of(reader_.target_of(type));
+  const std::string& target = of(types_.target_of(type));
   if (target.empty()) return "";
-  const Language language = reader_.target_of(type).language;
+  const Language language = types_.target_of(type).language;
   return language == Language::go     ? '*' + target
          : language == Language::rust ? '&' + target
                                       : target + '*';
 }
 
-std::string MemberNames::make_record_name(const Type& type) {
-  if (type.own_name.empty()) return type.is_library ? "" : "(anonymous)";
-  if (type.own_name == "runtime.stringStruct") return "string";
-  if (type.language == Language::go && starts_with_any(type.own_name, {"hash<", "bucket<"})) {
-    if (const auto parts = arguments_in(type.own_name); parts.size() == 2)
-      return fmt::format("map[{}]{}", parts[0], parts[1]);
-  }
-  std::string name = scoped_name(index_, type.entry, type.own_name);
-  if (!type.is_library || type.language == Language::c) return name;
-  if (const std::string_view container = containers_.container_name_of(type); !container.empty())
-    return std::string(container);
-  return is_private(type, name) ? "" : name;
+std::string MemberNames::scalar_name(const Type& type) {
+  return simplified(type.own_name, type.language);
 }
 
 MemberNames::Spelling MemberNames::spell(const Value& pointer, const Path& path) {

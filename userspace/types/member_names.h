@@ -3,7 +3,8 @@
 #include <unordered_map>
 
 #include "model/untyped.h"
-#include "types/containers.h"
+#include "types/paths.h"
+#include "types/type_store.h"
 #include "types/value.h"
 
 namespace addrtop::types {
@@ -20,13 +21,20 @@ struct TypedAccess {
 // Puts types, and the ways through them, into the user's words.
 class MemberNames {
  public:
-  MemberNames(DwarfIndex& index, TypeReader& reader, Containers& containers)
-      : index_(index), reader_(reader), containers_(containers) {}
+  explicit MemberNames(TypeStore& types) : types_(types) {}
+  MemberNames(const MemberNames&) = delete;
+  MemberNames& operator=(const MemberNames&) = delete;
+  virtual ~MemberNames() = default;
 
   // `paths` are those of the pointer.
   TypedAccess of(const Value& pointer, const std::vector<Path>& paths);
   // Empty for a library's private type.
   const std::string& of(const Type& type);
+
+ protected:
+  // These two get only types with names of their own. In C, those are all there is to say.
+  virtual std::string record_name(const Type& type) { return std::string(type.own_name); }
+  virtual std::string scalar_name(const Type& type);
 
  private:
   // A name in parts, so that the common start of several can be told.
@@ -38,11 +46,8 @@ class MemberNames {
 
   Spelling spell(const Value& pointer, const Path& path);
   std::string make_name(const Type& type);
-  std::string make_record_name(const Type& type);
 
-  DwarfIndex& index_;
-  TypeReader& reader_;
-  Containers& containers_;
+  TypeStore& types_;
   std::unordered_map<const Type*, std::string> names_;
 };
 

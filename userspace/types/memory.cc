@@ -1,8 +1,6 @@
 #include "types/memory.h"
 
-#include "binary/elf_symbols.h"
 #include "types/pointers.h"
-#include "types/type_names.h"
 
 namespace addrtop::types {
 namespace {
@@ -43,56 +41,7 @@ bool append_further_paths(std::vector<Path>& paths, const Value& value, Access a
   return paths.size() != count;
 }
 
-// The method in a slot of a class's virtual table, which it may have from its first base.
-std::optional<Dwarf_Die> virtual_method(const Type& record, u64 slot, int depth = 0) {
-  std::optional<Dwarf_Die> found;
-  if (record.entry.addr == nullptr || depth == dwarf::max_depth) return found;
-  dwarf::for_each_child(record.entry, [&](Dwarf_Die child) {
-    const auto steps = dwarf::expression(child, DW_AT_vtable_elem_location);
-    if (steps.size() == 1 && steps[0].atom == DW_OP_constu && steps[0].number == slot)
-      found = child;
-  });
-  const bool has_base = !record.members.empty() && record.members[0].kind == Member::Kind::base &&
-                        record.members[0].start == 0;
-  return found || !has_base ? found : virtual_method(*record.members[0].type, slot, depth + 1);
-}
-
 }  // namespace
-
-Memory::Memory(const Binary& binary, Program& program, FindVariable find_variable)
-    : binary_(binary),
-      program_(program),
-      find_variable_(std::move(find_variable)),
-      has_fixed_addresses_(binary.file().header().e_type == ET_EXEC) {
-  for (const GElf_Phdr& block : binary.file().segments(PT_TLS))
-    thread_block_size_ = round_up(block.p_memsz, std::max<u64>(block.p_align, 1));
-}
-
-Value Memory::with_addresses(Value value) const {
-  const auto has_it = [&value](const GElf_Phdr& segment) {
-    return static_cast<u64>(value.offsets.first) - segment.p_vaddr < segment.p_memsz;
-  };
-  if (has_fixed_addresses_ && value.is(number) && std::ranges::any_of(binary_.segments(), has_it))
-    value.kind = address;
-  return value;
-}
-
-Value Memory::variable_around(Offsets offsets, bool is_thread_local) {
-  const auto place = static_cast<u64>(offsets.first);
-  std::optional<StaticVariables::Found> found;
-  if (is_thread_local) {
-    if (offsets.first < 0) found = program_.statics.in_thread_block(place + thread_block_size_);
-  } else if (const auto start = find_variable_(place)) {
-    found = program_.statics.at(*start);
-    if (found) found->offset += place - *start;
-  }
-  if (!found) return {};
-  Value variable = Value::variable(
-      *found->type, found->offset,
-      intern(scoped_name(program_.index, found->entry, dwarf::text(found->entry, DW_AT_name))));
-  variable.offsets = offsets.from(variable.offsets.first);
-  return variable;
-}
 
 Value Memory::resolved(const Value& address) {
   if (!address.is(Value::Kind::address) && !address.is(thread)) return address;
@@ -112,32 +61,12 @@ Value Memory::resolved(const Value& address) {
 
 Value Memory::load(const Value& address, u32 width) {
   if (width != pointer_size) return {};
-  if (address.is_exact(thread) && address.offsets.first == 0) return address;
-  if (address.is_exact(Value::Kind::address)) {
-    if (!slots_) slots_ = own_addresses_by_slot(binary_.file());
-    if (const auto slot = slots_->find(static_cast<u64>(address.offsets.first));
-        slot != slots_->end())
-      return Value::exactly(Value::Kind::address, slot->second);
-  }
+  if (const auto word = load_by_address(address)) return *word;
   const Value typed = resolved(address);
   if (!typed.is(pointer)) return {};
   Value loaded = typed.type->is(Type::Kind::vtable) ? load_from_vtable(typed) : load_member(typed);
   loaded.is_loose = loaded.is(pointer) && (loaded.is_loose || typed.is_loose);
   return loaded;
-}
-
-Value Memory::load_from_vtable(const Value& pointer) {
-  if (!pointer.offsets.is_exact()) return {};
-  const Type& record = *pointer.type->element;
-  for (const VirtualBase& base : record.virtual_bases) {
-    if (base.slot != pointer.offsets.first) continue;
-    Value distance_to_base = Value::pointer_to(*base.type, 0, Extent::single);
-    distance_to_base.kind = distance;
-    return distance_to_base;
-  }
-  const auto method =
-      virtual_method(record, static_cast<u64>(pointer.offsets.first) / pointer_size);
-  return method ? Value::pointer_to(program_.reader.read(*method), 0, Extent::single) : Value{};
 }
 
 Value Memory::load_member(const Value& pointer) {
@@ -146,7 +75,7 @@ Value Memory::load_member(const Value& pointer) {
   for (const Path& path : paths) {
     Value one;
     if (path.back().type->is(Type::Kind::pointer) && path.back().offset == 0) {
-      const auto [target, extent] = program_.containers.target_of(path);
+      const auto [target, extent] = target_at(path);
       one = target->is(Type::Kind::opaque) ? Value{.kind = untyped}
                                            : Value::pointer_to(*target, 0, extent);
     }
@@ -160,7 +89,7 @@ Value Memory::load_member(const Value& pointer) {
   const Type* target = loaded->type;
   if (loaded->is(Value::Kind::pointer) && !target->is_node &&
       (!target->is_users_record() || target->own_name.empty())) {
-    TypedAccess holder = program_.names.of(pointer, paths);
+    TypedAccess holder = names_.of(pointer, paths);
     if (holder.member != holder.type) loaded->owner = intern(std::move(holder.member));
   }
   return *loaded;
@@ -177,7 +106,7 @@ const Type* Memory::type_of(const Value& value) {
   const auto target = std::ranges::find(paths[0], u64{0}, &Step::offset);
   if (target == paths[0].end() || target->type->is_node) return nullptr;
   const Type*& type = pointer_types_[target->type];
-  return type = type != nullptr ? type : &program_.reader.pointer_to(*target->type);
+  return type = type != nullptr ? type : &types_.pointer_to(*target->type);
 }
 
 TypedAccess Memory::name(const Value& address, Access access, const Value* loaded) {
@@ -190,19 +119,19 @@ TypedAccess Memory::name(const Value& address, Access access, const Value* loade
     case distance: return {.why_not = Untyped::unknown_pointer};
     case frame:
     case thread:
-    case Value::Kind::address: return {.why_not = Untyped::compiler_data};
+    case Value::Kind::address: return {.why_not = reason_without_variable()};
   }
   if (typed.is_loose) return {.why_not = Untyped::conflict};
   if (typed.type->is(Type::Kind::vtable)) {
-    const std::string& table = program_.names.of(*typed.type);
+    const std::string& table = names_.of(*typed.type);
     return {table, table, table.empty() ? std::optional(Untyped::untyped_pointer) : std::nullopt};
   }
   if (const auto mismatch = mismatch_of(typed, access)) return {.why_not = mismatch};
   std::vector<Path> paths = paths_of(typed, access);
   if (loaded == nullptr || !loaded->is(pointer) || access.width != pointer_size) {
-    TypedAccess first = program_.names.of(typed, paths);
+    TypedAccess first = names_.of(typed, paths);
     if (paths.empty() || !append_further_paths(paths, typed, access)) return first;
-    const TypedAccess all = program_.names.of(typed, paths);
+    const TypedAccess all = names_.of(typed, paths);
     return all.member.ends_with('}') ? all : first;
   }
   // Beside a struct, a word still has the type of the variable that it is loaded into.
@@ -211,10 +140,10 @@ TypedAccess Memory::name(const Value& address, Access access, const Value* loade
   // That variable also tells which member of a union is meant.
   const auto is_other = [&](const Path& path) {
     return !path.back().type->is(Type::Kind::pointer) ||
-           !is_same(program_.reader.target_of(*path.back().type), *loaded->type);
+           !is_same(types_.target_of(*path.back().type), *loaded->type);
   };
   if (!std::ranges::all_of(paths, is_other)) std::erase_if(paths, is_other);
-  return program_.names.of(typed, paths);
+  return names_.of(typed, paths);
 }
 
 }  // namespace addrtop::types

@@ -1,25 +1,21 @@
 #pragma once
 
-#include <functional>
 #include <unordered_set>
 
-#include "binary/binary.h"
-#include "types/program.h"
+#include "types/member_names.h"
 
 namespace addrtop::types {
 
-// The start of the variable around one of a file's own addresses, by its symbols.
-using FindVariable = std::function<std::optional<u64>(u64 address)>;
-
-// What a binary's types say of the memory that a value leads to, outside the stack.
+// What a program's types say of the memory that a value leads to, outside the stack.
 class Memory {
  public:
-  Memory(const Binary& binary, Program& program, FindVariable find_variable);
-
-  [[nodiscard]] Program& program() const { return program_; }
+  Memory(TypeStore& types, MemberNames& names) : types_(types), names_(names) {}
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
+  virtual ~Memory() = default;
 
   // A constant in code, which is an address if the binary is always loaded in one place.
-  [[nodiscard]] Value with_addresses(Value value) const;
+  [[nodiscard]] virtual Value with_addresses(Value value) const = 0;
   // An address of static or thread-local data as a pointer into its variable, if there is one.
   Value resolved(const Value& address);
 
@@ -36,16 +32,18 @@ class Memory {
   const std::string* intern(std::string name) { return &*owners_.insert(std::move(name)).first; }
 
  private:
-  Value variable_around(Offsets offsets, bool is_thread_local);
-  Value load_from_vtable(const Value& pointer);
+  virtual Value variable_around(Offsets offsets, bool is_thread_local) = 0;
+  // The word at an address, if it is known without a type.
+  virtual std::optional<Value> load_by_address(const Value& address) = 0;
+  virtual Value load_from_vtable(const Value& /*pointer*/) { return {}; }
+  // What the pointer at the end of a path leads to.
+  virtual Target target_at(const Path& path) = 0;
+  // Why an access to the stack or to a fixed address has no type, where no variable is known.
+  [[nodiscard]] virtual Untyped reason_without_variable() const { return Untyped::compiler_data; }
   Value load_member(const Value& pointer);
 
-  const Binary& binary_;
-  Program& program_;
-  FindVariable find_variable_;
-  bool has_fixed_addresses_;
-  u64 thread_block_size_ = 0;
-  std::optional<std::unordered_map<u64, u64>> slots_;  // of the GOT
+  TypeStore& types_;
+  MemberNames& names_;
   std::unordered_set<std::string> owners_;
   std::unordered_map<const Type*, const Type*> pointer_types_;  // by their targets
 };

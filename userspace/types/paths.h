@@ -23,6 +23,12 @@ struct Step {
 
 using Path = std::vector<Step>;
 
+// What a pointer leads to.
+struct Target {
+  const Type* type;
+  Extent extent;
+};
+
 // There are several where members overlap and the access fits more than one. In padding there is
 // none, unless the width is unknown: then a path ends at the record.
 std::vector<Path> paths_to(const Type& root, u64 offset, Access access);

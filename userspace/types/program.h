@@ -1,6 +1,6 @@
 #pragma once
 
-#include "types/member_names.h"
+#include "types/dwarf_type_names.h"
 #include "types/static_variables.h"
 
 namespace addrtop::types {
@@ -26,7 +26,7 @@ struct Program {
   TypeReader reader{index};
   StaticVariables statics;
   Containers containers{index, reader};
-  MemberNames names{index, reader, containers};
+  DwarfTypeNames names{index, reader, containers};
 };
 
 }  // namespace addrtop::types

@@ -12,8 +12,6 @@ namespace {
 // Go's own attributes, and two of its kinds of type.
 enum { go_kind = 0x2900, go_embedded_field = 0x2903, go_slice = 23, go_string = 24 };
 
-const Type opaque_type;
-
 // Nothing for a virtual base, whose place is known only at run time.
 std::optional<u64> member_offset(Dwarf_Die member) {
   if (!dwarf::has(member, DW_AT_data_member_location)) return 0;
@@ -332,8 +330,7 @@ bool TypeReader::is_in_library(Dwarf_Die entry) {
          outermost == "hashbrown";
 }
 
-const Type& TypeReader::target_of(const Type& type) {
-  if (type.element != nullptr) return *type.element;
+const Type& TypeReader::read_target_of(const Type& type) {
   return type.entry.addr != nullptr ? type_of(type.entry) : opaque_type;
 }
 
@@ -352,23 +349,5 @@ const Type& TypeReader::argument_of(Dwarf_Die record, std::size_t number) {
   const auto definition = index_.definition_of(names[number]);
   return definition ? read(*definition) : opaque_type;
 }
-
-const Type& TypeReader::pointer_to(const Type& target, Extent extent) {
-  return make({.kind = Type::Kind::pointer,
-               .size = pointer_size,
-               .alignment = pointer_size,
-               .extent = extent,
-               .element = &target});
-}
-
-const Type& TypeReader::array_of(const Type& element, u64 count) {
-  if (element.size == 0) return opaque_type;
-  return make({.kind = Type::Kind::array,
-               .size = element.size * count,
-               .alignment = element.alignment,
-               .element = &element});
-}
-
-const Type& TypeReader::integer(u64 size) { return make({Type::Kind::integer, size, size}); }
 
 }  // namespace addrtop::types

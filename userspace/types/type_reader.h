@@ -1,15 +1,14 @@
 #pragma once
 
-#include <deque>
 #include <unordered_map>
 
 #include "binary/dwarf_index.h"
-#include "types/type.h"
+#include "types/type_store.h"
 
 namespace addrtop::types {
 
-// Turns DWARF's types into ours, each once. They live as long as this object.
-class TypeReader {
+// Turns DWARF's types into ours, each once.
+class TypeReader final : public TypeStore {
  public:
   explicit TypeReader(DwarfIndex& index) : index_(index) {}
 
@@ -17,20 +16,13 @@ class TypeReader {
   const Type& type_of(Dwarf_Die entry, int depth = 0);
   // The type that an entry itself describes.
   const Type& read(Dwarf_Die entry, int depth = 0);
-  // What a pointer leads to, or a function returns.
-  const Type& target_of(const Type& type);
   // An argument of a class's template; opaque if DWARF lacks it.
   const Type& argument_of(Dwarf_Die record, std::size_t number);
   // Whether a type or a function is in a namespace of a standard library, or of abseil.
   bool is_in_library(Dwarf_Die entry);
 
-  Type& make(Type type) { return made_.emplace_back(std::move(type)); }
-  const Type& pointer_to(const Type& target, Extent extent = Extent::single);
-  // A `count` of 0 leaves the array open.
-  const Type& array_of(const Type& element, u64 count);
-  const Type& integer(u64 size);
-
  private:
+  const Type& read_target_of(const Type& type) override;
   void read_scalar(Dwarf_Die entry, Type& type);
   void read_array(Dwarf_Die array, Type& type, int depth);
   void read_record(Dwarf_Die record, Type& type, int depth);
@@ -42,7 +34,6 @@ class TypeReader {
 
   DwarfIndex& index_;
   std::unordered_map<const void*, Type> types_;
-  std::deque<Type> made_;
 };
 
 }  // namespace addrtop::types

@@ -109,6 +109,8 @@ Value Value::settled() const {
   if (!is(pointer) || is_variable || offsets.is_exact() || !type->is(Type::Kind::record) ||
       type->size == 0 || type->is_open() || offsets.step() % type->size != 0)
     return *this;
+  // One step is no proof, since `container_of` on one of two ways may go back by just that much.
+  if (extent != Extent::array && offsets.is_pair) return *this;
   Value element = *this;
   element.extent = Extent::array;
   element.offsets = {offsets.first};
@@ -136,6 +138,13 @@ Value sum_of(const Value& first, const Value& second) {
     if (first.extent != Extent::single) sum.offsets = added(first.offsets, second.offsets);
     return sum.settled();
   }
+  // The kernel adds the base of a CPU's own data to a variable's address, or to a pointer.
+  if (first.is(thread) && second.is(address)) {
+    sum.offsets = added(first.offsets, second.offsets);
+    return sum;
+  }
+  if (first.is_exact(thread) && second.is(pointer))
+    return second.without_origin().shifted(bits_of(first.offsets.first));
   if (!second.is(number)) {
     if (!second.is_loose || rank_of(first) == rank_of(second)) return {};
     sum.offsets = added(first.offsets, Offsets::any());

@@ -45,7 +45,7 @@ struct Value {
     conflict,
     frame,     // offsets from the canonical frame address
     address,   // the file's own
-    thread,    // offsets from the thread pointer
+    thread,    // offsets from the thread pointer, or in the kernel from the base of a CPU's data
     pointer,   // offsets from the start of `type`
     distance,  // added to another pointer, it gives a pointer to `type`
   };

@@ -21,12 +21,25 @@ foreach(compiler gcc clang)
   add_built(meter-${compiler} meter.cc ${TYPES_${compiler}} -std=c++20 -O2 -g -pthread ${here}/meter.cc)
 endforeach()
 
-# The tests of these three skip without their compiler.
+# The tests of these four skip without their compiler.
 find_program(TYPES_arm64 aarch64-linux-gnu-g++)
 if(TYPES_arm64)
   # Before Armv8.1, an atomic operation is a call into libgcc.
   add_shop(gcc-arm64 ${TYPES_arm64} -march=armv8.1-a)
   add_shop(clang-arm64 ${TYPES_clang} --target=aarch64-linux-gnu -march=armv8.1-a)
+endif()
+
+# Per-CPU data starts at 0 before Linux 6.15, and within the image since.
+find_program(TYPES_pahole pahole)
+if(TYPES_pahole AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  foreach(section 0 0xffffffff83000000)
+    add_built(kernel-${section} "kernel.c;kernel.lds" ${TYPES_gcc} -x c -O2 -g -mcmodel=kernel -fno-pic -no-pie -nostdlib
+              -Wl,--build-id=none,--defsym=per_cpu_start=${section},-T,${here}/kernel.lds
+              ${here}/kernel.c)
+    add_custom_command(OUTPUT kernel-${section}.btf DEPENDS kernel-${section}
+                       COMMAND ${TYPES_pahole} --btf_encode_detached=kernel-${section}.btf kernel-${section})
+    target_sources(type_workloads PRIVATE kernel-${section}.btf)
+  endforeach()
 endif()
 
 find_program(TYPES_rust rustc)

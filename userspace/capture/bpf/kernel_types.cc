@@ -2,9 +2,7 @@
 
 #include <bpf/btf.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 
 #include <cstring>
 #include <memory>
@@ -14,65 +12,10 @@
 #include <vector>
 
 #include "rings/unique_fd.h"
-#include "system/system_files.h"
+#include "types/btf_file.h"
 
 namespace addrtop {
 namespace {
-
-constexpr const char* kernel_btf_path = "/sys/kernel/btf/vmlinux";
-
-rings::UniqueFd open_kernel_btf() {
-  return rings::checked_fd(::open(kernel_btf_path, O_RDONLY | O_CLOEXEC), "open");
-}
-
-// Newer kernels let it be mapped, and the others are read.
-class KernelBtfFile {
- public:
-  KernelBtfFile() {
-    const auto file = open_kernel_btf();
-    struct stat status {};
-    ::fstat(file.get(), &status);
-    const auto size = static_cast<std::size_t>(status.st_size);
-    if (void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-        start != MAP_FAILED) {
-      mapped_ = {static_cast<char*>(start), size};
-    } else {
-      copy_ = read_text_file(kernel_btf_path).value_or("");
-    }
-  }
-  KernelBtfFile(const KernelBtfFile&) = delete;
-  KernelBtfFile& operator=(const KernelBtfFile&) = delete;
-  ~KernelBtfFile() {
-    if (!mapped_.empty()) ::munmap(mapped_.data(), mapped_.size());
-  }
-
-  [[nodiscard]] std::span<const char> bytes() const {
-    return mapped_.empty() ? std::span<const char>(copy_) : mapped_;
-  }
-
- private:
-  std::span<char> mapped_;
-  std::string copy_;
-};
-
-std::size_t bytes_after(const btf_type& type) {
-  const std::size_t count = btf_vlen(&type);
-  switch (btf_kind(&type)) {
-    case BTF_KIND_INT:
-    case BTF_KIND_VAR:
-    case BTF_KIND_DECL_TAG: return sizeof(u32);
-    case BTF_KIND_ARRAY: return sizeof(struct btf_array);
-    case BTF_KIND_STRUCT:
-    case BTF_KIND_UNION: return count * sizeof(btf_member);
-    case BTF_KIND_ENUM: return count * sizeof(struct btf_enum);
-    case BTF_KIND_ENUM64: return count * sizeof(struct btf_enum64);
-    case BTF_KIND_FUNC_PROTO: return count * sizeof(btf_param);
-    case BTF_KIND_DATASEC: return count * sizeof(btf_var_secinfo);
-    default:
-      if (btf_kind(&type) > BTF_KIND_ENUM64) rings::throw_system_error(EOPNOTSUPP, "BTF");
-      return 0;
-  }
-}
 
 // Keeps the records and the members whose names the object has. Pointers lead nowhere, since a
 // relocation never follows one.
@@ -90,29 +33,15 @@ class TypeExcerpt {
     wanted_members_.insert("");
   }
 
-  KernelTypes take_from(std::span<const char> kernel) {
-    const auto* header = reinterpret_cast<const btf_header*>(kernel.data());
-    if (!excerpt_ || kernel.size() < sizeof *header ||
-        kernel.size() < u64{header->hdr_len} + header->str_off + header->str_len) {
-      rings::throw_system_error(EIO, "BTF");
-    }
-    first_type_ = kernel.data() + header->hdr_len + header->type_off;
-    strings_ = kernel.data() + header->hdr_len + header->str_off;
-
+  KernelTypes take() {
+    if (!excerpt_) rings::throw_system_error(ENOMEM, "BTF");
     KernelTypes result;
-    std::vector<u32> roots;
-    offsets_.reserve(header->type_len / sizeof(btf_type) + 1);
-    for (u32 offset = 0; offset < header->type_len;) {
-      const auto id = static_cast<u32>(offsets_.size());
-      offsets_.push_back(offset);
-      const btf_type& type = type_at(id);
-      offset += static_cast<u32>(sizeof type + bytes_after(type));
-      const char* name = strings_ + type.name_off;
-      if (btf_is_composite(&type) && wanted_records_.contains(name)) roots.push_back(id);
-      if (btf_is_func(&type) && std::strcmp(name, "bpf_cast_to_kern_ctx") == 0)
+    for (u32 id = 1; id < kernel_.end_id(); ++id) {
+      const btf_type& type = kernel_[id];
+      if (btf_is_composite(&type) && wanted_records_.contains(name_at(type.name_off))) copy(id);
+      if (btf_is_func(&type) && std::strcmp(name_at(type.name_off), "bpf_cast_to_kern_ctx") == 0)
         result.cast_to_kern_ctx = id;
     }
-    for (const u32 root : roots) copy(root);
     u32 size = 0;
     const void* bytes = btf__raw_data(excerpt_.get(), &size);
     if (bytes == nullptr) rings::throw_system_error(ENOMEM, "BTF");
@@ -126,13 +55,11 @@ class TypeExcerpt {
     return result;
   }
 
-  [[nodiscard]] const btf_type& type_at(u32 id) const {
-    return *reinterpret_cast<const btf_type*>(first_type_ + offsets_.at(id));
-  }
+  [[nodiscard]] const char* name_at(u32 offset) const { return kernel_.name_at(offset); }
 
   // Returns its id in the excerpt, or 0 for a kind that no program reads.
   int copy(u32 id) {
-    if (!copies_.contains(id)) copies_.emplace(id, checked(add(type_at(id))));
+    if (!copies_.contains(id)) copies_.emplace(id, checked(add(kernel_[id])));
     return copies_.at(id);
   }
 
@@ -141,7 +68,7 @@ class TypeExcerpt {
     if (btf_is_composite(&type)) return add_record(type);
     if (btf_is_ptr(&type)) return btf__add_ptr(excerpt_.get(), 0);
     if (btf_is_int(&type)) {
-      return btf__add_int(excerpt_.get(), strings_ + type.name_off, type.size,
+      return btf__add_int(excerpt_.get(), name_at(type.name_off), type.size,
                           btf_int_encoding(&type));
     }
     if (!btf_is_array(&type)) return 0;
@@ -156,12 +83,12 @@ class TypeExcerpt {
     // A record's members must be added right after it, so their types come first.
     std::vector<int> types;
     for (const btf_member& member : std::span(members, btf_vlen(&type)))
-      types.push_back(wanted_members_.contains(strings_ + member.name_off) ? copy(member.type) : 0);
+      types.push_back(wanted_members_.contains(name_at(member.name_off)) ? copy(member.type) : 0);
     const auto add_kind = btf_is_union(&type) ? btf__add_union : btf__add_struct;
-    const int id = checked(add_kind(excerpt_.get(), strings_ + type.name_off, type.size));
+    const int id = checked(add_kind(excerpt_.get(), name_at(type.name_off), type.size));
     for (u32 index = 0; index < types.size(); ++index) {
       if (types[index] == 0) continue;
-      checked(btf__add_field(excerpt_.get(), strings_ + members[index].name_off, types[index],
+      checked(btf__add_field(excerpt_.get(), name_at(members[index].name_off), types[index],
                              btf_member_bit_offset(&type, index),
                              btf_member_bitfield_size(&type, index)));
     }
@@ -170,18 +97,14 @@ class TypeExcerpt {
 
   std::unordered_set<std::string_view> wanted_records_;
   std::unordered_set<std::string_view> wanted_members_;
-  const char* first_type_ = nullptr;
-  const char* strings_ = nullptr;
-  std::vector<u32> offsets_{0};  // by id; 0 is void
+  types::BtfFile kernel_;
   std::unordered_map<u32, int> copies_{{0, 0}};
   std::unique_ptr<btf, void (*)(btf*)> excerpt_{btf__new_empty(), btf__free};
 };
 
 }  // namespace
 
-KernelTypes kernel_types_for(const btf& object) {
-  return TypeExcerpt(object).take_from(KernelBtfFile().bytes());
-}
+KernelTypes kernel_types_for(const btf& object) { return TypeExcerpt(object).take(); }
 
 void store_kernel_types(const KernelTypes& types, int memory_file) {
   // ulimit -f holds for memory too. The whole is slower, but as good.
@@ -190,8 +113,9 @@ void store_kernel_types(const KernelTypes& types, int memory_file) {
       ::write(memory_file, types.btf.data(), types.btf.size()) == std::ssize(types.btf)) {
     return;
   }
-  if (::dup3(open_kernel_btf().get(), memory_file, O_CLOEXEC) < 0)
-    rings::throw_system_error(errno, "dup3");
+  const auto whole =
+      rings::checked_fd(::open(types::BtfFile::kernel_path, O_RDONLY | O_CLOEXEC), "open");
+  if (::dup3(whole.get(), memory_file, O_CLOEXEC) < 0) rings::throw_system_error(errno, "dup3");
 }
 
 }  // namespace addrtop

@@ -8,6 +8,7 @@
 #include <sys/sysmacros.h>
 
 #include <atomic>
+#include <mutex>
 
 #include "model/text.h"
 #include "model/units.h"
@@ -16,6 +17,9 @@
 
 namespace addrtop {
 namespace {
+
+// A probe has one place for its answer, and the thread that finds the kernel's types asks too.
+std::mutex probe_mutex;
 
 bool load_name_probes(name_probes_bpf* skeleton) {
   if (skeleton == nullptr) return false;
@@ -52,6 +56,7 @@ NameProbes::NameProbes() : skeleton_(nullptr, name_probes_bpf__destroy) {
 }
 
 std::optional<KernelSymbol> NameProbes::kernel_symbol(u64 address) {
+  const std::lock_guard lock(probe_mutex);
   if (!skeleton_ || !run_probe(skeleton_->progs.find_symbol, {address})) return {};
   const auto parts = split_at(skeleton_->bss->symbol_text, "+/ ");
   const auto offset = parts.size() >= 3 ? parse_integer(parts[1]) : std::nullopt;
@@ -65,6 +70,7 @@ std::vector<u8> NameProbes::kernel_code(u64 address, u64 size) {
   std::vector<u8> code;
   while (skeleton_ && code.size() < size) {
     const u64 part = std::min<u64>(size - code.size(), AT_KERNEL_CODE_SIZE);
+    const std::lock_guard lock(probe_mutex);
     if (!run_probe(skeleton_->progs.read_code, {address + code.size(), part})) break;
     code.insert(code.end(), skeleton_->bss->kernel_code, skeleton_->bss->kernel_code + part);
   }

@@ -16,6 +16,7 @@
 #include "capture/sideband/shared_sideband.h"
 #include "capture/stages/address_recovery.h"
 #include "capture/stages/fault_pairing.h"
+#include "capture/stages/kernel_typing.h"
 #include "model/clock.h"
 #include "sources/source.h"
 #include "system/cpu_watch.h"
@@ -78,7 +79,11 @@ class LiveCapture final : public Capture {
 
   // Stages are added from the sink backward.
   void add_stages(RunInfo& info) {
-    stages_.push_back(make_marks_stage(target_, plan_.hardware_takes_times(), outlet_));
+    if (NameProbes& probes = sideband_.names().probes();
+        options_.wait_for_kernel_types != 0 && probes.is_loaded())
+      stages_.push_back(
+          make_kernel_typing(probes, options_.wait_for_kernel_types, options_.is_sharded, entry()));
+    stages_.push_back(make_marks_stage(target_, plan_.hardware_takes_times(), entry()));
     if (options_.allocations)
       stages_.push_back(make_heap_stage(target_, command_, options_, info, entry()));
     if (settles_faults(plan_, target_, options_)) add_settler();
@@ -200,7 +205,7 @@ class LiveCapture final : public Capture {
     return std::ranges::any_of(stages_, &CaptureStage::has_input);
   }
 
-  Sink& entry() { return *stages_.back(); }
+  Sink& entry() { return stages_.empty() ? static_cast<Sink&>(outlet_) : *stages_.back(); }
   [[nodiscard]] bool is_open() const { return gate_ == nullptr || gate_->is_open(); }
 
   void add_settler() {
