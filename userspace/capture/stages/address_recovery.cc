@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "capture/sideband/sideband.h"
+#include "capture/stages/device_users.h"
 #include "decode/recipe_writer.h"
 #include "pipeline/time_order.h"
 
@@ -38,6 +39,14 @@ decode::CodeReader kernel_reader(NameProbes& probes) {
           .read = [&probes](u64 address, u64 size) { return probes.kernel_code(address, size); }};
 }
 
+void forgo_rereads(at_ways& ways) {
+  for (at_way& way : ways.list) {
+    if ((way.traits & AT_WAY_REREADS) == 0) continue;
+    way.traits &= static_cast<u8>(~AT_WAY_REREADS);
+    way.access = at_with_recovery(way.access, AT_REGISTER_OVERWRITTEN);
+  }
+}
+
 // Does natively what the program does with a recipe. Expects `processes` at each batch's time.
 class SampleFinisher final : public Sink {
  public:
@@ -59,7 +68,10 @@ class SampleFinisher final : public Sink {
 
   // The sideband cannot read its rings while it is passing an event on.
   void allow_reading_sideband(bool allowed) { may_read_sideband_ = allowed; }
-  void note_functions(const ProcessEvent& event) { writer_.note_functions(event); }
+  void note(const ProcessEvent& event) {
+    writer_.note_functions(event);
+    device_users_.follow(event);
+  }
 
   [[nodiscard]] u64 kept() const { return kept_; }
   [[nodiscard]] u64 filtered() const { return filtered_; }
@@ -128,6 +140,7 @@ class SampleFinisher final : public Sink {
       recipe.ip = sample.ip;
       std::ranges::copy(machine.code, recipe.code);
       recipe.ways = writer_.ways_for(sample.pid, machine, is_on_bpf_path_);
+      if (device_users_.contains(sample.pid)) forgo_rereads(recipe.ways);
       recipe.checksum = at_recipe_checksum(&recipe);
       // In the kernel a recipe serves all processes, and the code may be readable through another.
       if (!is_on_bpf_path_ || recipe.ways.list[0].access != AT_UNREADABLE_CODE)
@@ -144,6 +157,7 @@ class SampleFinisher final : public Sink {
   bool may_read_sideband_ = true;
   Cadence sideband_readings_{ns_per_second / 1000};
   decode::RecipeWriter writer_;
+  DeviceUsers device_users_;
   bool is_on_bpf_path_;
   std::vector<at_recipe_set> own_recipes_;
   std::span<at_recipe_set> recipes_;
@@ -194,7 +208,7 @@ class AddressRecovery final : public CaptureStage {
       order_.on_process_event(ours);
       finisher_.allow_reading_sideband(true);
     }
-    finisher_.note_functions(event);
+    finisher_.note(event);
     Stage::on_process_event(event);
   }
 
