@@ -93,7 +93,7 @@ class KernelTyping final : public CaptureStage {
     try {
       if (const auto describer = KernelDescriber::open(probes_, [this] { return !is_stopping_; }))
         answer_with(*describer);
-    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the samples say `kernel`.
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the samples say `kernel`.
     }
     const std::lock_guard lock(mutex_);
     give_up();
