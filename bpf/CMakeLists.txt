@@ -36,4 +36,5 @@ endfunction()
 
 add_bpf_skeleton(sampler_bpf sampler.bpf.c ${bpf_arch})
 add_bpf_skeleton(allocs_bpf allocs.bpf.c ${bpf_arch})
+add_bpf_skeleton(mapping_probes_bpf mapping_probes.bpf.c ${bpf_arch})
 add_bpf_skeleton(name_probes_bpf name_probes.bpf.c ${bpf_arch})

@@ -74,6 +74,12 @@ AT_INLINE void count_hits(__u32 pid, __u64 hits) {
     __sync_fetch_and_add(state.hits[bpf_get_smp_processor_id() % AT_HIT_COUNTERS], hits);
 }
 
+/* Without a write, the cache line stays shared among the CPUs. */
+AT_INLINE void note_place(struct at_code_places* places, __u64 address) {
+  volatile __u64* slot = &places->addresses[at_place_slot(address)];
+  if (*slot != address) *slot = address;
+}
+
 AT_INLINE __u64 waiting_bytes(void) { return bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA); }
 
 AT_INLINE __u64 wakeup_after(__u64 waiting, __u64 size) {
@@ -152,6 +158,7 @@ AT_INLINE int begin_call(struct probed_registers* ctx) {
   const __u64 first = frame[ARGUMENT_1];
   const __u64 size = size_asked(form, first, frame[ARGUMENT_2], frame[ARGUMENT_3]);
   count_hits(pid, form == AT_LIKE_FREE || form == AT_LIKE_NEW ? 1 : 2);
+  note_place(&state.probed_places, frame[AT_IP_REGISTER]);
   /* Before realloc returns, another thread may have been given the old block. */
   if (form == AT_LIKE_FREE || form == AT_LIKE_REALLOC) end_block(pid, first);
   if (form == AT_LIKE_FREE) return 0;
@@ -193,6 +200,7 @@ AT_INLINE void end_call(const struct probed_registers* ctx, bool can_throw, __u6
 
 /* The kernel runs this also for other processes that have the same function probed. */
 AT_INLINE int after_return(struct probed_registers* ctx) {
+  note_place(&state.return_places, ctx->frame[AT_IP_REGISTER]);
   end_call(ctx, false, ctx->frame[FRAME_SP], ctx->frame[AT_IP_REGISTER]);
   return 0;
 }
@@ -200,7 +208,10 @@ AT_INLINE int after_return(struct probed_registers* ctx) {
 /* A uretprobe replaces the return address, and an exception that met it would end the program. */
 AT_INLINE int at_return_instruction(struct probed_registers* ctx) {
   count_hits(bpf_get_attach_cookie(ctx) >> 32, 1);
-  end_call(ctx, true, ctx->frame[FRAME_SP] + PUSHED_BY_CALL, return_address_of(ctx));
+  const __u64 return_address = return_address_of(ctx);
+  note_place(&state.probed_places, ctx->frame[AT_IP_REGISTER]);
+  note_place(&state.return_places, return_address);
+  end_call(ctx, true, ctx->frame[FRAME_SP] + PUSHED_BY_CALL, return_address);
   return 0;
 }
 

@@ -22,7 +22,16 @@ enum at_alloc_form {
  * can tell the pid, in our namespace. Hits under pid 0 are not counted. */
 AT_INLINE __u64 at_alloc_cookie(__u32 pid, __u32 form) { return (__u64)pid << 32 | form; }
 
-enum { AT_ALLOC_EXTRA_WORDS = 416, AT_HIT_COUNTERS = 64 };
+enum { AT_ALLOC_EXTRA_WORDS = 416, AT_HIT_COUNTERS = 64, AT_PLACES_LOG2 = 12 };
+
+/* Addresses in the target's code, each in the slot that its hash gives. */
+struct at_code_places {
+  __u64 addresses[1 << AT_PLACES_LOG2];
+};
+
+AT_INLINE __u64 at_place_slot(__u64 address) {
+  return (address * 0x9e3779b97f4a7c15ULL) >> (64 - AT_PLACES_LOG2);
+}
 
 struct at_alloc_state {
   __u64 min_size;
@@ -32,4 +41,7 @@ struct at_alloc_state {
   __u64 lost_ends;
   __u64 first_lost_end;           /* its time; userspace clears it */
   __u64 hits[AT_HIT_COUNTERS][8]; /* the first word of each cache line */
+  /* By these, userspace knows the samples that fell in a probe. */
+  struct at_code_places probed_places;
+  struct at_code_places return_places;
 };

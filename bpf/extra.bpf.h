@@ -51,16 +51,40 @@ AT_INLINE void add_registers(struct bpf_perf_event_data* ctx, struct at_candidat
                      BPF_CORE_READ((struct bpf_perf_event_data_kern*)ctx, regs));
 }
 
+/* For each CPU, the time by which its whole copies of stacks are within their ration. */
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, __u64);
+} stacks_paid_until SEC(".maps");
+
+/* A burst of whole copies may take as much of the ring as wakes its reader. */
+AT_INLINE bool can_afford_whole_stack(void) {
+  if (!(settings.want & AT_WANT_RATIONED_STACK)) return true;
+  const __u32 only = 0;
+  __u64* paid_until = bpf_map_lookup_elem(&stacks_paid_until, &only);
+  if (!paid_until) return false;
+  const __u64 ns_for_each = settings.is_sliced ? 2000000 : 400000;
+  const __u64 burst = settings.wakeup_bytes / (AT_MAX_EXTRA_WORDS * 8);
+  const __u64 time = bpf_ktime_get_ns();
+  if (*paid_until > time + burst * ns_for_each) return false;
+  *paid_until = (*paid_until > time ? *paid_until : time) + ns_for_each;
+  return true;
+}
+
 /* It takes all the room that is left, so no block can follow it. The registers are those with which
  * the task entered the kernel: unlike a precise event's own, they match the stack. */
 __noinline int add_user_stack(struct at_candidate* candidate) {
-  const __u64 end = main_stack_end();
+  __u64 end = main_stack_end();
   if (!candidate || end == 0) return 0;
   const __u64* frame =
       add_register_block(candidate, AT_EXTRA_USER_REGISTERS,
                          (const void*)bpf_task_pt_regs(bpf_get_current_task_btf()));
   if (!frame) return 0;
   candidate->sample.flags |= AT_CHAIN_BROKEN; /* until it is unwound */
+  const __u64 end_of_top = frame[FRAME_SP] + AT_STACK_TOP_WORDS * 8 - 1;
+  if (!can_afford_whole_stack() && (end < frame[FRAME_SP] || end > end_of_top)) end = end_of_top;
   __u64* block = open_block(candidate);
   const __u64 first = *(volatile __u16*)&candidate->sample.extra_words + 1;
   const __u64 after = copy_stack(candidate->extra, first, AT_MAX_EXTRA_WORDS, frame[FRAME_SP], end);
@@ -100,7 +124,7 @@ AT_INLINE void add_latencies(struct bpf_perf_event_data* ctx, struct at_candidat
 AT_INLINE void add_extra_state(struct bpf_perf_event_data* ctx, struct at_candidate* candidate) {
   if (settings.want & AT_WANT_CHAIN) {
     if (candidate->sample.flags & AT_IN_KERNEL) add_chain(ctx, candidate, AT_EXTRA_KERNEL_CHAIN);
-    if (!(settings.want & AT_WANT_USER_STACK)) add_chain(ctx, candidate, AT_EXTRA_USER_CHAIN);
+    add_chain(ctx, candidate, AT_EXTRA_USER_CHAIN);
   }
   if (settings.want & AT_WANT_BRANCHES) add_branches(ctx, candidate);
   if (settings.want & AT_WANT_REGISTERS) add_registers(ctx, candidate);

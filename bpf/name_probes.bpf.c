@@ -1,11 +1,8 @@
 /* What names and recipes need, and userspace would learn too slowly. No program reads a kernel
  * type, so loading them needs no BTF and is quick. */
 #include "name_probes.h"
+#include "own_ids.bpf.h"
 #include "user_state.bpf.h"
-
-/* Of our pid namespace; 0 for the initial one. */
-AT_SETTING __u64 namespace_device = 0;
-AT_SETTING __u64 namespace_inode = 0;
 
 char symbol_text[AT_SYMBOL_TEXT_SIZE];
 __u8 kernel_code[AT_KERNEL_CODE_SIZE];
@@ -30,14 +27,8 @@ int read_code(struct bpf_raw_tracepoint_args* ctx) {
 /* For the threads that are gone before userspace can ask them. */
 SEC("raw_tp/sched_process_exit")
 int note_exit(void* ctx __attribute__((unused))) {
-  __u64 ids = bpf_get_current_pid_tgid();
+  const __u64 ids = own_ids();
   if (ids >> 32 == (__u32)ids) return 0;
-  if (namespace_inode != 0) {
-    struct bpf_pidns_info ours;
-    if (bpf_get_ns_current_pid_tgid(namespace_device, namespace_inode, &ours, sizeof ours) != 0)
-      return 0;
-    ids = (__u64)ours.tgid << 32 | ours.pid;
-  }
   const __u64* frame = (const __u64*)bpf_task_pt_regs(bpf_get_current_task_btf());
   volatile struct at_exited_thread* thread = &exited_threads[ids % AT_EXITED_THREADS];
   thread->stack_pointer = frame[FRAME_SP];

@@ -22,7 +22,7 @@ part(pipeline USES filter formats symbols unwind)
 
 part(capture USES pipeline sources)
 part(capture/perf USES capture)
-part(capture/bpf USES capture LIBRARIES sampler_bpf name_probes_bpf)
+part(capture/bpf USES capture LIBRARIES sampler_bpf name_probes_bpf mapping_probes_bpf)
 part(capture/sideband USES capture/perf capture/bpf)
 part(capture/delivery USES capture/sideband)
 part(capture/budget USES capture/delivery)

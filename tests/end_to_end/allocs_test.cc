@@ -122,19 +122,35 @@ TEST_CASE("--allocs comes to a child, and to a process whose main thread has lef
   CHECK(tracing.finish().status == 0);
 }
 
-TEST_CASE("--allocs stops when it costs too much, and its names end", "[allocs][statistical]") {
+TEST_CASE("--allocs outlasts a burst at the start", "[allocs]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
-  // addrtop times traps on its own allocator, and those on a sanitizer's can be five times cheaper.
-  const bool has_default_limit = is_plain_build_for("the default limit");
-  const Arguments limit = has_default_limit ? Arguments{} : Arguments{"--allocs-limit", "2"};
-  Recording recording(probing + limit + Arguments{"--", heap_workload, "cost"});
+  const Finished run = succeed(addrtop_cli + Arguments{"record"} + probing +
+                               Arguments{"--", heap_workload, "burst"});
+  check_blocks(known_blocks(run.out), 2);
+}
+
+TEST_CASE("--allocs stops when it costs too much, and keeps the names of lasting blocks",
+          "[allocs][statistical]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  Recording recording(probing + Arguments{"--allocs-limit", "1", "--", heap_workload, "cost"});
   recording.wait_for("and has stopped");
-  auto blocks = known_blocks(recording.finish().out);
-  blocks.back().name.clear();
-  check_blocks(blocks, 4);
+  check_blocks(known_blocks(recording.finish().out), 5);
   CHECK_THAT(succeed(addrtop_cli + Arguments{"report"}).err,
-             contains(has_default_limit ? "--allocs-limit allows more than 20%" : "more than 2%"));
+             contains("--allocs-limit allows more than 1%"));
+}
+
+TEST_CASE("the probes of --allocs are not the program's time", "[allocs]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  const Finished run = succeed(addrtop_cli + Arguments{"record", "--source", "timer", "--allocs"} +
+                               without_limit + Arguments{"--", heap_workload, "burst"});
+  CHECK_THAT(run.err, contains("samples fell in the probes of --allocs"));
+  for (const Row& row : trace("function,caller")) {
+    CHECK_THAT(row.at("function"), !contains("[uprobes"));
+    CHECK_THAT(row.at("caller"), !contains("[uprobes"));
+  }
 }
 
 TEST_CASE("a lost free leaves no stale name", "[allocs]") {

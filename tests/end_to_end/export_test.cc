@@ -190,7 +190,7 @@ TEST_CASE("a live recording is exported with its functions and callers", "[expor
   CHECK(folded_total() == kept);
   const std::string stacks = read_file("out");
   CHECK_THAT(stacks, contains(";main;descend;descend;descend;descend;with_room;touch 1\n"));
-  CHECK_THAT(stacks, contains("calls-gcc;[incomplete];with_room;touch 1\n"));
+  CHECK_THAT(stacks, contains("calls-gcc;[incomplete];main;with_room;touch 1\n"));
   CHECK_THAT(stacks, contains(";touch;fresh_page;announce;"));
 
   export_as("perf", {});

@@ -91,6 +91,24 @@ TEST_CASE("generated code is named from the perf map of its process", "[names]")
   }
 }
 
+TEST_CASE("a runtime without a perf map gets the command that makes one", "[names]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  std::filesystem::copy_file(program("lives"), "node");
+  std::filesystem::copy_file(program("libapple.so"), "libjvm.so");
+  const bool is_java = GENERATE(true, false);
+  const Arguments start =
+      is_java ? Arguments{"env", "LD_PRELOAD=./libjvm.so", program("lives")} : Arguments{"./node"};
+  const Row fault = parse_truth(record_truth(start + Arguments{"jit", "@", "exit"})).at(0);
+  std::filesystem::remove(perf_map_of(fault.at("pid")));
+  const std::string said = succeed(addrtop_cli + Arguments{"report", "--by", "function", "--filter",
+                                                           "addr == " + fault.at("addr")})
+                               .err;
+  CHECK_THAT(said, contains(is_java ? "'jcmd " + fault.at("pid") + " Compiler.perfmap'"
+                                    : "'node --perf-basic-prof'"));
+  CHECK_THAT(said, !contains("perf-PID.map"));
+}
+
 TEST_CASE("a perf map is found in a container's own /tmp, by its own pid", "[names]") {
   NEEDS_ROOT();
   SKIP_UNLESS(run({"unshare", "-m", "-p", "-f", "true"}).status == 0, "cannot make namespaces");
@@ -154,17 +172,4 @@ TEST_CASE("the vdso has names", "[names]") {
   const auto rows = trace("function", {"-i", "addrtop.data", "--filter",
                                        "addr in " + hex(place) + ".." + hex(place + 16)});
   CHECK_THAT(rows.at(0).at("function"), contains("clock_getres"));
-}
-
-TEST_CASE("memory that mremap has moved over a file loses that file's name", "[names]") {
-  NEEDS_ROOT();
-  Process tracing(addrtop_cli + Arguments{"trace", "--source", "faults", "--format", "csv",
-                                          "--fields", "addr,mapping", "--", program("lives"),
-                                          "remap"});
-  tracing.wait_for("\n0x");
-  wait_until([&] { return tracing.err().find("0x") != std::string::npos; }, "the address");
-  const std::string said = tracing.err();
-  const std::size_t start = said.find("0x");
-  tracing.wait_for(said.substr(start, said.find('\n', start) - start) + ",[anon]\n");
-  CHECK(tracing.finish().status == 0);
 }

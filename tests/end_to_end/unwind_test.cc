@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <span>
 
 #include "support/addrtop.h"
 #include "support/stored_chains.h"
@@ -50,20 +51,23 @@ Addresses known_part(Addresses frames, const KnownCall& call) {
   return frames;
 }
 
-void check_known_calls(const std::string& output, bool has_vdso = true) {
+void check_known_calls(const std::string& output, bool is_live = true) {
   const auto chains = stored_chains();
   const auto calls = known_calls(output);
   REQUIRE(calls.size() == 9);
   for (const auto& named : calls) {
     const std::string& scene = named.first;
     const KnownCall& call = named.second;
-    if (scene == "vdso" && !has_vdso) continue;
+    if (scene == "vdso" && !is_live) continue;
     const StoredChain chain = chain_at(chains, call.address);
     CAPTURE(scene, chain.frames);
     CHECK(chain.is_broken == (scene == "too-large"));
     CHECK(chain.has_kernel_frames == (scene == "kernel"));
     if (scene == "too-large") {
-      CHECK(Addresses(chain.frames.begin() + 1, chain.frames.end()) == Addresses{call.callers[0]});
+      // The large frame keeps a frame pointer, which leads one step beyond the copy. perf stores
+      // no such chain with its copies.
+      CHECK(Addresses(chain.frames.begin() + 1, chain.frames.end()) ==
+            Addresses(call.callers.begin(), call.callers.begin() + (is_live ? 2 : 1)));
       continue;
     }
     CHECK(known_part(chain.frames, call) == call.callers);
@@ -73,6 +77,38 @@ void check_known_calls(const std::string& output, bool has_vdso = true) {
       CHECK(chain.frames.size() <= call.callers.size() + 3);
     }
   }
+}
+
+// Checks that a chain has no caller but the true ones, in their order, and returns how many it has.
+std::size_t true_callers(const StoredChain& chain, const KnownCall& call) {
+  CAPTURE(chain.frames, call.callers);
+  REQUIRE(!chain.frames.empty());
+  const auto count = std::min(chain.frames.size() - 1, call.callers.size());
+  CHECK(std::ranges::equal(std::span(chain.frames).subspan(1, count),
+                           std::span(call.callers).first(count)));
+  if (count < call.callers.size()) CHECK(chain.is_broken);
+  return count;
+}
+
+// Of chains that were checked without a copy of the stack.
+void check_linked_calls(const std::string& output, bool has_pointers) {
+  const auto chains = stored_chains();
+  const auto calls = known_calls(output);
+  for (const std::string scene : {"plain", "too-large", "thread"}) {
+    CAPTURE(scene);
+    const KnownCall& call = calls.at(scene);
+    CHECK(true_callers(chain_at(chains, call.address), call) ==
+          (has_pointers ? call.callers.size() : 0));
+  }
+  // The C library's read() links no frame, so the next link would skip its caller.
+  const KnownCall& call = calls.at("kernel");
+  const Addresses frames = chain_at(chains, call.address).frames;
+  CHECK((frames.size() == 1 || frames[1] != call.callers[0]));
+}
+
+Finished record_chains(const Arguments& flags, const Arguments& program) {
+  return succeed(addrtop_cli + Arguments{"record", "--source", "faults", "--ring-size", "16M"} +
+                 flags + Arguments{"--"} + program);
 }
 
 Finished record_unwound(const Arguments& flags, const Arguments& program) {
@@ -142,4 +178,102 @@ TEST_CASE("the stacks in a perf.data file are unwound, and not stored", "[unwind
   const StoredChain chain = chain_at(stored_chains(), known_calls(run.out).at("plain").address);
   CHECK(chain.is_broken);
   CHECK(chain.frames.size() == 1);
+}
+
+TEST_CASE("-g gives true callers with or without frame pointers", "[unwind][live]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  const std::string build = GENERATE("gcc", "pointers");
+  CAPTURE(build);
+  const auto calls = known_calls(record_chains({"-g"}, {calls_workload(build)}).out);
+  const auto chains = stored_chains();
+  for (const std::string scene : {"plain", "large", "too-large", "thread"}) {
+    CAPTURE(scene);
+    const KnownCall& call = calls.at(scene);
+    // Where the copy of the stack ends, only frame pointers lead on.
+    CHECK(true_callers(chain_at(chains, call.address), call) >=
+          (build == "pointers" ? call.callers.size() : 1));
+  }
+  // Also out of a function of the C library, which has none.
+  const KnownCall& call = calls.at("kernel");
+  const Addresses known = known_part(chain_at(chains, call.address).frames, call);
+  REQUIRE(!known.empty());
+  CHECK(std::equal(known.begin(), known.end(), call.callers.begin()));
+}
+
+TEST_CASE("a chain from frame pointers ends at the first function without one", "[unwind]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  const std::string build = GENERATE("gcc", "pointers");
+  CAPTURE(build);
+  std::string output;
+  SECTION("in a live run") {
+    output = record_chains({"--call-graph", "fp"}, {calls_workload(build)}).out;
+  }
+  SECTION("where -g cannot afford copies") {
+    output = record_chains({"-g", "--path", "mmap"}, {calls_workload(build)}).out;
+  }
+  SECTION("in a recording that was stored unchecked") {
+    output =
+        record_chains({"-g", "--consumers", "2", "-o", "raw.data"}, {calls_workload(build)}).out;
+    succeed(addrtop_cli + Arguments{"record", "--replay", "raw.data"});
+  }
+  SECTION("in a perf.data file") {
+    SKIP_UNLESS(shell("perf --version").status == 0, "perf is not installed");
+    output = succeed({"perf", "record", "-q", "-N", "--buildid-all", "-e", "page-faults", "-c", "1",
+                      "-d", "-g", calls_workload(build)})
+                 .out;
+    succeed(addrtop_cli + Arguments{"record", "--replay", "perf.data"});
+  }
+  check_linked_calls(output, build == "pointers");
+}
+
+TEST_CASE("unwound chains stay whole in an exported perf.data file", "[unwind]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  const Finished run = record_unwound({"--source", "faults"}, {calls_workload("gcc")});
+  succeed(addrtop_cli + Arguments{"export", "--format", "perf", "-o", "exported"});
+  succeed(addrtop_cli + Arguments{"record", "--replay", "exported"});
+  const KnownCall call = known_calls(run.out).at("plain");
+  CHECK(true_callers(chain_at(stored_chains(), call.address), call) == call.callers.size());
+}
+
+#if defined(__x86_64__)
+TEST_CASE("a chain leads out of generated code only by that code's own frame", "[unwind]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  const std::string name = GENERATE("app", "node");
+  CAPTURE(name);
+  std::filesystem::copy_file(calls_workload("pointers"), name);
+  const auto calls = known_calls(record_chains({"-g"}, {"./" + name, "jit"}).out);
+  const auto chains = stored_chains();
+  // The workload does not know the return address of the generated code.
+  const KnownCall& linked = calls.at("linked");
+  const Addresses frames = chain_at(chains, linked.address).frames;
+  CHECK(known_part(frames, linked) == linked.callers);
+  CHECK(frames.at(3) == linked.callers[1]);
+  CHECK(true_callers(chain_at(chains, calls.at("unlinked").address), calls.at("unlinked")) == 1);
+}
+#endif
+
+TEST_CASE("a stripped Go program has the chains that its runtime gives", "[unwind]") {
+  NEEDS_ROOT();
+  SKIP_UNLESS(std::filesystem::exists(calls_workload("go")), "Go is not installed");
+  const ScratchFolder folder;
+  const bool has_copy = GENERATE(true, false);
+  CAPTURE(has_copy);
+  const auto calls = known_calls(
+      record_chains({"--call-graph", has_copy ? "auto" : "fp"}, {calls_workload("go")}).out);
+  const auto chains = stored_chains();
+  const KnownCall& deep = calls.at("deep");
+  CHECK(true_callers(chain_at(chains, deep.address), deep) == deep.callers.size());
+  CHECK_FALSE(chain_at(chains, deep.address).is_broken);
+
+  // The function that faults has no frame, and its caller is not among the known ones.
+  const KnownCall& frameless = calls.at("frameless");
+  StoredChain chain = chain_at(chains, frameless.address);
+  REQUIRE((chain.frames.size() > 1) == has_copy);
+  if (!has_copy) return;
+  chain.frames.erase(chain.frames.begin());
+  CHECK(true_callers(chain, frameless) >= 1);
 }

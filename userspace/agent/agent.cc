@@ -102,8 +102,10 @@ class Agent {
     request_.capture.budget = &budget_;
     request_.capture.notify = listener.log;
     // A small budget brings few samples, and the usual rings would be most of our memory.
-    // Copies of stacks do need them.
-    if (!request_.capture.ring_size && budget_.share < 0.1 && !request_.source.extra.user_stack) {
+    // A whole copy of every stack does need them.
+    const ExtraState& extra = request_.source.extra;
+    if (!request_.capture.ring_size && budget_.share < 0.1 &&
+        (!extra.user_stack || extra.rations_user_stack)) {
       request_.capture.ring_size =
           std::min(std::size_t{512} << 10, rings::default_ring_size(online_cpus().size()));
     }

@@ -9,7 +9,13 @@ constexpr u32 mark_of_go_1_18 = 0xfffffff0;
 constexpr u32 mark_of_go_1_20 = 0xfffffff1;
 
 // The places of the fields in a function's record.
-enum { name_field = 4, file_series_field = 20, line_series_field = 24, unit_field = 32 };
+enum {
+  name_field = 4,
+  frame_series_field = 16,
+  file_series_field = 20,
+  line_series_field = 24,
+  unit_field = 32
+};
 
 }  // namespace
 
@@ -26,6 +32,7 @@ GoFunctions::GoFunctions(const ElfFile& file, u64 room) : file_(file.fd()) {
   in.take(2);
   step_ = std::max<u64>(in.read<u8>(), 1);
   if ((mark != mark_of_go_1_18 && mark != mark_of_go_1_20) || in.read<u8>() != sizeof(u64)) return;
+  flags_field_ = mark == mark_of_go_1_18 ? 37 : 41;
   const auto count = in.read<u64>();
   in.take(sizeof(u64));  // the number of files
   for (u64* word : {&text_, &names_, &units_, &files_, &series_, &functions_})
@@ -102,6 +109,18 @@ std::optional<u32> GoFunctions::value_at(u64 series, u64 distance) const try {
   return value;
 } catch (const Malformed&) {
   return {};
+}
+
+std::optional<GoFunctions::Frame> GoFunctions::frame_at(u64 address) const {
+  const auto function = find(address);
+  if (!function) return {};
+  const u64 record = functions_ + index_[*function].record;
+  const auto size =
+      value_at(number_at(record + frame_series_field), address - bounds_of(*function).start);
+  const std::string field = read(record + flags_field_, 1);
+  if (!size || field.empty()) return {};
+  const auto flags = static_cast<u8>(field[0]);
+  return Frame{*size, (flags & 1U) != 0, (flags & 2U) != 0};
 }
 
 std::optional<GoFunctions::Line> GoFunctions::line_at(u64 address) const {

@@ -14,6 +14,12 @@ class GoFunctions {
     u32 number;
   };
 
+  struct Frame {
+    u32 size;  // of the stack that the function has taken at an instruction
+    bool is_outermost;
+    bool switches_stacks;  // so that `size` leads to no caller
+  };
+
   // It is empty for any other file, and if the index takes more than `room` bytes. The file must
   // stay open.
   explicit GoFunctions(const ElfFile& file, u64 room = u64{64} << 20);
@@ -25,6 +31,7 @@ class GoFunctions {
   [[nodiscard]] std::string name_of(u32 function) const;
   // In inlined code, this is the line of the inlined function.
   [[nodiscard]] std::optional<Line> line_at(u64 address) const;
+  [[nodiscard]] std::optional<Frame> frame_at(u64 address) const;
 
  private:
   struct Entry {
@@ -42,7 +49,8 @@ class GoFunctions {
   GElf_Shdr section_{};
   std::vector<Entry> index_;  // with one more for the end of the last function
   u64 text_ = 0;
-  u64 step_ = 1;  // in which the series count addresses
+  u64 step_ = 1;         // in which the series count addresses
+  u64 flags_field_ = 0;  // its place in a function's record
   // Where each part of the table starts in it.
   u64 names_ = 0;
   u64 units_ = 0;

@@ -108,11 +108,11 @@ std::vector<FlagGroup> agent_groups(Settings& settings) {
   for (const Flag& flag : extra_flags().flags) {
     if (flag.names != "--call-graph") continue;
     const auto apply = [set = flag.apply](Options& options, Text text) {
-      choice<bool>(text, {{"fp", true}, {"dwarf", true}});
+      choice<bool>(text, {{"auto", true}, {"fp", true}, {"dwarf", true}});
       set(options, text);
     };
     spool.flags.push_back({flag.names, flag.value_name,
-                           "Call chains: fp, or dwarf (needs no frame pointers)", apply});
+                           "Call chains: auto, fp (frame pointers) or dwarf (all stacks)", apply});
   }
   return {target, source, filter_flags(), service, spool};
 }
@@ -164,8 +164,8 @@ Subcommand agent_subcommand() {
   // A short flag alone has no key of its own, so this one goes through that of the long form.
   std::vector<Flag>& recordings = groups.back().flags;
   const auto set_call_graph = recordings.back().apply;
-  recordings.push_back({"-g", "", "As --call-graph fp", [set_call_graph](Options& options, Text) {
-                          set_call_graph(options, "fp");
+  recordings.push_back({"-g", "", "As --call-graph auto", [set_call_graph](Options& options, Text) {
+                          set_call_graph(options, "auto");
                         }});
   groups.push_back(
       {"Settings",

@@ -35,10 +35,16 @@ void set_branches(Options& options, u64 branches) {
 }
 
 void set_call_graph(Options& options, Text text) {
-  enum class Kind { fp, dwarf, lbr };
-  const Kind kind =
-      choice<Kind>(text, {{"fp", Kind::fp}, {"dwarf", Kind::dwarf}, {"lbr", Kind::lbr}});
+  enum class Kind { automatic, fp, dwarf, lbr };
+  const Kind kind = choice<Kind>(
+      text,
+      {{"auto", Kind::automatic}, {"fp", Kind::fp}, {"dwarf", Kind::dwarf}, {"lbr", Kind::lbr}});
   ExtraState& extra = options.source.extra;
+  // Any other kind wins over auto, before or after it.
+  if (kind == Kind::automatic && !extra.has_call_chains())
+    extra.user_stack = extra.rations_user_stack = true;
+  if (kind != Kind::automatic && extra.rations_user_stack)
+    extra.user_stack = extra.rations_user_stack = false;
   if (kind == Kind::lbr) {
     set_branches(options, parse_branch_filter("stack,u,no_flags,no_cycles"));
   } else {
@@ -143,9 +149,11 @@ FlagGroup source_flags() {
 
 FlagGroup extra_flags() {
   return {"Extra state",
-          {extra_switch("-g", "Call chains, from frame pointers", &ExtraState::call_chains),
+          {{"-g", "", "Call chains, with or without frame pointers",
+            [](Options& options, Text) { set_call_graph(options, "auto"); }},
            {"--call-graph", "KIND",
-            "fp (as -g), dwarf (needs no frame pointers) or lbr (the CPU's own)", set_call_graph},
+            "auto (as -g), fp (frame pointers), dwarf (all stacks) or lbr (the CPU's own)",
+            set_call_graph},
            {"-b,--branch-any", "", "Branch stacks",
             [](Options& options, Text) { set_branches(options, parse_branch_filter("any")); }},
            {"-j,--branch-filter", "KIND,...", "Branch stacks of these kinds, as in any_call,u",

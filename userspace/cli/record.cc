@@ -22,6 +22,8 @@ std::string_view obstacle_to_shards(const LiveSource* live, const CaptureOptions
   if (live->plan().path != Path::bpf) return "this run takes the mmap path";
   if (options.allocations) return "--allocs needs all samples in order";
   if (live->plan().extra.user_stack) return "--call-graph dwarf needs all samples in order";
+  if (live->plan().extra.call_chains && !options.consumers)
+    return "call chains are best checked while their binaries are there";
   if (live->filter().needs_userspace()) return "this filter is applied in userspace";
   if (options.grouping && options.grouping->needs_names()) return "these keys of --by need names";
   return "";
@@ -81,7 +83,11 @@ void record(CaptureRun& capture, OutputFile& output) {
   const Needs needs{.order = info.aggregated && info.aggregated->needs_names(),
                     .own_thread = is_live && capture.source().filter().needs_types()};
   rings::FileWriter file(needs.own_thread ? nullptr : &capture.loop(), output.fd());
-  recording::Writer writer(info, file);
+  // The pipeline checks call chains, and shards go round it.
+  RunInfo stored = info;
+  stored.extra.stored_chains =
+      capture.options().is_sharded ? StoredChains::unchecked : StoredChains::checked;
+  recording::Writer writer(stored, file);
   recording::ShardMerger merger(writer);
   if (capture.options().is_sharded)
     capture.kernel()->start_shards([&] { return shard_sink_for(info, merger.add_shard()); });
@@ -101,8 +107,12 @@ void record(CaptureRun& capture, OutputFile& output) {
   say(fmt::format("wrote {} ({})", output.path(), format_size(file.size())));
 }
 
-int run_record(const Options& options) {
+int run_record(Options options) {
   check_flags(options);
+  // Only one thread can unwind, so several leave -g to frame pointers.
+  ExtraState& extra = options.source.extra;
+  if (extra.rations_user_stack && options.capture.consumers.value_or(1) > 1)
+    extra.user_stack = extra.rations_user_stack = false;
   CaptureRun capture(options);
   capture.options().is_sharded = can_be_sharded(capture.live(), capture.options());
   capture.options().wait_for_kernel_types = longest_useful_hold;

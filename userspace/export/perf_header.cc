@@ -75,6 +75,9 @@ std::map<u64, std::string> PerfHeader::features(const perf_event_attr& layout) c
                                       {perf::cpu_description, host.cpu_model}}) {
     if (!text.empty()) sections[feature] = PerfBytes().put_text(text).bytes();
   }
+  // Unwound chains must not be taken for those of frame pointers when the file is read again.
+  if (info_.extra.has_call_chains())
+    sections[perf::writer_version] = PerfBytes().put_text(std::string(perf::own_writer)).bytes();
   const auto cpus = static_cast<u32>(host.cpus);
   if (cpus != 0) sections[perf::cpu_count] = PerfBytes().put(cpus, cpus).bytes();
   if ((layout.sample_type & PERF_SAMPLE_BRANCH_STACK) != 0) sections[perf::branch_stacks] = "";

@@ -1,5 +1,7 @@
 #include "model/process_table.h"
 
+#include <sys/mman.h>
+
 #include <utility>
 
 #include "model/copied_code.h"
@@ -14,6 +16,16 @@ constexpr std::size_t crowd_of_dead = 256;
 constexpr u64 remembered_in_crowd = ns_per_second / 10;
 
 u64 end_of(const ProcessEvent& event) { return event.start + std::min(event.length, ~event.start); }
+
+// Where brk() cannot extend the heap's last mapping, as after an madvise(), the kernel announces
+// the new one as anonymous.
+bool continues_heap(const ProcessEvent& anonymous, const AddressSpace& space,
+                    const NamePool& names) {
+  if (anonymous.time == 0 || anonymous.protection != (PROT_READ | PROT_WRITE)) return false;
+  const Mapping* before = space.at_or_before(anonymous.start);
+  return before != nullptr && before->end >= anonymous.start &&
+         names.text(before->name) == "[heap]";
+}
 
 }  // namespace
 
@@ -102,14 +114,15 @@ bool ProcessTable::forget_unused_names(std::size_t spare) {
 void ProcessTable::add_mapping(const ProcessEvent& event) {
   const u64 end = end_of(event);
   if (end == event.start) return;
-  const std::string_view name = event.name;
-  Mapping added{
-      event.start,       end,
-      event.file_offset, event.device,
-      event.inode,       event.protection,
-      event.map_flags,   names_.intern(name.empty() || name == "//anon" ? "[anon]" : name)};
-  if (!event.build_id.empty()) added.build_id = names_.intern(event.build_id);
   Process& process = processes_[event.pid];
+  std::string_view name = event.name;
+  if (name.empty() || name == "//anon")
+    name = continues_heap(event, process.space, names_) ? "[heap]" : "[anon]";
+  Mapping added{event.start,       end,
+                event.file_offset, event.device,
+                event.inode,       event.protection,
+                event.map_flags,   names_.intern(name)};
+  if (!event.build_id.empty()) added.build_id = names_.intern(event.build_id);
   map_over_code(process.space, added, process.replaced_code, names_);
 }
 

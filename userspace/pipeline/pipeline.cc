@@ -31,12 +31,13 @@ Pipeline::Pipeline(const Supply& supply, const Needs& needs, ProcessTable& proce
   if (is_ordered) prepend<TimeOrder>(processes);
   if (needs.own_thread) handoff_ = &prepend<Handoff>(needs.backlog, needs.pause);
   if (filter != nullptr && filters_early) prepend<FilterStage>(*filter, processes, info.start_time);
-  if (supply.file != nullptr && is_ordered) prepend<FileNames>(*supply.file, info);
   if (supply.file == nullptr && info.aggregated && info.aggregated->needs_types())
     prepend<ReplacedCode>(info.aggregated->interval);
-  // A file does not always say whether its samples carry copies of their stacks.
-  if (supply.is_live ? info.extra.user_stack : info.extra.call_chains)
-    prepend<UnwindStage>(info.host, supply.is_live);
+  const bool unwinds = info.extra.call_chains &&
+                       (supply.is_live || info.extra.stored_chains != StoredChains::checked);
+  if (unwinds) prepend<UnwindStage>(info, supply.is_live);
+  // It also gives mappings the ids by which the unwinder finds their files.
+  if (supply.file != nullptr && (is_ordered || unwinds)) prepend<FileNames>(*supply.file, info);
 }
 
 // A stage's thread must end before the stages that it feeds.

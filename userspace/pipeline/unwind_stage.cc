@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 
+#include "binary/build_id.h"
 #include "model/units.h"
 
 namespace addrtop {
@@ -10,6 +11,8 @@ namespace {
 
 // Some always are: the dynamic loader's first frame has no unwind table.
 constexpr u64 broken_percent_to_tell = 10;
+// In a short run, the libraries' start-up code alone gives a tenth.
+constexpr u64 callerless_percent_to_tell = 30;
 
 // Until it is unwound, such a sample counts as broken.
 bool awaits_unwinding(const Sample& sample) {
@@ -18,16 +21,22 @@ bool awaits_unwinding(const Sample& sample) {
 
 }  // namespace
 
-UnwindStage::UnwindStage(const HostFacts& host, bool is_live, Sink& next)
-    : Stage(next), unwinder_(processes_, host.arch, is_live) {}
+UnwindStage::UnwindStage(const RunInfo& info, bool is_live, Sink& next)
+    : Stage(next), asked_(info.extra), unwinder_(processes_, info.host.arch, is_live) {}
+
+// The CPU's own stack of calls needs no check, and only the unwinder marks a chain as broken.
+bool UnwindStage::has_work(const Sample& sample) const {
+  return awaits_unwinding(sample) ||
+         (!asked_.branches_are_calls() && !has(sample, AT_CHAIN_BROKEN) &&
+          !extra_block(sample, AT_EXTRA_USER_CHAIN).empty());
+}
 
 void UnwindStage::on_samples(SampleBatch batch) {
-  if (std::ranges::none_of(batch, [](const Sample* sample) { return awaits_unwinding(*sample); }))
+  if (std::ranges::none_of(batch, [this](const Sample* sample) { return has_work(*sample); }))
     return Stage::on_samples(batch);
   with_stacks_.clear();
   others_.clear();
-  for (const Sample* sample : batch)
-    (awaits_unwinding(*sample) ? with_stacks_ : others_).push_back(sample);
+  for (const Sample* sample : batch) (has_work(*sample) ? with_stacks_ : others_).push_back(sample);
   if (!others_.empty()) Stage::on_samples(others_);
   taken_ += with_stacks_.size();
   order_.on_samples(with_stacks_);
@@ -39,7 +48,12 @@ void UnwindStage::on_process_event(const ProcessEvent& event) {
                                  ? (event.protection & PROT_EXEC) != 0
                                  : event.kind == Kind::exec || event.kind == Kind::fork ||
                                        event.kind == Kind::exit || event.kind == Kind::unmapped;
-  if (is_about_code) order_.on_process_event(event);
+  if (is_about_code) {
+    ProcessEvent own = event;
+    // A file without a build id, as Go's linker makes them, goes by its stamp.
+    if (own.kind == Kind::mapping) own.build_id = id_of(event);
+    order_.on_process_event(own);
+  }
   Stage::on_process_event(event);
 }
 
@@ -61,6 +75,12 @@ void UnwindStage::on_end(const Outcome& outcome) {
         "{} of {} call chains end before the outermost frame: the stack is deeper than its copy, "
         "the code has no unwind tables, or its file is gone or has changed",
         format_count(broken_), format_count(taken_)));
+  }
+  if (callerless_ * 100 > taken_ * callerless_percent_to_tell) {
+    told.warnings.push_back(fmt::format(
+        "{} of {} call chains have no caller that is sure, for want of frame pointers; record with "
+        "--call-graph dwarf, or for Java with -XX:+PreserveFramePointer",
+        format_count(callerless_), format_count(taken_)));
   }
   Stage::on_end(told);
 }
@@ -85,7 +105,10 @@ void UnwindStage::add_with_chain(const Sample& sample) {
     rest = rest.subspan(block.size());
   }
 
-  const auto [frames, is_whole] = unwinder_.unwind(sample);
+  const bool has_copy = awaits_unwinding(sample);
+  const auto [frames, is_whole] =
+      has_copy ? unwinder_.unwind(sample)
+               : unwinder_.check(sample, asked_.stored_chains == StoredChains::unknown);
   const std::size_t room =
       AT_MAX_EXTRA_WORDS - std::min<std::size_t>(extra_.size() + 1, AT_MAX_EXTRA_WORDS);
   const auto kept = frames.first(std::min(frames.size(), room));
@@ -97,8 +120,14 @@ void UnwindStage::add_with_chain(const Sample& sample) {
   if (kept.size() < frames.size()) added.flags |= AT_CHAIN_CUT;
   if (is_whole) {
     added.flags &= static_cast<u16>(~AT_CHAIN_BROKEN);
-  } else {
+    return;
+  }
+  added.flags |= AT_CHAIN_BROKEN;
+  // Frame pointers seldom lead through the C library's frames below main().
+  if (has_copy && !asked_.rations_user_stack) {
     ++broken_;
+  } else if (frames.size() <= 1) {
+    ++callerless_;
   }
 }
 

@@ -5,12 +5,13 @@
 
 namespace addrtop {
 
-// Gives each sample that carries a copy of its stack the call chain instead. Those samples wait for
-// the checkpoint that settles their mappings; everything else goes straight on.
+// Gives each sample that carries a copy of its stack the call chain instead, and cuts a chain from
+// frame pointers where it ceases to be true. Those samples wait for the checkpoint that settles
+// their mappings; everything else goes straight on.
 class UnwindStage final : public Stage {
  public:
   // `is_live` if the processes are running on this host now.
-  UnwindStage(const HostFacts& host, bool is_live, Sink& next);
+  UnwindStage(const RunInfo& info, bool is_live, Sink& next);
 
   void on_samples(SampleBatch batch) override;
   void on_process_event(const ProcessEvent& event) override;
@@ -27,9 +28,11 @@ class UnwindStage final : public Stage {
     UnwindStage& stage_;
   };
 
+  [[nodiscard]] bool has_work(const Sample& sample) const;
   void unwind(SampleBatch batch);
   void add_with_chain(const Sample& sample);
 
+  ExtraState asked_;
   NamePool names_;
   ProcessTable processes_{names_};
   unwind::Unwinder unwinder_;
@@ -41,7 +44,8 @@ class UnwindStage final : public Stage {
   SampleBuffer unwound_;
   u64 taken_ = 0;
   u64 passed_on_ = 0;
-  u64 broken_ = 0;
+  u64 broken_ = 0;      // of those with a whole copy of the stack
+  u64 callerless_ = 0;  // of the others
 };
 
 }  // namespace addrtop

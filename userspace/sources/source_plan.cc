@@ -145,11 +145,14 @@ void set_bpf_delivery(const ExtraState& extra, perf_event_attr& attr) {
   if (extra.call_chains) attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
 }
 
-void ask_for_user_stack(perf_event_attr& attr) {
+// A copy has one size for the whole run, and perf's rings can be small. So a ration allows copies
+// only at a steady rate.
+void ask_for_user_stack(const ExtraState& extra, EventSpec& event) {
+  perf_event_attr& attr = event.attr;
+  if (extra.rations_user_stack && attr.freq == 0 && event.role != EventRole::timer) return;
   attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
   attr.sample_regs_user |= AT_GENERAL_REGISTERS;
   attr.sample_stack_user = AT_MAX_EXTRA_WORDS * sizeof(u64);
-  attr.exclude_callchain_user = 1;
 }
 
 void set_mmap_delivery(const ExtraState& extra, perf_event_attr& attr) {
@@ -185,7 +188,7 @@ void set_sample_fields(const ExtraState& extra, Path path, const HardwareSupport
   path == Path::mmap ? set_mmap_delivery(extra, attr) : set_bpf_delivery(extra, attr);
   // Only the time of a fault's entry is used.
   if (path == Path::mmap && extra.user_stack && event.role != EventRole::fault_entry)
-    ask_for_user_stack(attr);
+    ask_for_user_stack(extra, event);
 }
 
 // Throws unless at least one event has the state that only some memory events have.

@@ -71,7 +71,7 @@ void CodeNames::find(Place& place) {
     place.srcline = place.function = name_offset(mapping->name, place.ip - mapping->start);
     place.lacks_symbol = true;
     if (names_.text(mapping->name) != "[vdso]") place.lack = NameWarnings::Lack::perf_map;
-    place.account = &generated_account_;
+    place.account = &warnings_.account_of(runtimes_.of(place.pid), place.pid);
   }
 }
 
@@ -106,7 +106,7 @@ std::optional<u32> CodeNames::caller_of(const Sample& sample) {
   const BinaryNames::Code* code =
       place_of(sample.pid, has(sample, AT_HAS_IP) ? sample.ip : chain[0]).code;
   if (code != nullptr && code->inlined_in) return code->inlined_in;
-  // Without frame pointers, a chain goes on with whatever was in the register.
+  // A chain from a process with unknown mappings could not be checked.
   if (chain.size() < 2 || is_kernel_address(chain[1] - 1)) return {};
   return function_of(place_of(sample.pid, chain[1] - 1));
 }

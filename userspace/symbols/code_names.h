@@ -40,7 +40,7 @@ class CodeNames {
   NamePool& names_;
   NameWarnings& warnings_;
   NameWarnings::Account& kernel_account_ = warnings_.account_of("the kernel");
-  NameWarnings::Account& generated_account_ = warnings_.account_of("anonymous memory");
+  Runtimes runtimes_{table_};
   std::vector<Place> places_;  // by a hash; empty until the first name is asked for
   Frame only_frame_;
   std::string text_;  // keeps its memory between calls

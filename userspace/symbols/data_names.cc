@@ -93,6 +93,9 @@ const DataNames::Region* DataNames::region_of(u32 pid, u64 address) {
                 mapping->name,  mapping->name};
   if (names_.text(mapping->name).starts_with('/')) {
     find_in_file(region, *mapping, address);
+  } else if (names_.text(mapping->name).starts_with("[anon_shmem:")) {
+    // Only /proc has the name that a program gives such memory, and the kernel's records do not.
+    name_after_file(region, names_.intern("/dev/zero (deleted)"));
   } else if (!find_in_bss(region, address) && mapping->name != heap_name_) {
     find_in_stack(region, *mapping, address);
   }
@@ -108,7 +111,10 @@ void DataNames::name_after_file(Region& region, u32 path) {
 
 // A binary's first segment lies before its code, and the others after it.
 void DataNames::find_in_file(Region& region, const Mapping& mapping, u64 address) {
-  name_after_file(region, mapping.name);
+  // A segment is often unlinked once it is mapped, and is the same one before and after.
+  const std::string_view path = names_.text(mapping.name);
+  const bool is_segment = (mapping.map_flags & MAP_SHARED) != 0 && is_path_on_disk(path);
+  name_after_file(region, is_segment ? names_.intern(plain_path(path)) : mapping.name);
   for (const ProcessLayout::Load* load : layouts_.of(region.pid).loads_around(address)) {
     if (load == nullptr || !load->is_of(mapping)) continue;
     load->binary->open(region.pid, load->code);

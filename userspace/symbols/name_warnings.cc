@@ -21,6 +21,34 @@ std::string listed(const std::vector<std::string_view>& paths) {
 
 }  // namespace
 
+bool NameWarnings::is_time_to_tell(Account& account, Lack lack) const {
+  const auto index = static_cast<std::size_t>(lack);
+  const auto& misses = account.misses[index];
+  const auto matters = [&](std::size_t subject) {
+    return misses[subject] != 0 &&
+           (lack >= Lack::changed_file || misses[subject] * fair_share >= answers_[subject]);
+  };
+  return (matters(0) || matters(1) || matters(2)) && !std::exchange(account.is_told[index], true);
+}
+
+void NameWarnings::tell_of_perf_maps(std::vector<std::string>& warnings) {
+  const auto tell = [&](Runtime runtime, std::string text) {
+    if (is_time_to_tell(generated_.at(static_cast<std::size_t>(runtime)), Lack::perf_map))
+      warnings.push_back(std::move(text));
+  };
+  tell(Runtime::java,
+       fmt::format("Java's compiled code has no names without a perf map; while it runs, its user "
+                   "can write one with 'jcmd {} Compiler.perfmap', or start it with 'java "
+                   "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit'",
+                   java_pid_));
+  tell(Runtime::node,
+       "Node's compiled code has no names without a perf map; start it with 'node "
+       "--perf-basic-prof'");
+  tell(Runtime::other,
+       "some code in anonymous memory has no names; have the JIT write /tmp/perf-PID.map, as "
+       "python -X perf does");
+}
+
 // Those with the most misses first.
 std::vector<std::string_view> NameWarnings::take_paths(Lack lack) {
   const auto index = static_cast<std::size_t>(lack);
@@ -29,11 +57,7 @@ std::vector<std::string_view> NameWarnings::take_paths(Lack lack) {
     // Then the DWARF is there, and a debug package would not help.
     if (lack <= Lack::symbols && !account.dwarf_problem.empty()) continue;
     const auto& misses = account.misses[index];
-    const auto matters = [&](std::size_t subject) {
-      return misses[subject] != 0 &&
-             (lack >= Lack::changed_file || misses[subject] * fair_share >= answers_[subject]);
-    };
-    if ((matters(0) || matters(1) || matters(2)) && !std::exchange(account.is_told[index], true))
+    if (is_time_to_tell(account, lack))
       found.emplace_back(~(misses[0] + misses[1] + misses[2]), path);
   }
   std::ranges::sort(found);
@@ -74,9 +98,7 @@ std::vector<std::string> NameWarnings::take() {
   tell(Lack::unidentified_file,
        "cannot tell which build of {} was sampled, so file offsets stand in for names; record "
        "again on this host, and leave the file as it is until the program has run for a moment");
-  tell(Lack::perf_map,
-       "some code in {} has no names; have the JIT write /tmp/perf-PID.map, as node "
-       "--perf-basic-prof and python -X perf do");
+  tell_of_perf_maps(warnings);
   tell(Lack::kernel_symbols,
        "some code in {} has no names, since the kernel hid its symbols or is not the running one; "
        "record as root");

@@ -6,7 +6,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "model/integers.h"
+#include "model/runtimes.h"
 
 namespace addrtop {
 
@@ -40,6 +40,11 @@ class NameWarnings {
 
   // The account of a binary, which lives until forget_files_but() leaves it out.
   Account& account_of(std::string_view path) { return accounts_[std::string(path)]; }
+  // The account of the code that a process generates. Processes of one runtime share it.
+  Account& account_of(Runtime runtime, u32 pid) {
+    if (runtime == Runtime::java) java_pid_ = pid;
+    return generated_.at(static_cast<std::size_t>(runtime));
+  }
   // Forgets the accounts of all other files, with what they have not yet told.
   void forget_files_but(const std::unordered_set<const Account*>& kept) {
     std::erase_if(accounts_, [&kept](const auto& entry) {
@@ -57,10 +62,14 @@ class NameWarnings {
   std::vector<std::string> take();
 
  private:
+  bool is_time_to_tell(Account& account, Lack lack) const;
+  void tell_of_perf_maps(std::vector<std::string>& warnings);
   std::vector<std::string_view> take_paths(Lack lack);
   std::string take_hint();
 
   std::map<std::string, Account> accounts_;
+  std::array<Account, 3> generated_;  // by Runtime
+  u32 java_pid_ = 0;
   std::array<u64, subjects> answers_{};
   bool has_hinted_ = false;
 };

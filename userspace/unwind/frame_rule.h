@@ -7,6 +7,10 @@
 
 namespace addrtop::unwind {
 
+inline unsigned frame_pointer_of(const Architecture& architecture) {
+  return architecture.machine == EM_X86_64 ? 6 : 29;
+}
+
 class Registers {
  public:
   [[nodiscard]] std::optional<u64> get(u64 number) const {
@@ -56,6 +60,9 @@ struct FrameRule {
   unsigned return_register = 0;
   bool is_outermost = false;
   bool is_signal_frame = false;  // its caller was interrupted, and made no call
+  // Where the frame pointer points, from the frame's address, if it has the caller's frame pointer
+  // there and then the return address.
+  std::optional<__s64> link_offset;
 
   // Turns `registers` into the caller's. Those that cannot be had become unknown.
   void apply(const Architecture& architecture, const StackCopy& stack, Registers& registers) const;

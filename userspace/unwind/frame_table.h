@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "binary/binary.h"
+#include "binary/go_functions.h"
 #include "unwind/frame_rule.h"
 
 namespace addrtop::unwind {
@@ -17,7 +18,10 @@ class FrameTable {
   const FrameRule* rule_at(u64 file_offset);
 
  private:
+  [[nodiscard]] FrameRule go_rule(const GoFunctions::Frame& frame, u64 address) const;
+
   Binary binary_;
+  GoFunctions go_{binary_.file()};
   const Architecture& architecture_;
   std::unordered_map<u64, std::optional<FrameRule>> rules_;
 };

@@ -156,17 +156,38 @@ OWN_FRAME void share_with_child() {
 
 OWN_FRAME __attribute__((constructor)) void before_main() { TOUCH(std::malloc(size)); }
 
-OWN_FRAME void outlive(std::string_view cause) {
+OWN_FRAME void after_burst() {
+  while (std::clock() < CLOCKS_PER_SEC * 12 / 10) churn(1000, 16);
+  TOUCH(std::malloc(size));
+}
+
+// Allocates all the time until a line comes, by when the probes have stopped.
+OWN_FRAME void outlast_probes() {
+  const int line = __LINE__ + 1;
+  char* kept = page_within(std::malloc(size));
+  constexpr std::size_t large = std::size_t{64} << 20;
+  void* mapped = TOUCH(std::malloc(large));
+  void* passing = nullptr;
+  for (pollfd input{STDIN_FILENO, POLLIN, 0}; ::poll(&input, 1, 0) == 0;) {
+    std::free(passing);
+    passing = opaque(std::malloc(size));
+    churn(10'000, 16);
+  }
+  touch_page(kept, __func__, line);
+  touch_page(page_within(passing));
+  char* inside = page_within(mapped);
+  std::free(mapped);
+  if (::mmap(inside, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != inside)
+    std::abort();
+  touch_page(inside);
+}
+
+OWN_FRAME void outlive_loss() {
   void* block = TOUCH(std::malloc(size));
   opaque(std::malloc(size));
   char* inside = page_within(block);
-  if (cause == "cost") {
-    while (std::clock() < CLOCKS_PER_SEC * 8 / 10) churn(1000, 16);
-    wait_for_line("churned");
-  } else {
-    wait_for_line("ready");
-    churn(3000, size);
-  }
+  wait_for_line("ready");
+  churn(3000, size);
   std::free(block);
   touch_page(inside);
   wait_for_line("freed");
@@ -208,8 +229,12 @@ int main(int argc, char** argv) {
   // Freed blocks are touched, so they must stay mapped.
   ::mallopt(M_TRIM_THRESHOLD, 1 << 30);
   const std::string_view mode = argc > 1 ? argv[1] : "";
-  if (mode == "cost" || mode == "loss") {
-    outlive(mode);
+  if (mode == "burst") {
+    after_burst();
+  } else if (mode == "cost") {
+    outlast_probes();
+  } else if (mode == "loss") {
+    outlive_loss();
   } else if (mode == "loop") {
     const std::clock_t start = std::clock();
     churn(std::strtoul(argv[2], nullptr, 0), std::strtoul(argv[3], nullptr, 0));

@@ -21,6 +21,8 @@ add_executable(lives lives.cc)
 target_compile_options(lives PRIVATE -g -O1)
 target_link_libraries(lives PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
+add_executable(moves moves.cc)
+
 foreach(name apple lemon)
   add_library(${name} MODULE plugin.cc)
   target_compile_options(${name} PRIVATE -g -O1)

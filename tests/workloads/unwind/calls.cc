@@ -103,6 +103,18 @@ OWN_FRAME void signal_self() {
   std::raise(SIGUSR1);
 }
 
+// Calls touch() through generated code, which sets the frame pointer or only saves it.
+OWN_FRAME void call_through_jit(bool links_frame) {
+  NOTE_CALLER();
+  // push rbp; mov rbp,rsp; call rdi; pop rbp; ret
+  unsigned char code[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
+  if (!links_frame) std::memset(code + 1, 0x90, 3);
+  void* place =
+      ::mmap(nullptr, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  std::memcpy(place, code, sizeof code);
+  reinterpret_cast<void (*)(void (*)())>(place)(touch);
+}
+
 OWN_FRAME void* run_thread(void* name) {
   NOTE_CALLER();
   scene = static_cast<const char*>(name);
@@ -124,8 +136,13 @@ void run_in_thread(const char* name) {
   ::pthread_join(thread, nullptr);
 }
 
-int main(int argc, char** /*argv*/) {
+int main(int argc, char** argv) {
   NOTE_CALLER();
+  if (argc > 1 && std::strcmp(argv[1], "jit") == 0) {
+    scene = "linked", call_through_jit(true);
+    scene = "unlinked", call_through_jit(false);
+    return 0;
+  }
   if (argc > 1) {
     scene = "spin";
     descend(3, spin);

@@ -46,7 +46,8 @@ void check_allocation_request(const SourcePlan& plan, const Target& target) {
 std::unique_ptr<CaptureStage> make_heap_stage(const Target& target, const Command* command,
                                               const CaptureOptions& options, const RunInfo& info,
                                               Sink& next) {
-  auto stage = std::make_unique<allocs::HeapStage>(options, info, next);
+  auto stage = std::make_unique<allocs::HeapStage>(options, info,
+                                                   target.kind() == Target::Kind::command, next);
   allocs::ProbedProcesses& probed = stage->probed();
   if (!probe_target(probed, target, command)) {
     throw failure(
@@ -61,7 +62,10 @@ std::unique_ptr<CaptureStage> make_heap_stage(const Target& target, const Comman
       "many times slower; {}",
       format_time(probed.hit_cost() * 3 / 2),
       limit < 100
-          ? fmt::format("it stops above {}% of the target's CPU time (--allocs-limit)", limit)
+          ? fmt::format("it stops above {}% of the target's CPU time{} (--allocs-limit)", limit,
+                        target.kind() == Target::Kind::command
+                            ? ", after an allowance for its start-up"
+                            : "")
           : "it has no limit")));
   return stage;
 }

@@ -9,9 +9,16 @@ namespace addrtop::allocs {
 
 using EventKind = ProcessEvent::Kind;
 
-HeapStage::HeapStage(const CaptureOptions& options, const RunInfo& info, Sink& next)
+// A program allocates most as it starts, and those are the blocks that it keeps. So a command may
+// take at once what the limit allows in this much CPU time.
+constexpr u64 start_up_time = 60 * ns_per_second;
+
+HeapStage::HeapStage(const CaptureOptions& options, const RunInfo& info, bool sees_start_up,
+                     Sink& next)
     : CaptureStage(next),
       cost_limit_(options.allocations.value().cost_limit),
+      start_up_allowance_(sees_start_up ? start_up_time / 100 * cost_limit_ : 0),
+      samples_probes_(info.source != "faults" && info.source != "watch"),
       notify_(options.notify),
       programs_(options.allocations->min_size, options.ring_size),
       sites_(named_.table(), info.host.arch, options.allocations->wrappers) {
@@ -27,6 +34,13 @@ void HeapStage::poll() {
     }
   });
   if (const auto time = programs_.take_loss_time()) distrust(*time, now());
+}
+
+// Only the mappings of a sample's time tell where the kernel runs probed instructions.
+void HeapStage::on_samples(SampleBatch batch) {
+  if (!samples_probes_) return Stage::on_samples(batch);
+  held_samples_ += batch.size();
+  order_.on_samples(batch);
 }
 
 void HeapStage::on_process_event(const ProcessEvent& event) {
@@ -48,18 +62,26 @@ void HeapStage::on_checkpoint(const Checkpoint& checkpoint) {
 
   order_.on_checkpoint({checkpoint.totals, settled_time_});
   drop_distrusted_names(settled_time_);
+  end_short_lives(settled_time_);
   probed_.add_newcomers(settled_time_);
   check_cost();
-  Stage::on_checkpoint({checkpoint.totals, settled_time_});
+  Stage::on_checkpoint({without_own_samples(checkpoint.totals), settled_time_});
 }
 
 void HeapStage::on_end(const Outcome& outcome) {
   poll();
   order_.on_end(outcome);
   drop_distrusted_names(end_of_time);
+  end_short_lives(end_of_time);
   probed_.detach_all();
 
   Outcome told = outcome;
+  told.totals = without_own_samples(outcome.totals);
+  if (own_samples_ != 0) {
+    told.warnings.push_back(
+        fmt::format("{} samples fell in the probes of --allocs, and count as filtered",
+                    format_count(own_samples_)));
+  }
   std::ranges::move(probed_.warnings(), std::back_inserter(told.warnings));
   if (!detach_notice_.empty()) told.warnings.push_back(detach_notice_);
   if (const u64 ends = programs_.lost_ends(); ends + programs_.lost_starts() != 0) {
@@ -71,45 +93,95 @@ void HeapStage::on_end(const Outcome& outcome) {
   Stage::on_end(told);
 }
 
+// The probes' own records have no flags.
+void HeapStage::follow(SampleBatch batch) {
+  passing_.clear();
+  for (const Sample* sample : batch) {
+    if (sample->flags == 0) {
+      follow_block(*sample);
+      continue;
+    }
+    --held_samples_;
+    if (fell_in_probe(*sample)) {
+      ++own_samples_;
+    } else {
+      passing_.push_back(sample);
+    }
+  }
+  if (!passing_.empty()) Stage::on_samples(passing_);
+}
+
+bool HeapStage::fell_in_probe(const Sample& sample) const {
+  // The kernel takes a while to remove the probes.
+  constexpr u64 longest_removal = 10 * ns_per_second;
+  if (stop_time_ && sample.time > *stop_time_ + longest_removal) return false;
+  const bool is_in_kernel = has(sample, AT_IN_KERNEL);
+  const auto chain = extra_block(sample, AT_EXTRA_USER_CHAIN);
+  if (is_in_kernel && chain.empty()) return false;
+  const u64 user_ip = is_in_kernel ? chain[0] : sample.ip;
+  const Mapping* code = processes_.mapping_at(sample.pid, user_ip);
+  return (code != nullptr && processes_.names().text(code->name).starts_with("[uprobes")) ||
+         programs_.is_at_probe(user_ip, is_in_kernel);
+}
+
+Totals HeapStage::without_own_samples(Totals totals) const {
+  totals.kept -= std::min(totals.kept, own_samples_ + held_samples_);
+  totals.filtered += own_samples_;
+  return totals;
+}
+
 void HeapStage::follow_block(const Sample& record) {
   drop_distrusted_names(record.time);
-  const bool can_name =
-      record.latency != 0 && record.time > distrusted_until_ && probed_.contains(record.pid);
+  end_short_lives(record.time);
+  const bool can_name = record.latency != 0 && record.time > distrusted_until_ &&
+                        !has_ended_short_lives_ && probed_.contains(record.pid);
   ProcessEvent event{
       .kind = EventKind::range_ended, .time = record.time, .pid = record.pid, .start = record.addr};
   if (const auto site = can_name ? sites_.name_of(record) : std::nullopt) {
     event.kind = EventKind::named_range;
     event.length = record.latency;
     event.name = *site;
-    named_blocks_[record.pid].insert(record.addr);
-  } else {
-    const auto blocks = named_blocks_.find(record.pid);
-    if (blocks == named_blocks_.end() || blocks->second.erase(record.addr) == 0) return;
+    blocks_.add({record.pid, record.addr}, record.time, *site);
+  } else if (!blocks_.remove({record.pid, record.addr}, record.time)) {
+    return;
   }
   Stage::on_process_event(event);
 }
 
 void HeapStage::follow_process(const ProcessEvent& event) {
   drop_distrusted_names(event.time);
+  end_short_lives(event.time);
   const bool was_probed = probed_.contains(event.pid);
   probed_.on_process_event(event);
-  if (event.kind == EventKind::exec) named_blocks_.erase(event.pid);
+  if (event.kind == EventKind::exec) blocks_.remove_process(event.pid);
+  // Without probes, this is how the end of a large block shows.
+  if (event.kind == EventKind::unmapped &&
+      blocks_.remove_within({event.pid, event.start}, event.length)) {
+    ProcessEvent ended = event;
+    ended.kind = EventKind::range_ended;
+    Stage::on_process_event(ended);
+  }
   // A child has its parent's blocks, and frees them unseen.
   const bool inherits_names = event.kind == EventKind::fork && event.pid != event.parent_pid &&
-                              named_blocks_.contains(event.parent_pid);
+                              blocks_.has_process(event.parent_pid);
   if (inherits_names || (was_probed && !probed_.contains(event.pid)))
     drop_names(event.pid, event.time);
 }
 
 void HeapStage::check_cost() {
   const auto cost = probed_.take_cost();
-  if (!cost || *cost <= cost_limit_) return;
-  distrust(now(), end_of_time);
+  if (!cost) return;
+  const u64 excess = cost->of_probes - std::min(cost->of_probes, cost->in_all / 100 * cost_limit_);
+  if (cost_limit_ >= 100 || excess <= start_up_allowance_) {
+    start_up_allowance_ -= std::min(start_up_allowance_, excess);
+    return;
+  }
+  stop_time_ = now();
   probed_.detach_all();
   detach_notice_ = fmt::format(
-      "--allocs took {}% of the target's CPU time and has stopped, so heap blocks have no names "
-      "from then on; --allocs-limit allows more than {}%",
-      *cost, cost_limit_);
+      "--allocs took {}% of the target's CPU time and has stopped, so later blocks have no names, "
+      "and long-lived ones keep theirs even if freed; --allocs-limit allows more than {}%",
+      100 * cost->of_probes / cost->in_all, cost_limit_);
   notify_(as_warning(detach_notice_));
 }
 
@@ -122,13 +194,24 @@ void HeapStage::distrust(u64 from, u64 until) {
 
 void HeapStage::drop_distrusted_names(u64 time) {
   if (!coming_gap_ || coming_gap_->from > time) return;
-  while (!named_blocks_.empty()) drop_names(named_blocks_.begin()->first, coming_gap_->from);
+  for (const u32 pid : blocks_.processes()) drop_names(pid, coming_gap_->from);
   distrusted_until_ = std::max(distrusted_until_, coming_gap_->until);
   coming_gap_.reset();
 }
 
+void HeapStage::end_short_lives(u64 time) {
+  if (!stop_time_ || *stop_time_ > time || std::exchange(has_ended_short_lives_, true)) return;
+  for (const NamedBlocks::Place& block : blocks_.short_lived(*stop_time_)) {
+    blocks_.remove(block, *stop_time_);
+    Stage::on_process_event({.kind = EventKind::range_ended,
+                             .time = *stop_time_,
+                             .pid = block.pid,
+                             .start = block.address});
+  }
+}
+
 void HeapStage::drop_names(u32 pid, u64 time) {
-  named_blocks_.erase(pid);
+  blocks_.remove_process(pid);
   Stage::on_process_event(
       {.kind = EventKind::range_ended, .time = time, .pid = pid, .length = ~u64{0}});
 }

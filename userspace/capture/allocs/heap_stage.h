@@ -1,7 +1,6 @@
 #pragma once
 
-#include <unordered_set>
-
+#include "capture/allocs/named_blocks.h"
 #include "capture/allocs/probed_processes.h"
 #include "capture/allocs/site_names.h"
 #include "capture/capture.h"
@@ -11,9 +10,10 @@
 namespace addrtop::allocs {
 
 // Adds the starts and ends of heap blocks to a live run, ahead of the checkpoint that settles them.
+// Takes out the samples that fell in the probes.
 class HeapStage final : public CaptureStage {
  public:
-  HeapStage(const CaptureOptions& options, const RunInfo& info, Sink& next);
+  HeapStage(const CaptureOptions& options, const RunInfo& info, bool sees_start_up, Sink& next);
 
   [[nodiscard]] ProbedProcesses& probed() { return probed_; }
   void watch(rings::IoLoop& loop, std::uint32_t tag) override {
@@ -21,6 +21,7 @@ class HeapStage final : public CaptureStage {
   }
   void poll() override;
 
+  void on_samples(SampleBatch batch) override;
   void on_process_event(const ProcessEvent& event) override;
   void on_checkpoint(const Checkpoint& checkpoint) override;
   void on_end(const Outcome& outcome) override;
@@ -28,9 +29,7 @@ class HeapStage final : public CaptureStage {
  private:
   struct InOrder final : Sink {
     explicit InOrder(HeapStage& owner) : stage(owner) {}
-    void on_samples(SampleBatch batch) override {
-      for (const Sample* record : batch) stage.follow_block(*record);
-    }
+    void on_samples(SampleBatch batch) override { stage.follow(batch); }
     void on_process_event(const ProcessEvent& event) override { stage.follow_process(event); }
 
     HeapStage& stage;
@@ -41,23 +40,35 @@ class HeapStage final : public CaptureStage {
     u64 until;
   };
 
+  void follow(SampleBatch batch);
+  [[nodiscard]] bool fell_in_probe(const Sample& sample) const;
+  [[nodiscard]] Totals without_own_samples(Totals totals) const;
   void follow_block(const Sample& record);
   void follow_process(const ProcessEvent& event);
   void check_cost();
   // Ends may be missing between the two times.
   void distrust(u64 from, u64 until);
   void drop_distrusted_names(u64 time);
+  void end_short_lives(u64 time);
   void drop_names(u32 pid, u64 time);
 
   u64 cost_limit_;
+  u64 start_up_allowance_;  // what is left of it, in ns of CPU time
+  bool samples_probes_;
   Notify notify_;
   ProbePrograms programs_;
   NamedProcesses named_;
+  const ProcessTable& processes_ = named_.table();
   ProbedProcesses probed_{programs_, named_.table()};
   SiteNames sites_;
   InOrder in_order_{*this};
   TimeOrder order_{named_.table(), in_order_};
-  std::unordered_map<u32, std::unordered_set<u64>> named_blocks_;  // by pid
+  NamedBlocks blocks_;
+  std::optional<u64> stop_time_;  // from which on frees may go unseen
+  bool has_ended_short_lives_ = false;
+  std::vector<const Sample*> passing_;
+  u64 held_samples_ = 0;
+  u64 own_samples_ = 0;
   std::optional<Span> coming_gap_;
   u64 distrusted_until_ = 0;
   u64 latest_record_ = 0;

@@ -191,6 +191,19 @@ u64 ProbePrograms::lost_starts() const { return read_shared(skeleton_->bss->stat
 
 u64 ProbePrograms::lost_ends() const { return read_shared(skeleton_->bss->state.lost_ends); }
 
+bool ProbePrograms::is_at_probe(u64 user_ip, bool is_in_kernel) const {
+  const auto holds = [](const at_code_places& places, u64 address) {
+    return address != 0 && read_shared(places.addresses[at_place_slot(address)]) == address;
+  };
+  const at_alloc_state& state = skeleton_->bss->state;
+  // The kernel runs the probed instruction itself, and a tick that waited lands on the next.
+  constexpr u64 longest_probed_instruction = 7;
+  for (u64 distance = 0; distance <= longest_probed_instruction; ++distance) {
+    if (holds(state.probed_places, user_ip - distance)) return true;
+  }
+  return is_in_kernel && holds(state.return_places, user_ip);
+}
+
 std::optional<u64> ProbePrograms::take_loss_time() {
   const u64 time = std::atomic_ref(skeleton_->bss->state.first_lost_end).exchange(0);
   return time == 0 ? std::nullopt : std::optional(time);

@@ -27,6 +27,8 @@ class ProbePrograms {
   [[nodiscard]] u64 hits() const;
   [[nodiscard]] u64 lost_starts() const;
   [[nodiscard]] u64 lost_ends() const;
+  // Whether a thread is at this address while the kernel handles a probe, or just after that.
+  [[nodiscard]] bool is_at_probe(u64 user_ip, bool is_in_kernel) const;
   // The time of the first end that was lost since the last call.
   std::optional<u64> take_loss_time();
 

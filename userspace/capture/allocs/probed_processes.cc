@@ -85,7 +85,7 @@ void ProbedProcesses::detach_all() {
   for (const auto& [pid, process] : probed_) keeper_.detach_soon(pid);
 }
 
-std::optional<u64> ProbedProcesses::take_cost() {
+std::optional<ProbedProcesses::Cost> ProbedProcesses::take_cost() {
   if (is_detached_) return {};
   for (auto& [pid, process] : probed_) {
     const u64 time = std::max(cpu_time_of(pid), process.cpu_time);
@@ -94,7 +94,8 @@ std::optional<u64> ProbedProcesses::take_cost() {
   if (cpu_time_used_ < cpu_time_per_verdict) return {};
   const u64 hits = programs_.hits();
   const u64 cost = (hits - std::exchange(hits_before_, hits)) * hit_cost_;
-  return std::min<u64>(100, 100 * cost / std::exchange(cpu_time_used_, 0));
+  const u64 in_all = std::exchange(cpu_time_used_, 0);
+  return Cost{std::min(cost, in_all), in_all};
 }
 
 std::vector<std::string> ProbedProcesses::warnings() {

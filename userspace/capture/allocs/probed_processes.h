@@ -24,8 +24,14 @@ class ProbedProcesses {
   // Removes all probes for the rest of the run.
   void detach_all();
 
-  // The probes' part of the processes' CPU time, in percent, each time that these have used enough.
-  std::optional<u64> take_cost();
+  // What the probes have taken and the processes have used since the last answer, in ns of CPU
+  // time.
+  struct Cost {
+    u64 of_probes;
+    u64 in_all;
+  };
+  // Nothing until the processes have used enough to tell.
+  std::optional<Cost> take_cost();
   [[nodiscard]] u64 hit_cost() const { return hit_cost_; }
   std::vector<std::string> warnings();
 

@@ -4,16 +4,14 @@
 
 #include <bpf/bpf.h>
 #include <name_probes_bpf.skel.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #include <atomic>
 #include <mutex>
 
+#include "capture/bpf/optional_probes.h"
 #include "model/text.h"
 #include "model/units.h"
 #include "system/privileges.h"
-#include "system/procfs.h"
 
 namespace addrtop {
 namespace {
@@ -23,12 +21,7 @@ std::mutex probe_mutex;
 
 bool load_name_probes(name_probes_bpf* skeleton) {
   if (skeleton == nullptr) return false;
-  if (struct stat status{}; own_pid_namespace() != 0 && ::stat("/proc/self/ns/pid", &status) == 0) {
-    constexpr unsigned minor_bits_in_kernel = 20;
-    skeleton->rodata->namespace_device =
-        major(status.st_dev) << minor_bits_in_kernel | minor(status.st_dev);
-    skeleton->rodata->namespace_inode = status.st_ino;
-  }
+  set_own_namespace(*skeleton->rodata);
   if (name_probes_bpf__load(skeleton) != 0 || skeleton->bss == nullptr) return false;
   skeleton->links.note_exit = bpf_program__attach(skeleton->progs.note_exit);
   return true;
@@ -47,12 +40,9 @@ bool run_probe(const bpf_program* program, std::initializer_list<u64> arguments)
 
 NameProbes::NameProbes() : skeleton_(nullptr, name_probes_bpf__destroy) {
   if (obstacle_to_bpf(current_privileges())) return;
-  // A refusal is no failure here, so libbpf has nothing to say.
-  const libbpf_print_fn_t usual_print = libbpf_set_print(nullptr);
-  if (::secure_getenv("ADDRTOP_DEBUG") != nullptr) libbpf_set_print(usual_print);
+  const QuietLibbpf quiet;
   skeleton_.reset(name_probes_bpf__open());
   if (!load_name_probes(skeleton_.get())) skeleton_.reset();
-  libbpf_set_print(usual_print);
 }
 
 std::optional<KernelSymbol> NameProbes::kernel_symbol(u64 address) {

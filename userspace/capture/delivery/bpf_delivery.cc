@@ -21,6 +21,7 @@ u32 wants_of(const ExtraState& extra) {
   u32 wants = 0;
   if (extra.call_chains) wants |= AT_WANT_CHAIN;
   if (extra.user_stack) wants |= AT_WANT_USER_STACK;
+  if (extra.rations_user_stack) wants |= AT_WANT_RATIONED_STACK;
   if (extra.registers) wants |= AT_WANT_REGISTERS;
   if (extra.physical_address) wants |= AT_WANT_PHYS_ADDR;
   if (extra.page_size) wants |= AT_WANT_PAGE_SIZE;

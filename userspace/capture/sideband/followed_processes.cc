@@ -21,7 +21,8 @@ std::vector<u32> FollowedProcesses::threads() const {
 void FollowedProcesses::note_thread(const ProcessEvent& event) {
   if (event.kind == ProcessEvent::Kind::exit) {
     threads_.erase(event.tid);
-  } else if (event.kind != ProcessEvent::Kind::mapping) {
+  } else if (event.kind != ProcessEvent::Kind::mapping &&
+             event.kind != ProcessEvent::Kind::unmapped) {
     threads_[event.tid] = {event.pid, false};
   }
 }
@@ -70,6 +71,8 @@ bool FollowedProcesses::accept(ProcessEvent& event) {
       set_id_programs_.size() < most_named) {
     set_id_programs_.insert(*process.loading);
   }
+  if (event.kind == Kind::mapping && event.name == "[heap]" && !process.heap_start)
+    process.heap_start = event.start;
   // The kernel announces the heap's first piece before it knows it for the heap.
   if (event.kind == Kind::mapping && event.name == "//anon") {
     if (!process.heap_start)

@@ -37,6 +37,19 @@ void MappingBacklog::add(Bytes record, u64 time) {
   bytes_.insert(bytes_.end(), record.begin(), record.end());
 }
 
+// A mapping's record may include its neighbours, so a removal replaces only an earlier removal.
+void MappingBacklog::add_removal(Bytes record, const MappingChange& change) {
+  entries_.push_back({change.time, change.pid, static_cast<u32>(record.size()), bytes_.size(),
+                      change.start + 1, change.length});
+  bytes_.insert(bytes_.end(), record.begin(), record.end());
+}
+
+std::optional<ProcessEvent> MappingBacklog::parse(const perf::Record& record) {
+  if (const auto change = MappingChange::from(record))
+    return unmapping(change->pid, change->time, change->start, change->length);
+  return perf::parse_process_event(record);
+}
+
 void MappingBacklog::drop_replaced(std::span<const ProcessEvent> events, u64 settled) {
   // A child inherits what its parent has at the fork.
   for (const ProcessEvent& event : events)

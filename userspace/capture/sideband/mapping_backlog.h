@@ -3,14 +3,14 @@
 #include <span>
 #include <vector>
 
-#include "formats/perf/records.h"
+#include "capture/sideband/mapping_change.h"
 #include "model/clock.h"
 
 namespace addrtop {
 
-// The kernel's records of mappings and of threads' new names, left unparsed for as long as they may
-// still be dropped. They are most of the sideband: a program makes dozens as it starts, and some
-// make thousands a second.
+// The kernel's records of mappings, of their removal and of threads' new names, left unparsed for
+// as long as they may still be dropped. They are most of the sideband: a program makes dozens as it
+// starts, and some make thousands a second.
 class MappingBacklog {
  public:
   struct Entry {
@@ -18,7 +18,8 @@ class MappingBacklog {
     u32 pid;
     u32 size;
     std::size_t offset;
-    u64 place = 0;   // a mapping's start; for a name, the tid with all bits inverted
+    u64 place =
+        0;  // a mapping's start, plus 1 for its removal; for a name, the tid with all bits inverted
     u64 length = 0;  // 0 for code, which is never dropped; 1 for a name
     // The times of the last record for the same place, and of the next that replaces this one.
     u64 follows = end_of_time;
@@ -35,6 +36,8 @@ class MappingBacklog {
   // Whether a record is of a kind that add() takes.
   static bool takes(const perf::Record& record);
   void add(Bytes record, u64 time);
+  // Adds a record that was parsed into `change`, of the kind AT_UNMAPPED.
+  void add_removal(Bytes record, const MappingChange& change);
 
   // Erasing an entry drops its record.
   [[nodiscard]] std::vector<Entry>& entries() { return entries_; }
@@ -58,7 +61,7 @@ class MappingBacklog {
         entry.offset = spare_.size();
         spare_.insert(spare_.end(), record.begin(), record.end());
         entries_[count++] = entry;
-      } else if (auto event = perf::parse_process_event(perf::Record(record))) {
+      } else if (auto event = parse(perf::Record(record))) {
         events.emplace_back(std::move(*event)).time = entry.time;
       }
     }
@@ -68,6 +71,7 @@ class MappingBacklog {
   }
 
  private:
+  static std::optional<ProcessEvent> parse(const perf::Record& record);
   void link_entries();
   [[nodiscard]] bool is_used(u32 pid, u64 from, u64 to) const;
 

@@ -8,11 +8,9 @@
 namespace addrtop {
 namespace {
 
-// A process is looked at less often while that finds nothing.
-constexpr u64 shortest_pause = 40'000'000;
-constexpr u64 longest_pause = ns_per_second;
-// Looking takes at most one part in so many of a CPU.
-constexpr u64 rest_factor = 1000;
+// Looking takes at most one part in so many of a CPU, but may run ahead of that by some time.
+constexpr u64 rest_factor = 500;
+constexpr u64 longest_advance = 2 * ns_per_second;
 // A process may have this many mappings that are gone, and as many again as it has in truth.
 constexpr std::size_t spare_mappings = 4096;
 
@@ -20,18 +18,10 @@ constexpr std::size_t spare_mappings = 4096;
 
 void RemapFinder::follow(const ProcessEvent& event) {
   using Kind = ProcessEvent::Kind;
-  // Without names, the pool stays empty.
-  known_.apply({.kind = event.kind,
-                .time = event.time,
-                .pid = event.pid,
-                .tid = event.tid,
-                .parent_pid = event.parent_pid,
-                .parent_tid = event.parent_tid,
-                .start = event.start,
-                .length = event.length,
-                .inode = event.kind == Kind::mapping ? event.inode : 0});
   if (event.kind == Kind::mapping) {
     weigh_pile(event);
+    if (misses_changes_ && event.time > last_call_)
+      new_mappings_.push_back({event.pid, event.start, event.start + event.length, event.time});
   } else if (event.kind == Kind::fork && true_sizes_.contains(event.parent_pid)) {
     true_sizes_.insert_or_assign(event.pid, std::size_t{true_sizes_[event.parent_pid]});
   } else if (event.kind == Kind::exec) {
@@ -43,7 +33,7 @@ void RemapFinder::follow(const ProcessEvent& event) {
 }
 
 void RemapFinder::weigh_pile(const ProcessEvent& mapping) {
-  const std::size_t size = known_.mappings(mapping.pid).size();
+  const std::size_t size = known_.of(mapping.pid).size();
   if (size <= spare_mappings) return;
   std::size_t& true_size = true_sizes_[mapping.pid];
   if (mapping.time == 0) true_size = size;
@@ -52,83 +42,68 @@ void RemapFinder::weigh_pile(const ProcessEvent& mapping) {
   piled_up_.push_back(mapping.pid);
 }
 
-void RemapFinder::find(u64 time, std::vector<ProcessEvent>& events) {
-  for (const u32 pid : std::exchange(piled_up_, {})) find_unmapped(pid, time, events);
-  find_moved(time, events);
+void RemapFinder::find(u64 time, bool misses_changes, std::vector<ProcessEvent>& events) {
+  for (const u32 pid : std::exchange(piled_up_, {})) look_at(pid, time, events);
+  misses_changes ? look_at_sampled(time, events) : watched_.clear();
+  misses_changes_ = misses_changes;
+  new_mappings_.clear();
+  last_call_ = time;
 }
 
-// Only the gaps between listed mappings are sure: the list breaks off if the process ends.
-void RemapFinder::find_unmapped(u32 pid, u64 time, std::vector<ProcessEvent>& events) {
-  u64 gap = 0;
-  read_mappings(pid, [&](const ProcessEvent& present) {
-    const Mapping* known = known_.mappings(pid).at_or_after(gap);
-    if (known != nullptr && known->start < present.start) {
-      known_.apply(events.emplace_back(ProcessEvent{.kind = ProcessEvent::Kind::unmapped,
-                                                    .time = time,
-                                                    .pid = pid,
-                                                    .tid = pid,
-                                                    .start = gap,
-                                                    .length = present.start - gap}));
-    }
-    gap = std::max(gap, present.start + present.length);
-  });
-  if (const auto size = true_sizes_.find(pid); size != true_sizes_.end())
-    size->second = known_.mappings(pid).size();
-}
-
-void RemapFinder::find_moved(u64 time, std::vector<ProcessEvent>& events) {
-  if (time < next_look_) return;
-
+void RemapFinder::look_at_sampled(u64 time, std::vector<ProcessEvent>& events) {
   std::erase_if(watched_, [time](const auto& entry) {
-    return !entry.second.has_samples && entry.second.next_look + longest_pause < time;
+    return !entry.second.has_samples && entry.second.last_look + ns_per_second < time;
   });
-  std::pair<const u32, Watched>* most_due = nullptr;
-  for (auto& entry : watched_) {
-    Watched& watched = entry.second;
-    // Most processes are gone before their first look.
-    if (watched.next_look == 0) watched.next_look = time + shortest_pause;
-    if (watched.has_samples && watched.next_look <= time &&
-        (most_due == nullptr || watched.next_look < most_due->second.next_look)) {
-      most_due = &entry;
-    }
+  std::vector<std::pair<u64, u32>> due;
+  for (const auto& [pid, watched] : watched_) {
+    if (watched.has_samples) due.emplace_back(watched.last_look, pid);
   }
-  if (most_due == nullptr) return;
-  const u64 started = now(CLOCK_THREAD_CPUTIME_ID);
-  look_at(most_due->first, most_due->second, events, time);
-  next_look_ = time + rest_factor * (now(CLOCK_THREAD_CPUTIME_ID) - started);
+  std::ranges::sort(due);
+  paid_until_ = std::max(paid_until_, time);
+  for (const auto& [last_look, pid] : due) {
+    if (paid_until_ > time + longest_advance) break;
+    const u64 started = now(CLOCK_THREAD_CPUTIME_ID);
+    look_at(pid, time, events);
+    watched_[pid] = {.last_look = time};
+    paid_until_ += rest_factor * (now(CLOCK_THREAD_CPUTIME_ID) - started);
+  }
 }
 
-void RemapFinder::look_at(u32 pid, Watched& watched, std::vector<ProcessEvent>& events, u64 time) {
+// Only the gaps between listed mappings are sure: the list breaks off if the process ends. The
+// events that are read next tell of any later change, and take effect after these.
+void RemapFinder::look_at(u32 pid, u64 time, std::vector<ProcessEvent>& events) {
   const std::size_t first = events.size();
-  read_mappings(pid, [&](ProcessEvent& mapping) {
-    mapping.time = time;
-    if (mapping.inode == 0 && mapping.name.empty()) add_missing_parts(mapping, events);
+  u64 gap = 0;
+  read_mappings(pid, [&](ProcessEvent& present) {
+    const Mapping* known = known_.of(pid).covering(gap);
+    if (known == nullptr) known = known_.of(pid).at_or_after(gap);
+    if (gap < present.start && known != nullptr && known->start < present.start)
+      events.push_back(unmapping(pid, time, gap, present.start - gap));
+    gap = std::max(gap, present.start + present.length);
+    present.time = time;
+    if (!present.name.starts_with('[')) correct(present, events);
   });
-  for (const ProcessEvent& found : std::span(events).subspan(first)) known_.apply(found);
-  const u64 pause = events.size() != first ? 0 : 2 * watched.pause;
-  watched = {.pause = std::clamp(pause, shortest_pause, longest_pause)};
-  watched.next_look = time + watched.pause;
+  for (const ProcessEvent& found : std::span(events).subspan(first)) known_.follow(found);
+  if (const auto size = true_sizes_.find(pid); size != true_sizes_.end())
+    size->second = known_.of(pid).size();
 }
 
-void RemapFinder::add_missing_parts(const ProcessEvent& anonymous,
-                                    std::vector<ProcessEvent>& events) const {
-  const u64 end = anonymous.start + anonymous.length;
-  const auto add = [&](u64 from, u64 to) {
-    if (from >= to) return;
-    ProcessEvent& part = events.emplace_back(anonymous);
-    part.start = from;
-    part.length = to - from;
-  };
-  const AddressSpace& known = known_.mappings(anonymous.pid);
-  const Mapping* next = known.covering(anonymous.start);
-  if (next == nullptr) next = known.at_or_after(anonymous.start);
-  u64 covered = anonymous.start;
-  for (; next != nullptr && next->start < end; next = known.at_or_after(next->end)) {
-    if (next->inode != 0) continue;
-    add(covered, next->start);
-    covered = std::max(covered, next->end);
+// Nothing tells when a file's memory became another's. So it has no name for as far back as samples
+// are still waiting for theirs, or to when it was last announced.
+void RemapFinder::correct(const ProcessEvent& present, std::vector<ProcessEvent>& events) const {
+  for (const KnownMappings::Difference& difference : known_.differences_from(present)) {
+    if (difference.was_file || present.inode != 0) {
+      u64 since = last_call_;
+      for (const NewMapping& mapping : new_mappings_) {
+        if (mapping.pid == present.pid && mapping.start < difference.end &&
+            mapping.end > difference.start)
+          since = std::max(since, mapping.time);
+      }
+      events.push_back(unmapping(present.pid, std::min(since + 1, present.time), difference.start,
+                                 difference.end - difference.start));
+    }
+    events.push_back(KnownMappings::piece_of(present, difference));
   }
-  add(covered, end);
 }
 
 }  // namespace addrtop

@@ -3,40 +3,49 @@
 #include <unordered_map>
 #include <vector>
 
-#include "model/process_table.h"
+#include "capture/sideband/known_mappings.h"
 
 namespace addrtop {
 
-// The kernel announces no mremap(), which is how realloc() moves and grows large blocks, and no
-// munmap(). So this compares the maps of processes with what the events have told.
+// Where BPF does not announce mremap() and munmap(), or records were lost, this finds their effects
+// by comparing the maps of processes with what the events have told.
 class RemapFinder {
  public:
+  explicit RemapFinder(KnownMappings& known) : known_(known) {}
+
   // Notes that the process has samples.
   void notice(u32 pid) { watched_.try_emplace(pid).first->second.has_samples = true; }
-  // Takes in an event. Call it for each that is passed on, except those that find() adds.
+  // Takes in an event, after `known`. Call it for each that is passed on, except those of find().
   void follow(const ProcessEvent& event);
 
-  // Adds an event at `time` for each piece of anonymous memory that the events have missed. Where
-  // mappings have piled up, it also adds events for those that are gone.
-  void find(u64 time, std::vector<ProcessEvent>& events);
+  // Adds events for what has changed unannounced, and tells `known` of them. It looks at processes
+  // in which mappings have piled up, and if `misses_changes` also at those with samples. No event
+  // is older than the last call.
+  void find(u64 time, bool misses_changes, std::vector<ProcessEvent>& events);
 
  private:
   struct Watched {
     bool has_samples = false;
-    u64 next_look = 0;
-    u64 pause = 0;
+    u64 last_look = 0;
+  };
+  struct NewMapping {
+    u32 pid;
+    u64 start;
+    u64 end;
+    u64 time;
   };
 
-  void find_moved(u64 time, std::vector<ProcessEvent>& events);
-  void look_at(u32 pid, Watched& watched, std::vector<ProcessEvent>& events, u64 time);
-  void add_missing_parts(const ProcessEvent& anonymous, std::vector<ProcessEvent>& events) const;
+  void look_at_sampled(u64 time, std::vector<ProcessEvent>& events);
+  void look_at(u32 pid, u64 time, std::vector<ProcessEvent>& events);
+  void correct(const ProcessEvent& present, std::vector<ProcessEvent>& events) const;
   void weigh_pile(const ProcessEvent& mapping);
-  void find_unmapped(u32 pid, u64 time, std::vector<ProcessEvent>& events);
 
-  NamePool names_;
-  ProcessTable known_{names_};
+  KnownMappings& known_;
   std::unordered_map<u32, Watched> watched_;
-  u64 next_look_ = 0;
+  u64 last_call_ = 0;
+  u64 paid_until_ = 0;  // the time by which the looks so far are within their share
+  std::vector<NewMapping> new_mappings_;  // since the last call, while changes are missed
+  bool misses_changes_ = true;
   // How many mappings a process had when its maps were last read; only for those that had many.
   std::unordered_map<u32, std::size_t> true_sizes_;
   std::vector<u32> piled_up_;

@@ -62,7 +62,29 @@ void Sideband::open_rings() {
   first_on_task_ = {};
 }
 
+// In the same rings as the kernel's own records, these have the same clock and pids, and their
+// losses are counted.
+void Sideband::hear_changes_on(u32 cpu) {
+  if (!probes_.is_loaded()) return;
+  EventSpec output = dummy_event("changes of mappings");
+  output.attr.config = PERF_COUNT_SW_BPF_OUTPUT;
+  output.attr.sample_type = MappingChange::sample_type;
+  output.attr.sample_period = 1;
+  clock_.apply_to(output.attr);
+  try {
+    const auto& event = probe_outputs_[cpu] = open_event(output, {.cpu = static_cast<int>(cpu)});
+    connect(event.get(), cpu);
+    if (is_started_) control_event(event.get(), PERF_EVENT_IOC_ENABLE);
+    if (probes_.set_output(cpu, event.get())) return;
+  } catch (const std::runtime_error&) {
+    // Reading the maps of processes takes the probes' place.
+  }
+  probes_.unload();
+  probe_outputs_.clear();
+}
+
 void Sideband::add_cpu(u32 cpu) {
+  hear_changes_on(cpu);
   if (!hears_everyone_) return;
   rings::UniqueFd& event = on_cpus_[cpu] = open_event(event_, {.cpu = static_cast<int>(cpu)});
   connect(event.get(), cpu);
@@ -70,13 +92,16 @@ void Sideband::add_cpu(u32 cpu) {
 }
 
 void Sideband::start() {
-  for (const auto& [cpu, event] : on_cpus_) control_event(event.get(), PERF_EVENT_IOC_ENABLE);
+  for (const auto* events : {&on_cpus_, &probe_outputs_}) {
+    for (const auto& [cpu, event] : *events) control_event(event.get(), PERF_EVENT_IOC_ENABLE);
+  }
   is_started_ = true;
 }
 
 void Sideband::adopt(u32 pid) {
   // Every process outside our pid namespace has the number 0.
   if (pid == 0 || !followed_.add(pid)) return;
+  probes_.unmute(pid);
   snapshots_.size() < most_snapshot_bytes ? take_snapshot(pid) : awaiting_snapshots_.push_back(pid);
   if (hides_mappings(pid)) hidden_.insert(pid);
 }
@@ -127,6 +152,7 @@ void Sideband::read_rings() {
       for (const std::uintptr_t ahead : {512U, 576U, 640U}) prefetch(bytes.data(), ahead);
       const perf::Record record(bytes);
       ++record_count_;
+      if (const auto change = MappingChange::from(record)) return take_change(bytes, *change);
       // PEBS can send a record round the program.
       if (record.type == PERF_RECORD_SAMPLE) ++stray_samples_;
       losses_.count(record, {});
@@ -144,6 +170,14 @@ void Sideband::read_rings() {
       }
     });
   }
+}
+
+void Sideband::take_change(Bytes record, const MappingChange& change) {
+  last_heard_ = std::max(last_heard_, change.time);
+  if (!followed_.contains(change.pid)) unfollowed_changers_.try_emplace(change.pid, change);
+  if (change.kind == AT_UNMAPPED) return mappings_.add_removal(record, change);
+  changes_.push_back(change);
+  if (drops_unsampled_ && change.kind != AT_HEAP_PIECE) mappings_.notice(change.pid, change.time);
 }
 
 void Sideband::deliver(Sink& sink) {
@@ -169,8 +203,9 @@ u64 Sideband::deliver_sampled(Sink& sink, u64 settled, bool needs_every_thread) 
 
 bool Sideband::is_pressed() const {
   constexpr std::size_t large_backlog = std::size_t{512} << 10;
-  const std::size_t backlog =
-      heard_.size() * sizeof(ProcessEvent) + mappings_.bytes_held() + threads_.bytes_held();
+  const std::size_t backlog = heard_.size() * sizeof(ProcessEvent) +
+                              changes_.size() * sizeof(MappingChange) + mappings_.bytes_held() +
+                              threads_.bytes_held();
   return backlog > large_backlog || now() < expects_newcomers_until_;
 }
 
@@ -196,15 +231,23 @@ void Sideband::deliver_until(Sink& sink, u64 time) {
   const auto waiting = std::stable_partition(heard_.begin(), heard_.end(), is_ready);
   if (!std::ranges::is_sorted(heard_.begin(), waiting, {}, &ProcessEvent::time))
     std::ranges::stable_sort(heard_.begin(), waiting, {}, &ProcessEvent::time);
+  std::erase_if(changes_, [&](const MappingChange& change) {
+    if (!is_ready(change)) return false;
+    ready_changes_.push_back(change);
+    return true;
+  });
+  std::ranges::stable_sort(ready_changes_, {}, &MappingChange::time);
   bool has_newcomer = strangers_.size() > strangers_.count(0);
   for (auto next = heard_.begin(); next != waiting; ++next) {
+    pass_on_changes(next->time, sink);
     // After an exec the events tell everything, even of a process that is gone by now.
     if (next->kind == ProcessEvent::Kind::exec && next->pid != 0 && strangers_.contains(next->pid))
-      followed_.add(next->pid);
+      expect(next->pid);
     if (!followed_.accept(*next)) continue;
     has_newcomer |= next->kind == ProcessEvent::Kind::fork && next->pid != next->parent_pid;
     follow_and_pass_on(*next, sink);
   }
+  pass_on_changes(end_of_time, sink);
   if (has_newcomer) expects_newcomers_until_ = now() + 2 * ns_per_second;
   heard_.erase(heard_.begin(), waiting);
 
@@ -214,13 +257,15 @@ void Sideband::deliver_until(Sink& sink, u64 time) {
   }
   strangers_.clear();
   last_pid_ = 0;
+  mute_bystanders(time);
   deliver_snapshots(sink);
 
   std::vector<ProcessEvent> found;
   if (sweeps_.is_due(now())) followed_.sweep(clock_.now(), found);
   for (ProcessEvent& exit : found) follow_and_pass_on(exit, sink);
   found.clear();
-  remaps_.find(clock_.now(), found);
+  remaps_.find(clock_.now(), !probes_.is_loaded() || losses_.overrun() != 0, found);
+  known_.forget_unused_names();
   for (ProcessEvent& event : found) names_.follow(event);
   names_.take(found);
   for (const ProcessEvent& event : found) pass_on(event, sink);
@@ -228,8 +273,30 @@ void Sideband::deliver_until(Sink& sink, u64 time) {
   names_.announce_kernel_symbols(sink);
 }
 
+// A process is a bystander if it is not followed once every event before its change was passed on.
+void Sideband::mute_bystanders(u64 complete_until) {
+  for (const auto& [pid, change] : unfollowed_changers_) {
+    if (change.time <= complete_until && !fleeting_.must_wait(pid, change.time) &&
+        !followed_.contains(pid))
+      probes_.mute(pid, change.identity);
+  }
+  unfollowed_changers_.clear();
+}
+
+void Sideband::pass_on_changes(u64 until, Sink& sink) {
+  for (; !ready_changes_.empty() && ready_changes_.front().time <= until;
+       ready_changes_.pop_front()) {
+    if (!followed_.contains(ready_changes_.front().pid)) continue;
+    for (ProcessEvent& event : known_.events_for(ready_changes_.front())) {
+      followed_.accept(event);
+      follow_and_pass_on(event, sink);
+    }
+  }
+}
+
 void Sideband::follow_and_pass_on(ProcessEvent& event, Sink& sink) {
   followed_.note_thread(event);
+  known_.follow(event);
   remaps_.follow(event);
   names_.follow(event);
   pass_on(event, sink);

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <future>
 #include <unordered_set>
 
+#include "capture/bpf/mapping_probes.h"
 #include "capture/perf/event_clock.h"
 #include "capture/perf/ring_set.h"
 #include "capture/sideband/fleeting_processes.h"
@@ -44,7 +46,9 @@ class Sideband {
   // Takes a process as it is now, and follows it and its children from here on.
   void adopt(u32 pid);
   // Follows a process whose whole story the events will tell.
-  void expect(u32 pid) { followed_.add(pid); }
+  void expect(u32 pid) {
+    if (followed_.add(pid)) probes_.unmute(pid);
+  }
   [[nodiscard]] bool follows(u32 pid) const { return followed_.contains(pid); }
   [[nodiscard]] std::vector<u32> threads() const { return followed_.threads(); }
   // A process or cgroup that turns up in samples is adopted at the next deliver().
@@ -75,6 +79,10 @@ class Sideband {
   }
 
  private:
+  void hear_changes_on(u32 cpu);
+  void take_change(Bytes record, const MappingChange& change);
+  void pass_on_changes(u64 until, Sink& sink);
+  void mute_bystanders(u64 complete_until);
   u64 read_complete_part();
   void deliver_until(Sink& sink, u64 time);
   void take_snapshot(u32 pid);
@@ -91,12 +99,17 @@ class Sideband {
   bool is_started_ = false;
   bool hears_everyone_;
   std::map<u32, rings::UniqueFd> on_cpus_;
+  MappingProbes probes_{!hears_everyone_};
+  std::map<u32, rings::UniqueFd> probe_outputs_;  // by CPU
   std::function<void(const ProcessEvent&)> listener_;
   u64 stray_samples_ = 0;
   perf::LossTally losses_;
   std::vector<ProcessEvent> heard_;  // all but those that wait unparsed in the next two
   MappingBacklog mappings_;
   FleetingThreads threads_;
+  std::vector<MappingChange> changes_;       // those whose meaning depends on earlier events
+  std::deque<MappingChange> ready_changes_;  // in time order
+  std::unordered_map<u32, MappingChange> unfollowed_changers_;  // the first change, by pid
   u64 last_heard_ = 0;
   u64 record_count_ = 0;
   u64 expects_newcomers_until_ = 0;  // on the clock of now()
@@ -104,7 +117,8 @@ class Sideband {
   ByteWriter snapshots_;  // of adopted processes: events, packed as in a recording
   std::vector<u32> awaiting_snapshots_;
   FollowedProcesses followed_;
-  RemapFinder remaps_;
+  KnownMappings known_;
+  RemapFinder remaps_{known_};
   LiveNames names_;
   EventClock& clock_;
   Cadence sweeps_{5 * ns_per_second};

@@ -11,8 +11,8 @@ namespace addrtop::perf {
 namespace {
 
 constexpr std::array used_features{
-    build_ids, host_name,          os_release,   arch,        cpu_count,      cpu_description,
-    cpu_id,    event_descriptions, pmu_mappings, sample_time, memory_topology};
+    build_ids, host_name,          os_release,   arch,        cpu_count,       cpu_description,
+    cpu_id,    event_descriptions, pmu_mappings, sample_time, memory_topology, writer_version};
 
 struct Section {
   u64 offset;
@@ -141,6 +141,7 @@ void Header::absorb_feature(u64 feature, Bytes payload) {
   switch (feature) {
     case host_name: host_.name = read_text(in); break;
     case os_release: host_.kernel = read_text(in); break;
+    case writer_version: is_own_export_ = read_text(in) == own_writer; break;
     case arch: host_.arch = read_text(in); break;
     case cpu_count: host_.cpus = in.read<u32>(); break;
     case cpu_id: cpu_id_ = read_text(in); break;
@@ -262,6 +263,7 @@ RunInfo Header::run_info() const {
   info.path = "mmap";
   info.start_time = first_sample_time_;
   info.host = host_;
+  if (!is_own_export_) info.extra.stored_chains = StoredChains::unchecked;
   for (const Event& event : events_) {
     info.events.push_back(event.name);
     if (const std::string source = source_of(event); !source.empty()) info.source = source;

@@ -28,6 +28,7 @@ enum Feature : u64 {
   build_ids = 2,
   host_name = 3,
   os_release = 4,
+  writer_version = 5,
   arch = 6,
   cpu_count = 7,
   cpu_description = 8,
@@ -38,6 +39,9 @@ enum Feature : u64 {
   sample_time = 21,
   memory_topology = 22,
 };
+
+// What our own exports give as their writer's version.
+constexpr std::string_view own_writer = "addrtop";
 
 struct Event {
   perf_event_attr attr;
@@ -90,6 +94,7 @@ class Header {
   std::optional<u64> first_sample_time_;
   std::optional<u64> data_end_;
   bool unfinished_ = false;
+  bool is_own_export_ = false;
   std::optional<std::string> excess_;
   u64 id_count_ = 0;
   u64 absorbed_bytes_ = 0;

@@ -225,7 +225,7 @@ class SampleParser {
 
   [[nodiscard]] bool has_stack_to_unwind() const {
     return wants(PERF_SAMPLE_STACK_USER) && wants(PERF_SAMPLE_CALLCHAIN) &&
-           attr_.exclude_callchain_user != 0;
+           (attr_.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK) == 0;
   }
 
   // Last, since the stack takes all the room that is left.

@@ -169,6 +169,7 @@ std::string encode_info(const RunInfo& info) {
   visit_host(info.host, PutMember{object["host"]});
   object["latency_unit"] = name_of(info.latency_unit);
   object["ip_roles"] = true;
+  object["checked_chains"] = info.extra.stored_chains == StoredChains::checked;
   if (info.aggregated) {
     object["aggregated"]["keys"] = join_names(info.aggregated->keys);
     visit_sizes(*info.aggregated, PutMember{object["aggregated"]});
@@ -186,6 +187,11 @@ Description decode_info(Bytes payload) {
     visit_host(info.host, GetMember{object.at("host")});
     for (const LatencyUnit unit : {LatencyUnit::cycles, LatencyUnit::ns}) {
       if (object.at("latency_unit") == name_of(unit)) info.latency_unit = unit;
+    }
+    if (!object.contains("checked_chains")) {
+      info.extra.stored_chains = StoredChains::unknown;
+    } else if (!object["checked_chains"].get<bool>()) {
+      info.extra.stored_chains = StoredChains::unchecked;
     }
     if (object.contains("aggregated")) info.aggregated = decode_grouping(object["aggregated"]);
     return {std::move(info), object.value("ip_roles", false)};

@@ -39,7 +39,6 @@ void Writer::add_chunks(Bytes chunks) {
 }
 
 void Writer::on_process_event(const ProcessEvent& event) {
-  if (event.kind > ProcessEvent::Kind::last) return;
   scratch_.clear();
   encode_process_event(event, scratch_);
   process_events_.sized(scratch_.bytes());
