@@ -51,8 +51,10 @@ Unwinder::Chain Unwinder::check(const Sample& sample, bool may_be_unwound) {
 }
 
 void Unwinder::drop_nameless_tables() {
-  std::erase_if(tables_,
-                [this](const auto& entry) { return processes_.names().text(entry.first).empty(); });
+  std::erase_if(tables_, [this](const auto& entry) {
+    const auto [path, build_id] = entry.first;
+    return processes_.names().text(path).empty() || processes_.names().text(build_id).empty();
+  });
 }
 
 Registers Unwinder::registers_of(const Sample& sample) const {
@@ -200,7 +202,8 @@ FrameTable* Unwinder::table_of(u32 pid, const Mapping& mapping) {
   const bool is_own_vdso = !mapping.build_id && is_live_ && mapping.start >> 32 != 0 &&
                            names.text(mapping.name) == "[vdso]";
   if (!mapping.build_id && !is_own_vdso) return nullptr;
-  const auto [entry, is_new] = tables_.try_emplace(mapping.build_id.value_or(mapping.name));
+  const auto [entry, is_new] =
+      tables_.try_emplace({mapping.name, mapping.build_id.value_or(mapping.name)});
   if (is_new) {
     const WantedBinary wanted{std::string(names.text(mapping.name)),
                               std::string(is_own_vdso ? "" : names.text(*mapping.build_id))};

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "model/runtimes.h"
 #include "unwind/frame_table.h"
 
@@ -62,7 +64,8 @@ class Unwinder {
   const Architecture* architecture_;
   bool is_live_;
   // The tables by build id, or by name for a mapping without one.
-  std::unordered_map<u32, std::optional<FrameTable>> tables_;
+  // By path and build id, since two programs may have been given the same id.
+  std::map<std::pair<u32, u32>, std::optional<FrameTable>> tables_;
   std::vector<u64> frames_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "model/clock.h"
 #include "model/units.h"
+#include "sources/source.h"
 
 namespace addrtop::allocs {
 
@@ -13,12 +14,18 @@ using EventKind = ProcessEvent::Kind;
 // take at once what the limit allows in this much CPU time.
 constexpr u64 start_up_time = 60 * ns_per_second;
 
+// Faults and watches tell only of the program's own memory.
+static bool can_sample_probes(const SourceKind& source) {
+  return source.measure == Measure::time || source.measure == Measure::events ||
+         source.hardware != Driver::generic;
+}
+
 HeapStage::HeapStage(const CaptureOptions& options, const RunInfo& info, bool sees_start_up,
                      Sink& next)
     : CaptureStage(next),
       cost_limit_(options.allocations.value().cost_limit),
       start_up_allowance_(sees_start_up ? start_up_time / 100 * cost_limit_ : 0),
-      samples_probes_(info.source != "faults" && info.source != "watch"),
+      samples_probes_(can_sample_probes(source_of(info))),
       notify_(options.notify),
       programs_(options.allocations->min_size, options.ring_size),
       sites_(named_.table(), info.host.arch, options.allocations->wrappers) {

@@ -3,9 +3,12 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include <bit>
+
 #include "events/perf_event.h"
 #include "formats/recording/metadata.h"
 #include "system/cgroups.h"
+#include "system/privileges.h"
 #include "system/procfs.h"
 #include "system/system_files.h"
 
@@ -17,6 +20,15 @@ constexpr std::size_t ring_size_for_everyone = std::size_t{256} << 10;
 constexpr std::size_t ring_size_for_tasks = std::size_t{128} << 10;
 // Past this, a process is read only when its events can be passed on, at the risk that it is gone.
 constexpr std::size_t most_snapshot_bytes = std::size_t{2} << 20;
+
+// A burst of records comes from one CPU, so where there are few, each ring gets more room.
+std::size_t ring_size_for(bool hears_everyone) {
+  if (!hears_everyone) return ring_size_for_tasks;
+  if (!current_privileges().ipc_lock) return ring_size_for_everyone;
+  constexpr std::size_t largest = std::size_t{1} << 20;
+  return std::clamp(std::bit_floor(4 * largest / online_cpus().size()), ring_size_for_everyone,
+                    largest);
+}
 
 // The place may lie past the end of what `start` points into.
 void prefetch(const std::byte* start, std::uintptr_t ahead) {
@@ -35,8 +47,7 @@ bool hides_mappings(u32 pid) {
 
 Sideband::Sideband(EventClock& clock, bool hears_everyone, std::size_t largest_ring)
     : event_(dummy_event("mappings and thread names")),
-      ring_size_(
-          std::min(hears_everyone ? ring_size_for_everyone : ring_size_for_tasks, largest_ring)),
+      ring_size_(std::min(ring_size_for(hears_everyone), largest_ring)),
       first_on_task_(std::async(std::launch::async | std::launch::deferred,
                                 [event = event_, task = ::gettid()]() mutable {
                                   return open_event(event, {.task = task});
@@ -48,7 +59,8 @@ Sideband::Sideband(EventClock& clock, bool hears_everyone, std::size_t largest_r
   clock.apply_to(attr);
   holder_ = event_;
   // Each checkpoint reads these rings anyway, and a waking in between costs as much as it does.
-  holder_.attr.wakeup_watermark = static_cast<u32>(ring_size_ / 8 * 3);
+  holder_.attr.wakeup_watermark =
+      static_cast<u32>(std::min(ring_size_, ring_size_for_everyone) / 8 * 3);
   event_.role = EventRole::sideband;
   attr.mmap = attr.mmap2 = attr.mmap_data = attr.comm = attr.comm_exec = attr.task = 1;
 }
