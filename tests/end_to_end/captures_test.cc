@@ -131,14 +131,22 @@ TEST_CASE("Broadwell's levels are those of its data_src words") {
 TEST_CASE("call chains match perf script's") {
   NEEDS_CAPTURES();
   const std::string file = capture("callchain-sandybridge.perf.data");
-  std::vector<std::string> expected(1);
-  for (const std::string& line :
-       split(succeed({"perf", "script", "-f", "-i", file, "-F", "ip", "--max-stack", "1000"}).out,
-             '\n')) {
+  // perf goes on with whatever was in the register, and we stop at the first that is not code.
+  struct Chain {
+    std::string frames;
+    std::optional<std::size_t> first_unknown;  // in `frames`
+  };
+  std::vector<Chain> expected(1);
+  for (const std::string& line : split(
+           succeed({"perf", "script", "-f", "-i", file, "-F", "ip,dso", "--max-stack", "1000"}).out,
+           '\n')) {
+    Chain& chain = expected.back();
     if (line.find_first_not_of(" \t") != std::string::npos) {
+      if (!chain.first_unknown && line.ends_with("([unknown])"))
+        chain.first_unknown = chain.frames.size();
       // perf prints offsets into the files that it knows, which keep an address's last 12 bits.
-      expected.back() += hex(std::stoull(line, nullptr, 16) & 0xfff) + " ";
-    } else if (!expected.back().empty()) {
+      chain.frames += hex(std::stoull(line, nullptr, 16) & 0xfff) + " ";
+    } else if (!chain.frames.empty()) {
       expected.emplace_back();
     }
   }
@@ -151,14 +159,12 @@ TEST_CASE("call chains match perf script's") {
   }
   REQUIRE(ours.size() == 1768);
   REQUIRE(expected.size() == 1768);
-  // perf goes on with whatever was in the register, where we stop at the first that is not code.
-  std::size_t whole = 0;
   for (std::size_t i = 0; i < ours.size(); ++i) {
+    const auto& [frames, first_unknown] = expected[i];
     const std::size_t end = ours[i].find('[');
-    whole += end == std::string::npos ? 1 : 0;
-    REQUIRE(ours[i].substr(0, end) == expected[i].substr(0, end));
+    REQUIRE(ours[i].substr(0, end) == frames.substr(0, end));
+    if (end != std::string::npos) REQUIRE(end >= first_unknown.value_or(frames.size()));
   }
-  CHECK(whole > 0);
 }
 
 TEST_CASE("branch stacks match perf script's, and --branches counts them") {
