@@ -10,9 +10,9 @@ namespace {
 
 class Arm64Reader {
  public:
-  explicit Arm64Reader(u32 word) : word_(word) {}
+  Arm64Reader(u32 word, Instruction& result) : word_(word), result_(result) {}
 
-  Instruction read() {
+  void read() {
     result_.length = sizeof word_;
     result_.is_padding = word_ == nop;
     result_.traps = bits(31, 21) == brk || bits(31, 16) == 0;
@@ -31,7 +31,9 @@ class Arm64Reader {
     } else {
       result_.clobbered = all_registers;
     }
-    return result_;
+    // ldr and ldur of a whole general register.
+    if ((word_ & 0xfec00000U) == 0xf8400000 && result_.memory && !result_.memory->stores)
+      result_.filling = Instruction::Filling::with_zeroes;
   }
 
  private:
@@ -316,19 +318,17 @@ class Arm64Reader {
   }
 
   u32 word_;
-  Instruction result_;
+  Instruction& result_;
 };
 
 }  // namespace
 
 std::optional<Instruction> decode_arm64(Code code) {
-  u32 word = 0;
-  if (code.size() < sizeof word) return {};
-  std::memcpy(&word, code.data(), sizeof word);
-  Instruction result = Arm64Reader(word).read();
-  // ldr and ldur of a whole general register.
-  if ((word & 0xfec00000U) == 0xf8400000 && result.memory && !result.memory->stores)
-    result.filling = Instruction::Filling::with_zeroes;
+  std::optional<Instruction> result;
+  if (u32 word = 0; code.size() >= sizeof word) {
+    std::memcpy(&word, code.data(), sizeof word);
+    Arm64Reader(word, result.emplace()).read();
+  }
   return result;
 }
 
