@@ -106,7 +106,8 @@ AT_INLINE void start_block(const struct probed_registers* ctx, const struct call
   __u64 bit = 0;
   __u64* mark = find_mark(call->pid, address, &bit);
   const __u64 waiting = waiting_bytes();
-  if (!mark) return;
+  /* addrtop probes itself as pid 0 to measure the cost, and its blocks would fill the ring. */
+  if (!mark || call->pid == 0) return;
   struct start_record* record =
       waiting > state.room_for_starts ? 0 : bpf_ringbuf_reserve(&records, sizeof *record, 0);
   if (!record) {

@@ -113,7 +113,8 @@ std::vector<Footprint> soak(int rounds, const std::string& processes, const Argu
     }
     CHECK(now.series < 1100);
     CHECK(now.disk <= 1 << 20);
-    CHECK(now.descriptors <= footprints[0].descriptors + 8);
+    // The workload's few binaries may be opened after the first round. A leak would add hundreds.
+    CHECK(now.descriptors <= footprints[0].descriptors + 40);
   }
   wait_until([&] { return agent.value("addrtop_object_samples_total", "object=\"other\"") > 0; },
              "the series past the limit to be summed");
