@@ -1,5 +1,7 @@
 #include "formats/recording/missing_roles.h"
 
+#include <algorithm>
+
 #include "model/ip_role.h"
 
 namespace addrtop::recording {
@@ -11,8 +13,8 @@ u32 ip_traits_by_name(const RunInfo& info, std::string_view event) {
   const auto has_modifier = [&](std::string_view letters) {
     return modifiers != event && modifiers.find(letters) != std::string_view::npos;
   };
-  if (base == "page-faults" || base == "faults" || base == "minor-faults" || base == "major-faults")
-    return AT_IS_FAULT;
+  constexpr std::array fault_events{"page-faults", "faults", "minor-faults", "major-faults"};
+  if (std::ranges::count(fault_events, base) != 0) return AT_IS_FAULT;
   if (event.starts_with("mem:") && !modifiers.starts_with('x'))
     return ip_traits_of_watchpoint(info.host.arch);
   // PEBS that was chosen for the user may have fallen back to precision 1, and left no word of it.
