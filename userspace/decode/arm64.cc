@@ -31,6 +31,8 @@ class Arm64Reader {
     } else {
       result_.clobbered = all_registers;
     }
+    // ldrsb x27, [xN]
+    if ((word_ & 0xfffffc1fU) == 0x3980001b && result_.memory) result_.memory->may_test_nil = true;
     // ldr and ldur of a whole general register.
     if ((word_ & 0xfec00000U) == 0xf8400000 && result_.memory && !result_.memory->stores)
       result_.filling = Instruction::Filling::with_zeroes;

@@ -60,7 +60,8 @@ struct MemoryOperand {
   bool loads = false;
   bool stores = false;
   bool prefetches = false;
-  bool is_real = false;  // it is one floating-point number
+  bool is_real = false;       // it is one floating-point number
+  bool may_test_nil = false;  // Go has this form of load only to make a nil pointer fault
 };
 
 // Where a register's new value comes from, in cases that a Sum cannot tell exactly. That is enough

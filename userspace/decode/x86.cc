@@ -140,6 +140,9 @@ class X86Reader {
                         decoded_.meta.category == ZYDIS_CATEGORY_PREFETCHWT1;
     memory.loads = !memory.prefetches && (operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0;
     memory.stores = !memory.prefetches && (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
+    memory.may_test_nil = decoded_.mnemonic == ZYDIS_MNEMONIC_TEST &&
+                          operands_[1].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+                          operands_[1].reg.value == ZYDIS_REGISTER_AL;
     memory.is_real =
         operand.element_count == 1 && (operand.element_type == ZYDIS_ELEMENT_TYPE_FLOAT32 ||
                                        operand.element_type == ZYDIS_ELEMENT_TYPE_FLOAT64);

@@ -121,10 +121,10 @@ func mapOfObjects(book *Book, id int) int { return book.Quotes[id].Ask }
 // may access *main.Book or *main.Book in book or int in id
 func mapOfPointers(book *Book, id int) int32 { return book.Customers[id].Tier }
 
-// A test for nil reads the first member.
+// A test for nil reads the first member, and is not put down to it.
 // accesses main.Book .Meter
 // accesses main.Meter .Received
-// may access main.Meter .Sent
+// may access main.Meter
 // may access bool in runtime.arm64HasATOMICS
 func countReceived(book *Book) { atomic.AddInt64(&book.Meter.Received, 1) }
 
