@@ -27,6 +27,11 @@ class BinaryNames::Contents {
         names_(names),
         skips_dwarf_(skips_separate_dwarf && !binary_.file().has_dwarf()) {}
 
+  // DWARF that was not looked for may well be installed.
+  [[nodiscard]] Lack lack_without_dwarf() const {
+    return skips_dwarf_ ? Lack::nothing : Lack::debug_info;
+  }
+
   Binary& binary() { return binary_; }
   [[nodiscard]] bool stays_loaded() const { return stays_loaded_; }
 
@@ -143,7 +148,7 @@ BinaryNames::Access BinaryNames::describe_access(u64 file_offset, at_ip_role rol
     return text.empty() ? std::nullopt : std::optional(names_.intern(text));
   };
   return {{id_of(found.type), id_of(found.member), found.why_not},
-          found.why_not == Untyped::no_dwarf ? Lack::debug_info : Lack::nothing};
+          found.why_not == Untyped::no_dwarf ? contents_->lack_without_dwarf() : Lack::nothing};
 }
 
 void BinaryNames::list_names(UsedNames& used) const {
@@ -222,7 +227,8 @@ BinaryNames::Code BinaryNames::describe(u64 file_offset) {
   } else {
     code.srcline = name_offset(address);
     if (source == nullptr)
-      code.lack_of_srcline = contents_->is_stripped() ? Lack::symbols : Lack::debug_info;
+      code.lack_of_srcline =
+          contents_->is_stripped() ? Lack::symbols : contents_->lack_without_dwarf();
   }
   for (const SourceCode::Level& level : levels) code.frames.push_back(level.frame);
   return code;
@@ -270,7 +276,8 @@ BinaryNames::Answer BinaryNames::field_at(u64 address, u32 width) {
   }
   field_ += names_.text(symbol->full_name).substr(names_.text(symbol->name).size());
   note_dwarf_problem();
-  return {names_.intern(field_), program != nullptr ? Lack::nothing : Lack::debug_info};
+  return {names_.intern(field_),
+          program != nullptr ? Lack::nothing : contents_->lack_without_dwarf()};
 }
 
 }  // namespace addrtop
