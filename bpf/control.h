@@ -98,9 +98,10 @@ struct at_member_news {
   __u32 id;
   __u32 has_left;
   __u64 cpu_ns; /* of its whole life, if it has left */
+  __u64 faults; /* likewise, of a process */
 };
 
-enum { AT_MEMBER_NEWS_BYTES = 128 * 1024 };
+enum { AT_MEMBER_NEWS_BYTES = 256 * 1024 };
 
 struct at_counters {
   __u64 runs; /* also outside the target: compared with the events' counts to find skipped runs */

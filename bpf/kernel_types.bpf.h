@@ -107,6 +107,8 @@ struct mm_struct {
 
 struct signal_struct {
   __u64 sum_sched_runtime;
+  unsigned long min_flt;
+  unsigned long maj_flt;
 };
 
 struct sched_entity {

@@ -138,9 +138,14 @@ int follow_end(struct bpf_raw_tracepoint_args* ctx) {
   const struct task_struct* task = (const struct task_struct*)ctx->args[0];
   struct at_member_news news = {.id = take_ended_member(ctx->args[0]), .has_left = 1};
   if (news.id == 0) return 0;
-  news.cpu_ns = control.scope == AT_SCOPE_THREADS ? BPF_CORE_READ(task, se.sum_exec_runtime)
-                                                  : BPF_CORE_READ(task, signal, sum_sched_runtime);
-  if (control.scope == AT_SCOPE_THREADS || BPF_CORE_READ(task, pid) == BPF_CORE_READ(task, tgid))
-    bpf_ringbuf_output(&member_news, &news, sizeof news, BPF_RB_NO_WAKEUP);
+  if (control.scope == AT_SCOPE_THREADS) {
+    news.cpu_ns = BPF_CORE_READ(task, se.sum_exec_runtime);
+  } else {
+    if (BPF_CORE_READ(task, pid) != BPF_CORE_READ(task, tgid)) return 0;
+    const struct signal_struct* process = BPF_CORE_READ(task, signal);
+    news.cpu_ns = BPF_CORE_READ(process, sum_sched_runtime);
+    news.faults = BPF_CORE_READ(process, min_flt) + BPF_CORE_READ(process, maj_flt);
+  }
+  bpf_ringbuf_output(&member_news, &news, sizeof news, BPF_RB_NO_WAKEUP);
   return 0;
 }

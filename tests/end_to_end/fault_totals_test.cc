@@ -58,8 +58,23 @@ TEST_CASE("the weights of a bursty command add up, and those of its child nearly
                         "sh", agent_workload("budget/server")} +
               job_of_bursts("bursts"));
   INFO(recorded.err);
-  // Nobody keeps the count of a child for us, so its last moments are an estimate.
-  check_total(std::stod(split(recorded.out, ' ').at(2)), is_child ? 0.1 : 0.03);
+  // On the mmap path nobody keeps the count of a child for us, so its last moments are an estimate.
+  check_total(std::stod(split(recorded.out, ' ').at(2)), is_child && path == "mmap" ? 0.1 : 0.03);
+}
+
+TEST_CASE("the weights of short-lived children add up", "[budget][statistical]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  // The kernel's counts of minor faults, of the shell and of its children, are these two fields.
+  const std::string script =
+      "for round in $(seq 12); do echo | \"$@\" >/dev/null; sleep 0.05; done; "
+      "read -r line </proc/$$/stat; set -- $line; echo $((${10} + ${11}))";
+  const Finished recorded =
+      succeed(addrtop_cli + Arguments{"record"} + thinned_faults_on("bpf") +
+              Arguments{"--", "sh", "-c", script, "sh", agent_workload("budget/server"), "bursts",
+                        "30", std::to_string(pages_of_burst), "0"});
+  INFO(recorded.err);
+  check_total(std::stod(recorded.out), 0.05);
 }
 
 TEST_CASE("the faults that a filter drops keep their part of the total", "[budget][statistical]") {

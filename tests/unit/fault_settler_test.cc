@@ -30,7 +30,8 @@ struct SettlerBench final : Sink {
   }
   void on_checkpoint(const Checkpoint& checkpoint) override {
     CHECK(checkpoint.settled_time >= std::exchange(settled, checkpoint.settled_time));
-    CHECK(checkpoint.totals.kept == periods[old_pid].size() + periods[young_pid].size());
+    CHECK(checkpoint.totals.kept ==
+          periods[0].size() + periods[old_pid].size() + periods[young_pid].size());
   }
 
   void on_end(const Outcome& outcome) override { warnings = outcome.warnings; }
@@ -66,24 +67,25 @@ struct SettlerBench final : Sink {
   std::map<u32, FaultCount> counts;
   std::optional<Thinning> thinning = Thinning{time, 100 * one_ms};
   std::array<at_filtered_faults, 16> slots{};
+  std::vector<Members::Ending> endings;
   Totals totals;
   u64 settled = 0;
   std::map<u32, std::vector<u64>> periods;
   u64 blank_weight = 0;
   std::vector<std::string> warnings;
   Budget budget;
-  FaultSettler settler{budget,
-                       {.source = {[this](u32 id) {
-                                     return counts.contains(id) ? std::optional(counts[id])
-                                                                : std::nullopt;
-                                   },
-                                   [this](u32 id) { return counts.contains(id); },
-                                   [this] { return has_filter; }, slots},
-                        .thinning = [this] { return thinning; },
-                        .clock = [this] { return time; },
-                        .has_latencies = true,
-                        .has_filter = has_filter},
-                       *this};
+  FaultSettler settler{
+      budget,
+      {.source = {[this](u32 id) {
+                    return counts.contains(id) ? std::optional(counts[id]) : std::nullopt;
+                  },
+                  [this](u32 id) { return counts.contains(id); }, [this] { return has_filter; },
+                  slots, [this](bool /*waits*/) { return std::exchange(endings, {}); }},
+       .thinning = [this] { return thinning; },
+       .clock = [this] { return time; },
+       .has_latencies = true,
+       .has_filter = has_filter},
+      *this};
 };
 
 }  // namespace
@@ -151,6 +153,28 @@ TEST_CASE("faults that another process's weights stand for get no blank sample")
   bench.pass(20 * ns_per_second);
   bench.end();
   CHECK(bench.weight_of(old_pid) + bench.weight_of(young_pid) == 2000);
+}
+
+TEST_CASE("the samples of short-lived processes share the last counts of all of them") {
+  SettlerBench bench;
+  const bool has_samples = GENERATE(false, true);
+  if (has_samples) bench.see(young_pid, 10, 5000);
+  bench.endings = {{young_pid, 3000}, {young_pid + 1, 3000}, {young_pid + 2, 1000}};
+  GENERATE(false, true) ? bench.end() : bench.pass(9 * ns_per_second);
+  CHECK(bench.weight_of(young_pid) == (has_samples ? 7000 : 0));
+  CHECK(bench.blank_weight == (has_samples ? 0 : 7000));
+}
+
+TEST_CASE("a process's last count replaces the guess at its last moments") {
+  SettlerBench bench;
+  bench.see(old_pid, 100, 10);
+  bench.counts[old_pid].faults += 10'000;
+  bench.pass(100 * one_ms);
+  bench.counts.erase(old_pid);
+  bench.endings = {{old_pid, 5000 + 42'000}};
+  bench.pass(2 * ns_per_second);
+  bench.end();
+  CHECK(bench.weight_of(old_pid) == 42'000);
 }
 
 TEST_CASE("no blank sample gets past a filter") {

@@ -13,6 +13,7 @@ constexpr u64 samples_by_time = 64;
 
 void FaultAccounts::open(std::span<const u32> ids, u64 time) {
   time_ = time;
+  close_ended(false);
   for (const u32 id : ids) {
     const auto count = source_.count_of(id);
     if (!count) continue;
@@ -44,6 +45,10 @@ void FaultAccounts::add_held(u32 id, const Sample& sample) {
   Account& account = account_for(id, sample);
   if (account.held_samples++ == 0) holders_.push_back(id);
   account.held += static_cast<double>(sample.period);
+  if (account.is_in_pool) {
+    pool_.held += static_cast<double>(sample.period);
+    ++pool_.held_samples;
+  }
   account.last_held_at = std::max<u64>(account.last_held_at, sample.time);
   if (!account.thinned_since &&
       (sample.period > least_period_ || account.unread_since() <= last_thinned_at_))
@@ -84,6 +89,7 @@ void FaultAccounts::review(u64 time, const std::optional<Thinning>& thinning, bo
     last_thinning_ = *thinning;
     last_thinned_at_ = time;
   }
+  close_ended(false);
   std::ranges::sort(holders_);
   holders_.erase(std::unique(holders_.begin(), holders_.end()), holders_.end());
   std::erase_if(holders_, [this](u32 id) {
@@ -99,12 +105,50 @@ void FaultAccounts::review(u64 time, const std::optional<Thinning>& thinning, bo
 
 void FaultAccounts::stop(u64 time, const std::optional<Thinning>& thinning) {
   review(time, thinning, true);
+  close_ended(true);
   for (auto& [id, account] : accounts_) {
     if (account.count && !account.is_gone && account.read_at < time &&
         account.read_at <= last_thinned_at_)
       read_count(id, account);
   }
   stopped_at_ = time;
+}
+
+void FaultAccounts::close_ended(bool is_last) {
+  if (!source_.take_endings) return;
+  const bool was_thinned_lately = last_thinned_at_ != 0 && last_thinned_at_ + ns_per_second > time_;
+  const auto endings = source_.take_endings(is_last && was_thinned_lately);
+  if (endings.empty() || source_.has_filtered()) return;
+  for (const auto [id, faults] : endings) {
+    if (const auto found = accounts_.find(id); found == accounts_.end()) {
+      if (was_thinned_lately) pool_.owed += static_cast<double>(faults);
+    } else if (was_thinned_lately || found->second.thinned_since) {
+      close(found->second, faults);
+    }
+  }
+}
+
+void FaultAccounts::close(Account& account, u64 faults) {
+  if (account.is_in_pool) {
+    pool_.owed += static_cast<double>(faults);  // a later process has had the same id
+    return;
+  }
+  const double owed = static_cast<double>(faults) - account.paid;
+  const bool has_own_count =
+      account.count && (account.stands_alone || account.samples >= samples_by_time);
+  account.is_gone = true;
+  account.is_count_stale = false;
+  account.read_at = time_;
+  if (has_own_count && account.held_samples != 0) {
+    account.count->faults = faults;
+    account.scale = std::max(0.0, owed / account.held);
+    return;
+  }
+  account.count.reset();
+  account.is_in_pool = true;
+  pool_.owed += owed;
+  pool_.held += account.held;
+  pool_.held_samples += account.held_samples;
 }
 
 void FaultAccounts::read_count(u32 id, Account& account) {
@@ -148,7 +192,12 @@ u64 FaultAccounts::settle(u32 id, const Sample& sample, double weight, u64 horiz
   const bool needs_fresh_count = account.read_at < sample.time || account.last_held_at <= horizon;
   if (needs_fresh_count && account.read_at < std::min(time_, stopped_at_) && goes_by_count(account))
     rescale(id, account);
-  const double scale = account.is_gone && sample.time > account.read_at ? 1 : account.scale;
+  double scale = account.is_gone && sample.time > account.read_at ? 1 : account.scale;
+  if (account.is_in_pool) {
+    scale = std::max(0.0, pool_.owed) / std::max(pool_.held, weight);
+    pool_.owed -= std::max(scale * weight, static_cast<double>(least_period_));
+    pool_.held = --pool_.held_samples == 0 ? 0 : pool_.held - weight;
+  }
   // The samples that the filter has dropped take their part, which is never shown.
   const double filtered = unpaid_filtered(id, account) * weight / std::max(account.held, weight);
   account.paid_filtered += filtered;
@@ -168,6 +217,7 @@ u64 FaultAccounts::settle(u32 id, const Sample& sample, double weight, u64 horiz
 void FaultAccounts::tidy() {
   // Reading more would fill the budget, and so large a target leaves few faults to bystanders.
   constexpr std::size_t most_read_without_samples = 128;
+  pool_.long_owed = pool_.owed;
   for (auto each = accounts_.begin(); each != accounts_.end();) {
     auto& [id, account] = *each;
     if (account.held_samples == 0 && (account.is_gone || !source_.exists(id))) {
@@ -208,11 +258,17 @@ u64 FaultAccounts::unplaced() const {
 }
 
 std::vector<FaultAccounts::Missed> FaultAccounts::take_missed() {
+  std::vector<Missed> missed;
+  const double of_pool =
+      std::floor(stopped_at_ == end_of_time ? std::min(pool_.long_owed, pool_.owed) : pool_.owed);
+  if (pool_.held_samples == 0 && of_pool >= samples_by_time) {
+    pool_.owed -= of_pool;
+    missed.push_back({0, static_cast<u64>(of_pool)});
+  }
   const auto unpaid = static_cast<double>(unplaced());
-  if (unpaid < samples_by_time) return {};
+  if (unpaid < samples_by_time) return missed;
   double owed = 0;
   for (const auto& [id, account] : accounts_) owed += std::max(account.debt(), 0.0);
-  std::vector<Missed> missed;
   for (auto& [id, account] : accounts_) {
     const double part = std::round(account.debt() * unpaid / owed);
     if (part < 1) continue;

@@ -8,6 +8,7 @@
 
 #include "bpf/ledger.h"
 #include "capture/budget/thinning.h"
+#include "capture/delivery/members.h"
 #include "model/sample.h"
 
 namespace addrtop {
@@ -29,11 +30,13 @@ class FaultAccounts {
     // On the bpf path, whether the filter there has dropped a sample, and the weights of those.
     std::function<bool()> has_filtered = [] { return false; };
     std::span<at_filtered_faults> filtered{};
+    // As Members::take_endings(); empty where nobody tells the last counts.
+    std::function<std::vector<Members::Ending>(bool waits)> take_endings{};
   };
 
   // Faults of one account that no sample stands for.
   struct Missed {
-    u32 id;
+    u32 id;  // 0 for the pool
     u64 faults;
   };
 
@@ -86,6 +89,7 @@ class FaultAccounts {
     double rate = 0;  // faults for each ns, between the last two readings
     u64 last_exit = 0;
     bool is_gone = false;
+    bool is_in_pool = false;
     bool is_count_stale = false;  // it went long after the last reading
 
     // From this time on, no reading has vouched for the weights.
@@ -98,6 +102,17 @@ class FaultAccounts {
     }
   };
 
+  // The processes that ended before they went by their own counts. Most have no sample, so the
+  // samples of the others share the faults of all.
+  struct Pool {
+    double owed = 0;
+    double long_owed = 0;  // the part that was owed at the last tidying
+    double held = 0;
+    u64 held_samples = 0;
+  };
+
+  void close_ended(bool is_last);
+  void close(Account& account, u64 faults);
   Account& account_for(u32 id, const Sample& sample);
   [[nodiscard]] bool goes_by_count(const Account& account) const;
   [[nodiscard]] bool is_due(const Account& account) const;
@@ -113,6 +128,7 @@ class FaultAccounts {
   Source source_;
   u64 least_period_;
   std::unordered_map<u32, Account> accounts_;
+  Pool pool_;
   std::vector<u32> holders_;  // of held samples
   u64 time_ = 0;
   u64 stopped_at_ = end_of_time;

@@ -24,7 +24,7 @@ bool settles_faults(const SourcePlan& plan, const Target& target, const CaptureO
 }
 
 FaultAccounts::Source live_fault_counts(bool is_by_thread, const Command* command,
-                                        KernelPipeline* kernel) {
+                                        KernelPipeline* kernel, Members* members) {
   FaultAccounts::Source source;
   source.count_of = [is_by_thread, command](u32 id) -> std::optional<FaultCount> {
     auto status =
@@ -39,6 +39,8 @@ FaultAccounts::Source live_fault_counts(bool is_by_thread, const Command* comman
                       status->start_ticks};
   };
   source.exists = task_exists;
+  if (members != nullptr)
+    source.take_endings = [members](bool waits) { return members->take_endings(waits); };
   if (kernel != nullptr) {
     source.has_filtered = [kernel] { return kernel->sum(&at_counters::filtered) != 0; };
     source.filtered = kernel->object().filtered_faults();
@@ -147,7 +149,7 @@ void FaultSettler::tell_missed_faults(u64 time) {
     Sample blank{};
     blank.time = std::max(time, told_time_ + 1);
     blank.period = faults;
-    blank.pid = setup_.is_by_thread ? process_of(id).value_or(0) : id;
+    blank.pid = setup_.is_by_thread && id != 0 ? process_of(id).value_or(0) : id;
     blank.tid = setup_.is_by_thread ? id : 0;
     blank.flags = static_cast<u16>(AT_HAS_TIME | AT_HAS_PERIOD | (blank.pid != 0 ? AT_HAS_PID : 0) |
                                    (blank.tid != 0 ? AT_HAS_TID : 0));

@@ -90,8 +90,8 @@ class FaultSettler final : public CaptureStage {
 // Whether a run's faults are settled. Where they are, its samples must all come singly.
 bool settles_faults(const SourcePlan& plan, const Target& target, const CaptureOptions& options);
 
-// Counts from /proc. `command` and `kernel` may be null.
+// Counts from /proc. The three pointers may be null.
 FaultAccounts::Source live_fault_counts(bool is_by_thread, const Command* command,
-                                        KernelPipeline* kernel);
+                                        KernelPipeline* kernel, Members* members);
 
 }  // namespace addrtop

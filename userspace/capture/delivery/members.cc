@@ -1,7 +1,11 @@
 #include "capture/delivery/members.h"
 
+#include <algorithm>
+#include <thread>
+
 #include "bpf/control.h"
 #include "model/clock.h"
+#include "system/procfs.h"
 #include "system/scheduling.h"
 
 namespace addrtop {
@@ -30,6 +34,7 @@ void Members::take_news() {
         accounts_[news.id] = {};
       } else if (auto left = accounts_.extract(news.id)) {
         count(left.mapped(), news.cpu_ns);
+        if (endings_ && !are_threads_) endings_->push_back({news.id, news.faults});
       }
     }
   });
@@ -50,6 +55,15 @@ u64 Members::cpu_time() {
     return entry.second.gone_since != 0 && entry.second.gone_since + longest_wait_for_news < time;
   });
   return total_;
+}
+
+std::vector<Members::Ending> Members::take_endings(bool waits) {
+  const auto is_gone = [](const auto& entry) { return !task_exists(entry.first); };
+  const u64 deadline = now() + ns_per_second / 5;
+  for (take_news(); waits && now() < deadline && std::ranges::any_of(accounts_, is_gone);
+       take_news())
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  return std::exchange(endings_, std::vector<Ending>()).value_or(std::vector<Ending>());
 }
 
 std::vector<u32> Members::usable_cpus() {

@@ -13,6 +13,12 @@ namespace addrtop {
 // be switched with each task, which is the cost that picking them out avoids.
 class Members {
  public:
+  // A process that is gone, with the page faults of its whole life.
+  struct Ending {
+    u32 pid;
+    u64 faults;
+  };
+
   // `news` is BPF's ring of at_member_news.
   Members(rings::BpfRing news, bool are_threads)
       : news_(std::move(news)), are_threads_(are_threads) {}
@@ -24,6 +30,9 @@ class Members {
   u64 cpu_time();
   // The CPUs on which a living member may run.
   std::vector<u32> usable_cpus();
+  // The endings since the last call; before the first none are kept. The kernel tells one a moment
+  // after the process is gone, which `waits` allows for.
+  std::vector<Ending> take_endings(bool waits);
 
  private:
   struct Account {
@@ -39,6 +48,7 @@ class Members {
   bool are_threads_;
   std::unordered_map<u32, Account> accounts_;
   u64 total_ = 0;
+  std::optional<std::vector<Ending>> endings_;
 };
 
 }  // namespace addrtop

@@ -28,6 +28,8 @@ class Channel {
   [[nodiscard]] KernelPipeline* kernel() { return delivery_->kernel(); }
   // Null unless a budget's samples are weighed in userspace.
   [[nodiscard]] SliceWeigher* weigher() { return throttle_ ? throttle_->weigher() : nullptr; }
+  // Null unless BPF picks the target out.
+  [[nodiscard]] Members* members() { return delivery_->members(); }
   // Nothing while no budget pauses the events.
   [[nodiscard]] std::optional<Thinning> thinning() const {
     return throttle_ ? throttle_->thinning() : std::nullopt;
