@@ -172,6 +172,11 @@ TEST_CASE("a process's last count replaces the guess at its last moments") {
   bench.pass(100 * one_ms);
   bench.counts.erase(old_pid);
   bench.endings = {{old_pid, 5000 + 42'000}};
+  bench.pass(50 * one_ms);
+  bench.time -= ns_per_second / 100;
+  bench.settled = 0;
+  bench.see(old_pid, 50, 10);
+  bench.time += ns_per_second / 100;
   bench.pass(2 * ns_per_second);
   bench.end();
   CHECK(bench.weight_of(old_pid) == 42'000);

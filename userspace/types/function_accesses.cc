@@ -35,8 +35,9 @@ FunctionAccesses::FunctionAccesses(Memory& memory, FunctionFacts& function,
                                       : TypedAccess{.why_not = Untyped::compiler_data});
     answers_[index].access = known;
     // A test for nil waits for the object, whichever member the program wants of it.
-    if (operand->may_test_nil && !known->type.empty() && address->is(Value::Kind::pointer) &&
-        address->type->language == Language::go && address->type->is(Type::Kind::record))
+    if (operand->may_test_nil && address != nullptr && !known->type.empty() &&
+        address->is(Value::Kind::pointer) && address->type->language == Language::go &&
+        address->type->is(Type::Kind::record))
       answers_[index].access = keep({known->type, known->type});
   }
 }

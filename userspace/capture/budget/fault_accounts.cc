@@ -133,7 +133,6 @@ void FaultAccounts::close(Account& account, u64 faults) {
     pool_.owed += static_cast<double>(faults);  // a later process has had the same id
     return;
   }
-  const double owed = static_cast<double>(faults) - account.paid;
   const bool has_own_count =
       account.count && (account.stands_alone || account.samples >= samples_by_time);
   account.is_gone = true;
@@ -141,12 +140,12 @@ void FaultAccounts::close(Account& account, u64 faults) {
   account.read_at = time_;
   if (has_own_count && account.held_samples != 0) {
     account.count->faults = faults;
-    account.scale = std::max(0.0, owed / account.held);
+    account.thinned_since = account.thinned_since.value_or(time_);
     return;
   }
   account.count.reset();
   account.is_in_pool = true;
-  pool_.owed += owed;
+  pool_.owed += static_cast<double>(faults) - account.paid;
   pool_.held += account.held;
   pool_.held_samples += account.held_samples;
 }
@@ -179,18 +178,21 @@ void FaultAccounts::read_count(u32 id, Account& account) {
 }
 
 void FaultAccounts::rescale(u32 id, Account& account) {
-  if (account.read_at < std::min(time_, stopped_at_)) read_count(id, account);
+  if (!account.is_gone && account.read_at < std::min(time_, stopped_at_)) read_count(id, account);
   if (!account.count) return;
   const double owed = static_cast<double>(account.count->faults) - account.paid;
   // A stale count is only a least one, and the samples may know of more.
   account.scale = std::max(account.is_count_stale ? 1.0 : 0.0,
-                           owed / (account.held + unpaid_filtered(id, account)));
+                           owed / (std::max(account.held, 1.0) + unpaid_filtered(id, account)));
 }
 
 u64 FaultAccounts::settle(u32 id, const Sample& sample, double weight, u64 horizon) {
   Account& account = accounts_.at(id);
   const bool needs_fresh_count = account.read_at < sample.time || account.last_held_at <= horizon;
   if (needs_fresh_count && account.read_at < std::min(time_, stopped_at_) && goes_by_count(account))
+    rescale(id, account);
+  // The last samples of a process can come after the news of its end.
+  if (account.is_gone && account.count && account.thinned_since && !account.is_count_stale)
     rescale(id, account);
   double scale = account.is_gone && sample.time > account.read_at ? 1 : account.scale;
   if (account.is_in_pool) {
