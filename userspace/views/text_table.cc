@@ -62,7 +62,8 @@ std::string shorten_name(std::string_view name, std::size_t width) {
   if (!fits() && text.starts_with('/')) text = file_name_of(name);
   if (!fits()) text = without_insides(text, '<', '>');
   // An allocation site has its file and line in parentheses.
-  if (!fits() && !text.starts_with("heap:")) text = without_insides(text, '(', ')');
+  if (!fits() && !text.starts_with("heap:") && !text.starts_with('('))
+    text = without_insides(text, '(', ')');
   if (fits()) return text;
   const std::string_view gap = "...";
   const std::size_t head = (width - gap.size()) / 3;
