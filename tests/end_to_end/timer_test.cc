@@ -219,8 +219,7 @@ TEST_CASE("the kernel's copies name the user's buffers, and its own addresses ta
     const PatternRange buffer(pattern.out(), name);
     // Before it copies, the kernel may touch a buffer's first bytes for other reasons.
     const std::string inside = hex(buffer.start + 64) + ".." + hex(buffer.start + buffer.size - 64);
-    for (const Row& sample :
-         enough_samples(pattern, "recovery == kernel-exact && addr in " + inside, launcher))
+    for (const Row& sample : enough_samples(pattern, "kernel && addr in " + inside, launcher))
       REQUIRE(sample.at("op") == op);
   }
   if (may_see) {
