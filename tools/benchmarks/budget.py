@@ -82,15 +82,18 @@ def churn_job(bench: Bench) -> None:
         flags: Command = ["--source", "timer,faults", "--listen", "127.0.0.1:0", "-p", target.pid]
         agent = Child([bench.addrtop, "agent", *flags], bench.tool_cpu)
         agent.await_message("listening")
-        set_up_ns = agent.cpu_ns_so_far()
+        # In the first round the agent reads the code of the program and the kernel, which it does only once.
         target.send()
         target.await_output("done 1")
+        set_up_ns = agent.cpu_ns_so_far()
+        target.send()
+        target.await_output("done 2")
         agent_ns = agent.cpu_ns_so_far() - set_up_ns
         assert target.process.stdin is not None
         target.process.stdin.close()
         target_ns = target.finish().cpu_ns
         agent.finish()
-        return agent_ns / processes / 1000, target_ns / processes / 1000
+        return agent_ns / processes / 1000, target_ns / (2 * processes) / 1000
 
     (runs,) = replace(bench, runs=min(bench.runs, 3)).interleave(watch)
     ours, its = zip(*runs)

@@ -131,10 +131,10 @@ def agents_accounts(bench: Bench, server: Server) -> tuple[float, float]:
     port = free_port()
     with running([bench.addrtop, "agent", "--listen", f"127.0.0.1:{port}", "-p", server.pid], bench.tool_cpu) as agent:
         agent.await_message("listening")
-        time.sleep(3 * bench.scale)
+        time.sleep(5 * bench.scale)
         first_estimate_ns = estimated_interrupt_ns(port)
         first_own_ns, first_target_ns = agent.cpu_ns_so_far(), server.cpu_ns()
-        time.sleep(bench.runs * bench.scale)
+        time.sleep(5 * bench.runs * bench.scale)
         own_ns, target_ns = agent.cpu_ns_so_far() - first_own_ns, server.cpu_ns() - first_target_ns
         estimate_ns = estimated_interrupt_ns(port) - first_estimate_ns + own_ns
     return 100 * own_ns / target_ns, 100 * estimate_ns / target_ns
