@@ -94,9 +94,10 @@ TEST_CASE("on CPUs, only the command and its children are sampled, and all their
 TEST_CASE("on CPUs, nothing is sampled of the command before its exec", "[placement][live]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
-  // The search through a long PATH keeps our own child busy for some milliseconds.
+  // The search through a long PATH keeps our own child busy for some milliseconds. Linux 6.1
+  // announces each page of the environment at each try, so a longer one would overrun the sideband.
   std::string path = "PATH=";
-  for (int count = 0; count < 8000; ++count) path += "/none:";
+  for (int count = 0; count < 1000; ++count) path += "/none:";
   succeed(Arguments{"env", path + "/usr/bin:/bin"} + addrtop_cli +
           Arguments{"record", "--source", "timer", "-F", "4001", "--", "sh", "-c",
                     "i=0; while [ $i -lt 9000 ]; do i=$((i+1)); done"});
