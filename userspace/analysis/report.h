@@ -1,9 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <tuple>
 
 #include "analysis/field_value.h"
-#include "analysis/tally.h"
+#include "analysis/report_request.h"
 #include "sources/source.h"
 
 namespace addrtop {
@@ -131,51 +132,12 @@ struct TimeReport {
   }
 };
 
-enum class Verdict { false_sharing, true_sharing };
-
-struct SharingThread {
-  u32 pid = 0;
-  u32 tid = 0;
-  std::string_view name;
-  u64 line = 0;  // the line's address in its process
-};
-
-struct SharingCode {
-  CodePlace place;
-  u64 samples = 0;
-  u64 writes = 0;
-};
-
-// An atomic counts as a read and as a write.
-struct SharedOffset {
-  u32 offset = 0;
-  u32 width = 0;  // 0 is unknown
-  std::string_view object;
-  std::string_view field;
-  bool has_named_object = false;
-  Accessed accessed{};               // by the most contended instruction that has a type
-  std::optional<Verdict> verdict{};  // none if it never met another thread's access
-  std::vector<u32> tids{};
-  u64 samples = 0;
-  u64 reads = 0;
-  u64 writes = 0;
-  std::optional<u64> hitm{};
-  u64 meetings = 0;
-  std::vector<SharingCode> code{};  // the hottest first
-};
-
-struct SharingRow {
-  u64 line = 0;  // in the process of the hottest access
-  std::string_view object;
-  std::string_view input;  // where there are several files
-  Verdict verdict = Verdict::false_sharing;
-  u64 meetings = 0;
-  Tally tally;
-  double share = 0;
-  std::vector<u32> pids;
-  std::vector<SharingThread> threads;
-  std::vector<SharedOffset> offsets;
-};
+// The parts that studies add.
+struct SharingReport;
+struct LayoutReport;
+struct Annotation;
+struct WorkingSetReport;
+struct NumaReport;
 
 // Everything that a report shows, in any format.
 struct Report {
@@ -193,8 +155,13 @@ struct Report {
   u64 span = 0;  // ns from the first sample to the last, summed over the files
   std::optional<std::vector<BranchRow>> branches{};  // shown instead of the ranking
   std::optional<TimeReport> time{};
-  std::optional<std::vector<SharingRow>> sharing{};  // none if not looked for, or unknowable
-  bool ranks_sharing = false;                        // it is shown instead of the ranking
+  ReportRequest::Subject subject = ReportRequest::Subject::keys;
+  // A part is null if it was not looked for, or if the samples cannot tell.
+  std::shared_ptr<const SharingReport> sharing{};
+  std::shared_ptr<const LayoutReport> layouts{};
+  std::shared_ptr<const Annotation> annotation{};
+  std::shared_ptr<const WorkingSetReport> working_set{};
+  std::shared_ptr<const NumaReport> numa{};
 };
 
 // Whether the samples' periods are ns of CPU time.

@@ -1,9 +1,5 @@
 #include "analysis/report_maker.h"
 
-#include <fmt/format.h>
-
-#include "model/error.h"
-
 namespace addrtop {
 
 using Subject = ReportRequest::Subject;
@@ -12,9 +8,9 @@ ReportMaker::ReportMaker(ReportRequest request, RunInfo info, const ProcessTable
     : request_(std::move(request)), info_(std::move(info)), ranking_(request_.grouping, processes) {
   const Grouping& grouping = request_.grouping;
   if (request_.subject == Subject::branches) branches_.emplace(ranking_);
-  const bool wants_sharing =
-      request_.subject == Subject::sharing || request_.has_pictures || grouping.has_details();
-  if (wants_sharing && !info_.aggregated) sharing_.emplace(processes, grouping.line_size);
+  for (const auto make : study_makers) {
+    if (auto study = make({request_, info_, processes})) studies_.push_back(std::move(study));
+  }
   if (request_.has_pictures) {
     HeatMap::Shape shape;
     if (info_.aggregated) shape.column_ns = info_.aggregated->interval;
@@ -24,15 +20,16 @@ ReportMaker::ReportMaker(ReportRequest request, RunInfo info, const ProcessTable
     if (info_.extra.has_call_chains()) call_tree_.emplace(processes);
   }
   if (measures_time(info_)) {
-    const bool names_functions = sharing_ || std::ranges::any_of(grouping.keys, names_code);
+    const bool names_functions =
+        !studies_.empty() || std::ranges::any_of(grouping.keys, names_code);
     time_split_.emplace(names_functions ? &processes : nullptr);
   }
 }
 
 bool ReportMaker::needs_order() const {
   const Grouping& grouping = request_.grouping;
-  return std::ranges::any_of(grouping.keys, has_names) || grouping.needs_types() || sharing_ ||
-         heat_map_;
+  return std::ranges::any_of(grouping.keys, has_names) || grouping.needs_types() ||
+         !studies_.empty() || heat_map_;
 }
 
 void ReportMaker::begin(const RunInfo& info, const std::string& input) {
@@ -40,56 +37,32 @@ void ReportMaker::begin(const RunInfo& info, const std::string& input) {
   if (run == inputs_.size()) inputs_.push_back(input);
   ranking_.begin(info, run, inputs_[run]);
   if (time_split_) time_split_->begin(info, run);
-  if (sharing_) sharing_->begin(run, inputs_[run]);
+  for (const auto& study : studies_) study->begin(info, run, inputs_[run]);
   if (heat_map_) heat_map_->begin(run);
 }
 
 void ReportMaker::on_samples(SampleBatch batch) {
   branches_ ? branches_->on_samples(batch) : ranking_.on_samples(batch);
   if (time_split_) time_split_->on_samples(batch);
-  if (sharing_) sharing_->on_samples(batch);
+  for (const auto& study : studies_) study->on_samples(batch);
   if (heat_map_) heat_map_->on_samples(batch);
   if (call_tree_) call_tree_->on_samples(batch);
 }
 
-void ReportMaker::add_sharing(Report& report) const {
-  const bool is_subject = request_.subject == Subject::sharing;
-  // The timer tells the operation wherever there is one.
-  const bool can_tell =
-      sharing_->saw_accesses() || measures_time(info_) || report.outcome.totals.kept == 0;
-  if (!can_tell && is_subject) {
-    throw usage_error(
-        "--sharing needs samples that tell the thread, the time, the address and whether it was "
-        "read or written, and none of these does",
-        "record with --source timer, pebs, ibs or spe");
-  }
-  if (!can_tell) return;
-  std::vector<SharingRow> rows = sharing_->rows(request_.sort);
-  std::vector<std::string>& warnings = report.outcome.warnings;
-  if (sharing_->forgotten() != 0) {
-    warnings.push_back(fmt::format(
-        "{} of the least contended shared lines were dropped to save memory; --filter narrows the "
-        "search",
-        sharing_->forgotten()));
-  }
-  if (is_subject) {
-    if (sharing_->saw_accesses() && !sharing_->saw_writes())
-      warnings.emplace_back("no sample shows a write or HITM, so no line can have a verdict");
-    report.row_count = rows.size();
-    report.ranks_sharing = true;
-  }
-  keep_first(rows, request_.top);
-  report.sharing = std::move(rows);
+void ReportMaker::on_process_event(const ProcessEvent& event) {
+  ranking_.on_process_event(event);
+  for (const auto& study : studies_) study->on_process_event(event);
 }
 
 Report ReportMaker::report() const {
   Report report = ranking_.report(info_, request_.sort, request_.top);
+  report.subject = request_.subject;
   if (branches_) {
     report.branches = branches_->rows(request_.sort, request_.top);
     report.row_count = branches_->size();
   }
   if (time_split_) report.time = time_split_->report(request_.top);
-  if (sharing_) add_sharing(report);
+  for (const auto& study : studies_) study->add_to(report);
   return report;
 }
 

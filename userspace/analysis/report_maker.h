@@ -6,20 +6,10 @@
 #include "analysis/call_tree.h"
 #include "analysis/heat_map.h"
 #include "analysis/ranking.h"
-#include "analysis/sharing.h"
+#include "analysis/study.h"
 #include "analysis/time_split.h"
 
 namespace addrtop {
-
-struct ReportRequest {
-  enum class Subject { keys, branches, sharing };
-
-  Subject subject = Subject::keys;
-  Grouping grouping;
-  SortBy sort = SortBy::samples;
-  std::size_t top = 0;  // 0 is all rows
-  bool has_pictures = false;
-};
 
 // Runs the analyses that one report needs, and no others, over one or more files.
 class ReportMaker final : public Sink {
@@ -35,11 +25,11 @@ class ReportMaker final : public Sink {
   // Begins a file. One that is given twice keeps its processes; no two others share any.
   void begin(const RunInfo& info, const std::string& input);
   void on_samples(SampleBatch batch) override;
-  void on_process_event(const ProcessEvent& event) override { ranking_.on_process_event(event); }
+  void on_process_event(const ProcessEvent& event) override;
   void on_end(const Outcome& outcome) override { ranking_.on_end(outcome); }
 
-  // The report's texts live as long as this object and the names do. Throws a usage error if it is
-  // about sharing and the samples cannot tell.
+  // The report's texts live as long as this object and the names do. Throws a usage error if the
+  // samples cannot tell of its subject.
   [[nodiscard]] Report report() const;
 
   // The pictures are null unless they were asked for and the samples allow them.
@@ -47,15 +37,13 @@ class ReportMaker final : public Sink {
   [[nodiscard]] const CallTree* call_tree() const { return call_tree_ ? &*call_tree_ : nullptr; }
 
  private:
-  void add_sharing(Report& report) const;
-
   ReportRequest request_;
   RunInfo info_;
   std::deque<std::string> inputs_;
   Ranking ranking_;
   std::optional<BranchRanking> branches_;
   std::optional<TimeSplit> time_split_;
-  std::optional<Sharing> sharing_;
+  std::vector<std::unique_ptr<Study>> studies_;
   std::optional<HeatMap> heat_map_;
   std::optional<CallTree> call_tree_;
 };

@@ -2,7 +2,7 @@
 
 #include <memory_resource>
 
-#include "analysis/report.h"
+#include "analysis/sharing_report.h"
 
 namespace addrtop {
 

@@ -18,7 +18,8 @@ struct Flag {
   std::string help;
   // `apply` is called for each occurrence. The cause of its usage error lacks the flag's name.
   std::function<void(Options&, const std::string&)> apply;
-  bool takes_many = false;  // as in -i A B
+  bool takes_many = false;      // as in -i A B
+  bool may_omit_value = false;  // `apply` then gets an empty text
 };
 
 struct FlagGroup {

@@ -4,8 +4,8 @@
 
 #include "model/units.h"
 #include "views/report_view.h"
+#include "views/sharing_wording.h"
 #include "views/summary.h"
-#include "views/wording.h"
 
 namespace addrtop {
 namespace {
@@ -85,7 +85,11 @@ class PageData {
           fmt::format("The ranking has the first {} of {} rows, with {} of the total.", rows.size(),
                       format_count(report_.row_count), percent(shown)));
     }
-    if (report_.sharing) cut(*report_.sharing, limits_.side_rows(), "shared lines");
+    if (report_.sharing) {
+      SharingReport sharing = *report_.sharing;
+      cut(sharing.lines, limits_.side_rows(), "shared lines");
+      report_.sharing = std::make_shared<SharingReport>(std::move(sharing));
+    }
     if (!report_.time) return;
     cut(report_.time->unaddressed, limits_.side_rows(), "instructions without an address");
     cut(report_.time->kernel_functions, limits_.side_rows(), "kernel functions");

@@ -119,6 +119,10 @@ if (report.rows.length > 0) {
   addRanking();
   if (!leadsWithSharing) addSharing(report.sharing);
 }
+addLayouts();
+addAnnotation();
+addWorkingSet();
+addNuma();
 if (report.histogram.length > 0) addLatency();
 if (report.calls?.length > 0) addFlameGraph(report.calls);
 if (report.time_split) addTimeSplit(report.time_split);

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "analysis/heat_map.h"
-#include "analysis/report.h"
+#include "analysis/sharing_report.h"
 #include "top/intervals.h"
 
 namespace addrtop::top {

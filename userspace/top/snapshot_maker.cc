@@ -4,7 +4,7 @@
 #include <set>
 
 #include "model/vocabulary.h"
-#include "views/wording.h"
+#include "views/sharing_wording.h"
 
 namespace addrtop::top {
 namespace {

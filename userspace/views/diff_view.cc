@@ -3,9 +3,9 @@
 #include "model/units.h"
 #include "views/member_text.h"
 #include "views/report_view.h"
+#include "views/sharing_wording.h"
 #include "views/summary.h"
 #include "views/text_table.h"
-#include "views/wording.h"
 
 namespace addrtop {
 namespace {

@@ -2,6 +2,7 @@
 #include "views/report_view.h"
 #include "views/row_members.h"
 #include "views/summary.h"
+#include "views/topic.h"
 
 namespace addrtop {
 namespace {
@@ -12,12 +13,6 @@ void add_histogram(JsonWriter& json, std::span<const BucketCount> buckets) {
     json.add_number("max", at_bucket_floor(count.bucket + 1) - 1);
     json.add_number("samples", count.samples);
   });
-}
-
-void add_tally(JsonWriter& json, const Tally& tally, double share) {
-  json.add_number("samples", tally.samples);
-  json.add_number("weight", tally.weight);
-  json.add_fraction("share", share);
 }
 
 void add_instructions(JsonWriter& json, std::string_view key,
@@ -73,40 +68,6 @@ void add_time(JsonWriter& json, const TimeReport& time) {
   json.close('}');
 }
 
-void add_shared_offset(JsonWriter& json, const SharedOffset& offset) {
-  add_offset_counts(json, offset);
-  json.add_numbers("tids", offset.tids);
-  json.add_text("object", offset.object);
-  add_accessed(json, offset.accessed);
-  json.add_text("verdict", offset.verdict ? name_of(*offset.verdict) : "");
-  json.add_objects("code", offset.code, [&](const SharingCode& code) {
-    add_place(json, &code.place);
-    json.add_number("samples", code.samples);
-    json.add_number("writes", code.writes);
-  });
-}
-
-void add_sharing(JsonWriter& json, std::string_view key, std::span<const SharingRow> rows) {
-  json.add_objects(key, rows, [&](const SharingRow& row) {
-    if (!row.input.empty()) json.add_text("input", row.input);
-    json.add("line", hex_cell(row.line));
-    json.add_numbers("pids", row.pids);
-    json.add_text("object", row.object);
-    json.add_text("verdict", name_of(row.verdict));
-    json.add_objects("offsets", row.offsets,
-                     [&](const SharedOffset& offset) { add_shared_offset(json, offset); });
-    json.add_objects("threads", row.threads, [&](const SharingThread& thread) {
-      json.add_number("pid", thread.pid);
-      json.add_number("tid", thread.tid);
-      json.add_text("comm", thread.name);
-      json.add("line", hex_cell(thread.line));
-    });
-    add_tally(json, row.tally, row.share);
-    json.add_number("meetings", row.meetings);
-    json.add_text("finding", describe_sharing(row));
-  });
-}
-
 void add_totals(JsonWriter& json, const RunInfo& info, const Totals& totals) {
   json.open("totals", '{');
   json.add_number("seen", totals.seen());
@@ -158,13 +119,13 @@ void add_report_summary(JsonWriter& json, const Report& report) {
   json.add_number("span_ns", report.span);
   json.add_text("measures", measures_time(info) ? "time" : "events");
   if (report.time) add_time(json, *report.time);
-  if (report.sharing) json.add_texts("findings", list_findings(report));
-  if (report.sharing && !report.ranks_sharing) add_sharing(json, "sharing", *report.sharing);
+  for (const Topic* topic : topics) topic->add_json(json, report);
+  add_advice(json, list_advice(report));
 }
 
 void add_report_rows(JsonWriter& json, const Report& report) {
   json.add_number("row_count", report.row_count);
-  if (report.ranks_sharing) return add_sharing(json, "rows", *report.sharing);
+  if (topic_of(report.subject) != nullptr) return;
   if (report.branches) {
     return json.add_objects("rows", *report.branches,
                             [&](const BranchRow& row) { add_branch_row(json, row); });

@@ -7,60 +7,13 @@
 #include "model/units.h"
 #include "views/member_text.h"
 #include "views/report_view.h"
+#include "views/sharing_wording.h"
 #include "views/summary.h"
 #include "views/text_table.h"
-#include "views/wording.h"
+#include "views/topic.h"
 
 namespace addrtop {
 namespace {
-
-std::string first_ids(std::span<const u32> ids) {
-  constexpr std::size_t most = 3;
-  std::string text = fmt::to_string(fmt::join(ids.first(std::min(most, ids.size())), ","));
-  return ids.size() > most ? fmt::format("{} +{}", text, ids.size() - most) : text;
-}
-
-void append_offsets(std::string& out, const SharingRow& row) {
-  const bool has_hitm = std::ranges::any_of(
-      row.offsets, [](const SharedOffset& offset) { return offset.hitm.has_value(); });
-  TextTable table;
-  table.add_columns(Column::right, {"OFFSET"});
-  table.add_columns(Column::name, {"FIELD"});
-  table.add_columns(Column::left, {"SHARING"});
-  table.add_columns(Column::right, {"READS", "WRITES"});
-  if (has_hitm) table.add_columns(Column::right, {"HITM"});
-  table.add_columns(Column::left, {"TIDS"});
-  table.add_columns(Column::name, {"FUNCTION", "HOTTEST"});
-  for (const SharedOffset& offset : row.offsets) {
-    const CodePlace* place = offset.code.empty() ? nullptr : &offset.code.front().place;
-    table.add_cell(std::to_string(offset.offset));
-    const std::string_view data = offset.field.empty() ? offset.object : offset.field;
-    table.add_member(data.empty() ? "-" : printable(data),
-                     offset.has_named_object ? "" : printable(offset.accessed.member));
-    table.add_name(offset.verdict ? name_of(*offset.verdict) : "");
-    table.add_cell(format_count(offset.reads));
-    table.add_cell(format_count(offset.writes));
-    if (has_hitm) table.add_cell(offset.hitm ? format_count(*offset.hitm) : "-");
-    table.add_cell(first_ids(offset.tids));
-    table.add_name(place != nullptr ? place->function : "");
-    table.add_name(place != nullptr ? describe_place(*place) : "");
-  }
-  table.append_to(out);
-}
-
-// Appends each shared line's finding, then a table of its offsets.
-void append_sharing_tables(std::string& out, std::span<const SharingRow> rows) {
-  for (const SharingRow& row : rows) {
-    out += '\n';
-    append_paragraph(out, describe_sharing(row));
-    append_paragraph(out,
-                     fmt::format("{} sharing of line {:#x} in pid {}{}: {} samples, {} meetings",
-                                 name_of(row.verdict), row.line, first_ids(row.pids),
-                                 row.input.empty() ? "" : fmt::format(" of {}", row.input),
-                                 format_count(row.tally.samples), format_count(row.meetings)));
-    append_offsets(out, row);
-  }
-}
 
 // How a row shows its members: one beside its object, or several on lines of their own.
 struct ShownMembers {
@@ -96,7 +49,8 @@ class TablePrinter {
   TablePrinter(const Report& report, std::string& out) : report_(report), out_(out) {}
 
   void print() {
-    if (!report_.ranks_sharing) print_findings();
+    const Topic* topic = topic_of(report_.subject);
+    if (topic == nullptr) append_findings(out_, report_);
     print_heading();
     if (report_.outcome.totals.kept == 0) {
       line("");
@@ -104,8 +58,13 @@ class TablePrinter {
       return;
     }
     if (report_.branches) return print_branches(*report_.branches);
-    if (report_.ranks_sharing) return print_sharing(*report_.sharing);
-    print_table(ranking_title("Ranked", report_.ranking.rows.size()), report_.ranking);
+    topic != nullptr ? topic->append_text(out_, report_) : print_ranking();
+    append_advice(out_, list_advice(report_));
+  }
+
+ private:
+  void print_ranking() {
+    print_table(ranking_title(report_, "Ranked", report_.ranking.rows.size()), report_.ranking);
     if (report_.time) {
       print_unaddressed(report_.time->unaddressed);
       print_kernel_functions(*report_.time);
@@ -113,9 +72,11 @@ class TablePrinter {
     if (report_.latency) print_histogram(*report_.latency);
     print_table("By level", report_.levels);
     print_table("By kind of fault, where it is known", report_.faults);
+    for (const Topic* topic : topics) {
+      if (topic->append_summary != nullptr) topic->append_summary(out_, report_);
+    }
   }
 
- private:
   void line(std::string_view text) {
     append_printable(out_, text);
     out_ += '\n';
@@ -129,48 +90,6 @@ class TablePrinter {
 
   [[nodiscard]] std::string latency(u64 value) const {
     return format_latency(value, report_.info.latency_unit);
-  }
-
-  [[nodiscard]] std::string ranking_title(std::string_view what, std::size_t shown) const {
-    const std::vector<ReportRow>& rows = report_.ranking.rows;
-    const bool periods_differ = std::ranges::any_of(rows, [&rows](const ReportRow& row) {
-      return row.weight / row.samples != rows[0].weight / rows[0].samples;
-    });
-    const char* weight = periods_differ ? "samples times their periods" : "samples";
-    if (report_.time) weight = "time";
-    std::string title =
-        fmt::format("{} by {}", what, report_.sort == SortBy::latency ? "latency" : weight);
-    if (shown != report_.row_count)
-      title += fmt::format(": the first {} of {} rows", shown, format_count(report_.row_count));
-    return title;
-  }
-
-  void print_findings() {
-    const std::vector<const SharingRow*> rows = costly_lines(report_);
-    if (rows.empty()) return;
-    bool lacks_names = false;
-    for (const SharingRow* row : rows) {
-      append_paragraph(out_, describe_sharing(*row));
-      for (const SharedOffset& offset : row->offsets)
-        lacks_names |= offset.meetings != 0 && offset.accessed.type.empty() &&
-                       (offset.object == "[heap]" || offset.object == "[anon]");
-    }
-    line("(addrtop report --sharing shows the offsets and threads)");
-    if (lacks_names)
-      line("(addrtop record --allocs --allocs-min 1 names heap blocks, the small ones too)");
-    line("");
-  }
-
-  void print_sharing(const std::vector<SharingRow>& rows) {
-    line("");
-    if (rows.empty()) {
-      return append_paragraph(out_,
-                              "No sharing found: no samples show threads taking turns on a cache "
-                              "line while one writes. A longer recording or a higher rate can "
-                              "find rare writes.");
-    }
-    line(ranking_title("Shared cache lines, ranked", rows.size()));
-    append_sharing_tables(out_, rows);
   }
 
   void print_unaddressed(std::span<const InstructionRow> rows) {
@@ -236,7 +155,7 @@ class TablePrinter {
       table.add_cell(fmt::format("{:#x}", row.from));
       table.add_cell(fmt::format("{:#x}", row.to));
     }
-    print_titled(ranking_title("Branches ranked", rows.size()), table);
+    print_titled(ranking_title(report_, "Branches ranked", rows.size()), table);
   }
 
   void print_heading() {

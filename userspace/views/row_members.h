@@ -18,6 +18,12 @@ inline void add_latency(MemberWriter& out, const std::optional<LatencySummary>& 
   add("latency_p99", &LatencySummary::p99);
 }
 
+inline void add_tally(MemberWriter& out, const Tally& tally, double share) {
+  out.add_number("samples", tally.samples);
+  out.add_number("weight", tally.weight);
+  out.add_fraction("share", share);
+}
+
 inline void add_accessed(MemberWriter& out, const Accessed& accessed) {
   out.add_text("type", accessed.type);
   out.add_text("member", accessed.member);
@@ -66,15 +72,6 @@ inline void add_branch_row(MemberWriter& out, const BranchRow& row) {
   out.add_number("cycles", row.cycles);
   out.add_number("weight", row.weight);
   out.add_fraction("share", row.share);
-}
-
-inline void add_offset_counts(MemberWriter& out, const SharedOffset& offset) {
-  out.add_number("offset", offset.offset);
-  out.add("width", offset.width != 0 ? number_cell(offset.width) : Cell{});
-  out.add_text("field", offset.field);
-  out.add_number("reads", offset.reads);
-  out.add_number("writes", offset.writes);
-  out.add_number("hitm", offset.hitm);
 }
 
 // A row of `table` without values, for the heading.

@@ -1,0 +1,7 @@
+#include "analysis/study.h"
+
+namespace addrtop {
+
+std::unique_ptr<Study> study_layouts(const StudyContext& /*context*/) { return nullptr; }
+
+}  // namespace addrtop

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "analysis/tally.h"
+#include "model/grouping.h"
+
+namespace addrtop {
+
+struct ReportRequest {
+  // What the report is about. The subject `keys` is the ranking.
+  enum class Subject { keys, branches, sharing, layouts, annotation, working_set, numa };
+
+  Subject subject = Subject::keys;
+  std::string subject_name{};  // a type or function; empty for the hottest ones
+  Grouping grouping;
+  SortBy sort = SortBy::samples;
+  std::size_t top = 0;  // 0 is all rows
+  bool has_pictures = false;
+
+  // Whether the report ends in advice, and so needs a part on each topic beside its ranking.
+  [[nodiscard]] bool wants_advice() const {
+    return subject == Subject::keys && (has_pictures || grouping.has_details());
+  }
+};
+
+}  // namespace addrtop
