@@ -1,4 +1,5 @@
 // top as a user sees it, in tmux, and its frames for programs.
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -196,6 +197,60 @@ TEST_CASE("top changes the threshold of a running capture, and pauses", "[top][t
   Tmux::await("^0 samples/s", 1);
   Tmux::press({"q"});
   Tmux::check_restored(0);
+}
+
+TEST_CASE("top switches to faults and back, while its command runs on", "[top][threads]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  const Tmux tmux;
+  write_file("command.sh",
+             "while [ -e command.sh ] && [ ! -e end ]; do ls >/dev/null; done; echo noise; exit 3");
+  Tmux::start(top_program + " --source timer --interval 100ms -- sh command.sh");
+  Tmux::await("source timer[^]*SHARE");
+  Tmux::press({"6", "f"});
+  Tmux::await("source faults[^]*TREND +PROCESS.* P99[^]* ls");
+  Tmux::press({"f"});
+  Tmux::await(R"(source timer.*\n[1-9]\S* samples/s)");
+  write_file("end", "");
+  Tmux::check_restored(3);
+  CHECK_THAT(Tmux::command({"capture-pane", "-p", "-S", "-100"}), contains("noise"));
+}
+
+TEST_CASE("top keeps its source if the other one cannot serve", "[top]") {
+  NEEDS_ROOT();
+  SKIP_UNLESS(!std::filesystem::exists("/sys/bus/event_source/devices/cpu"), "a PMU may serve");
+  const ScratchFolder folder;
+  const Process idle({"sleep", "1000"});
+  const Tmux tmux;
+  Tmux::start(top_program + " --filter 'latency > 1us' --interval 100ms -p " + idle.pid_text());
+  Tmux::await("source faults[^]*SHARE");
+  Tmux::press({"f"});
+  Tmux::await("source faults[^]*Not switched: ");
+  Tmux::press({"q"});
+  Tmux::check_restored(0);
+}
+
+TEST_CASE("top hides rows without data, and opens the kernel's to their callers", "[top]") {
+  const ScratchFolder folder;
+  MadeUpRun made_up;
+  made_up.mapping(100, 0x10000, 0x1000, "/table");
+  made_up.event({.pid = 100,
+                 .tid = 100,
+                 .start = 0x500000,
+                 .length = 0x1000,
+                 .protection = PROT_EXEC,
+                 .name = "/nowhere/write_log"});
+  made_up.tick({.ip = 0xffffffff81000000, .recovery = AT_KERNEL_MODE, .callers = {0x500010}}, 60);
+  made_up.tick({.op = 0, .recovery = AT_NO_MEMORY_OPERAND}, 30).tick({.addr = 0x10008}, 10).save();
+  const Tmux tmux;
+  Tmux::start(top_program + " -i addrtop.data --by mapping");
+  Tmux::await_first(R"(60.0%.*\(in the kernel\))");
+  Tmux::press({"Enter"});
+  CHECK_THAT(Tmux::await("CALLERS.*\n100.0%.*write_log"), !contains("OFFSETS"));
+  Tmux::press({"d"});
+  CHECK_THAT(Tmux::await_first("10.0%.*/table"), !contains("kernel") && !contains("no address"));
+  Tmux::press({"d", "Home"});
+  Tmux::await_first("in the kernel");
 }
 
 TEST_CASE("top steps through a file, and each key does what the help says", "[top][threads]") {

@@ -32,8 +32,10 @@ MadeUpRun& MadeUpRun::tick(const Tick& tick, int times) {
   std::vector<u64> extra;
   if (!tick.callers.empty()) {
     info.extra.call_chains = true;
-    extra = {at_extra_header(AT_EXTRA_USER_CHAIN, static_cast<u32>(tick.callers.size() + 1)),
-             tick.ip};
+    const bool in_user_code = tick.ip >> 63 == 0;
+    const std::size_t frames = tick.callers.size() + (in_user_code ? 1 : 0);
+    extra = {at_extra_header(AT_EXTRA_USER_CHAIN, static_cast<u32>(frames))};
+    if (in_user_code) extra.push_back(tick.ip);
     extra.insert(extra.end(), tick.callers.begin(), tick.callers.end());
   }
   for (int i = 0; i < times; ++i) {

@@ -61,23 +61,36 @@ class LentStreams {
 
 }  // namespace
 
-CaptureRun::CaptureRun(const Options& options) : options_(options) {
-  options.replay ? plan_replay() : plan_live_run();
+CaptureRun::CaptureRun(const Options& options) : options_(options) { plan(); }
+
+void CaptureRun::plan_another(const Options& options) {
+  capture_.reset();
+  options_ = options;
+  options_.target.command.clear();
+  if (command_ && options_.target.empty()) options_.target.pids = {command_->pid()};
+  plan();
+}
+
+void CaptureRun::plan() {
+  options_.replay ? plan_replay() : plan_live_run();
+  capture_options_ = options_.capture;
   capture_options_.notify = say;
   capture_options_.wait_for_kernel_types = ns_per_second / 2;
-  if (!options.keys.empty())
-    capture_options_.grouping = grouping_for(options, options.keys, info());
-  if (options.budget) capture_options_.budget = &budget_.emplace(Budget{.share = *options.budget});
+  if (!options_.keys.empty())
+    capture_options_.grouping = grouping_for(options_, options_.keys, info());
+  if (options_.budget)
+    capture_options_.budget = &budget_.emplace(Budget{.share = *options_.budget});
 }
 
 void CaptureRun::open(bool command_output_to_stderr, const std::array<int, 3>& streams) {
   Command* command = nullptr;
   if (!options_.target.command.empty()) {
+    command_name_ = options_.target.command[0];
     const LentStreams lent(streams);
     command = &command_.emplace(options_.target.command, command_output_to_stderr);
   }
   raise_descriptor_limit();
-  session_.emplace(options_.io, command);
+  session_.emplace(options_.io, command_ ? &*command_ : nullptr);
   capture_ = source_->open(command, capture_options_);
 }
 
@@ -146,8 +159,8 @@ int CaptureRun::conclude(const std::function<void()>& work) {
   capture_.reset();
   if (command_ && command_->is_started() && !command_->exit_status() && !is_quiet &&
       !stop_signals::stop_was_asked()) {
-    say(fmt::format("sampling has ended; waiting for {} (pid {}) to exit",
-                    options_.target.command[0], command_->pid()));
+    say(fmt::format("sampling has ended; waiting for {} (pid {}) to exit", command_name_,
+                    command_->pid()));
   }
   // Not through the session's loop, which may be what failed, and still watches the closed rings.
   if (command_ && command_->is_started()) command_->wait_until_exited();

@@ -10,6 +10,9 @@ class CaptureRun {
  public:
   explicit CaptureRun(const Options& options);
 
+  // Closes the capture, and plans another for open(). A command runs on, and stays the target.
+  void plan_another(const Options& options);
+
   [[nodiscard]] const CaptureSource& source() const { return *source_; }
   // The source if it is live; null for a replay.
   [[nodiscard]] const LiveSource* live() const { return live_; }
@@ -23,6 +26,8 @@ class CaptureRun {
   [[nodiscard]] rings::IoLoop& loop() { return session_->loop(); }
   [[nodiscard]] KernelPipeline* kernel() { return capture_->kernel(); }
 
+  [[nodiscard]] bool command_has_ended() { return command_ && command_->exit_status(); }
+
   void start();
   // Sends the run through a pipeline into `sink`, and says the outcome.
   void run(Sink& sink, const Needs& needs, ProcessTable& processes, bool shows_progress);
@@ -35,21 +40,26 @@ class CaptureRun {
   int conclude(const std::function<void()>& work);
 
  private:
+  void plan();
   void plan_replay();
   void plan_live_run();
 
-  const Options& options_;
+  Options options_;
   std::unique_ptr<CaptureSource> source_;
   const LiveSource* live_ = nullptr;
   std::optional<Budget> budget_;
-  CaptureOptions capture_options_ = options_.capture;
+  CaptureOptions capture_options_;
   std::optional<Command> command_;
+  std::string command_name_;
   std::optional<Session> session_;
   std::unique_ptr<Capture> capture_;
 };
 
 // Makes the whole system the target if none is given. Throws if this user may not watch it.
 Options with_default_target(Options options);
+
+// The options for top's other source: page faults, or the usual one where it has those already.
+Options with_other_source(Options options, bool has_faults);
 
 // Chooses between plain samples and counts made in the kernel, and sizes the rings for that.
 void suit_capture_to_top(const Options& options, const LiveSource* live, CaptureOptions& capture);

@@ -33,7 +33,7 @@ void add_flag(CLI::App& parser, const Flag& flag, const FlagGroup& group, Option
                  ->type_name(flag.value_name)
                  ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
                  ->allow_extra_args(flag.takes_many);
-    if (flag.may_omit_value) option->type_size(0, 1);
+    if (flag.may_omit_value) option->type_size(0, 1)->option_text(flag.value_name);
   }
   option->group(group.title);
 }

@@ -1,7 +1,5 @@
 #include <malloc.h>
 
-#include <future>
-
 #include "capture/bpf/kernel_pipeline.h"
 #include "cli/capture_run.h"
 #include "cli/command_output.h"
@@ -9,20 +7,14 @@
 #include "cli/flag_values.h"
 #include "cli/flags.h"
 #include "cli/messages.h"
+#include "cli/top_run.h"
 #include "run/stop_signals.h"
-#include "symbols/named_processes.h"
-#include "top/batch_printer.h"
-#include "top/snapshot_maker.h"
-#include "top/viewer.h"
 #include "views/summary.h"
 
 namespace addrtop::cli {
 namespace {
 
 using top::Setup;
-
-// Sends a run to the entry of top's pipeline.
-using Producer = std::function<void(Sink&)>;
 
 bool can_draw(const Options& options) {
   if (!options.format.is_text() || ::isatty(STDOUT_FILENO) == 0) return false;
@@ -62,75 +54,6 @@ Setup setup_for(const Options& options, const RunInfo& info, Setup::Origin origi
   return setup;
 }
 
-// The way from a source to frames, with the names that they need.
-class TopRun final : private top::IntervalSink {
- public:
-  TopRun(const Setup& setup, const Supply& supply) : setup_(setup), supply_(supply) {
-    named_.begin(setup.info, setup.origin == Setup::Origin::live);
-  }
-
-  void print(const Format& format, const Producer& produce) {
-    Output output(STDOUT_FILENO);
-    top::BatchPrinter printer(setup_, format, named_.table(), output);
-    cut(produce, nullptr, printer);
-  }
-
-  // `stop` makes `produce` return. It is called on another thread.
-  void show(top::Feed& feed, const Producer& produce, const std::function<void()>& stop) {
-    const HeldMessages held;
-    top::Viewer viewer(setup_, feed, {stop_signals::stop_was_asked, recent_messages});
-    std::atomic<bool> has_failed = false;
-    auto farewell = std::async(std::launch::async, [&] {
-      const std::shared_ptr<void> on_exit(nullptr, [&](void*) {
-        feed.leave();
-        stop();
-      });
-      top::Terminal terminal;
-      return viewer.run(terminal, has_failed);
-    });
-    try {
-      top::SnapshotMaker maker(setup_, named_.table(), feed);
-      cut(produce, setup_.origin == Setup::Origin::file ? nullptr : &feed.threshold, maker);
-      feed.end();
-    } catch (const top::ViewerLeft&) {
-      // The rest of the file is not wanted.
-    } catch (...) {
-      has_failed = true;
-      top::Terminal::wake();
-      throw;
-    }
-    Output output(STDOUT_FILENO);
-    output.text() = farewell.get();
-    output.flush();
-  }
-
- private:
-  void cut(const Producer& produce, const std::atomic<u64>* threshold, top::IntervalSink& sink) {
-    sink_ = &sink;
-    // The cutter applies the filter itself.
-    Supply unfiltered = supply_;
-    top::IntervalCutter cutter(setup_, std::exchange(unfiltered.filter, nullptr), threshold,
-                               named_.table(), *this);
-    Pipeline pipeline(unfiltered, {.order = true, .own_thread = supply_.file == nullptr},
-                      named_.table(), cutter);
-    produce(pipeline.entry());
-    say_outcome(setup_.info, cutter.outcome());
-  }
-
-  void on_samples(SampleBatch batch) override { sink_->on_samples(batch); }
-
-  void on_interval(const top::Interval& interval) override {
-    for (const std::string& warning : named_.take_warnings()) say(as_warning(warning));
-    sink_->on_interval(interval);
-    if (named_.table().forget_unused_names()) sink_->on_names_forgotten();
-  }
-
-  const Setup& setup_;
-  Supply supply_;
-  NamedProcesses named_{supply_.is_live ? LibraryDwarf::skip : LibraryDwarf::read};
-  top::IntervalSink* sink_ = nullptr;
-};
-
 int top_of_file(const Options& options, bool draws) {
   FileRun file(options.inputs[0], options.filter);
   Setup setup = setup_for(options, file.info(), Setup::Origin::file);
@@ -144,9 +67,11 @@ int top_of_file(const Options& options, bool draws) {
   const Producer read = [&file](Sink& sink) { file.read_into(sink, false); };
   if (draws) {
     stop_signals::catch_them();
+    const HeldMessages held;
     top::Feed feed(setup, top::Terminal::wake);
     feed.threshold = file.filter().threshold().latency;
-    run.show(feed, read, [&file] { file.hang_up(); });
+    top::ViewState state;
+    run.show(feed, state, read, [&file] { file.hang_up(); });
   } else {
     run.print(options.format, read);
   }
@@ -159,48 +84,101 @@ u64 checkpoint_period_for(const Setup& setup) {
   return setup.kernel_row_span ? usual : std::clamp(setup.grouping.interval / 3, usual, 7 * usual);
 }
 
-int top_of_capture(const Options& options, bool draws) {
-  std::optional<CommandOutput> command_output;
-  std::array<int, 3> streams{-1, -1, -1};
-  if (draws && !options.target.command.empty()) streams = command_output.emplace().streams();
-  // Otherwise one large block, such as the kernel's BTF, makes malloc hoard all that is freed
-  // later.
-  ::mallopt(M_MMAP_THRESHOLD, 256 << 10);
-  CaptureRun capture(options);
-  suit_capture_to_top(options, capture.live(), capture.options());
-  capture.open(!options.format.is_text(), streams);
-  // Loading the BPF programs took megabytes that are free again.
-  ::malloc_trim(0);
+// A live run or a replay. On the screen it is a series of captures, since a key switches the
+// source.
+class LiveTop {
+ public:
+  LiveTop(const Options& options, bool draws)
+      : first_options_(options), options_(options), draws_(draws), capture_(options) {}
 
-  return capture.conclude([&] {
-    const Setup setup = setup_for(options, capture.info(),
-                                  options.replay ? Setup::Origin::replay : Setup::Origin::live);
-    Supply supply = capture.source().supply();
-    // Without BPF, a threshold that the user sets later needs the filter, even an empty one.
-    if (capture.kernel() == nullptr) supply.filter = &capture.source().filter();
-    TopRun run(setup, supply);
-    top::Feed feed(setup, top::Terminal::wake);
-    feed.threshold = capture.source().filter().threshold().latency;
-    if (draws && capture.kernel() != nullptr) capture.kernel()->follow_threshold(feed.threshold);
-    const Producer sample = [&](Sink& entry) {
-      capture.run_into(entry, checkpoint_period_for(setup));
-    };
-    capture.start();
-    if (!draws) return run.print(options.format, sample);
-    if (command_output)
-      say("until the screen closes, the command writes to " + command_output->path());
-    run.show(feed, sample, [&] {
-      capture.stop();
-      if (command_output) command_output->release();
+  int run() {
+    std::array<int, 3> streams{-1, -1, -1};
+    if (draws_ && !options_.target.command.empty()) streams = command_output_.emplace().streams();
+    open(streams);
+    return capture_.conclude([this] {
+      std::optional<HeldMessages> held;
+      capture_.start();
+      if (command_output_)
+        say("until the screen closes, the command writes to " + command_output_->path());
+      if (draws_) held.emplace();
+      const u64 started = now();
+      do {
+        sample();
+      } while (state_.switches_source && switch_source(now() - started));
     });
-  });
-}
+  }
+
+ private:
+  void open(const std::array<int, 3>& streams = {-1, -1, -1}) {
+    suit_capture_to_top(options_, capture_.live(), capture_.options());
+    capture_.open(!options_.format.is_text(), streams);
+    // Loading the BPF programs took megabytes that are free again.
+    ::malloc_trim(0);
+  }
+
+  void sample() {
+    const Setup setup = setup_for(options_, capture_.info(),
+                                  options_.replay ? Setup::Origin::replay : Setup::Origin::live);
+    Supply supply = capture_.source().supply();
+    // Without BPF, a threshold that the user sets later needs the filter, even an empty one.
+    if (capture_.kernel() == nullptr) supply.filter = &capture_.source().filter();
+    TopRun top_run(setup, supply);
+    const Producer produce = [&](Sink& entry) {
+      capture_.run_into(entry, checkpoint_period_for(setup));
+    };
+    if (!draws_) return top_run.print(options_.format, produce);
+    top::Feed feed(setup, top::Terminal::wake);
+    feed.threshold = capture_.source().filter().threshold().latency;
+    if (capture_.kernel() != nullptr) capture_.kernel()->follow_threshold(feed.threshold);
+    top_run.show(feed, state_, produce, [this] {
+      capture_.stop();
+      if (command_output_ && !state_.switches_source) command_output_->release();
+    });
+  }
+
+  // Returns false if the run is over anyway.
+  bool switch_source(u64 elapsed) {
+    if (stop_signals::stop_was_asked() || capture_.command_has_ended() ||
+        elapsed >= first_options_.duration.value_or(end_of_time))
+      return false;
+    const auto restart = [&](Options options) {
+      if (first_options_.duration) options.duration = *first_options_.duration - elapsed;
+      options_ = std::move(options);
+      capture_.plan_another(options_);
+      open();
+      capture_.start();
+    };
+    const Options before = options_;
+    try {
+      const bool had_faults = source_of(capture_.info()).measure == Measure::faults;
+      restart(is_switched_ ? first_options_ : with_other_source(first_options_, had_faults));
+      if (had_faults && source_of(capture_.info()).measure == Measure::faults)
+        throw failure("on this host only page faults can answer the filter", "drop the filter");
+      is_switched_ = !is_switched_;
+    } catch (const Error& error) {
+      restart(before);
+      state_.notice = fmt::format("Not switched: {}", error.what());
+    }
+    return true;
+  }
+
+  const Options& first_options_;
+  Options options_;
+  bool draws_;
+  bool is_switched_ = false;
+  std::optional<CommandOutput> command_output_;
+  CaptureRun capture_;
+  top::ViewState state_;
+};
 
 int run_top(const Options& options, bool is_batch) {
   check_top_flags(options);
   if (!options.inputs.empty()) return top_of_file(options, !is_batch && can_draw(options));
   const Options targeted = with_default_target(options);
-  return top_of_capture(targeted, !is_batch && can_draw(options));
+  // Otherwise one large block, such as the kernel's BTF, makes malloc hoard all that is freed
+  // later.
+  ::mallopt(M_MMAP_THRESHOLD, 256 << 10);
+  return LiveTop(targeted, !is_batch && can_draw(options)).run();
 }
 
 }  // namespace

@@ -33,6 +33,15 @@ Options with_default_target(Options options) {
   return options;
 }
 
+// What was said of one source's events, rate and latencies would mean something else to another.
+Options with_other_source(Options options, bool has_faults) {
+  options.source = {.source = has_faults ? nullptr : &faults_source, .path = options.source.path};
+  options.filter.min_latency.reset();
+  options.sort = SortBy::samples;
+  std::erase(options.keys, Field::fault);
+  return options;
+}
+
 void suit_capture_to_top(const Options& options, const LiveSource* live, CaptureOptions& capture) {
   capture.grouping.reset();
   if (live == nullptr || live->plan().path != Path::bpf ||

@@ -29,7 +29,7 @@ void Session::start(Capture& capture) {
   // A signal during the set-up must not start the command, nor replace an earlier recording.
   if (stop_signals::stop_was_asked()) throw failure("interrupted before the start", "run it again");
   capture.start(*loop_, rings_tag);
-  if (command_ == nullptr) return;
+  if (command_ == nullptr || command_->is_started()) return;
   stop_signals::forward_to(command_->pid());
   command_->start();
 }

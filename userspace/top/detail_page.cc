@@ -13,6 +13,11 @@ struct Part {
   std::size_t width = 0;
 };
 
+struct Section {
+  std::string_view title;
+  std::vector<Part> columns;
+};
+
 class DetailPage {
  public:
   DetailPage(const Scene& scene, const Standings& standings, const Row& row, Size size)
@@ -23,21 +28,31 @@ class DetailPage {
         details_(std::move(standings.details({&row, 1}).front())) {
     add_summary(scene.moments.back().interval);
     const Lines histogram = histogram_lines();
-    const std::size_t taken = lines_.size() + histogram.size() + 3;
-    // The row of a type is the only one that does not show its member.
-    const bool lists_members = standings.keys() == Fields{Field::type};
-    const std::size_t room = size.rows - std::min(size.rows, taken + (lists_members ? 1 : 0));
-    rows_of_section_ = std::max<std::size_t>(3, room / (lists_members ? 4 : 3));
-    if (lists_members) add_section("MEMBERS", {{Field::member}, {Field::untyped}});
-    add_section("OFFSETS", {{Field::addr, 23}, {Field::field}});
-    add_section("THREADS", {{Field::thread}, {Field::pid}});
-    add_section("CODE", {{Field::function}, {Field::srcline}, {Field::ip, 18}});
+    const std::vector<Section> shown = sections();
+    const std::size_t taken = lines_.size() + histogram.size() + shown.size();
+    const std::size_t room = size.rows - std::min(size.rows, taken);
+    rows_of_section_ = std::max<std::size_t>(3, room / shown.size());
+    for (const Section& section : shown) add_section(section.title, section.columns);
     lines_.insert(lines_.end(), histogram.begin(), histogram.end());
   }
 
   Lines take() { return std::move(lines_); }
 
  private:
+  [[nodiscard]] std::vector<Section> sections() const {
+    const bool is_kernels = 2 * row_.in_kernel > row_.weight;
+    std::vector<Section> all;
+    // What a user can change about time in the kernel is the code that calls it.
+    if (is_kernels) all.push_back({"CALLERS", {{Field::caller}, {Field::function}}});
+    // The row of a type does not show its member, and the kernel's addresses tell nobody anything.
+    if (standings_.keys() == Fields{Field::type} || (is_kernels && row_.with_type > 0))
+      all.push_back({"MEMBERS", {{Field::member}, {Field::untyped}}});
+    if (row_.with_address > 0) all.push_back({"OFFSETS", {{Field::addr, 23}, {Field::field}}});
+    all.push_back({"THREADS", {{Field::thread}, {Field::pid}}});
+    all.push_back({"CODE", {{Field::function}, {Field::srcline}, {Field::ip, 18}}});
+    return all;
+  }
+
   void add_summary(const Interval& interval) {
     std::string title;
     for (const Field key : standings_.keys())

@@ -18,10 +18,12 @@ constexpr auto key_help = std::to_array<KeyHint>({
     {"0, g", "Group as at the start; take the next grouping"},
     {"s", "Sort by samples, latency, writes or name"},
     {"/", "Search the names; Enter keeps the search, and Esc drops it"},
+    {"d", "Hide or show the rows without data: no address, and no type"},
     {"Up, Down", "Choose a row, or scroll; also PgUp, PgDn, Home and End"},
     {"Enter", "Show the row's offsets, threads, code and histogram; Esc goes back"},
     {"Space, p", "Pause or go on; sampling never stops. It plays a file"},
     {"Left, Right", "Step one interval back or on; < and > go to the first and last"},
+    {"f", "Switch to page faults, and back"},
     {"+, -", "Raise or lower the latency threshold of the running capture"},
     {"h", "Show or hide the heat map of addresses over time"},
     {"w", "Write what is shown to a new text file in this folder"},
@@ -71,12 +73,17 @@ class Screen {
     if (!state_.notice.empty()) return Line(state_.notice, Style::strong);
     std::vector<KeyHint> hints{{"?", "help"}, {"q", "quit"}};
     if (state_.page == Page::ranking) {
-      hints.insert(hints.end(), {{"Enter", "open"}, {"s", "sort"}, {"/", "search"}, {"h", "heat"}});
+      hints.insert(
+          hints.end(),
+          {{"Enter", "open"}, {"s", "sort"}, {"/", "search"}, {"d", "data"}, {"h", "heat"}});
     } else {
       hints.emplace_back("Esc", "back");
     }
     const bool is_file = setup_.origin == Setup::Origin::file;
     if (is_file) hints.emplace_back("Left/Right", "step");
+    if (setup_.origin == Setup::Origin::live)
+      hints.emplace_back("f",
+                         source_of(setup_.info).measure == Measure::faults ? "accesses" : "faults");
     hints.emplace_back("p", state_.is_paused ? "play" : "pause");
     if (setup_.has_latency() && !is_file) hints.emplace_back("+/-", "latency");
     hints.insert(hints.end(), {{"w", "save"}, {"m", "messages"}});
@@ -131,6 +138,7 @@ class Screen {
                Style::trend);
     }
     if (!state_.search.empty()) line.add("  /" + state_.search, Style::trend);
+    if (state_.hides_rows_without_data) line.add("  data only", Style::trend);
     const auto warnings = std::ranges::count_if(state_.messages, &Message::is_warning);
     if (warnings != 0)
       line.add(fmt::format("  m: {} warning{}", warnings, warnings == 1 ? "" : "s"));
@@ -190,6 +198,8 @@ class Screen {
   [[nodiscard]] std::string why_empty() const {
     if (!state_.search.empty()) return "No row matches the search. Esc drops it.";
     const Interval& interval = scene_.moments.back().interval;
+    if (state_.hides_rows_without_data && interval.outcome.totals.kept != 0)
+      return "No recent sample has an address or a type. The key d shows the others.";
     if (state_.threshold != 0 && interval.so_far.filtered != 0)
       return "No recent sample passed the threshold and the filter. The key - lowers the "
              "threshold.";
@@ -239,6 +249,7 @@ Standings standings_for(const Scene& scene, const ViewState& state) {
                                           : Fields{numbered_keys.at(state.grouping - 1)};
   Standings standings(scene, keys, state.order);
   standings.search(state.search);
+  if (state.hides_rows_without_data) standings.keep_rows_with_data();
   return standings;
 }
 

@@ -16,11 +16,11 @@ constexpr std::size_t remembered_accesses = std::size_t{1} << 13;
 constexpr u64 sharing_lasts = 2 * ns_per_second;
 
 // What a full snapshot stops telling apart.
-constexpr std::array fine_keys{Field::ip, Field::srcline, Field::tid, Field::comm};
+constexpr std::array fine_keys{Field::ip, Field::caller, Field::srcline, Field::tid, Field::comm};
 
 Fields site_keys_for(const Grouping& grouping) {
-  Fields keys =
-      parse_keys("pid,tid,comm,ip,function,srcline,object,mapping,type,member,cgroup,op,level");
+  Fields keys = parse_keys(
+      "pid,tid,comm,ip,function,caller,srcline,object,mapping,type,member,untyped,cgroup,op,level");
   for (const Field key : grouping.keys) {
     if (!is_address(key) && key != Field::field && key != Field::thread && !contains(keys, key))
       keys.push_back(key);
@@ -87,10 +87,11 @@ u64 SnapshotMaker::remember_name(std::optional<u64> name) {
 
 u64 SnapshotMaker::value(Field key, const Sample& sample) {
   if ((told_ & bit(static_cast<unsigned>(key))) == 0) return Blank::unknown;
-  if (info_of(key).granule != nullptr && !has(sample, AT_HAS_ADDR)) {
-    const bool is_kernels = has(sample, AT_IN_KERNEL) || at_is_of_kernel(at_recovery_of(&sample));
+  const bool is_kernels = has(sample, AT_IN_KERNEL) || at_is_of_kernel(at_recovery_of(&sample));
+  if (info_of(key).granule != nullptr && !has(sample, AT_HAS_ADDR))
     return is_kernels ? Blank::in_kernel : Blank::no_address;
-  }
+  // Only the kernel's rows show their callers, which would otherwise multiply the sites.
+  if (key == Field::caller && !is_kernels && !setup_.grouping.has(key)) return Blank::unknown;
   const auto found = value_of(key, sample, {setup_.grouping, processes_, setup_.info.host.nodes});
   return has_names(key) ? remember_name(found) : found.value_or(Blank::unknown);
 }

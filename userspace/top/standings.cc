@@ -110,6 +110,11 @@ void Standings::add(const Snapshot& snapshot, const Entry& entry, std::size_t ag
     if ((op & (AT_OP_LOAD | AT_OP_STORE)) == AT_OP_LOAD) row.reads += weight;
     if ((op & AT_OP_STORE) != 0) row.writes += weight;
   }
+  if (!is_blank(entry.address) || entry.address == Blank::merged) row.with_address += weight;
+  if (!is_blank(value(snapshot, entry, Field::type))) row.with_type += weight;
+  const u64 ip = value(snapshot, entry, Field::ip);
+  if (entry.address == Blank::in_kernel || (!is_blank(ip) && is_kernel_address(ip)))
+    row.in_kernel += weight;
   if (entry.finding != 0) {
     const bool is_false = snapshot.findings[entry.finding - 1].verdict == Verdict::false_sharing;
     (is_false ? row.falsely_shared : row.truly_shared) += weight;
@@ -165,6 +170,10 @@ void Standings::search(std::string_view text) {
              (is_data_address(key) && matches(text_with_member(row, Field::object)));
     });
   });
+}
+
+void Standings::keep_rows_with_data() {
+  std::erase_if(rows_, [](const Row& row) { return !row.has_data(); });
 }
 
 RowKey Standings::key_of(const Row& row) const {

@@ -27,12 +27,17 @@ struct Row {
   double writes = 0;  // with atomics
   double falsely_shared = 0;
   double truly_shared = 0;
+  double with_address = 0;
+  double with_type = 0;
+  double in_kernel = 0;
   u64 fresh_samples = 0;  // in the newest snapshot
   // The heaviest entry stands for the row where one name is needed.
   const Snapshot* lead_snapshot = nullptr;
   const Entry* lead = nullptr;
   double lead_weight = 0;
   bool has_more_processes = false;
+
+  [[nodiscard]] bool has_data() const { return with_address + with_type > 0; }
 };
 
 // What is worked out only for the rows on the screen.
@@ -57,6 +62,8 @@ class Standings {
 
   // Keeps the rows that have `text` in a name, in any case.
   void search(std::string_view text);
+  // Drops the rows that tell neither an address nor a type. The others keep their shares.
+  void keep_rows_with_data();
 
   [[nodiscard]] const Fields& keys() const { return keys_; }
   [[nodiscard]] std::span<const Row> rows() const { return rows_; }

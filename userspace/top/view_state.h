@@ -20,8 +20,10 @@ struct ViewState {
   Order order = Order::samples;
   std::string search;
   bool is_typing = false;
+  bool hides_rows_without_data = false;
   bool is_paused = false;
   bool is_at_end = false;
+  bool switches_source = false;    // the screen has closed for that
   std::optional<bool> shows_heat;  // until the user decides, the screen's height does
   std::optional<RowKey> selected;  // none keeps the cursor on the first row
   std::size_t first_row = 0;

@@ -50,14 +50,16 @@ std::string write_new_file(const std::string& text) {
 
 }  // namespace
 
-Viewer::Viewer(const Setup& setup, Feed& feed, Surroundings surroundings)
+Viewer::Viewer(const Setup& setup, Feed& feed, ViewState& state, Surroundings surroundings)
     : setup_(setup),
       is_file_(setup.origin == Setup::Origin::file),
       feed_(feed),
       surroundings_(std::move(surroundings)),
+      state_(state),
       wanted_(is_file_ ? 0 : newest) {
   state_.order = setup.sort == SortBy::latency ? Order::latency : Order::samples;
   state_.is_paused = is_file_;
+  state_.switches_source = false;
   state_.threshold = feed.threshold;
 }
 
@@ -114,7 +116,10 @@ void Viewer::press(int key) {
   const auto screenful = std::max(1L, static_cast<long>(size_.rows) - 6);
   if (key >= '0' && key <= '9') return group(static_cast<std::size_t>(key - '0'));
   switch (key) {
-    case 'q': is_done_ = true; break;
+    case 'q':
+      is_done_ = true;
+      state_.switches_source = false;
+      break;
     case '?': toggle(Page::help); break;
     case 'm': toggle(Page::messages); break;
     case Key::escape:
@@ -136,6 +141,7 @@ void Viewer::press(int key) {
     case '=':
     case '+': change_threshold(true); break;
     case '-': change_threshold(false); break;
+    case 'f': switch_source(); break;
     case 'w': save(); break;
     case 'g': {
       std::size_t next = state_.grouping + 1;
@@ -143,6 +149,10 @@ void Viewer::press(int key) {
       group(next % (numbered_keys.size() + 1));
       break;
     }
+    case 'd':
+      state_.page = Page::ranking;
+      state_.hides_rows_without_data = !state_.hides_rows_without_data;
+      break;
     case 'h':
       state_.page = Page::ranking;
       state_.shows_heat = !state_.has_heat(size_);
@@ -250,13 +260,23 @@ void Viewer::change_threshold(bool raises) {
   if (is_file_) {
     state_.notice = "The threshold is for a running capture; give a file --min-latency.";
   } else if (!setup_.has_latency()) {
-    state_.notice = fmt::format("Source {} has no latency; try --source faults.", info.source);
+    state_.notice = fmt::format("Source {} has no latency; f switches to faults.", info.source);
   } else {
     feed_.threshold = state_.threshold =
         next_threshold(state_.threshold, raises, info.latency_unit);
     if (!raises && !info.hardware_filter.empty())
       state_.notice = "The hardware still counts only " + info.hardware_filter;
   }
+}
+
+void Viewer::switch_source() {
+  if (setup_.origin != Setup::Origin::live) {
+    state_.notice = "Only a live run can switch; record faults with --source faults.";
+    return;
+  }
+  if (!std::exchange(is_done_, true)) state_.switches_source = true;
+  state_.page = ViewState::Page::ranking;
+  state_.selected.reset();
 }
 
 void Viewer::save() {

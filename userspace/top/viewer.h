@@ -14,10 +14,12 @@ class Viewer {
     std::function<std::vector<Message>()> messages;
   };
 
-  Viewer(const Setup& setup, Feed& feed, Surroundings surroundings);
+  // `state` keeps the user's choices from one source to the next.
+  Viewer(const Setup& setup, Feed& feed, ViewState& state, Surroundings surroundings);
 
-  // Runs until the user quits, a signal asks to stop, the feeding fails, or a capture ends. In the
-  // last case it returns the final ranking, so that a short run leaves something to read.
+  // Runs until the user quits or switches the source, a signal asks to stop, the feeding fails, or
+  // a capture ends. In the last case it returns the final ranking, so that a short run leaves
+  // something to read.
   std::string run(Terminal& terminal, const std::atomic<bool>& has_failed);
 
  private:
@@ -34,6 +36,7 @@ class Viewer {
   void group(std::size_t number);
   void sort_next();
   void change_threshold(bool raises);
+  void switch_source();
   void save();
 
   const Setup& setup_;
@@ -41,7 +44,7 @@ class Viewer {
   Feed& feed_;
   Surroundings surroundings_;
   History history_;
-  ViewState state_;
+  ViewState& state_;
   Size size_;
   u64 wanted_ = 0;  // the number of the moment to show, or one that is still to come
   u64 next_play_ = 0;
