@@ -16,13 +16,14 @@ part(binary USES formats LIBRARIES PkgConfig::libdw PkgConfig::libzstd ZLIB::ZLI
 part(unwind USES binary)
 part(decode USES binary LIBRARIES Zydis::Zydis)
 part(types USES decode)
+part(btf USES types)
 part(symbols USES types LIBRARIES ${LIBIBERTY})
 
 part(pipeline USES filter formats symbols unwind)
 
 part(capture USES pipeline sources)
 part(capture/perf USES capture)
-part(capture/bpf USES capture LIBRARIES sampler_bpf name_probes_bpf mapping_probes_bpf)
+part(capture/bpf USES capture btf LIBRARIES sampler_bpf name_probes_bpf mapping_probes_bpf)
 part(capture/sideband USES capture/perf capture/bpf)
 part(capture/delivery USES capture/sideband)
 part(capture/budget USES capture/delivery)

@@ -12,9 +12,9 @@
 #include <filesystem>
 #include <regex>
 
+#include "btf/kernel_access_types.h"
 #include "support/addrtop.h"
 #include "types/access_types.h"
-#include "types/kernel_access_types.h"
 
 namespace {
 

@@ -11,8 +11,8 @@
 #include <unordered_set>
 #include <vector>
 
+#include "btf/btf_file.h"
 #include "rings/unique_fd.h"
-#include "types/btf_file.h"
 
 namespace addrtop {
 namespace {

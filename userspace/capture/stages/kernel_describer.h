@@ -1,7 +1,7 @@
 #pragma once
 
+#include "btf/kernel_access_types.h"
 #include "model/process_event.h"
-#include "types/kernel_access_types.h"
 
 namespace addrtop {
 

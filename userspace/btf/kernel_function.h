@@ -1,7 +1,7 @@
 #pragma once
 
+#include "btf/kernel_memory.h"
 #include "types/function_facts.h"
-#include "types/kernel_memory.h"
 
 namespace addrtop::types {
 

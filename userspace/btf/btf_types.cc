@@ -1,4 +1,4 @@
-#include "types/btf_types.h"
+#include "btf/btf_types.h"
 
 namespace addrtop::types {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "types/btf_types.h"
-#include "types/running_kernel.h"
+#include "btf/btf_types.h"
+#include "btf/running_kernel.h"
 
 namespace addrtop::types {
 

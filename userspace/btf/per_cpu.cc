@@ -1,4 +1,4 @@
-#include "types/per_cpu.h"
+#include "btf/per_cpu.h"
 
 #include <set>
 

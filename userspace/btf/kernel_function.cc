@@ -1,4 +1,4 @@
-#include "types/kernel_function.h"
+#include "btf/kernel_function.h"
 
 #include "model/text.h"
 #include "types/calls.h"

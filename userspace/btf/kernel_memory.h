@@ -1,7 +1,7 @@
 #pragma once
 
+#include "btf/per_cpu.h"
 #include "types/memory.h"
-#include "types/per_cpu.h"
 
 namespace addrtop::types {
 

@@ -1,6 +1,6 @@
-#include "types/kernel_access_types.h"
+#include "btf/kernel_access_types.h"
 
-#include "types/kernel_function.h"
+#include "btf/kernel_function.h"
 
 namespace addrtop::types {
 

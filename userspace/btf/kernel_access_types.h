@@ -1,8 +1,8 @@
 #pragma once
 
 #include "binary/function_bounds.h"
+#include "btf/kernel_memory.h"
 #include "types/function_accesses.h"
-#include "types/kernel_memory.h"
 
 namespace addrtop::types {
 

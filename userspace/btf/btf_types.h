@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "types/btf_file.h"
+#include "btf/btf_file.h"
 #include "types/type_store.h"
 
 namespace addrtop::types {

@@ -1,4 +1,4 @@
-#include "types/btf_file.h"
+#include "btf/btf_file.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

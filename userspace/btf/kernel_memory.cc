@@ -1,4 +1,4 @@
-#include "types/kernel_memory.h"
+#include "btf/kernel_memory.h"
 
 namespace addrtop::types {
 
