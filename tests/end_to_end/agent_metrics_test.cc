@@ -69,6 +69,54 @@ TEST_CASE("DWARF that is larger than the agent's memory gives members", "[agent]
   CHECK(peak_mebibytes_of(agent) < 64);
 }
 
+TEST_CASE("samples whose members must wait for the budget count as pending", "[agent][members]") {
+  NEEDS_ROOT();
+  const ScratchFolder scratch;
+  // The savings of this budget cannot pay for unpacking 20 MB.
+  write_file(
+      "ballast.s",
+      ".section .debug_info\n.long 2f - 1f\n1: .short 4\n.long 0\n.byte 8\n.fill 20000000\n2:\n");
+  write_file("main.c",
+             "#include <sys/mman.h>\n#include <unistd.h>\nstruct Item { long stock; };\n"
+             "int main(void) { for (char c; read(0, &c, 1) == 1;)\n"
+             "  ((struct Item*)mmap(0, 1, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))->stock = 1; }\n");
+  succeed(
+      {"cc", "-g", "main.c", "ballast.s", "-o", "packed", "-Wl,--compress-debug-sections=zlib"});
+  Process program({"./packed"});
+  RunningAgent agent(
+      program, {"--source", "faults", "--budget", "0.1%", "--filter", R"(mapping == "[anon]")"});
+  wait_until(
+      [&] {
+        program.send_line();
+        return agent.value("addrtop_member_samples_total", R"(member="[pending]")") != 0;
+      },
+      "a pending sample");
+}
+
+TEST_CASE("static functions of one name have a series each", "[agent]") {
+  NEEDS_ROOT();
+  const ScratchFolder scratch;
+  const auto [build, first, second] = GENERATE(table<std::string, std::string, std::string>(
+      {{"gcc", "a.c", "b.c"}, {"clang -fuse-ld=mold", "a.c", "b.c"}, {"gcc -flto", "#1", "#2"}}));
+  INFO(build);
+  const std::string statics =
+      "static volatile char table[1 << 16];\nstatic void work(void) { table[1 << 15] = 1; }\n";
+  write_file(
+      "a.c",
+      statics +
+          "#include <unistd.h>\nvoid two(void);\n"
+          "static void alone(void) { table[1 << 14] = 1; }\n"
+          "int main(void) { char c; read(0, &c, 1); work(); two(); alone(); read(0, &c, 1); }\n");
+  write_file("b.c", statics + "void two(void) { work(); }\n");
+  succeed({"sh", "-c", build + " -w a.c b.c -o app"});
+  Process program({"./app"});
+  const RunningAgent agent(program, every_fault);
+  program.send_line();
+  for (const std::string& name :
+       {"work (" + first + ")", "work (" + second + ")", std::string("alone")})
+    agent.wait_for_value("addrtop_function_samples_total", "function=\"" + name + "\"", 1);
+}
+
 TEST_CASE("a stripped Go program has its functions in the metrics", "[agent]") {
   NEEDS_ROOT();
   const ScratchFolder scratch;

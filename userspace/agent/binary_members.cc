@@ -51,11 +51,20 @@ void BinaryMembers::drop_tables() {
   binary_.drop_tables();
 }
 
-std::string BinaryMembers::member_at(u64 file_offset, at_ip_role role) {
+std::optional<Bounds> BinaryMembers::function_of(u64 file_offset, at_ip_role role) {
   const auto address = binary_.address_of(file_offset);
-  const bool follows = role == AT_IP_FOLLOWS;
-  const auto function = address ? binary_.function_at(*address - (follows ? 1 : 0)) : std::nullopt;
-  if (!function || skipped_.contains(function->start)) return {};
+  return address ? binary_.function_at(*address - (role == AT_IP_FOLLOWS ? 1 : 0)) : std::nullopt;
+}
+
+bool BinaryMembers::has_analysed(u64 file_offset, at_ip_role role) {
+  const auto function = has_tables() ? function_of(file_offset, role) : std::nullopt;
+  return function && analysed_.contains(function->start);
+}
+
+std::optional<std::string> BinaryMembers::member_at(u64 file_offset, at_ip_role role) {
+  const auto function = function_of(file_offset, role);
+  if (!function) return "";
+  if (skipped_.contains(function->start)) return {};
   last_function_ = function->start;
   if (analysed_.insert(function->start).second) {
     // Most variables are in the unit of the code that uses them, which then needs no search.
@@ -64,7 +73,8 @@ std::string BinaryMembers::member_at(u64 file_offset, at_ip_role role) {
     program_->index.function_at(function->start);
     ration_.need_room_for(function->size * room_for_byte_of_code);
   }
-  types::TypedAccess access = follows ? types_->before(*address) : types_->at(*address);
+  const u64 address = binary_.address_of(file_offset).value();
+  types::TypedAccess access = role == AT_IP_FOLLOWS ? types_->before(address) : types_->at(address);
   return access.type.empty() ? "" : std::move(access.member);
 }
 

@@ -22,17 +22,24 @@ class BinaryMembers {
   // The DWARF stays unpacked.
   void drop_tables();
 
-  // Empty if the access has no type. It needs the tables.
-  std::string member_at(u64 file_offset, at_ip_role role);
+  // Empty if the access has no type, and nothing in a skipped function. It needs the tables.
+  std::optional<std::string> member_at(u64 file_offset, at_ip_role role);
+  // Whether member_at() would answer without analysing anything.
+  [[nodiscard]] bool has_analysed(u64 file_offset, at_ip_role role);
   // Gives no more members for the function that was last asked for.
   void skip_last_function() { skipped_.insert(last_function_); }
   // Whether a search is paused, and only waits for time.
   [[nodiscard]] bool is_searching() const;
+  // Whether an empty answer may still become another.
+  [[nodiscard]] bool is_provisional() const {
+    return has_tables() && (has_searched_on_ || is_searching());
+  }
   // Goes on with the searches that were paused. True if an empty answer may now be another.
   bool search_on();
 
  private:
   void renew_types();
+  std::optional<Bounds> function_of(u64 file_offset, at_ip_role role);
 
   Ration& ration_;
   Binary binary_;

@@ -2,11 +2,23 @@
 
 #include <unistd.h>
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <deque>
 #include <span>
 #include <tuple>
 
+#include "symbols/namesakes.h"
+#include "symbols/short_name.h"
+
 namespace addrtop::agent {
+namespace {
+
+constexpr std::size_t longest_symbol = 4096;
+constexpr u32 last_source_file = (1U << 17) - 1;
+
+}  // namespace
 
 FunctionIndex::FunctionIndex(ElfFile file, const std::vector<GElf_Phdr>& segments, std::size_t room)
     : file_(std::move(file)), segments_(segments) {
@@ -23,7 +35,28 @@ FunctionIndex::FunctionIndex(ElfFile file, const std::vector<GElf_Phdr>& segment
   if (lacked_room_) return;
   functions_.reserve(symbols);
   is_wide ? read<Elf64_Sym>(table) : read<Elf32_Sym>(table);
+  if (source_files_.size() > 1) hash_stems();
   std::ranges::sort(functions_, {}, &Function::start);
+}
+
+// In the order of the string table, so that it is read once and in blocks.
+void FunctionIndex::hash_stems() {
+  std::ranges::sort(functions_, {}, &Function::name);
+  std::vector<char> block(16 * longest_symbol);
+  std::string_view texts;
+  std::optional<u64> start;
+  for (Function& function : functions_) {
+    if (!start || function.name - *start + longest_symbol > block.size()) {
+      start = function.name;
+      const ssize_t size =
+          ::pread(file_.fd(), block.data(), block.size(), static_cast<off_t>(strings_ + *start));
+      texts = {block.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+    }
+    const auto text =
+        texts.substr(std::min<u64>(function.name - *start, texts.size()), longest_symbol);
+    function.stem =
+        std::hash<std::string_view>{}(stem_of(text.substr(0, text.find('\0')))) & 0x7fffU;
+  }
 }
 
 // In blocks, since libelf would read or map the whole table.
@@ -39,13 +72,18 @@ void FunctionIndex::read(const GElf_Shdr& table) {
     for (const Symbol& symbol :
          std::span(block).first(static_cast<std::size_t>(size) / sizeof(Symbol))) {
       const int type = GELF_ST_TYPE(symbol.st_info);
+      if (type == STT_FILE) source_files_.push_back(symbol.st_name);
       if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF) continue;
       for (const GElf_Phdr& segment : segments_) {
         const u64 within = symbol.st_value - segment.p_vaddr;
         if (within >= segment.p_filesz || segment.p_offset + within > ~u32{0}) continue;
+        const auto file = static_cast<u32>(source_files_.size() - 1);
+        const bool is_local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL &&
+                              GELF_ST_VISIBILITY(symbol.st_other) == STV_DEFAULT;
         functions_.push_back({static_cast<u32>(segment.p_offset + within),
-                              static_cast<u32>(symbol.st_size) & 0x7fffffffU,
-                              GELF_ST_BIND(symbol.st_info) != STB_LOCAL, symbol.st_name});
+                              static_cast<u32>(symbol.st_size) & 0x7fffffffU, !is_local,
+                              symbol.st_name,
+                              (file <= last_source_file ? file : 0) & last_source_file, 0});
         break;
       }
     }
@@ -70,26 +108,54 @@ std::optional<u32> FunctionIndex::find_in_go(u64 file_offset) const {
   return {};
 }
 
+std::string FunctionIndex::text_at(u32 offset) const {
+  std::string text(longest_symbol, '\0');
+  if (::pread(file_.fd(), text.data(), text.size(), static_cast<off_t>(strings_ + offset)) < 0)
+    return "";
+  return text.substr(0, text.find('\0'));
+}
+
 // Of aliases, it takes the one that reports show: malloc, not __libc_malloc.
-std::string FunctionIndex::symbol_of(u32 function) const {
+std::string FunctionIndex::name_of(u32 function) const {
   if (function >= functions_.size()) {
     const std::string name = go_->name_of(function - static_cast<u32>(functions_.size()));
-    return file_.was_rewritten() ? "" : name;
+    return file_.was_rewritten() ? "" : short_name(name);
   }
   constexpr u32 most_aliases = 16;
-  constexpr std::size_t longest_symbol = 4096;
-  std::tuple<bool, std::size_t, std::string> best;
+  std::tuple<bool, std::size_t, std::string, u32> best;
   for (u32 back = 0; back <= std::min(function, most_aliases); ++back) {
     const Function& alias = functions_[function - back];
     if (alias.start != functions_[function].start) break;
-    std::string name(longest_symbol, '\0');
-    if (::pread(file_.fd(), name.data(), name.size(), static_cast<off_t>(strings_ + alias.name)) <
-        0)
-      continue;
-    name.resize(std::min(name.find_first_of(std::string_view("@\0", 2)), name.size()));
-    best = std::max(best, {alias.is_global != 0, ~name.find_first_not_of('_'), name});
+    std::string name = text_at(alias.name);
+    name.resize(std::min(name.find('@'), name.size()));
+    best =
+        std::max(best, {alias.is_global != 0, ~name.find_first_not_of('_'), name, function - back});
   }
-  return file_.was_rewritten() ? "" : std::get<std::string>(best);
+  const auto& [is_global, merit, symbol, chosen] = best;
+  const bool may_be_static = !is_global || symbol.find('.') != std::string::npos;
+  const std::string origin = may_be_static ? origin_of(functions_[chosen]) : "";
+  if (symbol.empty() || file_.was_rewritten()) return "";
+  return origin.empty() ? short_name(symbol) : fmt::format("{} ({})", short_name(symbol), origin);
+}
+
+// What tells a static function from others of its name, or nothing.
+std::string FunctionIndex::origin_of(const Function& function) const {
+  if (source_files_.size() == 1) return "";
+  std::deque<std::string> texts;
+  const auto as_namesake = [&](const Function& one) {
+    return Namesake{.symbol = texts.emplace_back(text_at(one.name)),
+                    .is_local = one.is_global == 0,
+                    .file_number = one.source_file,
+                    .file = texts.emplace_back(text_at(source_files_[one.source_file]))};
+  };
+  const Namesake own = as_namesake(function);
+  std::vector<Namesake> all;
+  for (const Function& other : functions_) {
+    if (other.stem != function.stem) continue;
+    if (const Namesake one = as_namesake(other); stem_of(one.symbol) == stem_of(own.symbol))
+      all.push_back(one);
+  }
+  return origin_among(own, all);
 }
 
 }  // namespace addrtop::agent

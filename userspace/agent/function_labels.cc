@@ -5,12 +5,11 @@
 #include "binary/file_search.h"
 #include "binary/mapped_file.h"
 #include "model/text.h"
-#include "symbols/short_name.h"
 
 namespace addrtop::agent {
 namespace {
 
-constexpr std::size_t most_index_bytes = std::size_t{10} << 20;
+constexpr std::size_t most_index_bytes = 870'000 * FunctionIndex::bytes_of_function;
 constexpr std::size_t most_indexed_files = 256;
 constexpr std::size_t most_function_labels = 4096;
 
@@ -64,7 +63,8 @@ void FunctionLabels::open(Known& binary, u32 pid, const Mapping& mapping) {
     if (debug_file && debug_file->has_symbols()) file.swap(debug_file);
   }
   const FunctionIndex& index =
-      binary.index.emplace(std::move(file.value()), segments, most_index_bytes - index_bytes_);
+      binary.index.emplace(std::move(file.value()), segments,
+                           most_index_bytes - std::min(index_bytes_, most_index_bytes));
   if (index.lacked_room()) {
     is_crowded_ = true;
     return binary.index.reset();
@@ -82,9 +82,8 @@ const std::string& FunctionLabels::label_in(Known& binary, u64 file_offset) {
     for (auto& entry : binaries_) entry.second.labels.clear();
     labels_ = 0;
   }
-  const std::string symbol = binary.index->symbol_of(*function);
-  return binary.labels[*function] =
-             symbol.empty() ? binary.file_label : name_label(short_name(symbol));
+  const std::string name = binary.index->name_of(*function);
+  return binary.labels[*function] = name.empty() ? binary.file_label : name_label(name);
 }
 
 // A binary without an index gets another try, since it may be in reach or find room by then.

@@ -69,52 +69,74 @@ MemberFinder::MemberFinder(double budget, Notify log)
 
 MemberFinder::~MemberFinder() = default;
 
-MemberFinder::Answer MemberFinder::find(u32 pid, const Mapping& mapping, const NamePool& names,
-                                        u64 ip, at_ip_role role) {
+MemberFinder::Delay MemberFinder::find(u32 pid, const Mapping& mapping, const NamePool& names,
+                                       std::span<Question> questions) {
   const Spending spending(*this);
   const auto id = id_and_path_of(mapping, names);
   auto found = analyses_.find(id);
-  if (found != analyses_.end()) found->second->asked_at = time_;
-  if (savings_ <= 0) return {.not_before = time_with_savings()};
   if (found == analyses_.end()) {
-    if (const auto later = open(pid, mapping, names)) return {.not_before = later};
+    if (savings_ <= 0) return {time_with_savings()};
+    if (const auto delay = open(pid, mapping, names)) return *delay;
     found = analyses_.find(id);
   }
   Analysis& analysis = *found->second;
-  if (!analysis.members.dwarf()->unpack_some()) return {.not_before = time_with_savings()};
-  Answer answer = analyse(analysis, ip - mapping.start + mapping.file_offset, role);
+  analysis.asked_at = time_;
+  const Delay delay = answer(analysis, questions);
   if (analysis.is_refused) analyses_.erase(found);
   if (!has_room_for(0)) drop_tables_before(&Analysis::asked_at, end_of_time);
-  return answer;
+  return delay;
 }
 
-// Nothing if the binary has an analysis now, and otherwise when to try again.
-std::optional<u64> MemberFinder::open(u32 pid, const Mapping& mapping, const NamePool& names) {
+// Further instructions of a function that is analysed cost little, so they need no savings.
+MemberFinder::Delay MemberFinder::answer(Analysis& analysis, std::span<Question> questions) {
+  BinaryMembers& members = analysis.members;
+  bool has_time = savings_ > 0 && members.dwarf()->unpack_some();
+  bool has_left_any = false;
+  for (Question& question : questions) {
+    if (!has_time && !members.has_analysed(question.file_offset, question.role)) {
+      has_left_any = true;
+    } else if (const auto delay = analyse(analysis, question)) {
+      return *delay;
+    }
+    has_time = has_time && ration_.has_time();
+  }
+  return {has_left_any ? time_with_savings() : 0};
+}
+
+// Nothing if the binary has an analysis now.
+std::optional<MemberFinder::Delay> MemberFinder::open(u32 pid, const Mapping& mapping,
+                                                      const NamePool& names) {
   const WantedBinary wanted = WantedBinary::of(mapping, names);
   std::optional<ElfFile> file = find_binary(wanted, pid, mapping).file;
   // Another process may have the file within reach.
-  if (!file) return time_ + analysis_turn;
+  if (!file) return Delay{time_ + analysis_turn, ""};
   auto analysis = std::make_unique<Analysis>(std::move(*file), wanted, pid, ration_);
-  if (analysis->members.dwarf() == nullptr) return end_of_time;
+  if (analysis->members.dwarf() == nullptr) return Delay{end_of_time, ""};
   if (analyses_.size() == most_open_analyses) {
     const auto idlest = std::ranges::min_element(
         analyses_, {}, [](const auto& entry) { return entry.second->asked_at; });
-    if (idlest->second->asked_at + analysis_turn > time_) return time_ + analysis_turn;
+    if (idlest->second->asked_at + analysis_turn > time_) return Delay{time_ + analysis_turn};
     analyses_.erase(idlest);
   }
-  analysis->asked_at = time_;
   analyses_.emplace(std::pair(wanted.id, wanted.path), std::move(analysis));
   return {};
 }
 
 // For lack of room, the tables of others go if they have had their turn, and then its own.
-MemberFinder::Answer MemberFinder::analyse(Analysis& analysis, u64 file_offset, at_ip_role role) {
+std::optional<MemberFinder::Delay> MemberFinder::analyse(Analysis& analysis, Question& question) {
   BinaryMembers& members = analysis.members;
   for (;;) {
     const bool had_tables = members.has_tables();
     if (!had_tables) analysis.tables_made_at = time_;
     try {
-      if (members.make_tables()) return {members.member_at(file_offset, role)};
+      if (members.make_tables()) {
+        question.member = members.member_at(question.file_offset, question.role).value_or(skipped);
+        if (question.member->empty() && members.is_provisional()) {
+          question.member = pending;
+          has_provisional_answers_ = true;
+        }
+        return {};
+      }
       const std::string& problem = members.dwarf()->problem();
       return refuse(analysis, problem.empty() ? "its file was rewritten" : problem);
     } catch (const Ration::OutOfRoom&) {
@@ -124,19 +146,20 @@ MemberFinder::Answer MemberFinder::analyse(Analysis& analysis, u64 file_offset, 
           had_tables)
         continue;
       const auto has_tables = [](const auto& entry) { return entry.second->members.has_tables(); };
-      if (std::ranges::any_of(analyses_, has_tables)) return {.not_before = time_ + analysis_turn};
+      if (std::ranges::any_of(analyses_, has_tables)) return Delay{time_ + analysis_turn};
       if (!was_in_function) return refuse(analysis, "its index does not fit in the agent's memory");
       members.skip_last_function();
       warn(analysis, "a function is too large to analyse in the agent's memory");
+      question.member = skipped;
       return {};
     }
   }
 }
 
-MemberFinder::Answer MemberFinder::refuse(Analysis& analysis, std::string_view reason) {
+MemberFinder::Delay MemberFinder::refuse(Analysis& analysis, std::string_view reason) {
   warn(analysis, reason);
   analysis.is_refused = true;
-  return {.not_before = time_ + life_of_analysis};
+  return {time_ + life_of_analysis, skipped};
 }
 
 void MemberFinder::warn(const Analysis& analysis, std::string_view reason) {
@@ -183,6 +206,13 @@ bool MemberFinder::drop_tables_before(u64 Analysis::*when, u64 time) {
 
 void MemberFinder::review() {
   const Spending spending(*this);
+  // A search also ends when its room or its tables are taken away.
+  const auto is_provisional = [](const auto& entry) {
+    return entry.second->members.is_provisional();
+  };
+  if (std::ranges::none_of(analyses_, is_provisional) &&
+      std::exchange(has_provisional_answers_, false))
+    ++revision_;
   if (analyses_.empty()) return;
   for (const auto& [id, analysis] : analyses_) {
     if (analysis->members.is_searching()) analysis->asked_at = time_;

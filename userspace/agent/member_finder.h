@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <span>
 
 #include "binary/file_search.h"
 #include "model/clock.h"
@@ -15,29 +16,41 @@ namespace addrtop::agent {
 // resident memory. A binary's DWARF is open only while new instructions of it come.
 class MemberFinder {
  public:
-  struct Answer {
-    std::string member{};             // empty if the access has no type
-    std::optional<u64> not_before{};  // set if there is no answer yet for this whole binary
+  // These stand for a member that is not known yet, and for one that cannot be afforded at all.
+  static constexpr const char* pending = "[pending]";
+  static constexpr const char* skipped = "[skipped]";
+
+  struct Question {
+    u64 file_offset;
+    at_ip_role role;
+    std::optional<std::string> member{};  // the answer; empty if the access has no type
+  };
+  // Why questions about a binary are left without an answer.
+  struct Delay {
+    u64 not_before = 0;            // when to ask again
+    const char* member = pending;  // for its samples until then
   };
 
   // `budget` is the agent's, as a share of a CPU.
   MemberFinder(double budget, Notify log);
   ~MemberFinder();
 
-  // `mapping` has a build id, and its names are in `names`. Its file is looked for through `pid`.
-  Answer find(u32 pid, const Mapping& mapping, const NamePool& names, u64 ip, at_ip_role role);
+  // Answers as many questions about a binary as can be afforded, from the first on. `mapping` has a
+  // build id, and its names are in `names`. Its file is looked for through `pid`.
+  Delay find(u32 pid, const Mapping& mapping, const NamePool& names, std::span<Question> questions);
   // Closes the DWARF that is idle, and spends the savings on searches that were paused.
   void review();
-  // It changes when accesses that had no type may have one.
+  // It changes when accesses whose answer was `pending` may have another.
   [[nodiscard]] u64 revision() const { return revision_; }
 
  private:
   struct Analysis;
   class Spending;
 
-  std::optional<u64> open(u32 pid, const Mapping& mapping, const NamePool& names);
-  Answer analyse(Analysis& analysis, u64 file_offset, at_ip_role role);
-  Answer refuse(Analysis& analysis, std::string_view reason);
+  std::optional<Delay> open(u32 pid, const Mapping& mapping, const NamePool& names);
+  Delay answer(Analysis& analysis, std::span<Question> questions);
+  std::optional<Delay> analyse(Analysis& analysis, Question& question);
+  Delay refuse(Analysis& analysis, std::string_view reason);
   void warn(const Analysis& analysis, std::string_view reason);
   [[nodiscard]] u64 time_with_savings() const;
   [[nodiscard]] double spent() const;
@@ -53,6 +66,7 @@ class MemberFinder {
   u64 spending_since_ = 0;  // on the clock of the thread that has the mutex
   u64 ceiling_ = 0;         // set on first use, when the rings are there
   std::atomic<u64> revision_ = 0;
+  bool has_provisional_answers_ = false;
   Cadence warnings_{0};
   Ration ration_;
   BinaryMap<std::unique_ptr<Analysis>> analyses_;

@@ -76,7 +76,7 @@ void Meter::add(SampleBatch batch) {
     };
     count_in(objects_, object_of(*sample));
     count_in(functions_, function_labels_.of(*sample));
-    if (const std::string& member = member_labels_.of(*sample); !member.empty())
+    if (const std::string_view member = member_labels_.of(*sample); !member.empty())
       count_in(members_, member);
     if (measure_ == Measure::faults) count_in(kinds_, word_for(fault_words, bit(sample->fault)));
     if (measure_ == Measure::time) count_in(kinds_, mode_label(*sample));
