@@ -18,6 +18,10 @@ constexpr std::size_t spare_mappings = 4096;
 
 void RemapFinder::follow(const ProcessEvent& event) {
   using Kind = ProcessEvent::Kind;
+  if (event.kind == Kind::exec || (event.kind == Kind::fork && event.pid != event.parent_pid)) {
+    if (const auto watched = watched_.find(event.pid); watched != watched_.end())
+      watched->second.last_start = event.time;
+  }
   if (event.kind == Kind::mapping) {
     weigh_pile(event);
     if (misses_changes_ && event.time > last_call_)
@@ -43,7 +47,8 @@ void RemapFinder::weigh_pile(const ProcessEvent& mapping) {
 }
 
 void RemapFinder::find(u64 time, bool misses_changes, std::vector<ProcessEvent>& events) {
-  for (const u32 pid : std::exchange(piled_up_, {})) look_at(pid, time, events);
+  for (const u32 pid : std::exchange(piled_up_, {})) look_at(pid, time, false, events);
+  misses_changes = misses_changes || losses_ != 0;
   misses_changes ? look_at_sampled(time, events) : watched_.clear();
   misses_changes_ = misses_changes;
   new_mappings_.clear();
@@ -63,25 +68,31 @@ void RemapFinder::look_at_sampled(u64 time, std::vector<ProcessEvent>& events) {
   for (const auto& [last_look, pid] : due) {
     if (paid_until_ > time + longest_advance) break;
     const u64 started = now(CLOCK_THREAD_CPUTIME_ID);
-    look_at(pid, time, events);
-    watched_[pid] = {.last_look = time};
+    Watched& watched = watched_[pid];
+    // What was lost is most often an exec, and the samples since then are still waiting.
+    const bool is_after_loss = watched.losses != losses_;
+    const u64 since = std::min(std::max(last_loss_, watched.last_start) + 1, time);
+    look_at(pid, is_after_loss ? since : time, is_after_loss, events);
+    watched = {.last_look = time, .losses = losses_};
     paid_until_ += rest_factor * (now(CLOCK_THREAD_CPUTIME_ID) - started);
   }
 }
 
 // Only the gaps between listed mappings are sure: the list breaks off if the process ends. The
 // events that are read next tell of any later change, and take effect after these.
-void RemapFinder::look_at(u32 pid, u64 time, std::vector<ProcessEvent>& events) {
+void RemapFinder::look_at(u32 pid, u64 time, bool is_after_loss,
+                          std::vector<ProcessEvent>& events) {
   const std::size_t first = events.size();
   u64 gap = 0;
-  read_mappings(pid, [&](ProcessEvent& present) {
+  (is_after_loss ? snapshot_process : read_mappings)(pid, [&](ProcessEvent& present) {
+    present.time = time;
+    if (present.kind == ProcessEvent::Kind::rename) return events.push_back(present);
     const Mapping* known = known_.of(pid).covering(gap);
     if (known == nullptr) known = known_.of(pid).at_or_after(gap);
     if (gap < present.start && known != nullptr && known->start < present.start)
       events.push_back(unmapping(pid, time, gap, present.start - gap));
     gap = std::max(gap, present.start + present.length);
-    present.time = time;
-    if (!present.name.starts_with('[')) correct(present, events);
+    if (is_after_loss || !present.name.starts_with('[')) correct(present, events);
   });
   for (const ProcessEvent& found : std::span(events).subspan(first)) known_.follow(found);
   if (const auto size = true_sizes_.find(pid); size != true_sizes_.end())

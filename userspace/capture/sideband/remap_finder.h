@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <unordered_map>
 #include <vector>
 
@@ -15,18 +16,27 @@ class RemapFinder {
 
   // Notes that the process has samples.
   void notice(u32 pid) { watched_.try_emplace(pid).first->second.has_samples = true; }
+  // Notes that records from `since` on may be lost, so that each process is read anew with its next
+  // samples. One loss may be noted twice.
+  void note_loss(u64 since) {
+    if (since == last_loss_) return;
+    last_loss_ = std::max(last_loss_, since);
+    ++losses_;
+  }
   // Takes in an event, after `known`. Call it for each that is passed on, except those of find().
   void follow(const ProcessEvent& event);
 
   // Adds events for what has changed unannounced, and tells `known` of them. It looks at processes
-  // in which mappings have piled up, and if `misses_changes` also at those with samples. No event
-  // is older than the last call.
+  // in which mappings have piled up, and if `misses_changes` or after a loss also at those with
+  // samples. No event is older than the last call, apart from those that make up for a loss.
   void find(u64 time, bool misses_changes, std::vector<ProcessEvent>& events);
 
  private:
   struct Watched {
     bool has_samples = false;
     u64 last_look = 0;
+    u64 losses = 0;      // that came before the last look
+    u64 last_start = 0;  // the time of its fork or exec
   };
   struct NewMapping {
     u32 pid;
@@ -36,13 +46,15 @@ class RemapFinder {
   };
 
   void look_at_sampled(u64 time, std::vector<ProcessEvent>& events);
-  void look_at(u32 pid, u64 time, std::vector<ProcessEvent>& events);
+  void look_at(u32 pid, u64 time, bool is_after_loss, std::vector<ProcessEvent>& events);
   void correct(const ProcessEvent& present, std::vector<ProcessEvent>& events) const;
   void weigh_pile(const ProcessEvent& mapping);
 
   KnownMappings& known_;
   std::unordered_map<u32, Watched> watched_;
   u64 last_call_ = 0;
+  u64 losses_ = 0;
+  u64 last_loss_ = 0;   // the time at which it began
   u64 paid_until_ = 0;  // the time by which the looks so far are within their share
   std::vector<NewMapping> new_mappings_;  // since the last call, while changes are missed
   bool misses_changes_ = true;

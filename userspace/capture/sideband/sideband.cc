@@ -157,35 +157,49 @@ void Sideband::notice(SampleBatch batch) {
   }
 }
 
+// The kernel tells of a loss only with the next record that fits, which may never come. So a ring
+// that has no room for the longest record counts as overrun too.
 void Sideband::read_rings() {
+  constexpr u64 longest_record = 4352;
   for (auto& [cpu, ring] : rings_.by_cpu()) {
-    ring.drain([this](Bytes bytes) {
-      // Another CPU wrote the records, and each one's place is known only from the one before.
-      for (const std::uintptr_t ahead : {512U, 576U, 640U}) prefetch(bytes.data(), ahead);
-      const perf::Record record(bytes);
-      ++record_count_;
-      if (const auto change = MappingChange::from(record)) return take_change(bytes, *change);
-      // PEBS can send a record round the program.
-      if (record.type == PERF_RECORD_SAMPLE) ++stray_samples_;
-      losses_.count(record, {});
-      const auto take_time = [&] {
-        const u64 time = perf::time_of(event_.attr, record).value_or(0);
-        last_heard_ = std::max(last_heard_, time);
-        return time;
-      };
-      if (MappingBacklog::takes(record)) {
-        mappings_.add(bytes, take_time());
-      } else if (drops_unsampled_ && FleetingThreads::takes(record)) {
-        threads_.add(record, take_time());
-      } else if (auto event = perf::parse_process_event(record)) {
-        heard_.emplace_back(std::move(*event)).time = take_time();
-      }
-    });
+    const u64 head = ring.head();
+    const bool was_full = head - ring.control().data_tail + longest_record > ring.size();
+    u64& last_time = last_times_[cpu];
+    ring.drain_until(head, [&](Bytes bytes) { take_record(bytes, last_time); });
+    if (was_full) remaps_.note_loss(last_time);
+    last_heard_ = std::max(last_heard_, last_time);
+  }
+}
+
+// `last_time` is that of the ring's previous record, and becomes that of this one.
+void Sideband::take_record(Bytes bytes, u64& last_time) {
+  // Another CPU wrote the records, and each one's place is known only from the one before.
+  for (const std::uintptr_t ahead : {512U, 576U, 640U}) prefetch(bytes.data(), ahead);
+  const perf::Record record(bytes);
+  ++record_count_;
+  if (const auto change = MappingChange::from(record)) {
+    last_time = std::max(last_time, change->time);
+    return take_change(bytes, *change);
+  }
+  if (record.type == PERF_RECORD_LOST) remaps_.note_loss(last_time);
+  // PEBS can send a record round the program.
+  if (record.type == PERF_RECORD_SAMPLE) ++stray_samples_;
+  losses_.count(record, {});
+  const auto take_time = [&] {
+    const u64 time = perf::time_of(event_.attr, record).value_or(0);
+    last_time = std::max(last_time, time);
+    return time;
+  };
+  if (MappingBacklog::takes(record)) {
+    mappings_.add(bytes, take_time());
+  } else if (drops_unsampled_ && FleetingThreads::takes(record)) {
+    threads_.add(record, take_time());
+  } else if (auto event = perf::parse_process_event(record)) {
+    heard_.emplace_back(std::move(*event)).time = take_time();
   }
 }
 
 void Sideband::take_change(Bytes record, const MappingChange& change) {
-  last_heard_ = std::max(last_heard_, change.time);
   if (!followed_.contains(change.pid)) unfollowed_changers_.try_emplace(change.pid, change);
   if (change.kind == AT_UNMAPPED) return mappings_.add_removal(record, change);
   changes_.push_back(change);
@@ -276,9 +290,13 @@ void Sideband::deliver_until(Sink& sink, u64 time) {
   if (sweeps_.is_due(now())) followed_.sweep(clock_.now(), found);
   for (ProcessEvent& exit : found) follow_and_pass_on(exit, sink);
   found.clear();
-  remaps_.find(clock_.now(), !probes_.is_loaded() || losses_.overrun() != 0, found);
+  remaps_.find(clock_.now(), !probes_.is_loaded(), found);
   known_.forget_unused_names();
-  for (ProcessEvent& event : found) names_.follow(event);
+  for (ProcessEvent& event : found) {
+    followed_.accept(event);
+    followed_.note_thread(event);
+    names_.follow(event);
+  }
   names_.take(found);
   for (const ProcessEvent& event : found) pass_on(event, sink);
   if (!new_cgroups_.empty()) name_new_cgroups(sink);

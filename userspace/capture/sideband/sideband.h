@@ -80,6 +80,7 @@ class Sideband {
 
  private:
   void hear_changes_on(u32 cpu);
+  void take_record(Bytes bytes, u64& last_time);
   void take_change(Bytes record, const MappingChange& change);
   void pass_on_changes(u64 until, Sink& sink);
   void mute_bystanders(u64 complete_until);
@@ -111,6 +112,7 @@ class Sideband {
   std::deque<MappingChange> ready_changes_;  // in time order
   std::unordered_map<u32, MappingChange> unfollowed_changers_;  // the first change, by pid
   u64 last_heard_ = 0;
+  std::map<u32, u64> last_times_;  // of each CPU's records
   u64 record_count_ = 0;
   u64 expects_newcomers_until_ = 0;  // on the clock of now()
   bool drops_unsampled_ = false;
