@@ -52,7 +52,8 @@ struct at_settings {
   __u32 event_count;
   __u32 is_sliced;
   __u32 keeps_ledgers;   /* a fault is weighed by its thread's count: see ledger.h */
-  __u32 targets_threads; /* the ids of at_filtered_faults are tids */
+  __u32 targets_threads; /* members, and the keys of filtered_faults, are tids */
+  __u32 joins_at_exit;   /* nobody lists the target's processes, so each is told as it exits */
 };
 
 enum { AT_MAX_EVENTS = 16 };
@@ -97,11 +98,17 @@ enum { AT_SLEEPERS = 512, AT_SLEEPER_WAYS = 4, AT_LONGEST_WAKING_NS = 10000000 }
 struct at_member_news {
   __u32 id;
   __u32 has_left;
-  __u64 cpu_ns; /* of its whole life, if it has left */
-  __u64 faults; /* likewise, of a process */
+  /* The news of a joining ends here. The rest is of the whole life. */
+  __u64 cpu_ns;
+  __u64 birth;
+  __u64 faults;
+  __u64 filtered_faults; /* the weights of the samples that the filter has dropped */
+  __u64 comm[AT_COMM_WORDS];
 };
 
-enum { AT_MEMBER_NEWS_BYTES = 256 * 1024 };
+enum { AT_JOINING_BYTES = __builtin_offsetof(struct at_member_news, cpu_ns) };
+
+enum { AT_MEMBER_NEWS_BYTES = 512 * 1024 };
 
 struct at_counters {
   __u64 runs; /* also outside the target: compared with the events' counts to find skipped runs */

@@ -13,8 +13,6 @@ struct {
   __type(value, struct at_ledger);
 } ledgers SEC(".maps");
 
-struct at_filtered_faults filtered_faults[AT_FILTERED_FAULTS_SLOTS] = {};
-
 AT_INLINE void read_memory_fields(struct bpf_perf_event_data* ctx, struct at_sample* sample,
                                   __u32 traits) {
   struct at_ibs_raw raw = {};
@@ -71,10 +69,14 @@ AT_INLINE int weigh_fault(__u64 by_time) {
 
 AT_INLINE void book_filtered_fault(const struct at_sample* sample) {
   if (!settings.keeps_ledgers) return;
-  const __u64 ids = current_ids();
-  const __u32 id = settings.targets_threads ? (__u32)ids : ids >> 32;
-  struct at_filtered_faults* slot = &filtered_faults[id % AT_FILTERED_FAULTS_SLOTS];
-  if (slot->id == id) __sync_fetch_and_add(&slot->weight, sample->period);
+  const __u32 id = member_id(current_ids());
+  const __u64 weight = sample->period;
+  __u64* sum = bpf_map_lookup_elem(&filtered_faults, &id);
+  if (sum) {
+    __sync_fetch_and_add(sum, weight);
+  } else {
+    bpf_map_update_elem(&filtered_faults, &id, &weight, BPF_NOEXIST);
+  }
 }
 
 /* Each program that can make a sample starts here. Null if the hit is not the target's. */

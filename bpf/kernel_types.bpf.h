@@ -126,6 +126,8 @@ struct task_struct {
   struct mm_struct* mm;
   int pid;
   int tgid;
+  __u64 start_time;
+  char comm[16];
   struct task_struct* group_leader;
   struct pid* thread_pid;
   __u64 parent_exec_id;

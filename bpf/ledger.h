@@ -13,15 +13,6 @@ struct at_ledger {
   __u32 usual_hits;
 };
 
-/* The weights of the faults that the filter has dropped, for a process that userspace asks about.
- * Without them, its kept samples would seem to owe for the dropped ones too. */
-struct at_filtered_faults {
-  __u32 id; /* 0 for a free slot */
-  __u64 weight;
-};
-
-enum { AT_FILTERED_FAULTS_SLOTS = 1024 };
-
 /* A minor fault must sleep this long for userspace to turn its event on in time. */
 enum { AT_LEAST_RARE_MINOR_NS = 1000000 };
 

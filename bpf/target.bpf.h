@@ -33,6 +33,15 @@ struct {
   __type(value, __u32);
 } exited_members SEC(".maps");
 
+/* The weights of the faults that the filter has dropped, by member. Without them, its kept samples
+ * would seem to owe for the dropped ones too. */
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(max_entries, 8192);
+  __type(key, __u32);
+  __type(value, __u64);
+} filtered_faults SEC(".maps");
+
 enum { MAX_NAMESPACE_DEPTH = 32 };
 
 /* 0 for a task that our namespace cannot see. */
@@ -47,22 +56,26 @@ __noinline int number_in_our_namespace(__u64 task_address) {
   return 0;
 }
 
-/* The pid in the upper half and the tid in the lower. */
-AT_INLINE __u64 ids_of(const struct task_struct* task) {
-  if (!settings.pid_namespace) {
-    return (__u64)BPF_CORE_READ(task, tgid) << 32 | (__u32)BPF_CORE_READ(task, pid);
-  }
-  const __u32 pid = number_in_our_namespace((__u64)BPF_CORE_READ(task, group_leader));
-  return (__u64)pid << 32 | (__u32)number_in_our_namespace((__u64)task);
+/* A task's tid. */
+AT_INLINE __u32 number_of(__u64 task) {
+  if (settings.pid_namespace) return number_in_our_namespace(task);
+  return BPF_CORE_READ((const struct task_struct*)task, pid);
 }
 
+/* The pid in the upper half and the tid in the lower. */
 AT_INLINE __u64 current_ids(void) {
   if (!settings.pid_namespace) return bpf_get_current_pid_tgid();
-  return ids_of((const struct task_struct*)bpf_get_current_task());
+  const struct task_struct* task = (const struct task_struct*)bpf_get_current_task();
+  return (__u64)number_of((__u64)BPF_CORE_READ(task, group_leader)) << 32 | number_of((__u64)task);
 }
 
-AT_INLINE __u32 member_id(__u64 ids) {
-  return control.scope == AT_SCOPE_THREADS ? (__u32)ids : ids >> 32;
+AT_INLINE __u32 member_id(__u64 ids) { return settings.targets_threads ? (__u32)ids : ids >> 32; }
+
+/* Whether a task can be a member by itself. The hooks below ask this first, since a server may
+ * start a thread for each request. */
+AT_INLINE bool can_be_member(__u64 task_address) {
+  const struct task_struct* task = (const struct task_struct*)task_address;
+  return settings.targets_threads || BPF_CORE_READ(task, group_leader) == task;
 }
 
 AT_INLINE bool is_member(__u32 id) {
@@ -91,61 +104,87 @@ AT_INLINE bool in_target(void) {
   return is_member(member_id(ids)) && !is_before_exec((__u32)ids);
 }
 
-/* Runs before the new task does. Writing the bit either way also settles a reused pid. */
+AT_INLINE void tell_joining(__u32 id) {
+  struct at_member_news news = {.id = id};
+  bpf_ringbuf_output(&member_news, &news, AT_JOINING_BYTES, BPF_RB_NO_WAKEUP);
+}
+
+/* Runs in the parent, before the new task does. Writing the bit either way also settles a reused
+ * pid. */
 SEC("raw_tp/sched_process_fork")
 int follow_fork(struct bpf_raw_tracepoint_args* ctx) {
-  const __u32 parent = member_id(ids_of((const struct task_struct*)ctx->args[0]));
-  const __u32 child = member_id(ids_of((const struct task_struct*)ctx->args[1]));
+  if (!can_be_member(ctx->args[1])) return 0;
+  const __u32 child = number_of(ctx->args[1]);
   const __u32 index = child / 64;
   __u64* word = bpf_map_lookup_elem(&members, &index);
-  if (!word || child == parent || child == 0) return 0;
+  if (!word || child == 0) return 0;
   const __u64 bit = 1ULL << (child % 64);
-  if (is_member(parent)) {
+  if (is_member(member_id(current_ids()))) {
     __sync_fetch_and_or(word, bit);
-    struct at_member_news news = {.id = child};
-    bpf_ringbuf_output(&member_news, &news, sizeof news, BPF_RB_NO_WAKEUP);
+    tell_joining(child);
   } else if (*word & bit) {
     __sync_fetch_and_and(word, ~bit);
   }
   return 0;
 }
 
-/* Runs only where we are in a pid namespace, in which a task has lost its number by its end. */
+/* By its end a task has lost its number in a pid namespace, and is no longer the current one, whose
+ * user and cgroup in_target() asks for. This runs where either is needed. */
 SEC("raw_tp/sched_process_exit")
 int follow_exit(struct bpf_raw_tracepoint_args* ctx) {
   const __u64 task = ctx->args[0];
-  const __u32 id = (__u32)number_in_our_namespace(task);
-  if (id != 0 && is_member(id)) bpf_map_update_elem(&exited_members, &task, &id, BPF_ANY);
+  if (!can_be_member(task)) return 0;
+  const __u32 id = number_of(task);
+  if (id == 0) return 0;
+  const bool joins = settings.joins_at_exit && in_target();
+  /* One that has left the target may still have a sum to be removed. */
+  if (!joins && !is_member(id) &&
+      !(settings.keeps_ledgers && bpf_map_lookup_elem(&filtered_faults, &id)))
+    return 0;
+  if (bpf_map_update_elem(&exited_members, &task, &id, BPF_ANY) == 0 && joins) tell_joining(id);
   return 0;
 }
 
 /* The id of a task that has ended, if it was a member; else 0. */
 AT_INLINE __u32 take_ended_member(__u64 task) {
-  if (!settings.pid_namespace) {
-    const __u32 id = BPF_CORE_READ((const struct task_struct*)task, pid);
-    return is_member(id) ? id : 0;
+  if (!settings.pid_namespace && !settings.joins_at_exit) {
+    const __u32 id = can_be_member(task) ? number_of(task) : 0;
+    return id != 0 && is_member(id) ? id : 0;
   }
   const __u32* exited = bpf_map_lookup_elem(&exited_members, &task);
   if (!exited) return 0;
   const __u32 id = *exited;
   bpf_map_delete_elem(&exited_members, &task);
-  return id;
+  /* A thread that runs exec takes the place of its process's first, which has exited. */
+  return can_be_member(task) ? id : 0;
 }
 
-/* Runs once a task is gone and its CPU time is final. */
+AT_INLINE __u64 take_filtered_faults(__u32 id) {
+  const __u64* sum = bpf_map_lookup_elem(&filtered_faults, &id);
+  if (!sum) return 0;
+  const __u64 weight = *sum;
+  bpf_map_delete_elem(&filtered_faults, &id);
+  return weight;
+}
+
+/* Runs once a task is gone, and its CPU time and faults are final. */
 SEC("raw_tp/sched_process_free")
 int follow_end(struct bpf_raw_tracepoint_args* ctx) {
   const struct task_struct* task = (const struct task_struct*)ctx->args[0];
-  struct at_member_news news = {.id = take_ended_member(ctx->args[0]), .has_left = 1};
-  if (news.id == 0) return 0;
-  if (control.scope == AT_SCOPE_THREADS) {
+  const __u32 id = take_ended_member(ctx->args[0]);
+  if (id == 0) return 0;
+  struct at_member_news news = {.id = id, .has_left = 1};
+  if (settings.keeps_ledgers) news.filtered_faults = take_filtered_faults(id);
+  if (settings.targets_threads) {
     news.cpu_ns = BPF_CORE_READ(task, se.sum_exec_runtime);
+    news.faults = BPF_CORE_READ(task, min_flt) + BPF_CORE_READ(task, maj_flt);
   } else {
-    if (BPF_CORE_READ(task, pid) != BPF_CORE_READ(task, tgid)) return 0;
     const struct signal_struct* process = BPF_CORE_READ(task, signal);
     news.cpu_ns = BPF_CORE_READ(process, sum_sched_runtime);
     news.faults = BPF_CORE_READ(process, min_flt) + BPF_CORE_READ(process, maj_flt);
   }
+  news.birth = BPF_CORE_READ(task, start_time);
+  bpf_core_read_str(news.comm, sizeof news.comm, &task->comm);
   bpf_ringbuf_output(&member_news, &news, sizeof news, BPF_RB_NO_WAKEUP);
   return 0;
 }

@@ -1,5 +1,6 @@
 // Under a budget, the weights of page faults add up to the kernel's count of them.
 #include "support/agent.h"
+#include "support/cgroups.h"
 #include "support/server.h"
 
 using namespace test;
@@ -14,6 +15,16 @@ Arguments job_of_bursts(const std::string& mode) {
 
 Arguments thinned_faults_on(const std::string& path) {
   return {"--source", "faults", "--path", path, "--budget", "3%"};
+}
+
+// A shell that runs `server` 12 times, for 30 bursts each. It prints the kernel's count of the
+// minor faults of itself and its children, which are these two fields.
+Arguments short_lives(const std::string& server, const std::string& before = "") {
+  const std::string script =
+      "for round in $(seq 12); do echo | \"$@\" >/dev/null; sleep 0.05; done; "
+      "read -r line </proc/$$/stat; set -- $line; echo $((${10} + ${11}))";
+  return {"sh", "-c", before + script, "sh", server, "bursts", "30", std::to_string(pages_of_burst),
+          "0"};
 }
 
 void check_total(double faults, double tolerance = 0.03) {
@@ -44,7 +55,7 @@ TEST_CASE("the weights of a bursty process add up, however short its threads liv
   check_total(faults);
 }
 
-TEST_CASE("the weights of a bursty command add up, and those of its child nearly",
+TEST_CASE("the weights of a bursty command add up, and so do those of its child",
           "[budget][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
@@ -58,23 +69,61 @@ TEST_CASE("the weights of a bursty command add up, and those of its child nearly
                         "sh", agent_workload("budget/server")} +
               job_of_bursts("bursts"));
   INFO(recorded.err);
-  // On the mmap path nobody keeps the count of a child for us, so its last moments are an estimate.
-  check_total(std::stod(split(recorded.out, ' ').at(2)), is_child && path == "mmap" ? 0.1 : 0.03);
+  check_total(std::stod(split(recorded.out, ' ').at(2)));
 }
 
 TEST_CASE("the weights of short-lived children add up", "[budget][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
-  // The kernel's counts of minor faults, of the shell and of its children, are these two fields.
-  const std::string script =
-      "for round in $(seq 12); do echo | \"$@\" >/dev/null; sleep 0.05; done; "
-      "read -r line </proc/$$/stat; set -- $line; echo $((${10} + ${11}))";
-  const Finished recorded =
-      succeed(addrtop_cli + Arguments{"record"} + thinned_faults_on("bpf") +
-              Arguments{"--", "sh", "-c", script, "sh", agent_workload("budget/server"), "bursts",
-                        "30", std::to_string(pages_of_burst), "0"});
+  const std::string path = GENERATE("bpf", "mmap");
+  CAPTURE(path);
+  const Finished recorded = succeed(addrtop_cli + Arguments{"record"} + thinned_faults_on(path) +
+                                    Arguments{"--"} + short_lives(agent_workload("budget/server")));
   INFO(recorded.err);
   check_total(std::stod(recorded.out), 0.05);
+}
+
+TEST_CASE("the weights of short-lived processes add up in any target", "[budget][statistical]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  const auto [flag, path] = GENERATE(table<std::string, std::string>(
+      {{"-G", "bpf"}, {"-G", "mmap"}, {"-u", "bpf"}, {"-p", "mmap"}, {"-a", "bpf"}}));
+  CAPTURE(flag, path);
+  const Cgroups cgroups;
+  SKIP_UNLESS(cgroups.exist(), "no cgroup2 hierarchy is mounted for writing");
+  const std::string user = std::to_string(2'000'000 + ::getpid());
+  const std::string name = "short-" + std::to_string(::getpid());
+  std::filesystem::copy(agent_workload("budget/server"), name);
+  std::filesystem::permissions(".", std::filesystem::perms::others_exec,
+                               std::filesystem::perm_options::add);
+  Process shell(
+      Arguments{"setpriv", "--reuid", user} + short_lives("./" + name, "echo; read -r line; "),
+      [&] { write_file(cgroups.inner() + "/cgroup.procs", "0"); });
+  shell.wait_for("\n");
+  const std::map<std::string, Arguments> rests{{"-G", {cgroups.name}},
+                                               {"-u", {user}},
+                                               {"-p", {shell.pid_text()}},
+                                               {"-a", {"--filter", "comm == \"" + name + "\""}}};
+  Recording recording(thinned_faults_on(path) + Arguments{flag} + rests.at(flag));
+  shell.send_line();
+  const double faults = std::stod(shell.finish().out);
+  INFO(recording.stop().err);
+  CHECK(report({"--by", "pid"})["weight"].get<double>() == Approx(faults).epsilon(0.05));
+}
+
+TEST_CASE("a filter keeps its part of the faults of short-lived children",
+          "[budget][statistical]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  const std::uint64_t half = pages_of_burst / 2 * known::page_size();
+  const std::string upper_half =
+      "addr >= " + hex(known::region + half) + " && addr < " + hex(known::region + 2 * half);
+  INFO(succeed(addrtop_cli + Arguments{"record"} + thinned_faults_on(GENERATE("bpf", "mmap")) +
+               Arguments{"--filter", upper_half, "--"} +
+               short_lives(agent_workload("budget/server")))
+           .err);
+  CHECK(report({"--by", "pid"})["weight"].get<double>() ==
+        Approx(12 * 30 * pages_of_burst / 2).epsilon(0.1));
 }
 
 TEST_CASE("the faults that a filter drops keep their part of the total", "[budget][statistical]") {

@@ -12,11 +12,13 @@ namespace {
 constexpr u64 one_ms = 1'000'000;
 constexpr u32 old_pid = 7;
 constexpr u32 young_pid = 8;
+constexpr u32 dropped_pid = 99;  // a filter keeps nothing of it
 
 // A settler on a made-up host, whose faults are thinned in rounds of 100 ms.
 struct SettlerBench final : Sink {
-  explicit SettlerBench(bool filters = false, const std::vector<u32>& pids = {old_pid})
-      : has_filter(filters) {
+  explicit SettlerBench(bool filters = false, const std::vector<u32>& pids = {old_pid},
+                        bool counts_total = false)
+      : has_filter(filters), has_total(counts_total) {
     for (const u32 pid : pids) counts[pid] = {.faults = 5000};
     settler.start(pids);
   }
@@ -62,11 +64,38 @@ struct SettlerBench final : Sink {
     return std::accumulate(periods[pid].begin(), periods[pid].end(), u64{0});
   }
 
+  void tell_ending(u32 pid, u64 faults, u64 filtered = 0) {
+    endings.push_back({.id = pid,
+                       .has_left = 1,
+                       .cpu_ns = 0,
+                       .birth = time,
+                       .faults = faults,
+                       .filtered_faults = filtered,
+                       .comm = {}});
+  }
+  FaultAccounts::Source source() {
+    FaultAccounts::Source made{
+        .count_of =
+            [this](u32 id) {
+              return counts.contains(id) ? std::optional(counts[id]) : std::nullopt;
+            },
+        .exists = [this](u32 id) { return counts.contains(id); },
+        .has_filtered = [this] { return has_filter; },
+        .may_keep = [](const Members::Ending& ending) { return ending.id != dropped_pid; }};
+    if (has_total) {
+      made.total = [this] { return total; };
+    } else {
+      made.take_endings = [this](bool /*waits*/) { return std::exchange(endings, {}); };
+    }
+    return made;
+  }
+
   bool has_filter;
+  bool has_total;
+  u64 total = 0;
   u64 time = 100 * ns_per_second;
   std::map<u32, FaultCount> counts;
   std::optional<Thinning> thinning = Thinning{time, 100 * one_ms};
-  std::array<at_filtered_faults, 16> slots{};
   std::vector<Members::Ending> endings;
   Totals totals;
   u64 settled = 0;
@@ -74,18 +103,13 @@ struct SettlerBench final : Sink {
   u64 blank_weight = 0;
   std::vector<std::string> warnings;
   Budget budget;
-  FaultSettler settler{
-      budget,
-      {.source = {[this](u32 id) {
-                    return counts.contains(id) ? std::optional(counts[id]) : std::nullopt;
-                  },
-                  [this](u32 id) { return counts.contains(id); }, [this] { return has_filter; },
-                  slots, [this](bool /*waits*/) { return std::exchange(endings, {}); }},
-       .thinning = [this] { return thinning; },
-       .clock = [this] { return time; },
-       .has_latencies = true,
-       .has_filter = has_filter},
-      *this};
+  FaultSettler settler{budget,
+                       {.source = source(),
+                        .thinning = [this] { return thinning; },
+                        .clock = [this] { return time; },
+                        .has_latencies = true,
+                        .has_filter = has_filter},
+                       *this};
 };
 
 }  // namespace
@@ -159,8 +183,44 @@ TEST_CASE("the samples of short-lived processes share the last counts of all of 
   SettlerBench bench;
   const bool has_samples = GENERATE(false, true);
   if (has_samples) bench.see(young_pid, 10, 5000);
-  bench.endings = {{young_pid, 3000}, {young_pid + 1, 3000}, {young_pid + 2, 1000}};
+  bench.tell_ending(young_pid, 3000);
+  bench.tell_ending(young_pid + 1, 3000);
+  bench.tell_ending(young_pid + 2, 1000);
   GENERATE(false, true) ? bench.end() : bench.pass(9 * ns_per_second);
+  CHECK(bench.weight_of(young_pid) == (has_samples ? 7000 : 0));
+  CHECK(bench.blank_weight == (has_samples ? 0 : 7000));
+}
+
+TEST_CASE("with a filter, short-lived processes share only the faults that it could keep") {
+  SettlerBench bench(true);
+  bench.see(young_pid, 10, 500);
+  bench.tell_ending(young_pid, 3000, 5000);
+  bench.tell_ending(young_pid + 1, 3000);
+  bench.tell_ending(dropped_pid, 900'000);
+  bench.end();
+  CHECK(bench.weight_of(young_pid) == 3000);
+}
+
+TEST_CASE("the last count of a process from before the run is not the run's") {
+  SettlerBench bench;
+  bench.tell_ending(young_pid, 900'000);
+  bench.endings[0].birth = 1;
+  bench.end();
+  CHECK(bench.blank_weight == 0);
+}
+
+TEST_CASE("without last counts, the ended processes share what the living leave of the total") {
+  SettlerBench bench(false, {old_pid}, true);
+  const bool has_samples = GENERATE(false, true);
+  bench.see(old_pid, 100, 10);
+  bench.counts[old_pid].faults += 20'000;
+  if (has_samples) bench.see(young_pid, 10, 5000);
+  bench.settler.on_process_event(
+      {.kind = ProcessEvent::Kind::exit, .time = bench.time, .pid = young_pid});
+  bench.total = 27'000;
+  if (GENERATE(false, true)) bench.pass(13 * ns_per_second);
+  bench.end();
+  CHECK(bench.weight_of(old_pid) == 20'000);
   CHECK(bench.weight_of(young_pid) == (has_samples ? 7000 : 0));
   CHECK(bench.blank_weight == (has_samples ? 0 : 7000));
 }
@@ -171,7 +231,7 @@ TEST_CASE("a process's last count replaces the guess at its last moments") {
   bench.counts[old_pid].faults += 10'000;
   bench.pass(100 * one_ms);
   bench.counts.erase(old_pid);
-  bench.endings = {{old_pid, 5000 + 42'000}};
+  bench.tell_ending(old_pid, 5000 + 42'000);
   bench.pass(50 * one_ms);
   bench.time -= ns_per_second / 100;
   bench.settled = 0;
@@ -206,8 +266,7 @@ TEST_CASE("faults that were settled are not counted again when a ledger pays for
 TEST_CASE("kept samples take only their share of what filtered ones stand for") {
   SettlerBench bench(true);
   bench.see(old_pid, 100, 10);
-  REQUIRE(bench.slots[old_pid].id == old_pid);
-  bench.slots[old_pid].weight += 3000;
+  bench.counts[old_pid].filtered += 3000;
   bench.counts[old_pid].faults += 8000;
   bench.end();
   CHECK(bench.weight_of(old_pid) == 2000);

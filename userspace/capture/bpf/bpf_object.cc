@@ -160,7 +160,8 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   bpf_map__set_autocreate(maps.open_faults, is_wanted(Program::fault_entry));
 
   bpf_map__set_autocreate(maps.ledgers, settings.keeps_ledgers != 0);
-  bpf_map__set_autocreate(maps.member_news, is_wanted(Program::follow_fork));
+  bpf_map__set_autocreate(maps.filtered_faults, settings.keeps_ledgers != 0);
+  bpf_map__set_autocreate(maps.member_news, is_wanted(Program::follow_end));
   bpf_map__set_autocreate(maps.exited_members, is_wanted(Program::follow_exit));
   int result = bpf_map__reuse_fd(maps.rings, ring_table_.get());
   if (result == 0) result = sampler_bpf__load(skeleton_.get());
@@ -267,8 +268,10 @@ rings::UniqueFd BpfObject::watch_switches() const {
 
 std::span<at_sleeper> BpfObject::sleepers() const { return skeleton_->bss->sleepers; }
 
-std::span<at_filtered_faults> BpfObject::filtered_faults() const {
-  return skeleton_->bss->filtered_faults;
+u64 BpfObject::filtered_faults(u32 id) const {
+  u64 weight = 0;
+  bpf_map_lookup_elem(bpf_map__fd(skeleton_->maps.filtered_faults), &id, &weight);
+  return weight;
 }
 
 bool BpfObject::add_member(u32 id) {

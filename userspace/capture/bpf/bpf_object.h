@@ -61,8 +61,8 @@ class BpfObject {
   // The timer's recipes; empty without Program::timer.
   [[nodiscard]] std::span<at_recipe_set> recipes() const { return recipes_; }
 
-  // Makes the children of members members, and returns the ring of at_member_news. It needs
-  // Program::follow_fork and Program::follow_end, and in a pid namespace Program::follow_exit.
+  // Attaches those of Program::follow_fork, follow_exit and follow_end that are loaded, and returns
+  // their ring of at_member_news. The first makes the children of members members.
   rings::BpfRing follow_members();
   // Makes the cgroup v2 whose folder is open as `folder` the target of AT_SCOPE_CGROUP.
   void set_cgroup(int folder) const;
@@ -72,7 +72,8 @@ class BpfObject {
   // Runs Program::watch_switch for as long as the result is open. It is empty after a refusal.
   [[nodiscard]] rings::UniqueFd watch_switches() const;
   [[nodiscard]] std::span<at_sleeper> sleepers() const;
-  [[nodiscard]] std::span<at_filtered_faults> filtered_faults() const;
+  // The weights of a member's faults that the filter has dropped, while ledgers are kept.
+  [[nodiscard]] u64 filtered_faults(u32 id) const;
 
   // Pushes `count` samples from the start of the replay input through the pipeline.
   void run_replay(u64 count) const;

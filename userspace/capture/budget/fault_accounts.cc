@@ -1,6 +1,6 @@
 #include "capture/budget/fault_accounts.h"
 
-#include <atomic>
+#include <algorithm>
 #include <cmath>
 
 namespace addrtop {
@@ -11,9 +11,25 @@ constexpr u64 samples_by_time = 64;
 
 }  // namespace
 
+// A stale count is only a least one, and the samples may know of more.
+void FaultAccounts::Account::fit_scale() {
+  if (count)
+    scale =
+        std::max(is_count_stale ? 1.0 : 0.0, owed() / (std::max(held, 1.0) + unpaid_filtered()));
+}
+
+void FaultAccounts::Account::release(double weight) {
+  held -= weight;
+  if (--held_samples != 0) return;
+  held = 0;
+  scale = 1;
+  thinned_since.reset();
+}
+
 void FaultAccounts::open(std::span<const u32> ids, u64 time) {
-  time_ = time;
+  opened_at_ = time_ = time;
   close_ended(false);
+  if (source_.total) all_paid_ = static_cast<double>(source_.total());
   for (const u32 id : ids) {
     const auto count = source_.count_of(id);
     if (!count) continue;
@@ -22,23 +38,22 @@ void FaultAccounts::open(std::span<const u32> ids, u64 time) {
     account.count = count;
     account.read_at = time;
     account.paid = static_cast<double>(count->faults);
-    // A whole host's idle processes would leave no slot for the busy ones.
-    if (2 * ids.size() <= source_.filtered.size()) claim_slot(id, account);
   }
 }
 
 FaultAccounts::Account& FaultAccounts::account_for(u32 id, const Sample& sample) {
   Account& account = accounts_[id];
-  if (account.is_gone && account.held_samples == 0 && sample.time > account.read_at) {
-    if (account.has_slot) slot_of(id).id = 0;
-    account = {};
-  }
+  if (account.is_gone && account.held_samples == 0 && sample.time > account.read_at) account = {};
   if (account.samples++ == 0) account.first_seen = sample.time;
   return account;
 }
 
 void FaultAccounts::add_final(u32 id, const Sample& sample) {
-  account_for(id, sample).paid += static_cast<double>(sample.period);
+  const auto period = static_cast<double>(sample.period);
+  all_paid_ += period;
+  if (id == 0) return;
+  Account& account = account_for(id, sample);
+  (account.is_in_pool ? pool_ : account).paid += period;
 }
 
 void FaultAccounts::add_held(u32 id, const Sample& sample) {
@@ -46,7 +61,7 @@ void FaultAccounts::add_held(u32 id, const Sample& sample) {
   if (account.held_samples++ == 0) holders_.push_back(id);
   account.held += static_cast<double>(sample.period);
   if (account.is_in_pool) {
-    pool_.held += static_cast<double>(sample.period);
+    pool_.held += account.scale * static_cast<double>(sample.period);
     ++pool_.held_samples;
   }
   account.last_held_at = std::max<u64>(account.last_held_at, sample.time);
@@ -64,7 +79,7 @@ void FaultAccounts::note_exit(u32 id, u64 time) {
 // A process that lives for less than two rounds may be missed altogether. Those that are not must
 // keep their weights by time, which make up for that.
 bool FaultAccounts::goes_by_count(const Account& account) const {
-  if (!account.thinned_since || account.is_gone) return false;
+  if (account.is_gone) return false;
   if (account.stands_alone) return true;
   return account.samples >= samples_by_time &&
          (account.count || account.first_seen < last_thinning_.since ||
@@ -99,7 +114,11 @@ void FaultAccounts::review(u64 time, const std::optional<Thinning>& thinning, bo
   for (const u32 id : holders_) {
     Account& account = accounts_.at(id);
     if (thinning && !account.thinned_since) account.thinned_since = time;
+    if (!account.thinned_since) continue;
     if (goes_by_count(account) && (reads_all || is_due(account))) rescale(id, account);
+    if (source_.total && !source_.has_filtered() && !account.is_in_pool &&
+        (account.is_gone || (account.last_exit != 0 && !source_.exists(id))))
+      move_to_pool(account);
   }
 }
 
@@ -111,43 +130,71 @@ void FaultAccounts::stop(u64 time, const std::optional<Thinning>& thinning) {
         account.read_at <= last_thinned_at_)
       read_count(id, account);
   }
+  if (source_.total) last_total_ = source_.total();
   stopped_at_ = time;
 }
 
 void FaultAccounts::close_ended(bool is_last) {
   if (!source_.take_endings) return;
-  const bool was_thinned_lately = last_thinned_at_ != 0 && last_thinned_at_ + ns_per_second > time_;
-  const auto endings = source_.take_endings(is_last && was_thinned_lately);
-  if (endings.empty() || source_.has_filtered()) return;
-  for (const auto [id, faults] : endings) {
-    if (const auto found = accounts_.find(id); found == accounts_.end()) {
-      if (was_thinned_lately) pool_.owed += static_cast<double>(faults);
-    } else if (was_thinned_lately || found->second.thinned_since) {
-      close(found->second, faults);
-    }
+  Account unsampled;
+  for (const Members::Ending& ending : source_.take_endings(is_last && was_thinned_lately())) {
+    const auto found = accounts_.find(ending.id);
+    // The pool has an earlier process with the same id, or a later one has the account.
+    const bool has_account = found != accounts_.end() && !found->second.is_in_pool;
+    Account& account = has_account ? found->second : unsampled = {};
+    // One from before the run may have come into the target with the faults of a long life.
+    if ((was_thinned_lately() || account.thinned_since) &&
+        (account.count || ending.birth >= opened_at_))
+      close(account, ending);
   }
 }
 
-void FaultAccounts::close(Account& account, u64 faults) {
-  if (account.is_in_pool) {
-    pool_.owed += static_cast<double>(faults);  // a later process has had the same id
-    return;
-  }
-  const bool has_own_count =
-      account.count && (account.stands_alone || account.samples >= samples_by_time);
+void FaultAccounts::close(Account& account, const Members::Ending& ending) {
+  // With a filter no blank sample takes the pool's faults, so it needs those of all the young.
+  const bool may_be_pooled = has_filter_ && !account.stands_alone &&
+                             ending.birth + ns_per_second > time_ && source_.may_keep(ending);
+  // A failed reading may have found it gone before this news.
+  account.is_gone = account.is_count_stale = false;
+  const bool has_own_count = account.count && account.held_samples != 0 && goes_by_count(account);
+  account.count = {.faults = ending.faults, .filtered = ending.filtered_faults};
   account.is_gone = true;
-  account.is_count_stale = false;
   account.read_at = time_;
-  if (has_own_count && account.held_samples != 0) {
-    account.count->faults = faults;
+  if (has_own_count && !may_be_pooled) {
     account.thinned_since = account.thinned_since.value_or(time_);
-    return;
+  } else if (source_.may_keep(ending)) {
+    pool_.count->faults += ending.faults;
+    pool_.paid += account.paid;
+    pool_.count->filtered += static_cast<u64>(account.unpaid_filtered());
+    account.scale = 1;
+    move_to_pool(account);
+  } else {
+    account.count.reset();  // what it had under an earlier name goes by time
   }
+}
+
+void FaultAccounts::move_to_pool(Account& account) {
+  // A sample keeps some weight, whatever the guess at its process's count was.
+  account.scale = std::max(account.scale, 1e-3);
   account.count.reset();
-  account.is_in_pool = true;
-  pool_.owed += static_cast<double>(faults) - account.paid;
-  pool_.held += account.held;
+  account.is_gone = account.is_in_pool = true;
+  account.read_at = time_;
+  pool_.held += account.scale * account.held;
   pool_.held_samples += account.held_samples;
+}
+
+// The pool owes whatever part of the target's total is not paid, and no other account will pay.
+void FaultAccounts::count_pool() {
+  if (!source_.total || source_.has_filtered()) return;
+  double claimed = all_paid_;
+  for (auto& [id, account] : accounts_) {
+    if (account.is_in_pool) continue;
+    if (account.thinned_since && goes_by_count(account)) rescale(id, account);
+    claimed += account.scale * account.held + account.debt();
+  }
+  if (stopped_at_ == end_of_time) last_total_ = source_.total();
+  pool_.count->faults = last_total_;
+  pool_.paid = claimed;
+  pool_.read_at = time_;
 }
 
 void FaultAccounts::read_count(u32 id, Account& account) {
@@ -169,65 +216,63 @@ void FaultAccounts::read_count(u32 id, Account& account) {
     account.rate = static_cast<double>(count->faults - std::min(count->faults, faults_before)) /
                    static_cast<double>(time_ - since);
   }
-  const bool lacks_filtered = !account.has_slot && source_.has_filtered();
-  if (lacks_filtered) claim_slot(id, account);
-  if (lacks_filtered ||
-      (!account.count && count->birth + longest_unseen_youth < account.first_seen))
+  if (!account.count && count->birth + longest_unseen_youth < account.first_seen) {
     account.paid = static_cast<double>(count->faults) - account.held;
+    account.paid_filtered = static_cast<double>(count->filtered);
+  }
   account.count = count;
 }
 
 void FaultAccounts::rescale(u32 id, Account& account) {
   if (!account.is_gone && account.read_at < std::min(time_, stopped_at_)) read_count(id, account);
-  if (!account.count) return;
-  const double owed = static_cast<double>(account.count->faults) - account.paid;
-  // A stale count is only a least one, and the samples may know of more.
-  account.scale = std::max(account.is_count_stale ? 1.0 : 0.0,
-                           owed / (std::max(account.held, 1.0) + unpaid_filtered(id, account)));
+  account.fit_scale();
 }
 
 u64 FaultAccounts::settle(u32 id, const Sample& sample, double weight, u64 horizon) {
   Account& account = accounts_.at(id);
+  if (account.is_in_pool) {
+    if (pool_.read_at < time_) count_pool();
+    pool_.fit_scale();
+    const u64 period = pay(pool_, account.scale * weight);
+    account.release(weight);
+    return period;
+  }
   const bool needs_fresh_count = account.read_at < sample.time || account.last_held_at <= horizon;
-  if (needs_fresh_count && account.read_at < std::min(time_, stopped_at_) && goes_by_count(account))
+  if (needs_fresh_count && account.read_at < std::min(time_, stopped_at_) &&
+      account.thinned_since && goes_by_count(account))
     rescale(id, account);
   // The last samples of a process can come after the news of its end.
-  if (account.is_gone && account.count && account.thinned_since && !account.is_count_stale)
-    rescale(id, account);
-  double scale = account.is_gone && sample.time > account.read_at ? 1 : account.scale;
-  if (account.is_in_pool) {
-    scale = std::max(0.0, pool_.owed) / std::max(pool_.held, weight);
-    pool_.owed -= std::max(scale * weight, static_cast<double>(least_period_));
-    pool_.held = --pool_.held_samples == 0 ? 0 : pool_.held - weight;
-  }
+  if (account.is_gone && account.thinned_since && !account.is_count_stale) account.fit_scale();
+  if (account.is_gone && sample.time > account.read_at) account.scale = 1;
+  return pay(account, weight);
+}
+
+u64 FaultAccounts::pay(Account& account, double weight) {
   // The samples that the filter has dropped take their part, which is never shown.
-  const double filtered = unpaid_filtered(id, account) * weight / std::max(account.held, weight);
+  const double filtered = account.unpaid_filtered() * weight / std::max(account.held, weight);
   account.paid_filtered += filtered;
-  account.paid += scale * (weight + filtered);
-  account.held -= weight;
-  account.carry += scale * weight;
+  account.paid += account.scale * (weight + filtered);
+  account.carry += account.scale * weight;
   const double period = std::max(static_cast<double>(least_period_), std::round(account.carry));
   account.carry -= period;
-  if (--account.held_samples == 0) {
-    account.held = 0;
-    account.scale = 1;
-    account.thinned_since.reset();
-  }
+  account.release(weight);
+  all_paid_ += period;
   return static_cast<u64>(period);
 }
 
 void FaultAccounts::tidy() {
   // Reading more would fill the budget, and so large a target leaves few faults to bystanders.
   constexpr std::size_t most_read_without_samples = 128;
-  pool_.long_owed = pool_.owed;
+  constexpr u64 longest_debt = 15 * ns_per_second;
   for (auto each = accounts_.begin(); each != accounts_.end();) {
     auto& [id, account] = *each;
-    if (account.held_samples == 0 && (account.is_gone || !source_.exists(id))) {
-      if (account.has_slot) slot_of(id).id = 0;
+    // Only at the second tidying, or a late ending would seem that of a process without samples.
+    const bool is_over = account.held_samples == 0 && (account.is_gone || !source_.exists(id));
+    if (std::exchange(account.seemed_gone, is_over) && is_over) {
       each = accounts_.erase(each);
       continue;
     }
-    if (account.held_samples == 0) {
+    if (account.held_samples == 0 && !is_over) {
       write_off(id, account);
       if (account.count && account.read_at <= last_thinned_at_ && !source_.has_filtered() &&
           accounts_.size() <= most_read_without_samples)
@@ -235,64 +280,62 @@ void FaultAccounts::tidy() {
     }
     ++each;
   }
+  count_pool();
+  // Without pauses, the total exceeds the samples only by those that were lost or are under way.
+  if (source_.total && pool_.held_samples == 0 && last_thinned_at_ + longest_debt < time_) {
+    all_paid_ += pool_.owed();
+    pool_.paid += pool_.owed();
+  }
+  long_owed_by_pool_ = pool_.owed();
 }
 
 // The kernel also counts faults that no event tells, as for MAP_POPULATE. While nothing is paused
 // they are written off, or those of days would land on the first samples of the next pause.
 void FaultAccounts::write_off(u32 id, Account& account) {
-  const double filtered = unpaid_filtered(id, account);
   const auto known = static_cast<double>(account.count ? account.count->faults : 0);
-  if (account.unread_since() <= last_thinned_at_ ||
-      account.paid + filtered < known + samples_by_time)
-    return;
+  if (account.unread_since() <= last_thinned_at_ || account.paid < known + samples_by_time) return;
   read_count(id, account);
   if (!account.count) return;
-  account.paid_filtered += filtered;
+  account.paid_filtered = static_cast<double>(account.count->filtered);
   account.paid = static_cast<double>(account.count->faults);
 }
 
+// The samples to come get one tidying's time to take the pool's faults.
+double FaultAccounts::debt_of_pool() const {
+  return stopped_at_ == end_of_time ? std::min(long_owed_by_pool_, pool_.debt()) : pool_.debt();
+}
+
 // Weights by time make up for other processes, so a debt may be negative.
-u64 FaultAccounts::unplaced() const {
-  if (last_thinned_at_ == 0 || source_.has_filtered()) return 0;
-  double debt = 0;
-  for (const auto& [id, account] : accounts_) debt += account.debt();
+u64 FaultAccounts::unplaced() {
+  if (last_thinned_at_ == 0) return 0;
+  count_pool();
+  // Dropped samples may stand for all that is owed.
+  double debt = pool_.unpaid_filtered() == 0 ? debt_of_pool() : 0;
+  if (!source_.has_filtered()) {
+    for (const auto& [id, account] : accounts_) debt += account.debt();
+  }
   return static_cast<u64>(std::max(debt, 0.0));
 }
 
 std::vector<FaultAccounts::Missed> FaultAccounts::take_missed() {
   std::vector<Missed> missed;
-  const double of_pool =
-      std::floor(stopped_at_ == end_of_time ? std::min(pool_.long_owed, pool_.owed) : pool_.owed);
-  if (pool_.held_samples == 0 && of_pool >= samples_by_time) {
-    pool_.owed -= of_pool;
-    missed.push_back({0, static_cast<u64>(of_pool)});
-  }
+  if (source_.has_filtered()) return missed;
   const auto unpaid = static_cast<double>(unplaced());
   if (unpaid < samples_by_time) return missed;
-  double owed = 0;
+  double owed = std::max(debt_of_pool(), 0.0);
   for (const auto& [id, account] : accounts_) owed += std::max(account.debt(), 0.0);
-  for (auto& [id, account] : accounts_) {
-    const double part = std::round(account.debt() * unpaid / owed);
-    if (part < 1) continue;
+  const auto take_part = [&](u32 id, Account& account, double debt) {
+    const double part = std::round(debt * unpaid / owed);
+    if (part < 1) return;
     account.paid += part;
+    all_paid_ += part;
     // Its threads' ledgers would pay for these faults again.
     account.stands_alone = true;
     missed.push_back({id, static_cast<u64>(part)});
-  }
+  };
+  take_part(0, pool_, debt_of_pool());
+  for (auto& [id, account] : accounts_) take_part(id, account, account.debt());
   return missed;
-}
-
-void FaultAccounts::claim_slot(u32 id, Account& account) {
-  if (source_.filtered.empty() || slot_of(id).id != 0) return;
-  slot_of(id).weight = 0;
-  std::atomic_ref(slot_of(id).id).store(id);
-  account.has_slot = true;
-}
-
-double FaultAccounts::unpaid_filtered(u32 id, const Account& account) const {
-  if (!account.has_slot) return 0;
-  const u64 weight = std::atomic_ref(slot_of(id).weight).load(std::memory_order_relaxed);
-  return std::max(0.0, static_cast<double>(weight) - account.paid_filtered);
 }
 
 }  // namespace addrtop

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <bitset>
+
 #include "capture/bpf/kernel_pipeline.h"
 #include "capture/delivery/delivery.h"
 #include "model/units.h"
@@ -17,6 +19,25 @@ bool is_slow(const Sample& sample) {
   return has(sample, AT_HAS_LATENCY) && sample.latency >= AT_LEAST_RARE_MINOR_NS;
 }
 
+// Whether a filter could keep a fault of a process with this pid and name.
+bool may_keep_fault_of(const at_filter& filter, const Members::Ending& process) {
+  Sample sample{};
+  sample.flags = AT_HAS_PID;
+  sample.pid = process.id;
+  std::bitset<AT_FILTER_DROP + 1> reached;
+  reached.set(filter.entry);
+  for (u32 index = 0; index < filter.term_count; ++index) {
+    const at_term& term = filter.terms[index];
+    if (!reached[index]) continue;
+    if (term.field == AT_FIELD_PID || term.field == AT_FIELD_COMM) {
+      reached.set(at_filter_step(&filter, index, &sample, process.comm, 0));
+    } else {
+      reached.set(term.if_true).set(term.if_false);
+    }
+  }
+  return reached[AT_FILTER_KEEP];
+}
+
 }  // namespace
 
 bool settles_faults(const SourcePlan& plan, const Target& target, const CaptureOptions& options) {
@@ -24,9 +45,11 @@ bool settles_faults(const SourcePlan& plan, const Target& target, const CaptureO
 }
 
 FaultAccounts::Source live_fault_counts(bool is_by_thread, const Command* command,
-                                        KernelPipeline* kernel, Members* members) {
+                                        KernelPipeline* kernel, LastCounts last_counts) {
   FaultAccounts::Source source;
-  source.count_of = [is_by_thread, command](u32 id) -> std::optional<FaultCount> {
+  if (kernel != nullptr)
+    source.has_filtered = [kernel] { return kernel->sum(&at_counters::filtered) != 0; };
+  source.count_of = [=, has_filtered = source.has_filtered](u32 id) -> std::optional<FaultCount> {
     auto status =
         command != nullptr && command->pid() == id ? command->last_status() : std::nullopt;
     if (!status) status = is_by_thread ? task_status(id) : process_status(id);
@@ -36,15 +59,16 @@ FaultAccounts::Source live_fault_counts(bool is_by_thread, const Command* comman
     const u64 age = uptime - std::min(uptime, status->start_ticks * tick);
     const u64 time = now();
     return FaultCount{status->minor_faults + status->major_faults, time - std::min(time, age),
-                      status->start_ticks};
+                      status->start_ticks,
+                      has_filtered() ? kernel->object().filtered_faults(id) : 0};
   };
   source.exists = task_exists;
-  if (members != nullptr)
+  source.total = std::move(last_counts.total);
+  if (Members* members = last_counts.endings)
     source.take_endings = [members](bool waits) { return members->take_endings(waits); };
-  if (kernel != nullptr) {
-    source.has_filtered = [kernel] { return kernel->sum(&at_counters::filtered) != 0; };
-    source.filtered = kernel->object().filtered_faults();
-  }
+  source.may_keep = [&filter = last_counts.filter, is_by_thread](const Members::Ending& process) {
+    return is_by_thread || may_keep_fault_of(filter.kernel_part(), process);
+  };
   return source;
 }
 
@@ -61,7 +85,7 @@ void FaultSettler::on_samples(SampleBatch batch) {
     // Every process outside our pid namespace has the number 0.
     const u32 id = id_of(*sample);
     if (id == 0 || is_final(*sample)) {
-      if (id != 0) accounts_.add_final(id, *sample);
+      accounts_.add_final(id, *sample);
       told_faults_ += sample->period;
       leaving_.add(*sample);
       continue;
@@ -108,7 +132,9 @@ void FaultSettler::on_checkpoint(const Checkpoint& checkpoint) {
   seal_parcel();
   const u64 time = setup_.clock();
   const auto thinning = setup_.thinning();
-  const bool releases_all = !thinning || budget_.longest_hold == 0;
+  // The last count of a process comes a moment after its samples, when the pauses may have ended.
+  const bool releases_all =
+      (!thinning && !accounts_.was_thinned_lately()) || budget_.longest_hold == 0;
   accounts_.review(time, thinning, releases_all);
   while (!parcels_.empty() && (releases_all || is_oldest_due(time))) release_oldest();
   if (time >= next_tidying_) {

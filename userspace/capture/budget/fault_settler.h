@@ -29,7 +29,7 @@ class FaultSettler final : public CaptureStage {
       : CaptureStage(next),
         budget_(budget),
         setup_(std::move(setup)),
-        accounts_(setup_.source, setup_.least_period) {}
+        accounts_(setup_.source, setup_.least_period, setup_.has_filter) {}
 
   // Call it just before the first sample, with the target's processes or threads.
   void start(std::span<const u32> ids) { accounts_.open(ids, setup_.clock()); }
@@ -90,8 +90,15 @@ class FaultSettler final : public CaptureStage {
 // Whether a run's faults are settled. Where they are, its samples must all come singly.
 bool settles_faults(const SourcePlan& plan, const Target& target, const CaptureOptions& options);
 
-// Counts from /proc. The three pointers may be null.
+// What makes up for the counts that go away with their processes.
+struct LastCounts {
+  Members* endings;            // null where BPF does not tell them
+  std::function<u64()> total;  // of the whole target, for want of those
+  const Filter& filter;
+};
+
+// Counts from /proc. Both pointers may be null.
 FaultAccounts::Source live_fault_counts(bool is_by_thread, const Command* command,
-                                        KernelPipeline* kernel, Members* members);
+                                        KernelPipeline* kernel, LastCounts last_counts);
 
 }  // namespace addrtop

@@ -81,6 +81,15 @@ EventSpec clock_of_target(const EventSpec& sampled, const EventSite& site) {
   return clock;
 }
 
+u64 sum_of_counts(const OpenEvents& counters) {
+  u64 total = 0;
+  for (const OpenEvent& counter : counters) {
+    if (u64 count = 0; ::read(counter.fd.get(), &count, sizeof count) == sizeof count)
+      total += count;
+  }
+  return total;
+}
+
 class Attacher final : public Attachment {
  public:
   Attacher(std::vector<EventSpec>& events, const DeliveryContext& context, Delivery& delivery,
@@ -151,11 +160,30 @@ class Attacher final : public Attachment {
       return std::max(members->cpu_time(), command_ != nullptr ? command_->cpu_time() : 0);
     if (picks_out_cgroup_) return cpu_time_of_cgroup(target_.cgroup_folder()).value_or(0);
     if (site_on_cpus_ && !site_on_cpus_->is_cgroup) return busy_time_of(target_.cpus());
-    u64 total = 0;
-    for (const OpenEvent& clock : clocks_) {
-      if (u64 time = 0; ::read(clock.fd.get(), &time, sizeof time) == sizeof time) total += time;
+    return sum_of_counts(clocks_);
+  }
+
+  // The threads are listed before any has a counter, so none is counted twice.
+  std::function<u64()> count_faults() override {
+    EventSpec counter = dummy_event("the target's page faults");
+    counter.attr.config = PERF_COUNT_SW_PAGE_FAULTS;
+    counter.attr.exclude_kernel = events_[0].attr.exclude_kernel;
+    counter.follows_children = events_[0].follows_children;
+    if (command_ != nullptr) {
+      open_counters(
+          counter,
+          {.task = static_cast<int>(command_->pid()), .starts_at_exec = !command_->is_loaded()},
+          fault_counters_);
+    } else if (target_.kind() == Target::Kind::system || target_.kind() == Target::Kind::cgroup) {
+      open_counters(counter, site_on_cpus_.value(), fault_counters_);
+    } else {
+      const std::vector<u32> tids =
+          target_.kind() == Target::Kind::threads ? target_.ids() : list_threads(target_).tids;
+      if (tids.size() > task_event_budget(may_watch_cpus_, context_.options)) return {};
+      for (const u32 tid : tids)
+        open_counters(counter, {.task = static_cast<int>(tid)}, fault_counters_);
     }
-    return total;
+    return [this] { return sum_of_counts(fault_counters_); };
   }
 
   [[nodiscard]] bool times_only_target() const override {
@@ -236,7 +264,8 @@ class Attacher final : public Attachment {
 
   void open_at(EventSite site, bool enables_samples = true) {
     if (!site.is_on_task()) site_on_cpus_ = site;
-    if (needs_clock_ && site.task >= 0) open_clocks(site);
+    if (needs_clock_ && site.task >= 0)
+      open_counters(clock_of_target(events_[0], site), site, clocks_);
     const std::size_t first = open_.size();
     for (std::size_t index = 0; index < events_.size(); ++index) {
       for (const int cpu : cpus_for(events_[index], site.is_on_task())) {
@@ -270,14 +299,13 @@ class Attacher final : public Attachment {
     return true;
   }
 
-  void open_clocks(EventSite site) {
-    EventSpec clock = clock_of_target(events_[0], site);
-    for (const int cpu : site.is_cgroup ? cpus_for(clock, false) : std::vector{-1}) {
+  void open_counters(EventSpec counter, EventSite site, OpenEvents& counters) const {
+    for (const int cpu : site.is_on_task() ? std::vector{-1} : cpus_for(counter, false)) {
       site.cpu = cpu;
-      rings::UniqueFd fd = open_event(clock, site);
+      rings::UniqueFd fd = open_event(counter, site);
       if (!fd) return;
       if (!site.starts_at_exec) control_event(fd.get(), PERF_EVENT_IOC_ENABLE);
-      clocks_.push_back({std::move(fd), nullptr, 0, site});
+      counters.push_back({std::move(fd), nullptr, 0, site});
     }
   }
 
@@ -323,6 +351,7 @@ class Attacher final : public Attachment {
   std::optional<EventSite> site_on_cpus_;  // unless the events are on tasks
   rings::UniqueFd cgroup_;
   OpenEvents clocks_;
+  OpenEvents fault_counters_;
 };
 
 }  // namespace

@@ -18,6 +18,10 @@ class Attachment {
   [[nodiscard]] virtual u64 target_time() const = 0;
   // Whether that is the time of just what is sampled, and so can be held against a timer's ticks.
   [[nodiscard]] virtual bool times_only_target() const = 0;
+  // Starts to count the target's page faults, with events that a budget never pauses. A paused
+  // event already takes each fault through perf, so one that only counts adds little. The result
+  // gives the count so far; it is empty if the events cannot be had.
+  virtual std::function<u64()> count_faults() = 0;
   // The CPUs on which the target may run now, if it is picked out there; else nothing.
   [[nodiscard]] virtual std::optional<std::vector<u32>> usable_cpus() const = 0;
 };

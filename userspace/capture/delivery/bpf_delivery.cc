@@ -46,13 +46,16 @@ KernelPipeline::Layout layout_for(const DeliveryContext& context) {
     if (event.driver != Driver::generic) settings.want |= AT_WANT_MEMORY_FIELDS;
     if (event.role == EventRole::timer) settings.recovers_addresses = 1;
   }
-  if (!target.ids().empty() || (context.prefers_cpus && target.kind() == Target::Kind::command)) {
-    layout.programs.insert(layout.programs.end(), {Program::follow_fork, Program::follow_end});
-    if (settings.pid_namespace != 0) layout.programs.push_back(Program::follow_exit);
-  }
+  settings.keeps_ledgers = keeps_ledgers(context.plan, target, context.options);
+  const bool has_members =
+      !target.ids().empty() || (context.prefers_cpus && target.kind() == Target::Kind::command);
+  settings.joins_at_exit = !has_members && settings.keeps_ledgers != 0;
+  if (has_members) layout.programs.push_back(Program::follow_fork);
+  if (has_members || settings.joins_at_exit != 0) layout.programs.push_back(Program::follow_end);
+  if (has_members ? settings.pid_namespace != 0 : settings.joins_at_exit != 0)
+    layout.programs.push_back(Program::follow_exit);
   if (is_limited(context.options.budget) && context.plan.has(EventRole::fault_entry))
     layout.programs.push_back(Program::watch_switch);
-  settings.keeps_ledgers = keeps_ledgers(context.plan, target, context.options);
   settings.targets_threads = target.kind() == Target::Kind::threads;
   settings.fault_period = context.plan.fault_period;
   settings.scope_uid = target.uid();
@@ -139,20 +142,27 @@ class BpfDelivery final : public Delivery {
 
   bool keep_only(MemberKind kind, const std::function<std::vector<u32>()>& list) override {
     object_.control().scope = kind == MemberKind::threads ? AT_SCOPE_THREADS : AT_SCOPE_PROCESSES;
-    Members& members = members_.emplace(object_.follow_members(), kind == MemberKind::threads);
-    // BPF adds the children of whoever is a member, so this ends when only they remain.
-    for (bool added = true; added;) {
-      added = false;
-      for (const u32 id : list()) {
-        if (!object_.add_member(id)) continue;
-        members.add(id);
-        added = true;
-      }
-    }
+    follow_members(list);
     return true;
   }
 
-  [[nodiscard]] Members* members() override { return members_ ? &*members_ : nullptr; }
+  [[nodiscard]] Members* members() override {
+    const u32 scope = object_.control().scope;
+    return scope == AT_SCOPE_PROCESSES || scope == AT_SCOPE_THREADS ? &*members_ : nullptr;
+  }
+
+  // The programs run even where their news is of no use, since they also clear their sums.
+  Members* follow_endings() override {
+    const Target& target = context_.target;
+    if (!members_) {
+      follow_members([&target] {
+        return target.kind() == Target::Kind::processes ? target.processes() : target.ids();
+      });
+    }
+    const bool knows_target = object_.control().scope != AT_SCOPE_ANY || !target.ids().empty() ||
+                              target.kind() == Target::Kind::system;
+    return knows_target ? &*members_ : nullptr;
+  }
 
   void start(rings::IoLoop& loop, std::uint32_t tag) override {
     pipeline_.watch_rings(loop, tag);
@@ -182,6 +192,20 @@ class BpfDelivery final : public Delivery {
   [[nodiscard]] KernelPipeline* kernel() override { return &pipeline_; }
 
  private:
+  void follow_members(const std::function<std::vector<u32>()>& list) {
+    Members& members =
+        members_.emplace(object_.follow_members(), context_.target.kind() == Target::Kind::threads);
+    // BPF adds the children of whoever is a member, so this ends when only they remain.
+    for (bool added = true; added;) {
+      added = false;
+      for (const u32 id : list()) {
+        if (!object_.add_member(id)) continue;
+        members.add(id);
+        added = true;
+      }
+    }
+  }
+
   // Not through libbpf, which would enable the event at once and take over its descriptor.
   void attach_program(const OpenEvent& event) const {
     control_event(event.fd.get(), PERF_EVENT_IOC_SET_BPF,

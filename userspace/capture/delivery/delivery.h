@@ -76,6 +76,9 @@ class Delivery {
 
   // The target's members; null unless keep_only() has had BPF pick them out.
   [[nodiscard]] virtual Members* members() { return nullptr; }
+  // Has BPF tell the last counts of the target's processes, once the events are attached and if
+  // ledgers are kept. Null if it cannot tell them from others.
+  virtual Members* follow_endings() { return nullptr; }
 
   // Starts to deliver. Whatever happened before is not seen.
   virtual void start(rings::IoLoop& loop, std::uint32_t tag) = 0;

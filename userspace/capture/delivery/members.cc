@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <thread>
 
-#include "bpf/control.h"
 #include "model/clock.h"
 #include "system/procfs.h"
 #include "system/scheduling.h"
@@ -34,7 +33,7 @@ void Members::take_news() {
         accounts_[news.id] = {};
       } else if (auto left = accounts_.extract(news.id)) {
         count(left.mapped(), news.cpu_ns);
-        if (endings_ && !are_threads_) endings_->push_back({news.id, news.faults});
+        if (endings_) endings_->push_back(news);
       }
     }
   });
@@ -63,6 +62,8 @@ std::vector<Members::Ending> Members::take_endings(bool waits) {
   for (take_news(); waits && now() < deadline && std::ranges::any_of(accounts_, is_gone);
        take_news())
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  // Nobody may be asking for the CPU time, which finds those whose last news was lost.
+  if (sweeps_.is_due(now())) cpu_time();
   return std::exchange(endings_, std::vector<Ending>()).value_or(std::vector<Ending>());
 }
 

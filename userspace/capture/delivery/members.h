@@ -4,7 +4,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "model/integers.h"
+#include "bpf/control.h"
+#include "model/clock.h"
 #include "rings/bpf_ring.h"
 
 namespace addrtop {
@@ -13,11 +14,8 @@ namespace addrtop {
 // be switched with each task, which is the cost that picking them out avoids.
 class Members {
  public:
-  // A process that is gone, with the page faults of its whole life.
-  struct Ending {
-    u32 pid;
-    u64 faults;
-  };
+  // The last news of a member that is gone.
+  using Ending = at_member_news;
 
   // `news` is BPF's ring of at_member_news.
   Members(rings::BpfRing news, bool are_threads)
@@ -48,6 +46,7 @@ class Members {
   bool are_threads_;
   std::unordered_map<u32, Account> accounts_;
   u64 total_ = 0;
+  Cadence sweeps_{10 * ns_per_second};
   std::optional<std::vector<Ending>> endings_;
 };
 

@@ -122,6 +122,11 @@ Channel::Channel(SourcePlan plan, u8 index, const ChannelContext& context)
   }
   attachment_ = attach(events_, context.command, shared, *delivery_, open_events_);
   check_events();
+  if (keeps_ledgers(plan_, context.target, context.options)) endings_ = delivery_->follow_endings();
+}
+
+LastCounts Channel::last_counts() {
+  return {endings_, endings_ == nullptr ? attachment_->count_faults() : nullptr, context_.filter};
 }
 
 void Channel::check_events() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "capture/budget/fault_settler.h"
 #include "capture/budget/throttle.h"
 #include "capture/delivery/attachment.h"
 
@@ -28,8 +29,8 @@ class Channel {
   [[nodiscard]] KernelPipeline* kernel() { return delivery_->kernel(); }
   // Null unless a budget's samples are weighed in userspace.
   [[nodiscard]] SliceWeigher* weigher() { return throttle_ ? throttle_->weigher() : nullptr; }
-  // Null unless BPF picks the target out.
-  [[nodiscard]] Members* members() { return delivery_->members(); }
+  // What tells the faults of the members that are gone. Call it at most once, before start().
+  LastCounts last_counts();
   // Nothing while no budget pauses the events.
   [[nodiscard]] std::optional<Thinning> thinning() const {
     return throttle_ ? throttle_->thinning() : std::nullopt;
@@ -75,6 +76,7 @@ class Channel {
   std::unique_ptr<Delivery> delivery_;
   OpenEvents open_events_;
   std::unique_ptr<Attachment> attachment_;
+  Members* endings_ = nullptr;
   std::optional<Throttle> throttle_;
   bool samples_are_on_ = true;
   std::optional<std::vector<u32>> usable_cpus_;  // sorted; nothing where the events run on all

@@ -212,13 +212,13 @@ class LiveCapture final : public Capture {
     const bool is_by_thread = target_.kind() == Target::Kind::threads;
     auto settler = std::make_unique<FaultSettler>(
         *options_.budget,
-        FaultSettler::Setup{
-            .source = live_fault_counts(is_by_thread, command_, kernel(), channels_[0].members()),
-            .thinning = [this] { return channels_[0].thinning(); },
-            .least_period = plan_.fault_period,
-            .is_by_thread = is_by_thread,
-            .has_latencies = plan_.has(EventRole::fault_entry),
-            .has_filter = !filter_.keeps_everything()},
+        FaultSettler::Setup{.source = live_fault_counts(is_by_thread, command_, kernel(),
+                                                        channels_[0].last_counts()),
+                            .thinning = [this] { return channels_[0].thinning(); },
+                            .least_period = plan_.fault_period,
+                            .is_by_thread = is_by_thread,
+                            .has_latencies = plan_.has(EventRole::fault_entry),
+                            .has_filter = !filter_.keeps_everything()},
         entry());
     settler_ = settler.get();
     stages_.push_back(std::move(settler));
