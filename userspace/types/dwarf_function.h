@@ -15,6 +15,9 @@ class DwarfFunction final : public FunctionFacts {
     return variables_.claims_at(index);
   }
   [[nodiscard]] std::span<const OnStack> on_stack() const override { return variables_.on_stack(); }
+  [[nodiscard]] std::span<const ComputedPointer> computed_pointers() const override {
+    return variables_.computed_pointers();
+  }
   std::optional<FrameBase> frame_base_at(u32 index) override;
   [[nodiscard]] bool has_jump_tables() const override { return true; }
   std::optional<bool> returns(u32 call) override;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "decode/function_code.h"
-#include "types/state.h"
+#include "types/computed_pointer.h"
 
 namespace addrtop::types {
 
@@ -42,6 +42,7 @@ class FunctionFacts {
   virtual std::vector<Claim> claims_on_entry(u32 index) = 0;
   [[nodiscard]] virtual std::span<const Claim> claims_at(u32 /*index*/) const { return {}; }
   [[nodiscard]] virtual std::span<const OnStack> on_stack() const { return {}; }
+  [[nodiscard]] virtual std::span<const ComputedPointer> computed_pointers() const { return {}; }
   virtual std::optional<FrameBase> frame_base_at(u32 /*index*/) { return {}; }
   // Whether the blocks to which no known way leads are the targets of its computed jumps.
   [[nodiscard]] virtual bool has_jump_tables() const = 0;

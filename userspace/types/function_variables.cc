@@ -41,6 +41,24 @@ std::optional<Place> place_of(std::span<const Dwarf_Op> steps, std::optional<Pla
                static_cast<i64>(static_cast<u64>(frame_base->offset) + step.number)};
 }
 
+// Replaces each value on entry by the number of its register. Returns false if it is no register's.
+bool resolve_entry_values(Dwarf_Attribute location, std::span<const Dwarf_Op> steps,
+                          std::vector<Dwarf_Op>& resolved) {
+  for (const Dwarf_Op& step : steps) {
+    resolved.push_back(step);
+    if (step.atom != DW_OP_entry_value && step.atom != DW_OP_GNU_entry_value) continue;
+    Dwarf_Attribute inner;
+    Dwarf_Block block;
+    if (dwarf_getlocation_attr(&location, &step, &inner) != 0 ||
+        dwarf_formblock(&inner, &block) != 0 || block.length != 1 || block.data[0] < DW_OP_reg0 ||
+        block.data[0] > DW_OP_reg31)
+      return false;
+    resolved.back().atom = DW_OP_entry_value;
+    resolved.back().number = static_cast<u64>(block.data[0] - DW_OP_reg0);
+  }
+  return true;
+}
+
 }  // namespace
 
 class FunctionVariables::Collector {
@@ -132,8 +150,12 @@ class FunctionVariables::Collector {
       const auto piece = std::ranges::find(steps, u8{DW_OP_piece}, &Dwarf_Op::atom);
       const auto length = static_cast<std::size_t>(piece - steps.begin());
       const u64 size = piece != steps.end() ? piece->number : 0;
-      if (const auto place = place_of(steps.first(length), frame_base_))
-        add(variable, *place, offset, size, first, end);
+      const auto place = place_of(steps.first(length), frame_base_);
+      if (place) add(variable, *place, offset, size, first, end);
+      const bool is_on_heap = place && place->form == Place::Form::in_memory &&
+                              place->base != no_register && place->base != sp_;
+      if ((!place || is_on_heap) && length != 0 && (size == 0 || size == pointer_size))
+        add_computed(variable, steps.first(length), offset, first, end);
       offset += size;
       steps = steps.subspan(std::min(length + 1, steps.size()));
     }
@@ -164,6 +186,17 @@ class FunctionVariables::Collector {
       result_.on_stack_.push_back({first, end, place.base, place.offset, value.type->size,
                                    Value::variable(*value.type, 0, nullptr)});
     }
+  }
+
+  void add_computed(Variable& variable, std::span<const Dwarf_Op> steps, u64 offset, u32 first,
+                    u32 end) {
+    // Most such variables are numbers, which need no names.
+    if (!memory_.program().reader.type_of(variable.entry).is(Type::Kind::pointer)) return;
+    if (variable.type == nullptr) describe(variable);
+    ComputedPointer pointer{first, end, value_of(variable, offset), {}};
+    if (pointer.declared.is(Value::Kind::pointer) && pointer.declared.type->is_users_record() &&
+        resolve_entry_values(dwarf::location(variable.entry).value(), steps, pointer.steps))
+      result_.computed_.push_back(std::move(pointer));
   }
 
   // Whether a register's value at the function's start falls through to an instruction.

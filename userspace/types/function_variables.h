@@ -19,6 +19,7 @@ class FunctionVariables {
             claims_.begin() + first_claims_[instruction + 1]};
   }
   [[nodiscard]] std::span<const OnStack> on_stack() const { return on_stack_; }
+  [[nodiscard]] std::span<const ComputedPointer> computed_pointers() const { return computed_; }
   // The function that is called by the instruction before `return_address`, if DWARF says.
   [[nodiscard]] std::optional<Dwarf_Die> callee_before(u64 return_address) const;
 
@@ -28,6 +29,7 @@ class FunctionVariables {
   std::vector<Claim> claims_;
   std::vector<u32> first_claims_;
   std::vector<OnStack> on_stack_;
+  std::vector<ComputedPointer> computed_;
   std::unordered_map<u64, Dwarf_Die> callees_;
 };
 

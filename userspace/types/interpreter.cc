@@ -26,7 +26,16 @@ Interpreter::Interpreter(Memory& memory, FunctionFacts& function)
       code_(function.code()),
       convention_(Convention::of(code_.isa(), function.language())),
       instructions_(function.instructions()),
-      addresses_(instructions_.size()) {}
+      addresses_(instructions_.size()),
+      computed_at_(function.computed_pointers().empty() ? 0 : instructions_.size()) {
+  const auto blocks = code_.blocks();
+  for (const ComputedPointer& each : function.computed_pointers()) {
+    computed_at_[each.first].push_back(&each);
+    for (u32 block = code_.block_of(each.first) + 1;
+         block < blocks.size() && blocks[block].first < each.end; ++block)
+      computed_at_[blocks[block].first].push_back(&each);
+  }
+}
 
 State Interpreter::blank_state(u32 index) {
   State state(pool_);
@@ -52,8 +61,10 @@ void Interpreter::run(decode::FunctionCode::Block block, State& state) {
   for (int pass = 0; pass == 0 || (has_new_hindsight_ && pass < 3); ++pass) {
     if (pass != 0) state = before;
     has_new_hindsight_ = false;
+    casts_.clear();
     for (index_ = block.first; index_ <= block.last; ++index_) {
       for (const auto& claim : function_.claims_at(index_)) apply(claim.value, claim.holder, state);
+      if (!computed_at_.empty()) note_casts(state);
       execute(instructions_[index_], state);
     }
   }
@@ -86,6 +97,21 @@ void Interpreter::note_in_hindsight(u32 origin, const Value& claim) {
   const auto [known, is_new] = hindsight_.try_emplace(origin, claim);
   if (!is_new) known->second = combined(known->second, claim);
   has_new_hindsight_ = true;
+}
+
+void Interpreter::note_casts(const State& state) {
+  if (index_ == 0) on_entry_ = state;
+  for (const ComputedPointer* each : computed_at_[index_]) {
+    const Value source = memory_.resolved(each->source(state, on_entry_, pool_));
+    if (is_recast(source, each->declared))
+      casts_.push_back({each->end, source, each->declared.type->size});
+  }
+}
+
+bool Interpreter::is_under_cast(const Value& address) {
+  return std::ranges::any_of(casts_, [&](const Cast& cast) {
+    return index_ < cast.end && may_reach(memory_.resolved(address), cast.source, cast.size);
+  });
 }
 
 // A value gets an origin when it is first read, so that its copies and multiples can be told.
@@ -245,7 +271,8 @@ void Interpreter::store(const Value& address, const Instruction& instruction, St
 void Interpreter::execute(const Instruction& instruction, State& state) {
   std::array<Value, 2> loaded{};
   if (const auto& operand = instruction.memory) {
-    const Value address = address_of(*operand, state);
+    Value address = address_of(*operand, state);
+    if (is_under_cast(address)) address = {.kind = conflict};
     // A word from a union that is followed was the union's pointer.
     if (const Register base = operand->address.terms[0].number;
         base < decode::instruction_start && state[base].is_loose &&

@@ -31,8 +31,18 @@ class Interpreter {
   [[nodiscard]] const Value* loaded_at(u32 index) const;
 
  private:
+  // Until the instruction `end`, so many bytes at `source` are of another type than that says.
+  struct Cast {
+    u32 end;
+    Value source;
+    u64 size;
+  };
+
   void apply(const Value& claim, decode::Register holder, State& state);
   void note_in_hindsight(u32 origin, const Value& claim);
+  void note_casts(const State& state);
+  // Whether a variable that no register has may take the memory at an address for another type.
+  bool is_under_cast(const Value& address);
   void execute(const decode::Instruction& instruction, State& state);
   void call(const decode::Instruction& instruction, const Value& loaded, State& state);
 
@@ -60,6 +70,10 @@ class Interpreter {
   // A claim tells the type of a value from where it was made, if no way parts in between.
   std::unordered_map<u32, Value> hindsight_;  // by origin
   bool has_new_hindsight_ = false;
+  State on_entry_{pool_};
+  // The computed pointers that come into force at each instruction, or are so at a block's start.
+  std::vector<std::vector<const ComputedPointer*>> computed_at_;
+  std::vector<Cast> casts_;  // in the block so far
   decode::FunctionCode::Block block_{};
   u32 index_ = 0;
 };

@@ -1,5 +1,7 @@
 #include "types/pointers.h"
 
+#include <numeric>
+
 #include "types/containers.h"
 
 namespace addrtop::types {
@@ -335,6 +337,26 @@ Value refined(const Value& found, const Value& claim) {
   const bool is_cast =
       weight_of(claim) == Weight::record || (is_of_bytes && weight_of(claim) > weight_of(found));
   return is_cast ? claim : found;
+}
+
+bool is_recast(const Value& found, const Value& claim) {
+  return found.is(pointer) && weight_of(claim) == Weight::record && !leads_nowhere(found) &&
+         !reconciled(found, claim);
+}
+
+bool may_reach(const Value& address, const Value& start, u64 size) {
+  if (!address.is(pointer) || !is_same(*address.type, *start.type)) return false;
+  // The elements of plain arrays differ by the variable or member that has them.
+  if (!start.type->is_users_record() && start.owner != nullptr && address.owner != nullptr &&
+      start.owner != address.owner && !start.owner->empty() && !address.owner->empty())
+    return false;
+  u64 period = std::gcd(address.offsets.step(), start.offsets.step());
+  if (may_wrap(address) || may_wrap(start)) period = std::gcd(period, start.type->size);
+  const u64 distance =
+      static_cast<u64>(address.offsets.first) - static_cast<u64>(start.offsets.first);
+  if (period == 0) return distance < size;
+  const auto modulus = static_cast<i64>(period);
+  return static_cast<u64>((static_cast<i64>(distance) % modulus + modulus) % modulus) < size;
 }
 
 Value combined(const Value& outer, const Value& inner) {

@@ -18,6 +18,11 @@ Value joined(const Value& first, const Value& second);
 
 // What data flow has found, together with what DWARF claims of a variable in the same place.
 Value refined(const Value& found, const Value& claim);
+// Whether a variable of the type of `claim` that is made from `found` takes the memory for
+// something else, and not for a part of it or for what lies around it.
+bool is_recast(const Value& found, const Value& claim);
+// Whether an access through `address` may be to the `size` bytes to which `start` leads.
+bool may_reach(const Value& address, const Value& start, u64 size);
 // Two claims for one place, of which `outer` is from the outer scope.
 Value combined(const Value& outer, const Value& inner);
 

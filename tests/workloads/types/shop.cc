@@ -327,6 +327,67 @@ long typed_or_a_mark(const Customer* customer, long bits) {
   return *static_cast<const volatile long*>(either);
 }
 
+// Casts whose results DWARF computes, and finds in no register
+
+// accesses shop::Entry* in entries[] or shop::Entry*
+// accesses shop::Quote .ask or no type
+long cast_element(Entry** entries, long place) {
+  const auto* quote = reinterpret_cast<const Quote*>(entries[place]);
+  return quote->ask;
+}
+
+// accesses shop::Book .owned
+// accesses std::unique_ptr<shop::Order> in shop::Book.owned[]
+// accesses shop::Quote .ask or no type
+long cast_in_loop(const Book& book) {
+  long sum = 0;
+  for (std::size_t place = 0; place < book.owned.size(); ++place) {
+    const auto* quote = reinterpret_cast<const Quote*>(book.owned[place].get());
+    sum += quote->ask;
+  }
+  return sum;
+}
+
+// The second load would be taken for one from a Customer.
+// accesses shop::Order .next
+// accesses shop::Branch .lower or no type
+// accesses shop::Branch .key or no type
+long cast_member(const Order& order) {
+  const auto* branch = reinterpret_cast<const Branch*>(order.next);
+  return branch->lower->key;
+}
+
+// accesses shop::Quote .ask or no type
+long cast_address(const Branch* branches, long place) {
+  const auto* quote = reinterpret_cast<const Quote*>(&branches[place]);
+  return quote->ask;
+}
+
+struct Span {
+  Span(long start, long size) : first(start), last(start + size) {}
+  long first;
+  long last;
+};
+
+struct Slab {
+  Entry entries[8];
+  alignas(Span) char bytes[64];
+};
+
+// accesses shop::Span .first or no type
+// accesses shop::Span .last or no type
+void placed_over_element(Slab& slab, long place) { new (&slab.entries[place]) Span(place, 3); }
+
+// accesses shop::Span .first or no type
+// accesses shop::Span .last or no type
+void placed_in_bytes(Slab& slab, long place) { new (slab.bytes + 16 * place) Span(place, 5); }
+
+// accesses shop::Table .slots
+// accesses shop::Entry* in shop::Table.slots[]
+// accesses shop::Span .first or no type
+// accesses shop::Span .last or no type
+void placed_behind_pointer(Table& table, long place) { new (table.slots[place]) Span(place, 7); }
+
 // The Quote takes more rounds to reach the front than the analysis makes.
 // accesses no type
 // may access void* in queue[]
