@@ -190,6 +190,40 @@ TEST_CASE("statics of one name in different files have different names", "[names
         NameSet{row("2001", second)});
 }
 
+TEST_CASE("statics of one name differ in `member`, and where they are inlined everywhere",
+          "[names]") {
+  NEEDS_ROOT();
+  const auto [build, first, second] = GENERATE(table<std::string, std::string, std::string>({
+      {"gcc a.c b.c", "a.c", "b.c"},
+      {"clang a.c b.c", "a.c", "b.c"},
+      {"g++ a.c b.c", "a.c", "b.c"},
+      {"gcc -DFIRST=noinline a.c b.c", "a.c", "b.c"},
+      {"mkdir old; mv b.c old/a.c; gcc a.c old/a.c", "a.c#1", "a.c#2"},
+  }));
+  INFO(build);
+  const ScratchFolder folder;
+  const auto unit = [](const std::string& name, const std::string& attribute) {
+    return "#ifndef " + attribute + "\n#define " + attribute + " always_inline\n#endif\n" +
+           "static volatile long counter[4096];\n__attribute__((" + attribute +
+           ")) static inline void work(int at) { counter[at] = 1; }\n"
+           "void " +
+           name + "(int at) { static volatile long own[4096]; work(at); own[at] = 2; }\n";
+  };
+  write_file("a.c", unit("one", "FIRST") +
+                        "void two(int);\nint main(int count, char** words) {\n"
+                        "  void (*volatile first)(int) = one; first(2000 + count); two(2000); }\n");
+  write_file("b.c", unit("two", "SECOND"));
+  run_script(build + " -O2 -g -o app");
+  const auto row = [](const std::string& file) {
+    return "counter[] (" + file + ") work (" + file + ")";
+  };
+  CHECK(names_written_by({"./app"}, "member,function", "member == \"counter[]\"").rows ==
+        NameSet{row(first), row(second)});
+  CHECK(names_written_by({"./app"}, "function",
+                         "member == \"one::own[]\" || member == \"two::own[]\"")
+            .rows == NameSet{"one", "two"});
+}
+
 TEST_CASE("programs with one build id have a copy each in the cache", "[names]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
@@ -218,6 +252,36 @@ TEST_CASE("programs with one build id have a copy each in the cache", "[names]")
         succeed(program + Arguments{"trace", "-i", name + ".data", "--fields", "object"}).out,
         contains("table_" + name));
   }
+}
+
+TEST_CASE("programs with one build id and one path, in different containers, have their own names",
+          "[names]") {
+  NEEDS_ROOT();
+  SKIP_UNLESS(run({"unshare", "-m", "true"}).status == 0, "cannot make namespaces");
+  const ScratchFolder folder;
+  // Each stays until its copy is in the cache, where only its own table's name can be found.
+  write_file("app.c",
+             "#include <stdlib.h>\nvolatile char table[1 << 16];\n"
+             "int main(int count, char** words) { table[1 << 15] = 1;\n"
+             "  return count > 1 ? system(words[1]) : 0; }\n");
+  write_file("contain",
+             "mount -t tmpfs none box; cp $1 box/app\n"
+             "box/app \"for i in \\$(seq 300); do grep -rqs table_$1 addrtop && break; sleep 0.05; "
+             "done\"\n");
+  run_script(
+      "mkdir box; for name in one two six; do gcc app.c -Wl,--build-id=0x0011223344556677 "
+      "-Dtable=table_$name -o $name; done");
+  std::string script = "unshare -m sh -e contain one; unshare -m sh -e contain two";
+  NameSet expected{"table_one", "table_two"};
+  SECTION("with nothing at that path on the host") {}
+  SECTION("with a third at that path on the host") {
+    run_script("cp six box/app");
+    script = "box/app; " + script;
+    expected.insert("table_six");
+  }
+  CHECK(names_written_by({"sh", "-ec", script}, "object",
+                         "object == table_one || object == table_two || object == table_six")
+            .rows == expected);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "agent/binary_members.h"
 
+#include "symbols/variable_origin.h"
+
 namespace addrtop::agent {
 namespace {
 
@@ -37,10 +39,15 @@ bool BinaryMembers::make_tables() {
 void BinaryMembers::renew_types() {
   analysed_.clear();
   has_searched_on_ = false;
-  types_.emplace(binary_, program_.get(), [this](u64 address) {
+  const auto start_of_variable = [this](u64 address) {
     const auto variable = bounds_around(variables_, address);
     return variable ? std::optional(variable->start) : std::nullopt;
-  });
+  };
+  const auto origin = [this](u64 start, bool is_thread_local) {
+    const ElfFile* symbols = binary_.file_with_symbols();
+    return symbols != nullptr ? origin_of_variable(*symbols, start, is_thread_local) : "";
+  };
+  types_.emplace(binary_, program_.get(), start_of_variable, origin);
 }
 
 void BinaryMembers::drop_tables() {

@@ -118,7 +118,7 @@ std::optional<MemberFinder::Delay> MemberFinder::open(u32 pid, const Mapping& ma
     if (idlest->second->asked_at + analysis_turn > time_) return Delay{time_ + analysis_turn};
     analyses_.erase(idlest);
   }
-  analyses_.emplace(std::pair(wanted.id, wanted.path), std::move(analysis));
+  analyses_.emplace(id_and_path_of(mapping, names), std::move(analysis));
   return {};
 }
 

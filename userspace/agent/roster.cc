@@ -150,6 +150,8 @@ void Roster::describe_beyond(const AddressSpace& told, u32 pid, u64 time,
     event.name = names.text(mapping.name);
     if (event.name == "[anon]") event.name.clear();
     event.build_id = mapping.build_id ? names.text(*mapping.build_id) : "";
+    event.parent_pid = 0;
+    event.parent_tid = mapping.stamp;
     listener(event);
   });
   for (const auto& fact : process->second.facts) {

@@ -105,9 +105,12 @@ void SpoolBinaries::serve() {
 void SpoolBinaries::keep(const Job& job) {
   constexpr std::size_t most_known = 4096;
   const binary_cache::Key key = job.binary.identity.cache_key();
+  const AtPath at_path = job.is_at_its_path ? AtPath::equal : compare_with_path(job.binary);
   // Only this thread changes the folder's descriptor.
-  const std::string name = binary_cache::name_in(folder_, job.binary.file, key);
-  const bool is_urgent = !job.is_at_its_path;
+  const std::string name = at_path == AtPath::impostor
+                               ? key.own_name
+                               : binary_cache::name_in(folder_, job.binary.file, key);
+  const bool is_urgent = at_path != AtPath::equal;
   int error = store(job.binary.file, name, is_urgent);
   if (error == 0) {
     std::vector<std::string> files{name};

@@ -137,8 +137,9 @@ FoldersBeside& folders_beside() {
 
 }  // namespace
 
-Key::Key(std::string_view id, std::string_view path, u64 inode) : shared_name(to_hex(id)) {
-  u64 place = at_mix(0, inode);
+Key::Key(std::string_view id, std::string_view path, u64 inode, u32 stamp)
+    : shared_name(to_hex(id)) {
+  u64 place = at_mix(stamp, inode);
   for (const char letter : plain_path(path)) place = at_mix(place, static_cast<u8>(letter));
   own_name = fmt::format("{}{:016x}", shared_name, place);
 }
@@ -151,16 +152,20 @@ std::string name_in(const rings::UniqueFd& folder, const ElfFile& binary, const 
 }
 
 bool has_copy(const rings::UniqueFd& folder, const std::string& name, const ElfFile& file) {
-  const rings::UniqueFd kept = open_regular_file(folder, name, Links::refuse);
+  return have_same_bytes(open_regular_file(folder, name, Links::refuse).get(), file);
+}
+
+bool have_same_bytes(int first, const ElfFile& second) {
   struct stat status {};
-  if (!kept || ::fstat(kept.get(), &status) != 0 || static_cast<u64>(status.st_size) != file.size())
+  if (first < 0 || ::fstat(first, &status) != 0 ||
+      static_cast<u64>(status.st_size) != second.size())
     return false;
   constexpr std::size_t block_size = 64 << 10;
   std::vector<char> ours(block_size);
   std::vector<char> theirs(block_size);
   for (off_t offset = 0; offset < status.st_size; offset += off_t{block_size}) {
-    const ssize_t size = ::pread(kept.get(), ours.data(), block_size, offset);
-    if (size <= 0 || ::pread(file.fd(), theirs.data(), block_size, offset) != size ||
+    const ssize_t size = ::pread(first, ours.data(), block_size, offset);
+    if (size <= 0 || ::pread(second.fd(), theirs.data(), block_size, offset) != size ||
         ours != theirs)
       return false;
   }

@@ -13,7 +13,14 @@ enum class Part { binary, debug_file };
 // A copy is named by its id. Some builds give different programs one id, so a file that differs
 // from that copy gets a name of its own, from the place in which a process had it.
 struct Key {
-  Key(std::string_view id, std::string_view path, u64 inode);
+  Key(std::string_view id, std::string_view path, u64 inode, u32 stamp);
+
+  // For a file that must not be taken for another with its id, even if that has no copy.
+  [[nodiscard]] Key unshared() const {
+    Key key = *this;
+    key.shared_name = own_name;
+    return key;
+  }
 
   std::string shared_name;
   std::string own_name;
@@ -30,6 +37,7 @@ constexpr std::string_view partial_prefix = "partial-";
 std::string name_in(const rings::UniqueFd& folder, const ElfFile& binary, const Key& key);
 // The name of the debug file that goes with a binary's copy.
 inline std::string debug_name(const std::string& name) { return name + ".debug"; }
+bool have_same_bytes(int first, const ElfFile& second);
 // Whether the folder has the bytes of `file` under `name`.
 bool has_copy(const rings::UniqueFd& folder, const std::string& name, const ElfFile& file);
 // Copies `size` bytes of a file to `name` in `folder`, whole or not at all. Returns 0 or an errno.

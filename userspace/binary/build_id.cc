@@ -1,7 +1,5 @@
 #include "binary/build_id.h"
 
-#include <cstring>
-
 #include "binary/elf_file.h"
 #include "binary/mapped_file.h"
 #include "bpf/table.h"
@@ -16,23 +14,24 @@ std::string as_stamp(u64 number) {
   return std::string(stamp_prefix).append(reinterpret_cast<const char*>(&number), sizeof number);
 }
 
-void set_id(ProcessEvent& mapping, const std::string& id) {
-  if (!is_stamp(id)) {
-    mapping.build_id = id;
-    return;
-  }
-  u64 number = 0;
-  std::memcpy(&number, &id[stamp_prefix.size()], sizeof number);
+u64 stamp_number_of(const struct stat& status) {
+  return at_mix(at_mix(at_mix(0, status.st_ino), static_cast<u64>(status.st_size)),
+                nanoseconds_of(status.st_ctim));
+}
+
+// `id` is empty for a file that is no ELF file.
+void set_id(ProcessEvent& mapping, const std::string& id, const struct stat& status) {
+  if (!is_stamp(id)) mapping.build_id = id;
+  const u64 number = id.empty() ? 0 : stamp_number_of(status);
   mapping.parent_pid = static_cast<u32>(number >> 32);
   mapping.parent_tid = static_cast<u32>(number);
 }
 
 }  // namespace
 
-std::string stamp_of(const struct stat& status) {
-  return as_stamp(at_mix(at_mix(at_mix(0, status.st_ino), static_cast<u64>(status.st_size)),
-                         nanoseconds_of(status.st_ctim)));
-}
+std::string stamp_of(const struct stat& status) { return as_stamp(stamp_number_of(status)); }
+
+u32 short_stamp_of(const struct stat& status) { return static_cast<u32>(stamp_number_of(status)); }
 
 bool is_stamp(std::string_view id) {
   return id.size() == stamp_prefix.size() + sizeof(u64) && id.starts_with(stamp_prefix);
@@ -58,7 +57,7 @@ bool BuildIds::identify(ProcessEvent& mapping, u32 through, u64 wall_time) {
   if (is_new) {
     if (const auto elf = ElfFile::from(std::move(file))) entry->second = elf->id();
   }
-  set_id(mapping, entry->second);
+  set_id(mapping, entry->second, status);
   return true;
 }
 

@@ -15,6 +15,9 @@ namespace addrtop {
 std::string stamp_of(const struct stat& status);
 bool is_stamp(std::string_view id);
 
+// The part of a stamp that stamp_in() gives.
+u32 short_stamp_of(const struct stat& status);
+
 // The id of a mapping's file; empty if it is unknown. A stamp means nothing to other tools, so it
 // does not travel as the build id, but in the numbers of the parent, which a mapping does not have.
 std::string id_of(const ProcessEvent& mapping);

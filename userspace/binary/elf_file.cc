@@ -31,6 +31,7 @@ std::optional<ElfFile> ElfFile::from(rings::UniqueFd file, Access access) {
   const ssize_t size = dwelf_elf_gnu_build_id(opened.elf(), &id);
   opened.id_ = size > 0 ? std::string(static_cast<const char*>(id), static_cast<std::size_t>(size))
                         : stamp_of(status);
+  opened.stamp_ = short_stamp_of(status);
   opened.size_and_time_ = size_and_time_of(status);
   return opened;
 }

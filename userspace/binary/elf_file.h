@@ -49,6 +49,8 @@ class ElfFile {
   // The file's id in raw bytes: the build id, or a stamp for a file without one.
   [[nodiscard]] const std::string& id() const { return id_; }
   [[nodiscard]] bool has_id(std::string_view id) const;
+  // Whether it is the very file of a mapping with that stamp. A stamp of 0 fits any.
+  [[nodiscard]] bool has_stamp(u32 stamp) const { return stamp == 0 || stamp == stamp_; }
   // Whether the file was written to since it was opened, so that what was read of it cannot be
   // trusted.
   [[nodiscard]] bool was_rewritten() const;
@@ -74,6 +76,7 @@ class ElfFile {
   Pager::View view_;
   Handle elf_{nullptr, elf_end};
   std::string id_;
+  u32 stamp_ = 0;
   std::pair<u64, u64> size_and_time_;
 };
 

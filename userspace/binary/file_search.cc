@@ -31,8 +31,9 @@ std::optional<ElfFile> if_id(rings::UniqueFd file, std::string_view id) {
 }
 
 // A copy has a stamp of its own, so only its name in the cache tells what it is.
-std::optional<ElfFile> from_own_cache(std::string_view id, const WantedBinary& binary, Part part) {
-  auto copy = binary_cache::open({id, binary.path, binary.inode}, part);
+std::optional<ElfFile> from_own_cache(std::string_view id, const binary_cache::Key& key,
+                                      Part part) {
+  auto copy = binary_cache::open(key, part);
   return is_stamp(id) ? ElfFile::from(std::move(copy)) : if_id(std::move(copy), id);
 }
 
@@ -78,26 +79,34 @@ bool has_debug_sections(const ElfFile& file) {
 
 }  // namespace
 
+// A file with the id but another stamp is most likely a copy, and may be another program. So it is
+// taken only if the very file is out of reach.
 FoundBinary find_binary(const WantedBinary& wanted, u32 pid, const Mapping& mapping) {
   FoundBinary found;
-  const auto accepts = [&](std::optional<ElfFile> file) {
-    if (file && file->has_id(wanted.id)) {
-      found.file = std::move(file);
-    } else if (file) {
+  const auto accepts = [&](std::optional<ElfFile> file, u32 stamp) {
+    if (!file) return false;
+    if (!file->has_id(wanted.id)) {
       found.path_has_another = true;
+      return false;
     }
-    return found.file.has_value();
+    const bool is_it = file->has_stamp(stamp);
+    if (is_it || !found.file) found.file = std::move(file);
+    return is_it;
   };
   if (wanted.id.empty()) return found;
   if (wanted.path == "[vdso]") {
-    if (accepts(ElfFile::own_vdso())) return found;
-  } else if (accepts(ElfFile::from(open_regular_file(std::string(plain_path(wanted.path))))) ||
-             accepts(ElfFile::from(open_regular_file(open_root(pid), wanted.path))) ||
-             accepts(ElfFile::from(
-                 open_mapped_file(pid, wanted.path, mapping.inode, mapping.start, mapping.end)))) {
+    if (accepts(ElfFile::own_vdso(), 0)) return found;
+  } else if (accepts(ElfFile::from(open_regular_file(std::string(plain_path(wanted.path)))),
+                     wanted.stamp) ||
+             accepts(ElfFile::from(open_regular_file(open_root(pid), wanted.path)), wanted.stamp) ||
+             accepts(ElfFile::from(open_mapped_file(pid, wanted.path, mapping.inode, mapping.start,
+                                                    mapping.end)),
+                     wanted.stamp)) {
     return found;
   }
-  found.file = from_own_cache(wanted.id, {wanted.path, wanted.id, mapping.inode}, Part::binary);
+  const binary_cache::Key key(wanted.id, wanted.path, mapping.inode, wanted.stamp);
+  if (auto copy = from_own_cache(wanted.id, found.file ? key.unshared() : key, Part::binary))
+    found.file = std::move(copy);
   if (!found.file) found.file = from_perfs_cache(wanted.id);
   if (!found.file) found.file = if_id(debuginfod::fetch_binary(wanted.id), wanted.id);
   return found;
@@ -147,7 +156,8 @@ std::optional<ElfFile> find_debug_file_in(const rings::UniqueFd& root,
 std::optional<ElfFile> find_debug_file(const WantedDebugFile& wanted, u32 pid) {
   auto file = find_debug_file_in(rings::UniqueFd(::open("/", O_PATH | O_CLOEXEC)), wanted);
   if (!file) file = find_debug_file_in(open_root(pid), wanted);
-  if (!file) file = from_own_cache(wanted.id, wanted.binary, Part::debug_file);
+  if (!file)
+    file = from_own_cache(wanted.id, wanted.binary.cache_key_for(wanted.id), Part::debug_file);
   if (!file) file = if_id(debuginfod::fetch_debug_file(wanted.id), wanted.id);
   return file;
 }

@@ -14,20 +14,26 @@ struct WantedBinary {
   std::string path;
   std::string id;
   u64 inode = 0;
+  u32 stamp = 0;
 
   // `mapping` has an id, and its names are in `names`.
   static WantedBinary of(const Mapping& mapping, const NamePool& names) {
     return {std::string(names.text(mapping.name)),
-            std::string(names.text(mapping.build_id.value())), mapping.inode};
+            std::string(names.text(mapping.build_id.value())), mapping.inode, mapping.stamp};
   }
-  [[nodiscard]] binary_cache::Key cache_key() const { return {id, path, inode}; }
+  [[nodiscard]] binary_cache::Key cache_key() const { return cache_key_for(id); }
+  // The key of a file that goes with the binary, and has an id of its own.
+  [[nodiscard]] binary_cache::Key cache_key_for(std::string_view own_id) const {
+    return {own_id, path, inode, stamp};
+  }
 };
 
-// Different programs may have one id, so the path counts too.
-using IdAndPath = std::pair<std::string_view, std::string_view>;
+// Different programs may have one id, so the path counts too. In different containers they may even
+// have one path, and differ only by their stamps.
+using IdAndPath = std::tuple<std::string_view, std::string_view, u32>;
 
 inline IdAndPath id_and_path_of(const Mapping& mapping, const NamePool& names) {
-  return {names.text(mapping.build_id.value()), names.text(mapping.name)};
+  return {names.text(mapping.build_id.value()), names.text(mapping.name), mapping.stamp};
 }
 
 struct ByIdAndPath {
@@ -36,7 +42,7 @@ struct ByIdAndPath {
 };
 
 template <typename Value>
-using BinaryMap = std::map<std::pair<std::string, std::string>, Value, ByIdAndPath>;
+using BinaryMap = std::map<std::tuple<std::string, std::string, u32>, Value, ByIdAndPath>;
 
 // A separate debug file. DWARF that several binaries share, as dwz makes it, is one too.
 struct WantedDebugFile {

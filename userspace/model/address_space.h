@@ -17,6 +17,7 @@ struct Mapping {
   u32 map_flags = 0;
   u32 name = 0;
   std::optional<u32> build_id{};  // raw bytes
+  u32 stamp = 0;                  // see stamp_in()
 
   bool operator==(const Mapping&) const = default;
 };

@@ -49,6 +49,13 @@ struct ProcessEvent {
   bool operator==(const ProcessEvent&) const = default;
 };
 
+// A mapping has no parent, so those two numbers hold a stamp of its file. With this part of it,
+// files differ that have one build id and one path. It is 0 if it is unknown, or if the file has no
+// build id, since the whole stamp is then its id.
+inline u32 stamp_in(const ProcessEvent& mapping) {
+  return mapping.build_id.empty() ? 0 : mapping.parent_tid;
+}
+
 // The pid under which perf lists the kernel's own mappings.
 constexpr u32 kernel_pid = ~u32{0};
 

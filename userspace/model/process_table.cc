@@ -123,6 +123,7 @@ void ProcessTable::add_mapping(const ProcessEvent& event) {
                 event.inode,       event.protection,
                 event.map_flags,   names_.intern(name)};
   if (!event.build_id.empty()) added.build_id = names_.intern(event.build_id);
+  added.stamp = stamp_in(event);
   map_over_code(process.space, added, process.replaced_code, names_);
 }
 

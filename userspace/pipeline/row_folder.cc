@@ -55,7 +55,8 @@ u64 RowFolder::identity_of_mapping(u32 pid, u64 address) const {
   const Mapping* mapping = processes_.mapping_at(pid, address);
   if (mapping == nullptr) return 0;
   const u64 names = u64{mapping->name} << 32 | mapping->build_id.value_or(0);
-  return at_mix(at_mix(at_mix(1, names), mapping->inode), mapping->start);
+  return at_mix(at_mix(at_mix(u64{1} << 32 | mapping->stamp, names), mapping->inode),
+                mapping->start);
 }
 
 void RowFolder::fold(Sample sample, u64 identity) {

@@ -17,7 +17,14 @@ std::optional<ElfFile> if_it_is(const WantedBinary& identity, rings::UniqueFd fi
 }  // namespace
 
 std::optional<ElfFile> open_at_its_path(const WantedBinary& identity) {
-  return if_it_is(identity, open_regular_file(std::string(plain_path(identity.path))));
+  auto file = if_it_is(identity, open_regular_file(std::string(plain_path(identity.path))));
+  return file && file->has_stamp(identity.stamp) ? std::move(file) : std::nullopt;
+}
+
+AtPath compare_with_path(const HeldBinary& binary) {
+  const auto file = open_at_its_path({binary.identity.path, binary.identity.id});
+  if (!file) return AtPath::none;
+  return binary_cache::have_same_bytes(file->fd(), binary.file) ? AtPath::equal : AtPath::impostor;
 }
 
 std::optional<ElfFile> open_in_process(const WantedBinary& identity, u32 pid, u64 inode, u64 start,
@@ -46,7 +53,7 @@ void BinaryKeeper::on_process_event(const ProcessEvent& event) {
 }
 
 void BinaryKeeper::consider(const ProcessEvent& mapping) {
-  const WantedBinary identity{mapping.name, id_of(mapping), mapping.inode};
+  const WantedBinary identity{mapping.name, id_of(mapping), mapping.inode, stamp_in(mapping)};
   if (identity.id.empty() || seen_.contains(identity.cache_key().own_name)) return;
   if (!open_at_its_path(identity)) {
     u32 pid = mapping.pid;
@@ -90,9 +97,12 @@ void BinaryKeeper::start_copying() {
 
 void BinaryKeeper::keep(const HeldBinary& binary) {
   using binary_cache::Part;
+  const AtPath at_path = compare_with_path(binary);
+  if (at_path == AtPath::equal) return;
   const auto store = [&](const ElfFile& file, const std::string& id, Part part) {
-    const int error =
-        binary_cache::store(file, {id, binary.identity.path, binary.identity.inode}, part);
+    const binary_cache::Key key = binary.identity.cache_key_for(id);
+    const bool is_ambiguous = at_path == AtPath::impostor && id == binary.identity.id;
+    const int error = binary_cache::store(file, is_ambiguous ? key.unshared() : key, part);
     if (error != 0) std::tie(failed_path_, failure_) = std::tie(binary.identity.path, error);
     return error == 0;
   };

@@ -18,11 +18,14 @@ struct HeldBinary {
   rings::UniqueFd root;
 };
 
-// The binary, if a report would find it by its path.
+// The very file, if a report would find it by its path.
 std::optional<ElfFile> open_at_its_path(const WantedBinary& identity);
 // The binary, if `pid` or its container still has it. The rest describes its mapping.
 std::optional<ElfFile> open_in_process(const WantedBinary& identity, u32 pid, u64 inode, u64 start,
                                        u64 end);
+// Whether the host has a file with the binary's id at its path, and if so whether with its bytes.
+enum class AtPath { none, equal, impostor };
+AtPath compare_with_path(const HeldBinary& binary);
 // Visits the separate debug files under the binary's root, each with the id that it is kept under.
 void for_each_debug_file(const HeldBinary& binary,
                          const std::function<void(const ElfFile&, const std::string& id)>& visit);

@@ -49,7 +49,8 @@ class BinaryNames::Contents {
 
   // The source code and the types are null without DWARF.
   SourceCode* source_code() {
-    if (!source_code_ && program() != nullptr) source_code_.emplace(program()->index, names_);
+    if (!source_code_ && program() != nullptr)
+      source_code_.emplace(*dwarf_, program()->index, names_);
     return source_code_ ? &*source_code_ : nullptr;
   }
   types::Program* program() {
@@ -61,7 +62,11 @@ class BinaryNames::Contents {
       const auto symbol = symbols().variable_at(address);
       return symbol ? std::optional(symbol->start) : std::nullopt;
     };
-    if (!access_types_) access_types_.emplace(binary_, program(), start_of_variable);
+    const auto origin_of_variable = [this](u64 start, bool is_thread_local) {
+      return symbols().origin_of_variable(start, is_thread_local);
+    };
+    if (!access_types_)
+      access_types_.emplace(binary_, program(), start_of_variable, origin_of_variable);
     return *access_types_;
   }
 
@@ -94,10 +99,11 @@ class BinaryNames::Contents {
   std::optional<types::AccessTypes> access_types_;
 };
 
-BinaryNames::BinaryNames(std::string_view path, std::string_view id, NamePool& names,
+BinaryNames::BinaryNames(std::string_view path, std::string_view id, u32 stamp, NamePool& names,
                          NameWarnings& warnings, LibraryDwarf library_dwarf)
     : path_(path),
       id_(id),
+      stamp_(stamp),
       names_(names),
       account_(warnings.account_of(plain_path(path))),
       skips_separate_dwarf_(library_dwarf == LibraryDwarf::skip &&
@@ -108,7 +114,7 @@ BinaryNames::~BinaryNames() = default;
 void BinaryNames::open(u32 pid, const Mapping& mapping) {
   if (contents_ || failure_ != Lack::nothing) return;
   if (relative_ != 0 && !open_root(pid)) pid = relative_;
-  const WantedBinary wanted{path_, id_, mapping.inode};
+  const WantedBinary wanted{path_, id_, mapping.inode, stamp_};
   FoundBinary found = find_binary(wanted, pid, mapping);
   if (found.file) {
     contents_ = std::make_unique<Contents>(std::move(*found.file), wanted, pid, names_,
@@ -193,17 +199,26 @@ BinaryNames::Code BinaryNames::describe(u64 file_offset) {
     levels[0].frame.file = names_.intern(line->file);
     levels[0].frame.line = line->number;
   }
+  const auto with_origin = [this](u32 name, u32 origin) {
+    return names_.intern(fmt::format("{} ({})", names_.text(name), names_.text(origin)));
+  };
   for (SourceCode::Level& level : levels) {
     std::optional<u32>& name = level.frame.function;
-    if (name && level.private_to && contents_->symbols().has_several_functions(names_.text(*name)))
-      name =
-          names_.intern(fmt::format("{} ({})", names_.text(*name), names_.text(*level.private_to)));
+    if (name && level.private_to &&
+        (level.origin || contents_->symbols().has_several_functions(names_.text(*name))))
+      name = with_origin(*name, level.origin.value_or(*level.private_to));
   }
   // The symbol is the name that callers use, where DWARF may have an internal alias. A header's
   // static function is the same in every file that has a copy.
   std::optional<u32>& outermost = levels.back().frame.function;
-  if (const auto symbol = contents_->symbols().function_at(address))
+  if (const auto symbol = contents_->symbols().function_at(address)) {
     outermost = levels.back().is_from_header ? symbol->name : symbol->full_name;
+    // The symbols know nothing of namesakes that are inlined everywhere, and would number files of
+    // one name without those.
+    const std::optional<u32> origin = levels.back().origin;
+    if (origin && (symbol->full_name == symbol->name || origin != levels.back().private_to))
+      outermost = with_origin(symbol->name, *origin);
+  }
   if (!outermost) {
     const auto bounds = contents_->binary().unwound_function_at(address);
     const u64 start = bounds ? bounds->start : address;

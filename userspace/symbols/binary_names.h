@@ -42,8 +42,8 @@ class BinaryNames {
     Lack lack = Lack::nothing;
   };
 
-  BinaryNames(std::string_view path, std::string_view id, NamePool& names, NameWarnings& warnings,
-              LibraryDwarf library_dwarf);
+  BinaryNames(std::string_view path, std::string_view id, u32 stamp, NamePool& names,
+              NameWarnings& warnings, LibraryDwarf library_dwarf);
   BinaryNames(const BinaryNames&) = delete;
   BinaryNames& operator=(const BinaryNames&) = delete;
   ~BinaryNames();
@@ -84,6 +84,7 @@ class BinaryNames {
 
   std::string path_;
   std::string id_;
+  u32 stamp_;
   NamePool& names_;
   NameWarnings::Account& account_;
   bool skips_separate_dwarf_;

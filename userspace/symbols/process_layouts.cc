@@ -46,14 +46,16 @@ BinaryNames* ProcessLayouts::binary_of(u32 pid, const Mapping& mapping) {
   if (load != nullptr && load->is_of(mapping)) return load->binary.get();
   // What is left of a mapping whose start was replaced.
   if (!mapping.build_id) return nullptr;
-  return binary_with(mapping.name, std::string(names_.text(*mapping.build_id))).get();
+  return binary_with({mapping.name, std::string(names_.text(*mapping.build_id)), mapping.stamp})
+      .get();
 }
 
-std::shared_ptr<BinaryNames> ProcessLayouts::binary_with(u32 path, const std::string& id) {
-  std::shared_ptr<BinaryNames>& binary = binaries_[{path, id}];
+std::shared_ptr<BinaryNames> ProcessLayouts::binary_with(const Key& key) {
+  const auto& [path, id, stamp] = key;
+  std::shared_ptr<BinaryNames>& binary = binaries_[key];
   if (!binary)
-    binary =
-        std::make_shared<BinaryNames>(names_.text(path), id, names_, warnings_, library_dwarf_);
+    binary = std::make_shared<BinaryNames>(names_.text(path), id, stamp, names_, warnings_,
+                                           library_dwarf_);
   return binary;
 }
 
@@ -64,13 +66,14 @@ void ProcessLayouts::add_mapping(const ProcessEvent& event) {
   std::shared_ptr<BinaryNames> binary;
   // Memory with an id is a binary too: the vdso, or a program that runs from a memfd.
   if ((event.protection & PROT_EXEC) != 0 && (!id.empty() || is_path_on_disk(event.name))) {
+    const Key key{mapping->name, id, mapping->stamp};
     // A process may load and unload libraries for ever.
-    if (!binaries_.contains({mapping->name, id})) drop_unused_now_and_then();
-    binary = binary_with(mapping->name, id);
+    if (!binaries_.contains(key)) drop_unused_now_and_then();
+    binary = binary_with(key);
     // A file that went with its container may be within reach through this process.
     if (is_live_ && binary->failure() != BinaryNames::Lack::nothing) {
-      binaries_.erase({mapping->name, id});
-      binary = binary_with(mapping->name, id);
+      binaries_.erase(key);
+      binary = binary_with(key);
     }
     binary->set_relative(of(event.pid).parent());
   }
@@ -86,7 +89,7 @@ void ProcessLayouts::list_names(UsedNames& used) {
     accounts.insert(&binary.account());
   };
   for (const auto& [key, binary] : binaries_) {
-    used.add(key.first);
+    used.add(std::get<0>(key));
     list_binary(*binary);
   }
   for (const auto& [pid, layout] : layouts_) layout.list_names(used, list_binary);

@@ -26,8 +26,10 @@ class ProcessLayouts {
   void list_names(UsedNames& used);
 
  private:
+  using Key = std::tuple<u32, std::string, u32>;  // a path, an id and a stamp
+
   void add_mapping(const ProcessEvent& event);
-  std::shared_ptr<BinaryNames> binary_with(u32 path, const std::string& id);
+  std::shared_ptr<BinaryNames> binary_with(const Key& key);
   void drop_unused_now_and_then();
   void drop_unused();
 
@@ -37,7 +39,7 @@ class ProcessLayouts {
   LibraryDwarf library_dwarf_;
   bool is_live_ = false;
   std::unordered_map<u32, ProcessLayout> layouts_;
-  std::map<std::pair<u32, std::string>, std::shared_ptr<BinaryNames>> binaries_;  // by path and id
+  std::map<Key, std::shared_ptr<BinaryNames>> binaries_;
   std::size_t calls_until_drop_ = 0;
 };
 

@@ -60,8 +60,16 @@ SourceCode::Level SourceCode::level_of(Dwarf_Die function) {
     level.is_standard_library = name.starts_with("std::") || dwarf::is_of_standard_library(path);
     level.is_from_header = level.is_standard_library ||
                            std::filesystem::path(path).extension().native().starts_with(".h");
-    if (!level.is_from_header && !path.empty() && !dwarf::flag(original, DW_AT_external))
+    if (!level.is_from_header && !path.empty() && !dwarf::flag(original, DW_AT_external)) {
       level.private_to = names_.intern(file_name_of(path));
+      // The names of other languages have their whole paths.
+      const dwarf::Language language = dwarf::language_of(original);
+      const bool may_share_name =
+          language == dwarf::Language::c || language == dwarf::Language::cpp;
+      const std::string origin =
+          may_share_name && !name.empty() ? statics_.origin_of(original, name) : "";
+      if (!origin.empty()) level.origin = names_.intern(origin);
+    }
   }
   return level;
 }

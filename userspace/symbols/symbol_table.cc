@@ -25,9 +25,9 @@ void SymbolTable::read(const ElfFile& source) {
       // Assembly may lack a size. Then only the first byte is known to be the function's.
       functions_.ranges.add(symbol.st_value, symbol.st_value + std::max<u64>(symbol.st_size, 1),
                             add_text(name, is_local));
-    } else if (type == STT_OBJECT) {
-      variables_.ranges.add(symbol.st_value, symbol.st_value + symbol.st_size,
-                            add_text(name, is_local));
+    } else if (type == STT_OBJECT || type == STT_TLS) {
+      (type == STT_TLS ? thread_locals_ : variables_)
+          .ranges.add(symbol.st_value, symbol.st_value + symbol.st_size, add_text(name, is_local));
     }
   });
   for_each_plt_stub(binary_, [this](std::string_view target, Bounds stub) {
@@ -44,6 +44,7 @@ void SymbolTable::read(const ElfFile& source) {
   };
   functions_.ranges.sort(merit);
   variables_.ranges.sort(merit);
+  thread_locals_.ranges.sort(merit);
 }
 
 void SymbolTable::list_names(UsedNames& used) const {
@@ -80,6 +81,14 @@ std::optional<SymbolTable::Symbol> SymbolTable::find(Table& table, u64 address) 
         origin.empty() ? *entry.name : names_.intern(fmt::format("{} ({})", name, origin));
   }
   return Symbol{range->start, range->end, *entry.name, entry.full_name};
+}
+
+std::string SymbolTable::origin_of_variable(u64 address, bool is_thread_local) {
+  Table& table = is_thread_local ? thread_locals_ : variables_;
+  const auto* range = table.ranges.find(address);
+  if (range == nullptr) return {};
+  const Namesake own = as_namesake(table, range->value);
+  return origin_among(own, namesakes_of(table, own.symbol));
 }
 
 bool SymbolTable::has_several_functions(std::string_view name) {

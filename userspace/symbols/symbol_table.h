@@ -25,6 +25,8 @@ class SymbolTable {
 
   std::optional<Symbol> function_at(u64 address);
   std::optional<Symbol> variable_at(u64 address) { return find(variables_, address); }
+  // What tells a static variable from others of its name, as "a.c". Empty if it needs nothing.
+  std::string origin_of_variable(u64 address, bool is_thread_local);
   // Whether functions of several source files have a name.
   bool has_several_functions(std::string_view name);
 
@@ -56,6 +58,7 @@ class SymbolTable {
   std::vector<std::string> files_{""};
   Table functions_{false};
   Table variables_{true};
+  Table thread_locals_{true};  // by their offsets
 };
 
 }  // namespace addrtop

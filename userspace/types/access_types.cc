@@ -7,9 +7,11 @@
 
 namespace addrtop::types {
 
-AccessTypes::AccessTypes(Binary& binary, Program* program, FindVariable find_variable)
+AccessTypes::AccessTypes(Binary& binary, Program* program, FindVariable find_variable,
+                         FindOrigin find_origin)
     : binary_(binary) {
-  if (program != nullptr) memory_.emplace(binary, *program, std::move(find_variable));
+  if (program != nullptr)
+    memory_.emplace(binary, *program, std::move(find_variable), std::move(find_origin));
 }
 
 TypedAccess AccessTypes::at(u64 address) { return find(address, false); }

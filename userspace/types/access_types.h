@@ -10,7 +10,8 @@ namespace addrtop::types {
 class AccessTypes {
  public:
   // `program` is null for a binary without DWARF.
-  AccessTypes(Binary& binary, Program* program, FindVariable find_variable);
+  AccessTypes(Binary& binary, Program* program, FindVariable find_variable,
+              FindOrigin find_origin = {});
 
   TypedAccess at(u64 address);
   // For the instruction that ends at `address`.

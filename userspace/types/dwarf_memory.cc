@@ -24,11 +24,13 @@ std::optional<Dwarf_Die> virtual_method(const Type& record, u64 slot, int depth 
 
 }  // namespace
 
-DwarfMemory::DwarfMemory(const Binary& binary, Program& program, FindVariable find_variable)
+DwarfMemory::DwarfMemory(const Binary& binary, Program& program, FindVariable find_variable,
+                         FindOrigin find_origin)
     : Memory(program.reader, program.names),
       binary_(binary),
       program_(program),
       find_variable_(std::move(find_variable)),
+      find_origin_(std::move(find_origin)),
       has_fixed_addresses_(binary.file().header().e_type == ET_EXEC) {
   for (const GElf_Phdr& block : binary.file().segments(PT_TLS))
     thread_block_size_ = round_up(block.p_memsz, std::max<u64>(block.p_align, 1));
@@ -46,18 +48,41 @@ Value DwarfMemory::with_addresses(Value value) const {
 Value DwarfMemory::variable_around(Offsets offsets, bool is_thread_local) {
   const auto place = static_cast<u64>(offsets.first);
   std::optional<StaticVariables::Found> found;
+  u64 start = 0;
   if (is_thread_local) {
     if (offsets.first < 0) found = program_.statics.in_thread_block(place + thread_block_size_);
-  } else if (const auto start = find_variable_(place)) {
-    found = program_.statics.at(*start);
-    if (found) found->offset += place - *start;
+    if (found) start = place + thread_block_size_ - found->offset;
+  } else if (const auto symbol = find_variable_(place)) {
+    start = *symbol;
+    found = program_.statics.at(start);
+    if (found) found->offset += place - start;
   }
   if (!found) return {};
-  Value variable = Value::variable(
-      *found->type, found->offset,
-      intern(scoped_name(program_.index, found->entry, dwarf::text(found->entry, DW_AT_name))));
+  Value variable =
+      Value::variable(*found->type, found->offset, name_of(found->entry, start, is_thread_local));
   variable.offsets = offsets.from(variable.offsets.first);
   return variable;
+}
+
+// A static has its function before its name, and may have its source file after it.
+const std::string* DwarfMemory::name_of(Dwarf_Die variable, u64 start, bool is_thread_local) {
+  const std::string*& known = variable_names_[variable.addr];
+  if (known != nullptr) return known;
+  DwarfIndex& index = program_.index;
+  std::string name = scoped_name(index, variable, dwarf::text(variable, DW_AT_name));
+  const dwarf::Language language = dwarf::language_of(variable);
+  if (name.empty() || (language != Language::c && language != Language::cpp))
+    return known = intern(std::move(name));
+  if (const auto scope = index.scope_around(variable);
+      scope && dwarf::tag_of(*scope) == DW_TAG_subprogram) {
+    const std::string function = scoped_name(index, *scope, dwarf::text(*scope, DW_AT_name));
+    if (!function.empty()) name.insert(0, function + "::");
+  }
+  if (find_origin_ && !dwarf::flag(variable, DW_AT_external)) {
+    const std::string origin = find_origin_(start, is_thread_local);
+    if (!origin.empty()) name += " (" + origin + ')';
+  }
+  return known = intern(std::move(name));
 }
 
 Value DwarfMemory::load_from_vtable(const Value& pointer) {

@@ -48,6 +48,12 @@ void append_steps(std::vector<std::string>& steps, const Path& path, Path::const
   }
 }
 
+// A static's source file, as in "counter (a.c)", stays at the end of the name.
+std::string_view origin_in(std::string_view owner) {
+  const std::size_t place = owner.ends_with(')') ? owner.rfind(" (") : std::string_view::npos;
+  return place != std::string_view::npos ? owner.substr(place) : "";
+}
+
 }  // namespace
 
 const std::string& MemberNames::of(const Type& type) {
@@ -96,7 +102,10 @@ MemberNames::Spelling MemberNames::spell(const Value& pointer, const Path& path)
       !has_record && !start->type->is_node && pointer.owner != nullptr && !pointer.owner->empty();
   if (spelling.type.empty() && has_owner && pointer.is_variable)
     spelling.type = of(*path.back().type);
-  spelling.steps.push_back(has_owner ? *pointer.owner : spelling.type);
+  if (has_owner) spelling.origin = origin_in(*pointer.owner);
+  spelling.steps.push_back(
+      has_owner ? pointer.owner->substr(0, pointer.owner->size() - spelling.origin.size())
+                : spelling.type);
   const bool is_element =
       !has_record && !start->type->is_node && !pointer.is_variable &&
       !start->type->is(Type::Kind::array) &&
@@ -128,6 +137,8 @@ TypedAccess MemberNames::of(const Value& pointer, const std::vector<Path>& paths
                      fmt::format("{}", fmt::join(std::span(first.steps).first(common), ""))};
   if (common == 0) return {first.type, first.type};
 
+  const std::size_t end_of_steps = access.member.size();
+  access.member += first.origin;
   std::vector<std::string_view> alternatives;
   for (const Spelling& other : spellings) {
     if (other.steps.size() == common || !other.steps[common].starts_with('.')) return access;
@@ -136,7 +147,7 @@ TypedAccess MemberNames::of(const Value& pointer, const std::vector<Path>& paths
   }
   // Among many, the union itself says as much.
   if (alternatives.size() <= most_alternatives)
-    access.member += fmt::format(".{{{}}}", fmt::join(alternatives, "|"));
+    access.member.insert(end_of_steps, fmt::format(".{{{}}}", fmt::join(alternatives, "|")));
   return access;
 }
 

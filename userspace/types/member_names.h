@@ -41,6 +41,7 @@ class MemberNames {
   struct Spelling {
     std::string type;
     std::vector<std::string> steps;
+    std::string_view origin{};
     bool operator==(const Spelling&) const = default;
   };
 

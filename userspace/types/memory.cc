@@ -132,7 +132,7 @@ TypedAccess Memory::name(const Value& address, Access access, const Value* loade
     TypedAccess first = names_.of(typed, paths);
     if (paths.empty() || !append_further_paths(paths, typed, access)) return first;
     const TypedAccess all = names_.of(typed, paths);
-    return all.member.ends_with('}') ? all : first;
+    return all.member.find(".{") != std::string::npos ? all : first;
   }
   // Beside a struct, a word still has the type of the variable that it is loaded into.
   if (const Type* type = paths.empty() ? type_of(*loaded) : nullptr)

@@ -52,7 +52,7 @@ Unwinder::Chain Unwinder::check(const Sample& sample, bool may_be_unwound) {
 
 void Unwinder::drop_nameless_tables() {
   std::erase_if(tables_, [this](const auto& entry) {
-    const auto [path, build_id] = entry.first;
+    const auto [path, build_id, stamp] = entry.first;
     return processes_.names().text(path).empty() || processes_.names().text(build_id).empty();
   });
 }
@@ -203,10 +203,11 @@ FrameTable* Unwinder::table_of(u32 pid, const Mapping& mapping) {
                            names.text(mapping.name) == "[vdso]";
   if (!mapping.build_id && !is_own_vdso) return nullptr;
   const auto [entry, is_new] =
-      tables_.try_emplace({mapping.name, mapping.build_id.value_or(mapping.name)});
+      tables_.try_emplace({mapping.name, mapping.build_id.value_or(mapping.name), mapping.stamp});
   if (is_new) {
     const WantedBinary wanted{std::string(names.text(mapping.name)),
-                              std::string(is_own_vdso ? "" : names.text(*mapping.build_id))};
+                              std::string(is_own_vdso ? "" : names.text(*mapping.build_id)),
+                              mapping.inode, mapping.stamp};
     auto file = is_own_vdso ? ElfFile::own_vdso() : find_binary(wanted, pid, mapping).file;
     const auto find_debug_file = [wanted](const ElfFile& binary) {
       return find_debug_file_in(open_root(static_cast<u32>(::getpid())),

@@ -63,9 +63,8 @@ class Unwinder {
   Runtimes runtimes_{processes_};
   const Architecture* architecture_;
   bool is_live_;
-  // The tables by build id, or by name for a mapping without one.
-  // By path and build id, since two programs may have been given the same id.
-  std::map<std::pair<u32, u32>, std::optional<FrameTable>> tables_;
+  // The tables by path, build id and stamp, since two programs may have been given the same id.
+  std::map<std::tuple<u32, u32, u32>, std::optional<FrameTable>> tables_;
   std::vector<u64> frames_;
 };
 

@@ -47,8 +47,8 @@ const SiteNames::Site* SiteNames::site_at(u32 pid, u64 return_address) {
   const Mapping* code = processes_.mapping_at(pid, call);
   if (code == nullptr) return nullptr;
   if (!code->build_id) return &(passing_site_ = describe(pid, call, *code));
-  const auto [entry, is_new] =
-      sites_.try_emplace({call - code->start + code->file_offset, code->name, code->build_id});
+  const auto [entry, is_new] = sites_.try_emplace(
+      {call - code->start + code->file_offset, code->name, code->build_id, code->stamp});
   if (is_new) entry->second = describe(pid, call, *code);
   return &entry->second;
 }

@@ -32,7 +32,8 @@ class SiteNames {
   const ProcessTable& processes_;
   unwind::Unwinder unwinder_;
   std::vector<std::string> wrappers_;
-  std::map<std::tuple<u64, u32, std::optional<u32>>, Site> sites_;  // by offset, path and build id
+  // The sites by offset, path, build id and stamp.
+  std::map<std::tuple<u64, u32, std::optional<u32>, u32>, Site> sites_;
   Site passing_site_;  // in code that may change, as a JIT's does
 };
 

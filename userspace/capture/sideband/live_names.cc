@@ -38,6 +38,8 @@ void LiveNames::identify(ProcessEvent& mapping) {
   if (const auto known = identified_.find(file);
       known != identified_.end() && known->second.time <= mapping.time) {
     mapping.build_id = known->second.build_id;
+    mapping.parent_pid = known->second.parent_pid;
+    mapping.parent_tid = known->second.parent_tid;
     return;
   }
   const auto [time, wall_time] = present();
