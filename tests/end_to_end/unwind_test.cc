@@ -254,6 +254,27 @@ TEST_CASE("a chain leads out of generated code only by that code's own frame", "
   CHECK(frames.at(3) == linked.callers[1]);
   CHECK(true_callers(chain_at(chains, calls.at("unlinked").address), calls.at("unlinked")) == 1);
 }
+
+TEST_CASE("without a copy of the stack, a chain shows where generated code may hide a caller",
+          "[unwind]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  std::filesystem::copy_file(calls_workload("pointers"), "node");
+  const KnownCall call =
+      known_calls(record_chains({"--call-graph", "fp"}, {"./node", "jit"}).out).at("prologue");
+  const Arguments tracing =
+      addrtop_cli +
+      Arguments{"trace",   "-i", "addrtop.data", "--filter", "addr == " + hex(call.address),
+                "--fields"};
+  const Addresses frames = chain_at(stored_chains(), call.address).frames;
+  REQUIRE(frames.size() > 2);
+  CHECK(frames[2] == call.callers[0]);
+  CHECK_THAT(succeed(tracing + Arguments{"callchain"}).out, contains("[unsure]"));
+  CHECK_THAT(succeed(tracing + Arguments{"caller"}).out,
+             !contains("main") && !contains("[unsure]"));
+  CHECK_THAT(succeed(addrtop_cli + Arguments{"export", "--format", "folded"}).out,
+             contains("main;[unsure];"));
+}
 #endif
 
 TEST_CASE("a stripped Go program has the chains that its runtime gives", "[unwind]") {

@@ -45,7 +45,8 @@ void CallTree::list_labels(const Sample& sample) {
     const bool is_own_side = is_user != has(sample, AT_IN_KERNEL);
     for (std::size_t frame = skips_first && is_own_side ? 1 : 0; frame < chain.size(); ++frame) {
       // Code without frame pointers sends the walk off to numbers that are no addresses.
-      if (is_user && processes_.mapping_at(sample.pid, chain[frame]) == nullptr) {
+      if (is_user && chain[frame] != unsure_frame &&
+          processes_.mapping_at(sample.pid, chain[frame]) == nullptr) {
         is_broken = true;
         break;
       }

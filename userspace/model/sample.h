@@ -18,6 +18,10 @@ namespace addrtop {
 using Sample = at_sample;
 using SampleBatch = std::span<const Sample* const>;
 
+// A frame in a user's call chain that stands where a caller may be missing. Nothing is mapped
+// there.
+constexpr u64 unsure_frame = 0xfff;
+
 constexpr std::size_t sample_words = sizeof(Sample) / sizeof(u64);
 
 inline bool has(const Sample& sample, at_sample_flag flag) { return (sample.flags & flag) != 0; }

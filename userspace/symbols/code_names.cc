@@ -44,6 +44,11 @@ CodeNames::Place& CodeNames::place_of(u32 pid, u64 ip) {
 }
 
 void CodeNames::find(Place& place) {
+  // Whoever names a return address asks for the byte before it.
+  if (place.ip == unsure_frame - 1) {
+    place.srcline = place.function = names_.intern("[unsure]");
+    return;
+  }
   const Mapping* mapping = nullptr;
   if (place.pid != kernel_pid) {
     mapping = table_.mapping_at(place.pid, place.ip);
@@ -107,7 +112,7 @@ std::optional<u32> CodeNames::caller_of(const Sample& sample) {
       place_of(sample.pid, has(sample, AT_HAS_IP) ? sample.ip : chain[0]).code;
   if (code != nullptr && code->inlined_in) return code->inlined_in;
   // A chain from a process with unknown mappings could not be checked.
-  if (chain.size() < 2 || is_kernel_address(chain[1] - 1)) return {};
+  if (chain.size() < 2 || chain[1] == unsure_frame || is_kernel_address(chain[1] - 1)) return {};
   return function_of(place_of(sample.pid, chain[1] - 1));
 }
 

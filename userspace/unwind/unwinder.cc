@@ -44,9 +44,13 @@ Unwinder::Chain Unwinder::check(const Sample& sample, bool may_be_unwound) {
   if (may_be_unwound && is_outermost(describe(sample.pid, chain.back() - 1))) return {chain, true};
   frames_.assign(1, chain[0]);
   const Code code = describe(sample.pid, chain[0]);
-  const auto callers = chain.subspan(1);
+  const auto callers = chain.subspan(chain.size() > 1 && chain[1] == unsure_frame ? 2 : 1);
   const bool is_whole =
       is_outermost(code) || (is_trusted_to_link(code) && follow_links(sample.pid, callers));
+  // Generated code has no link of its own at its first and last instructions, nor in stubs, and
+  // only the stack would show that.
+  if (frames_.size() > 1 && (code.kind == Code::of_java || code.kind == Code::of_node))
+    frames_.insert(frames_.begin() + 1, unsure_frame);
   return {frames_, is_whole};
 }
 

@@ -115,6 +115,18 @@ OWN_FRAME void call_through_jit(bool links_frame) {
   reinterpret_cast<void (*)(void (*)())>(place)(touch);
 }
 
+// Generated code faults before it has linked its frame, which hides this function from the links.
+OWN_FRAME void fault_in_prologue() {
+  NOTE_CALLER();
+  // mov byte [rdi],1; push rbp; mov rbp,rsp; pop rbp; ret
+  const unsigned char code[] = {0xc6, 0x07, 0x01, 0x55, 0x48, 0x89, 0xe5, 0x5d, 0xc3};
+  auto* place = static_cast<char*>(::mmap(nullptr, 8192, PROT_READ | PROT_WRITE | PROT_EXEC,
+                                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  std::memcpy(place, code, sizeof code);
+  announce(place + 5000);
+  reinterpret_cast<void (*)(char*)>(place)(place + 5000);
+}
+
 OWN_FRAME void* run_thread(void* name) {
   NOTE_CALLER();
   scene = static_cast<const char*>(name);
@@ -141,6 +153,7 @@ int main(int argc, char** argv) {
   if (argc > 1 && std::strcmp(argv[1], "jit") == 0) {
     scene = "linked", call_through_jit(true);
     scene = "unlinked", call_through_jit(false);
+    scene = "prologue", fault_in_prologue();
     return 0;
   }
   if (argc > 1) {
