@@ -39,6 +39,15 @@ TEST_CASE("the heap keeps its name when it grows in separate mappings", "[names]
   check_names(faults, "");
 }
 
+TEST_CASE("a mapping that adjoins the heap is no part of it", "[names]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  const std::string truth = record_truth({program("moves"), "adjoin"});
+  const auto faults = pair_up(truth, trace_names().out);
+  CHECK(faults.size() == 2);
+  check_names(faults, "");
+}
+
 TEST_CASE("a shared segment has one name before and after it is unlinked", "[names]") {
   NEEDS_ROOT();
   const ScratchFolder folder;

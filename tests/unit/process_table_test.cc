@@ -31,6 +31,23 @@ TEST_CASE("a table can drop the names that it no longer uses") {
   CHECK(names.text(table.mapping_name(sample).value()) == "[kernel]");
 }
 
+TEST_CASE("in perf.data, only memory that ends with a huge page continues the heap") {
+  NamePool names;
+  ProcessTable table(names);
+  const auto map = [&](u64 start, u64 end, const std::string& name) {
+    table.apply({.time = 1,
+                 .pid = 1,
+                 .start = start,
+                 .length = end - start,
+                 .protection = PROT_READ | PROT_WRITE,
+                 .name = name});
+    return names.text(table.mapping_at(1, start)->name);
+  };
+  map(0x3f0000, 0x400000, "[heap]");
+  CHECK(map(0x400000, 0x600000, "//anon") == "[heap]");
+  CHECK(map(0x600000, 0x610000, "//anon") == "[anon]");
+}
+
 TEST_CASE("code that was copied onto anonymous memory is still its file's") {
   NamePool names;
   ProcessTable table(names);

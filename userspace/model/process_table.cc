@@ -18,10 +18,15 @@ constexpr u64 remembered_in_crowd = ns_per_second / 10;
 u64 end_of(const ProcessEvent& event) { return event.start + std::min(event.length, ~event.start); }
 
 // Where brk() cannot extend the heap's last mapping, as after an madvise(), the kernel announces
-// the new one as anonymous.
+// the new one as anonymous, like any other that adjoins the heap. A live run tells the two apart.
+// Elsewhere only glibc's pieces are known: they are advised to be huge, and so end with a huge
+// page.
 bool continues_heap(const ProcessEvent& anonymous, const AddressSpace& space,
                     const NamePool& names) {
-  if (anonymous.time == 0 || anonymous.protection != (PROT_READ | PROT_WRITE)) return false;
+  constexpr u64 huge_page = u64{2} << 20;
+  if (anonymous.time == 0 || anonymous.protection != (PROT_READ | PROT_WRITE) ||
+      end_of(anonymous) % huge_page != 0)
+    return false;
   const Mapping* before = space.at_or_before(anonymous.start);
   return before != nullptr && before->end >= anonymous.start &&
          names.text(before->name) == "[heap]";

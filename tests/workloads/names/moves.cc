@@ -125,6 +125,19 @@ void grow_advised_heap() {
   }
 }
 
+// The mapping ends with a huge page, as glibc's pieces of the heap do.
+void adjoin_heap() {
+  constexpr std::uintptr_t huge_page = 2 << 20;
+  auto* end = static_cast<char*>(sbrk(static_cast<std::intptr_t>(16 * page))) + 16 * page;
+  end += -reinterpret_cast<std::uintptr_t>(end) % page;
+  touch(end - 2 * page, "[heap]");
+  const std::size_t size = huge_page - reinterpret_cast<std::uintptr_t>(end) % huge_page;
+  // Without a reserve of swap, the kernel does not merge it with the heap.
+  touch(checked(mmap(end, size, writable,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0)),
+        "[anon]");
+}
+
 void share_unlinked_file() {
   const int file = file_of_size("segment", page);
   touch(map_file(file, page), "segment");
@@ -139,5 +152,6 @@ int main(int argc, char** argv) {
   if (mode == "moved") move_memory();
   if (mode == "removed") touch_removed_memory();
   if (mode == "heap") grow_advised_heap();
+  if (mode == "adjoin") adjoin_heap();
   if (mode == "shared") share_unlinked_file();
 }

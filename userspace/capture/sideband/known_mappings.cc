@@ -68,6 +68,14 @@ ProcessEvent KnownMappings::piece_of(const ProcessEvent& mapping, const Differen
   return piece;
 }
 
+void KnownMappings::name_if_at_heap(ProcessEvent& event) const {
+  if (event.kind != ProcessEvent::Kind::mapping || event.name != "//anon") return;
+  const Mapping* before = of(event.pid).at_or_before(event.start);
+  if (before == nullptr || before->end < event.start || names_.text(before->name) != "[heap]")
+    return;
+  event.name = event.start + event.length <= before->end ? "[heap]" : "[anon]";
+}
+
 std::vector<ProcessEvent> KnownMappings::events_for(const MappingChange& change) const {
   if (change.kind == AT_DETACHED) {
     const Mapping* segment = of(change.pid).covering(change.start);

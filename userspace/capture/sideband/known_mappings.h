@@ -27,6 +27,10 @@ class KnownMappings {
   // The event that tells the piece of `mapping` in which `difference` lies.
   static ProcessEvent piece_of(const ProcessEvent& mapping, const Difference& difference);
 
+  // Says of anonymous memory at the heap whether it belongs to it, where BPF has told of each
+  // piece.
+  void name_if_at_heap(ProcessEvent& event) const;
+
   // The events that tell of a change, which must be the next in time.
   [[nodiscard]] std::vector<ProcessEvent> events_for(const MappingChange& change) const;
 

@@ -270,6 +270,7 @@ void Sideband::deliver_until(Sink& sink, u64 time) {
     if (next->kind == ProcessEvent::Kind::exec && next->pid != 0 && strangers_.contains(next->pid))
       expect(next->pid);
     if (!followed_.accept(*next)) continue;
+    if (probes_.is_loaded()) known_.name_if_at_heap(*next);
     has_newcomer |= next->kind == ProcessEvent::Kind::fork && next->pid != next->parent_pid;
     follow_and_pass_on(*next, sink);
   }
