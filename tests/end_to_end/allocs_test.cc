@@ -24,8 +24,10 @@ std::vector<KnownBlock> known_blocks(const std::string& output) {
   for (const std::string& line : split(output, '\n')) {
     const auto words = split(line, ' ');
     if (words.size() != 3 || !words[0].starts_with("0x")) continue;
-    blocks.push_back({number(words[0]),
-                      words[1] == "-" ? "" : "heap:" + words[1] + " (heap.cc:" + words[2] + ")"});
+    const std::string place =
+        words[2].starts_with('-') ? words[2].substr(1) + ") (unless freed" : words[2];
+    blocks.push_back(
+        {number(words[0]), words[1] == "-" ? "" : "heap:" + words[1] + " (heap.cc:" + place + ")"});
   }
   return blocks;
 }
@@ -136,7 +138,7 @@ TEST_CASE("--allocs stops when it costs too much, and keeps the names of lasting
   const ScratchFolder folder;
   Recording recording(probing + Arguments{"--allocs-limit", "1", "--", heap_workload, "cost"});
   recording.wait_for("and has stopped");
-  check_blocks(known_blocks(recording.finish().out), 5);
+  check_blocks(known_blocks(recording.finish().out), 8);
   CHECK_THAT(succeed(addrtop_cli + Arguments{"report"}).err,
              contains("--allocs-limit allows more than 1%"));
 }

@@ -1,13 +1,10 @@
 #include "decode/recipe_writer.h"
 
-#include <fcntl.h>
-#include <fmt/format.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "binary/mapped_file.h"
 #include "decode/carried_code.h"
+#include "system/procfs.h"
 
 namespace addrtop::decode {
 namespace {
@@ -16,18 +13,6 @@ constexpr std::size_t most_open_files = 128;
 constexpr std::size_t memory_budget = std::size_t{64} << 20;
 constexpr std::size_t kernel_budget = std::size_t{2} << 20;
 constexpr std::string_view vdso_name = "[vdso]";
-
-// Unlike process_vm_readv, this file does not wait for a page that the target serves by
-// userfaultfd.
-std::vector<u8> read_process_memory(u32 pid, u64 address, u64 size) {
-  const rings::UniqueFd memory(
-      ::open(fmt::format("/proc/{}/mem", pid).c_str(), O_RDONLY | O_CLOEXEC));
-  if (!memory) return {};
-  std::vector<u8> bytes(size);
-  const ssize_t read = ::pread(memory.get(), bytes.data(), size, static_cast<off_t>(address));
-  bytes.resize(read > 0 ? static_cast<std::size_t>(read) : 0);
-  return bytes;
-}
 
 std::optional<Bounds> code_segment_at(const Binary& binary, u64 address) {
   for (const GElf_Phdr& segment : binary.segments()) {

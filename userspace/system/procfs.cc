@@ -155,6 +155,18 @@ void snapshot_process(u32 pid, const ProcessEventVisitor& visit) {
   read_mappings(pid, visit);
 }
 
+// Unlike process_vm_readv, this file does not wait for a page that the target serves by
+// userfaultfd.
+std::vector<u8> read_process_memory(u32 pid, u64 address, u64 size) {
+  const rings::UniqueFd memory(
+      ::open(fmt::format("/proc/{}/mem", pid).c_str(), O_RDONLY | O_CLOEXEC));
+  if (!memory) return {};
+  std::vector<u8> bytes(size);
+  const ssize_t read = ::pread(memory.get(), bytes.data(), size, static_cast<off_t>(address));
+  bytes.resize(read > 0 ? static_cast<std::size_t>(read) : 0);
+  return bytes;
+}
+
 void require_own_procfs() {
   std::error_code missing;
   if (std::filesystem::read_symlink("/proc/self", missing) == std::to_string(::getpid())) return;

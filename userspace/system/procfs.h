@@ -49,6 +49,9 @@ void read_mappings(u32 pid, const ProcessEventVisitor& visit);
 // Tells the thread names and mappings that a process has now, as events at time 0.
 void snapshot_process(u32 pid, const ProcessEventVisitor& visit);
 
+// Gives fewer bytes than were asked for if there are no more.
+std::vector<u8> read_process_memory(u32 pid, u64 address, u64 size);
+
 // Throws if /proc is that of another pid namespace, where our numbers mean other tasks.
 void require_own_procfs();
 

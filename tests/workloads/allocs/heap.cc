@@ -1,5 +1,6 @@
 // Takes page faults in heap blocks. Before each it prints "ADDRESS FUNCTION LINE": the site that
-// allocated the block, or "- 0" for an address that must have no site's name.
+// allocated the block, or "- 0" for an address that must have no site's name. A negative line
+// is that of a block which may have been freed unseen.
 #include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
@@ -166,17 +167,26 @@ OWN_FRAME void outlast_probes() {
   const int line = __LINE__ + 1;
   char* kept = page_within(std::malloc(size));
   constexpr std::size_t large = std::size_t{64} << 20;
+  const int large_line = __LINE__ + 1;
   void* mapped = TOUCH(std::malloc(large));
+  void* shrinking = TOUCH(std::malloc(large));
   void* passing = nullptr;
   for (pollfd input{STDIN_FILENO, POLLIN, 0}; ::poll(&input, 1, 0) == 0;) {
     std::free(passing);
     passing = opaque(std::malloc(size));
     churn(10'000, 16);
   }
-  touch_page(kept, __func__, line);
+  touch_page(kept, __func__, -line);
   touch_page(page_within(passing));
   char* inside = page_within(mapped);
+  touch_page(inside, __func__, large_line);
   std::free(mapped);
+  if (::mmap(inside, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != inside)
+    std::abort();
+  touch_page(inside);
+
+  inside = page_within(shrinking) + large / 2;
+  opaque(std::realloc(shrinking, large / 4));
   if (::mmap(inside, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != inside)
     std::abort();
   touch_page(inside);

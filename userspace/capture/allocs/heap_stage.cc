@@ -2,9 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <cstring>
+
 #include "model/clock.h"
 #include "model/units.h"
+#include "rings/shared_memory.h"
 #include "sources/source.h"
+#include "system/procfs.h"
 
 namespace addrtop::allocs {
 
@@ -18,6 +22,22 @@ constexpr u64 start_up_time = 60 * ns_per_second;
 static bool can_sample_probes(const SourceKind& source) {
   return source.measure == Measure::time || source.measure == Measure::events ||
          source.hardware != Driver::generic;
+}
+
+// glibc gives a large block a mapping of its own, and says so in the word before it, with the size.
+static bool is_unmapped_when_freed(const NamedBlocks::Survivor& block) {
+  constexpr u64 least_mapped = u64{128} << 10;
+  constexpr u64 is_mapped = 2;
+  constexpr u64 header_size = 2 * sizeof(u64);
+  u64 word = 0;
+  if (block.size < least_mapped) return false;
+  const auto bytes =
+      read_process_memory(block.place.pid, block.place.address - sizeof word, sizeof word);
+  if (bytes.size() != sizeof word) return false;
+  std::memcpy(&word, bytes.data(), sizeof word);
+  const u64 size = word - is_mapped;
+  return size - block.size < block.size &&
+         (block.place.address - header_size + size) % rings::page_size() == 0;
 }
 
 HeapStage::HeapStage(const CaptureOptions& options, const RunInfo& info, bool sees_start_up,
@@ -69,7 +89,7 @@ void HeapStage::on_checkpoint(const Checkpoint& checkpoint) {
 
   order_.on_checkpoint({checkpoint.totals, settled_time_});
   drop_distrusted_names(settled_time_);
-  end_short_lives(settled_time_);
+  review_survivors(settled_time_);
   probed_.add_newcomers(settled_time_);
   check_cost();
   Stage::on_checkpoint({without_own_samples(checkpoint.totals), settled_time_});
@@ -79,7 +99,7 @@ void HeapStage::on_end(const Outcome& outcome) {
   poll();
   order_.on_end(outcome);
   drop_distrusted_names(end_of_time);
-  end_short_lives(end_of_time);
+  review_survivors(end_of_time);
   probed_.detach_all();
 
   Outcome told = outcome;
@@ -139,16 +159,16 @@ Totals HeapStage::without_own_samples(Totals totals) const {
 
 void HeapStage::follow_block(const Sample& record) {
   drop_distrusted_names(record.time);
-  end_short_lives(record.time);
+  review_survivors(record.time);
   const bool can_name = record.latency != 0 && record.time > distrusted_until_ &&
-                        !has_ended_short_lives_ && probed_.contains(record.pid);
+                        !has_reviewed_survivors_ && probed_.contains(record.pid);
   ProcessEvent event{
       .kind = EventKind::range_ended, .time = record.time, .pid = record.pid, .start = record.addr};
   if (const auto site = can_name ? sites_.name_of(record) : std::nullopt) {
     event.kind = EventKind::named_range;
     event.length = record.latency;
     event.name = *site;
-    blocks_.add({record.pid, record.addr}, record.time, *site);
+    blocks_.add({record.pid, record.addr}, record.latency, record.time, *site);
   } else if (!blocks_.remove({record.pid, record.addr}, record.time)) {
     return;
   }
@@ -157,15 +177,18 @@ void HeapStage::follow_block(const Sample& record) {
 
 void HeapStage::follow_process(const ProcessEvent& event) {
   drop_distrusted_names(event.time);
-  end_short_lives(event.time);
+  review_survivors(event.time);
   const bool was_probed = probed_.contains(event.pid);
   probed_.on_process_event(event);
   if (event.kind == EventKind::exec) blocks_.remove_process(event.pid);
   // Without probes, this is how the end of a large block shows.
-  if (event.kind == EventKind::unmapped &&
-      blocks_.remove_within({event.pid, event.start}, event.length)) {
+  if (const auto first = event.kind == EventKind::unmapped
+                             ? blocks_.remove_within({event.pid, event.start}, event.length)
+                             : std::nullopt) {
     ProcessEvent ended = event;
     ended.kind = EventKind::range_ended;
+    ended.start = std::min(*first, event.start);
+    ended.length += event.start - ended.start;
     Stage::on_process_event(ended);
   }
   // A child has its parent's blocks, and frees them unseen.
@@ -187,7 +210,8 @@ void HeapStage::check_cost() {
   probed_.detach_all();
   detach_notice_ = fmt::format(
       "--allocs took {}% of the target's CPU time and has stopped, so later blocks have no names, "
-      "and long-lived ones keep theirs even if freed; --allocs-limit allows more than {}%",
+      "and earlier ones whose end cannot be seen have (unless freed) after theirs; --allocs-limit "
+      "allows more than {}%",
       100 * cost->of_probes / cost->in_all, cost_limit_);
   notify_(as_warning(detach_notice_));
 }
@@ -206,14 +230,22 @@ void HeapStage::drop_distrusted_names(u64 time) {
   coming_gap_.reset();
 }
 
-void HeapStage::end_short_lives(u64 time) {
-  if (!stop_time_ || *stop_time_ > time || std::exchange(has_ended_short_lives_, true)) return;
-  for (const NamedBlocks::Place& block : blocks_.short_lived(*stop_time_)) {
-    blocks_.remove(block, *stop_time_);
-    Stage::on_process_event({.kind = EventKind::range_ended,
-                             .time = *stop_time_,
-                             .pid = block.pid,
-                             .start = block.address});
+void HeapStage::review_survivors(u64 time) {
+  if (!stop_time_ || *stop_time_ > time || std::exchange(has_reviewed_survivors_, true)) return;
+  for (const NamedBlocks::Survivor& block : blocks_.survivors_at(*stop_time_)) {
+    if (is_unmapped_when_freed(block)) continue;
+    ProcessEvent event{.kind = EventKind::range_ended,
+                       .time = *stop_time_,
+                       .pid = block.place.pid,
+                       .start = block.place.address};
+    if (block.is_short_lived) {
+      blocks_.remove(block.place, *stop_time_);
+    } else {
+      event.kind = EventKind::named_range;
+      event.length = block.size;
+      event.name = fmt::format("{} (unless freed)", block.site);
+    }
+    Stage::on_process_event(event);
   }
 }
 

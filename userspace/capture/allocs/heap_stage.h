@@ -49,7 +49,8 @@ class HeapStage final : public CaptureStage {
   // Ends may be missing between the two times.
   void distrust(u64 from, u64 until);
   void drop_distrusted_names(u64 time);
-  void end_short_lives(u64 time);
+  // Once the probes have stopped, ends or marks the names of blocks whose frees will go unseen.
+  void review_survivors(u64 time);
   void drop_names(u32 pid, u64 time);
 
   u64 cost_limit_;
@@ -65,7 +66,7 @@ class HeapStage final : public CaptureStage {
   TimeOrder order_{named_.table(), in_order_};
   NamedBlocks blocks_;
   std::optional<u64> stop_time_;  // from which on frees may go unseen
-  bool has_ended_short_lives_ = false;
+  bool has_reviewed_survivors_ = false;
   std::vector<const Sample*> passing_;
   u64 held_samples_ = 0;
   u64 own_samples_ = 0;
