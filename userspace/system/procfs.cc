@@ -155,6 +155,12 @@ void snapshot_process(u32 pid, const ProcessEventVisitor& visit) {
   read_mappings(pid, visit);
 }
 
+bool lacks_file_mapping(u32 pid, u64 start, u64 end) {
+  const std::string link = fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, start, end);
+  return ::faccessat(AT_FDCWD, link.c_str(), F_OK, AT_SYMLINK_NOFOLLOW | AT_EACCESS) != 0 &&
+         errno == ENOENT;
+}
+
 // Unlike process_vm_readv, this file does not wait for a page that the target serves by
 // userfaultfd.
 std::vector<u8> read_process_memory(u32 pid, u64 address, u64 size) {

@@ -49,6 +49,9 @@ void read_mappings(u32 pid, const ProcessEventVisitor& visit);
 // Tells the thread names and mappings that a process has now, as events at time 0.
 void snapshot_process(u32 pid, const ProcessEventVisitor& visit);
 
+// Whether a process surely has no mapping of a file with just these bounds. It is far cheaper than
+// to read all its mappings.
+bool lacks_file_mapping(u32 pid, u64 start, u64 end);
 // Gives fewer bytes than were asked for if there are no more.
 std::vector<u8> read_process_memory(u32 pid, u64 address, u64 size);
 

@@ -23,6 +23,9 @@ class KnownMappings {
   void forget_unused_names() { table_.forget_unused_names(); }
 
   [[nodiscard]] const AddressSpace& of(u32 pid) const { return table_.mappings(pid); }
+  [[nodiscard]] std::string_view name_of(const Mapping& mapping) const {
+    return names_.text(mapping.name);
+  }
   [[nodiscard]] std::vector<Difference> differences_from(const ProcessEvent& mapping) const;
   // The event that tells the piece of `mapping` in which `difference` lies.
   static ProcessEvent piece_of(const ProcessEvent& mapping, const Difference& difference);

@@ -1,5 +1,7 @@
 #include "capture/sideband/remap_finder.h"
 
+#include <sys/mman.h>
+
 #include <span>
 
 #include "model/clock.h"
@@ -14,7 +16,31 @@ constexpr u64 longest_advance = 2 * ns_per_second;
 // A process may have this many mappings that are gone, and as many again as it has in truth.
 constexpr std::size_t spare_mappings = 4096;
 
+// Whether a file is mapped as data, and not as a segment next to its code.
+bool is_view_of_file(const Mapping& mapping, const AddressSpace& space) {
+  const auto leads_to_code = [&](const auto& next_to) {
+    constexpr int most_segments = 6;
+    const Mapping* each = &mapping;
+    for (int step = 0; step < most_segments && each != nullptr && each->inode == mapping.inode;
+         ++step, each = next_to(*each)) {
+      if ((each->protection & PROT_EXEC) != 0) return true;
+    }
+    return false;
+  };
+  return mapping.inode != 0 &&
+         !leads_to_code([&space](const Mapping& each) { return space.at_or_after(each.end); }) &&
+         !leads_to_code(
+             [&space](const Mapping& each) { return space.at_or_before(each.start - 1); });
+}
+
 }  // namespace
+
+void RemapFinder::notice_mapping_at(u32 pid, u64 address) {
+  const Mapping* mapping = known_.of(pid).covering(address);
+  if (mapping == nullptr) return;
+  last_sampled_ = {pid, mapping->start, mapping->end, 0};
+  if (mapping->inode != 0) sampled_files_.emplace(pid, mapping->start);
+}
 
 void RemapFinder::follow(const ProcessEvent& event) {
   using Kind = ProcessEvent::Kind;
@@ -48,11 +74,46 @@ void RemapFinder::weigh_pile(const ProcessEvent& mapping) {
 
 void RemapFinder::find(u64 time, bool misses_changes, std::vector<ProcessEvent>& events) {
   for (const u32 pid : std::exchange(piled_up_, {})) look_at(pid, time, false, events);
+  const auto views = take_sampled_views();
+  confirms_views_ = misses_changes;
   misses_changes = misses_changes || losses_ != 0;
   misses_changes ? look_at_sampled(time, events) : watched_.clear();
+  for (const auto& [pid, view] : views) {
+    if (confirms_views_) withdraw_if_gone(pid, view, time, events);
+  }
+  std::erase_if(movers_, [](u32 pid) { return !task_exists(pid); });
   misses_changes_ = misses_changes;
   new_mappings_.clear();
   last_call_ = time;
+}
+
+// The samples in a new mapping came before it was known, so it counts as sampled.
+std::vector<std::pair<u32, Mapping>> RemapFinder::take_sampled_views() {
+  for (const NewMapping& mapping : new_mappings_) {
+    if (movers_.contains(mapping.pid) || watched_.contains(mapping.pid))
+      sampled_files_.emplace(mapping.pid, mapping.start);
+  }
+  std::vector<std::pair<u32, Mapping>> views;
+  for (const auto& [pid, start] : sampled_files_) {
+    const Mapping* mapping = known_.of(pid).covering(start);
+    if (mapping != nullptr && is_view_of_file(*mapping, known_.of(pid)))
+      views.emplace_back(pid, *mapping);
+  }
+  sampled_files_.clear();
+  last_sampled_ = {};
+  return views;
+}
+
+// Other memory may have been moved to where a file was, and may be gone again. That is likely in a
+// process that moves memory, and nothing rules it out in one whose maps were not read.
+void RemapFinder::withdraw_if_gone(u32 pid, const Mapping& view, u64 time,
+                                   std::vector<ProcessEvent>& events) {
+  const auto watched = watched_.find(pid);
+  const bool was_skipped = watched != watched_.end() && watched->second.has_samples;
+  if ((!was_skipped && !movers_.contains(pid)) || !lacks_file_mapping(pid, view.start, view.end))
+    return;
+  events.push_back(withdrawal(pid, view.start, view.end, time));
+  known_.follow(events.back());
 }
 
 void RemapFinder::look_at_sampled(u64 time, std::vector<ProcessEvent>& events) {
@@ -93,6 +154,7 @@ void RemapFinder::look_at(u32 pid, u64 time, bool is_after_loss,
       events.push_back(unmapping(pid, time, gap, present.start - gap));
     gap = std::max(gap, present.start + present.length);
     if (is_after_loss || !present.name.starts_with('[')) correct(present, events);
+    if (present.name == "[heap]") correct_heap(present, events);
   });
   for (const ProcessEvent& found : std::span(events).subspan(first)) known_.follow(found);
   if (const auto size = true_sizes_.find(pid); size != true_sizes_.end())
@@ -101,20 +163,32 @@ void RemapFinder::look_at(u32 pid, u64 time, bool is_after_loss,
 
 // Nothing tells when a file's memory became another's. So it has no name for as far back as samples
 // are still waiting for theirs, or to when it was last announced.
-void RemapFinder::correct(const ProcessEvent& present, std::vector<ProcessEvent>& events) const {
+ProcessEvent RemapFinder::withdrawal(u32 pid, u64 start, u64 end, u64 time) const {
+  u64 since = last_call_;
+  for (const NewMapping& mapping : new_mappings_) {
+    if (mapping.pid == pid && mapping.start < end && mapping.end > start)
+      since = std::max(since, mapping.time);
+  }
+  return unmapping(pid, std::min(since + 1, time), start, end - start);
+}
+
+void RemapFinder::correct(const ProcessEvent& present, std::vector<ProcessEvent>& events) {
   for (const KnownMappings::Difference& difference : known_.differences_from(present)) {
-    if (difference.was_file || present.inode != 0) {
-      u64 since = last_call_;
-      for (const NewMapping& mapping : new_mappings_) {
-        if (mapping.pid == present.pid && mapping.start < difference.end &&
-            mapping.end > difference.start)
-          since = std::max(since, mapping.time);
-      }
-      events.push_back(unmapping(present.pid, std::min(since + 1, present.time), difference.start,
-                                 difference.end - difference.start));
-    }
+    movers_.insert(present.pid);
+    if (difference.was_file || present.inode != 0)
+      events.push_back(withdrawal(present.pid, difference.start, difference.end, present.time));
     events.push_back(KnownMappings::piece_of(present, difference));
   }
+}
+
+// The kernel announces a new piece of the heap as anonymous, though it was the heap from the start.
+void RemapFinder::correct_heap(const ProcessEvent& present,
+                               std::vector<ProcessEvent>& events) const {
+  const Mapping* known = known_.of(present.pid).covering(present.start);
+  if (known == nullptr || known_.name_of(*known) != "[anon]") return;
+  events.push_back(present);
+  events.back().time =
+      withdrawal(present.pid, present.start, present.start + present.length, present.time).time;
 }
 
 }  // namespace addrtop

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -22,6 +23,12 @@ class RemapFinder {
     if (since == last_loss_) return;
     last_loss_ = std::max(last_loss_, since);
     ++losses_;
+  }
+  // Notes the address of a sample.
+  void notice(u32 pid, u64 address) {
+    if (confirms_views_ &&
+        (pid != last_sampled_.pid || address < last_sampled_.start || address >= last_sampled_.end))
+      notice_mapping_at(pid, address);
   }
   // Takes in an event, after `known`. Call it for each that is passed on, except those of find().
   void follow(const ProcessEvent& event);
@@ -45,9 +52,14 @@ class RemapFinder {
     u64 time;
   };
 
+  void notice_mapping_at(u32 pid, u64 address);
+  std::vector<std::pair<u32, Mapping>> take_sampled_views();
+  void withdraw_if_gone(u32 pid, const Mapping& view, u64 time, std::vector<ProcessEvent>& events);
+  [[nodiscard]] ProcessEvent withdrawal(u32 pid, u64 start, u64 end, u64 time) const;
+  void correct_heap(const ProcessEvent& present, std::vector<ProcessEvent>& events) const;
   void look_at_sampled(u64 time, std::vector<ProcessEvent>& events);
   void look_at(u32 pid, u64 time, bool is_after_loss, std::vector<ProcessEvent>& events);
-  void correct(const ProcessEvent& present, std::vector<ProcessEvent>& events) const;
+  void correct(const ProcessEvent& present, std::vector<ProcessEvent>& events);
   void weigh_pile(const ProcessEvent& mapping);
 
   KnownMappings& known_;
@@ -58,6 +70,10 @@ class RemapFinder {
   u64 paid_until_ = 0;  // the time by which the looks so far are within their share
   std::vector<NewMapping> new_mappings_;  // since the last call, while changes are missed
   bool misses_changes_ = true;
+  bool confirms_views_ = true;  // of files, since BPF does not tell of their ends
+  NewMapping last_sampled_{};
+  std::set<std::pair<u32, u64>> sampled_files_;  // since the last call, by pid and start
+  std::set<u32> movers_;                         // the processes that were seen to move memory
   // How many mappings a process had when its maps were last read; only for those that had many.
   std::unordered_map<u32, std::size_t> true_sizes_;
   std::vector<u32> piled_up_;

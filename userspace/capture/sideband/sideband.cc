@@ -139,6 +139,7 @@ void Sideband::deliver_snapshots(Sink& sink) {
 void Sideband::notice(SampleBatch batch) {
   for (const Sample* sample : batch) {
     names_.notice(*sample);
+    if (has(*sample, AT_HAS_ADDR)) remaps_.notice(sample->pid, sample->addr);
     if (drops_unsampled_) {
       mappings_.notice(sample->pid, sample->time);
       threads_.notice(sample->tid);
