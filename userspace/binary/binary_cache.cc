@@ -101,14 +101,14 @@ rings::UniqueFd open_in(const rings::UniqueFd& folder, const Key& key, Part part
 
 int store_in(const rings::UniqueFd& held, const ElfFile& file, const Key& key, Part part) {
   const std::string cache = path_of_descriptor(held);
-  const std::string name =
-      part == Part::binary ? name_in(held, file, key) : debug_name(name_of_copy(held, key));
-  const std::string path = cache + "/" + name;
+  std::string name = name_of_copy(held, key);
+  if (part == Part::debug_file) name = debug_name(name);
   if (has_copy(held, name, file)) {
     const std::array<timespec, 2> used_now{{{0, UTIME_NOW}, {0, UTIME_OMIT}}};
-    ::utimensat(AT_FDCWD, path.c_str(), used_now.data(), AT_SYMLINK_NOFOLLOW);
+    ::utimensat(held.get(), name.c_str(), used_now.data(), AT_SYMLINK_NOFOLLOW);
     return 0;
   }
+  if (part == Part::binary && open_regular_file(held, name, Links::refuse)) name = key.own_name;
   if (file.size() > capacity / 2) return EFBIG;
   make_room(cache, file.size());
   return copy(file, file.size(), cache, name);

@@ -7,10 +7,6 @@
 
 namespace addrtop::unwind {
 
-inline unsigned frame_pointer_of(const Architecture& architecture) {
-  return architecture.machine == EM_X86_64 ? 6 : 29;
-}
-
 class Registers {
  public:
   [[nodiscard]] std::optional<u64> get(u64 number) const {

@@ -27,7 +27,7 @@ std::optional<__s64> place_of(const FrameRule& rule, unsigned number) {
 // On x86-64 a function may save the register only to use it for something else. On arm64 the tables
 // mostly go by the stack pointer, and the ABI has a saved pair linked.
 std::optional<__s64> link_offset_of(const FrameRule& rule, const Architecture& architecture) {
-  const unsigned frame_pointer = frame_pointer_of(architecture);
+  const unsigned frame_pointer = architecture.frame_pointer;
   const auto link = place_of(rule, frame_pointer);
   if (!link || place_of(rule, rule.return_register) != *link + 8) return {};
   if (architecture.machine != EM_X86_64) return link;
@@ -103,7 +103,7 @@ FrameRule FrameTable::go_rule(const GoFunctions::Frame& frame, u64 address) cons
   if (return_place != 0) save(rule.return_register, return_place);
   if (frame.size != 0 && !(is_x86 && is_around_go_frame(binary_.read_code(address, 3)))) {
     rule.link_offset = return_place - 8;
-    save(frame_pointer_of(architecture_), return_place - 8);
+    save(architecture_.frame_pointer, return_place - 8);
   }
   return rule;
 }
@@ -111,7 +111,7 @@ FrameRule FrameTable::go_rule(const GoFunctions::Frame& frame, u64 address) cons
 const FrameRule* FrameTable::rule_at(u64 file_offset) {
   const auto [entry, is_new] = rules_.try_emplace(file_offset);
   if (const auto address = is_new ? binary_.address_of(file_offset) : std::nullopt) {
-    const auto go_frame = go_.frame_at(*address);
+    const auto go_frame = binary_.go_functions().frame_at(*address);
     entry->second = go_frame ? go_rule(*go_frame, *address)
                              : read_rule(binary_.unwind_row_at(*address).get(), architecture_);
   }

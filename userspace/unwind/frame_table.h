@@ -21,7 +21,6 @@ class FrameTable {
   [[nodiscard]] FrameRule go_rule(const GoFunctions::Frame& frame, u64 address) const;
 
   Binary binary_;
-  GoFunctions go_{binary_.file()};
   const Architecture& architecture_;
   std::unordered_map<u64, std::optional<FrameRule>> rules_;
 };

@@ -25,7 +25,7 @@ Unwinder::Chain Unwinder::unwind(const Sample& sample, bool starts_at_return) {
                           extra_block(sample, AT_EXTRA_USER_STACK)};
     const auto chain = extra_block(sample, AT_EXTRA_USER_CHAIN);
     const Links links{chain.subspan(chain.empty() ? 0 : 1),
-                      registers.get(frame_pointer_of(*architecture_))};
+                      registers.get(architecture_->frame_pointer)};
     is_whole = walk(sample.pid, registers, stack, links, starts_at_return);
   }
   if (frames_.empty() && has(sample, AT_HAS_IP) && !has(sample, AT_IN_KERNEL))
@@ -85,7 +85,7 @@ void Unwinder::Links::skip_below(u64 sp, const StackCopy& stack) {
 
 bool Unwinder::walk(u32 pid, Registers registers, const StackCopy& stack, Links links,
                     bool is_return_address) {
-  const unsigned fp_number = frame_pointer_of(*architecture_);
+  const unsigned fp_number = architecture_->frame_pointer;
   while (frames_.size() < max_frames) {
     const auto pc = registers.get(architecture_->pc);
     const auto sp = registers.get(architecture_->sp);

@@ -1,16 +1,13 @@
 #include "capture/stages/device_users.h"
 
-#include <algorithm>
-#include <array>
+#include "model/text.h"
 
 namespace addrtop {
 namespace {
 
 bool is_path_of_device(std::string_view path) {
-  const auto is_prefix = [path](std::string_view prefix) { return path.starts_with(prefix); };
-  constexpr std::array devices{"/dev/", "/sys/", "/proc/bus/", "anon_inode:[vfio"};
-  constexpr std::array plain_memory{"/dev/zero", "/dev/shm/", "/dev/hugepages"};
-  return std::ranges::any_of(devices, is_prefix) && std::ranges::none_of(plain_memory, is_prefix);
+  return starts_with_any(path, {"/dev/", "/sys/", "/proc/bus/", "anon_inode:[vfio"}) &&
+         !starts_with_any(path, {"/dev/zero", "/dev/shm/", "/dev/hugepages"});
 }
 
 }  // namespace
