@@ -78,6 +78,13 @@ std::map<u64, std::string> PerfHeader::features(const perf_event_attr& layout) c
   // Unwound chains must not be taken for those of frame pointers when the file is read again.
   if (info_.extra.has_call_chains())
     sections[perf::writer_version] = PerfBytes().put_text(std::string(perf::own_writer)).bytes();
+  PerfBytes command;
+  const bool has_ns = info_.latency_unit == LatencyUnit::ns;
+  const bool has_faults = source_of(info_).measure == Measure::faults;
+  command.put(1 + u32{has_ns} + u32{has_faults}).put_text(perf::own_writer);
+  if (has_ns) command.put_text(perf::weights_in_ns);
+  if (has_faults) command.put_text(perf::source_of_faults);
+  sections[perf::command_line] = command.bytes();
   const auto cpus = static_cast<u32>(host.cpus);
   if (cpus != 0) sections[perf::cpu_count] = PerfBytes().put(cpus, cpus).bytes();
   if ((layout.sample_type & PERF_SAMPLE_BRANCH_STACK) != 0) sections[perf::branch_stacks] = "";

@@ -22,12 +22,19 @@ Error cannot_open(const std::string& name, int error) {
   return failure(fmt::format("cannot open {}: {}", name, errno_text(error)), fix);
 }
 
+// `perf record --threads` writes a folder, whose header is in the file "data".
+std::string header_file_of(const std::string& path) {
+  const std::filesystem::path inner = std::filesystem::path(path) / "data";
+  std::error_code missing;
+  return !path.empty() && std::filesystem::is_regular_file(inner, missing) ? inner.native() : path;
+}
+
 }  // namespace
 
 InputFile::InputFile(const std::string& path)
-    : name_(path == "-" ? "standard input" : path), window_(window_size) {
+    : name_(path == "-" ? "standard input" : header_file_of(path)), window_(window_size) {
   const int fd = path == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                             : ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY);
+                             : ::open(name_.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY);
   if (fd < 0) throw cannot_open(name_, errno);
   fd_ = rings::UniqueFd(fd);
   struct stat status {};

@@ -11,8 +11,9 @@ namespace addrtop::perf {
 namespace {
 
 constexpr std::array used_features{
-    build_ids, host_name,          os_release,   arch,        cpu_count,       cpu_description,
-    cpu_id,    event_descriptions, pmu_mappings, sample_time, memory_topology, writer_version};
+    build_ids,       host_name,      os_release,         arch,         cpu_count,
+    cpu_description, cpu_id,         event_descriptions, pmu_mappings, sample_time,
+    memory_topology, writer_version, command_line};
 
 struct Section {
   u64 offset;
@@ -27,6 +28,10 @@ constexpr ReadLimit ids_of_file{u64{4} << 20, "event ids"};
 constexpr ReadLimit memory_blocks{u64{1} << 20, "memory blocks"};
 constexpr std::size_t feature_bitmap_size = 32;
 constexpr u64 update_of_name = 2;
+
+bool has_feature(Bytes bitmap, u64 feature) {
+  return (static_cast<unsigned>(bitmap[feature / 8]) >> (feature % 8) & 1U) != 0;
+}
 
 bool is_inside(const InputFile& input, Section section) {
   const u64 size = input.size().value();
@@ -72,6 +77,7 @@ void Header::read_sections(InputFile& input) {
     add_event(attr, load(input, list.read<Section>()));
   }
 
+  has_thread_files_ = has_feature(in.rest(), thread_files);
   // perf fills in the size last, so a killed one leaves 0.
   unfinished_ = data.size == 0 || !is_inside(input, data);
   if (!unfinished_) {
@@ -85,7 +91,7 @@ void Header::read_sections(InputFile& input) {
 void Header::read_features(InputFile& input, Bytes bitmap) {
   u64 entry = data_end_.value();
   for (u64 feature = 0; feature < 8 * bitmap.size(); ++feature) {
-    if ((static_cast<unsigned>(bitmap[feature / 8]) >> (feature % 8) & 1U) == 0) continue;
+    if (!has_feature(bitmap, feature)) continue;
     try {
       const auto section = ByteReader(load(input, {entry, sizeof(Section)})).read<Section>();
       if (!is_inside(input, section)) unfinished_ = true;
@@ -145,6 +151,7 @@ void Header::absorb_feature(u64 feature, Bytes payload) {
     case arch: host_.arch = read_text(in); break;
     case cpu_count: host_.cpus = in.read<u32>(); break;
     case cpu_id: cpu_id_ = read_text(in); break;
+    case command_line: absorb_command_line(in); break;
     case event_descriptions: absorb_event_names(in); break;
     case memory_topology: absorb_memory_topology(in); break;
     case cpu_description:
@@ -166,6 +173,16 @@ void Header::absorb_feature(u64 feature, Bytes payload) {
       }
       break;
     default: break;
+  }
+}
+
+void Header::absorb_command_line(ByteReader in) {
+  auto left = in.read<u32>();
+  if (left == 0 || read_text(in) != own_writer) return;
+  while (--left != 0) {
+    const std::string word = read_text(in);
+    has_weights_in_ns_ |= word == weights_in_ns;
+    is_of_faults_ |= word == source_of_faults;
   }
 }
 
@@ -259,7 +276,7 @@ std::string Header::source_of(const Event& event) const {
 
 RunInfo Header::run_info() const {
   RunInfo info;
-  info.source = "event";
+  info.source = is_of_faults_ ? "faults" : "event";
   info.path = "mmap";
   info.start_time = first_sample_time_;
   info.host = host_;
@@ -270,7 +287,7 @@ RunInfo Header::run_info() const {
     const auto records = [&event](u64 fields) { return (event.attr.sample_type & fields) != 0; };
     if (records(PERF_SAMPLE_WEIGHT_TYPE) ||
         (pmu_of(event) == "ibs_fetch" && records(PERF_SAMPLE_RAW))) {
-      info.latency_unit = LatencyUnit::cycles;
+      info.latency_unit = has_weights_in_ns_ ? LatencyUnit::ns : LatencyUnit::cycles;
     }
     info.extra.call_chains |= records(PERF_SAMPLE_CALLCHAIN);
     info.extra.registers |= records(PERF_SAMPLE_REGS_INTR);

@@ -33,15 +33,20 @@ enum Feature : u64 {
   cpu_count = 7,
   cpu_description = 8,
   cpu_id = 9,
+  command_line = 11,
   event_descriptions = 12,
   branch_stacks = 15,
   pmu_mappings = 16,
   sample_time = 21,
   memory_topology = 22,
+  thread_files = 24,
 };
 
 // What our own exports give as their writer's version.
 constexpr std::string_view own_writer = "addrtop";
+// What perf.data has no place for, our exports put in their command line, after `own_writer`.
+constexpr std::string_view weights_in_ns = "latency_unit=ns";
+constexpr std::string_view source_of_faults = "source=faults";
 
 struct Event {
   perf_event_attr attr;
@@ -63,6 +68,8 @@ class Header {
   [[nodiscard]] std::optional<u64> data_end() const { return data_end_; }
   // Whether perf did not get to finish the file, or its end was cut off.
   [[nodiscard]] bool is_unfinished() const { return unfinished_; }
+  // Whether the samples are in other files beside this one, as `perf record --threads` has them.
+  [[nodiscard]] bool has_thread_files() const { return has_thread_files_; }
   // The limit for which a section was left out.
   [[nodiscard]] const std::optional<std::string>& excess() const { return excess_; }
 
@@ -79,6 +86,7 @@ class Header {
   void read_features(InputFile& input, Bytes bitmap);
   void add_event(Bytes attr, Bytes ids);
   void absorb_feature(u64 feature, Bytes payload);
+  void absorb_command_line(ByteReader in);
   void absorb_event_names(ByteReader in);
   void absorb_memory_topology(ByteReader in);
   [[nodiscard]] std::string_view pmu_of(const Event& event) const;
@@ -94,7 +102,10 @@ class Header {
   std::optional<u64> first_sample_time_;
   std::optional<u64> data_end_;
   bool unfinished_ = false;
+  bool has_thread_files_ = false;
   bool is_own_export_ = false;
+  bool has_weights_in_ns_ = false;
+  bool is_of_faults_ = false;
   std::optional<std::string> excess_;
   u64 id_count_ = 0;
   u64 absorbed_bytes_ = 0;

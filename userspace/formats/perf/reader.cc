@@ -3,138 +3,13 @@
 #include "formats/file_reader.h"
 #include "formats/input_file.h"
 #include "formats/perf/header.h"
-#include "formats/perf/records.h"
+#include "formats/perf/record_stream.h"
 #include "formats/perf/spe_trace.h"
+#include "formats/perf/thread_files.h"
 #include "formats/read_limits.h"
-#include "formats/zstd.h"
 
 namespace addrtop::perf {
 namespace {
-
-// The records of a perf.data file one by one, with the compressed ones unpacked.
-class RecordStream {
- public:
-  // Without an `end`, the records run to the end of the file.
-  RecordStream(InputFile& input, std::optional<u64> end) : input_(input), end_(end) {}
-
-  // The next record, valid until the next call; nothing at the end. Throws Malformed where the
-  // following record cannot be found.
-  std::optional<Record> next();
-  // Calls `take` with each whole SAMPLE record that follows and is at hand, which may be none: a
-  // quicker way than next(). It ends the life of the record.
-  template <typename Take>
-  void take_samples(Take take) {
-    const Bytes buffered = stored_at_hand();
-    Bytes rest = buffered;
-    while (rest.size() >= sizeof(perf_event_header)) {
-      const auto header = ByteReader(rest).read<perf_event_header>();
-      if (header.type != PERF_RECORD_SAMPLE || header.size < sizeof header ||
-          header.size > rest.size()) {
-        break;
-      }
-      take(Record(rest.first(header.size)));
-      rest = rest.subspan(header.size);
-    }
-    input_.skip(buffered.size() - rest.size());
-  }
-  // The next part of the data that follows an AUXTRACE record; empty at its end, or the file's.
-  // It ends the life of the record, and of the part before.
-  Bytes next_payload();
-
- private:
-  Bytes stored_at_hand();
-  std::optional<Record> next_stored();
-  std::optional<Record> next_unpacked();
-
-  InputFile& input_;
-  std::optional<u64> end_;
-  u64 trailing_bytes_ = 0;  // a payload that follows the last record without being counted in it
-  std::optional<Decompressor> decompressor_;
-  bool unpacking_ = false;
-  Bytes packed_;
-  std::vector<std::byte> unpacked_;
-  std::size_t unpacked_start_ = 0;
-};
-
-// The size of the record at the start of `bytes`, as far as they tell it.
-std::size_t size_needed(Bytes bytes) {
-  if (bytes.size() < sizeof(perf_event_header)) return sizeof(perf_event_header);
-  const std::size_t size = ByteReader(bytes).read<perf_event_header>().size;
-  if (size < sizeof(perf_event_header)) throw Malformed("a record has an impossible size");
-  return size;
-}
-
-Bytes RecordStream::stored_at_hand() {
-  if (unpacking_ || trailing_bytes_ != 0) return {};
-  const Bytes buffered = input_.peek(0);
-  if (!end_) return buffered;
-  const u64 left = *end_ - std::min(*end_, input_.position());
-  return buffered.first(std::min<u64>(left, buffered.size()));
-}
-
-std::optional<Record> RecordStream::next() {
-  while (true) {
-    if (unpacking_) {
-      if (auto record = next_unpacked()) return record;
-      unpacking_ = false;
-    }
-    auto record = next_stored();
-    if (!record && unpacked_start_ != unpacked_.size()) throw Malformed("it ends inside a record");
-    if (!record || (record->type != compressed && record->type != compressed2)) return record;
-
-    // One zstd stream runs through all such records, and a record inside can span two of them.
-    ByteReader in(record->body);
-    packed_ = record->type == compressed2 ? in.take(in.read<u64>()) : in.rest();
-    if (!decompressor_) decompressor_.emplace();
-    unpacking_ = true;
-  }
-}
-
-Bytes RecordStream::next_payload() {
-  u64 wanted = trailing_bytes_;
-  if (end_) wanted = std::min(wanted, *end_ - std::min(*end_, input_.position()));
-  if (wanted == 0) return {};
-  const Bytes buffered = input_.peek(1);
-  const Bytes part = buffered.first(std::min<u64>(wanted, buffered.size()));
-  input_.skip(part.size());
-  trailing_bytes_ -= part.size();
-  return part;
-}
-
-std::optional<Record> RecordStream::next_stored() {
-  if (trailing_bytes_ != 0 && !input_.skip(std::exchange(trailing_bytes_, 0))) {
-    throw Malformed("it ends inside a record");
-  }
-  if (end_ && input_.position() >= *end_) return {};
-  Bytes bytes = input_.peek(sizeof(perf_event_header));
-  if (bytes.empty()) return {};
-  const std::size_t size = size_needed(bytes);
-  bytes = input_.peek(size);
-  if (bytes.size() < size || (end_ && input_.position() + size > *end_)) {
-    throw Malformed("it ends inside a record");
-  }
-  input_.skip(size);
-
-  const Record record(bytes.first(size));
-  if (record.type == auxtrace) trailing_bytes_ = ByteReader(record.body).read<u64>();
-  if (record.type == header_tracing_data) trailing_bytes_ = ByteReader(record.body).read<u32>();
-  return record;
-}
-
-std::optional<Record> RecordStream::next_unpacked() {
-  while (true) {
-    const Bytes bytes = Bytes(unpacked_).subspan(unpacked_start_);
-    if (const std::size_t size = size_needed(bytes); size <= bytes.size()) {
-      unpacked_start_ += size;
-      return Record(bytes.first(size));
-    }
-    const Bytes more = decompressor_.value().continue_stream(packed_);
-    if (more.empty()) return {};
-    const auto used = static_cast<std::ptrdiff_t>(std::exchange(unpacked_start_, 0));
-    unpacked_.erase(unpacked_.begin(), unpacked_.begin() + used);
-    unpacked_.insert(unpacked_.end(), more.begin(), more.end());
-  }
-}
 
 constexpr std::size_t batch_size = 1024;
 // Each costs an exception, and a few compressed bytes can hold millions.
@@ -152,6 +27,7 @@ class Reader final : public FileReader {
     }
     if (header_.events().empty() && stopped_by_limit_) throw PastLimit(*stopped_by_limit_);
     if (header_.events().empty()) throw Malformed("it names no event");
+    if (header_.has_thread_files()) thread_files_.emplace(input.name(), header_);
     info_ = header_.run_info();
     if (spe_.is_present()) {
       info_.source = "spe";
@@ -163,22 +39,37 @@ class Reader final : public FileReader {
 
   void read(Sink& sink) override {
     for (; record_; advance()) {
-      try {
-        handle(*record_, sink);
-      } catch (const PastLimit& excess) {
-        stopped_by_limit_ = excess.what();
-        break;
-      } catch (const Malformed&) {
-        ++unreadable_others_;
-      }
+      if (!take(*record_, sink)) break;
       records_.take_samples([&](const Record& sample) { take_sample(sample, sink); });
     }
+    if (thread_files_ && !stopped_by_limit_) read_thread_files(sink);
     spe_.finish(spe_output(sink));
     flush(sink);
     sink.on_end(outcome());
   }
 
  private:
+  // Returns false if the reading must stop.
+  bool take(const Record& record, Sink& sink) {
+    try {
+      damaged_records.check(unreadable_samples_ + unreadable_others_);
+      handle(record, sink);
+    } catch (const PastLimit& excess) {
+      stopped_by_limit_ = excess.what();
+    } catch (const Malformed&) {
+      ++unreadable_others_;
+    }
+    return !stopped_by_limit_;
+  }
+
+  void read_thread_files(Sink& sink) {
+    thread_files_->read([&](const Record& record) { return take(record, sink); },
+                        [&](u64 settled_time) {
+                          flush(sink);
+                          sink.on_checkpoint({totals(), settled_time});
+                        });
+  }
+
   void advance() {
     try {
       damaged_records.check(unreadable_samples_ + unreadable_others_);
@@ -226,6 +117,7 @@ class Reader final : public FileReader {
     } else if (record.type < first_user_record) {
       handle_side_record(record, sink);
     } else if (record.type == finished_round) {
+      if (thread_files_) return;
       // perf has now emptied every ring once more, so nothing older than the last round remains.
       spe_.end_round(spe_output(sink));
       flush(sink);
@@ -312,6 +204,8 @@ class Reader final : public FileReader {
     if (const u64 unreadable = unreadable_samples_ + unreadable_others_; unreadable != 0) {
       warn(fmt::format("has {} damaged records, which are left out", unreadable));
     }
+    if (thread_files_)
+      std::ranges::copy(thread_files_->warnings(), std::back_inserter(outcome.warnings));
     outcome.complete = outcome.warnings.empty() && !spe_.is_damaged();
     for (const std::string& warning : spe_.warnings()) warn(warning);
     if (has_trace_data_) warn("also holds hardware trace data, which addrtop does not decode");
@@ -322,6 +216,7 @@ class Reader final : public FileReader {
   Header header_;
   RecordStream records_;
   SpeTrace spe_{header_};
+  std::optional<ThreadFiles> thread_files_;
   std::optional<Record> record_;
   RunInfo info_;
   std::vector<SampleLayout> layouts_;

@@ -58,7 +58,14 @@ std::optional<u64> event_id_of(const perf_event_attr& attr, const Record& record
 }
 
 std::optional<u64> time_of(const perf_event_attr& attr, const Record& record) {
-  if (attr.sample_id_all == 0 || (attr.sample_type & PERF_SAMPLE_TIME) == 0) return {};
+  if ((attr.sample_type & PERF_SAMPLE_TIME) == 0) return {};
+  if (record.type == PERF_RECORD_SAMPLE) {
+    constexpr u64 before_time = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID;
+    ByteReader in(record.body);
+    in.take(size_of_fields(attr.sample_type & before_time));
+    return in.read<u64>();
+  }
+  if (attr.sample_id_all == 0) return {};
   return read_from_trailer(attr, record, PERF_SAMPLE_TIME | id_and_later);
 }
 

@@ -36,7 +36,7 @@ inline std::size_t size_of_fields(u64 bits) {
 
 // The id of a record's event, where its records have one.
 std::optional<u64> event_id_of(const perf_event_attr& attr, const Record& record);
-// The time of a record that is not a sample.
+// The time of one of the kernel's records, where it has one.
 std::optional<u64> time_of(const perf_event_attr& attr, const Record& record);
 
 // The process event in a record, without its time; nothing for a record of another kind.
