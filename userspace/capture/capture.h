@@ -58,6 +58,7 @@ struct CaptureOptions {
   // A budget or a gate must outlive the capture, which pauses its events as they say.
   Budget* budget = nullptr;
   Gate* gate = nullptr;
+  bool is_delayed = false;  // nothing is sampled until Capture::switch_sampling()
   // An earlier capture of the same target, with the same budget. Where their sources allow it, the
   // two hear of processes once for both; see Capture::gather().
   Capture* sibling = nullptr;
@@ -90,6 +91,8 @@ class Capture {
   // From now on `loop` reports `tag` whenever drain() should be called.
   virtual void start(rings::IoLoop& loop, std::uint32_t tag) = 0;
   virtual void drain(Sink& sink) = 0;
+  // Pauses or resumes a live capture that has no budget or gate. Processes are followed meanwhile.
+  virtual void switch_sampling(bool /*on*/) {}
   // Takes in the samples so far, which decide what processes the next checkpoint tells of. Call it
   // on all siblings before checkpoint() or finish() on any of them.
   virtual void gather(Sink& /*sink*/) {}

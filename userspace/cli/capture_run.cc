@@ -75,6 +75,8 @@ void CaptureRun::plan() {
   options_.replay ? plan_replay() : plan_live_run();
   capture_options_ = options_.capture;
   capture_options_.notify = say;
+  capture_options_.is_delayed =
+      !options_.sampled_ranges.empty() && options_.sampled_ranges[0].start != 0;
   capture_options_.wait_for_kernel_types = ns_per_second / 2;
   if (!options_.keys.empty())
     capture_options_.grouping = grouping_for(options_, options_.keys, info());
@@ -136,7 +138,10 @@ void CaptureRun::start() {
 void CaptureRun::run(Sink& sink, const Needs& needs, ProcessTable& processes, bool shows_progress) {
   CaptureProgress progress(shows_progress, live_ != nullptr, sink);
   Pipeline pipeline(source_->supply(), needs, processes, progress);
-  session_->run(*capture_, pipeline.entry(), options_.duration);
+  const u64 started = now();
+  session_->run(*capture_, pipeline.entry(), options_.duration, options_.sampled_ranges);
+  if (capture_options_.is_delayed && now() - started < options_.sampled_ranges[0].start)
+    return say(as_warning("the run ended before --delay had passed, so nothing was sampled"));
   say_outcome(info(), pipeline.outcome());
 }
 

@@ -14,6 +14,7 @@ constexpr const char* default_file = "addrtop.data";
 struct Options {
   TargetRequest target;
   std::optional<u64> duration;
+  std::vector<TimeRange> sampled_ranges;  // none is the whole run
 
   SourceRequest source;
   std::optional<std::string> replay;

@@ -3,6 +3,7 @@
 #include "capture/bpf/kernel_pipeline.h"
 #include "capture/live/live_source.h"
 #include "cli/capture_run.h"
+#include "cli/delay_flag.h"
 #include "cli/flag_values.h"
 #include "cli/messages.h"
 #include "formats/output_file.h"
@@ -59,6 +60,13 @@ std::shared_ptr<Sink> shard_sink_for(const RunInfo& info, std::shared_ptr<Sink> 
 }
 
 void check_flags(const Options& options) {
+  if (!options.sampled_ranges.empty() && options.replay)
+    throw usage_error("--delay is for a live run",
+                      "choose a part of the file with --filter on time");
+  if (!options.sampled_ranges.empty() && options.budget) {
+    throw usage_error("--delay does not go with --budget, which pauses the events by its own plan",
+                      "start the program first, and attach later with -p");
+  }
   if (options.keys.empty() && (options.interval || options.bucket_size)) {
     throw usage_error(fmt::format("{} shapes counts, and without --by every sample is recorded",
                                   options.interval ? "--interval" : "--bucket"),
@@ -162,7 +170,7 @@ Subcommand record_subcommand() {
           "  addrtop record -- ./server --port 8080\n"
           "  addrtop record -p 4242 --duration 10s --by page\n"
           "  sudo addrtop record --replay perf.data --min-latency 100",
-          {target_flags(), source_flags(), extra_flags(), filter_flags(), output},
+          {delayed_target_flags(), source_flags(), extra_flags(), filter_flags(), output},
           run_record,
           true};
 }

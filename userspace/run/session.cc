@@ -34,13 +34,20 @@ void Session::start(Capture& capture) {
   command_->start();
 }
 
-void Session::run(Capture& capture, Sink& sink, std::optional<u64> duration) {
+void Session::run(Capture& capture, Sink& sink, std::optional<u64> duration,
+                  std::span<const TimeRange> ranges) {
   const u64 started = now();
-  const u64 deadline = duration ? started + std::min(*duration, ~started) : end_of_time;
+  Schedule schedule(ranges, duration, started);
   // The first samples should not wait a whole period to be seen.
   constexpr u64 first_pause = 3'000'000;
   u64 next_checkpoint = started + first_pause;
-  for (u64 time = started; time < deadline && !capture.has_ended() && !is_stopped_; time = now()) {
+  for (u64 time = started; !capture.has_ended() && !is_stopped_; time = now()) {
+    if (time >= schedule.next_turn()) {
+      schedule.turn(time);
+      if (schedule.is_over()) break;
+      capture.switch_sampling(schedule.is_on());
+      continue;
+    }
     if (time >= next_checkpoint) {
       next_checkpoint =
           time + std::min(checkpoint_period_, std::max(first_pause, (time - started) / 2));
@@ -48,7 +55,7 @@ void Session::run(Capture& capture, Sink& sink, std::optional<u64> duration) {
       continue;
     }
     if (!loop_->has_ready()) {
-      loop_->wait(std::chrono::nanoseconds(std::min(next_checkpoint, deadline) - time));
+      loop_->wait(std::chrono::nanoseconds(std::min(next_checkpoint, schedule.next_turn()) - time));
     }
     const std::uint32_t ready = loop_->take_ready();
     if ((ready & rings_tag) != 0) capture.drain(sink);

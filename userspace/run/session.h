@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "capture/capture.h"
+#include "run/schedule.h"
 #include "system/command.h"
 
 namespace addrtop {
@@ -21,8 +22,10 @@ class Session {
   // Arms the capture, then starts the command.
   void start(Capture& capture);
   // Samples until the target or the command ends, `duration` has passed, or a signal asks to stop.
-  // Then it drains the capture and ends the sink.
-  void run(Capture& capture, Sink& sink, std::optional<u64> duration);
+  // Then it drains the capture and ends the sink. With `ranges`, it samples only in those, and
+  // ends after the last; unless the first starts at 0, the capture must be a delayed one.
+  void run(Capture& capture, Sink& sink, std::optional<u64> duration,
+           std::span<const TimeRange> ranges = {});
 
   // The longest that a sample waits in a ring that is too empty to wake us.
   void set_checkpoint_period(u64 ns) { checkpoint_period_ = ns; }

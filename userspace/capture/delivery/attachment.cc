@@ -262,7 +262,13 @@ class Attacher final : public Attachment {
     return true;
   }
 
-  void open_at(EventSite site, bool enables_samples = true) {
+  void open_at(const EventSite& site) { open_at(site, !context_.options.is_delayed); }
+
+  void open_at(EventSite site, bool enables_samples) {
+    const auto is_enabled = [&](std::size_t index) {
+      return enables_samples || index >= context_.plan.events.size();
+    };
+    const bool starts_at_exec = site.starts_at_exec;
     if (!site.is_on_task()) site_on_cpus_ = site;
     if (needs_clock_ && site.task >= 0)
       open_counters(clock_of_target(events_[0], site), site, clocks_);
@@ -270,15 +276,16 @@ class Attacher final : public Attachment {
     for (std::size_t index = 0; index < events_.size(); ++index) {
       for (const int cpu : cpus_for(events_[index], site.is_on_task())) {
         site.cpu = cpu;
+        site.starts_at_exec = starts_at_exec && is_enabled(index);
         site.leader = leader_of(events_[index], cpu, first);
         if (!open_one(static_cast<u16>(index), site)) return;
       }
     }
     // Backward, so that a group starts whole, and the sideband before the samples.
-    for (std::size_t index = open_.size(); index > first && !site.starts_at_exec; --index) {
+    for (std::size_t index = open_.size(); index > first; --index) {
       OpenEvent& event = open_[index - 1];
-      event.is_on = enables_samples || event.index >= context_.plan.events.size();
-      if (event.is_on) control_event(event.fd.get(), PERF_EVENT_IOC_ENABLE);
+      event.is_on = is_enabled(event.index);
+      if (event.is_on && !starts_at_exec) control_event(event.fd.get(), PERF_EVENT_IOC_ENABLE);
     }
   }
 

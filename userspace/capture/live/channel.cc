@@ -147,6 +147,7 @@ void Channel::start(rings::IoLoop& loop, std::uint32_t tag) {
   if (context_.target.kind() == Target::Kind::command) next_look_at_cpus_ = now() + ns_per_second;
   follow_usable_cpus(now());
   if (plan_.has(EventRole::timer)) first_target_time_ = attachment_->target_time();
+  if (context_.options.is_delayed) target_time_at_pause_ = first_target_time_;
   delivery_->start(loop, tag);
   if (throttle_) throttle_->start(loop, tag, is_on_tasks());
 }
@@ -203,7 +204,7 @@ void Channel::read_cpu_times() {
   }
   // A closed gate hides time on purpose.
   if (!attachment_->times_only_target() || context_.options.gate != nullptr) return;
-  const u64 time = attachment_->target_time();
+  const u64 time = target_time_at_pause_.value_or(attachment_->target_time());
   cpu_times_.target_cpu_ns =
       std::max(cpu_times_.target_cpu_ns, time - std::min(time, first_target_time_));
   cpu_times_.sampled_cpu_ns =
@@ -214,6 +215,13 @@ void Channel::switch_samples(bool on) {
   samples_are_on_ = on;
   // A task that was being born may have missed an earlier switch, and SPE restarts its own events.
   apply_switches(is_on_tasks() || plan_.uses(Driver::spe));
+}
+
+void Channel::set_paused(bool is_paused) {
+  const u64 time = plan_.has(EventRole::timer) ? attachment_->target_time() : 0;
+  first_target_time_ += time - std::min(time, target_time_at_pause_.value_or(time));
+  target_time_at_pause_ = is_paused ? std::optional(time) : std::nullopt;
+  switch_samples(!is_paused);
 }
 
 // A group starts and stops with its leader, which comes before its members.

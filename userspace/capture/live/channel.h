@@ -53,6 +53,8 @@ class Channel {
   }
   // Switches the events that give samples. The sideband's events run on.
   void switch_samples(bool on);
+  // Switches them for a part of the run that is left out, and so is the CPU time in it.
+  void set_paused(bool is_paused);
   // As Attachment::cover_cpu(). The events there are switched as the others are.
   bool cover_cpu(u32 cpu);
   // Disables every event for good, delivers what is left, and says what the budget did.
@@ -78,11 +80,12 @@ class Channel {
   std::unique_ptr<Attachment> attachment_;
   Members* endings_ = nullptr;
   std::optional<Throttle> throttle_;
-  bool samples_are_on_ = true;
+  bool samples_are_on_ = !context_.options.is_delayed;
   std::optional<std::vector<u32>> usable_cpus_;  // sorted; nothing where the events run on all
   u64 next_look_at_cpus_ = 0;
   Cadence time_readings_{ns_per_second / 2};
-  u64 first_target_time_ = 0;
+  u64 first_target_time_ = 0;  // with that of all pauses added
+  std::optional<u64> target_time_at_pause_;
   u64 ticks_in_rings_ns_ = 0;  // on the mmap path, the time that the samples so far stand for
   Totals cpu_times_;           // as of one moment
   bool has_finished_ = false;

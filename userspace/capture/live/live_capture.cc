@@ -128,6 +128,12 @@ class LiveCapture final : public Capture {
     for (Channel& channel : channels_) channel.keep_budget();
   }
 
+  void switch_sampling(bool on) override {
+    is_paused_ = !on;
+    repeats_switch_ = true;
+    for (Channel& channel : channels_) channel.set_paused(!on);
+  }
+
   void gather(Sink& sink) override {
     outlet_.sink = &sink;
     // Asking /proc is a quarter of what an idle capture costs. A gate's owner ends the run itself.
@@ -152,6 +158,7 @@ class LiveCapture final : public Capture {
       options_.budget->governor->charge_announcements(sideband_.take_record_count());
     for (const u32 cpu : cpus_.take_arrivals()) cover_cpu(cpu);
     for (Channel& channel : channels_) channel.look_at_target();
+    if (std::exchange(repeats_switch_, false)) switch_samples(!is_paused_);
 
     Totals totals = outcome().totals;
     // Once the tables have been emptied, BPF's totals take whatever is under way for lost.
@@ -206,7 +213,7 @@ class LiveCapture final : public Capture {
   }
 
   Sink& entry() { return stages_.empty() ? static_cast<Sink&>(outlet_) : *stages_.back(); }
-  [[nodiscard]] bool is_open() const { return gate_ == nullptr || gate_->is_open(); }
+  [[nodiscard]] bool is_open() const { return gate_ == nullptr ? !is_paused_ : gate_->is_open(); }
 
   void add_settler() {
     const bool is_by_thread = target_.kind() == Target::Kind::threads;
@@ -259,9 +266,9 @@ class LiveCapture final : public Capture {
 
   // SPE's delivery enables an event again after its buffer was full.
   void keep_gate_closed() {
-    if (gate_ == nullptr || !plan_.uses(Driver::spe)) return;
-    const auto held = gate_->hold();
-    if (!gate_->is_open()) switch_samples(false);
+    if (!plan_.uses(Driver::spe)) return;
+    const auto held = gate_ != nullptr ? gate_->hold() : std::unique_lock<std::mutex>();
+    if (!is_open()) switch_samples(false);
   }
 
   // Empties the kernel's tables too. Returns false if the gate is open, since it must stay closed
@@ -341,6 +348,8 @@ class LiveCapture final : public Capture {
   u64 settled_ = 0;
   std::optional<u64> lost_at_rest_;
   bool has_ended_ = false;
+  bool is_paused_ = options_.is_delayed;
+  bool repeats_switch_ = false;  // for a task that was being born at the last one
 };
 
 // Halves the rings until the kernel lets us lock them all.
