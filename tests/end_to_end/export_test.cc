@@ -93,15 +93,53 @@ TEST_CASE("go tool pprof reads our totals and labels", "[export]") {
   const ScratchFolder folder;
   write_known_samples();
   export_as("pprof");
-  CHECK_THAT(pprof({"-top"}), contains("100% of 101 total"));
+  CHECK_THAT(pprof({"-top", "-sample_index=samples"}), contains("100% of 101 total"));
   CHECK_THAT(pprof({"-top", "-sample_index=latency"}), contains("of 9700cycles total"));
-  CHECK_THAT(pprof({"-top", "-sample_index=events"}), contains("of 701 total"));
-  CHECK_THAT(pprof({"-top", "-tagfocus=level=RAM"}), contains("accounting for 30,"));
-  CHECK_THAT(pprof({"-top", "-tagfocus=object=index"}), contains("accounting for 70,"));
+  CHECK_THAT(pprof({"-top"}), contains("of 701 total"));
+  CHECK_THAT(pprof({"-top", "-tagfocus=level=RAM"}), contains("accounting for 210,"));
+  CHECK_THAT(pprof({"-top", "-tagfocus=object=index"}), contains("accounting for 490,"));
   CHECK_THAT(pprof({"-comments"}), contains("101 kept + 5 lost"));
 
-  export_as("pprof", {"-i", "in.data", "--min-latency", "100"});
+  export_as("pprof", {"-i", "in.data", "--min-latency", "100", "--weigh-by", "samples"});
   CHECK_THAT(pprof({"-top"}), contains("100% of 30 total"));
+}
+
+TEST_CASE("stacks have the report's shares where periods vary", "[export]") {
+  const ScratchFolder folder;
+  PerfData data;
+  data.comm(1, 100, 100, "rare").comm(1, 200, 200, "flood");
+  for (std::uint64_t time = 10; time < 20; ++time) {
+    data.sample({.time = time, .weight = 990, .period = 1});
+    data.sample({.time = time, .pid = 200, .tid = 200, .weight = 10, .period = 99});
+  }
+  write_file("in.data", data.file());
+  // By events, rare has 10 of 1,000. Its events take 99 times as long, and so half of the latency.
+  for (const auto& [sort, weighing, rare, flood] :
+       {std::tuple{"samples", "period", 10U, 990U}, {"latency", "latency", 5000U, 5000U}}) {
+    const json rows = report({"-i", "in.data", "--by", "comm", "--sort", sort})["rows"];
+    for (const json& row : rows) {
+      const double part = row["comm"] == "rare" ? rare : flood;
+      CHECK(row["share"].get<double>() == Approx(part / (rare + flood)));
+    }
+    export_as("folded", {"-i", "in.data", "--weigh-by", weighing});
+    CHECK(folded_counts() == std::map<std::string, std::uint64_t>{{"rare;[unknown]", rare},
+                                                                  {"flood;[unknown]", flood}});
+  }
+}
+
+TEST_CASE("the latencies of faults stay ns through perf.data", "[export]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  succeed(addrtop_cli + Arguments{"record", "--source", "faults", "--", "ls", "/"});
+  export_as("perf", {});
+  succeed(addrtop_cli + Arguments{"export", "--format", "perf", "-i", "out", "-o", "twice"});
+  for (const char* path : {"out", "twice"}) {
+    const json back = report({"-i", path});
+    CHECK(json{back["latency_unit"], back["source"]} == json{"ns", "faults"});
+    const Arguments slow{"--min-latency", "1us"};
+    CHECK(trace("latency", slow + Arguments{"-i", path}) ==
+          trace("latency", slow + Arguments{"-i", "addrtop.data"}));
+  }
 }
 
 TEST_CASE("perf reads our totals, mappings and loss", "[export]") {
@@ -160,7 +198,7 @@ TEST_CASE("real captures keep their samples through every export", "[export]") {
       const std::string lines = succeed({"perf", "script", "-i", "out", "-F", "tid"}).out;
       CHECK(static_cast<std::size_t>(std::ranges::count(lines, '\n')) == rows.size());
     }
-    export_as("folded", {"-i", path});
+    export_as("folded", {"-i", path, "--weigh-by", "samples"});
     CHECK(folded_total() == rows.size());
     ++files;
   }
@@ -172,7 +210,7 @@ TEST_CASE("no name breaks a folded stack", "[export]") {
   write_known_samples("a;b\nc\x1b 12");
   export_as("folded");
   const std::map<std::string, std::uint64_t> expected{
-      {"a:b\\x0ac\\x1b_12;[unknown]", 71}, {"a:b\\x0ac\\x1b_12;[unknown];[unknown]", 30}};
+      {"a:b\\x0ac\\x1b_12;[unknown]", 491}, {"a:b\\x0ac\\x1b_12;[unknown];[unknown]", 210}};
   CHECK(folded_counts() == expected);
   CHECK(succeed(addrtop_cli + Arguments{"export", "-i", "in.data", "--format", "folded"}).out ==
         read_file("out"));
@@ -240,6 +278,8 @@ TEST_CASE("counts are exported as far as their keys allow", "[export]") {
   };
   succeed(addrtop_cli + Arguments{"record", "--replay", "in.data", "--by", "ip"});
   export_as("folded", {});
+  CHECK(folded_total() == 701);
+  export_as("folded", {"--weigh-by", "samples"});
   CHECK(folded_total() == 101);
   CHECK_THAT(refusal("perf"), contains("perf.data needs single samples"));
 
@@ -259,6 +299,8 @@ TEST_CASE("export says what is wrong", "[export]") {
   CHECK_THAT(run(exporting + Arguments{"--format", "json"}).err, contains("pprof folded perf"));
   CHECK_THAT(shell(addrtop_cli[0] + " export -i in.data --format perf -o - | cat").err,
              contains("not to a pipe"));
+  CHECK_THAT(run(exporting + Arguments{"--format", "perf", "--weigh-by", "samples"}).err,
+             contains("--weigh-by is for stacks"));
   const Finished full = run(exporting + Arguments{"--format", "pprof", "-o", "/dev/full"});
   CHECK(full.status == 1);
   CHECK_THAT(full.err, contains("No space left"));

@@ -192,7 +192,8 @@ TEST_CASE("pprof has the labels type and member", "[members][export]") {
   shop::Run made_up;
   made_up.tick(made_up.on_tier(), 30).tick(made_up.on_price(), 10).save();
   succeed(addrtop_cli + Arguments{"export", "--format", "pprof", "-o", "out"});
-  const std::string tags = succeed({"go", "tool", "pprof", "-tags", "out"}).out;
+  const std::string tags =
+      succeed({"go", "tool", "pprof", "-tags", "-sample_index=samples", "out"}).out;
   CHECK(has_line(tags, R"(member: .*\n +30\b.*: shop::Order.customer.tier\n +10\b.*Order.price)"));
   CHECK(has_line(tags, R"(type: .*\n +40\b.*: shop::Order\n)"));
   CHECK(has_line(tags, R"(object: .*\n +40\b.*: \[heap\])"));

@@ -41,7 +41,7 @@ TEST_CASE("a separate debug file is used if it is the binary's own", "[names]") 
   const ScratchFolder folder;
   const std::string build = GENERATE("gcc5", "gcc4");  // with a build id, and with a checksum
   split_off_debug_file(program(build));
-  const std::string truth = record_truth({"./app"});
+  const std::string truth = record_truth({"./app"}, {"--no-buildid-cache"});
   check_names(pair_up(truth, trace_names().out), "places.cc");
 
   run_script("objcopy --only-keep-debug $1 app.debug", {program("clang5")});
@@ -55,7 +55,7 @@ TEST_CASE("DWARF that dwz has moved into a shared file is read", "[names]") {
   SKIP_UNLESS(shell("command -v dwz").status == 0, "dwz is not installed");
   const ScratchFolder folder;
   run_script("cp $1 app; cp $1 twin; dwz -m shared.debug app twin", {program("gcc5")});
-  const std::string truth = record_truth({"./app"});
+  const std::string truth = record_truth({"./app"}, {"--no-buildid-cache"});
   check_names(pair_up(truth, trace_names().out), "places.cc");
   run_script("rm shared.debug; mkfifo shared.debug");
   CHECK(pair_up(truth, trace_names().out).at(0).traced.at("field") == "stats+0x0");
@@ -81,7 +81,7 @@ TEST_CASE("a binary that has changed or gone gives a warning and offsets", "[nam
   const ScratchFolder folder;
   const std::string build = GENERATE("gcc5", "gcc4");  // with a build id, and without
   run_script("cp $1 app", {program(build)});
-  const std::string truth = record_truth({"./app"});
+  const std::string truth = record_truth({"./app"}, {"--no-buildid-cache"});
 
   // In place, so that the inode stays.
   run_script("cat $1 > app", {program(build == "gcc5" ? "clang5" : "clang4")});

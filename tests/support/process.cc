@@ -130,12 +130,18 @@ ScratchFolder::ScratchFolder()
   if (::mkdtemp(path_.data()) == nullptr) throw std::runtime_error("no scratch folder");
   std::filesystem::permissions(path_, std::filesystem::perms::all);
   std::filesystem::current_path(path_);
+  if (const char* cache = ::secure_getenv("XDG_CACHE_HOME")) previous_cache_ = cache;
+  std::filesystem::create_directory(path_ + ".cache");
+  ::setenv("XDG_CACHE_HOME", (path_ + ".cache").c_str(), 1);
 }
 
 ScratchFolder::~ScratchFolder() {
   std::error_code ignored;
   std::filesystem::current_path(previous_, ignored);
   std::filesystem::remove_all(path_, ignored);
+  std::filesystem::remove_all(path_ + ".cache", ignored);
+  previous_cache_ ? ::setenv("XDG_CACHE_HOME", previous_cache_->c_str(), 1)
+                  : ::unsetenv("XDG_CACHE_HOME");
 }
 
 std::string read_file(const std::string& path) {

@@ -57,7 +57,8 @@ Finished run(const Arguments& arguments, const std::function<void()>& before_exe
 Finished shell(const std::string& script);
 void wait_until(const std::function<bool()>& condition, const std::string& what);
 
-// A new folder, which is the current one while this lives.
+// A new folder, which is the current one while this lives. Another is XDG_CACHE_HOME meanwhile, so
+// that the binaries which `record` keeps reach neither the user nor a later test.
 class ScratchFolder {
  public:
   ScratchFolder();
@@ -68,6 +69,7 @@ class ScratchFolder {
  private:
   std::string path_;
   std::string previous_;
+  std::optional<std::string> previous_cache_;
 };
 
 std::string read_file(const std::string& path);

@@ -5,6 +5,7 @@
 #include <pwd.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 #include <array>
@@ -14,6 +15,7 @@
 
 #include "binary/mapped_file.h"
 #include "bpf/table.h"
+#include "model/clock.h"
 #include "model/error.h"
 #include "model/text.h"
 #include "system/guarded_path.h"
@@ -24,6 +26,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr u64 capacity = u64{4} << 30;
+// Each run that adds a copy lists them all.
+constexpr std::size_t most_copies = 32768;
 
 // Under sudo the variable may still be the caller's, and then so is the folder.
 std::string own_folder_in(const char* variable) {
@@ -63,23 +67,6 @@ rings::UniqueFd make_cache(const fs::path& cache) {
   return open_cache(cache);
 }
 
-void make_room(const std::string& cache, u64 size) {
-  std::vector<std::tuple<time_t, u64, fs::path>> copies;
-  std::error_code error;
-  for (fs::directory_iterator each(cache, error), end; !error && each != end;
-       each.increment(error)) {
-    struct stat status {};
-    if (::lstat(each->path().c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
-    copies.emplace_back(status.st_atime, status.st_size, each->path());
-    size += static_cast<u64>(status.st_size);
-  }
-  std::ranges::sort(copies);
-  for (const auto& [time, bytes, path] : copies) {
-    if (size <= capacity) break;
-    if (fs::remove(path, error)) size -= bytes;
-  }
-}
-
 int copy_bytes(int from, int to, off_t size) {
   for (off_t done = 0; done < size;) {
     const ssize_t sent = ::sendfile(to, from, &done, static_cast<std::size_t>(size - done));
@@ -97,21 +84,6 @@ const std::string& name_of_copy(const rings::UniqueFd& folder, const Key& key) {
 rings::UniqueFd open_in(const rings::UniqueFd& folder, const Key& key, Part part) {
   const std::string& name = name_of_copy(folder, key);
   return open_regular_file(folder, part == Part::binary ? name : debug_name(name), Links::refuse);
-}
-
-int store_in(const rings::UniqueFd& held, const ElfFile& file, const Key& key, Part part) {
-  const std::string cache = path_of_descriptor(held);
-  std::string name = name_of_copy(held, key);
-  if (part == Part::debug_file) name = debug_name(name);
-  if (has_copy(held, name, file)) {
-    const std::array<timespec, 2> used_now{{{0, UTIME_NOW}, {0, UTIME_OMIT}}};
-    ::utimensat(held.get(), name.c_str(), used_now.data(), AT_SYMLINK_NOFOLLOW);
-    return 0;
-  }
-  if (part == Part::binary && open_regular_file(held, name, Links::refuse)) name = key.own_name;
-  if (file.size() > capacity / 2) return EFBIG;
-  make_room(cache, file.size());
-  return copy(file, file.size(), cache, name);
 }
 
 rings::UniqueFd open_in_cache(const Key& key, Part part) {
@@ -216,15 +188,68 @@ rings::UniqueFd open(const Key& key, Part part) {
   return {};
 }
 
-int store(const ElfFile& file, const Key& key, Part part) {
+Filler::Filler() {
   const std::string cache = folder();
-  if (cache.empty()) return ENOENT;
   try {
-    return store_in(make_cache(cache), file, key, part);
+    if (!cache.empty()) held_ = make_cache(cache);
   } catch (const std::system_error& error) {
-    return error.code().value();
+    error_ = error.code().value();
   } catch (const Error&) {
-    return EPERM;
+    error_ = EPERM;
+  }
+}
+
+std::optional<u64> Filler::free_space() const {
+  struct statvfs disk {};
+  if (!held_ || ::fstatvfs(held_.get(), &disk) != 0 || disk.f_blocks == 0) return {};
+  return u64{disk.f_bavail} * disk.f_frsize;
+}
+
+int Filler::store(const ElfFile& file, const Key& key, Part part) {
+  if (!held_) return error_;
+  std::string name = name_of_copy(held_, key);
+  if (part == Part::debug_file) name = debug_name(name);
+  if (has_copy(held_, name, file)) {
+    const std::array<timespec, 2> used_now{{{0, UTIME_NOW}, {0, UTIME_OMIT}}};
+    ::utimensat(held_.get(), name.c_str(), used_now.data(), AT_SYMLINK_NOFOLLOW);
+    if (copies_) just_used_.insert(name);
+    return 0;
+  }
+  if (part == Part::binary && open_regular_file(held_, name, Links::refuse)) name = key.own_name;
+  if (file.size() > capacity / 2) return EFBIG;
+  make_room(file.size());
+  if (const int error = copy(file, file.size(), path_of_descriptor(held_), name); error != 0)
+    return error;
+  copies_->push_back({file.size(), name});
+  bytes_ += file.size();
+  return 0;
+}
+
+void Filler::list_copies() {
+  std::multimap<u64, Copy> by_use;
+  std::error_code error;
+  for (fs::directory_iterator each(path_of_descriptor(held_), error), end; !error && each != end;
+       each.increment(error)) {
+    struct stat status {};
+    if (::lstat(each->path().c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
+    by_use.emplace(nanoseconds_of(status.st_atim),
+                   Copy{static_cast<u64>(status.st_size), each->path().filename()});
+    bytes_ += static_cast<u64>(status.st_size);
+  }
+  copies_.emplace();
+  for (auto& [time, listed] : by_use) copies_->push_back(std::move(listed));
+}
+
+void Filler::make_room(u64 size) {
+  if (!copies_) list_copies();
+  while (!copies_->empty() && (bytes_ + size > capacity || copies_->size() >= most_copies)) {
+    Copy oldest = std::move(copies_->front());
+    copies_->pop_front();
+    if (just_used_.erase(oldest.name) != 0) {
+      copies_->push_back(std::move(oldest));
+    } else if (::unlinkat(held_.get(), oldest.name.c_str(), 0) == 0 || errno == ENOENT) {
+      bytes_ -= oldest.size;
+    }
   }
 }
 

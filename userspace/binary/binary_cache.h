@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+#include <set>
 #include <string>
 
 #include "binary/elf_file.h"
@@ -48,8 +50,32 @@ int copy(const ElfFile& file, u64 size, const std::string& folder, const std::st
 void look_beside(const std::string& recording);
 
 rings::UniqueFd open(const Key& key, Part part);
-// Copies into the cache, and makes room by dropping the copies that were used longest ago. Returns
-// 0 or an errno.
-int store(const ElfFile& file, const Key& key, Part part);
+
+// Copies files into the cache, and makes room by dropping the copies that were used longest ago. It
+// lists the cache once, so it is for one batch of files.
+class Filler {
+ public:
+  Filler();
+
+  // Returns 0 or an errno.
+  int store(const ElfFile& file, const Key& key, Part part);
+  // The bytes that the cache's disk has free; nothing without a cache.
+  [[nodiscard]] std::optional<u64> free_space() const;
+
+ private:
+  struct Copy {
+    u64 size;
+    std::string name;
+  };
+
+  void list_copies();
+  void make_room(u64 size);
+
+  rings::UniqueFd held_;
+  int error_ = ENOENT;                      // why the cache is not held
+  std::optional<std::deque<Copy>> copies_;  // from the one that was used longest ago
+  std::set<std::string> just_used_;         // since the listing, whose order they have outdated
+  u64 bytes_ = 0;
+};
 
 }  // namespace addrtop::binary_cache

@@ -10,6 +10,8 @@
 
 #include "binary/build_id.h"
 #include "binary/debuginfod.h"
+#include "binary/embedded_files.h"
+#include "binary/file_witness.h"
 #include "binary/mapped_file.h"
 #include "model/text.h"
 
@@ -30,11 +32,17 @@ std::optional<ElfFile> if_id(rings::UniqueFd file, std::string_view id) {
   return elf && elf->has_id(id) ? std::move(elf) : std::nullopt;
 }
 
-// A copy has a stamp of its own, so only its name in the cache tells what it is.
-std::optional<ElfFile> from_own_cache(std::string_view id, const binary_cache::Key& key,
-                                      Part part) {
-  auto copy = binary_cache::open(key, part);
+// A copy has a stamp of its own, so only the name under which it was found tells what it is.
+std::optional<ElfFile> if_copy_of(rings::UniqueFd copy, std::string_view id) {
   return is_stamp(id) ? ElfFile::from(std::move(copy)) : if_id(std::move(copy), id);
+}
+
+std::optional<ElfFile> from_own_cache(const WantedBinary& wanted, Part part) {
+  return if_copy_of(binary_cache::open(wanted.cache_key(), part), wanted.id);
+}
+
+std::optional<ElfFile> from_archives(const WantedBinary& wanted, Part part) {
+  return if_copy_of(EmbeddedFiles::open(wanted.cache_key(), part), wanted.id);
 }
 
 std::optional<ElfFile> from_perfs_cache(std::string_view id) {
@@ -77,12 +85,12 @@ bool has_debug_sections(const ElfFile& file) {
   return file.has_symbols() || file.has_dwarf() || file.section(".debug_str") != nullptr;
 }
 
-}  // namespace
-
 // A file with the id but another stamp is most likely a copy, and may be another program. So it is
 // taken only if the very file is out of reach.
-FoundBinary find_binary(const WantedBinary& wanted, u32 pid, const Mapping& mapping) {
-  FoundBinary found;
+FoundBinary search_for_binary(const WantedBinary& wanted, u32 pid, const Mapping& mapping) {
+  // An archive comes first, since this host may have the same build without its symbols.
+  FoundBinary found{from_archives(wanted, Part::binary)};
+  if (found.file) return found;
   const auto accepts = [&](std::optional<ElfFile> file, u32 stamp) {
     if (!file) return false;
     if (!file->has_id(wanted.id)) {
@@ -93,7 +101,6 @@ FoundBinary find_binary(const WantedBinary& wanted, u32 pid, const Mapping& mapp
     if (is_it || !found.file) found.file = std::move(file);
     return is_it;
   };
-  if (wanted.id.empty()) return found;
   if (wanted.path == "[vdso]") {
     if (accepts(ElfFile::own_vdso(), 0)) return found;
   } else if (accepts(ElfFile::from(open_regular_file(std::string(plain_path(wanted.path)))),
@@ -104,11 +111,26 @@ FoundBinary find_binary(const WantedBinary& wanted, u32 pid, const Mapping& mapp
                      wanted.stamp)) {
     return found;
   }
-  const binary_cache::Key key(wanted.id, wanted.path, mapping.inode, wanted.stamp);
-  if (auto copy = from_own_cache(wanted.id, found.file ? key.unshared() : key, Part::binary))
+  const binary_cache::Key key = found.file ? wanted.cache_key().unshared() : wanted.cache_key();
+  if (auto copy = if_copy_of(binary_cache::open(key, Part::binary), wanted.id))
     found.file = std::move(copy);
   if (!found.file) found.file = from_perfs_cache(wanted.id);
   if (!found.file) found.file = if_id(debuginfod::fetch_binary(wanted.id), wanted.id);
+  return found;
+}
+
+// Stripping leaves a binary its id, so the copy from before may have what its path now lacks.
+std::optional<ElfFile> unstripped_copy(const WantedBinary& binary) {
+  auto copy = from_own_cache(binary, Part::binary);
+  return copy && copy->has_dwarf() ? std::move(copy) : std::nullopt;
+}
+
+}  // namespace
+
+FoundBinary find_binary(const WantedBinary& wanted, u32 pid, const Mapping& mapping) {
+  if (wanted.id.empty()) return {};
+  FoundBinary found = search_for_binary(wanted, pid, mapping);
+  if (found.file) FileWitness::tell({*found.file, wanted, Part::binary, pid});
   return found;
 }
 
@@ -154,12 +176,21 @@ std::optional<ElfFile> find_debug_file_in(const rings::UniqueFd& root,
 }
 
 std::optional<ElfFile> find_debug_file(const WantedDebugFile& wanted, u32 pid) {
-  auto file = find_debug_file_in(rings::UniqueFd(::open("/", O_PATH | O_CLOEXEC)), wanted);
+  const WantedBinary identity = wanted.binary.with_id(wanted.id);
+  auto file = from_archives(identity, Part::debug_file);
+  if (!file) file = find_debug_file_in(rings::UniqueFd(::open("/", O_PATH | O_CLOEXEC)), wanted);
   if (!file) file = find_debug_file_in(open_root(pid), wanted);
-  if (!file)
-    file = from_own_cache(wanted.id, wanted.binary.cache_key_for(wanted.id), Part::debug_file);
+  if (!file) file = from_own_cache(identity, Part::debug_file);
+  if (!file) file = unstripped_copy(identity);
   if (!file) file = if_id(debuginfod::fetch_debug_file(wanted.id), wanted.id);
+  if (file) FileWitness::tell({*file, identity, Part::debug_file, pid});
   return file;
+}
+
+std::optional<ElfFile> find_kept_split_file(const WantedBinary& wanted) {
+  rings::UniqueFd copy = EmbeddedFiles::open(wanted.cache_key(), Part::debug_file);
+  if (!copy) copy = binary_cache::open(wanted.cache_key(), Part::debug_file);
+  return ElfFile::from(std::move(copy));
 }
 
 std::string present_path_of(const ElfFile& file) {

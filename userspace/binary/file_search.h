@@ -21,10 +21,10 @@ struct WantedBinary {
     return {std::string(names.text(mapping.name)),
             std::string(names.text(mapping.build_id.value())), mapping.inode, mapping.stamp};
   }
-  [[nodiscard]] binary_cache::Key cache_key() const { return cache_key_for(id); }
-  // The key of a file that goes with the binary, and has an id of its own.
-  [[nodiscard]] binary_cache::Key cache_key_for(std::string_view own_id) const {
-    return {own_id, path, inode, stamp};
+  [[nodiscard]] binary_cache::Key cache_key() const { return {id, path, inode, stamp}; }
+  // The identity of a file that goes with the binary, and has an id of its own.
+  [[nodiscard]] WantedBinary with_id(const std::string& own_id) const {
+    return {path, own_id, inode, stamp};
   }
 };
 
@@ -66,8 +66,11 @@ std::optional<WantedDebugFile> shared_dwarf_for(const ElfFile& file);
 
 std::optional<ElfFile> find_debug_file_in(const rings::UniqueFd& root,
                                           const WantedDebugFile& wanted);
-// Looks on this host, in the root of `pid`, in our cache, and at last through debuginfod.
+// Looks in open archives, on this host, in the root of `pid`, in our cache, and at last through
+// debuginfod.
 std::optional<ElfFile> find_debug_file(const WantedDebugFile& wanted, u32 pid);
+// A .dwo file or package from an archive or our cache. The caller checks it by its units' ids.
+std::optional<ElfFile> find_kept_split_file(const WantedBinary& wanted);
 
 // Where `file` is now; empty if that is unknown.
 std::string present_path_of(const ElfFile& file);

@@ -8,6 +8,7 @@
 
 #include "binary/dwarf_entries.h"
 #include "binary/dwarf_package.h"
+#include "binary/file_witness.h"
 #include "binary/mapped_file.h"
 #include "system/guarded_path.h"
 
@@ -24,6 +25,14 @@ struct UnitHeader {
   std::uint64_t id = 0;
   u8 address_size = 0;
 };
+
+// Copies of split files go by these ids, since the files have none of their own.
+WantedBinary identity_of_unit(Dwarf_Die skeleton) {
+  const std::uint64_t id = UnitHeader(skeleton).id;
+  return {"", "dwo" + std::string(as_text(std::as_bytes(std::span(&id, 1))))};
+}
+
+WantedBinary identity_of_package(const ElfFile& skeletons) { return {"", "dwp" + skeletons.id()}; }
 
 rings::UniqueFd memory_file_with(const std::string& bytes) {
   rings::UniqueFd file(::memfd_create("dwo", MFD_CLOEXEC));
@@ -132,7 +141,10 @@ Dwarf_Die SplitDwarf::tree_of(Dwarf_Die unit) {
   const auto [known, is_new] = units_.try_emplace(unit.addr);
   std::shared_ptr<Unit>& found = known->second;
   if (is_new) found = from_own_file(unit, name);
-  if (is_new && !found) found = from_package(unit);
+  if (is_new && !found) find_packages();
+  for (Package& package : packages_) {
+    if (is_new && !found) found = from_package(unit, package);
+  }
   if (!found && problem_.empty()) {
     problem_ = fmt::format(
         "it is split, and {} is missing or of another build; put that, or its .dwp package, beside "
@@ -143,8 +155,11 @@ Dwarf_Die SplitDwarf::tree_of(Dwarf_Die unit) {
 }
 
 std::optional<ElfFile> SplitDwarf::open(const std::string& path, bool is_in_process) const {
-  auto file = ElfFile::from(is_in_process ? open_regular_file(open_root(pid_), path)
-                                          : open_regular_file(path));
+  return within_ration(ElfFile::from(is_in_process ? open_regular_file(open_root(pid_), path)
+                                                   : open_regular_file(path)));
+}
+
+std::optional<ElfFile> SplitDwarf::within_ration(std::optional<ElfFile> file) const {
   if (file && file_.ration() != nullptr) file->read_within(*file_.ration());
   return file;
 }
@@ -160,36 +175,49 @@ std::shared_ptr<SplitDwarf::Unit> SplitDwarf::from_own_file(Dwarf_Die skeleton,
       if (std::ranges::count(candidates, each) == 0) candidates.push_back(each);
     }
   }
+  const WantedBinary identity = identity_of_unit(skeleton);
+  const auto unit_in = [&](const std::optional<ElfFile>& file) -> std::shared_ptr<Unit> {
+    if (!file) return nullptr;
+    DwarfSections sections(*file, DwarfSections::Kind::split);
+    auto unit = join(skeleton, sections.all());
+    if (unit) FileWitness::tell({*file, identity, binary_cache::Part::debug_file, pid_});
+    return unit;
+  };
   for (const bool is_in_process : {false, true}) {
     for (const fs::path& path : candidates) {
-      const auto file = open(path, is_in_process);
-      if (!file) continue;
-      DwarfSections sections(*file, DwarfSections::Kind::split);
-      if (auto unit = join(skeleton, sections.all())) return unit;
+      if (auto unit = unit_in(open(path, is_in_process))) return unit;
     }
   }
-  return nullptr;
+  return unit_in(within_ration(find_kept_split_file(identity)));
 }
 
-std::shared_ptr<SplitDwarf::Unit> SplitDwarf::from_package(Dwarf_Die skeleton) {
-  if (!std::exchange(has_looked_for_package_, true)) {
-    for (const bool is_in_process : {false, true}) {
-      for (const std::string& path : paths_) {
-        if (!package_file_) package_file_ = open(path + ".dwp", is_in_process);
-      }
+void SplitDwarf::find_packages() {
+  if (std::exchange(has_looked_for_packages_, true)) return;
+  auto& [kept, beside] = packages_;
+  kept.file = within_ration(find_kept_split_file(identity_of_package(file_)));
+  for (const bool is_in_process : {false, true}) {
+    for (const std::string& path : paths_) {
+      if (!beside.file) beside.file = open(path + ".dwp", is_in_process);
     }
-    if (package_file_) package_.emplace(*package_file_, DwarfSections::Kind::split);
   }
-  if (!package_ || package_file_->was_rewritten()) return nullptr;
-  std::vector<NamedSection> parts = parts_in_package(package_->all(), UnitHeader(skeleton).id);
+}
+
+std::shared_ptr<SplitDwarf::Unit> SplitDwarf::from_package(Dwarf_Die skeleton, Package& package) {
+  if (!package.file || package.file->was_rewritten()) return nullptr;
+  if (!package.sections) package.sections.emplace(*package.file, DwarfSections::Kind::split);
+  std::vector<NamedSection> parts =
+      parts_in_package(package.sections->all(), UnitHeader(skeleton).id);
   if (parts.empty()) return nullptr;
   const std::string strings = ".debug_str.dwo";
   parts.push_back({strings, placeholder_bytes()});
   auto unit = join(skeleton, parts);
   if (!unit) return nullptr;
   lend_bytes(dwarf_getelf(dwarf_cu_getdwarf(unit->tree.cu)),
-             {strings, bytes_named(package_->all(), strings)});
-  if (has_type_units(package_->all())) {
+             {strings, bytes_named(package.sections->all(), strings)});
+  if (!std::exchange(package.was_used, true))
+    FileWitness::tell(
+        {*package.file, identity_of_package(file_), binary_cache::Part::debug_file, pid_});
+  if (has_type_units(package.sections->all())) {
     problem_ =
         "its .dwp package has the type units of -fdebug-types-section; keep the .dwo files, or "
         "build without that flag";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <unordered_map>
 
 #include "binary/dwarf_image.h"
@@ -22,18 +23,26 @@ class SplitDwarf {
  private:
   class SkeletonCopy;
   class Unit;
+  struct Package {
+    std::optional<ElfFile> file;
+    std::optional<DwarfSections> sections;
+    bool was_used = false;
+  };
 
   std::optional<ElfFile> open(const std::string& path, bool is_in_process) const;
-  std::shared_ptr<Unit> from_package(Dwarf_Die skeleton);
+  std::optional<ElfFile> within_ration(std::optional<ElfFile> file) const;
+  void find_packages();
+  std::shared_ptr<Unit> from_package(Dwarf_Die skeleton, Package& package);
   std::shared_ptr<Unit> from_own_file(Dwarf_Die skeleton, std::string_view name);
   std::shared_ptr<Unit> join(Dwarf_Die skeleton, std::span<const NamedSection> parts) const;
 
   const ElfFile& file_;
   std::vector<std::string> paths_;
   u32 pid_;
-  bool has_looked_for_package_ = false;
-  std::optional<ElfFile> package_file_;
-  std::optional<DwarfSections> package_;
+  bool has_looked_for_packages_ = false;
+  // A kept copy, then the one beside the binary, which after a rebuild has only the unchanged
+  // units.
+  std::array<Package, 2> packages_;
   std::unordered_map<const void*, std::shared_ptr<Unit>> units_;  // by skeleton; null if not found
   std::string problem_;
 };

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <csignal>
 
@@ -18,10 +19,21 @@ namespace {
 struct ExportFlags {
   std::optional<ExportFormat> format;
   std::optional<std::string> output;
+  std::optional<Weighing> weighing;
 };
 
-void check_export_input(const ExportFormat& format, const FileRun& file) {
+void check_export_input(const ExportFlags& flags, const FileRun& file) {
+  const ExportFormat& format = *flags.format;
   const RunInfo& info = file.info();
+  if (flags.weighing && !format.weighs_stacks) {
+    throw usage_error(
+        fmt::format("--weigh-by is for stacks, and --format {} holds the samples", format.name),
+        "drop --weigh-by");
+  }
+  if (flags.weighing == Weighing::latency && info.latency_unit == LatencyUnit::none) {
+    throw usage_error("--weigh-by latency needs latencies, and these samples have none",
+                      "drop --weigh-by, or record with a source that has them");
+  }
   if (!info.aggregated) return;
   file.require(*info.aggregated);
   if (format.check_counts == nullptr) return;
@@ -29,20 +41,24 @@ void check_export_input(const ExportFormat& format, const FileRun& file) {
       info, fmt::format("{} holds counts by {}", file.name(), join_names(info.aggregated->keys)));
 }
 
-// Returns the size of what it wrote.
-u64 export_to(int fd, const ExportFormat& format, FileRun& file) {
+// Returns the size of what it wrote; 0 if that is unknown.
+u64 export_to(int fd, const ExportFlags& flags, FileRun& file) {
+  const ExportFormat& format = *flags.format;
   const RunInfo& info = file.info();
   Output output(fd, Output::Errors::plain);
   NamedProcesses named;
   named.begin(info, false);
-  const auto exporter = format.make(info, named.table(), output);
+  const auto exporter =
+      format.make({info, named.table(), output, fd, flags.weighing.value_or(Weighing::period)});
   say(describe_source(info));
   Outcome outcome = file.read(*exporter, true, named.table(), true);
   std::ranges::move(named.take_warnings(), std::back_inserter(outcome.warnings));
   if (info.latency_unit == LatencyUnit::ns && !format.remark_on_ns.empty())
     say(format.remark_on_ns);
   say_outcome(info, outcome);
-  return output.size();
+  struct stat status {};
+  return ::fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? static_cast<u64>(status.st_size)
+                                                              : output.size();
 }
 
 int run_export(const Options& options, const ExportFlags& flags) {
@@ -54,7 +70,7 @@ int run_export(const Options& options, const ExportFlags& flags) {
   const ExportFormat& format = *flags.format;
   if (options.inputs.size() > 1) throw usage_error("export reads one file", "run it once for each");
   FileRun file(options.inputs.empty() ? default_file : options.inputs[0], options.filter);
-  check_export_input(format, file);
+  check_export_input(flags, file);
 
   // As an error of the write, it leaves no half of a file behind.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
@@ -63,13 +79,13 @@ int run_export(const Options& options, const ExportFlags& flags) {
   try {
     // Text may go to a terminal.
     if (format.usual_path == "-" && is_standard_output(path)) {
-      export_to(STDOUT_FILENO, format, file);
+      export_to(STDOUT_FILENO, flags, file);
       return 0;
     }
     OutputFile output(path);
-    const u64 size = export_to(output.fd(), format, file);
+    const u64 size = export_to(output.fd(), flags, file);
     output.publish();
-    say(fmt::format("wrote {} ({})", path, format_size(size)));
+    say(size != 0 ? fmt::format("wrote {} ({})", path, format_size(size)) : "wrote " + path);
   } catch (const rings::WriteError& error) {
     if (error.code().value() == EPIPE) return 0;
     throw failure(fmt::format("cannot write {}: {}", path, error.code().message()),
@@ -95,12 +111,19 @@ Subcommand export_subcommand() {
        {"--format", "FORMAT", one_of(choices),
         [flags](Options&, Text text) { flags->format = row_named(text, export_formats()); }},
        {"-o,--output", "FILE", fmt::format("Where to write ({})", fmt::join(paths, ", ")),
-        [flags](Options&, Text text) { flags->output = text; }}}};
+        [flags](Options&, Text text) { flags->output = text; }},
+       {"--weigh-by", "WHAT", "A stack's size: period (as report ranks), samples or latency",
+        [flags](Options&, Text text) {
+          flags->weighing = choice<Weighing>(text, {{"period", Weighing::period},
+                                                    {"samples", Weighing::samples},
+                                                    {"latency", Weighing::latency}});
+        }}}};
   return {"export",
-          "Convert a recording for other tools",
+          "Convert a recording for other tools, or for another machine",
           "  addrtop export --format pprof -o app.pb.gz\n"
           "  addrtop export --format folded --filter 'level >= RAM' | flamegraph.pl > ram.svg\n"
-          "  addrtop export -i app.data --format perf -o perf.data",
+          "  addrtop export -i app.data --format perf -o perf.data\n"
+          "  addrtop export -i app.data --format archive -o app.archive",
           {output, filter_flags()},
           [flags](const Options& options) { return run_export(options, *flags); }};
 }

@@ -40,6 +40,7 @@ FileRun::FileRun(const std::string& path, const FilterRequest& filter)
   info_.filters.insert(info_.filters.end(), filter_.descriptions().begin(),
                        filter_.descriptions().end());
   if (path != "-") binary_cache::look_beside(path);
+  reader_->pass_embedded_files_to([this](Bytes piece) { embedded_.take(piece); });
 }
 
 void FileRun::require(const Grouping& wanted) const {

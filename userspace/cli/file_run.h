@@ -1,5 +1,6 @@
 #pragma once
 
+#include "binary/embedded_files.h"
 #include "cli/options.h"
 #include "formats/file_reader.h"
 #include "pipeline/pipeline.h"
@@ -32,6 +33,7 @@ class FileRun {
 
  private:
   InputFile input_;
+  EmbeddedFiles embedded_;
   std::unique_ptr<FileReader> reader_;
   RunInfo info_;
   Filter filter_;

@@ -85,7 +85,7 @@ void check_flags(const Options& options) {
   }
 }
 
-void record(CaptureRun& capture, OutputFile& output) {
+void record(CaptureRun& capture, OutputFile& output, bool expects_rebuilds) {
   const RunInfo& info = capture.info();
   const bool is_live = capture.live() != nullptr;
   const Needs needs{.order = info.aggregated && info.aggregated->needs_names(),
@@ -102,7 +102,7 @@ void record(CaptureRun& capture, OutputFile& output) {
   NamedProcesses named;
   named.begin(info, is_live);
   ProcessTable& processes = named.table();
-  BinaryKeeper keeper(merger);
+  BinaryKeeper keeper(expects_rebuilds, merger);
   Sink& store = is_live ? static_cast<Sink&>(keeper) : writer;
   std::optional<RowFolder> folder;
   if (info.aggregated) folder.emplace(*info.aggregated, processes, store);
@@ -115,7 +115,7 @@ void record(CaptureRun& capture, OutputFile& output) {
   say(fmt::format("wrote {} ({})", output.path(), format_size(file.size())));
 }
 
-int run_record(Options options) {
+int run_record(Options options, bool expects_rebuilds) {
   check_flags(options);
   // Only one thread can unwind, so several leave -g to frame pointers.
   ExtraState& extra = options.source.extra;
@@ -133,7 +133,7 @@ int run_record(Options options) {
   return capture.conclude([&] {
     OutputFile output(options.output);
     try {
-      record(capture, output);
+      record(capture, output, expects_rebuilds);
     } catch (const rings::WriteError& error) {
       throw output.write_error(error.code().value());
     }
@@ -145,10 +145,13 @@ int run_record(Options options) {
 Subcommand record_subcommand() {
   static constexpr u64 most_slots = u64{1} << 16;
   static constexpr u64 most_consumers = 1024;
+  const auto expects_rebuilds = std::make_shared<bool>(true);
   const FlagGroup output{
       "Output",
       {{"-o,--output", "FILE", "Where to record (addrtop.data); a previous file becomes FILE.old",
         [](Options& options, Text text) { options.output = text; }},
+       {"-N,--no-buildid-cache", "", "Keep no copies of binaries against their being rebuilt",
+        [expects_rebuilds](Options&, Text) { *expects_rebuilds = false; }},
        keys_flag("Store counts by these keys, aggregated in the kernel"),
        interval_flag("Count each such interval apart (1s)"),
        bucket_flag(),
@@ -165,14 +168,16 @@ Subcommand record_subcommand() {
               static_cast<u32>(require(within(parse_integer(text), 2, most_slots), text,
                                        "a table size", fmt::format("give 2 to {}", most_slots))));
         }}}};
-  return {"record",
-          "Sample a target into a file",
-          "  addrtop record -- ./server --port 8080\n"
-          "  addrtop record -p 4242 --duration 10s --by page\n"
-          "  sudo addrtop record --replay perf.data --min-latency 100",
-          {delayed_target_flags(), source_flags(), extra_flags(), filter_flags(), output},
-          run_record,
-          true};
+  return {
+      "record",
+      "Sample a target into a file",
+      "  addrtop record -- ./server --port 8080\n"
+      "  addrtop record --delay 2s --duration 10s -- ./server --port 8080\n"
+      "  addrtop record -p 4242 --duration 10s --by page\n"
+      "  sudo addrtop record --replay perf.data --min-latency 100",
+      {delayed_target_flags(), source_flags(), extra_flags(), filter_flags(), output},
+      [expects_rebuilds](const Options& options) { return run_record(options, *expects_rebuilds); },
+      true};
 }
 
 }  // namespace addrtop::cli

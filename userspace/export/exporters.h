@@ -11,32 +11,46 @@
 
 namespace addrtop {
 
+// What the size of a stack is, where a format has one.
+enum class Weighing { period, samples, latency };
+
+// All of it outlives the exporter.
+struct ExportJob {
+  const RunInfo& info;
+  const ProcessTable& processes;
+  Output& output;
+  int fd;  // that of `output`, for a format that has a writer of its own
+  Weighing weighing;
+};
+
 // A value of export's --format.
 struct ExportFormat {
   std::string_view name;
   std::string_view help{};      // what the name does not say, if anything
   std::string_view usual_path;  // "-" makes it text, which may go to a terminal
   // Makes the sink that writes a run. The sink needs time order, with `processes` at the time of
-  // the samples, and has written everything when on_end() returns. The arguments outlive it.
-  std::unique_ptr<Sink> (*make)(const RunInfo& info, const ProcessTable& processes, Output& output);
+  // the samples, and has written everything when on_end() returns.
+  std::unique_ptr<Sink> (*make)(const ExportJob& job);
   // Throws a usage error if the format cannot hold a file of counts, which `holds` describes.
   void (*check_counts)(const RunInfo& info, const std::string& holds) = nullptr;
   // What the user must know about a file with latencies in ns, if anything.
   std::string_view remark_on_ns{};
+  bool weighs_stacks = false;  // rather than holding the samples
 };
 
 // Each format is defined in a file of its own.
-extern const ExportFormat pprof_format, folded_format, perf_format;
-inline auto export_formats() { return std::array{pprof_format, folded_format, perf_format}; }
+extern const ExportFormat pprof_format, folded_format, perf_format, archive_format;
+inline auto export_formats() {
+  return std::array{pprof_format, folded_format, perf_format, archive_format};
+}
 
 // The sink of perf_format, which needs no names. `output` must be able to seek.
 std::unique_ptr<Sink> make_perf_exporter(const RunInfo& info, Output& output);
 
-// ExportFormat::make for a class whose constructor takes the same arguments.
+// ExportFormat::make for a class whose constructor takes the job.
 template <typename Exporter>
-std::unique_ptr<Sink> make_exporter(const RunInfo& info, const ProcessTable& processes,
-                                    Output& output) {
-  return std::make_unique<Exporter>(info, processes, output);
+std::unique_ptr<Sink> make_exporter(const ExportJob& job) {
+  return std::make_unique<Exporter>(job);
 }
 
 // Whether the run's samples, or its rows of counts, still tell `field`.
@@ -68,6 +82,33 @@ void for_each_instruction(const Sample& sample, Visit visit) {
     }
   }
 }
+
+// The sums over the samples of one stack, or of all.
+struct StackSums {
+  u64 samples = 0;
+  u64 periods = 0;
+  u64 latencies = 0;
+  double weighted_latency = 0;
+
+  void add(const Sample& sample) {
+    samples += count_of(sample);
+    periods += sample.period;
+    if (!has(sample, AT_HAS_LATENCY)) return;
+    latencies += latency_sum_of(sample);
+    weighted_latency += static_cast<double>(latency_sum_of(sample)) *
+                        static_cast<double>(sample.period) /
+                        static_cast<double>(std::max<u64>(count_of(sample), 1));
+  }
+
+  // Latency is shared out by period, as in a report, and still adds up to that of all samples.
+  [[nodiscard]] u64 value(Weighing weighing, const StackSums& all) const {
+    if (weighing != Weighing::latency) return weighing == Weighing::period ? periods : samples;
+    if (weighted_latency <= 0) return 0;
+    const double part =
+        weighted_latency / all.weighted_latency * static_cast<double>(all.latencies);
+    return static_cast<u64>(std::min(part + 0.5, 9e18));
+  }
+};
 
 // Numbers that stand for a stack and its labels.
 using PathKey = std::vector<u32>;

@@ -1,4 +1,4 @@
-// One line for each stack: "thread;outermost;...;innermost count".
+// One line for each stack: "thread;outermost;...;innermost weight".
 #include "export/exporters.h"
 #include "model/error.h"
 #include "model/text.h"
@@ -12,11 +12,12 @@ constexpr u32 incomplete_id = unknown_id - 1;
 
 class FoldedExporter final : public Sink {
  public:
-  FoldedExporter(const RunInfo& info, const ProcessTable& processes, Output& output)
-      : processes_(processes),
-        output_(output),
-        has_instructions_(tells(info, Field::ip)),
-        has_threads_(tells(info, Field::comm)) {}
+  explicit FoldedExporter(const ExportJob& job)
+      : processes_(job.processes),
+        output_(job.output),
+        weighing_(job.weighing),
+        has_instructions_(tells(job.info, Field::ip)),
+        has_threads_(tells(job.info, Field::comm)) {}
 
   void on_samples(SampleBatch batch) override {
     for (const Sample* sample : batch) {
@@ -28,7 +29,8 @@ class FoldedExporter final : public Sink {
         key_.push_back(processes_.name(Field::function, *sample).value_or(unknown_id));
       if (is_incomplete(*sample)) key_.push_back(incomplete_id);
       if (has_threads_) key_.push_back(processes_.thread_name(*sample).value_or(unknown_id));
-      counts_[key_] += count_of(*sample);
+      counts_[key_].add(*sample);
+      all_.add(*sample);
     }
   }
 
@@ -42,12 +44,15 @@ class FoldedExporter final : public Sink {
                                                   right->first.rbegin(), right->first.rend(), {},
                                                   text, text);
     });
-    for (const auto* stack : stacks) write_line(stack->first, stack->second);
+    for (const auto* stack : stacks) {
+      if (const u64 weight = stack->second.value(weighing_, all_); weight != 0)
+        write_line(stack->first, weight);
+    }
     output_.flush();
   }
 
  private:
-  using Counts = std::unordered_map<PathKey, u64, PathHash>;
+  using Counts = std::unordered_map<PathKey, StackSums, PathHash>;
 
   void add_functions(u32 pid, u64 address) {
     const auto frames = processes_.frames(pid, address);
@@ -61,7 +66,7 @@ class FoldedExporter final : public Sink {
                                                                    : processes_.names().text(id);
   }
 
-  void write_line(const PathKey& key, u64 count) {
+  void write_line(const PathKey& key, u64 weight) {
     std::string line;
     for (auto id = key.rbegin(); id != key.rend(); ++id) {
       std::string name = printable(text_of(*id));
@@ -71,15 +76,17 @@ class FoldedExporter final : public Sink {
       if (space != std::string::npos && name[space] == ' ') name[space] = '_';
       line.append(line.empty() ? "" : ";").append(name);
     }
-    output_.append(line.append(" ").append(std::to_string(count)).append("\n"));
+    output_.append(line.append(" ").append(std::to_string(weight)).append("\n"));
   }
 
   const ProcessTable& processes_;
   Output& output_;
+  Weighing weighing_;
   bool has_instructions_;
   bool has_threads_;
   PathKey key_;  // innermost first
   Counts counts_;
+  StackSums all_;
 };
 
 void check_counts_tell_code(const RunInfo& info, const std::string& holds) {
@@ -94,6 +101,7 @@ constinit const ExportFormat folded_format{.name = "folded",
                                            .help = "stacks for flame graphs",
                                            .usual_path = "-",
                                            .make = make_exporter<FoldedExporter>,
-                                           .check_counts = check_counts_tell_code};
+                                           .check_counts = check_counts_tell_code,
+                                           .weighs_stacks = true};
 
 }  // namespace addrtop

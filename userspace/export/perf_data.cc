@@ -227,11 +227,10 @@ class PerfExporter final : public Sink {
   u64 latest_time_ = 0;
 };
 
-std::unique_ptr<Sink> make_seeking_exporter(const RunInfo& info, const ProcessTable& /*processes*/,
-                                            Output& output) {
-  if (!output.can_seek())
+std::unique_ptr<Sink> make_seeking_exporter(const ExportJob& job) {
+  if (!job.output.can_seek())
     throw usage_error("perf.data is written out of order, so not to a pipe", "give -o a file");
-  return make_perf_exporter(info, output);
+  return make_perf_exporter(job.info, job.output);
 }
 
 void refuse_counts(const RunInfo& /*info*/, const std::string& holds) {
@@ -246,7 +245,7 @@ constinit const ExportFormat perf_format{
     .usual_path = "addrtop.perf.data",
     .make = make_seeking_exporter,
     .check_counts = refuse_counts,
-    .remark_on_ns = "the weights in this file are ns; perf.data has no place for their unit"};
+    .remark_on_ns = "the weights in this file are ns, though perf will call them cycles"};
 
 std::unique_ptr<Sink> make_perf_exporter(const RunInfo& info, Output& output) {
   return std::make_unique<PerfExporter>(info, output);

@@ -25,25 +25,24 @@ constexpr std::array label_names{"object", "level", "type", "member"};
 
 class PprofExporter final : public Sink {
  public:
-  PprofExporter(const RunInfo& info, const ProcessTable& processes, Output& output)
-      : info_(info),
-        processes_(processes),
-        tables_(processes, output),
-        has_instructions_(tells(info, Field::ip)),
-        has_functions_(tells(info, Field::function)),
-        has_types_(tells(info, Field::member)) {
+  explicit PprofExporter(const ExportJob& job)
+      : info_(job.info),
+        processes_(job.processes),
+        weighing_(job.weighing),
+        tables_(job.processes, job.output),
+        has_instructions_(tells(info_, Field::ip)),
+        has_functions_(tells(info_, Field::function)),
+        has_types_(tells(info_, Field::member)) {
     for (const Field field : {Field::mapping, Field::object}) {
-      if (tells(info, field)) object_field_ = field;
+      if (tells(info_, field)) object_field_ = field;
     }
   }
 
   void on_samples(SampleBatch batch) override {
     for (const Sample* sample : batch) {
       make_key(*sample);
-      Values& values = values_[key_];
-      values[0] += count_of(*sample);
-      values[1] += sample->period;
-      values[2] += latency_sum_of(*sample);
+      sums_[key_].add(*sample);
+      all_.add(*sample);
       first_time_ = std::min(first_time_, sample->time);
       last_time_ = std::max(last_time_, sample->time);
     }
@@ -53,13 +52,18 @@ class PprofExporter final : public Sink {
     const bool has_latency = info_.latency_unit != LatencyUnit::none;
     write_value_type("samples", "count");
     const bool of_time = source_of(info_).measure == Measure::time;
-    write_value_type(of_time ? "cpu" : "events", of_time ? "nanoseconds" : "count");
+    const char* const periods = of_time ? "cpu" : "events";
+    write_value_type(periods, of_time ? "nanoseconds" : "count");
     if (has_latency)
       write_value_type("latency", info_.latency_unit == LatencyUnit::ns ? "nanoseconds" : "cycles");
-    for (const auto& [key, values] : values_)
+    for (const auto& [key, sums] : sums_) {
+      const std::array values{sums.samples, sums.periods, sums.value(Weighing::latency, all_)};
       write_sample(key, std::span(values).first(has_latency ? 3 : 2));
+    }
 
-    write_number(profile_default_type, tables_.string_id("samples"));
+    const char* shown = weighing_ == Weighing::samples ? "samples" : periods;
+    if (weighing_ == Weighing::latency) shown = "latency";
+    write_number(profile_default_type, tables_.string_id(shown));
     if (info_.start_wall_time) write_number(profile_time, *info_.start_wall_time);
     const u64 start = info_.start_time.value_or(first_time_);
     if (last_time_ > start) write_number(profile_duration, last_time_ - start);
@@ -73,8 +77,6 @@ class PprofExporter final : public Sink {
   }
 
  private:
-  using Values = std::array<u64, 3>;
-
   // The labels' strings, which are 0 where absent, and then the locations.
   void make_key(const Sample& sample) {
     const auto object = object_field_ ? processes_.name(*object_field_, sample) : std::nullopt;
@@ -138,20 +140,24 @@ class PprofExporter final : public Sink {
 
   const RunInfo& info_;
   const ProcessTable& processes_;
+  Weighing weighing_;
   PprofTables tables_;
   bool has_instructions_;
   bool has_functions_;
   bool has_types_;
   std::optional<Field> object_field_;
   PathKey key_;
-  std::unordered_map<PathKey, Values, PathHash> values_;
+  std::unordered_map<PathKey, StackSums, PathHash> sums_;
+  StackSums all_;
   u64 first_time_ = end_of_time;
   u64 last_time_ = 0;
 };
 
 }  // namespace
 
-constinit const ExportFormat pprof_format{
-    .name = "pprof", .usual_path = "addrtop.pb.gz", .make = make_exporter<PprofExporter>};
+constinit const ExportFormat pprof_format{.name = "pprof",
+                                          .usual_path = "addrtop.pb.gz",
+                                          .make = make_exporter<PprofExporter>,
+                                          .weighs_stacks = true};
 
 }  // namespace addrtop

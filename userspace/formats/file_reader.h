@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "formats/input_file.h"
@@ -14,6 +15,8 @@ class FileReader {
   [[nodiscard]] virtual const RunInfo& info() const = 0;
   // Reads the file once, through on_end(). Damage shows in the outcome, and throws nothing.
   virtual void read(Sink& sink) = 0;
+  // Has read() give `take` each piece of the files inside an archive. It may throw Malformed.
+  virtual void pass_embedded_files_to(const std::function<void(Bytes piece)>& /*take*/) {}
 };
 
 // Tells the at_trait bits that a run's source gives to its ips. Formats know no sources.

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "binary/binary_cache.h"
-#include "binary/file_search.h"
+#include "binary/file_witness.h"
 #include "model/message.h"
 #include "model/sink.h"
 
@@ -30,11 +30,14 @@ AtPath compare_with_path(const HeldBinary& binary);
 void for_each_debug_file(const HeldBinary& binary,
                          const std::function<void(const ElfFile&, const std::string& id)>& visit);
 
-// Copies into the user's cache the binaries that a report would not find by their paths: those of
-// containers, and those that were replaced while they ran. The copying has a thread of its own.
+// Copies into the user's cache the binaries that a later report may not find by their paths: those
+// of containers, those that were replaced while they ran, and those that a build may replace. The
+// copying has a thread of its own. That of the last kind waits for the end, to leave the target
+// alone.
 class BinaryKeeper final : public Stage {
  public:
-  explicit BinaryKeeper(Sink& next) : Stage(next) {}
+  BinaryKeeper(bool expects_rebuilds, Sink& next)
+      : Stage(next), expects_rebuilds_(expects_rebuilds) {}
 
   void on_process_event(const ProcessEvent& event) override;
   void on_checkpoint(const Checkpoint& checkpoint) override;
@@ -44,17 +47,28 @@ class BinaryKeeper final : public Stage {
   [[nodiscard]] std::vector<Message> remarks() const;
 
  private:
+  struct Job {
+    HeldBinary binary;
+    u32 pid;
+    bool is_at_its_path;  // so the copy is only a precaution
+    bool has_impostor = false;  // another program with its id is at its path
+  };
+
   void consider(const ProcessEvent& mapping);
   void start_copying();
-  void keep(const HeldBinary& binary);
+  void keep_all(std::vector<Job> jobs);
+  void keep(Job& job, binary_cache::Filler& cache);
+  bool store(const FoundFile& found, const Job& job, binary_cache::Filler& cache);
 
+  bool expects_rebuilds_;
   std::set<std::string> seen_;  // by the own names of their copies
   std::unordered_map<u32, u32> parents_;
-  std::vector<HeldBinary> waiting_;
-  // The count and the failure belong to the copying thread while it runs.
-  u64 kept_ = 0;
-  std::string failed_path_;
-  int failure_ = 0;
+  std::vector<Job> waiting_;
+  // The members from here on belong to the copying thread while it runs.
+  u64 kept_ = 0;  // of those that are not at their paths
+  std::optional<u64> most_precaution_bytes_;
+  u64 precaution_bytes_ = 0;
+  std::optional<Message> failure_;
   std::future<void> copying_;
 };
 

@@ -17,7 +17,15 @@ struct FileHeader {
 };
 static_assert(sizeof(FileHeader) == 16);
 
-enum class ChunkKind : u32 { info = 1, samples, process_events, checkpoint, end, warning };
+enum class ChunkKind : u32 {
+  info = 1,
+  samples,
+  process_events,
+  checkpoint,
+  end,
+  warning,
+  embedded_file
+};
 
 // After damage, a reader finds the next chunk by these bytes.
 constexpr std::string_view chunk_magic =

@@ -79,6 +79,10 @@ class Reader final : public FileReader {
     sink.on_end(outcome());
   }
 
+  void pass_embedded_files_to(const std::function<void(Bytes)>& take) override {
+    take_embedded_ = take;
+  }
+
  private:
   // One whose samples are in use, one for each thread, and one for whichever is done first.
   [[nodiscard]] unsigned most_busy_decoders() const {
@@ -172,6 +176,9 @@ class Reader final : public FileReader {
         break;
       }
       case ChunkKind::warning: warnings_.emplace_back(as_text(chunk.payload)); break;
+      case ChunkKind::embedded_file:
+        if (take_embedded_) take_embedded_(chunk.payload);
+        break;
       default: break;  // a later version's
     }
   }
@@ -226,6 +233,7 @@ class Reader final : public FileReader {
   std::deque<PendingChunk> pending_;
   std::size_t payload_ahead_ = 0;
   Decompressor decompressor_;
+  std::function<void(Bytes)> take_embedded_;
   Totals recorded_;
   std::vector<std::string> warnings_;  // those of the run itself
   u64 kept_ = 0;
