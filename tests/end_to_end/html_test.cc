@@ -51,6 +51,36 @@ std::string html_page() { return report_text({"--format", "html"}); }
 
 }  // namespace
 
+TEST_CASE("the page of a diff shows its changes, and hostile names stay text", "[diff][html]") {
+  NEEDS_CHROMIUM();
+  const ScratchFolder folder;
+  const std::string hostile = "<img src=x onerror=console.error(1)>&amp;";
+  MadeUpRun before;
+  before.info.target = hostile;
+  before.mapping(100, 0x1000, 0x1000, "fixed").mapping(100, 0x2000, 0x1000, "steady");
+  before.tick({.addr = 0x1000}, 900).tick({.addr = 0x2000}, 100).save("old");
+  MadeUpRun after;
+  after.mapping(100, 0x1000, 0x1000, "fixed").mapping(100, 0x2000, 0x1000, "steady");
+  after.mapping(100, 0x3000, 0x1000, hostile).tick({.addr = 0x3000}, 450);
+  after.tick({.addr = 0x1000}, 90).tick({.addr = 0x2000}, 95).save(hostile);
+  std::string page = report_text({"--diff", "old", hostile, "--format", "html", "--by", "object"});
+  // The page forbids all scripts, and so would the test's.
+  const std::string policy = "default-src 'none';";
+  REQUIRE_THAT(page, contains(policy) && !contains("<script"));
+  page.insert(page.find(policy) + policy.size(), " script-src 'unsafe-inline';");
+  const json shown = ask_browser(page, R"(
+      const widths = (row) => [...row.querySelectorAll("i")].map((bar) => bar.offsetWidth);
+      const [old, now] = widths(all("tbody tr")[0]);
+      return [texts("h2"), texts(".diff-significant .diff-name"), texts("details .diff-noise .diff-name"),
+              texts("tbody td:first-child"), all("img").length, Math.round(old / now)];)");
+  CHECK(shown == json{{"Before", "After", "Colder", "Hotter"},
+                      json::array({"fixed", hostile}),
+                      {"steady"},
+                      {"-810 ms", "~ -5.00 ms", "+450 ms"},
+                      0,
+                      10});
+}
+
 TEST_CASE("the page sorts, opens rows and zooms, and hostile names stay text", "[html]") {
   NEEDS_CHROMIUM();
   const ScratchFolder folder;

@@ -33,7 +33,7 @@ Defaults are in parentheses below.
 )";
 
 constexpr std::string_view man_closing = R"(.SH EXIT STATUS
-0 is success, 1 a failure and 2 wrong usage.
+0 is success, 1 a failure, 2 wrong usage and 3 a regression that report \-\-fail\-above has found.
 With a command and no failure of addrtop's, it is the command's own, or 128 + N after signal N.
 .SH ENVIRONMENT
 .TP
@@ -54,7 +54,7 @@ Set to 1, it adds libbpf's messages to an error.
 The default recording.
 .TP
 .I \(ti/.cache/addrtop/binaries
-Copies of sampled binaries that are not at their paths on the host.
+Copies of sampled binaries that a build may replace, or that are not at their paths on the host.
 .SH SEE ALSO
 .BR perf (1),
 .BR perf_event_open (2)

@@ -164,6 +164,7 @@ Subcommand report_subcommand() {
           "  addrtop report\n"
           "  addrtop report --sharing\n"
           "  addrtop report --diff addrtop.data.old addrtop.data\n"
+          "  addrtop report --diff old.data new.data --fail-above 5%\n"
           "  addrtop report --format html -o report.html\n"
           "  addrtop report --by mapping,ip --sort latency\n"
           "  addrtop report -i perf.data --filter 'op == load && level >= L3' --format json",

@@ -11,8 +11,13 @@ struct ReportFlags;
 
 struct DiffFlags {
   std::vector<std::string> compared;
+  std::vector<std::string> against;
+  std::optional<double> noise;
+  std::optional<double> most_growth;
 
-  [[nodiscard]] bool is_asked_for() const { return !compared.empty(); }
+  [[nodiscard]] bool is_asked_for() const {
+    return !compared.empty() || !against.empty() || noise || most_growth;
+  }
 };
 
 FlagGroup diff_flags(const std::shared_ptr<DiffFlags>& flags);

@@ -22,6 +22,7 @@ class ReportInputs {
   Report read(const ReportRequest& request);
   // The analyses, which exist after read().
   [[nodiscard]] const ReportMaker& maker() const { return *maker_; }
+  [[nodiscard]] std::vector<NameGap> name_gaps() const { return named_.name_gaps(); }
 
  private:
   void check(const ReportRequest& request) const;

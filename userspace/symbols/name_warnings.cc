@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "binary/debuginfod.h"
 
@@ -81,6 +82,24 @@ std::string NameWarnings::take_hint() {
       "{}; install the debug package (-dbgsym, -debuginfo), or build with -g{}", lacking,
       debuginfod::is_configured() ? " (debuginfod gave none; it needs libdebuginfod1)"
                                   : ", or set DEBUGINFOD_URLS to your distribution's server");
+}
+
+std::vector<NameGap> NameWarnings::gaps() const {
+  const auto sum = [](const std::array<u64, subjects>& counts) {
+    return static_cast<double>(std::accumulate(counts.begin(), counts.end(), u64{0}));
+  };
+  std::vector<NameGap> found;
+  for (const auto& [path, account] : accounts_) {
+    for (const auto& [lack, kind] : {std::pair{Lack::changed_file, NameGap::Kind::binary},
+                                     {Lack::missing_file, NameGap::Kind::binary},
+                                     {Lack::unidentified_file, NameGap::Kind::binary},
+                                     {Lack::symbols, NameGap::Kind::symbols},
+                                     {Lack::debug_info, NameGap::Kind::debug_info}}) {
+      if (const double misses = sum(account.misses[static_cast<std::size_t>(lack)]); misses > 0)
+        found.push_back({path, kind, misses / sum(answers_)});
+    }
+  }
+  return found;
 }
 
 std::vector<std::string> NameWarnings::take() {

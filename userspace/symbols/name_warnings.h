@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/runtimes.h"
+#include "symbols/name_gap.h"
 
 namespace addrtop {
 
@@ -60,6 +61,8 @@ class NameWarnings {
   }
 
   std::vector<std::string> take();
+  // All that binaries have lacked so far, however little.
+  [[nodiscard]] std::vector<NameGap> gaps() const;
 
  private:
   bool is_time_to_tell(Account& account, Lack lack) const;

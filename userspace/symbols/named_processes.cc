@@ -46,6 +46,7 @@ class NamedProcesses::Symbolizer final : public Namer {
   }
 
   std::vector<std::string> take_warnings() { return warnings_.take(); }
+  [[nodiscard]] std::vector<NameGap> name_gaps() const { return warnings_.gaps(); }
 
  private:
   NameWarnings warnings_;
@@ -70,5 +71,7 @@ void NamedProcesses::begin(const RunInfo& info, bool is_live) {
 }
 
 std::vector<std::string> NamedProcesses::take_warnings() { return symbolizer_->take_warnings(); }
+
+std::vector<NameGap> NamedProcesses::name_gaps() const { return symbolizer_->name_gaps(); }
 
 }  // namespace addrtop

@@ -3,6 +3,7 @@
 #include "model/process_table.h"
 #include "model/run.h"
 #include "symbols/library_dwarf.h"
+#include "symbols/name_gap.h"
 
 namespace addrtop {
 
@@ -22,6 +23,7 @@ class NamedProcesses {
 
   // Why names are missing, and how to get them; each is given once.
   std::vector<std::string> take_warnings();
+  [[nodiscard]] std::vector<NameGap> name_gaps() const;
 
  private:
   class Symbolizer;

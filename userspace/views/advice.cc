@@ -36,8 +36,8 @@ void append_advice(std::string& out, std::span<const Advice> advice) {
     out += fmt::format("({} more with --format json)\n", advice.size() - most_printed);
 }
 
-void add_advice(JsonWriter& json, std::span<const Advice> advice) {
-  json.add_objects("advice", advice, [&](const Advice& one) {
+void add_advice(JsonWriter& json, std::span<const Advice> advice, std::string_view key) {
+  json.add_objects(key, advice, [&](const Advice& one) {
     json.add_text("kind", name_of(one.kind));
     json.add_text("subject", one.subject);
     json.add_fraction("share", one.share);

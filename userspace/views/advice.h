@@ -27,6 +27,6 @@ std::string describe_advice(const Advice& advice);
 
 // Appends the first few under a heading, or nothing.
 void append_advice(std::string& out, std::span<const Advice> advice);
-void add_advice(JsonWriter& json, std::span<const Advice> advice);
+void add_advice(JsonWriter& json, std::span<const Advice> advice, std::string_view key = "advice");
 
 }  // namespace addrtop

@@ -1,9 +1,7 @@
-#include <cmath>
+#include "views/diff_view.h"
 
-#include "model/units.h"
 #include "views/member_text.h"
 #include "views/report_view.h"
-#include "views/sharing_wording.h"
 #include "views/summary.h"
 #include "views/text_table.h"
 
@@ -33,27 +31,61 @@ void add_change(MemberWriter& out, const Diff& diff, std::span<const Field> colu
 
 std::string_view member_of(const DiffRow& part) { return part.cells[1].text; }
 
-void add_diff_row(MemberWriter& out, const Diff& diff, const DiffRow& row) {
-  add_change(out, diff, diff.before.ranking.columns, row);
-  if (diff.before.ranking.has_details)
-    out.add_text("most_changed_member", row.members.empty() ? "" : member_of(row.members[0]));
+void add_most_changed_member(MemberWriter& out, const DiffRow& row) {
+  out.add_text("most_changed_member", row.members.empty() ? "" : member_of(row.members[0]));
 }
 
-void print_diff_json(const Diff& diff, Output& output) {
+void add_judgement(MemberWriter& out, const DiffRow& row) {
+  out.add_fraction("p_value", row.p_value);
+  out.add_fraction("old_variation", row.before.variation());
+  out.add_fraction("new_variation", row.after.variation());
+}
+
+void add_json_row(JsonWriter& json, const Diff& diff, std::span<const Field> columns,
+                  const DiffRow& row) {
+  add_change(json, diff, columns, row);
+  add_judgement(json, row);
+  for (const DiffSide* side : {&row.before, &row.after}) {
+    json.open(side == &row.before ? "old_runs" : "new_runs", '[');
+    for (const double run : side->runs) json.add_fraction({}, run);
+    json.close(']');
+  }
+}
+
+void add_diff_side(JsonWriter& json, std::string_view key, const Report& first,
+                   std::span<const DiffRun> runs) {
+  json.open(key, '{');
+  add_report_summary(json, first);
+  json.add_objects("runs", runs, [&](const DiffRun& run) {
+    json.add_text("input", run.path);
+    json.add_number("samples", run.whole.samples);
+    json.add_number("weight", run.whole.weight);
+    json.add_texts("warnings", list_warnings(run.outcome));
+  });
+  json.close('}');
+}
+
+void print_diff_json(const Diff& diff, const AdviceChanges& advice, Output& output) {
   JsonWriter json(output);
   json.open({}, '{');
-  for (const Report* report : {&diff.before, &diff.after}) {
-    json.open(report == &diff.before ? "old" : "new", '{');
-    add_report_summary(json, *report);
-    json.close('}');
-  }
+  add_diff_side(json, "old", diff.before, diff.runs_before);
+  add_diff_side(json, "new", diff.after, diff.runs_after);
   json.add_boolean("comparable", diff.is_comparable());
+  json.add_text("unjudged_because", diff.unjudged_because);
+  json.add_fraction("noise", diff.noise);
+  json.open("total", '{');
+  add_json_row(json, diff, {}, diff.whole);
+  json.close('}');
+  add_advice(json, advice.gone, "advice_gone");
+  add_advice(json, advice.added, "advice_new");
+  add_advice(json, advice.kept, "advice_kept");
   json.add_number("row_count", diff.row_count);
   json.add_objects("rows", diff.rows, [&](const DiffRow& row) {
-    add_diff_row(json, diff, row);
+    add_json_row(json, diff, diff.before.ranking.columns, row);
     if (!diff.before.ranking.has_details) return;
+    add_most_changed_member(json, row);
     json.add_objects("members", row.members, [&](const DiffRow& part) {
-      add_change(json, diff, std::array{Field::type, Field::member}, part);
+      add_json_row(json, diff, std::array{Field::type, Field::member}, part);
     });
   });
   json.close('}');
@@ -64,66 +96,26 @@ class DiffPrinter {
  public:
   DiffPrinter(const Diff& diff, std::string& out) : diff_(diff), out_(out) {}
 
-  void print() {
-    print_run("old", diff_.before);
-    print_run("new", diff_.after);
+  void print(const AdviceChanges& advice) {
+    for (const bool is_new : {false, true}) {
+      std::string indent;
+      for (const std::string& line : describe_side(diff_, is_new))
+        append_paragraph(out_, std::exchange(indent, "  ") + line);
+    }
     out_ += '\n';
-    append_paragraph(out_, describe_whole());
+    for (const std::string& sentence : describe_whole(diff_)) append_paragraph(out_, sentence);
     print_changes("Colder", -1);
     print_changes("Hotter", 1);
-    const auto changed = [](const DiffRow& row) { return row.change != 0; };
     out_ += '\n';
-    if (std::ranges::none_of(diff_.rows, changed)) return append_paragraph(out_, "No row changed.");
-    append_paragraph(out_, fmt::format("The {} largest changes of {} rows. ~ marks one that is "
-                                       "within the noise of sampling.",
-                                       std::ranges::count_if(diff_.rows, changed),
-                                       format_count(diff_.row_count)));
+    append_paragraph(out_, describe_method(diff_));
+    const std::vector<std::string> changes = describe_advice_changes(advice);
+    if (!changes.empty()) out_ += "\nAdvice\n";
+    for (const std::string& sentence : changes) append_paragraph(out_, sentence);
   }
 
  private:
-  [[nodiscard]] std::string amount(double measure) const {
-    const auto whole = static_cast<u64>(std::min(std::abs(measure) + 0.5, 1e19));
-    if (diff_.before.sort == SortBy::latency)
-      return format_latency(whole, diff_.before.info.latency_unit);
-    return measures_time(diff_.before.info) ? format_time(whole) : format_count(whole);
-  }
-
-  [[nodiscard]] std::string describe_whole() const {
-    if (!diff_.is_comparable()) {
-      return fmt::format("Only shares compare, since {}. A share also moves when the others do.",
-                         diff_.incomparable_because);
-    }
-    const SortBy sort = diff_.before.sort;
-    const double before = diff_.before.whole.measure(sort);
-    const double after = diff_.after.whole.measure(sort);
-    const char* what = measures_time(diff_.before.info) ? "CPU time (not access counts)" : "Events";
-    return fmt::format(
-        "{} in all: {} before, {} after{}. Amounts compare if both runs did the same work.",
-        sort == SortBy::latency ? "Latency" : what, amount(before), amount(after),
-        before > 0 ? fmt::format(" ({:+.0f}%)", 100 * (after - before) / before) : "");
-  }
-
-  void print_run(std::string_view label, const Report& report) {
-    append_paragraph(
-        out_, fmt::format("{}: {}{}", label, describe_source(report.info),
-                          report.info.target.empty() ? "" : ", target " + report.info.target));
-    append_paragraph(out_, fmt::format("  {}, over {}", describe_totals(report.outcome.totals),
-                                       format_time(report.span)));
-    const std::vector<std::string> findings = list_findings(report);
-    for (const std::string& finding : findings) append_paragraph(out_, "  " + finding);
-    if (report.sharing && findings.empty() &&
-        !list_findings(&report == &diff_.before ? diff_.after : diff_.before).empty())
-      append_paragraph(out_, "  no costly sharing of a cache line");
-  }
-
   void add_figures(TextTable& table, const DiffRow& row) const {
-    table.add_cell(
-        fmt::format("{}{}{}", row.is_significant ? "" : "~ ", row.change > 0 ? '+' : '-',
-                    diff_.is_comparable() ? amount(row.change) : percent(std::abs(row.change))));
-    for (const DiffSide* side : {&row.before, &row.after}) {
-      if (diff_.is_comparable()) table.add_cell(side->samples != 0 ? amount(side->measure) : "0");
-    }
-    for (const DiffSide* side : {&row.before, &row.after}) table.add_cell(percent(side->share));
+    for (std::string& figure : figures_of(diff_, row)) table.add_cell(std::move(figure));
   }
 
   // The row, with its member beside the object, or its members on lines of their own.
@@ -159,9 +151,8 @@ class DiffPrinter {
   void print_changes(std::string_view title, double sign) {
     const Fields& columns = diff_.before.ranking.columns;
     TextTable table;
-    table.add_columns(Column::right, {"CHANGE"});
-    if (diff_.is_comparable()) table.add_columns(Column::right, {"OLD", "NEW"});
-    table.add_columns(Column::right, {"OLD SHARE", "NEW SHARE"});
+    for (const std::string_view heading : figure_headings(diff_))
+      table.add_columns(Column::right, {heading});
     for (const Field column : columns)
       table.add_columns(Column::name, {upper_case(name_of(column))});
     bool has_rows = false;
@@ -181,12 +172,16 @@ class DiffPrinter {
 
 }  // namespace
 
-void print_diff(const Diff& diff, const Format& format, Output& output) {
-  if (format.is_text()) return DiffPrinter(diff, output.text()).print();
-  if (format.is_json()) return print_diff_json(diff, output);
+void print_diff(const Diff& diff, const AdviceChanges& advice, const Format& format,
+                Output& output) {
+  if (format.is_text()) return DiffPrinter(diff, output.text()).print(advice);
+  if (format.is_json()) return print_diff_json(diff, advice, output);
   const DiffRow blank{std::vector<Cell>(diff.before.ranking.columns.size())};
-  print_rows(format, output, diff.rows, blank,
-             [&](MemberWriter& out, const DiffRow& row) { add_diff_row(out, diff, row); });
+  print_rows(format, output, diff.rows, blank, [&](MemberWriter& out, const DiffRow& row) {
+    add_change(out, diff, diff.before.ranking.columns, row);
+    if (diff.before.ranking.has_details) add_most_changed_member(out, row);
+    add_judgement(out, row);
+  });
 }
 
 }  // namespace addrtop
