@@ -6,6 +6,7 @@ using namespace test;
 TEST_CASE("a member is seen to be falsely shared with the count of its make_shared block",
           "[known-types][sharing][statistical]") {
   NEEDS_ROOT();
+  NEEDS_TWO_CPUS();
   const ScratchFolder folder;
   const std::string compiler = GENERATE("gcc", "clang");
   INFO(compiler);

@@ -54,6 +54,7 @@ std::string srcline_of_the_write() {
 TEST_CASE("false sharing ranks first by name, and padding is seen to cure it",
           "[sharing][statistical]") {
   NEEDS_ROOT();
+  NEEDS_TWO_CPUS();
   const ScratchFolder folder;
   const SharingTruth truth = record_sharing("false");
   const json rows = any_report({"--sharing"})["rows"];
@@ -77,6 +78,7 @@ TEST_CASE("false sharing ranks first by name, and padding is seen to cure it",
 
 TEST_CASE("one counter of two threads is truly shared", "[sharing][statistical]") {
   NEEDS_ROOT();
+  NEEDS_TWO_CPUS();
   const ScratchFolder folder;
   const SharingTruth truth = record_sharing("true");
   const json rows = any_report({"--sharing"})["rows"];
@@ -87,6 +89,7 @@ TEST_CASE("one counter of two threads is truly shared", "[sharing][statistical]"
 TEST_CASE("one counter of two processes is truly shared at different addresses",
           "[sharing][statistical]") {
   NEEDS_ROOT();
+  NEEDS_TWO_CPUS();
   const ScratchFolder folder;
   const SharingTruth truth = record_sharing("memfd");
   REQUIRE(truth.first != truth.second);
@@ -97,16 +100,18 @@ TEST_CASE("one counter of two processes is truly shared at different addresses",
 
 TEST_CASE("anonymous shared memory is shared across a fork", "[sharing][statistical]") {
   NEEDS_ROOT();
+  NEEDS_TWO_CPUS();
   const ScratchFolder folder;
   const SharingTruth truth = record_sharing("anonymous");
   CHECK(pick(any_report({"--sharing"})["rows"], {"line", "pids", "verdict"}) ==
         rows_of({{hex(truth.first), truth.tids, "false"}}));
 }
 
-TEST_CASE("private copies and a line that is handed on are not shared", "[sharing]") {
+TEST_CASE("private copies, a line that is handed on, and one on one CPU are not shared",
+          "[sharing]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
-  const SharingTruth truth = record_sharing(GENERATE("forked", "handed-on"));
+  const SharingTruth truth = record_sharing(GENERATE("forked", "handed-on", "one-cpu"));
   const std::string line = "addr in " + hex(truth.first) + ".." + hex(truth.first + 64);
   CHECK(numbers_in(report({"--by", "tid", "--filter", line})["rows"], "tid") == truth.tids);
   CHECK(any_report({"--sharing"})["rows"].empty());

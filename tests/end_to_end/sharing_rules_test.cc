@@ -31,6 +31,34 @@ std::string verdict_on(MadeUpRun& made_up) {
   return rows.empty() ? "none" : rows[0]["verdict"].get<std::string>();
 }
 
+Tick on_cpu(Tick tick, u32 cpu) {
+  tick.cpu = static_cast<u16>(cpu);
+  return tick;
+}
+
+std::string sharing_status() { return any_report({"--sharing"})["sharing_status"]; }
+
+// Nine processes of a server, which map one segment at different addresses and keep two CPUs busy.
+// Their samples on its first line are half a second apart.
+MadeUpRun sparse_updates(const std::vector<u32>& pids, u32 op = AT_OP_LOAD | AT_OP_STORE,
+                         bool move_together = false) {
+  MadeUpRun made_up;
+  const auto start_of = [](u32 pid) { return u64{pid} << 20; };
+  for (u32 pid = 1; pid <= 9; ++pid) made_up.mapping(pid, start_of(pid), 0x1000, "/dev/zero", 7);
+  u32 round = 0;
+  for (const u32 user : pids) {
+    ++round;
+    const auto cpu_of = [&](u32 pid) {
+      return static_cast<u16>((move_together ? round : pid) % 2);
+    };
+    for (u32 pid = 1; pid <= 18; ++pid)
+      made_up.tick({.pid = 1 + pid % 9, .tid = 1 + pid % 9, .cpu = cpu_of(1 + pid % 9)});
+    made_up.tick({.pid = user, .tid = user, .addr = start_of(user), .op = op, .cpu = cpu_of(user)});
+    made_up.pause(500 * millisecond);
+  }
+  return made_up;
+}
+
 std::string verdict_on_turns(const std::vector<Tick>& ticks) {
   return verdict_on(MadeUpRun().in_turns(ticks, 30));
 }
@@ -121,7 +149,14 @@ TEST_CASE("strays and lines that are handed on get no verdict", "[sharing]") {
     for (u32 phase = 0; phase < 12; ++phase) made_up.tick(writer_at(phase % 2, phase % 2 * 8), 150);
   }
   SECTION("the kernel's data for one CPU") {
-    made_up.in_turns({{.tid = 1, .addr = ~u64{63}}, {.tid = 2, .addr = ~u64{7}}}, 50);
+    made_up.in_turns({{.tid = 1, .addr = ~u64{63}, .cpu = 0},
+                      {.tid = 1, .cpu = 1},
+                      {.tid = 2, .cpu = 0},
+                      {.tid = 2, .addr = ~u64{7}, .cpu = 0},
+                      {.tid = 2, .cpu = 1},
+                      {.tid = 1, .cpu = 0},
+                      {.tid = 2, .cpu = 1}},
+                     50);
   }
   CHECK(verdict_on(made_up) == "none");
 }
@@ -141,6 +176,101 @@ TEST_CASE("processes share a line only through the same place in the same file",
   CHECK(verdict(7, 7, 0, 0x11000) == "none");
   CHECK(verdict(7, 8, 0x1000, 0x11000) == "none");
   CHECK(verdict(0, 0, 0x1000, 0x11000) == "none");
+}
+
+TEST_CASE("threads on one CPU share nothing, even if they move together", "[sharing]") {
+  const ScratchFolder folder;
+  const u32 cpus = GENERATE(1U, 2U);
+  MadeUpRun made_up;
+  for (u32 stay = 0; stay < 40; ++stay) {
+    made_up.in_turns({on_cpu(writer_at(1, 0), stay % cpus), on_cpu(writer_at(2, 8), stay % cpus)},
+                     3);
+  }
+  CHECK(verdict_on(made_up) == "none");
+  CHECK(sharing_status() == "one-cpu");
+  CHECK_THAT(report_text(), !contains("shared"));
+}
+
+TEST_CASE("samples without a CPU get no verdict, and are told so", "[sharing]") {
+  const ScratchFolder folder;
+  MadeUpRun made_up;
+  made_up.in_turns({on_cpu(writer_at(1, 0), 0), on_cpu(writer_at(2, 8), 0)}, 100);
+  for (const auto* sample : made_up.samples.batch())
+    const_cast<at_sample*>(sample)->flags ^= AT_HAS_CPU;
+  CHECK(verdict_on(made_up) == "none");
+  CHECK(sharing_status() == "unknown-cpus");
+  CHECK_THAT(report_text(), contains("--sample-cpu"));
+}
+
+TEST_CASE("a lock that many processes update is found from sparse samples", "[sharing]") {
+  const ScratchFolder folder;
+  const std::vector<u32> in_any_order{3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5,
+                                      8, 9, 7, 9, 3, 2, 3, 8, 4, 6};
+  MadeUpRun made_up = sparse_updates(in_any_order);
+  CHECK(pick(shared_lines(made_up), {"pids", "verdict", "samples"}) ==
+        rows_of({{{1, 2, 3, 4, 5, 6, 7, 8, 9}, "true", 21}}));
+  CHECK(report_text().starts_with("5% [shared], truly shared by 9 threads in 9 processes"));
+
+  SECTION("but not if they move from CPU to CPU together") {
+    made_up = sparse_updates(in_any_order, AT_OP_LOAD | AT_OP_STORE, true);
+  }
+  SECTION("nor a buffer that each fills in its turn") {
+    made_up = sparse_updates(in_any_order, AT_OP_STORE);
+  }
+  SECTION("nor a line that each keeps for a while") {
+    made_up =
+        sparse_updates({1, 1, 1, 1, 2, 2, 2, 2, 1, 1, 1, 1, 2, 2, 2, 2, 1, 1, 1, 1, 2, 2, 2, 2});
+  }
+  CHECK(verdict_on(made_up) == "none");
+}
+
+TEST_CASE("a lock is found though none of its many users is sampled twice", "[sharing]") {
+  const ScratchFolder folder;
+  MadeUpRun made_up = sparse_updates({3, 6, 1, 4, 9, 2});
+  CHECK(verdict_on(made_up) == "true");
+
+  // Threads that live one after another use the same stack.
+  made_up = MadeUpRun();
+  for (u32 tid = 1; tid <= 20; ++tid) made_up.tick(writer_at(tid, 0)).tick({.tid = 50}, 10);
+  CHECK(verdict_on(made_up) == "none");
+}
+
+TEST_CASE("too few samples are not taken for the absence of sharing", "[sharing]") {
+  const ScratchFolder folder;
+  MadeUpRun made_up;
+  SECTION("on a line") { made_up = sparse_updates({1, 2, 3, 1}); }
+  SECTION("in all") { made_up.tick(writer_at(1, 0), 5); }
+  CHECK(verdict_on(made_up) == "none");
+  CHECK(sharing_status() == "too-few-samples");
+  CHECK_THAT(report_text({"--sharing"}), contains("Too few samples") && !contains("No sharing"));
+
+  MadeUpRun().in_turns({writer_at(1, 0), writer_at(2, 256)}, 100).save();
+  CHECK(sharing_status() == "none");
+  CHECK_THAT(report_text({"--sharing"}), contains("No sharing found"));
+}
+
+TEST_CASE("on Intel, writers on the halves of an aligned 128 bytes share it", "[sharing]") {
+  const ScratchFolder folder;
+  const auto rows_on = [](const std::string& model, const std::vector<Tick>& ticks) {
+    MadeUpRun made_up;
+    made_up.info.host.cpu_model = model;
+    return pick(shared_lines(made_up.in_turns(ticks, 30)), {"line", "bytes", "verdict", "samples"});
+  };
+  const std::string intel = "Intel(R) Xeon(R) Processor";
+  const std::string pair = hex(the_line + 64);
+  CHECK(rows_on(intel, {writer_at(1, 64), writer_at(2, 128)}) ==
+        rows_of({{pair, 128, "false", 60}}));
+  const json result = report();
+  CHECK_THAT(result["findings"].at(0).get<std::string>(), contains("pair of lines that Intel"));
+  CHECK_THAT(result["advice"].dump(), contains("\"pad\"") && contains("128 bytes"));
+
+  CHECK(rows_on("AMD EPYC 7R13", {writer_at(1, 64), writer_at(2, 128)}).empty());
+  CHECK(rows_on(intel, {writer_at(1, 0), writer_at(2, 64)}).empty());
+  CHECK(rows_on(intel, {writer_at(1, 64), reader_at(2, 128)}).empty());
+  CHECK(rows_on(intel, {writer_at(1, 64), on_cpu(writer_at(2, 128), 1)}).empty());
+  // No sample counts in two rows.
+  CHECK(rows_on(intel, {writer_at(1, 64), writer_at(2, 64), writer_at(3, 128)}) ==
+        rows_of({{pair, 64, "true", 60}, {pair, 128, "false", 30}}));
 }
 
 TEST_CASE("threads of different files share nothing", "[sharing]") {

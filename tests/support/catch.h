@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 // Debian 12 has Catch2 2.13; later releases have 3.
 #if __has_include(<catch2/catch_all.hpp>)
 #include <catch2/catch_all.hpp>
@@ -38,5 +40,6 @@ inline auto contains(const std::string& text) {
   if (!test::runs_if(condition, reason)) return
 #define NEEDS_ROOT() \
   if (!test::runs_as_root()) return
+#define NEEDS_TWO_CPUS() SKIP_UNLESS(::sysconf(_SC_NPROCESSORS_ONLN) > 1, "it needs two CPUs")
 #define NEEDS_CAPTURES() \
   if (!test::has_captures()) return

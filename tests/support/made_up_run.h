@@ -22,7 +22,7 @@ struct Tick {
   u32 width = 8;
   u64 ip = 0x401000;
   u32 recovery = AT_RECOVERED;
-  u16 cpu = 0;
+  u16 cpu = static_cast<u16>(tid % 100);  // a CPU for each thread
   u64 data_src = 0;
   std::vector<u64> callers{};
 };

@@ -18,3 +18,8 @@ target_link_libraries(spe_paths PRIVATE addrtop_capture)
 
 add_custom_target(benchmarks DEPENDS fault_loop bpf_floor replay_floor make_samples spe_paths read_cost
                                      steps)
+
+add_executable(count_items count_items.cc)
+target_compile_options(count_items PRIVATE -O2 -g)
+target_link_libraries(count_items PRIVATE Threads::Threads)
+add_dependencies(benchmarks count_items)

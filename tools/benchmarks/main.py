@@ -13,6 +13,7 @@ import faults
 import files
 import members
 import servers
+import sharing_advice
 import small
 from harness import Bench, print_heading, run
 
@@ -27,6 +28,7 @@ JOBS = {
     "churn": budget.churn_job,
     "replay": files.replay_job,
     "report": files.report_job,
+    "sharing-advice": sharing_advice.sharing_advice_job,
     "members": members.members_job,
     "scaling": files.scaling_job,
     "spe": files.spe_job,

@@ -21,7 +21,7 @@ using Counter = std::atomic<std::uint64_t>;
 struct Meter {
   Counter sent;
 #ifdef PADDED
-  alignas(64)  // the fix
+  alignas(128)  // the fix
 #endif
       Counter received;
 };

@@ -37,12 +37,17 @@ struct SharedOffset {
   std::vector<SharingCode> code{};  // the hottest first
 };
 
+// A shared cache line, or a pair of lines that the CPU fetches together.
 struct SharingRow {
-  u64 line = 0;  // in the process of the hottest access
+  u64 line = 0;   // in the process of the hottest access
+  u64 bytes = 0;  // twice a line's for a pair
+  bool is_pair = false;
+  u64 padding = 0;  // the alignment that keeps data out of each other's way on this host
   std::string_view object;
   std::string_view input;  // where there are several files
   Verdict verdict = Verdict::false_sharing;
   u64 meetings = 0;
+  u64 clashes = 0;  // samples at the very time of another thread's on the line, or with HITM
   Tally tally;
   double share = 0;
   std::vector<u32> pids;
@@ -50,8 +55,24 @@ struct SharingRow {
   std::vector<SharedOffset> offsets;
 };
 
+// Whether there are shared lines, or else why not.
+enum class SharingStatus { found, none, one_cpu, too_few_samples, unknown_cpus };
+
+// The lines that look shared, on too little evidence for a verdict.
+struct UndecidedLines {
+  std::size_t count = 0;
+  double largest_share = 0;
+};
+
 struct SharingReport {
-  std::vector<SharingRow> lines;  // the costliest first
+  std::vector<SharingRow> lines;  // all of them, the costliest first
+  std::size_t most_listed = 0;    // 0 is all
+  SharingStatus status = SharingStatus::found;
+  UndecidedLines undecided{};
+
+  [[nodiscard]] std::span<const SharingRow> listed() const {
+    return {lines.data(), most_listed == 0 ? lines.size() : std::min(most_listed, lines.size())};
+  }
 };
 
 }  // namespace addrtop

@@ -13,8 +13,8 @@ class SharingStudy final : public Study {
       : sharing_(context.processes, context.request.grouping.line_size),
         top_(context.request.top) {}
 
-  void begin(const RunInfo& /*info*/, u32 run, std::string_view input) override {
-    sharing_.begin(run, input);
+  void begin(const RunInfo& info, u32 run, std::string_view input) override {
+    sharing_.begin(info.host, run, input);
   }
   void on_samples(SampleBatch batch) override { sharing_.on_samples(batch); }
   void add_to(Report& report) const override;
@@ -36,7 +36,7 @@ void SharingStudy::add_to(Report& report) const {
         "record with --source timer, pebs, ibs or spe");
   }
   if (!can_tell) return;
-  std::vector<SharingRow> rows = sharing_.rows(report.sort);
+  SharingReport found = sharing_.report(report.sort);
   std::vector<std::string>& warnings = report.outcome.warnings;
   if (sharing_.forgotten() != 0) {
     warnings.push_back(fmt::format(
@@ -47,10 +47,10 @@ void SharingStudy::add_to(Report& report) const {
   if (is_subject) {
     if (sharing_.saw_accesses() && !sharing_.saw_writes())
       warnings.emplace_back("no sample shows a write or HITM, so no line can have a verdict");
-    report.row_count = rows.size();
+    report.row_count = found.lines.size();
   }
-  keep_first(rows, top_);
-  report.sharing = std::make_shared<SharingReport>(SharingReport{std::move(rows)});
+  found.most_listed = top_;
+  report.sharing = std::make_shared<SharingReport>(std::move(found));
 }
 
 }  // namespace

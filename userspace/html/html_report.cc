@@ -68,11 +68,15 @@ class PageData {
     json_.close(']');
   }
 
+  void note_cut(std::size_t most, std::string_view what) {
+    left_out_.push_back(fmt::format("Only the {} hottest {} are listed.", most, what));
+  }
+
   template <typename Row>
   void cut(std::vector<Row>& rows, std::size_t most, std::string_view what) {
     if (rows.size() <= most) return;
     rows.resize(most);
-    left_out_.push_back(fmt::format("Only the {} hottest {} are listed.", most, what));
+    note_cut(most, what);
   }
 
   void cut_lists() {
@@ -85,9 +89,10 @@ class PageData {
           fmt::format("The ranking has the first {} of {} rows, with {} of the total.", rows.size(),
                       format_count(report_.row_count), percent(shown)));
     }
-    if (report_.sharing) {
+    if (report_.sharing && report_.sharing->listed().size() > limits_.side_rows()) {
       SharingReport sharing = *report_.sharing;
-      cut(sharing.lines, limits_.side_rows(), "shared lines");
+      sharing.most_listed = limits_.side_rows();
+      note_cut(sharing.most_listed, "shared lines");
       report_.sharing = std::make_shared<SharingReport>(std::move(sharing));
     }
     if (!report_.time) return;

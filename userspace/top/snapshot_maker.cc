@@ -47,8 +47,8 @@ SnapshotMaker::SnapshotMaker(const Setup& setup, const ProcessTable& processes, 
       feed_(feed),
       site_keys_(site_keys_for(setup.grouping)),
       sites_(site_keys_.size() + Snapshot::further_site_words),
-      entries_(entry_words),
-      sharing_(std::in_place, processes, setup.grouping.line_size, remembered_accesses) {
+      entries_(entry_words) {
+  begin_sharing();
   for (const Field key : all_keys()) {
     if (setup.can_tell(key)) told_ |= bit(static_cast<unsigned>(key));
   }
@@ -144,7 +144,15 @@ void SnapshotMaker::mark_shared_lines(u64 time) {
   std::map<std::pair<u64, u64>, u32> row_of;  // by pid and line
   for (u32 row = 0; row < rows.size(); ++row) {
     rows[row].share = 0;
-    for (const SharingThread& thread : rows[row].threads) row_of[{thread.pid, thread.line}] = row;
+    for (const SharingThread& thread : rows[row].threads) {
+      if (!rows[row].is_pair) {
+        row_of[{thread.pid, thread.line}] = row;
+        continue;
+      }
+      // A half of a pair that is shared in itself keeps its own finding.
+      for (const u64 half : {thread.line, thread.line + setup_.grouping.line_size})
+        row_of.try_emplace({thread.pid, half}, row);
+    }
   }
   for (Entry& entry : snapshot_.entries) {
     const auto row =
@@ -168,8 +176,11 @@ void SnapshotMaker::on_interval(const Interval& interval) {
   feed_.publish(std::move(moment));
 }
 
-void SnapshotMaker::on_names_forgotten() {
+void SnapshotMaker::on_names_forgotten() { begin_sharing(); }
+
+void SnapshotMaker::begin_sharing() {
   sharing_.emplace(processes_, setup_.grouping.line_size, remembered_accesses);
+  sharing_->begin(setup_.info.host);
 }
 
 }  // namespace addrtop::top

@@ -17,6 +17,7 @@ class SnapshotMaker final : public IntervalSink {
 
  private:
   void begin_snapshot();
+  void begin_sharing();
   void add(const Sample& sample);
   u64 value(Field key, const Sample& sample);
   u64 remember_name(std::optional<u64> name);

@@ -3,6 +3,7 @@
 
 #include "model/units.h"
 #include "views/row_members.h"
+#include "views/sharing_advice.h"
 #include "views/sharing_wording.h"
 #include "views/topic.h"
 
@@ -48,26 +49,41 @@ void append_sharing_tables(std::string& out, std::span<const SharingRow> rows) {
   for (const SharingRow& row : rows) {
     out += '\n';
     append_paragraph(out, describe_sharing(row));
-    append_paragraph(out,
-                     fmt::format("{} sharing of line {:#x} in pid {}{}: {} samples, {} meetings",
-                                 name_of(row.verdict), row.line, first_ids(row.pids),
-                                 row.input.empty() ? "" : fmt::format(" of {}", row.input),
-                                 format_count(row.tally.samples), format_count(row.meetings)));
+    append_paragraph(
+        out,
+        fmt::format("{} sharing of {} {:#x} in pid {}{}: {} samples, {} meetings",
+                    name_of(row.verdict), row.is_pair ? "the two lines at" : "line", row.line,
+                    first_ids(row.pids), row.input.empty() ? "" : fmt::format(" of {}", row.input),
+                    format_count(row.tally.samples), format_count(row.meetings)));
     append_offsets(out, row);
   }
 }
 
 void append_sharing(std::string& out, const Report& report) {
-  const std::vector<SharingRow>& lines = report.sharing->lines;
-  out += '\n';
-  if (lines.empty()) {
-    return append_paragraph(out,
-                            "No sharing found: no samples show threads taking turns on a cache "
-                            "line while one writes. A longer recording or a higher rate can "
-                            "find rare writes.");
+  const std::span<const SharingRow> lines = report.sharing->listed();
+  if (!lines.empty()) {
+    out += '\n' + ranking_title(report, "Shared cache lines, ranked", lines.size()) + '\n';
+    append_sharing_tables(out, lines);
   }
-  out += ranking_title(report, "Shared cache lines, ranked", lines.size()) + '\n';
-  append_sharing_tables(out, lines);
+  if (const std::string status = describe_status(*report.sharing); !status.empty())
+    append_paragraph(out += '\n', status);
+}
+
+// Says below the ranking what the findings above it do not.
+void append_sharing_summary(std::string& out, const Report& report) {
+  if (!report.sharing || !costly_lines(report).empty()) return;
+  const SharingReport& sharing = *report.sharing;
+  if (sharing.lines.empty()) {
+    if (sharing.undecided.largest_share >= least_share_of_finding)
+      append_paragraph(out += '\n', describe_status(sharing));
+    return;
+  }
+  double share = 0;
+  for (const SharingRow& row : sharing.lines) share += row.share;
+  append_paragraph(
+      out += '\n',
+      fmt::format("Shared cache lines: {}, with {} of the total; --sharing lists them.",
+                  format_count(sharing.lines.size()), percent(share)));
 }
 
 void add_offset_counts(MemberWriter& out, const SharedOffset& offset) {
@@ -81,7 +97,7 @@ void add_offset_counts(MemberWriter& out, const SharedOffset& offset) {
 
 // One row for each offset of each line.
 void print_sharing_rows(const Report& report, const Format& format, Output& output) {
-  const std::vector<SharingRow>& lines = report.sharing->lines;
+  const std::span<const SharingRow> lines = report.sharing->listed();
   using Row = std::pair<const SharingRow*, const SharedOffset*>;
   std::vector<Row> rows;
   for (const SharingRow& line : lines) {
@@ -122,6 +138,8 @@ void add_sharing(JsonWriter& json, std::string_view key, std::span<const Sharing
   json.add_objects(key, rows, [&](const SharingRow& row) {
     if (!row.input.empty()) json.add_text("input", row.input);
     json.add("line", hex_cell(row.line));
+    json.add_number("bytes", row.bytes);
+    json.add_boolean("pair", row.is_pair);
     json.add_numbers("pids", row.pids);
     json.add_text("object", row.object);
     json.add_text("verdict", name_of(row.verdict));
@@ -143,7 +161,9 @@ void add_sharing_json(JsonWriter& json, const Report& report) {
   if (!report.sharing) return;
   json.add_texts("findings", list_findings(report));
   const bool is_subject = report.subject == ReportRequest::Subject::sharing;
-  add_sharing(json, is_subject ? "rows" : "sharing", report.sharing->lines);
+  add_sharing(json, is_subject ? "rows" : "sharing", report.sharing->listed());
+  json.add_text("sharing_status", name_of(report.sharing->status));
+  json.add_text("sharing_note", describe_status(*report.sharing));
 }
 
 }  // namespace
@@ -151,6 +171,8 @@ void add_sharing_json(JsonWriter& json, const Report& report) {
 const Topic sharing_topic{.subject = ReportRequest::Subject::sharing,
                           .append_text = append_sharing,
                           .print_rows = print_sharing_rows,
-                          .add_json = add_sharing_json};
+                          .add_json = add_sharing_json,
+                          .advise = advise_on_sharing,
+                          .append_summary = append_sharing_summary};
 
 }  // namespace addrtop

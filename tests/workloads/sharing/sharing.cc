@@ -11,6 +11,8 @@
 #include <string_view>
 #include <thread>
 
+#include "../own_cpu.h"
+
 using Counter = std::atomic<unsigned long>;
 
 struct alignas(64) Stats {
@@ -19,8 +21,8 @@ struct alignas(64) Stats {
 } stats;
 
 struct PaddedStats {
-  alignas(64) Counter hits;
-  alignas(64) Counter misses;
+  alignas(128) Counter hits;
+  alignas(128) Counter misses;
 } padded_stats;
 
 // Both workers read it, and nobody writes it. It fills a pair of lines, as Intel CPUs fetch them.
@@ -55,17 +57,22 @@ long thread_milliseconds() {
 
 namespace {
 
-void in_threads(Counter& first, Counter& second) {
+void work_on_cpu(Counter& counter, bool second) {
+  take_own_cpu(second);
+  worker(counter);
+}
+
+void in_threads(Counter& first, Counter& second, bool apart = true) {
   tell("first", &first);
-  const std::jthread one(worker, std::ref(first));
-  const std::jthread other(worker, std::ref(second));
+  const std::jthread one(work_on_cpu, std::ref(first), false);
+  const std::jthread other(work_on_cpu, std::ref(second), apart);
 }
 
 void in_processes(Counter& parents, Counter& childs) {
   tell("first", &parents);
   tell("second", &childs);
   const pid_t child = ::fork();
-  worker(child == 0 ? childs : parents);
+  work_on_cpu(child == 0 ? childs : parents, child == 0);
   if (child == 0) ::_exit(0);
   ::waitpid(child, nullptr, 0);
 }
@@ -92,6 +99,8 @@ int main(int argc, char** argv) {
   const std::string_view kind = argc > 1 ? argv[1] : "";
   if (kind == "false") {
     in_threads(stats.hits, stats.misses);
+  } else if (kind == "one-cpu") {
+    in_threads(stats.hits, stats.misses, false);
   } else if (kind == "padded") {
     in_threads(padded_stats.hits, padded_stats.misses);
   } else if (kind == "true") {

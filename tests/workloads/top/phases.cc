@@ -8,6 +8,8 @@
 #include <cstdio>
 #include <thread>
 
+#include "../own_cpu.h"
+
 using Counter = std::atomic<unsigned long>;
 
 alignas(64) Counter morning_count;
@@ -50,7 +52,11 @@ int main(int argc, char** argv) {
   tell("morning");
   count_up(morning_count, 0);
   tell("evening");
-  std::thread other([] { count_up(evening_pair.right, 1); });
+  std::thread other([] {
+    take_own_cpu(true);
+    count_up(evening_pair.right, 1);
+  });
+  take_own_cpu(false);
   count_up(evening_pair.left, 1);
   other.join();
   touch_fresh_page();

@@ -6,6 +6,8 @@
 #include <thread>
 #include <vector>
 
+#include "../own_cpu.h"
+
 struct Meter {
   std::atomic<long> sent;
 };
@@ -21,6 +23,7 @@ struct Link {
 }
 
 void repeat(void (*work)(const Link&), const Link* link) {
+  take_own_cpu(work == lend);
   for (timespec used{}; used.tv_sec == 0 && used.tv_nsec < 250'000'000;) {
     for (int round = 0; round < 50'000; ++round) work(*link);
     ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
