@@ -156,6 +156,7 @@ struct Report {
   std::optional<std::vector<BranchRow>> branches{};  // shown instead of the ranking
   std::optional<TimeReport> time{};
   ReportRequest::Subject subject = ReportRequest::Subject::keys;
+  std::vector<std::string_view> programs{};  // for a page's title; see ProgramRanking
   // A part is null if it was not looked for, or if the samples cannot tell.
   std::shared_ptr<const SharingReport> sharing{};
   std::shared_ptr<const LayoutReport> layouts{};

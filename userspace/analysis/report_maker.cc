@@ -18,6 +18,7 @@ ReportMaker::ReportMaker(ReportRequest request, RunInfo info, const ProcessTable
     if (!info_.aggregated || info_.aggregated->can_answer(Field::page, grouping))
       heat_map_.emplace(processes, shape);
     if (info_.extra.has_call_chains()) call_tree_.emplace(processes);
+    programs_.emplace(processes);
   }
   if (measures_time(info_)) {
     const bool names_functions =
@@ -29,7 +30,7 @@ ReportMaker::ReportMaker(ReportRequest request, RunInfo info, const ProcessTable
 bool ReportMaker::needs_order() const {
   const Grouping& grouping = request_.grouping;
   return std::ranges::any_of(grouping.keys, has_names) || grouping.needs_types() ||
-         !studies_.empty() || heat_map_;
+         !studies_.empty() || request_.has_pictures;
 }
 
 void ReportMaker::begin(const RunInfo& info, const std::string& input) {
@@ -47,6 +48,7 @@ void ReportMaker::on_samples(SampleBatch batch) {
   for (const auto& study : studies_) study->on_samples(batch);
   if (heat_map_) heat_map_->on_samples(batch);
   if (call_tree_) call_tree_->on_samples(batch);
+  if (programs_) programs_->on_samples(batch);
 }
 
 void ReportMaker::on_process_event(const ProcessEvent& event) {
@@ -61,6 +63,7 @@ Report ReportMaker::report() const {
     report.branches = branches_->rows(request_.sort, request_.top);
     report.row_count = branches_->size();
   }
+  if (programs_) report.programs = programs_->names();
   if (time_split_) report.time = time_split_->report(request_.top);
   for (const auto& study : studies_) study->add_to(report);
   return report;

@@ -5,6 +5,7 @@
 #include "analysis/branch_ranking.h"
 #include "analysis/call_tree.h"
 #include "analysis/heat_map.h"
+#include "analysis/program_ranking.h"
 #include "analysis/ranking.h"
 #include "analysis/study.h"
 #include "analysis/time_split.h"
@@ -46,6 +47,7 @@ class ReportMaker final : public Sink {
   std::vector<std::unique_ptr<Study>> studies_;
   std::optional<HeatMap> heat_map_;
   std::optional<CallTree> call_tree_;
+  std::optional<ProgramRanking> programs_;
 };
 
 }  // namespace addrtop

@@ -1,6 +1,6 @@
 # The page's own files become string literals. The scripts run in this order, as one.
-set(scripts elements.js heat_map.js latency.js flame_graph.js layouts.js annotation.js working_set.js numa.js
-    sections.js)
+set(scripts elements.js tips.js tables.js heat_map.js latency.js flame_graph.js layouts.js annotation.js
+    working_set.js numa.js sections.js)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html page.css ${scripts})
 file(READ page.html page)
 file(READ page.css style)

@@ -8,33 +8,82 @@ function heatColour(heat) {
   return heatColours[stop].map((part, i) => part + (heatColours[stop + 1][i] - part) * (place - stop));
 }
 
-function heatBand(map, band, heatOf, rowHeight) {
+const heatRowAddress = (band, row) =>
+  "0x" + (BigInt(band.start) + BigInt(row) * BigInt(band.row_bytes)).toString(16);
+
+// A band's name, and whatever tells it from the others of that name.
+function heatBandNames(map, band) {
+  const shortName = ({ name }) => (name ?? "unknown mapping").replace(/^\/.*\//, "");
+  const namesakes = map.bands.filter((other) => other !== band && shortName(other) === shortName(band));
+  return [shortName(band),
+    band.pid !== null && namesakes.some(({ pid }) => pid !== band.pid) && `pid ${band.pid}`,
+    namesakes.some(({ pid }) => pid === band.pid) && band.start].filter(Boolean);
+}
+
+function heatCanvas(map, band, heatOf) {
   const canvas = Object.assign(element("canvas"), { width: map.columns, height: band.rows });
   const context = canvas.getContext("2d");
   const image = context.createImageData(map.columns, band.rows);
   band.cells.forEach((value, cell) =>
     image.data.set([...(value > 0 ? heatColour(heatOf(value)) : coldColour), 255], 4 * cell));
   context.putImageData(image, 0, 0);
+  return canvas;
+}
 
-  const name = band.name ?? "unknown mapping";
-  const address = (row) => "0x" + (BigInt(band.start) + BigInt(row) * BigInt(band.row_bytes)).toString(16);
-  addTip(canvas, (event) => {
-    const part = (offset, length, parts) => Math.max(0, Math.min(parts - 1, Math.floor(offset / length * parts)));
-    const row = part(event.offsetY, canvas.clientHeight, band.rows);
-    const time = part(event.offsetX, canvas.clientWidth, map.columns);
-    return [name, `${size(band.row_bytes)} at ${address(row)}`,
-      `${duration(time * map.column_ns)} to ${duration((time + 1) * map.column_ns)}`,
-      weight(band.cells[row * map.columns + time])];
+// Lets the pointer or the arrow keys choose a cell of the band. Returns the canvas in its frame.
+function heatCells(map, band, canvas, pickAddress) {
+  const cursor = styled(element("i"), { width: 100 / map.columns + "%", height: 100 / band.rows + "%" });
+  const cells = element("div.cells", canvas, cursor);
+  let row;
+  let time;
+  const moveTo = (newRow, newTime) => {
+    row = Math.max(0, Math.min(band.rows - 1, Math.floor(newRow)));
+    time = Math.max(0, Math.min(map.columns - 1, Math.floor(newTime)));
+    styled(cursor, { left: 100 * time / map.columns + "%", top: 100 * row / band.rows + "%" });
+  };
+  const hottest = band.cells.reduce((best, value, cell) => (value > band.cells[best] ? cell : best), 0);
+  moveTo(hottest / map.columns, hottest % map.columns);
+  cells.addEventListener("mousemove", ({ clientX, clientY }) => {
+    const box = cells.getBoundingClientRect();
+    moveTo((clientY - box.top) / box.height * band.rows, (clientX - box.left) / box.width * map.columns);
   });
+  addTip(cells, () => [
+    `Mapping: ${band.name ?? "unknown"}${band.pid === null ? "" : " in pid " + band.pid}`,
+    `Address: ${heatRowAddress(band, row)}, for ${size(band.row_bytes)}`,
+    `When: ${duration(time * map.column_ns)} to ${duration((time + 1) * map.column_ns)}`,
+    `${report.measures === "time" ? "CPU time" : "Count"}: ${weight(band.cells[row * map.columns + time])}`]);
+  const moveBy = (rows, columns) => () => {
+    moveTo(row + rows, time + columns);
+    showTip(cells);
+  };
+  const pick = () => pickAddress(heatRowAddress(band, row));
+  cells.addEventListener("click", pick);
+  onKeys(cells, {
+    ArrowUp: moveBy(-1, 0), ArrowDown: moveBy(1, 0), ArrowLeft: moveBy(0, -1), ArrowRight: moveBy(0, 1),
+    Enter: pick, " ": pick,
+  });
+  return labelledChart(cells, "Heat map of " + heatBandNames(map, band).join(" "));
+}
 
+function heatBand(map, band, heatOf, rowHeight) {
+  const picked = Object.assign(element("p.picked"), { hidden: true });
+  const pickAddress = (address) => {
+    for (const other of document.querySelectorAll(".picked")) other.hidden = other !== picked;
+    const text = element("code", address);
+    picked.replaceChildren(text, element("span.note", " is selected, ready to copy"));
+    getSelection().selectAllChildren(text);
+  };
   const height = Math.max(15, band.rows * rowHeight) + "px";
   const owner = band.pid === null ? "" : `pid ${band.pid}, `;
+  const share = band.cells.reduce((sum, value) => sum + value) / report.weight;
   const lines = [
-    element("p", name.replace(/^\/.*\//, ""), " ", element("b", percent(band.share))),
+    element("p", heatBandNames(map, band).map((name) => Object.assign(element("span", name), { title: name })),
+      element("span", element("b", percent(share)), " of " + weightName)),
     element("p.note", owner + size(band.rows * band.row_bytes)),
-    element("p.note", "from " + address(0)),
+    element("p.note", "from " + band.start),
   ].slice(0, Math.max(1, Math.floor(band.rows * rowHeight / 15)));
-  return element("div.band", styled(element("div", lines), { height }), styled(canvas, { height }));
+  return element("div.band", element("div.label", lines),
+    styled(heatCells(map, band, heatCanvas(map, band, heatOf), pickAddress), { height }), picked);
 }
 
 function addHeatMap(map) {
@@ -51,8 +100,9 @@ function addHeatMap(map) {
   const ticks = [0, 1, 2, 3, 4].map((quarter) =>
     element("span", quarter === 0 ? "0" : duration(map.columns * map.column_ns * quarter / 4)));
   addSection("heat-map", "Addresses over time",
-    "One band for each mapping, with the gaps folded and addresses rising downward. Shares are " +
-    "of what has an address; colours are logarithmic.",
+    "One band for each mapping, with the gaps folded and addresses rising downward. Colours are " +
+    "logarithmic. Point at a cell, or use the arrow keys, to read it; a click or Enter selects its address." +
+    (rankedByName === weightName ? "" : ` The map counts ${weightName}, while the ranking is by ${rankedByName}.`),
     map.bands.map((band) => heatBand(map, band, heatOf, rowHeight)),
     element("div.axis", element("div", "cold", scale, "hot"), element("div", ticks)));
 }

@@ -6,6 +6,7 @@
 #include "views/report_view.h"
 #include "views/sharing_wording.h"
 #include "views/summary.h"
+#include "views/wall_clock.h"
 
 namespace addrtop {
 namespace {
@@ -33,6 +34,7 @@ class PageData {
   std::string render(const HeatMap* heat_map, const CallTree* call_tree) && {
     json_.limit_texts(limits_.text_width(), 20);
     json_.open({}, '{');
+    add_title();
     add_sentences();
     cut_lists();
     add_report_summary(json_, report_);
@@ -47,6 +49,15 @@ class PageData {
   }
 
  private:
+  void add_title() {
+    const std::vector<std::string_view>& programs = report_.programs;
+    json_.add_text("program", programs.empty() ? "" : programs.front());
+    json_.add_number("other_programs", programs.empty() ? 0 : programs.size() - 1);
+    const std::optional<u64> began = report_.info.start_wall_time;
+    Calendar calendar;
+    json_.add_text("began", began ? calendar.iso(*began) : "");
+  }
+
   void add_sentences() {
     const RunInfo& info = report_.info;
     std::vector<std::string> sentences;

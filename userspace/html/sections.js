@@ -6,18 +6,51 @@ const dataName = ({ field, object, type, member }) => (type && field === object 
 const instructionColumns = [memberColumn, functionColumn, member("Source", "name", "srcline"),
   member("In the binary", "name", "location"), member("ip", "code", "ip")];
 
+// As in "postgres on db7, 2025-03-01 13:03 UTC", from whatever of that is known.
+function pageTitle() {
+  const { program, other_programs: others, host, began } = report;
+  const what = program === null ? report.target ?? report.source
+    : program + (others > 0 ? ` and ${count(others)} other program${others > 1 ? "s" : ""}` : "");
+  return what + (host.name ? " on " + host.name : "") + (began ? `, ${began.slice(0, 16).replace("T", " ")} UTC` : "");
+}
+
 function addHeader() {
   const fact = (value, what) => element("span", element("b", value), " ", what);
   const { totals, host } = report;
-  document.title = "addrtop: " + (report.target ?? report.source);
+  document.title = "addrtop: " + pageTitle();
   document.querySelector("header").append(
-    element("h1", element("b", "addrtop"), report.target ?? ""),
-    element("p.note", [report.source_text, host.name, host.cpu_model, host.kernel].filter(Boolean).join(" · ")),
+    element("h1", element("b", "addrtop"), pageTitle()),
+    element("p.note", [report.target && "target " + report.target, report.source_text, host.cpu_model, host.kernel]
+      .filter(Boolean).join(" · ")),
     element("div.facts", fact(duration(report.span_ns), "sampled"),
       ["seen", "filtered", "kept", "lost"].map((key) => fact(count(totals[key]), key))),
     ...report.sentences.map((text) => element("p.note", text)),
     ...(report.findings ?? []).map((text) => element("p.finding", text)),
     ...report.warnings.map((text) => element("p.warning", text)));
+}
+
+function addAdviceList(advice) {
+  addSection("advice", "Advice",
+    `Each share is the part of all ${rankedByName} that is at stake. The gain will be smaller, so measure it.`,
+    advice.map(({ kind, share, text }) =>
+      element("div.advice", element("b", percent(share)), element("span.verdict", kind), element("p", text))));
+}
+
+// A table of the hottest parts of a row, and a line for the samples that they leave out.
+function tableOfParts(columns, parts, row, what) {
+  const rest = row.samples - parts.reduce((sum, { samples }) => sum + samples, 0);
+  return element("div",
+    sortableTable([{ ...shareColumn, title: "Share of the row" }, samplesColumn, ...columns], parts),
+    rest > 0 ? element("p.note.rest", `and ${count(rest)} more sample${rest > 1 ? "s" : ""} on other ${what}`) : null);
+}
+
+// The names behind a row of the ranking: its members and code, and the fields of its shared lines.
+function namesBehind(row) {
+  const isOfRow = (offset) => offset.object === row.object &&
+    offset.code.some((code) => !("function" in row) || code.function === row.function);
+  return [...(row.members ?? []).map((part) => part.member),
+    ...(row.code ?? []).flatMap((code) => [code.function, code.srcline, code.location, code.ip]),
+    ...(report.sharing ?? []).flatMap((line) => line.offsets.filter(isOfRow).map((offset) => offset.field))];
 }
 
 function addRanking() {
@@ -42,22 +75,23 @@ function addRanking() {
   }
   const detail = (row) => element("div",
     row.hottest_member && row.members.length > 1
-      ? sortableTable([shareColumn, samplesColumn, memberColumn, member("Source", "name", "hottest_srcline")], row.members)
+      ? tableOfParts([memberColumn, member("Source", "name", "hottest_srcline")], row.members, row, "members")
       : null,
-    sortableTable([shareColumn, samplesColumn, ...instructionColumns], row.code));
+    tableOfParts(instructionColumns, row.code, row, "instructions"));
   addSection("ranking", hasCode ? "Hot objects and their code" : "Ranking",
-    `Shares are of all ${report.sort === "latency" ? "latency" : report.measures}. Click a heading to sort` +
-    (hasCode ? ", or a row for its members and instructions. Lines counts the distinct cache lines sampled." : "."),
-    sortableTable([shareColumn, samplesColumn, ...keyColumns, ...(hasCode ? codeColumns : []),
-      ...latencyColumns()], report.rows, { detail: hasCode ? detail : null, firstRows: 12 }));
+    "Click a heading to sort" + (hasCode ? ", or a row for its members and instructions. Lines counts the " +
+      "distinct cache lines sampled. “few” means that eight of them hold half of the row's samples, so look for " +
+      "sharing or slow instructions; “spread” means that they do not, so look for cache misses." : "."),
+    sortableTable([{ ...shareColumn, title: "Share of " + rankedByName }, samplesColumn, ...keyColumns,
+      ...(hasCode ? codeColumns : []), ...latencyColumns()], report.rows,
+    { detail: hasCode ? detail : null, firstRows: 12, furtherNames: namesBehind }));
 }
 
 // The line's bytes, coloured by the threads that use them.
 function byteMap(line) {
-  const end = Math.max(...line.offsets.map(({ offset }) => offset + 1));
-  const bytes = Math.max(64, 2 ** Math.ceil(Math.log2(end)));
+  const { bytes } = line;
   const users = [...new Set(line.offsets.map(({ tids }) => tids.join()))];
-  return element("div.bytes", line.offsets.map((place) => {
+  return chartOfParts(element("div.bytes", line.offsets.map((place) => {
     const { offset, width, tids } = place;
     const field = dataName(place);
     const part = styled(element("i", width >= 4 && field ? field.split(".").at(-1) : ""), {
@@ -65,9 +99,9 @@ function byteMap(line) {
       width: 100 * Math.min(width ?? 1, bytes - offset) / bytes + "%",
       background: paletteColour(users.indexOf(tids.join())),
     });
-    addTip(part, () => [field ?? `offset ${offset}`, "tids " + tids.join(", ")]);
+    addTip(part, () => [`Field: ${field ?? "unknown"}`, `Offset: ${offset}`, "Threads: " + tids.join(", ")]);
     return part;
-  }));
+  })), "Bytes of the line " + line.line);
 }
 
 function sharedLine(line) {
@@ -84,17 +118,20 @@ function sharedLine(line) {
   const detail = (offset) => sortableTable([samplesColumn, ...instructionColumns], offset.code);
   return element("div.shared",
     element("p", element("span.verdict." + line.verdict, line.verdict + " sharing"), line.finding),
-    element("p.note", `Line ${line.line} in pid ${line.pids.join(", ")}${line.input ? " of " + line.input : ""}: ` +
+    element("p.note", `${line.pair ? "The two lines at" : "Line"} ${line.line} in pid ${line.pids.join(", ")}` +
+      `${line.input ? " of " + line.input : ""}: ` +
       `${count(line.samples)} samples, ${count(line.meetings)} meetings`),
     byteMap(line), sortableTable(columns, line.offsets, { detail }));
 }
 
 function addSharing(lines) {
-  let note = "Lines on which threads take turns while one of them writes. False sharing is on " +
-    "different bytes, so padding cures it.";
-  if (lines?.length === 0) note = "None found: on no line did threads take turns while one wrote.";
+  let note = "Lines on which threads on different CPUs take turns while one of them writes. False sharing is on " +
+    "different bytes, so padding cures it; true sharing is on the same bytes. A meeting is a sample that shows " +
+    "the line passing from one thread to another.";
+  if (lines?.length === 0) note = report.sharing_note;
   if (!lines) note = "These samples cannot tell. It takes single samples with a thread, an address and an operation.";
-  addSection("sharing", "Shared cache lines", note, (lines ?? []).map(sharedLine));
+  addSection("sharing", "Shared cache lines", note, (lines ?? []).map(sharedLine),
+    lines?.length > 0 && report.sharing_note ? element("p.note", report.sharing_note) : null);
 }
 
 function addTimeSplit(split) {
@@ -112,6 +149,7 @@ function addTimeSplit(split) {
 }
 
 addHeader();
+if (report.advice.length > 0) addAdviceList(report.advice);
 if (report.heat_map) addHeatMap(report.heat_map);
 if (report.rows.length > 0) {
   const leadsWithSharing = report.findings?.length > 0 && report.sharing.length <= 3;
