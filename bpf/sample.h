@@ -157,6 +157,7 @@ enum at_extra_kind {
   AT_EXTRA_USER_REGISTERS,
   AT_EXTRA_USER_STACK,
   AT_EXTRA_COUNTERS, /* the value of each counter that the run reads with its samples */
+  AT_EXTRA_NODE,     /* one word: the NUMA node of the data's page, as looked up soon after */
 };
 
 /* perf's numbers of the registers that a sample can carry: the general ones, the ip and the flags.

@@ -48,6 +48,20 @@ inline constexpr u64 longest_useful_hold = 5 * ns_per_second;
 // Whether a budget, which may be null, can lower the rate at all.
 inline bool is_limited(const Budget* budget) { return budget != nullptr && budget->share < 1; }
 
+// What is asked of the kernel about the pages that samples fall on.
+struct PageLookups {
+  // A ration bounds the cost at high rates, and leaves the other samples without an answer.
+  enum class Effort { none, rationed, full };
+
+  Effort sizes = Effort::none;
+  Effort nodes = Effort::none;
+
+  [[nodiscard]] bool has_any() const { return sizes != Effort::none || nodes != Effort::none; }
+};
+
+// Whether only a look-up in userspace can tell the field for every source and kernel.
+inline bool is_looked_up(Field field) { return field == Field::pagesize || field == Field::node; }
+
 // How samples travel, whatever their source.
 struct CaptureOptions {
   std::optional<Grouping> grouping;  // aggregate in the kernel
@@ -65,6 +79,9 @@ struct CaptureOptions {
   // How long a kernel sample may wait for its type, in ns. With 0 none is looked for, which spares
   // a thread and some megabytes.
   u64 wait_for_kernel_types = 0;
+  // Whether to gather what reports need to judge memory: the sizes and nodes of pages, within a
+  // ration, and what the sampled processes use.
+  bool describes_memory = false;
   // What the user should know, but that is no failure.
   Notify notify = [](const Message& /*message*/) {};
   // KernelPipeline::start_shards() will be called, so descriptors are kept free for its threads.
@@ -75,7 +92,8 @@ struct CaptureOptions {
 // Whether the kernel's tables can count by `keys`. Rows could not be filtered any further, and the
 // tables do not see a change of what an address means.
 inline bool kernel_can_count(const Fields& keys, const Filter& filter) {
-  return !filter.needs_userspace() && std::ranges::none_of(keys, changes_unseen);
+  return !filter.needs_userspace() && std::ranges::none_of(keys, changes_unseen) &&
+         std::ranges::none_of(keys, is_looked_up);
 }
 
 // A source that is set up and ready to start. One thread calls all of this.

@@ -2,6 +2,7 @@
 
 #include "capture/bpf/kernel_pipeline.h"
 #include "capture/live/live_source.h"
+#include "capture/stages/page_lookup.h"
 #include "cli/capture_run.h"
 #include "cli/delay_flag.h"
 #include "cli/flag_values.h"
@@ -40,6 +41,14 @@ struct FoldingShard {
   RowFolder folder;
 };
 
+struct LookingShard {
+  LookingShard(const PageLookups& lookups, const HostFacts& host, std::shared_ptr<Sink> next)
+      : store(std::move(next)), lookup(make_page_lookup(lookups, host, *store)) {}
+
+  std::shared_ptr<Sink> store;
+  std::unique_ptr<CaptureStage> lookup;
+};
+
 // Whether each sample of the run can go from its ring to the file without the process table, which
 // only one thread has. If not, and several consumers were asked for, that is a usage error.
 bool can_be_sharded(const LiveSource* live, const CaptureOptions& options) {
@@ -52,11 +61,16 @@ bool can_be_sharded(const LiveSource* live, const CaptureOptions& options) {
   return obstacle.empty() && (options.consumers || options.budget == nullptr);
 }
 
-// `store`, behind a table of its own if the run stores counts.
-std::shared_ptr<Sink> shard_sink_for(const RunInfo& info, std::shared_ptr<Sink> store) {
-  if (!info.aggregated) return store;
-  const auto shard = std::make_shared<FoldingShard>(*info.aggregated, std::move(store));
-  return {shard, &shard->folder};
+// `store`, behind the look-up of pages, and a table of its own if the run stores counts.
+std::shared_ptr<Sink> shard_sink_for(const RunInfo& info, const PageLookups& lookups,
+                                     std::shared_ptr<Sink> store) {
+  if (info.aggregated) {
+    const auto folding = std::make_shared<FoldingShard>(*info.aggregated, std::move(store));
+    store = {folding, &folding->folder};
+  }
+  if (!lookups.has_any()) return store;
+  const auto looking = std::make_shared<LookingShard>(lookups, info.host, std::move(store));
+  return {looking, looking->lookup.get()};
 }
 
 void check_flags(const Options& options) {
@@ -97,8 +111,11 @@ void record(CaptureRun& capture, OutputFile& output, bool expects_rebuilds) {
       capture.options().is_sharded ? StoredChains::unchecked : StoredChains::checked;
   recording::Writer writer(stored, file);
   recording::ShardMerger merger(writer);
-  if (capture.options().is_sharded)
-    capture.kernel()->start_shards([&] { return shard_sink_for(info, merger.add_shard()); });
+  if (capture.options().is_sharded) {
+    const PageLookups lookups = capture.live()->page_lookups(capture.options());
+    capture.kernel()->start_shards(
+        [&] { return shard_sink_for(info, lookups, merger.add_shard()); });
+  }
   NamedProcesses named;
   named.begin(info, is_live);
   ProcessTable& processes = named.table();
@@ -124,6 +141,7 @@ int run_record(Options options, bool expects_rebuilds) {
   CaptureRun capture(options);
   capture.options().is_sharded = can_be_sharded(capture.live(), capture.options());
   capture.options().wait_for_kernel_types = longest_useful_hold;
+  capture.options().describes_memory = true;
   // Nobody watches a file grow, and a longer wait gives more of a run's last faults a sample.
   if (Budget* budget = capture.options().budget) {
     budget->longest_hold = longest_useful_hold;

@@ -1,8 +1,5 @@
 #include "library/findings.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "library/callback_sink.h"
 #include "model/nodes.h"
 #include "model/text.h"
@@ -49,7 +46,7 @@ addrtop_totals portable_totals(const Totals& totals) {
 Tallies::Tallies(const SamplerRequest& request, const RunInfo& info, std::size_t events,
                  const ProcessTable& processes)
     : info_(info),
-      finds_nodes_(request.finds_nodes),
+      finds_nodes_(request.finds_nodes || info.extra.physical_address),
       bin_range_(request.bins),
       bins_(events, std::vector<u64>(request.bins ? request.bins->count : 0)) {
   if (request.grouping.keys.empty()) return;
@@ -60,11 +57,11 @@ Tallies::Tallies(const SamplerRequest& request, const RunInfo& info, std::size_t
 
 void Tallies::on_samples(SampleBatch batch) {
   if (ranking_) ranking_->on_samples(batch);
-  find_nodes(batch);
-  for (std::size_t index = 0; index < batch.size(); ++index) {
-    const Sample& sample = *batch[index];
+  for (const Sample* each : batch) {
+    const Sample& sample = *each;
     const u64 count = count_of(sample);
-    const int node = std::max(nodes_[index], -1);
+    const auto found = node_of(info_.host.nodes, sample);
+    const int node = finds_nodes_ && found ? static_cast<int>(*found) : -1;
     addrtop_accesses& sums = accesses_[{sample.level - 1U, static_cast<u32>(node)}];
     sums.level = level_name(sample.level);
     sums.node = node;
@@ -79,25 +76,6 @@ void Tallies::on_samples(SampleBatch batch) {
     const u64 bin = (address - bin_range_->start) / bin_range_->size;
     if (address >= bin_range_->start && bin < bin_range_->count)
       bins_[sample.event < bins_.size() ? sample.event : 0][bin] += count;
-  }
-}
-
-// Without a physical address, we ask where the page is now: once for each process in the batch.
-void Tallies::find_nodes(SampleBatch batch) {
-  nodes_.assign(batch.size(), -1);
-  for (std::size_t first = 0; finds_nodes_ && first < batch.size(); first += addresses_.size()) {
-    const u32 pid = batch[first]->pid;
-    addresses_.clear();
-    for (std::size_t i = first; i < batch.size() && batch[i]->pid == pid; ++i)
-      addresses_.push_back(batch[i]->addr);
-    if (pid != 0)
-      ::syscall(SYS_move_pages, pid, addresses_.size(), addresses_.data(), nullptr, &nodes_[first],
-                0);
-  }
-  for (std::size_t i = 0; info_.extra.physical_address && i < batch.size(); ++i) {
-    const auto address = extra_value(*batch[i], AT_EXTRA_PHYS_ADDR);
-    if (const auto node = address ? node_of(info_.host.nodes, *address) : std::nullopt)
-      nodes_[i] = static_cast<int>(*node);
   }
 }
 

@@ -41,7 +41,6 @@ class Tallies final : public Sink {
   [[nodiscard]] Findings findings(const Outcome& outcome) const;
 
  private:
-  void find_nodes(SampleBatch batch);
   void add_rows(Report report, Findings& findings) const;
 
   const RunInfo& info_;
@@ -50,8 +49,6 @@ class Tallies final : public Sink {
   std::vector<std::vector<u64>> bins_;
   std::optional<Ranking> ranking_;
   std::map<std::pair<u32, u32>, addrtop_accesses> accesses_;  // by level and node, the unknown last
-  std::vector<u64> addresses_;
-  std::vector<int> nodes_;  // of each sample in the batch; negative if unknown
 };
 
 }  // namespace addrtop::library

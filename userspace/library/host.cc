@@ -1,6 +1,5 @@
 #include <addrtop/host.h>
 #include <fmt/format.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <set>
@@ -8,6 +7,7 @@
 #include "library/boundary.h"
 #include "model/clock.h"
 #include "system/host.h"
+#include "system/pages.h"
 #include "system/system_files.h"
 #include "system/topology.h"
 
@@ -111,10 +111,9 @@ addrtop_status addrtop_node_distance(uint32_t from, uint32_t to, uint32_t* dista
 addrtop_status addrtop_node_of_address(const void* address, uint32_t* node) {
   return guarded([&] {
     uint32_t& result = required(node, "the pointer to the node");
-    // Without destinations this only asks. Unlike get_mempolicy, it does not fault the page in.
+    const u64 asked = reinterpret_cast<std::uintptr_t>(address);
     int place = 0;
-    if (::syscall(SYS_move_pages, 0, 1UL, &address, nullptr, &place, 0) != 0) {
-      const int error = errno;
+    if (const int error = find_nodes(0, {&asked, 1}, {&place, 1}); error != 0) {
       throw failure(error == ENOSYS ? Reason::unavailable : Reason::permission,
                     "cannot ask for a page's node: move_pages: " + errno_text(error),
                     "use a kernel with NUMA, and allow that call in any seccomp filter");

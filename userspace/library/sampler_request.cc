@@ -82,7 +82,6 @@ void read_deliveries(const addrtop_sampler_options& options, SamplerRequest& req
   if (const std::string keys = text_or(options.keys); !keys.empty())
     grouping.keys = parse_keys(keys);
   if (options.bucket_size != 0) grouping.bucket_size = options.bucket_size;
-  if (grouping.has(Field::node)) request.source.extra.physical_address = true;
   if (grouping.has(Field::caller)) request.source.extra.call_chains = true;
   if ((options.bin_size == 0) != (options.bin_count == 0))
     throw usage_error("bins need both a size and a count", "set bin_size and bin_count");

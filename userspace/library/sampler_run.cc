@@ -67,10 +67,10 @@ SamplerRun::SamplerRun(SamplerRequest& request, OutputFile* file, Gate& gate, ri
 }
 
 void SamplerRun::plan() {
-  info_ = source_
-              .emplace(request_.source, request_for(request_.scope), request_.filter,
-                       request_.grouping.keys)
-              .info();
+  Fields shown = request_.grouping.keys;
+  if (request_.finds_nodes) shown.push_back(Field::node);
+  info_ =
+      source_.emplace(request_.source, request_for(request_.scope), request_.filter, shown).info();
   if (std::has_single_bit(info_.host.line_size)) request_.grouping.line_size = info_.host.line_size;
   // The counters come last.
   const auto& events = source_->plan().events;
@@ -84,8 +84,7 @@ std::optional<Grouping> SamplerRun::kernel_grouping() {
       plan.events, [](const EventSpec& event) { return event.leader.has_value(); });
   Grouping grouping = request_.grouping;
   if (!source_->can_count_in_kernel(grouping.keys) || file_ != nullptr ||
-      request_.callback != nullptr || request_.finds_nodes ||
-      (plan.source->measure == Measure::events && has_groups)) {
+      request_.callback != nullptr || (plan.source->measure == Measure::events && has_groups)) {
     return {};
   }
   grouping.keys.push_back(Field::op);

@@ -40,8 +40,7 @@ Value extra_word(const Sample& sample, const FieldContext& /*context*/) {
 }
 
 Value node_value(const Sample& sample, const FieldContext& context) {
-  const Value address = extra_value(sample, AT_EXTRA_PHYS_ADDR);
-  return address ? node_of(context.nodes, *address) : Value();
+  return node_of(context.nodes, sample);
 }
 
 Value untyped_value(const Sample& sample, const FieldContext& context) {
@@ -77,7 +76,7 @@ constexpr auto field_rows = std::to_array<FieldInfo>({
      .granule = one_bucket, .width = -18},
     {.field = Field::pagesize, .name = "pagesize", .help = "The size of the data's page",
      .shape = Shape::size, .value = coded<AT_FIELD_PAGE_SIZE>, .needs = need::page_size,
-     .filter = AT_FIELD_PAGE_SIZE},
+     .filter = AT_FIELD_NAME},
     {.field = Field::mapping, .name = "mapping", .help = "The mapping that holds the data",
      .shape = Shape::name, .value = symbolized<Field::mapping>, .needs = of_data | need::mapping,
      .granule = one_page, .filter = AT_FIELD_NAME, .width = -24},
@@ -127,8 +126,8 @@ constexpr auto field_rows = std::to_array<FieldInfo>({
      .width = -24},
     {.field = Field::cpu, .name = "cpu", .help = "The CPU", .value = coded<AT_FIELD_CPU>,
      .needs = AT_HAS_CPU, .filter = AT_FIELD_CPU, .width = 3},
-    {.field = Field::node, .name = "node", .help = "The data's NUMA node, with --phys-data",
-     .value = node_value},
+    {.field = Field::node, .name = "node", .help = "The data's NUMA node",
+     .value = node_value, .filter = AT_FIELD_NAME},
     {.field = Field::op, .name = "op", .help = "The kind of access, such as load or store",
      .shape = Shape::word, .value = coded<AT_FIELD_OP>, .needs = need::op, .words = op_words,
      .filter = AT_FIELD_OP, .width = -10},

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/run.h"
+#include "model/sample.h"
 
 // Which NUMA node physical memory belongs to.
 namespace addrtop {
@@ -25,6 +26,19 @@ inline std::optional<u64> node_of(const std::vector<NodeRange>& ranges, u64 phys
   const auto range = std::ranges::upper_bound(ranges, physical_address, {}, &NodeRange::end);
   if (range == ranges.end() || range->start > physical_address) return {};
   return range->node;
+}
+
+// The range of a host that has only this node.
+inline NodeRange all_memory_on(u64 node) { return {0, ~u64{0}, node}; }
+
+// The node of a sample's data.
+inline std::optional<u64> node_of(const std::vector<NodeRange>& ranges, const Sample& sample) {
+  if (const auto node = extra_value(sample, AT_EXTRA_NODE)) return node;
+  if (const auto address = extra_value(sample, AT_EXTRA_PHYS_ADDR))
+    return node_of(ranges, *address);
+  const bool has_one_node = ranges.size() == 1 && ranges[0].end == all_memory_on(0).end;
+  if (has_one_node && has(sample, AT_HAS_ADDR)) return ranges[0].node;
+  return {};
 }
 
 }  // namespace addrtop

@@ -27,7 +27,8 @@ struct ProcessEvent {
     kernel_access,
     per_cpu_area,      // one CPU's copies of the kernel's per-CPU variables begin at `start`
     per_cpu_variable,  // `start` is its offset in each of those areas
-    last = per_cpu_variable,
+    usage,             // see ProcessUsage
+    last = usage,
   };
 
   Kind kind = Kind::mapping;
@@ -55,6 +56,28 @@ struct ProcessEvent {
 inline u32 stamp_in(const ProcessEvent& mapping) {
   return mapping.build_id.empty() ? 0 : mapping.parent_tid;
 }
+
+// What a process uses at one moment, and has used since it began.
+struct ProcessUsage {
+  u64 resident = 0;  // bytes
+  u64 cpu_ns = 0;
+  u64 minor_faults = 0;
+  bool refuses_huge_pages = false;
+
+  static ProcessUsage of(const ProcessEvent& event) {
+    return {event.length, event.start, event.file_offset, (event.map_flags & 1) != 0};
+  }
+  [[nodiscard]] ProcessEvent as_event(u32 pid, u64 time) const {
+    return {.kind = ProcessEvent::Kind::usage,
+            .time = time,
+            .pid = pid,
+            .tid = pid,
+            .start = cpu_ns,
+            .length = resident,
+            .file_offset = minor_faults,
+            .map_flags = refuses_huge_pages ? 1U : 0U};
+  }
+};
 
 // The pid under which perf lists the kernel's own mappings.
 constexpr u32 kernel_pid = ~u32{0};

@@ -72,6 +72,7 @@ void ProcessTable::apply(const ProcessEvent& event) {
     case Kind::per_cpu_area:
     case Kind::per_cpu_variable:
     case Kind::stack: break;
+    case Kind::usage: return;
   }
   if (event.kind != Kind::named_range && event.kind != Kind::range_ended &&
       event.kind != Kind::region)

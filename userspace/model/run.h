@@ -19,6 +19,17 @@ struct NodeRange {
   u64 node;
 };
 
+struct NodeCpus {
+  u64 node;
+  std::string cpus;  // as in "0-3,8"; empty for a node that has only memory
+};
+
+// A cache for data, as one CPU sees it.
+struct CacheSize {
+  u64 level;
+  u64 bytes;
+};
+
 // The machine on which the samples were taken. An empty string or a 0 is unknown.
 struct HostFacts {
   std::string name;
@@ -30,7 +41,11 @@ struct HostFacts {
   u64 cpu_khz = 0;  // nominal; turns a threshold in time into cycles
   u64 page_size = 0;
   u64 line_size = 0;
-  std::vector<NodeRange> nodes{};  // sorted; gathered only for samples with physical addresses
+  // Sorted. With several nodes, they are gathered only for samples with physical addresses.
+  std::vector<NodeRange> nodes{};
+  std::vector<NodeCpus> node_cpus{};
+  std::vector<CacheSize> caches{};  // the nearest first
+  std::string huge_page_mode{};     // of transparent huge pages: always, madvise or never
 };
 
 // What is known of a run before its first sample.

@@ -1,10 +1,17 @@
 #include "pipeline/row_folder.h"
 
 namespace addrtop {
+namespace {
+
+// A slot has no place for a node, so the lowest bits of its identity hold that, plus one.
+constexpr u64 node_bits_of_identity = 0x7ff;
+
+}  // namespace
 
 RowFolder::RowFolder(const Grouping& grouping, const ProcessTable& processes, Sink& next)
     : Stage(next),
       settings_(grouping.table_settings(slots)),
+      by_node_(grouping.has(Field::node)),
       names_data_(std::ranges::any_of(grouping.keys, names_data)),
       names_code_(std::ranges::any_of(grouping.keys, names_code)),
       processes_(processes) {}
@@ -14,7 +21,7 @@ void RowFolder::on_samples(SampleBatch batch) {
     if (has(*sample, AT_IS_ROW)) {
       rows_.add(*sample);
     } else {
-      fold(*sample, settings_.by_identity != 0 ? identity_of(*sample) : 0);
+      fold(*sample);
     }
   }
   pass_on_rows();
@@ -59,12 +66,16 @@ u64 RowFolder::identity_of_mapping(u32 pid, u64 address) const {
                 mapping->start);
 }
 
-void RowFolder::fold(Sample sample, u64 identity) {
-  at_project(&settings_, &sample);
-  if (!at_fits_slot(&sample)) {
-    rows_.add_row(sample, 1, sample.latency);
-    return;
+void RowFolder::fold(const Sample& whole) {
+  u64 identity = settings_.by_identity != 0 ? identity_of(whole) : 0;
+  std::optional<u64> node;
+  if (by_node_) {
+    node = extra_value(whole, AT_EXTRA_NODE);
+    identity = (identity & ~node_bits_of_identity) | (node ? *node + 1 : 0);
   }
+  Sample sample = whole;
+  at_project(&settings_, &sample);
+  if (!at_fits_slot(&sample)) return add_row(sample, 1, sample.latency, node);
   if (sets_.empty()) sets_.resize(slots / AT_WAYS);
   holds_rows_ = true;
   at_slot row;
@@ -72,8 +83,24 @@ void RowFolder::fold(Sample sample, u64 identity) {
   at_set& set = sets_[at_set_index(&settings_, &row)];
   if (at_set_add(&settings_, &set, &row)) return;
   at_slot* victim = at_set_victim(&set);
-  if (victim->count != 0) rows_.add_row(*victim);
+  if (victim->count != 0) add_row(*victim);
   *victim = row;
+}
+
+void RowFolder::add_row(const at_slot& slot) {
+  const u64 node_code = by_node_ ? slot.task >> (2 * AT_PID_BITS) & node_bits_of_identity : 0;
+  Sample sample;
+  at_sample_from_slot(&sample, &slot);
+  add_row(sample, slot.count, slot.latency_sum,
+          node_code != 0 ? std::optional(node_code - 1) : std::nullopt);
+}
+
+void RowFolder::add_row(const Sample& sample, u64 count, u64 latency_sum, std::optional<u64> node) {
+  if (!node) return rows_.add_row(sample, count, latency_sum);
+  const std::array<u64, row_extra_words + 2> extra{at_extra_header(AT_EXTRA_ROW, 2), count,
+                                                   latency_sum, at_extra_header(AT_EXTRA_NODE, 1),
+                                                   *node};
+  rows_.add(sample, extra).flags |= AT_IS_ROW;
 }
 
 void RowFolder::on_checkpoint(const Checkpoint& checkpoint) {
@@ -90,7 +117,12 @@ void RowFolder::on_end(const Outcome& outcome) {
 
 void RowFolder::empty_table() {
   if (!std::exchange(holds_rows_, false)) return;
-  rows_.take_rows(sets_);
+  for (at_set& set : sets_) {
+    for (at_slot& slot : set.ways) {
+      if (slot.count != 0) add_row(slot);
+      slot.count = 0;
+    }
+  }
   pass_on_rows();
 }
 

@@ -24,11 +24,14 @@ class RowFolder final : public Stage {
 
   [[nodiscard]] u64 identity_of(const Sample& sample) const;
   [[nodiscard]] u64 identity_of_mapping(u32 pid, u64 address) const;
-  void fold(Sample sample, u64 identity);
+  void fold(const Sample& whole);
+  void add_row(const at_slot& slot);
+  void add_row(const Sample& sample, u64 count, u64 latency_sum, std::optional<u64> node);
   void empty_table();
   void pass_on_rows();
 
   at_grouping settings_;
+  bool by_node_;
   bool names_data_;
   bool names_code_;
   const ProcessTable& processes_;

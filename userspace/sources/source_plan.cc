@@ -111,7 +111,6 @@ bool records_branches(const EventSpec& event) {
 void set_spe_fields(const ExtraState& extra, const Pmu& pmu, EventSpec& event) {
   if (extra.call_chains) throw cannot_give(event, "call chains", "--source faults or -e cycles");
   if (extra.registers) throw cannot_give(event, "registers", "--source faults or -e cycles");
-  if (extra.page_size) throw cannot_give(event, "page sizes", "--source faults");
   if (extra.physical_address) set_field(pmu, "pa_enable", 1, event.attr);
   event.attr.sample_type = identity;
   event.attr.sample_id_all = 1;
@@ -126,7 +125,7 @@ u64 memory_fields(const ExtraState& extra, const EventSpec& event) {
   if (extra.latencies && event.driver == Driver::ibs_op) fields |= PERF_SAMPLE_RAW;
   if (extra.transaction && event.driver == Driver::pebs) fields |= PERF_SAMPLE_TRANSACTION;
   if (extra.physical_address) fields |= PERF_SAMPLE_PHYS_ADDR;
-  if (extra.page_size) fields |= PERF_SAMPLE_DATA_PAGE_SIZE;
+  if (extra.page_size && event.role != EventRole::timer) fields |= PERF_SAMPLE_DATA_PAGE_SIZE;
   return fields;
 }
 

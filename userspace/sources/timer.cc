@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include "events/event_syntax.h"
 #include "sources/source.h"
 
@@ -7,12 +5,11 @@ namespace addrtop {
 namespace {
 
 void plan_timer(const PlanInputs& inputs, SourcePlan& plan) {
-  const ExtraState& extra = inputs.request.extra;
-  // The kernel looks these up for the address that an event reports, and a clock reports none.
-  if (extra.physical_address || extra.page_size) {
-    throw usage_error(fmt::format("the timer source cannot give {}",
-                                  extra.page_size ? "page sizes" : "physical addresses"),
-                      "do without, or use --source faults, pebs or ibs");
+  // The kernel looks it up for the address that an event reports, and a clock reports none.
+  if (inputs.request.extra.physical_address) {
+    throw usage_error(
+        "the timer source cannot give physical addresses",
+        "do without, since the key 'node' needs none, or use --source faults, pebs or ibs");
   }
   plan.events = parse_events({"cpu-clock"}, {});
   plan.events[0].role = EventRole::timer;

@@ -11,6 +11,7 @@
 #include "model/text.h"
 #include "model/units.h"
 #include "system/system_files.h"
+#include "system/topology.h"
 
 namespace addrtop {
 namespace {
@@ -43,6 +44,23 @@ std::string kernel_build_id() {
   return {};
 }
 
+// The setting lists its choices, with the present one in brackets.
+std::string huge_page_mode() {
+  const std::string choices = read_setting("/sys/kernel/mm/transparent_hugepage/enabled");
+  const std::size_t start = choices.find('[') + 1;
+  return choices.substr(start, choices.find(']') - start);
+}
+
+void describe_memory(HostFacts& host) {
+  for (const NodeFacts& node : list_nodes())
+    host.node_cpus.push_back({node.number, fmt::to_string(fmt::join(node.cpus, ","))});
+  if (host.node_cpus.size() == 1) host.nodes = {all_memory_on(host.node_cpus[0].node)};
+  for (const CacheFacts& cache : list_caches(0)) {
+    if (cache.holds_data && cache.bytes != 0) host.caches.push_back({cache.level, cache.bytes});
+  }
+  host.huge_page_mode = huge_page_mode();
+}
+
 }  // namespace
 
 std::vector<NodeRange> describe_nodes(const std::string& root) {
@@ -64,7 +82,7 @@ std::vector<NodeRange> describe_nodes(const std::string& root) {
     }
   }
   // That holds also without memory hotplug, whose blocks these are.
-  if (nodes.size() == 1) return {{0, ~u64{0}, nodes[0]}};
+  if (nodes.size() == 1) return {all_memory_on(nodes[0])};
   return joined_ranges(std::move(blocks));
 }
 
@@ -73,15 +91,18 @@ HostFacts describe_host() {
   ::uname(&system);
   const std::string cpuinfo = cpu_description();
   const std::string model = value_of_key(cpuinfo, "model name");
-  return {.name = system.nodename,
-          .kernel = system.release,
-          .kernel_build_id = kernel_build_id(),
-          .arch = system.machine,
-          .cpu_model = model,
-          .cpus = online_cpus().size(),
-          .cpu_khz = nominal_khz(cpuinfo, model),
-          .page_size = static_cast<u64>(::sysconf(_SC_PAGESIZE)),
-          .line_size = static_cast<u64>(std::max(::sysconf(_SC_LEVEL1_DCACHE_LINESIZE), 0L))};
+  HostFacts host{
+      .name = system.nodename,
+      .kernel = system.release,
+      .kernel_build_id = kernel_build_id(),
+      .arch = system.machine,
+      .cpu_model = model,
+      .cpus = online_cpus().size(),
+      .cpu_khz = nominal_khz(cpuinfo, model),
+      .page_size = static_cast<u64>(::sysconf(_SC_PAGESIZE)),
+      .line_size = static_cast<u64>(std::max(::sysconf(_SC_LEVEL1_DCACHE_LINESIZE), 0L))};
+  describe_memory(host);
+  return host;
 }
 
 // The first CPU's part only: reading on would ask every CPU for its speed.

@@ -17,6 +17,8 @@
 #include "capture/stages/address_recovery.h"
 #include "capture/stages/fault_pairing.h"
 #include "capture/stages/kernel_typing.h"
+#include "capture/stages/page_lookup.h"
+#include "capture/stages/usage_meter.h"
 #include "model/clock.h"
 #include "sources/source.h"
 #include "system/cpu_watch.h"
@@ -78,7 +80,7 @@ class LiveCapture final : public Capture {
   }
 
   // Stages are added from the sink backward.
-  void add_stages(RunInfo& info) {
+  void add_stages(const PageLookups& lookups, RunInfo& info) {
     if (NameProbes& probes = sideband_.names().probes();
         options_.wait_for_kernel_types != 0 && probes.is_loaded())
       stages_.push_back(
@@ -87,6 +89,8 @@ class LiveCapture final : public Capture {
     if (options_.allocations)
       stages_.push_back(make_heap_stage(target_, command_, options_, info, entry()));
     if (settles_faults(plan_, target_, options_)) add_settler();
+    if (options_.describes_memory) stages_.push_back(make_usage_meter(entry()));
+    if (lookups.has_any()) stages_.push_back(make_page_lookup(lookups, info.host, entry()));
     if (plan_.has(EventRole::fault_entry) && plan_.path == Path::mmap)
       stages_.push_back(make_fault_pairing(plan_, channels_[0].weigher(), entry()));
     if (plan_.has(EventRole::timer)) {
@@ -386,7 +390,8 @@ std::unique_ptr<LiveCapture> open_with_fitting_rings(const SourcePlan& plan, con
 
 std::unique_ptr<Capture> open_live_capture(const SourcePlan& plan, const Target& target,
                                            Command* command, const Filter& filter,
-                                           CaptureOptions options, RunInfo& info) {
+                                           CaptureOptions options, const PageLookups& lookups,
+                                           RunInfo& info) {
   if (options.allocations) {
     check_allocation_request(plan, target);
     if (target.kind() == Target::Kind::command) command->load();
@@ -404,7 +409,7 @@ std::unique_ptr<Capture> open_live_capture(const SourcePlan& plan, const Target&
   auto capture = open_with_fitting_rings(plan, target, command, filter, options);
   if (plan.has(EventRole::timer) && plan.events[0].attr.exclude_kernel != 0)
     options.notify("this user may not sample the kernel, so the time spent there is left out");
-  capture->add_stages(info);
+  capture->add_stages(lookups, info);
   return capture;
 }
 

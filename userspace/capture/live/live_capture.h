@@ -11,6 +11,7 @@ namespace addrtop {
 // the target, the filter and `command`, which may be null, must outlive the capture.
 std::unique_ptr<Capture> open_live_capture(const SourcePlan& plan, const Target& target,
                                            Command* command, const Filter& filter,
-                                           CaptureOptions options, RunInfo& info);
+                                           CaptureOptions options, const PageLookups& lookups,
+                                           RunInfo& info);
 
 }  // namespace addrtop

@@ -45,11 +45,14 @@ LiveSource::LiveSource(const SourceRequest& source, const TargetRequest& target,
   // The filter needs the source's unit, and the events need to know what the filter could keep.
   info_.latency_unit = choice.latency_unit;
   info_.host = describe_host();
+  if (request.extra.physical_address) info_.host.nodes = describe_nodes();
   const Filter& compiled = filter_.emplace(filter, info_);
-  if (choice.source->hardware != Driver::spe &&
-      (contains(shown, Field::pagesize) || contains(compiled.fields(), Field::pagesize))) {
-    request.extra.page_size = true;
-  }
+  const auto is_asked = [&](Field field) {
+    return contains(shown, field) || contains(compiled.fields(), field);
+  };
+  if (is_asked(Field::pagesize)) request.extra.page_size = true;
+  if (request.extra.page_size) asked_lookups_.sizes = PageLookups::Effort::full;
+  if (is_asked(Field::node)) asked_lookups_.nodes = PageLookups::Effort::full;
   plan_ = plan_source(request, choice, hardware, bounds_of(compiled));
   info_.source = plan_.source->name;
   info_.path = name_of(plan_.path);
@@ -60,12 +63,21 @@ LiveSource::LiveSource(const SourceRequest& source, const TargetRequest& target,
   info_.counters = request.counters;
   info_.filters = compiled.descriptions();
   info_.is_user_mode_only = !request.can_sample_kernel;
-  if (request.extra.physical_address) info_.host.nodes = describe_nodes();
 }
 
 bool LiveSource::can_count_in_kernel(const Fields& keys) const {
   return plan_.path == Path::bpf && !plan_.extra.needs_single_samples() &&
-         kernel_can_count(keys, filter());
+         !asked_lookups_.has_any() && kernel_can_count(keys, filter());
+}
+
+PageLookups LiveSource::page_lookups(const CaptureOptions& options) const {
+  // Counts keep only what their keys ask for.
+  if (!options.describes_memory || options.grouping) return asked_lookups_;
+  constexpr auto least = PageLookups::Effort::rationed;
+  PageLookups lookups{asked_lookups_.sizes, std::max(asked_lookups_.nodes, least)};
+  // A fault brings the size of its page along, wherever the kernel can tell it.
+  if (plan_.source->measure != Measure::faults) lookups.sizes = std::max(lookups.sizes, least);
+  return lookups;
 }
 
 Supply LiveSource::supply() const {
@@ -77,7 +89,8 @@ Supply LiveSource::supply() const {
 std::unique_ptr<Capture> LiveSource::open(Command* command, const CaptureOptions& options) {
   info_.aggregated = options.grouping;
   if (info_.aggregated) info_.extra = {};
-  return open_live_capture(plan_, target(), command, filter(), options, info_);
+  return open_live_capture(plan_, target(), command, filter(), options, page_lookups(options),
+                           info_);
 }
 
 }  // namespace addrtop

@@ -22,6 +22,7 @@ class LiveSource final : public CaptureSource {
   void retarget(const TargetRequest& target) { target_ = Target(target); }
   // Whether a grouping by `keys` would be counted in the kernel.
   [[nodiscard]] bool can_count_in_kernel(const Fields& keys) const;
+  [[nodiscard]] PageLookups page_lookups(const CaptureOptions& options) const;
 
   [[nodiscard]] const RunInfo& info() const override { return info_; }
   [[nodiscard]] const Filter& filter() const override { return filter_.value(); }
@@ -32,6 +33,7 @@ class LiveSource final : public CaptureSource {
   std::optional<Filter> filter_;
   SourcePlan plan_;
   std::optional<Target> target_;
+  PageLookups asked_lookups_;  // for what is shown or filtered by
   RunInfo info_;
 };
 

@@ -11,9 +11,9 @@ namespace addrtop::perf {
 namespace {
 
 constexpr std::array used_features{
-    build_ids,       host_name,      os_release,         arch,         cpu_count,
-    cpu_description, cpu_id,         event_descriptions, pmu_mappings, sample_time,
-    memory_topology, writer_version, command_line};
+    build_ids,       host_name,      os_release,         arch,          cpu_count,
+    cpu_description, cpu_id,         event_descriptions, pmu_mappings,  sample_time,
+    memory_topology, writer_version, command_line,       numa_topology, cache_topology};
 
 struct Section {
   u64 offset;
@@ -153,6 +153,8 @@ void Header::absorb_feature(u64 feature, Bytes payload) {
     case cpu_id: cpu_id_ = read_text(in); break;
     case command_line: absorb_command_line(in); break;
     case event_descriptions: absorb_event_names(in); break;
+    case numa_topology: absorb_numa_topology(in); break;
+    case cache_topology: absorb_caches(in); break;
     case memory_topology: absorb_memory_topology(in); break;
     case cpu_description:
       host_.cpu_model = read_text(in);
@@ -194,6 +196,30 @@ void Header::absorb_event_names(ByteReader in) {
     const auto ids = in.read<u32>();
     events_[index].name = read_text(in);
     in.take_array(ids, sizeof(u64));
+  }
+}
+
+void Header::absorb_numa_topology(ByteReader in) {
+  host_.node_cpus.clear();
+  for (auto left = in.read<u32>(); left != 0; --left) {
+    const auto node = in.read<u32>();
+    in.take_array(2, sizeof(u64));  // its memory, and how much is free
+    host_.node_cpus.push_back({node, read_text(in)});
+  }
+}
+
+// Every instance of each cache is listed, and the first of each level is that of the first CPU.
+void Header::absorb_caches(ByteReader in) {
+  if (in.read<u32>() != 1) return;
+  host_.caches.clear();
+  for (auto left = in.read<u32>(); left != 0; --left) {
+    const auto level = in.read<u32>();
+    in.take_array(3, sizeof(u32));  // the size of a line, the sets and the ways
+    const bool holds_data = read_text(in) != "Instruction";
+    const auto bytes = parse_size(read_text(in));
+    read_text(in);  // the CPUs that share it
+    if (holds_data && bytes && (host_.caches.empty() || level > host_.caches.back().level))
+      host_.caches.push_back({level, *bytes});
   }
 }
 

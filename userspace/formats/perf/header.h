@@ -35,8 +35,10 @@ enum Feature : u64 {
   cpu_id = 9,
   command_line = 11,
   event_descriptions = 12,
+  numa_topology = 14,
   branch_stacks = 15,
   pmu_mappings = 16,
+  cache_topology = 20,
   sample_time = 21,
   memory_topology = 22,
   thread_files = 24,
@@ -88,6 +90,8 @@ class Header {
   void absorb_feature(u64 feature, Bytes payload);
   void absorb_command_line(ByteReader in);
   void absorb_event_names(ByteReader in);
+  void absorb_numa_topology(ByteReader in);
+  void absorb_caches(ByteReader in);
   void absorb_memory_topology(ByteReader in);
   [[nodiscard]] std::string_view pmu_of(const Event& event) const;
   void absorb_build_id(const Record& record);

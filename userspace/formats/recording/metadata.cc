@@ -27,6 +27,22 @@ static void from_json(const nlohmann::json& object, NodeRange& range) {
            whole_number_in(object.at("node"))};
 }
 
+static void to_json(nlohmann::json& object, const NodeCpus& node) {
+  object = {{"node", node.node}, {"cpus", node.cpus}};
+}
+
+static void from_json(const nlohmann::json& object, NodeCpus& node) {
+  node = {whole_number_in(object.at("node")), object.at("cpus").get<std::string>()};
+}
+
+static void to_json(nlohmann::json& object, const CacheSize& cache) {
+  object = {{"level", cache.level}, {"bytes", cache.bytes}};
+}
+
+static void from_json(const nlohmann::json& object, CacheSize& cache) {
+  cache = {whole_number_in(object.at("level")), whole_number_in(object.at("bytes"))};
+}
+
 }  // namespace addrtop
 
 namespace addrtop::recording {
@@ -52,6 +68,9 @@ void visit_host(Host& host, Visit visit) {
   visit("page_size", host.page_size);
   visit("line_size", host.line_size);
   visit("nodes", host.nodes);
+  visit("node_cpus", host.node_cpus);
+  visit("caches", host.caches);
+  visit("huge_page_mode", host.huge_page_mode);
 }
 
 template <typename Info, typename Visit>

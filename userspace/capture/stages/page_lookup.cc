@@ -1,0 +1,254 @@
+#include "capture/stages/page_lookup.h"
+
+#include <bit>
+
+#include "model/clock.h"
+#include "system/pages.h"
+
+namespace addrtop {
+namespace {
+
+using Effort = PageLookups::Effort;
+
+// An answer is taken to hold for this long, unless a mapping takes the place.
+constexpr u64 answer_lifetime = ns_per_second;
+// Either ration costs about 1% of one CPU when it is used up.
+constexpr u64 sizes_per_second = 10'000;
+constexpr u64 nodes_per_second = 50'000;
+// Turning to another process costs as much as this many answers.
+constexpr u64 cost_of_process = 8;
+
+// The latest answers about aligned pieces of memory. A newer one may take any one's place.
+class RecentAnswers {
+ public:
+  explicit RecentAnswers(u32 piece_shift) : piece_shift_(piece_shift) {}
+
+  [[nodiscard]] u64 piece_of(u64 address) const { return address >> piece_shift_; }
+
+  [[nodiscard]] std::optional<u32> find(u32 pid, u64 address, u64 time) const {
+    if (answers_.empty()) return {};
+    const Answer& answer = answers_[place_of(pid, piece_of(address))];
+    if (answer.pid != pid || answer.piece != piece_of(address) || answer.expiry <= time) return {};
+    return answer.value;
+  }
+
+  void put(u32 pid, u64 address, u32 value, u64 time) {
+    answers_.resize(places);
+    answers_[place_of(pid, piece_of(address))] = {piece_of(address), time + answer_lifetime, pid,
+                                                  value};
+  }
+
+  void forget(u32 pid, u64 start, u64 length) {
+    if (answers_.empty()) return;
+    const u64 first = piece_of(start);
+    const u64 last = piece_of(start + std::min(length - 1, ~start));
+    for (u64 piece = first; piece <= last && piece - first < places; ++piece) {
+      Answer& answer = answers_[place_of(pid, piece)];
+      if (answer.pid == pid && answer.piece >= first && answer.piece <= last) answer.expiry = 0;
+    }
+  }
+
+ private:
+  static constexpr std::size_t places = 4096;
+
+  struct Answer {
+    u64 piece = 0;
+    u64 expiry = 0;
+    u32 pid = 0;
+    u32 value = 0;
+  };
+
+  // Neighbours never take each other's places.
+  static std::size_t place_of(u32 pid, u64 piece) { return (at_mix(0, pid) + piece) % places; }
+
+  u32 piece_shift_;
+  std::vector<Answer> answers_;
+};
+
+// How many more questions the kernel may be asked.
+class QuestionRation {
+ public:
+  QuestionRation(Effort effort, u64 per_second)
+      : per_period_(effort == Effort::full ? ~u64{0} : per_second / periods_per_second) {}
+
+  void renew(u64 time) {
+    if (periods_.is_due(time)) left_ = per_period_;
+  }
+  [[nodiscard]] u64 left() const { return left_; }
+  void spend(u64 questions) { left_ -= std::min(left_, questions + cost_of_process); }
+
+ private:
+  static constexpr u64 periods_per_second = 25;
+
+  u64 per_period_;
+  u64 left_ = per_period_;
+  Cadence periods_{ns_per_second / periods_per_second};
+};
+
+class PageLookup final : public CaptureStage {
+ public:
+  PageLookup(const PageLookups& lookups, const HostFacts& host, Sink& next)
+      : CaptureStage(next),
+        finds_sizes_(lookups.sizes != Effort::none),
+        finds_nodes_(lookups.nodes != Effort::none && host.node_cpus.size() > 1),
+        size_ration_(lookups.sizes, sizes_per_second),
+        node_ration_(lookups.nodes, nodes_per_second) {
+    // A reader knows the only node from the host, but rows of counts keep no address to ask about.
+    if (lookups.nodes == Effort::full && host.node_cpus.size() == 1)
+      only_node_ = static_cast<u32>(host.node_cpus[0].node);
+  }
+
+ private:
+  // What has been found for one sample of the batch.
+  struct Finding {
+    u8 page_shift = 0;
+    std::optional<u32> node{};
+
+    [[nodiscard]] bool is_empty() const { return page_shift == 0 && !node; }
+  };
+  struct Question {
+    u32 pid;
+    u32 index;  // in the batch
+    u64 address;
+  };
+
+  void on_samples(SampleBatch batch) override {
+    time_ = now();
+    size_ration_.renew(time_);
+    node_ration_.renew(time_);
+    findings_.assign(batch.size(), {});
+    size_questions_.clear();
+    node_questions_.clear();
+    // Under a ration, the first samples of a batch must not always be those of the first CPU.
+    const std::size_t first = batch.empty() ? 0 : at_mix(0, time_) % batch.size();
+    for (std::size_t i = first; i < batch.size(); ++i) consider(*batch[i], i);
+    for (std::size_t i = 0; i < first; ++i) consider(*batch[i], i);
+    ask_by_process(size_questions_, sizes_, size_ration_, [this](auto own) { ask_sizes(own); });
+    ask_by_process(node_questions_, nodes_, node_ration_,
+                   [this, batch](auto own) { ask_nodes(own, batch); });
+    pass_on(batch);
+  }
+
+  void consider(const Sample& sample, std::size_t index) {
+    if (!has(sample, AT_HAS_ADDR) || has(sample, AT_IS_ROW)) return;
+    findings_[index].node = only_node_;
+    if (sample.pid == 0 || is_kernel_address(sample.addr)) return;
+    const Question question{sample.pid, static_cast<u32>(index), sample.addr};
+    if (finds_sizes_ && sample.page_shift == 0) {
+      if (const auto shift = sizes_.find(sample.pid, sample.addr, time_)) {
+        findings_[index].page_shift = static_cast<u8>(*shift);
+      } else if (size_ration_.left() != 0) {
+        size_questions_.push_back(question);
+      }
+    }
+    if (finds_nodes_ && node_questions_.size() < node_ration_.left() &&
+        !extra_value(sample, AT_EXTRA_PHYS_ADDR))
+      node_questions_.push_back(question);
+  }
+
+  // Calls `ask` with each process's questions, and with one address of each piece in `addresses_`.
+  template <typename Ask>
+  void ask_by_process(std::vector<Question>& questions, const RecentAnswers& pieces,
+                      QuestionRation& ration, const Ask& ask) {
+    std::ranges::sort(questions, {}, [](const Question& question) {
+      return std::pair{question.pid, question.address};
+    });
+    for (std::span<const Question> rest = questions; !rest.empty() && ration.left() != 0;) {
+      addresses_.clear();
+      places_.clear();
+      for (const Question& question : rest) {
+        const bool is_new = addresses_.empty() ||
+                            pieces.piece_of(question.address) != pieces.piece_of(addresses_.back());
+        if (question.pid != rest[0].pid || (is_new && addresses_.size() == ration.left())) break;
+        if (is_new) addresses_.push_back(question.address);
+        places_.push_back(addresses_.size() - 1);
+      }
+      ask(rest.first(places_.size()));
+      ration.spend(addresses_.size());
+      rest = rest.subspan(places_.size());
+    }
+  }
+
+  void ask_sizes(std::span<const Question> questions) {
+    shifts_.resize(addresses_.size());
+    size_reader_.read(questions[0].pid, addresses_, shifts_);
+    for (std::size_t i = 0; i < questions.size(); ++i) {
+      const u8 shift = findings_[questions[i].index].page_shift = shifts_[places_[i]];
+      if (shift != 0) sizes_.put(questions[i].pid, questions[i].address, shift, time_);
+    }
+  }
+
+  // Pages move between nodes, so an earlier answer serves only once the process is gone, and not
+  // for a fault, which may have brought in another page.
+  void ask_nodes(std::span<const Question> questions, SampleBatch batch) {
+    found_nodes_.resize(addresses_.size());
+    const bool is_gone = find_nodes(questions[0].pid, addresses_, found_nodes_) != 0;
+    for (std::size_t i = 0; i < questions.size(); ++i) {
+      const auto [pid, index, address] = questions[i];
+      const u8 level = batch[index]->level;
+      if (const int node = found_nodes_[places_[i]]; node >= 0) {
+        findings_[index].node = static_cast<u32>(node);
+        nodes_.put(pid, address, static_cast<u32>(node), time_);
+      } else if (is_gone && level != AT_LEVEL_MINOR_FAULT && level != AT_LEVEL_MAJOR_FAULT) {
+        findings_[index].node = nodes_.find(pid, address, time_);
+      }
+    }
+  }
+
+  void pass_on(SampleBatch batch) {
+    if (std::ranges::all_of(findings_, &Finding::is_empty)) return Stage::on_samples(batch);
+    completed_.clear();
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      const Finding& finding = findings_[i];
+      std::span<const u64> extra = extra_words(*batch[i]);
+      if (finding.node && extra.size() + 2 <= AT_MAX_EXTRA_WORDS) {
+        extra_.assign({at_extra_header(AT_EXTRA_NODE, 1), *finding.node});
+        extra_.insert(extra_.end(), extra.begin(), extra.end());
+        extra = extra_;
+      }
+      Sample& sample = completed_.add(*batch[i], extra);
+      if (finding.page_shift != 0) sample.page_shift = finding.page_shift;
+    }
+    Stage::on_samples(completed_.batch());
+  }
+
+  // An exec maps all its memory anew, so mappings are the only events that matter.
+  void on_process_event(const ProcessEvent& event) override {
+    if (event.kind == ProcessEvent::Kind::mapping && event.time != 0) {
+      sizes_.forget(event.pid, event.start, event.length);
+      nodes_.forget(event.pid, event.start, event.length);
+      size_reader_.forget(event.pid);
+    }
+    Stage::on_process_event(event);
+  }
+
+  bool finds_sizes_;
+  bool finds_nodes_;
+  std::optional<u32> only_node_;
+  QuestionRation size_ration_;
+  QuestionRation node_ration_;
+  PageSizeReader size_reader_;
+  RecentAnswers sizes_{size_reader_.region_shift()};
+  RecentAnswers nodes_{static_cast<u32>(std::countr_zero(page_key_size))};
+  u64 time_ = 0;
+
+  // The rest keeps its memory from batch to batch.
+  std::vector<Finding> findings_;
+  std::vector<Question> size_questions_;
+  std::vector<Question> node_questions_;
+  std::vector<u64> addresses_;
+  std::vector<std::size_t> places_;  // of each question's answer
+  std::vector<u8> shifts_;
+  std::vector<int> found_nodes_;
+  std::vector<u64> extra_;
+  SampleBuffer completed_;
+};
+
+}  // namespace
+
+std::unique_ptr<CaptureStage> make_page_lookup(const PageLookups& lookups, const HostFacts& host,
+                                               Sink& next) {
+  return std::make_unique<PageLookup>(lookups, host, next);
+}
+
+}  // namespace addrtop
