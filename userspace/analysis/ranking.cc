@@ -1,5 +1,6 @@
 #include "analysis/ranking.h"
 
+#include <bit>
 #include <numeric>
 
 #include "analysis/field_value.h"
@@ -14,6 +15,22 @@ constexpr std::size_t ranking_block = LatencyCounts::Batch::capacity;
 constexpr std::size_t groups_ahead = 16;
 constexpr std::size_t fault_codes = 8;
 constexpr std::size_t instructions_of_row = 5;
+
+// Rows with details say how many lines they have, which is exact up to the first limit. Other
+// rankings are quicker with counts that stay in a cache.
+constexpr std::size_t most_detailed_lines = std::size_t{1} << 20;
+constexpr std::size_t most_counted_lines = std::size_t{1} << 16;
+
+bool fixes_page(const Grouping& grouping) {
+  return std::ranges::any_of(grouping.keys, [&grouping](Field key) {
+    return is_data_address(key) && grouping.granule(key) <= page_key_size;
+  });
+}
+
+// The largest power of two that is no more than a cache line, and no more than a page.
+u64 counted_unit(const Grouping& grouping) {
+  return std::bit_floor(std::min(grouping.line_size, page_key_size));
+}
 
 Fields columns_for(const Grouping& grouping) {
   Fields columns = implied_keys(grouping.keys);
@@ -32,9 +49,11 @@ Ranking::Ranking(Grouping grouping, const ProcessTable& processes)
       by_ip_(grouping_.has(Field::ip)),
       is_per_run_(std::ranges::any_of(grouping_.keys, is_local_to_run)),
       has_details_(grouping_.has_details()),
+      has_footprints_(!grouping_.keys.empty() && !fixes_page(grouping_)),
       groups_(columns_.size() + 1),
       instructions_(&processes),
-      lines_(grouping_.line_size),
+      lines_(counted_unit(grouping_), has_details_ ? most_detailed_lines : most_counted_lines,
+             grouping_.needs_names() ? &processes : nullptr),
       by_level_(AT_LEVEL_COUNT),
       by_fault_(fault_codes) {}
 
@@ -43,7 +62,10 @@ void Ranking::begin(const RunInfo& info, u32 run, std::string_view input) {
   run_ = run;
   if (run >= inputs_.size()) inputs_.resize(run + 1);
   inputs_[run] = input;
-  if (info.aggregated && !info.aggregated->can_answer(Field::line, grouping_)) tells_lines_ = false;
+  lines_.begin(info, run);
+  if (!info.aggregated) return;
+  if (!info.aggregated->can_answer(Field::line, grouping_)) tells_lines_ = false;
+  if (!info.aggregated->can_answer(Field::page, grouping_)) tells_pages_ = false;
 }
 
 void Ranking::on_end(const Outcome& outcome) {
@@ -83,7 +105,9 @@ void Ranking::on_samples(SampleBatch batch) {
     const std::span groups = std::span(room).first(block.size());
     find_groups(block, groups);
     add_to_sums(block, groups);
-    if (has_details_) add_to_details(block, groups);
+    if (has_footprints_ && tells_pages_) lines_.add(block, groups);
+    for (std::size_t i = 0; has_details_ && i < block.size(); ++i)
+      instructions_.add(groups[i], run_, *block[i]);
   }
 }
 
@@ -118,13 +142,6 @@ void Ranking::add_to_sums(SampleBatch block, std::span<const u32> groups) {
   latencies.finish();
   run_start_ = earliest;
   run_end_ = latest;
-}
-
-void Ranking::add_to_details(SampleBatch block, std::span<const u32> groups) {
-  for (std::size_t i = 0; i < block.size(); ++i) {
-    instructions_.add(groups[i], run_, *block[i]);
-    if (tells_lines_) lines_.add(groups[i], run_, *block[i]);
-  }
 }
 
 // Only for a label beside the pid, so it works without the cost of putting samples in order.
@@ -168,6 +185,8 @@ class Ranking::Builder {
       }
     }
     if (ranking_.has_details_) add_details(table, order);
+    table.has_footprints = ranking_.has_footprints_;
+    if (table.has_footprints && ranking_.tells_pages_) add_footprints(table, order);
     return table;
   }
 
@@ -188,12 +207,25 @@ class Ranking::Builder {
  private:
   void add_details(ReportTable& table, std::span<const u32> groups) const {
     auto hottest = ranking_.instructions_.hottest(groups, sort_, instructions_of_row);
-    const auto lines = ranking_.lines_.spreads(groups);
     table.has_details = true;
     for (std::size_t rank = 0; rank < groups.size(); ++rank) {
       table.rows[rank].code = std::move(hottest[rank].code);
       table.rows[rank].members = std::move(hottest[rank].members);
-      if (ranking_.tells_lines_) table.rows[rank].lines = lines[rank];
+    }
+  }
+
+  void add_footprints(ReportTable& table, std::span<const u32> groups) const {
+    // Faults say nothing about cache lines.
+    const bool are_faults = source_of(info_).measure == Measure::faults;
+    const u64 unit =
+        ranking_.tells_lines_ && !are_faults ? counted_unit(ranking_.grouping_) : page_key_size;
+    std::vector<std::vector<AddressCount>> counts = ranking_.lines_.counts_of(groups);
+    for (std::size_t rank = 0; rank < groups.size(); ++rank) {
+      ReportRow& row = table.rows[rank];
+      if (table.has_details && ranking_.tells_lines_) row.lines = spread_over_lines(counts[rank]);
+      const CountedAs counted{unit, are_faults && row.weight == row.samples};
+      row.footprint = AccessSpread(std::move(counts[rank]), counted).footprint();
+      if (row.footprint) row.fits = cache_that_fits(*row.footprint, info_.host);
     }
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/latency_counts.h"
+#include "analysis/pages/address_counter.h"
 #include "analysis/report.h"
 #include "analysis/row_details.h"
 #include "model/sink.h"
@@ -39,7 +40,6 @@ class Ranking final : public Sink {
 
   void find_groups(SampleBatch block, std::span<u32> groups);
   void add_to_sums(SampleBatch block, std::span<const u32> groups);
-  void add_to_details(SampleBatch block, std::span<const u32> groups);
   void take_pid_from_kernels_rows(SampleBatch block);
 
   Grouping grouping_;
@@ -51,12 +51,14 @@ class Ranking final : public Sink {
   bool by_ip_;
   bool is_per_run_;
   bool has_details_;
+  bool has_footprints_;
+  bool tells_pages_ = true;
   bool tells_lines_ = true;
   u32 run_ = 0;
   std::vector<std::string_view> inputs_;
   KeyIndex groups_;  // each column's value, then the run and a mask of those that are absent
   InstructionRanking instructions_;
-  LineCounter lines_;
+  AddressCounter lines_;
   LargeVector<Group> sums_;
   LatencyCounts latencies_;
   std::vector<u64> block_keys_;

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "analysis/field_value.h"
+#include "analysis/pages/footprint.h"
 #include "analysis/report_request.h"
 #include "sources/source.h"
 
@@ -79,6 +80,8 @@ struct ReportRow {
   std::vector<MemberRow> members{};    // likewise, and they add up to the row's samples with an ip
   std::optional<LineSpread> lines{};   // none without addresses
   std::vector<BucketCount> histogram{};  // only for levels and kinds of fault
+  std::optional<Footprint> footprint{};  // none with too few samples
+  std::string_view fits{};               // see cache_that_fits()
 
   // Whether the object is a variable or a named range, and so needs no member beside it.
   [[nodiscard]] bool has_named_object() const { return !code.empty() && code[0].has_named_object; }
@@ -93,8 +96,9 @@ struct ReportRow {
 struct ReportTable {
   Fields columns;
   std::vector<ReportRow> rows;
-  bool has_inputs = false;   // the keys mean something only within one of several files
-  bool has_details = false;  // `code`, `members` and `lines`
+  bool has_inputs = false;      // the keys mean something only within one of several files
+  bool has_details = false;     // `code`, `members` and `lines`
+  bool has_footprints = false;  // the keys leave the page open
 };
 
 struct BranchRow {

@@ -1,7 +1,6 @@
 #include "analysis/row_details.h"
 
 #include <map>
-#include <numeric>
 
 #include "model/ip_role.h"
 
@@ -55,8 +54,7 @@ constexpr std::size_t few_lines = 8;
 constexpr u64 samples_to_tell_spread = 20;
 
 // Any eight samples fit on eight lines, so a line's first sample is no evidence that it is hot.
-Spread spread_of(std::vector<u64>& counts) {
-  const u64 samples = std::accumulate(counts.begin(), counts.end(), u64{0});
+Spread spread_of(std::vector<u64>& counts, u64 samples) {
   if (samples < samples_to_tell_spread) return Spread::unknown;
   const auto end = counts.begin() + static_cast<std::ptrdiff_t>(std::min(few_lines, counts.size()));
   std::ranges::partial_sort(counts, end, std::greater());
@@ -112,22 +110,18 @@ std::vector<InstructionRanking::Hottest> InstructionRanking::hottest(std::span<c
   return all;
 }
 
-void LineCounter::add(u32 group, u32 run, const Sample& sample) {
-  if (!has(sample, AT_HAS_ADDR)) return;
-  const u64 pid = is_kernel_address(sample.addr) ? kernel_pid : sample.pid;
-  const std::array<u64, 3> key{group, u64{run} << 32 | pid, sample.addr & -line_size_};
-  const std::size_t index = index_.index_of(key.data());
-  if (index == counts_.size()) counts_.push_back(0);
-  counts_[index] += count_of(sample);
-}
-
-std::vector<std::optional<LineSpread>> LineCounter::spreads(std::span<const u32> groups) const {
-  std::vector<std::optional<LineSpread>> spreads;
-  for (std::vector<u64>& counts : index_.gather(groups, counts_)) {
-    spreads.emplace_back();
-    if (!counts.empty()) spreads.back() = {counts.size(), spread_of(counts)};
+std::optional<LineSpread> spread_over_lines(std::span<const AddressCount> counts) {
+  std::vector<u64> sampled;
+  u64 lines = 0;
+  u64 samples = 0;
+  for (const AddressCount& line : counts) {
+    if (line.samples == 0) continue;
+    sampled.push_back(line.samples);
+    lines += u64{1} << line.thinning;
+    samples += line.samples << line.thinning;
   }
-  return spreads;
+  if (lines == 0) return {};
+  return LineSpread{lines, spread_of(sampled, samples)};
 }
 
 }  // namespace addrtop

@@ -92,6 +92,11 @@ void add_host(JsonWriter& json, const HostFacts& host) {
   json.add_text("arch", host.arch);
   json.add_text("cpu_model", host.cpu_model);
   json.add("cpus", host.cpus != 0 ? number_cell(host.cpus) : Cell{});
+  json.add_objects("caches", host.caches, [&](const CacheSize& cache) {
+    json.add_number("level", cache.level);
+    json.add_number("bytes", cache.bytes);
+  });
+  json.add_text("huge_page_mode", host.huge_page_mode);
   json.close('}');
 }
 

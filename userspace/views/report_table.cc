@@ -5,6 +5,7 @@
 
 #include "model/text.h"
 #include "model/units.h"
+#include "views/estimate_text.h"
 #include "views/member_text.h"
 #include "views/report_view.h"
 #include "views/sharing_wording.h"
@@ -225,6 +226,19 @@ class TablePrinter {
     table.add_cell(std::string(row.lines ? name_of(row.lines->spread) : ""));
   }
 
+  static void add_footprint_cells(TextTable& table, const ReportRow& row, std::size_t columns) {
+    if (columns > 0) table.add_cell(row.footprint ? describe_estimate(row.footprint->pages) : "-");
+    if (columns > 1) table.add_name(row.fits);
+  }
+
+  // The footprint and the cache that fits are shown if a row has them.
+  static std::size_t footprint_columns(const ReportTable& source) {
+    if (std::ranges::any_of(source.rows, [](const ReportRow& row) { return !row.fits.empty(); }))
+      return 2;
+    const auto has_one = [](const ReportRow& row) { return row.footprint.has_value(); };
+    return std::ranges::any_of(source.rows, has_one) ? 1 : 0;
+  }
+
   static void add_member_line(TextTable& table, const ReportTable& source, const ReportRow& row,
                               const MemberRow& member, std::size_t latency_columns) {
     table.add_cell(percent(member.share * row.share));
@@ -236,12 +250,13 @@ class TablePrinter {
           "", column == Field::object ? "  " + printable(member.hottest.accessed.member) : "");
     table.add_name(describe_place(member.hottest));
     table.add_name(fmt::format("{:#x}", member.hottest.ip));
-    table.add_blanks(2);
+    table.add_blanks(2 + footprint_columns(source));
   }
 
   void print_table(const std::string& title, const ReportTable& source) {
     if (source.rows.empty()) return;
     const std::vector<LatencyColumn> latencies = latency_columns(source);
+    const std::size_t footprints = footprint_columns(source);
     TextTable table;
     table.add_columns(Column::right, {"SHARE"});
     table.add_columns(Column::left, {""});
@@ -255,9 +270,12 @@ class TablePrinter {
     if (source.has_details) {
       table.add_columns(Column::name, {"HOTTEST"});
       table.add_columns(Column::spare, {"IP"});
-      table.add_columns(Column::right, {"LINES"});
-      table.add_columns(Column::left, {""});
+      // A footprint says more than these two, so they make way for it.
+      table.add_columns(footprints != 0 ? Column::spare : Column::right, {"LINES"});
+      table.add_columns(footprints != 0 ? Column::spare : Column::left, {""});
     }
+    if (footprints > 0) table.add_columns(Column::right, {"FOOTPRINT"});
+    if (footprints > 1) table.add_columns(Column::left, {"FITS"});
 
     for (const ReportRow& row : source.rows) {
       table.add_cell(percent(row.share));
@@ -269,6 +287,7 @@ class TablePrinter {
       const ShownMembers members = shown_members(source, row);
       add_keys(table, source, row, members.beside);
       if (source.has_details) add_details(table, row);
+      add_footprint_cells(table, row, footprints);
       for (const MemberRow* member : members.below)
         add_member_line(table, source, row, *member, latencies.size());
     }

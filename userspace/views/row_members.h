@@ -39,15 +39,20 @@ inline void add_place(MemberWriter& out, const CodePlace* place) {
   add_accessed(out, place != nullptr ? place->accessed : Accessed{});
 }
 
-inline void add_ranked_row(MemberWriter& out, const ReportTable& table, const ReportRow& row) {
-  if (table.has_inputs) out.add_text("input", row.input);
-  for (std::size_t column = 0; column < table.columns.size(); ++column)
-    out.add(name_of(table.columns[column]), row.cells[column]);
-  out.add_number("samples", row.samples);
-  add_latency(out, row.latency);
-  out.add_number("weight", row.weight);
-  out.add_fraction("share", row.share);
-  if (!table.has_details) return;
+// `estimate` may be null. The keys are those of the estimate and of the two ends of its interval.
+inline void add_estimate(MemberWriter& out, const std::array<std::string_view, 3>& keys,
+                         const ByteEstimate* estimate) {
+  out.add(keys[0], estimate != nullptr ? number_cell(estimate->bytes) : Cell{});
+  out.add(keys[1], estimate != nullptr ? number_cell(estimate->low) : Cell{});
+  out.add(keys[2], estimate != nullptr ? number_cell(estimate->high) : Cell{});
+}
+
+inline void add_footprint(MemberWriter& out, const std::optional<Footprint>& footprint) {
+  add_estimate(out, {"footprint", "footprint_low", "footprint_high"},
+               footprint ? &footprint->pages : nullptr);
+}
+
+inline void add_row_details(MemberWriter& out, const ReportRow& row) {
   const InstructionRow* hottest = row.code.empty() ? nullptr : &row.code.front();
   out.add("hottest_ip", hottest != nullptr ? hex_cell(hottest->place.ip) : Cell{});
   out.add_text("hottest_srcline", hottest != nullptr ? hottest->place.srcline : "");
@@ -61,6 +66,20 @@ inline void add_ranked_row(MemberWriter& out, const ReportTable& table, const Re
   out.add_text("hottest_member", member != nullptr ? member->hottest.accessed.member : "");
   out.add_fraction("hottest_member_share",
                    member != nullptr ? std::optional(member->share) : std::nullopt);
+}
+
+inline void add_ranked_row(MemberWriter& out, const ReportTable& table, const ReportRow& row) {
+  if (table.has_inputs) out.add_text("input", row.input);
+  for (std::size_t column = 0; column < table.columns.size(); ++column)
+    out.add(name_of(table.columns[column]), row.cells[column]);
+  out.add_number("samples", row.samples);
+  add_latency(out, row.latency);
+  out.add_number("weight", row.weight);
+  out.add_fraction("share", row.share);
+  if (table.has_details) add_row_details(out, row);
+  if (!table.has_footprints) return;
+  add_footprint(out, row.footprint);
+  out.add_text("fits", row.fits);
 }
 
 inline void add_branch_row(MemberWriter& out, const BranchRow& row) {
