@@ -29,6 +29,7 @@ MadeUpRun& MadeUpRun::tick(const Tick& tick, int times) {
   sample.access = at_access(tick.recovery, tick.width);
   sample.data_src = tick.data_src;
   sample.period = millisecond;
+  sample.page_shift = tick.page_shift;
   std::vector<u64> extra;
   if (!tick.callers.empty()) {
     info.extra.call_chains = true;
@@ -38,6 +39,7 @@ MadeUpRun& MadeUpRun::tick(const Tick& tick, int times) {
     if (in_user_code) extra.push_back(tick.ip);
     extra.insert(extra.end(), tick.callers.begin(), tick.callers.end());
   }
+  if (tick.node) extra.insert(extra.end(), {at_extra_header(AT_EXTRA_NODE, 1), *tick.node});
   for (int i = 0; i < times; ++i) {
     sample.time = time_ += millisecond;
     samples.add(sample, extra);

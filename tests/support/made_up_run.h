@@ -25,6 +25,8 @@ struct Tick {
   u16 cpu = static_cast<u16>(tid % 100);  // a CPU for each thread
   u64 data_src = 0;
   std::vector<u64> callers{};
+  __u8 page_shift = 0;
+  std::optional<u64> node{};  // of the data
 };
 
 // Writes recordings whose every sample a test chose. Each call happens after the one before.

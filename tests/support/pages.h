@@ -22,6 +22,16 @@ inline MadeUpRun& tick_at_random(MadeUpRun& run, Tick first, u64 bytes, int samp
   return run;
 }
 
+// Of the default report on addrtop.data.
+inline json advice_of_kind(const std::string& kind) {
+  json found = json::array();
+  const json whole = any_report({});
+  for (const json& advice : whole.at("advice")) {
+    if (advice["kind"] == kind) found.push_back(advice);
+  }
+  return found;
+}
+
 inline const Arguments pages_workload{paths::workloads_folder + std::string("/pages/pages")};
 
 // The workload `pages`, once its memory is set up.

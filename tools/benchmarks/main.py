@@ -12,6 +12,7 @@ import budget
 import faults
 import files
 import members
+import page_advice
 import servers
 import sharing_advice
 import small
@@ -34,6 +35,7 @@ JOBS = {
     "spe": files.spe_job,
     "top": small.top_job,
     "read": small.read_job,
+    "page-advice": page_advice.page_advice_job,
 }
 
 

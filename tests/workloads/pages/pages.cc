@@ -58,6 +58,20 @@ Word* map_block(std::size_t bytes, int flags, int advice) {
   result = sum;
 }
 
+// An emulator takes interrupts only at jumps, where no address is known, and within a long run of
+// instructions such as these 2,048 loads.
+[[gnu::noinline]] void read_without_jumps(const Word* block, std::size_t bytes) {
+  constexpr std::size_t words = 2048;
+  Word state = result;
+  for (int i = 0; i < 100; ++i) {
+    state = state * 6364136223846793005 + 1442695040888963407;
+    const volatile Word* part = block + (state >> 24) % (bytes / sizeof(Word) - words);
+#pragma GCC unroll 2048
+    for (std::size_t word = 0; word < words; ++word) static_cast<void>(part[word]);
+  }
+  result = state;
+}
+
 void move_to_cpu(std::size_t cpu) {
   cpu_set_t set;
   CPU_ZERO(&set);
@@ -91,13 +105,13 @@ void refill(std::size_t bytes, Word count, std::string_view variant) {
 // A thread on CPU 1 reads what was first touched on CPU 0, or by itself if it is to be local.
 void read_from_afar(std::size_t bytes, Word count, std::string_view variant) {
   move_to_cpu(0);
-  Word* block = map_block(bytes, 0, MADV_NOHUGEPAGE);
+  Word* block = map_block(bytes, 0, variant == "huge" ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   if (variant != "local") fill_block(block, bytes);
   std::thread([&] {
     ::pthread_setname_np(::pthread_self(), "reader");
     move_to_cpu(1);
     fill_block(block, bytes);
-    repeat(block, count, [&] { read_at_random(block, bytes); });
+    repeat(block, count, [&] { read_without_jumps(block, bytes); });
   }).join();
 }
 
