@@ -111,10 +111,11 @@ AT_INLINE void tell_joining(__u32 id) {
 
 /* Runs in the parent, before the new task does. Writing the bit either way also settles a reused
  * pid. */
-SEC("raw_tp/sched_process_fork")
+SEC("raw_tp/task_newtask")
 int follow_fork(struct bpf_raw_tracepoint_args* ctx) {
-  if (!can_be_member(ctx->args[1])) return 0;
-  const __u32 child = number_of(ctx->args[1]);
+  enum { CHILD, CLONE_FLAGS, CLONE_THREAD = 0x10000 };
+  if (!settings.targets_threads && (ctx->args[CLONE_FLAGS] & CLONE_THREAD)) return 0;
+  const __u32 child = number_of(ctx->args[CHILD]);
   const __u32 index = child / 64;
   __u64* word = bpf_map_lookup_elem(&members, &index);
   if (!word || child == 0) return 0;

@@ -153,3 +153,21 @@ TEST_CASE("the agent's count of faults catches up when a bursty process falls id
   CHECK(agent.value("addrtop_samples_total", kept_label) < faults / 2);
   agent.stop();
 }
+
+TEST_CASE("the agent's sources count short-lived children through one hook on forks",
+          "[agent][budget][statistical]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  Process parent(
+      Arguments{"sh", "-c", "echo; read -r line; \"$@\"; echo done; read -r line", "sh"} +
+      short_lives(agent_workload("budget/server")));
+  parent.wait_for("\n");
+  RunningAgent agent(parent, {"--source", "timer,faults", "--budget", "3%"});
+  CHECK(shell("cat /proc/" + agent.pid_text() + "/fdinfo/* | grep -c task_newtask").out == "1\n");
+  parent.send_line();
+  parent.wait_for("done");
+  const double faults = std::stod(parent.out());
+  agent.wait_for_value("addrtop_faults_total", "", 0.95 * faults);
+  CHECK(agent.value("addrtop_faults_total") < 1.05 * faults);
+  agent.stop();
+}

@@ -1,7 +1,9 @@
 #include <random>
 
 #include "bpf/ledger.h"
+#include "capture/budget/governor.h"
 #include "capture/delivery/placement.h"
+#include "model/clock.h"
 #include "support/catch.h"
 
 using namespace addrtop;
@@ -63,4 +65,25 @@ TEST_CASE("events stay on tasks only for a few steady threads on a large host") 
   CHECK(!tasks_are_cheaper(with(&Habits::cpu_ns, ns_per_second / 10)));
   CHECK(!tasks_are_cheaper(with(&Habits::usable_cpus, 4U)));
   CHECK(!tasks_are_cheaper(with(&Habits::threads, 60U)));
+}
+
+TEST_CASE("announcements can fill a budget, and hits cannot") {
+  const auto is_filled_by = [](u64 announcements, u64 cost_of_hits) {
+    Budget budget;
+    Budget::Governor governor(budget);
+    u64 busy = 0;
+    Budget::Governor::Claim claim{[&busy] { return busy; }};
+    governor.join(claim);
+    const u64 start = now();
+    while (busy < 10 * ns_per_second) {
+      busy += ns_per_second;
+      governor.update(start + busy, true);
+      governor.charge_announcements(announcements);
+      governor.charge(cost_of_hits);
+    }
+    return governor.is_filled();
+  };
+  CHECK(is_filled_by(30'000, 0));
+  CHECK(!is_filled_by(10'000, 0));
+  CHECK(!is_filled_by(0, ns_per_second / 10));
 }

@@ -102,10 +102,9 @@ namespace {
 
 struct ThreadHistory {
   void add(u32 type, u64 ms, u32 tid, u32 parent_tid = first) {
-    const std::array<u32, 6> words{type, 24 << 16, first, first, tid, parent_tid};
-    const perf::Record record(std::as_bytes(std::span(words)));
-    REQUIRE(FleetingThreads::takes(record));
-    threads.add(record, ms * millisecond);
+    const auto time = static_cast<u32>(ms * millisecond);
+    const std::array<u32, 8> words{type, 32 << 16, first, first, tid, parent_tid, time, 0};
+    REQUIRE(threads.take(std::as_bytes(std::span(words))) == time);
   }
   // It names itself, and lives for 2 ms.
   void add_request(u64 ms, u32 tid, u32 parent_tid = first) {

@@ -198,6 +198,7 @@ class Agent {
     board_.interrupt_ns = budget_.interrupt_ns;
     board_.target_ns = budget_.target_ns;
     checkpoint_time_ = time;
+    members_->give_way(budget_.governor->is_filled());
     usual_pause_ = pause_within(budget_.governor->income());
   }
 

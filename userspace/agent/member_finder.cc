@@ -50,6 +50,7 @@ class MemberFinder::Spending {
     const double earned =
         static_cast<double>(finder.time_ - earlier) * finder.budget_ * part_of_budget;
     finder.savings_ = std::min(finder.savings_ + earned, finder.budget_ * most_savings);
+    finder.price_ = finder.gives_way_ ? 4 : 1;
     finder.spending_since_ = now(CLOCK_THREAD_CPUTIME_ID);
   }
   Spending(const Spending&) = delete;
@@ -178,7 +179,7 @@ u64 MemberFinder::time_with_savings() const {
 }
 
 double MemberFinder::spent() const {
-  return static_cast<double>(now(CLOCK_THREAD_CPUTIME_ID) - spending_since_);
+  return price_ * static_cast<double>(now(CLOCK_THREAD_CPUTIME_ID) - spending_since_);
 }
 
 // The pager may fill up at any time, so it counts as full.

@@ -40,6 +40,8 @@ class MemberFinder {
   Delay find(u32 pid, const Mapping& mapping, const NamePool& names, std::span<Question> questions);
   // Closes the DWARF that is idle, and spends the savings on searches that were paused.
   void review();
+  // While other work fills the agent's budget, the analysis gets a quarter of its usual time.
+  void give_way(bool gives_way) { gives_way_ = gives_way; }
   // It changes when accesses whose answer was `pending` may have another.
   [[nodiscard]] u64 revision() const { return revision_; }
 
@@ -66,6 +68,8 @@ class MemberFinder {
   u64 spending_since_ = 0;  // on the clock of the thread that has the mutex
   u64 ceiling_ = 0;         // set on first use, when the rings are there
   std::atomic<u64> revision_ = 0;
+  std::atomic<bool> gives_way_ = false;
+  double price_ = 1;  // what the present spending takes from the savings, for each ns
   bool has_provisional_answers_ = false;
   Cadence warnings_{0};
   Ration ration_;

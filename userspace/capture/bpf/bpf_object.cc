@@ -117,7 +117,8 @@ void supply_kernel_types(sampler_bpf& skeleton, int file) {
 }  // namespace
 
 BpfObject::BpfObject(const at_settings& settings, std::span<const Program> programs,
-                     const std::vector<u32>& lanes, u32 lane_limit, std::size_t ring_size)
+                     const std::vector<u32>& lanes, u32 lane_limit, std::size_t ring_size,
+                     const BpfObject* members_from)
     : skeleton_(nullptr, sampler_bpf__destroy),
       lanes_with_rings_(lanes),
       first_lane_(lanes.front()) {
@@ -164,6 +165,8 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   bpf_map__set_autocreate(maps.member_news, is_wanted(Program::follow_end));
   bpf_map__set_autocreate(maps.exited_members, is_wanted(Program::follow_exit));
   int result = bpf_map__reuse_fd(maps.rings, ring_table_.get());
+  if (result == 0 && members_from != nullptr)
+    result = bpf_map__reuse_fd(maps.members, bpf_map__fd(members_from->skeleton_->maps.members));
   if (result == 0) result = sampler_bpf__load(skeleton_.get());
   if (result != 0) throw cannot_load(-result);
   // If a probe of the kernel fails, libbpf goes on without mapping the variables.
@@ -238,7 +241,7 @@ int BpfObject::program_fd(Program program) const {
 at_control& BpfObject::control() const { return skeleton_->bss->control; }
 
 rings::BpfRing BpfObject::follow_members() {
-  for (const auto& [tracepoint, program] : {std::pair{"sched_process_fork", Program::follow_fork},
+  for (const auto& [tracepoint, program] : {std::pair{"task_newtask", Program::follow_fork},
                                             {"sched_process_exit", Program::follow_exit},
                                             {"sched_process_free", Program::follow_end}}) {
     if (!bpf_program__autoload(find_program(*skeleton_, program))) continue;

@@ -34,9 +34,10 @@ enum class Program {
 class BpfObject {
  public:
   // Only `programs` are loaded. Each of `lanes`, which are sorted and below `lane_limit`, gets a
-  // ring.
+  // ring. With `members_from`, the members are those that it follows.
   BpfObject(const at_settings& settings, std::span<const Program> programs,
-            const std::vector<u32>& lanes, u32 lane_limit, std::size_t ring_size);
+            const std::vector<u32>& lanes, u32 lane_limit, std::size_t ring_size,
+            const BpfObject* members_from = nullptr);
   BpfObject(const BpfObject&) = delete;
   BpfObject& operator=(const BpfObject&) = delete;
   ~BpfObject();

@@ -63,8 +63,7 @@ KernelPipeline::KernelPipeline(const CaptureOptions& options, const Filter& filt
     : object_(
           complete_settings(layout, options, filter, ring_size_for(options, layout.lanes.size())),
           layout.programs, layout.lanes, layout.lane_limit,
-          ring_size_for(options, layout.lanes.size())),
-
+          ring_size_for(options, layout.lanes.size()), layout.members_from),
       consumers_(options.consumers),
       notify_(options.notify),
       recovers_addresses_(layout.settings.recovers_addresses != 0) {

@@ -19,6 +19,7 @@ class KernelPipeline {
     std::vector<u32> lanes;
     u32 lane_limit = 1;
     at_settings settings{};  // only what depends on the source
+    const BpfObject* members_from = nullptr;
   };
 
   KernelPipeline(const CaptureOptions& options, const Filter& filter, Layout layout);

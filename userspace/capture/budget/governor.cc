@@ -105,6 +105,10 @@ void Budget::Governor::update(u64 time, bool is_urgent) {
   share_out(std::clamp(whole_.spendable(4 * one_second) * hits_part, least_allowance(), for_hits));
 }
 
+bool Budget::Governor::is_filled() const {
+  return aimed_part_of_budget * recent_.consumer > recent_.time * whole_.income;
+}
+
 // Where our own work fills the budget, less than a quarter for hits would save next to nothing.
 // Work that is far over it is most often that of following a new process for each sample.
 double Budget::Governor::least_allowance() const {

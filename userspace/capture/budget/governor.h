@@ -31,6 +31,8 @@ struct Budget::Governor {
 
   // Whether the savings are spent, which let short bursts pass whole.
   [[nodiscard]] bool is_in_debt() const { return hits_.balance < 0 || whole_.balance < 0; }
+  // Whether the steady costs that fewer samples do not lessen take all of the budget.
+  [[nodiscard]] bool is_filled() const;
   // What the whole cost may be.
   [[nodiscard]] double income() const { return whole_.income; }
 

@@ -32,7 +32,16 @@ u32 wants_of(const ExtraState& extra) {
   return wants;
 }
 
-KernelPipeline::Layout layout_for(const DeliveryContext& context) {
+// Each hook slows the birth or the end of every task on the host, so siblings share one set. Only
+// a source's own hooks can tell what its filter has dropped, and only one source can take endings.
+Members* members_to_share(const DeliveryContext& context) {
+  Members* members = context.sibling != nullptr ? context.sibling->members() : nullptr;
+  if (members == nullptr || !keeps_ledgers(context.plan, context.target, context.options))
+    return members;
+  return context.filter.keeps_everything() && members->reserve_endings() ? members : nullptr;
+}
+
+KernelPipeline::Layout layout_for(const DeliveryContext& context, bool shares_members) {
   const Target& target = context.target;
   KernelPipeline::Layout layout{.programs = {},
                                 .lanes = target.cpus().empty() ? online_cpus() : target.cpus(),
@@ -50,10 +59,14 @@ KernelPipeline::Layout layout_for(const DeliveryContext& context) {
   const bool has_members =
       !target.ids().empty() || (context.prefers_cpus && target.kind() == Target::Kind::command);
   settings.joins_at_exit = !has_members && settings.keeps_ledgers != 0;
-  if (has_members) layout.programs.push_back(Program::follow_fork);
-  if (has_members || settings.joins_at_exit != 0) layout.programs.push_back(Program::follow_end);
-  if (has_members ? settings.pid_namespace != 0 : settings.joins_at_exit != 0)
-    layout.programs.push_back(Program::follow_exit);
+  if (shares_members) {
+    layout.members_from = &context.sibling->kernel()->object();
+  } else if (has_members) {
+    layout.programs.insert(layout.programs.end(), {Program::follow_fork, Program::follow_end});
+    if (settings.pid_namespace != 0) layout.programs.push_back(Program::follow_exit);
+  } else if (settings.joins_at_exit != 0) {
+    layout.programs.insert(layout.programs.end(), {Program::follow_exit, Program::follow_end});
+  }
   if (is_limited(context.options.budget) && context.plan.has(EventRole::fault_entry))
     layout.programs.push_back(Program::watch_switch);
   settings.targets_threads = target.kind() == Target::Kind::threads;
@@ -69,7 +82,8 @@ class BpfDelivery final : public Delivery {
  public:
   explicit BpfDelivery(const DeliveryContext& context)
       : context_(context),
-        pipeline_(context.options, context.filter, layout_for(context)),
+        members_(members_to_share(context)),
+        pipeline_(context.options, context.filter, layout_for(context, members_ != nullptr)),
         object_(pipeline_.object()) {
     // Threads would be charged to the budget, and would keep the privileges that the agent drops.
     if (context.options.budget != nullptr) object_.end_own_threads();
@@ -148,20 +162,19 @@ class BpfDelivery final : public Delivery {
 
   [[nodiscard]] Members* members() override {
     const u32 scope = object_.control().scope;
-    return scope == AT_SCOPE_PROCESSES || scope == AT_SCOPE_THREADS ? &*members_ : nullptr;
+    return scope == AT_SCOPE_PROCESSES || scope == AT_SCOPE_THREADS ? members_ : nullptr;
   }
 
   // The programs run even where their news is of no use, since they also clear their sums.
   Members* follow_endings() override {
     const Target& target = context_.target;
-    if (!members_) {
-      follow_members([&target] {
-        return target.kind() == Target::Kind::processes ? target.processes() : target.ids();
-      });
-    }
+    follow_members([&target] {
+      return target.kind() == Target::Kind::processes ? target.processes() : target.ids();
+    });
+    members_->reserve_endings();
     const bool knows_target = object_.control().scope != AT_SCOPE_ANY || !target.ids().empty() ||
                               target.kind() == Target::Kind::system;
-    return knows_target ? &*members_ : nullptr;
+    return knows_target ? members_ : nullptr;
   }
 
   void start(rings::IoLoop& loop, std::uint32_t tag) override {
@@ -193,14 +206,15 @@ class BpfDelivery final : public Delivery {
 
  private:
   void follow_members(const std::function<std::vector<u32>()>& list) {
-    Members& members =
-        members_.emplace(object_.follow_members(), context_.target.kind() == Target::Kind::threads);
+    if (members_ != nullptr) return;
+    members_ = &own_members_.emplace(object_.follow_members(),
+                                     context_.target.kind() == Target::Kind::threads);
     // BPF adds the children of whoever is a member, so this ends when only they remain.
     for (bool added = true; added;) {
       added = false;
       for (const u32 id : list()) {
         if (!object_.add_member(id)) continue;
-        members.add(id);
+        members_->add(id);
         added = true;
       }
     }
@@ -240,9 +254,10 @@ class BpfDelivery final : public Delivery {
   }
 
   DeliveryContext context_;
+  std::optional<Members> own_members_;
+  Members* members_;  // those, or the sibling's; null until they are followed
   KernelPipeline pipeline_;
   BpfObject& object_;
-  std::optional<Members> members_;
   u64 runs_before_ = 0;
   u64 pauses_ = 0;
   u64 retired_occurrences_ = 0;

@@ -12,6 +12,8 @@
 namespace addrtop {
 
 // What a delivery is made for. All of it outlives the delivery.
+class Delivery;
+
 struct DeliveryContext {
   const SourcePlan& plan;
   const Target& target;
@@ -22,6 +24,7 @@ struct DeliveryContext {
   Sideband& sideband;
   bool prefers_cpus;  // see placement.h
   u32 command_pid;    // 0 without a command
+  Delivery* sibling;  // that of CaptureOptions::sibling, or null
 };
 
 // What a budget pays for.

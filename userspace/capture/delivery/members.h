@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "bpf/control.h"
@@ -28,6 +29,8 @@ class Members {
   u64 cpu_time();
   // The CPUs on which a living member may run.
   std::vector<u32> usable_cpus();
+  // Whether the caller is the first to want the endings.
+  bool reserve_endings() { return !std::exchange(are_endings_reserved_, true); }
   // The endings since the last call; before the first none are kept. The kernel tells one a moment
   // after the process is gone, which `waits` allows for.
   std::vector<Ending> take_endings(bool waits);
@@ -46,6 +49,7 @@ class Members {
   bool are_threads_;
   std::unordered_map<u32, Account> accounts_;
   u64 total_ = 0;
+  bool are_endings_reserved_ = false;
   Cadence sweeps_{10 * ns_per_second};
   std::optional<std::vector<Ending>> endings_;
 };

@@ -96,15 +96,17 @@ Channel::Channel(SourcePlan plan, u8 index, const ChannelContext& context)
       context_(context),
       events_(
           with_symbols_resolved(plan_.events, context.target, context.command, context.options)) {
-  const DeliveryContext shared{plan_,
-                               context.target,
-                               context.filter,
-                               context.options,
-                               open_events_,
-                               context.clock,
-                               context.sideband,
-                               context.prefers_cpus,
-                               context.command != nullptr ? context.command->pid() : 0};
+  const DeliveryContext shared{
+      plan_,
+      context.target,
+      context.filter,
+      context.options,
+      open_events_,
+      context.clock,
+      context.sideband,
+      context.prefers_cpus,
+      context.command != nullptr ? context.command->pid() : 0,
+      context.sibling != nullptr ? context.sibling->delivery_.get() : nullptr};
   delivery_ = make_delivery(shared);
   if (index == 0) context.sideband.open_rings();
   if (context.options.budget != nullptr) {

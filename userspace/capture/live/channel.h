@@ -15,6 +15,7 @@ struct ChannelContext {
   EventClock& clock;
   Sideband& sideband;
   bool prefers_cpus;
+  Channel* sibling;  // the first of CaptureOptions::sibling, or null
 };
 
 // The events of one plan, open on the target, with their delivery and their part of any budget. A

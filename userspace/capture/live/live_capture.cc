@@ -60,8 +60,10 @@ class LiveCapture final : public Capture {
                                  : std::make_shared<SharedSideband>(
                                        plan.hardware_takes_times(),
                                        should_hear_everyone(target, prefers_cpus_), largest_ring)) {
-    const ChannelContext context{target, command,   filter,       options_,
-                                 clock_, sideband_, prefers_cpus_};
+    auto* sibling = dynamic_cast<LiveCapture*>(options_.sibling);
+    const ChannelContext context{
+        target, command,   filter,        options_,
+        clock_, sideband_, prefers_cpus_, sibling != nullptr ? &sibling->channels_[0] : nullptr};
     // A row of the kernel's table does not tell its event, and the library's results must.
     if (gate_ != nullptr && options_.grouping && plan.source->measure == Measure::events) {
       for (const EventSpec& event : plan.events) {

@@ -7,15 +7,6 @@
 
 namespace addrtop {
 
-void FleetingThreads::add(const perf::Record& record, u64 time) {
-  const auto ids = ByteReader(record.body).read<Ids>();
-  if (record.type == PERF_RECORD_EXIT) {
-    ends_.push_back({time, ids.pid, ids.tid});
-  } else {
-    lives_.push_back({time, ids.pid, ids.tid, ids.parent_tid});
-  }
-}
-
 u64 FleetingThreads::thin(std::vector<ProcessEvent>& events, MappingBacklog& mappings, u64 heard,
                           u64 settled) {
   index_lives();

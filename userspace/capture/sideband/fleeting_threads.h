@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstring>
+#include <optional>
 #include <vector>
 
 #include "capture/sideband/mapping_backlog.h"
@@ -11,13 +13,22 @@ namespace addrtop {
 // one.
 class FleetingThreads {
  public:
-  // Whether a record tells the birth or the end of a thread that is not its process's first.
-  static bool takes(const perf::Record& record) {
-    if (record.type != PERF_RECORD_FORK && record.type != PERF_RECORD_EXIT) return false;
-    const auto ids = ByteReader(record.body).read<Ids>();
-    return ids.tid != ids.pid;
+  // If a record tells the birth or the end of a thread that is not its process's first, keeps it
+  // and returns its time.
+  std::optional<u64> take(Bytes bytes) {
+    TaskRecord record;
+    if (bytes.size() < sizeof record) return {};
+    std::memcpy(&record, bytes.data(), sizeof record);
+    if (record.tid == record.pid) return {};
+    if (record.header.type == PERF_RECORD_EXIT) {
+      ends_.push_back({record.time, record.pid, record.tid});
+    } else if (record.header.type == PERF_RECORD_FORK) {
+      lives_.push_back({record.time, record.pid, record.tid, record.parent_tid});
+    } else {
+      return {};
+    }
+    return record.time;
   }
-  void add(const perf::Record& record, u64 time);
   void notice(u32 sampled_tid) {
     if (sampled_.empty() || sampled_.back() != sampled_tid) sampled_.push_back(sampled_tid);
   }
@@ -38,11 +49,13 @@ class FleetingThreads {
   // In rising order of weight: a thread is needed as much as any that inherits its name.
   enum class Fate : u8 { dropped, open, needed };
 
-  struct Ids {
+  struct TaskRecord {
+    perf_event_header header;
     u32 pid;
     u32 parent_pid;
     u32 tid;
     u32 parent_tid;
+    u64 time;
   };
   struct End {
     u64 time;

@@ -59,8 +59,8 @@ Sideband::Sideband(EventClock& clock, bool hears_everyone, std::size_t largest_r
   clock.apply_to(attr);
   holder_ = event_;
   // Each checkpoint reads these rings anyway, and a waking in between costs as much as it does.
-  holder_.attr.wakeup_watermark =
-      static_cast<u32>(std::min(ring_size_, ring_size_for_everyone) / 8 * 3);
+  holder_.attr.wakeup_watermark = static_cast<u32>(
+      std::max(std::min(ring_size_, ring_size_for_everyone) / 8 * 3, ring_size_ / 4));
   event_.role = EventRole::sideband;
   attr.mmap = attr.mmap2 = attr.mmap_data = attr.comm = attr.comm_exec = attr.task = 1;
 }
@@ -166,7 +166,16 @@ void Sideband::read_rings() {
     const u64 head = ring.head();
     const bool was_full = head - ring.control().data_tail + longest_record > ring.size();
     u64& last_time = last_times_[cpu];
-    ring.drain_until(head, [&](Bytes bytes) { take_record(bytes, last_time); });
+    ring.drain_until(head, [&](Bytes bytes) {
+      // Another CPU wrote the records, and each one's place is known only from the one before.
+      for (const std::uintptr_t ahead : {512U, 576U, 640U}) prefetch(bytes.data(), ahead);
+      ++record_count_;
+      if (const auto time = drops_unsampled_ ? threads_.take(bytes) : std::nullopt) {
+        last_time = std::max(last_time, *time);
+      } else {
+        take_record(bytes, last_time);
+      }
+    });
     if (was_full) remaps_.note_loss(last_time);
     last_heard_ = std::max(last_heard_, last_time);
   }
@@ -174,10 +183,7 @@ void Sideband::read_rings() {
 
 // `last_time` is that of the ring's previous record, and becomes that of this one.
 void Sideband::take_record(Bytes bytes, u64& last_time) {
-  // Another CPU wrote the records, and each one's place is known only from the one before.
-  for (const std::uintptr_t ahead : {512U, 576U, 640U}) prefetch(bytes.data(), ahead);
   const perf::Record record(bytes);
-  ++record_count_;
   if (const auto change = MappingChange::from(record)) {
     last_time = std::max(last_time, change->time);
     return take_change(bytes, *change);
@@ -193,8 +199,6 @@ void Sideband::take_record(Bytes bytes, u64& last_time) {
   };
   if (MappingBacklog::takes(record)) {
     mappings_.add(bytes, take_time());
-  } else if (drops_unsampled_ && FleetingThreads::takes(record)) {
-    threads_.add(record, take_time());
   } else if (auto event = perf::parse_process_event(record)) {
     heard_.emplace_back(std::move(*event)).time = take_time();
   }
