@@ -48,6 +48,8 @@ find_library(LIBPFM pfm REQUIRED)
 find_library(LIBIBERTY iberty REQUIRED)
 # The agent loads libmicrohttpd when it starts, so the build needs only its header.
 pkg_check_modules(libmicrohttpd REQUIRED libmicrohttpd>=0.9.73)
+# Likewise, Capstone is loaded only to print arm64 code.
+pkg_check_modules(capstone REQUIRED capstone)
 find_path(PROTOZERO protozero/pbf_writer.hpp REQUIRED)
 
 include(GNUInstallDirs)

@@ -14,9 +14,10 @@ part(formats USES system
 
 part(binary USES formats LIBRARIES PkgConfig::libdw PkgConfig::libzstd ZLIB::ZLIB)
 part(unwind USES binary)
-part(decode USES binary LIBRARIES Zydis::Zydis)
+part(decode USES binary LIBRARIES Zydis::Zydis ${CMAKE_DL_LIBS})
 part(types USES decode)
 part(btf USES types)
+part(layout USES types)
 part(symbols USES types LIBRARIES ${LIBIBERTY})
 
 part(pipeline USES filter formats symbols unwind)
@@ -32,7 +33,7 @@ part(capture/marks USES capture/perf)
 part(capture/allocs USES capture/bpf decode LIBRARIES allocs_bpf)
 part(capture/live USES capture/stages capture/marks capture/allocs)
 
-part(analysis USES pipeline sources)
+part(analysis USES pipeline sources layout)
 part(views USES analysis)
 part(html USES views)
 part(top USES views LIBRARIES PkgConfig::ncursesw)

@@ -9,6 +9,7 @@
 #include "support/addrtop.h"
 #include "support/made_up_run.h"
 #include "support/shop.h"
+#include "support/visited_items.h"
 
 using namespace test;
 
@@ -153,6 +154,42 @@ TEST_CASE("top shows the members of the heap, and groups by them", "[top][member
   Tmux::await_first(" Meter ");
   Tmux::press({"Enter"});
   Tmux::await("MEMBERS.*\n.*Meter.(sent|received).*\n.*Meter.(sent|received)");
+  Tmux::press({"q"});
+  Tmux::check_restored(0);
+}
+
+TEST_CASE("top gives advice, and leads to a row's layout and code", "[top][threads]") {
+  NEEDS_ROOT();
+  const bool is_live = GENERATE(true, false);
+  const ScratchFolder folder;
+  visited_items::build("gcc", visited_items::scattered);
+  std::optional<Process> app;
+  if (is_live) {
+    app.emplace(Arguments{"./app", std::to_string(visited_items::many), "forever"});
+  } else {
+    visited_items::record();
+  }
+  const Tmux tmux;
+  Tmux::command({"resize-window", "-x", "130", "-y", "33"});
+  Tmux::start(top_program + (is_live ? " --source timer -p " + app->pid_text()
+                                     : " --interval 1m -i addrtop.data"));
+  Tmux::await(R"(FOOTPRINT.*\n.*Item\.\w+ +visit_items .* ~?[1-9]\d+ MiB[^]*\nADVICE \d+% )");
+  Tmux::press({"a"});
+  Tmux::await(R"(From [\d,]+ samples[^]*reorder: Put id, price and stock of Item)");
+  Tmux::press({"l"});
+  Tmux::await(R"(Item \(item.h:1\): 248 bytes[^]*112 +8 +long price)");
+  Tmux::press({"u"});
+  Tmux::await("RESIDENT[^]* app");
+  Tmux::press({"Escape"});
+  Tmux::await("TREND");
+  Tmux::press({"Enter"});
+  Tmux::await("footprint about[^]*OFFSETS");
+  Tmux::press({"Enter"});
+  Tmux::await("visit_items in app");
+  Tmux::press({"End"});
+  Tmux::await(R"(sum \+= VISIT[^]*\] +Item\.price)");
+  Tmux::press({"Escape"});
+  Tmux::await("OFFSETS");
   Tmux::press({"q"});
   Tmux::check_restored(0);
 }

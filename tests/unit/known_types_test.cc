@@ -70,7 +70,7 @@ std::vector<ListedSymbol> symbols_by_nm(const std::string& path) {
 // In the words of the comments; empty where the source has no access.
 std::string as_claimed(const addrtop::types::TypedAccess& access) {
   using enum addrtop::Untyped;
-  const auto& [type, member, why_not] = access;
+  const auto& [type, member, why_not, place] = access;
   if (why_not == no_code || why_not == no_access || why_not == compiler_data) return "";
   if (why_not) return "no type";
   if (member == type) return type;

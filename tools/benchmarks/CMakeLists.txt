@@ -4,6 +4,9 @@ add_executable(fault_loop fault_loop.cc)
 add_executable(bpf_floor bpf_floor.cc)
 target_link_libraries(bpf_floor PRIVATE PkgConfig::libbpf)
 
+add_executable(visit_objects visit_objects.cc)
+target_compile_options(visit_objects PRIVATE -O2 -g)
+
 add_executable(replay_floor replay_floor.cc)
 target_link_libraries(replay_floor PRIVATE addrtop_run)
 
@@ -16,7 +19,7 @@ add_executable(spe_paths spe_paths.cc ${test_support}/spe_data.cc)
 target_include_directories(spe_paths PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(spe_paths PRIVATE addrtop_capture)
 
-add_custom_target(benchmarks DEPENDS fault_loop bpf_floor replay_floor make_samples spe_paths read_cost
+add_custom_target(benchmarks DEPENDS visit_objects fault_loop bpf_floor replay_floor make_samples spe_paths read_cost
                                      steps)
 
 add_executable(count_items count_items.cc)

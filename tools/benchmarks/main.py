@@ -11,6 +11,7 @@ from pathlib import Path
 import budget
 import faults
 import files
+import layout_advice
 import members
 import page_advice
 import servers
@@ -32,6 +33,7 @@ JOBS = {
     "sharing-advice": sharing_advice.sharing_advice_job,
     "members": members.members_job,
     "scaling": files.scaling_job,
+    "layout-advice": layout_advice.layout_advice_job,
     "spe": files.spe_job,
     "top": small.top_job,
     "read": small.read_job,

@@ -21,12 +21,6 @@ constexpr std::size_t instructions_of_row = 5;
 constexpr std::size_t most_detailed_lines = std::size_t{1} << 20;
 constexpr std::size_t most_counted_lines = std::size_t{1} << 16;
 
-bool fixes_page(const Grouping& grouping) {
-  return std::ranges::any_of(grouping.keys, [&grouping](Field key) {
-    return is_data_address(key) && grouping.granule(key) <= page_key_size;
-  });
-}
-
 // The largest power of two that is no more than a cache line, and no more than a page.
 u64 counted_unit(const Grouping& grouping) {
   return std::bit_floor(std::min(grouping.line_size, page_key_size));
@@ -49,7 +43,7 @@ Ranking::Ranking(Grouping grouping, const ProcessTable& processes)
       by_ip_(grouping_.has(Field::ip)),
       is_per_run_(std::ranges::any_of(grouping_.keys, is_local_to_run)),
       has_details_(grouping_.has_details()),
-      has_footprints_(!grouping_.keys.empty() && !fixes_page(grouping_)),
+      has_footprints_(!grouping_.keys.empty() && !grouping_.fixes_page()),
       groups_(columns_.size() + 1),
       instructions_(&processes),
       lines_(counted_unit(grouping_), has_details_ ? most_detailed_lines : most_counted_lines,

@@ -57,8 +57,9 @@ void SharingStudy::add_to(Report& report) const {
 
 std::unique_ptr<Study> study_sharing(const StudyContext& context) {
   const ReportRequest& request = context.request;
-  const bool is_wanted =
-      request.subject == ReportRequest::Subject::sharing || request.wants_advice();
+  const bool is_wanted = request.subject == ReportRequest::Subject::sharing ||
+                         request.subject == ReportRequest::Subject::layouts ||
+                         request.wants_advice();
   if (!is_wanted || context.info.aggregated) return nullptr;
   return std::make_unique<SharingStudy>(context);
 }

@@ -15,6 +15,7 @@ namespace addrtop::cli {
 namespace {
 
 constexpr std::size_t default_top = 20;
+constexpr std::size_t default_top_of_listings = 5;
 
 using Subject = ReportRequest::Subject;
 
@@ -113,10 +114,14 @@ ReportRequest request_for(const Options& options, const ReportFlags& flags, cons
     request.sort = SortBy::latency;
   }
   request.has_pictures = options.format.is_page();
-  request.top = flags.top.value_or(options.format.is_page() ? 0 : default_top);
+  const bool has_listings =
+      flags.subject == Subject::layouts || flags.subject == Subject::annotation;
+  const std::size_t usual_top = has_listings ? default_top_of_listings : default_top;
+  request.top = flags.top.value_or(options.format.is_page() ? 0 : usual_top);
   // The page has every topic, beside the ranking.
   if (!options.format.is_page()) request.subject = flags.subject;
   request.subject_name = flags.subject_name;
+  request.named_topic = flags.subject;
   if (options.format.is_page() && (request.top == 0 || request.top > options.format.most_page_rows))
     request.top = options.format.most_page_rows;
   const bool has_keys = request.subject == ReportRequest::Subject::keys;
@@ -134,17 +139,18 @@ Subcommand report_subcommand() {
        format_flag(true),
        {"-o,--output", "FILE", "Write here, for the owner only, not to standard output",
         [flags](Options&, Text text) { flags->output = text; }}}};
-  const FlagGroup ranking{"Ranking",
-                          {keys_flag(keys + "(object,function)"),
-                           {"--sort", "ORDER", "samples (the default) or latency",
-                            [flags](Options&, Text text) {
-                              flags->sort = choice<SortBy>(text, {{"samples", SortBy::samples},
-                                                                  {"latency", SortBy::latency}});
-                            }},
-                           {"--top", "N", "Show this many rows (20); 0 shows all",
-                            [flags](Options&, Text text) { flags->top = count(text, 0); }},
-                           bucket_flag(),
-                           interval_flag("The length of the key 'time' (1s)")}};
+  const FlagGroup ranking{
+      "Ranking",
+      {keys_flag(keys + "(object,function)"),
+       {"--sort", "ORDER", "samples (the default) or latency",
+        [flags](Options&, Text text) {
+          flags->sort =
+              choice<SortBy>(text, {{"samples", SortBy::samples}, {"latency", SortBy::latency}});
+        }},
+       {"--top", "N", "Show this many rows (20), or types or functions (5); 0 shows all",
+        [flags](Options&, Text text) { flags->top = count(text, 0); }},
+       bucket_flag(),
+       interval_flag("The length of the key 'time' (1s)")}};
   const FlagGroup views{
       "Other views",
       {subject_flag(flags, Subject::sharing, "--sharing", "",

@@ -36,7 +36,7 @@ void TopRun::show(top::Feed& feed, top::ViewState& state, const Producer& produc
   try {
     top::SnapshotMaker maker(setup_, named_.table(), feed);
     cut(produce, setup_.origin == top::Setup::Origin::file ? nullptr : &feed.threshold, maker);
-    feed.end();
+    maker.end();
   } catch (const top::ViewerLeft&) {
     // The rest of the file is not wanted.
   } catch (...) {

@@ -24,6 +24,8 @@ class TopRun final : private top::IntervalSink {
   void cut(const Producer& produce, const std::atomic<u64>* threshold, top::IntervalSink& sink);
 
   void on_samples(SampleBatch batch) override { sink_->on_samples(batch); }
+  void on_process_event(const ProcessEvent& event) override { sink_->on_process_event(event); }
+  void on_checkpoint() override { sink_->on_checkpoint(); }
   void on_interval(const top::Interval& interval) override;
 
   const top::Setup& setup_;

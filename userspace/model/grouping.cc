@@ -24,6 +24,11 @@ bool Grouping::needs_types() const { return std::ranges::any_of(keys, names_acce
 
 bool Grouping::is_per_process() const { return std::ranges::any_of(keys, is_address); }
 
+bool Grouping::fixes_page() const {
+  return std::ranges::any_of(
+      keys, [this](Field key) { return is_data_address(key) && granule(key) <= page_key_size; });
+}
+
 u64 Grouping::granule(Field field) const {
   const auto of_field = info_of(field).granule;
   return of_field != nullptr ? of_field(*this) : 0;

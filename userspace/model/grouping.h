@@ -19,6 +19,8 @@ struct Grouping {
   [[nodiscard]] bool needs_names() const;
   [[nodiscard]] bool needs_types() const;
   [[nodiscard]] bool is_per_process() const;
+  // Whether each row lies within one page.
+  [[nodiscard]] bool fixes_page() const;
   // Whether rows also tell their instructions, members and cache lines, as the default keys' do.
   [[nodiscard]] bool has_details() const {
     return has(Field::object) && has(Field::function) && !is_per_process();

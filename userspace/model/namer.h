@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -10,6 +11,8 @@
 #include "model/untyped.h"
 
 namespace addrtop {
+
+class BinaryNames;
 
 // One stack frame at a code address, real or inlined. Names are ids in the NamePool.
 struct Frame {
@@ -26,6 +29,12 @@ struct AccessName {
   std::optional<Untyped> untyped{};  // set exactly where there is no type
 };
 
+// An instruction's place in a binary, which can be looked into after its process has gone.
+struct PlaceInBinary {
+  std::shared_ptr<BinaryNames> binary;  // null for the kernel, generated code and unknown addresses
+  u64 file_offset = 0;
+};
+
 // Gives the names that take symbol tables, for one process table and as of its time.
 class Namer {
  public:
@@ -36,6 +45,7 @@ class Namer {
   // The id of a sample's name, for the fields of names_data() and names_code().
   virtual std::optional<u32> name(Field field, const Sample& sample) = 0;
   virtual AccessName access_of(const Sample& sample) = 0;
+  virtual PlaceInBinary place_in_binary(u32 pid, u64 ip) = 0;
   // The frames at `ip`, inlined functions first; none for an unknown address. Valid until the next
   // call. For a return address, pass the address before it.
   virtual std::span<const Frame> frames(u32 pid, u64 ip) = 0;

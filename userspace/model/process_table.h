@@ -35,6 +35,9 @@ class ProcessTable {
   [[nodiscard]] u64 generation() const { return generation_; }
   // The stack frames at a code address, as Namer::frames() gives them.
   [[nodiscard]] std::span<const Frame> frames(u32 pid, u64 ip) const;
+  [[nodiscard]] PlaceInBinary place_in_binary(u32 pid, u64 ip) const {
+    return namer_ != nullptr ? namer_->place_in_binary(pid, ip) : PlaceInBinary{};
+  }
 
   // A sample's names, as ids in the pool. name() takes fields of names_data() and names_code().
   [[nodiscard]] std::optional<u32> name(Field field, const Sample& sample) const;

@@ -22,18 +22,24 @@ AccessName AccessNames::of(const Sample& sample) {
   return place.access.name;
 }
 
-void AccessNames::find(Place& place) {
-  const Mapping* mapping = table_.mapping_at(place.pid, place.ip);
+std::pair<BinaryNames*, u64> AccessNames::binary_at(u32 pid, u64 ip) {
+  const Mapping* mapping = table_.mapping_at(pid, ip);
   const bool is_code = mapping != nullptr && (mapping->protection & PROT_EXEC) != 0;
-  BinaryNames* binary = is_code ? layouts_.binary_of(place.pid, *mapping) : nullptr;
+  BinaryNames* binary = is_code ? layouts_.binary_of(pid, *mapping) : nullptr;
   // A JIT may keep its code in a file, which then has no build id.
-  if (binary == nullptr ||
-      (!mapping->build_id && layouts_.of(place.pid).symbol_at(place.ip) != nullptr)) {
+  if (binary == nullptr || (!mapping->build_id && layouts_.of(pid).symbol_at(ip) != nullptr))
+    return {};
+  binary->open(pid, *mapping);
+  return {binary, ip - mapping->start + mapping->file_offset};
+}
+
+void AccessNames::find(Place& place) {
+  const auto [binary, file_offset] = binary_at(place.pid, place.ip);
+  if (binary == nullptr) {
     place.access.name.untyped = Untyped::no_code;
     return;
   }
-  binary->open(place.pid, *mapping);
-  place.access = binary->access_at(place.ip - mapping->start + mapping->file_offset, place.role);
+  place.access = binary->access_at(file_offset, place.role);
   place.account = &binary->account();
 }
 

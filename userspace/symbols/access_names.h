@@ -13,6 +13,9 @@ class AccessNames {
       : table_(table), layouts_(layouts), kernel_(kernel), warnings_(warnings) {}
 
   AccessName of(const Sample& sample);
+  // The binary that has the code at an ip, opened if it can be, and the offset in its file. Null
+  // for generated code.
+  std::pair<BinaryNames*, u64> binary_at(u32 pid, u64 ip);
 
  private:
   // What one ip in one process accesses, which holds until the table's next generation.

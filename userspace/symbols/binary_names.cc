@@ -154,7 +154,17 @@ BinaryNames::Access BinaryNames::describe_access(u64 file_offset, at_ip_role rol
     return text.empty() ? std::nullopt : std::optional(names_.intern(text));
   };
   return {{id_of(found.type), id_of(found.member), found.why_not},
-          found.why_not == Untyped::no_dwarf ? contents_->lack_without_dwarf() : Lack::nothing};
+          found.why_not == Untyped::no_dwarf ? contents_->lack_without_dwarf() : Lack::nothing,
+          found.place};
+}
+
+Binary* BinaryNames::binary() { return contents_ ? &contents_->binary() : nullptr; }
+
+types::Program* BinaryNames::program() { return contents_ ? contents_->program() : nullptr; }
+
+std::optional<u32> BinaryNames::function_starting_at(u64 address) {
+  const auto symbol = contents_ ? contents_->symbols().function_at(address) : std::nullopt;
+  return symbol && symbol->start == address ? std::optional(symbol->name) : std::nullopt;
 }
 
 void BinaryNames::list_names(UsedNames& used) const {

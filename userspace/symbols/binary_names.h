@@ -6,11 +6,17 @@
 #include "model/process_table.h"
 #include "symbols/library_dwarf.h"
 #include "symbols/name_warnings.h"
+#include "types/record_place.h"
 
 namespace addrtop {
 
+class Binary;
+namespace types {
+struct Program;
+}  // namespace types
+
 // The names in one build of a program or library. Each table is read when a name first needs it.
-class BinaryNames {
+class BinaryNames : public std::enable_shared_from_this<BinaryNames> {
  public:
   using Lack = NameWarnings::Lack;
 
@@ -27,6 +33,7 @@ class BinaryNames {
   struct Access {
     AccessName name{};
     Lack lack = Lack::nothing;
+    types::RecordPlace place{};
   };
 
   // Where the binary lies in a process.
@@ -61,6 +68,14 @@ class BinaryNames {
   const Code& code_at(u64 file_offset);
   // What the instruction at a file offset accesses, or with AT_IP_FOLLOWS the one before it.
   Access access_at(u64 file_offset, at_ip_role role);
+
+  // These two are for readers of whole functions and types. The first is null if the file could
+  // not be opened, and the second also without DWARF.
+  Binary* binary();
+  types::Program* program();
+  [[nodiscard]] const std::string& path() const { return path_; }
+  // The function that starts at one of the file's own addresses, by its symbol alone.
+  std::optional<u32> function_starting_at(u64 address);
 
   // The binary's image, worked out from one of its executable mappings.
   [[nodiscard]] std::optional<Image> image(const Mapping& code) const;

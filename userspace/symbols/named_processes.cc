@@ -37,6 +37,11 @@ class NamedProcesses::Symbolizer final : public Namer {
 
   AccessName access_of(const Sample& sample) override { return accesses_.of(sample); }
 
+  PlaceInBinary place_in_binary(u32 pid, u64 ip) override {
+    const auto [binary, file_offset] = accesses_.binary_at(pid, ip);
+    return {binary != nullptr ? binary->shared_from_this() : nullptr, file_offset};
+  }
+
   std::span<const Frame> frames(u32 pid, u64 ip) override { return code_.frames(pid, ip); }
 
   void list_names(UsedNames& used) override {

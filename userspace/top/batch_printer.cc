@@ -35,6 +35,10 @@ void BatchPrinter::on_samples(SampleBatch batch) {
   maker_->on_samples(batch);
 }
 
+void BatchPrinter::on_process_event(const ProcessEvent& event) {
+  if (event.kind == ProcessEvent::Kind::usage) maker_->on_process_event(event);
+}
+
 void BatchPrinter::on_interval(const Interval& interval) {
   maker_->on_end(interval.outcome);
   const Report report = maker_->report();

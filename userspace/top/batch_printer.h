@@ -15,6 +15,7 @@ class BatchPrinter final : public IntervalSink {
                Output& output);
 
   void on_samples(SampleBatch batch) override;
+  void on_process_event(const ProcessEvent& event) override;
   void on_interval(const Interval& interval) override;
 
  private:

@@ -1,4 +1,5 @@
 #include "top/pages.h"
+#include "views/estimate_text.h"
 #include "views/text_table.h"
 #include "views/wording.h"
 
@@ -64,6 +65,8 @@ class DetailPage {
     line.add(fmt::format("  {} samples/s  R/W {}  {}",
                          brief_count(per_second(row_.fresh_samples, interval)),
                          read_write_mix(row_), standings_.process(row_, true)));
+    if (const auto footprint = standings_.has_footprints() ? details_.footprint() : std::nullopt)
+      line.add(fmt::format("  footprint about {}", rough_size(footprint->bytes)));
     if (!details_.levels.empty()) lines_.emplace_back(level_mix(details_, size_.columns));
     keep_first(details_.findings, 2);
     for (const std::string_view finding : details_.findings)

@@ -3,13 +3,38 @@
 namespace addrtop::top {
 
 Feed::Feed(const Setup& setup, std::function<void()> wake)
-    : is_file_(setup.origin == Setup::Origin::file), wake_(std::move(wake)) {}
+    : is_file_(setup.origin == Setup::Origin::file),
+      is_live_(setup.origin == Setup::Origin::live),
+      wake_(std::move(wake)) {}
 
-void Feed::publish(Moment moment) {
+template <typename Condition>
+void Feed::serve_until(std::unique_lock<std::mutex>& lock, Consultant& consultant,
+                       Condition is_met) {
+  for (;;) {
+    viewer_moved_.wait(lock, [&] { return is_met() || question_; });
+    if (!question_ || has_left_) return;
+    lock.unlock();
+    serve(consultant);
+    lock.lock();
+  }
+}
+
+void Feed::serve(Consultant& consultant) {
+  std::unique_lock lock(mutex_);
+  const std::optional<Question> question = std::exchange(question_, {});
+  if (!question) return;
+  lock.unlock();
+  Answer answer = consultant.answer(*question);
+  lock.lock();
+  answer_ = std::move(answer);
+  wake_();
+}
+
+void Feed::publish(Moment moment, Consultant& consultant) {
   std::unique_lock lock(mutex_);
   if (is_file_) {
-    viewer_moved_.wait(lock,
-                       [this] { return has_left_ || count_ == 0 || count_ - 1 <= looked_at_; });
+    serve_until(lock, consultant,
+                [this] { return has_left_ || count_ == 0 || count_ - 1 <= looked_at_; });
     if (has_left_) throw ViewerLeft();
   }
   moment.number = count_++;
@@ -35,10 +60,11 @@ void Feed::forget_oldest() {
   if (moments_.size() > most_moments) moments_.pop_front();
 }
 
-void Feed::end() {
-  const std::lock_guard lock(mutex_);
+void Feed::end(Consultant& consultant) {
+  std::unique_lock lock(mutex_);
   has_news_ = has_ended_ = true;
   wake_();
+  if (!is_live_) serve_until(lock, consultant, [this] { return has_left_; });
 }
 
 void Feed::update(History& history) {
@@ -52,6 +78,17 @@ void Feed::look_at(u64 number) {
   const std::lock_guard lock(mutex_);
   looked_at_ = number;
   viewer_moved_.notify_one();
+}
+
+void Feed::ask(Question question) {
+  const std::lock_guard lock(mutex_);
+  question_ = std::move(question);
+  viewer_moved_.notify_one();
+}
+
+std::optional<Answer> Feed::take_answer() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(answer_, {});
 }
 
 void Feed::leave() {

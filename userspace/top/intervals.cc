@@ -65,6 +65,7 @@ void IntervalCutter::on_checkpoint(const Checkpoint& checkpoint) {
     filter_->set_threshold({.latency = latency, .enabled = latency != 0});
   }
   if (origin_ && checkpoint.settled_time != end_of_time) advance_to(checkpoint.settled_time);
+  sink_.on_checkpoint();
 }
 
 void IntervalCutter::advance_to(u64 time) {

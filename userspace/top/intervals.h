@@ -23,6 +23,9 @@ class IntervalSink {
   virtual ~IntervalSink() = default;
   // Samples come in time order, with the process table kept in step.
   virtual void on_samples(SampleBatch batch) = 0;
+  virtual void on_process_event(const ProcessEvent& /*event*/) {}
+  // Comes several times in an interval of a live run.
+  virtual void on_checkpoint() {}
   // An interval is told after its samples.
   virtual void on_interval(const Interval& interval) = 0;
   // Between two intervals: the ids and texts that the process table has given so far are void.
@@ -64,6 +67,7 @@ class IntervalCutter final : public Sink {
   };
 
   void on_samples(SampleBatch batch) override;
+  void on_process_event(const ProcessEvent& event) override { sink_.on_process_event(event); }
   void on_checkpoint(const Checkpoint& checkpoint) override;
   void on_end(const Outcome& outcome) override;
 

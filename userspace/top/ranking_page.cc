@@ -3,6 +3,7 @@
 
 #include "model/vocabulary.h"
 #include "top/pages.h"
+#include "views/estimate_text.h"
 #include "views/text_table.h"
 #include "views/wording.h"
 
@@ -11,6 +12,7 @@ namespace {
 
 constexpr std::size_t share_width = 6;
 constexpr std::size_t number_width = 5;
+constexpr std::size_t footprint_width = 9;
 
 // Gives the room that the figures leave to the names.
 class RankingLayout {
@@ -27,6 +29,8 @@ class RankingLayout {
       return moment.snapshot && moment.snapshot->has_levels;
     });
     if (has_levels) level_width_ = width >= 140 ? 24 : number_width + (is_wide_ ? 5 : 0);
+
+    has_footprints_ = is_wide_ && standings.has_footprints();
 
     // An address alone tells little.
     if (std::ranges::any_of(names_, is_data_address) && std::ranges::none_of(names_, names_data) &&
@@ -48,6 +52,7 @@ class RankingLayout {
     for (std::size_t column = 0; column < names_.size(); ++column)
       line.add_cell(title_of(names_[column]), name_widths_[column]);
     line.add_right("R/W", number_width);
+    if (has_footprints_) line.add_right("FOOTPRINT", footprint_width);
     if (is_wide_) line.add_right("RATE", number_width + 1);
     if (scene_.setup.has_latency())
       line.add_right("P50", number_width).add_right("P99", number_width);
@@ -72,6 +77,10 @@ class RankingLayout {
       line.add_cell(name(row, names_[column], name_widths_[column]), name_widths_[column], style);
     }
     line.add_right(read_write_mix(row), number_width);
+    if (has_footprints_) {
+      const auto footprint = details.footprint();
+      line.add_right(footprint ? describe_estimate(*footprint) : "-", footprint_width);
+    }
     if (is_wide_) {
       line.add_right(brief_count(per_second(row.fresh_samples, scene_.moments.back().interval)),
                      number_width + 1);
@@ -140,6 +149,7 @@ class RankingLayout {
   const Standings& standings_;
   Fields names_;
   bool is_wide_;
+  bool has_footprints_ = false;
   std::vector<std::size_t> name_widths_;
   std::size_t bar_width_ = 0;
   std::size_t trend_width_ = 0;

@@ -1,4 +1,6 @@
 // Puts the screen together: the header, one page, and the footer.
+#include <sstream>
+
 #include "analysis/report.h"
 #include "model/units.h"
 #include "top/pages.h"
@@ -20,7 +22,9 @@ constexpr auto key_help = std::to_array<KeyHint>({
     {"/", "Search the names; Enter keeps the search, and Esc drops it"},
     {"d", "Hide or show the rows without data: no address, and no type"},
     {"Up, Down", "Choose a row, or scroll; also PgUp, PgDn, Home and End"},
-    {"Enter", "Show the row's offsets, threads, code and histogram; Esc goes back"},
+    {"Enter", "Open the row; again, annotate its code. Esc goes back"},
+    {"a, l", "Show advice; draw the layout of the row's type"},
+    {"u, n", "Show each process's working set; show NUMA nodes"},
     {"Space, p", "Pause or go on; sampling never stops. It plays a file"},
     {"Left, Right", "Step one interval back or on; < and > go to the first and last"},
     {"f", "Switch to page faults, and back"},
@@ -37,6 +41,7 @@ constexpr auto column_help = std::to_array<KeyHint>({
     {"F, T", "On a falsely or a truly shared cache line"},
     {"R/W", "Percent reads and writes; an atomic is a write"},
     {"RATE", "Samples a second in the last interval; without any, a row is dim"},
+    {"FOOTPRINT", "An estimate of the pages that the row spreads over; ~ is rough"},
     {"PROCESS", "The heaviest one; + means that there are more"},
 });
 
@@ -50,6 +55,7 @@ class Screen {
   Lines body(std::size_t rows) {
     if (state_.page == Page::help) return scrolled(help_lines(), rows);
     if (state_.page == Page::messages) return scrolled(message_lines(), rows);
+    if (state_.page == Page::answer) return scrolled(answer_lines(), rows);
     if (scene_.moments.empty()) {
       return {{}, Line(setup_.origin == Setup::Origin::file ? "Reading..." : "Sampling...")};
     }
@@ -59,11 +65,12 @@ class Screen {
       if (selected == nullptr) return {{}, Line("This row has no recent samples. Esc goes back.")};
       return scrolled(detail_lines(scene_, standings, *selected, {size_.columns, rows}), rows);
     }
-    const Lines heat =
-        state_.has_heat(size_) ? heat_lines(scene_, {size_.columns, rows / 2}) : Lines{};
-    Lines lines = ranking(standings, selected, rows - heat.size());
-    if (!heat.empty()) lines.resize(rows - heat.size());
-    lines.insert(lines.end(), heat.begin(), heat.end());
+    Lines below = advice_lines(rows);
+    if (state_.has_heat(size_))
+      std::ranges::move(heat_lines(scene_, {size_.columns, rows / 2}), std::back_inserter(below));
+    Lines lines = ranking(standings, selected, rows - below.size());
+    if (!below.empty()) lines.resize(rows - below.size());
+    lines.insert(lines.end(), below.begin(), below.end());
     return lines;
   }
 
@@ -73,10 +80,15 @@ class Screen {
     if (!state_.notice.empty()) return Line(state_.notice, Style::strong);
     std::vector<KeyHint> hints{{"?", "help"}, {"q", "quit"}};
     if (state_.page == Page::ranking) {
-      hints.insert(
-          hints.end(),
-          {{"Enter", "open"}, {"s", "sort"}, {"/", "search"}, {"d", "data"}, {"h", "heat"}});
+      hints.insert(hints.end(), {{"Enter", "open"},
+                                 {"a", "advice"},
+                                 {"s", "sort"},
+                                 {"/", "search"},
+                                 {"d", "data"},
+                                 {"h", "heat"}});
     } else {
+      if (state_.page == Page::detail)
+        hints.insert(hints.end(), {{"Enter", "annotate"}, {"l", "layout"}});
       hints.emplace_back("Esc", "back");
     }
     const bool is_file = setup_.origin == Setup::Origin::file;
@@ -206,6 +218,25 @@ class Screen {
     if (interval.so_far.kept != 0 || setup_.origin != Setup::Origin::live)
       return "No recent samples.";
     return explain_emptiness(setup_.info, {.totals = interval.so_far});
+  }
+
+  // The start of the first advice, where the screen has room for it.
+  [[nodiscard]] Lines advice_lines(std::size_t rows) const {
+    constexpr std::size_t fewest_rows = 12;
+    const std::string& advice = scene_.moments.back().snapshot->advice;
+    if (advice.empty() || rows < fewest_rows) return {};
+    Line line("ADVICE ", Style::strong);
+    if (line.add(advice).width() > size_.columns)
+      line.end_with("... a: more", size_.columns, Style::trend);
+    return {line};
+  }
+
+  [[nodiscard]] Lines answer_lines() const {
+    if (!state_.answer) return {{}, Line("Working...")};
+    Lines lines{Line(state_.answer->heading, Style::faint)};
+    std::istringstream text(state_.answer->text);
+    for (std::string line; std::getline(text, line);) lines.emplace_back(line);
+    return lines;
   }
 
   static Lines help_lines() {

@@ -28,6 +28,12 @@ struct Entry {
   u32 site = 0;
   u32 finding = 0;  // an index plus one, if its line is shared
   Tally tally{};
+  // A full snapshot still counts repeats but no new addresses, so `page` stops counting then.
+  struct Page {
+    u64 space = 0;
+    u64 offset = 0;
+    u64 samples = 0;
+  } page{};
 };
 
 struct Finding {
@@ -44,6 +50,7 @@ struct Snapshot {
   std::vector<u64> sites;
   std::vector<Entry> entries;
   std::vector<Finding> findings;
+  std::string advice;  // the first, on the samples up to here
   // The names by their hashes. Each snapshot has its own, so that they go when it goes.
   std::unordered_map<u64, std::string> names;
   Tally whole;

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "analysis/pages/address_counter.h"
 #include "model/vocabulary.h"
 #include "views/sharing_wording.h"
 
@@ -69,6 +70,7 @@ void SnapshotMaker::begin_snapshot() {
 
 void SnapshotMaker::on_samples(SampleBatch batch) {
   for (const Sample* sample : batch) add(*sample);
+  recent_.add(batch);
   if (setup_.can_tell(Field::page)) heat_->on_samples(batch);
   if (!setup_.info.aggregated) sharing_->on_samples(batch);
 }
@@ -123,7 +125,12 @@ void SnapshotMaker::add(const Sample& sample) {
   const u64 bucket =
       has(sample, AT_HAS_LATENCY) ? at_latency_bucket(sample.latency) : u32{AT_LATENCY_BUCKETS};
 
-  Entry* entry = entry_for(site, place, bucket, snapshot_.entries.size() < most_entries);
+  const bool has_room = snapshot_.entries.size() < most_entries;
+  Entry* entry = entry_for(site, place, bucket, has_room);
+  if (has_room && has(sample, AT_HAS_ADDR)) {
+    const auto [space, offset] = memory_spot_of(sample, &processes_, 0);
+    entry->page = {space, offset & -page_key_size, entry->page.samples + count_of(sample)};
+  }
   if (entry == nullptr) {
     if (!is_blank(place.address)) place.address = place.field = Blank::merged;
     for (std::size_t key = 0; key < site_keys_.size(); ++key) {
@@ -168,15 +175,20 @@ void SnapshotMaker::mark_shared_lines(u64 time) {
 
 void SnapshotMaker::on_interval(const Interval& interval) {
   mark_shared_lines(interval.start + interval.length);
+  recent_.end_interval(interval);
+  snapshot_.advice = recent_.leading_advice();
   snapshot_.entries.shrink_to_fit();
   snapshot_.sites.shrink_to_fit();
   Moment moment{0, interval, with_own_names(heat_->as_one_column()),
                 std::make_shared<Snapshot>(std::move(snapshot_))};
   begin_snapshot();
-  feed_.publish(std::move(moment));
+  feed_.publish(std::move(moment), recent_);
 }
 
-void SnapshotMaker::on_names_forgotten() { begin_sharing(); }
+void SnapshotMaker::on_names_forgotten() {
+  recent_.clear();
+  begin_sharing();
+}
 
 void SnapshotMaker::begin_sharing() {
   sharing_.emplace(processes_, setup_.grouping.line_size, remembered_accesses);

@@ -3,6 +3,7 @@
 #include "analysis/key_index.h"
 #include "analysis/sharing.h"
 #include "top/feed.h"
+#include "top/recent_samples.h"
 
 namespace addrtop::top {
 
@@ -12,8 +13,11 @@ class SnapshotMaker final : public IntervalSink {
   SnapshotMaker(const Setup& setup, const ProcessTable& processes, Feed& feed);
 
   void on_samples(SampleBatch batch) override;
+  void on_process_event(const ProcessEvent& event) override { recent_.add(event); }
+  void on_checkpoint() override { feed_.serve(recent_); }
   void on_interval(const Interval& interval) override;
   void on_names_forgotten() override;
+  void end() { feed_.end(recent_); }
 
  private:
   void begin_snapshot();
@@ -27,6 +31,7 @@ class SnapshotMaker final : public IntervalSink {
   const Setup& setup_;
   const ProcessTable& processes_;
   Feed& feed_;
+  RecentSamples recent_{setup_, processes_};
   Fields site_keys_;
   u64 told_ = 0;  // a bit for each field that the samples can tell
   Snapshot snapshot_;

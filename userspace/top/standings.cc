@@ -26,6 +26,11 @@ std::optional<LatencySummary> RowDetails::latency() const {
   return summarize_latency(tally, counts);
 }
 
+std::optional<ByteEstimate> RowDetails::footprint() const {
+  const AccessSpread spread(pages, {});
+  return spread.footprint() ? std::optional(spread.footprint()->pages) : std::nullopt;
+}
+
 Standings::Standings(const Scene& scene, Fields keys, Order order)
     : scene_(scene), keys_(std::move(keys)), order_(order), index_(keys_.size() + 3) {
   rank();
@@ -176,6 +181,12 @@ void Standings::keep_rows_with_data() {
   std::erase_if(rows_, [](const Row& row) { return !row.has_data(); });
 }
 
+bool Standings::has_footprints() const {
+  Grouping grouping = scene_.setup.grouping;
+  grouping.keys = keys_;
+  return scene_.setup.can_tell(Field::page) && !grouping.fixes_page();
+}
+
 RowKey Standings::key_of(const Row& row) const {
   const std::span<const u64> key = index_.key(row.index);
   return {key.begin(), key.end()};
@@ -209,6 +220,8 @@ std::vector<RowDetails> Standings::details(std::span<const Row> rows) const {
       RowDetails& row = *by_index[*index];
       const Tally& tally = entry.tally;
       row.trend[trend_snapshots - 1 - age] += tally.measure(by);
+      if (entry.page.samples != 0)
+        row.pages.push_back({entry.page.space, entry.page.offset, entry.page.samples});
       if (age >= fading_snapshots) continue;
       if (tally.timed != 0) {
         row.buckets[at_latency_bucket(tally.latency_max)] +=

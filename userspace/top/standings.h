@@ -4,6 +4,7 @@
 
 #include "analysis/field_value.h"
 #include "analysis/key_index.h"
+#include "analysis/pages/footprint.h"
 #include "top/snapshot.h"
 
 namespace addrtop::top {
@@ -47,7 +48,9 @@ struct RowDetails {
   u64 latency_max = 0;
   std::map<u64, double> levels;
   std::vector<std::string_view> findings;
+  std::vector<AddressCount> pages;  // of all the trend's snapshots
 
+  [[nodiscard]] std::optional<ByteEstimate> footprint() const;
   [[nodiscard]] std::optional<LatencySummary> latency() const;
 };
 
@@ -66,6 +69,8 @@ class Standings {
   void keep_rows_with_data();
 
   [[nodiscard]] const Fields& keys() const { return keys_; }
+  // Whether a row may spread over more than a page, and the samples tell their pages.
+  [[nodiscard]] bool has_footprints() const;
   [[nodiscard]] std::span<const Row> rows() const { return rows_; }
   [[nodiscard]] RowKey key_of(const Row& row) const;
   [[nodiscard]] const Row* find(const RowKey& key) const;

@@ -2,6 +2,7 @@
 
 #include "model/message.h"
 #include "top/canvas.h"
+#include "top/inquiry.h"
 #include "top/standings.h"
 
 namespace addrtop::top {
@@ -13,9 +14,12 @@ inline constexpr std::array numbered_keys{Field::line,    Field::page,     Field
 
 // What the user has chosen to see.
 struct ViewState {
-  enum class Page { ranking, detail, help, messages };
+  enum class Page { ranking, detail, answer, help, messages };
 
   Page page = Page::ranking;
+  Question question;             // of the page `answer`
+  std::optional<Answer> answer;  // to that question
+  Page page_before_answer = Page::ranking;
   std::size_t grouping = 0;
   Order order = Order::samples;
   std::string search;

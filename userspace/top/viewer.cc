@@ -67,6 +67,7 @@ std::string Viewer::run(Terminal& terminal, const std::atomic<bool>& has_failed)
   while (!is_done_ && !has_failed && !surroundings_.stop_was_asked()) {
     size_ = terminal.size();
     take_news();
+    take_answer();
     if (history_.has_ended && setup_.origin == Setup::Origin::live) {
       state_.page = ViewState::Page::ranking;
       state_.shows_heat = false;
@@ -113,6 +114,7 @@ Scene Viewer::scene() const {
 
 void Viewer::press(int key) {
   using Page = ViewState::Page;
+  using Subject = ReportRequest::Subject;
   const auto screenful = std::max(1L, static_cast<long>(size_.rows) - 6);
   if (key >= '0' && key <= '9') return group(static_cast<std::size_t>(key - '0'));
   switch (key) {
@@ -124,7 +126,7 @@ void Viewer::press(int key) {
     case 'm': toggle(Page::messages); break;
     case Key::escape:
     case Key::erase_back: go_back(); break;
-    case Key::enter: state_.page == Page::ranking ? open_row() : go_back(); break;
+    case Key::enter: enter(); break;
     case Key::up: move(-1); break;
     case Key::down: move(1); break;
     case Key::page_up: move(-screenful); break;
@@ -141,6 +143,10 @@ void Viewer::press(int key) {
     case '=':
     case '+': change_threshold(true); break;
     case '-': change_threshold(false); break;
+    case 'a': ask({Subject::keys}); break;
+    case 'l': ask({Subject::layouts, name_in_row(Field::type).value_or("")}); break;
+    case 'u': ask({Subject::working_set}); break;
+    case 'n': ask({Subject::numa}); break;
     case 'f': switch_source(); break;
     case 'w': save(); break;
     case 'g': {
@@ -181,7 +187,9 @@ void Viewer::go_back() {
     state_.search.clear();
     state_.selected.reset();
   }
-  state_.page = ViewState::Page::ranking;
+  const bool is_answer = state_.page == ViewState::Page::answer;
+  state_.page = is_answer ? state_.page_before_answer : ViewState::Page::ranking;
+  state_.first_line = 0;
 }
 
 void Viewer::toggle(ViewState::Page page) {
@@ -194,6 +202,54 @@ void Viewer::open_row() {
   if (standings.rows().empty()) return;
   if (!state_.selected) state_.selected = standings.key_of(standings.rows().front());
   toggle(ViewState::Page::detail);
+}
+
+void Viewer::enter() {
+  if (state_.page == ViewState::Page::ranking) return open_row();
+  if (state_.page != ViewState::Page::detail) return go_back();
+  if (const auto function = name_in_row(Field::function))
+    return ask({ReportRequest::Subject::annotation, *function});
+  state_.notice = "This row has no function to annotate.";
+}
+
+// The name that has most of the chosen row.
+std::optional<std::string> Viewer::name_in_row(Field key) const {
+  if (scene().moments.empty()) return {};
+  const Standings standings = standings_for(scene(), state_);
+  if (standings.rows().empty()) return {};
+  const Row* row = state_.selected ? standings.find(*state_.selected) : standings.rows().data();
+  if (row == nullptr) return {};
+  const Standings parts(standings, *row, {key});
+  for (const Row& part : parts.rows()) {
+    if (!is_blank(parts.value(part, key))) return parts.text(part, key);
+  }
+  return {};
+}
+
+// The key that opened a page closes it again.
+void Viewer::ask(Question question) {
+  using Page = ViewState::Page;
+  if (state_.page == Page::answer && state_.question.subject == question.subject) return go_back();
+  if (state_.page != Page::answer)
+    state_.page_before_answer = state_.page == Page::detail ? Page::detail : Page::ranking;
+  state_.page = Page::answer;
+  state_.first_line = 0;
+  state_.question = std::move(question);
+  state_.answer.reset();
+  asked_at_ = history_.moments.empty() ? 0 : history_.moments.back().number + 1;
+  feed_.ask(state_.question);
+}
+
+// An open page follows the run, but at most once a second, since each answer is a whole report.
+void Viewer::take_answer() {
+  if (auto answer = feed_.take_answer(); answer && answer->question == state_.question)
+    state_.answer = std::move(answer);
+  if (state_.page != ViewState::Page::answer || history_.moments.empty()) return;
+  const std::size_t moments = history_.moments.back().number + 1;
+  if (moments == asked_at_ || (!is_file_ && now() < next_question_)) return;
+  asked_at_ = moments;
+  next_question_ = now() + ns_per_second * 9 / 10;
+  feed_.ask(state_.question);
 }
 
 void Viewer::move(long rows) {

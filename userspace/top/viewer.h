@@ -30,6 +30,10 @@ class Viewer {
   void go_back();
   void toggle(ViewState::Page page);
   void open_row();
+  void enter();
+  [[nodiscard]] std::optional<std::string> name_in_row(Field key) const;
+  void ask(Question question);
+  void take_answer();
   void move(long rows);
   void step(long snapshots);
   void toggle_pause();
@@ -48,6 +52,8 @@ class Viewer {
   Size size_;
   u64 wanted_ = 0;  // the number of the moment to show, or one that is still to come
   u64 next_play_ = 0;
+  std::size_t asked_at_ = 0;  // how many moments there had been
+  u64 next_question_ = 0;
   bool is_done_ = false;
 };
 

@@ -38,7 +38,7 @@ FunctionAccesses::FunctionAccesses(Memory& memory, FunctionFacts& function,
     if (operand->may_test_nil && address != nullptr && !known->type.empty() &&
         address->is(Value::Kind::pointer) && address->type->language == Language::go &&
         address->type->is(Type::Kind::record))
-      answers_[index].access = keep({known->type, known->type});
+      answers_[index].access = keep({known->type, known->type, {}, {known->place.record}});
   }
 }
 

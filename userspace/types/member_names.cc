@@ -14,6 +14,40 @@ bool is_named_record(const Step& step) {
   return step.type->is_users_record() && !step.type->own_name.empty();
 }
 
+// The user's own type starts a name afresh, except as the key of a map.
+Path::const_iterator own_record_in(const Path& path) {
+  const auto key =
+      std::ranges::find_if(path, [](const Step& step) { return step.is(Member::Kind::key); });
+  const auto record = std::find_if(path.begin(), key, is_named_record);
+  return record != key ? record : path.end();
+}
+
+RecordPlace place_in_record(const Value& pointer, const Path& path) {
+  const auto record = own_record_in(path);
+  if (record == path.end()) return {};
+  const u64 size = record->type->size;
+  const auto array = std::find_if(
+      record, path.end(), [](const Step& step) { return step.type->is(Type::Kind::array); });
+  const bool is_fixed = size != 0 && pointer.offsets.step() % size == 0;
+  if (is_fixed || array == path.end()) return {record->type, record->offset};
+  return {record->type, record->offset - std::min(record->offset, array->offset),
+          std::max(array->type->size, array->type->element->size)};
+}
+
+// The place that holds those of all the paths.
+RecordPlace place_in_record(const Value& pointer, const std::vector<Path>& paths) {
+  RecordPlace all = place_in_record(pointer, paths.front());
+  for (const Path& path : paths) {
+    const RecordPlace one = place_in_record(pointer, path);
+    if (one.record != all.record) return {};
+    if (one == all) continue;
+    const u64 end = std::max(*all.offset + all.span, *one.offset + std::max<u64>(one.span, 1));
+    all.offset = std::min(*all.offset, *one.offset);
+    all.span = end - *all.offset;
+  }
+  return all;
+}
+
 // Of a library's classes, only pairs and tuples have members that the user writes.
 bool is_open_to_user(const Type& record, const Member& member) {
   if (!record.is_library) return true;
@@ -91,11 +125,8 @@ std::string MemberNames::scalar_name(const Type& type) {
 }
 
 MemberNames::Spelling MemberNames::spell(const Value& pointer, const Path& path) {
-  // The user's own type starts the name afresh, except as the key of a map.
-  const auto key =
-      std::ranges::find_if(path, [](const Step& step) { return step.is(Member::Kind::key); });
-  auto start = std::find_if(path.begin(), key, is_named_record);
-  const bool has_record = start != key;
+  auto start = own_record_in(path);
+  const bool has_record = start != path.end();
   if (!has_record) start = path.begin();
   Spelling spelling{of(*start->type), {}};
   const bool has_owner =
@@ -134,8 +165,10 @@ TypedAccess MemberNames::of(const Value& pointer, const std::vector<Path>& paths
     common = std::min(common, static_cast<std::size_t>(differs - first.steps.begin()));
   }
   TypedAccess access{first.type,
-                     fmt::format("{}", fmt::join(std::span(first.steps).first(common), ""))};
-  if (common == 0) return {first.type, first.type};
+                     fmt::format("{}", fmt::join(std::span(first.steps).first(common), "")),
+                     {},
+                     place_in_record(pointer, paths)};
+  if (common == 0) return {first.type, first.type, {}, {access.place.record}};
 
   const std::size_t end_of_steps = access.member.size();
   access.member += first.origin;

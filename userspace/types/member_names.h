@@ -4,6 +4,7 @@
 
 #include "model/untyped.h"
 #include "types/paths.h"
+#include "types/record_place.h"
 #include "types/type_store.h"
 #include "types/value.h"
 
@@ -14,6 +15,7 @@ struct TypedAccess {
   std::string type{};
   std::string member{};
   std::optional<Untyped> why_not{};
+  RecordPlace place{};
 
   auto operator<=>(const TypedAccess&) const = default;
 };

@@ -4,6 +4,7 @@
 
 #include "model/text.h"
 #include "types/array_shape.h"
+#include "types/member_place.h"
 #include "types/type_names.h"
 
 namespace addrtop::types {
@@ -12,29 +13,12 @@ namespace {
 // Go's own attributes, and two of its kinds of type.
 enum { go_kind = 0x2900, go_embedded_field = 0x2903, go_slice = 23, go_string = 24 };
 
-// Nothing for a virtual base, whose place is known only at run time.
-std::optional<u64> member_offset(Dwarf_Die member) {
-  if (!dwarf::has(member, DW_AT_data_member_location)) return 0;
-  if (const auto offset = dwarf::number(member, DW_AT_data_member_location)) return offset;
-  const auto steps = dwarf::expression(member, DW_AT_data_member_location);
-  if (steps.size() != 1 || steps[0].atom != DW_OP_plus_uconst) return {};
-  return steps[0].number;
-}
-
 // A virtual base is found by: dup, deref, a number, minus, deref, plus.
 std::optional<i64> slot_of_virtual_base(Dwarf_Die inheritance) {
   const auto steps = dwarf::expression(inheritance, DW_AT_data_member_location);
   if (steps.size() != 6 || steps[3].atom != DW_OP_minus) return {};
   const bool is_literal = steps[2].atom >= DW_OP_lit0 && steps[2].atom <= DW_OP_lit31;
   return static_cast<i64>(-(is_literal ? steps[2].atom - u64{DW_OP_lit0} : steps[2].number));
-}
-
-// The older form counts from the highest bit of the word that holds the field.
-u64 first_bit(Dwarf_Die member, u64 offset, u64 bits, u64 type_size) {
-  if (const auto first = dwarf::number(member, DW_AT_data_bit_offset)) return *first;
-  const auto from_top = dwarf::number(member, DW_AT_bit_offset);
-  const u64 word = dwarf::number(member, DW_AT_byte_size).value_or(type_size);
-  return from_top ? 8 * (offset + word) - *from_top - bits : 8 * offset;
 }
 
 bool is_reserved(std::string_view name) {

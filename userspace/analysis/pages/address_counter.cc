@@ -23,14 +23,19 @@ void AddressCounter::begin(const RunInfo& info, u32 run) {
   counts_faults_ = source_of(info).measure == Measure::faults;
 }
 
-AddressCounter::Key AddressCounter::key_of(u32 group, const Sample& sample) const {
+MemorySpot memory_spot_of(const Sample& sample, const ProcessTable* processes, u32 run) {
   const u64 pid = is_kernel_address(sample.addr) ? kernel_pid : sample.pid;
   const Mapping* mapping =
-      processes_ != nullptr ? processes_->mapping_at(sample.pid, sample.addr) : nullptr;
+      processes != nullptr ? processes->mapping_at(sample.pid, sample.addr) : nullptr;
   if (mapping == nullptr || (mapping->map_flags & MAP_SHARED) == 0 || mapping->inode == 0)
-    return {group, u64{run_} << 32 | pid, sample.addr & -unit_};
-  return {group, at_mix(at_mix(run_, mapping->device), mapping->inode) | u64{1} << 63,
-          (sample.addr - mapping->start + mapping->file_offset) & -unit_};
+    return {u64{run} << 32 | pid, sample.addr};
+  return {at_mix(at_mix(run, mapping->device), mapping->inode) | u64{1} << 63,
+          sample.addr - mapping->start + mapping->file_offset};
+}
+
+AddressCounter::Key AddressCounter::key_of(u32 group, const Sample& sample) const {
+  const auto [space, offset] = memory_spot_of(sample, processes_, run_);
+  return {group, space, offset & -unit_};
 }
 
 std::optional<u32> AddressCounter::thinning_of(std::span<const u64> key) const {

@@ -6,6 +6,15 @@
 
 namespace addrtop {
 
+// A byte of memory, which is the same for all processes that share it.
+struct MemorySpot {
+  u64 space;
+  u64 offset;
+};
+
+// `sample` has an address. `processes` may be null, and then no memory counts as shared.
+MemorySpot memory_spot_of(const Sample& sample, const ProcessTable* processes, u32 run);
+
 // Counts the samples on each cache line or page, within each of the caller's groups. Past a limit,
 // the largest groups keep their hottest pages, and of the others a part that a hash chooses.
 class AddressCounter {

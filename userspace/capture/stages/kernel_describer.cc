@@ -57,7 +57,7 @@ bool KernelDescriber::read_symbols(const std::function<bool()>& goes_on) {
 void KernelDescriber::describe_access(u64 ip, bool is_end, std::vector<ProcessEvent>& events) {
   const auto found = accesses_.value().find(is_end ? ip - 1 : ip, is_end);
   if (!found || found->access->why_not == Untyped::kernel) return;
-  const auto& [type, member, why_not] = *found->access;
+  const auto& [type, member, why_not, place] = *found->access;
   events.push_back({.kind = ProcessEvent::Kind::kernel_access,
                     .pid = kernel_pid,
                     .start = found->instruction.start,
