@@ -74,9 +74,8 @@ std::string describe_proposal(const TypeLayout& type, const Proposal& proposal) 
                                         proposal.lines_after, proposal.lines_before);
   if (proposal.kind == Proposal::Kind::split) {
     return fmt::format(
-        "Keep only {} in {}, and move the other members to a second array with the same indexes. A "
-        "walk "
-        "through the objects would touch about {} for each. {}",
+        "Keep only {} in {}, and move the other members to a second array with the same indexes. "
+        "A walk through the objects would touch about {} for each. {}",
         fields, name, lines, sizes);
   }
   std::string change = fmt::format("Put {} of {} next to each other.", fields, name);
@@ -119,7 +118,7 @@ std::string explain_lack_of_layouts(const LayoutReport& layouts) {
 
 std::string point_to_layout(std::string_view type) {
   const bool is_plain = type.find_first_of(" <>*&()[]{};$") == std::string_view::npos;
-  return fmt::format("addrtop report --layout {1}{0}{1} has the declaration.", type,
+  return fmt::format("addrtop report --layout {1}{0}{1} draws the type.", type,
                      is_plain ? "" : "'");
 }
 

@@ -5,6 +5,7 @@
 #include <cctype>
 #include <map>
 
+#include "views/layout_wording.h"
 #include "views/sharing_wording.h"
 
 namespace addrtop {
@@ -117,9 +118,7 @@ std::string layout_hint(const SharingRow& row) {
     if (!offset.verdict || type.empty() || is_standard ||
         !member.substr(0, type.size() + 1).ends_with('.'))
       continue;
-    const bool is_plain = type.find_first_of(" <>*&()[]") == std::string_view::npos;
-    return fmt::format(" addrtop report --layout {1}{0}{1} draws the type.", type,
-                       is_plain ? "" : "'");
+    return " " + point_to_layout(type);
   }
   return {};
 }

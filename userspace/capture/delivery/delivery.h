@@ -11,9 +11,9 @@
 
 namespace addrtop {
 
-// What a delivery is made for. All of it outlives the delivery.
 class Delivery;
 
+// What a delivery is made for. All of it outlives the delivery.
 struct DeliveryContext {
   const SourcePlan& plan;
   const Target& target;

@@ -6,6 +6,8 @@
 
 namespace addrtop {
 
+class Channel;
+
 // What the channels of one capture share. All of it outlives them.
 struct ChannelContext {
   const Target& target;
