@@ -157,8 +157,9 @@ void snapshot_process(u32 pid, const ProcessEventVisitor& visit) {
 
 bool lacks_file_mapping(u32 pid, u64 start, u64 end) {
   const std::string link = fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, start, end);
-  return ::faccessat(AT_FDCWD, link.c_str(), F_OK, AT_SYMLINK_NOFOLLOW | AT_EACCESS) != 0 &&
-         errno == ENOENT;
+  // The link outlives its file where other memory has the same bounds, but then leads nowhere.
+  char first_letter = 0;
+  return ::readlink(link.c_str(), &first_letter, 1) < 0 && errno == ENOENT;
 }
 
 // Unlike process_vm_readv, this file does not wait for a page that the target serves by
