@@ -18,6 +18,9 @@ class DwarfFunction final : public FunctionFacts {
   [[nodiscard]] std::span<const ComputedPointer> computed_pointers() const override {
     return variables_.computed_pointers();
   }
+  [[nodiscard]] const Type* constructed_at(u32 index) const override {
+    return variables_.constructed_at(index);
+  }
   std::optional<FrameBase> frame_base_at(u32 index) override;
   [[nodiscard]] bool has_jump_tables() const override { return true; }
   std::optional<bool> returns(u32 call) override;

@@ -43,6 +43,8 @@ class FunctionFacts {
   [[nodiscard]] virtual std::span<const Claim> claims_at(u32 /*index*/) const { return {}; }
   [[nodiscard]] virtual std::span<const OnStack> on_stack() const { return {}; }
   [[nodiscard]] virtual std::span<const ComputedPointer> computed_pointers() const { return {}; }
+  // The class whose inlined constructor the instruction belongs to, if it is the user's.
+  [[nodiscard]] virtual const Type* constructed_at(u32 /*index*/) const { return nullptr; }
   virtual std::optional<FrameBase> frame_base_at(u32 /*index*/) { return {}; }
   // Whether the blocks to which no known way leads are the targets of its computed jumps.
   [[nodiscard]] virtual bool has_jump_tables() const = 0;

@@ -94,6 +94,7 @@ class FunctionVariables::Collector {
     dwarf::for_each_range(scope, [&ranges](u64 start, u64 end) { ranges.push_back({start, end}); });
     const bool is_function = dwarf::tag_of(scope) != DW_TAG_lexical_block;
     if (is_function) functions_.push_back(scope);
+    if (is_function && depth != 0) note_constructed(class_constructed_by(scope), ranges);
     // A scope's own variables come before those of the scopes within it.
     std::vector<Dwarf_Die> inner_scopes;
     const std::vector<AddressRange>& extent =
@@ -111,6 +112,30 @@ class FunctionVariables::Collector {
     });
     for (const Dwarf_Die& inner : inner_scopes) read_scope(inner, extent, depth + 1);
     if (is_function) functions_.pop_back();
+  }
+
+  // Null unless the inlined function is a constructor of one of the user's classes.
+  const Type* class_constructed_by(Dwarf_Die inlined) {
+    const auto origin = dwarf::reference(inlined, DW_AT_abstract_origin);
+    const auto self = origin ? dwarf::reference(*origin, DW_AT_object_pointer) : std::nullopt;
+    if (!self) return nullptr;
+    const std::string_view name = dwarf::text(*origin, DW_AT_name);
+    if (name.starts_with('_')) return nullptr;
+    auto& reader = memory_.program().reader;
+    const Type& type = reader.target_of(reader.type_of(*self));
+    const auto plain = [](std::string_view text) { return text.substr(0, text.find('<')); };
+    return type.is_users_record() && plain(type.own_name) == plain(name) ? &type : nullptr;
+  }
+
+  // What is inlined into a constructor comes later, and takes its own instructions back.
+  void note_constructed(const Type* type, std::span<const AddressRange> ranges) {
+    std::vector<const Type*>& constructed = result_.constructed_;
+    if (type == nullptr && constructed.empty()) return;
+    constructed.resize(instructions_.size());
+    for (const auto& [start, end] : ranges) {
+      for (u32 index = code_.count_before(start); index < code_.count_before(end); ++index)
+        constructed[index] = type;
+    }
   }
 
   void read_call(Dwarf_Die site, unsigned return_address, unsigned origin) {

@@ -20,6 +20,9 @@ class FunctionVariables {
   }
   [[nodiscard]] std::span<const OnStack> on_stack() const { return on_stack_; }
   [[nodiscard]] std::span<const ComputedPointer> computed_pointers() const { return computed_; }
+  [[nodiscard]] const Type* constructed_at(u32 instruction) const {
+    return constructed_.empty() ? nullptr : constructed_[instruction];
+  }
   // The function that is called by the instruction before `return_address`, if DWARF says.
   [[nodiscard]] std::optional<Dwarf_Die> callee_before(u64 return_address) const;
 
@@ -30,6 +33,7 @@ class FunctionVariables {
   std::vector<u32> first_claims_;
   std::vector<OnStack> on_stack_;
   std::vector<ComputedPointer> computed_;
+  std::vector<const Type*> constructed_;  // by instruction; empty without any constructor
   std::unordered_map<u64, Dwarf_Die> callees_;
 };
 

@@ -114,6 +114,14 @@ bool Interpreter::is_under_cast(const Value& address) {
   });
 }
 
+// DWARF often has no place for the `this` of a placement new. A constructor that fills an element
+// of another type has then most likely made its object there.
+bool Interpreter::is_placed_over(const Value& address, const decode::MemoryOperand& operand) {
+  const Type* constructed = function_.constructed_at(index_);
+  return constructed != nullptr && operand.stores && !operand.loads &&
+         is_foreign_to(memory_.resolved(address), *constructed);
+}
+
 // A value gets an origin when it is first read, so that its copies and multiples can be told.
 Value Interpreter::read(Register number, State& state, u32 operand) {
   if (number == no_register) return Value::exactly(Value::Kind::number, 0);
@@ -272,7 +280,7 @@ void Interpreter::execute(const Instruction& instruction, State& state) {
   std::array<Value, 2> loaded{};
   if (const auto& operand = instruction.memory) {
     Value address = address_of(*operand, state);
-    if (is_under_cast(address)) address = {.kind = conflict};
+    if (is_under_cast(address) || is_placed_over(address, *operand)) address = {.kind = conflict};
     // A word from a union that is followed was the union's pointer.
     if (const Register base = operand->address.terms[0].number;
         base < decode::instruction_start && state[base].is_loose &&

@@ -43,6 +43,7 @@ class Interpreter {
   void note_casts(const State& state);
   // Whether a variable that no register has may take the memory at an address for another type.
   bool is_under_cast(const Value& address);
+  bool is_placed_over(const Value& address, const decode::MemoryOperand& operand);
   void execute(const decode::Instruction& instruction, State& state);
   void call(const decode::Instruction& instruction, const Value& loaded, State& state);
 

@@ -242,6 +242,9 @@ Value confirmed(Value found, const Value& claim) {
 
 // Nothing if neither type is a part of the other.
 std::optional<Value> reconciled(const Value& found, const Value& claim) {
+  // An index cannot tell a later struct from a place in the flexible array, but a variable can.
+  if (found.type->is_open() && !found.offsets.is_exact() && is_same(*found.type, *claim.type))
+    return claim;
   if (encloses(found, claim)) return confirmed(found, claim);
   if (is_same(*found.type, *claim.type)) {
     // The variable has moved on by whole elements, so it walks an array.
@@ -342,6 +345,14 @@ Value refined(const Value& found, const Value& claim) {
 bool is_recast(const Value& found, const Value& claim) {
   return found.is(pointer) && weight_of(claim) == Weight::record && !leads_nowhere(found) &&
          !reconciled(found, claim);
+}
+
+bool is_foreign_to(const Value& address, const Type& record) {
+  if (!address.is(pointer) || leads_nowhere(address)) return false;
+  const auto is_or_is_in_record = [&record](const Type& type) {
+    return is_same(type, record) || (type.is(Type::Kind::record) && embeds(record, 0, type));
+  };
+  return !passes(address, is_or_is_in_record);
 }
 
 bool may_reach(const Value& address, const Value& start, u64 size) {

@@ -21,6 +21,8 @@ Value refined(const Value& found, const Value& claim);
 // Whether a variable of the type of `claim` that is made from `found` takes the memory for
 // something else, and not for a part of it or for what lies around it.
 bool is_recast(const Value& found, const Value& claim);
+// Whether `address` is known to lead to something else than a `record`, or its first base.
+bool is_foreign_to(const Value& address, const Type& record);
 // Whether an access through `address` may be to the `size` bytes to which `start` leads.
 bool may_reach(const Value& address, const Value& start, u64 size);
 // Two claims for one place, of which `outer` is from the outer scope.

@@ -154,6 +154,13 @@ void TypeReader::read_scalar(Dwarf_Die entry, Type& type) {
   const int tag = dwarf::tag_of(entry);
   if (Dwarf_Word size = 0; dwarf_aggregate_size(&entry, &size) == 0) type.size = size;
   type.alignment = std::clamp<u64>(type.size, 1, 16);
+  // Compilers give no size for a pointer to a member. One to a method has an offset besides.
+  if (tag == DW_TAG_ptr_to_member_type) {
+    const auto member = dwarf::reference(entry, DW_AT_type);
+    const bool is_to_method = member && dwarf::tag_of(*member) == DW_TAG_subroutine_type;
+    type.size = is_to_method ? 2 * pointer_size : pointer_size;
+    type.alignment = pointer_size;
+  }
   if (tag == DW_TAG_subroutine_type || tag == DW_TAG_subprogram) {
     type.kind = Type::Kind::function;
   } else if (tag == DW_TAG_base_type || tag == DW_TAG_enumeration_type) {

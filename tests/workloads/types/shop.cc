@@ -341,6 +341,10 @@ long cast_element(Entry** entries, long place) {
 // accesses shop::Quote .ask or no type
 long cast_in_loop(const Book& book) {
   long sum = 0;
+  // In an interleaved loop, DWARF has no trace of the variable.
+#ifdef __clang__
+#pragma clang loop interleave(disable)
+#endif
   for (std::size_t place = 0; place < book.owned.size(); ++place) {
     const auto* quote = reinterpret_cast<const Quote*>(book.owned[place].get());
     sum += quote->ask;
