@@ -208,6 +208,10 @@ void HeapStage::check_cost() {
   }
   stop_time_ = now();
   probed_.detach_all();
+  // By the time that the samples have caught up, a block may be gone.
+  for (const NamedBlocks::Survivor& block : blocks_.survivors_at(*stop_time_)) {
+    if (is_unmapped_when_freed(block)) mapped_blocks_.emplace(block.place.pid, block.place.address);
+  }
   detach_notice_ = fmt::format(
       "--allocs took {}% of the target's CPU time and has stopped, so later blocks have no names, "
       "and earlier ones whose end cannot be seen have (unless freed) after theirs; --allocs-limit "
@@ -233,7 +237,7 @@ void HeapStage::drop_distrusted_names(u64 time) {
 void HeapStage::review_survivors(u64 time) {
   if (!stop_time_ || *stop_time_ > time || std::exchange(has_reviewed_survivors_, true)) return;
   for (const NamedBlocks::Survivor& block : blocks_.survivors_at(*stop_time_)) {
-    if (is_unmapped_when_freed(block)) continue;
+    if (mapped_blocks_.contains({block.place.pid, block.place.address})) continue;
     ProcessEvent event{.kind = EventKind::range_ended,
                        .time = *stop_time_,
                        .pid = block.place.pid,

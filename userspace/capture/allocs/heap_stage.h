@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "capture/allocs/named_blocks.h"
 #include "capture/allocs/probed_processes.h"
 #include "capture/allocs/site_names.h"
@@ -65,7 +67,8 @@ class HeapStage final : public CaptureStage {
   InOrder in_order_{*this};
   TimeOrder order_{named_.table(), in_order_};
   NamedBlocks blocks_;
-  std::optional<u64> stop_time_;  // from which on frees may go unseen
+  std::optional<u64> stop_time_;                 // from which on frees may go unseen
+  std::set<std::pair<u32, u64>> mapped_blocks_;  // at that time, by pid and address
   bool has_reviewed_survivors_ = false;
   std::vector<const Sample*> passing_;
   u64 held_samples_ = 0;
