@@ -15,9 +15,9 @@ constexpr std::size_t most_samples_of_part = 4096;
 constexpr u64 longest_window = 20 * ns_per_second;
 constexpr std::size_t listings_on_page = 3;
 
-// Chains and registers take much room, and no topic reads them.
+// Chains and registers take much room. Topics read only the user code that called the kernel.
 void keep_sample(SampleBuffer& kept, const Sample& sample) {
-  constexpr std::size_t most_extra_words = 12;
+  constexpr std::size_t most_extra_words = row_extra_words + 6;
   const std::span<const u64> extra = extra_words(sample);
   const std::size_t of_row = has(sample, AT_IS_ROW) ? row_extra_words : 0;
   std::array<u64, most_extra_words> words{};
@@ -28,6 +28,11 @@ void keep_sample(SampleBuffer& kept, const Sample& sample) {
       words[used++] = at_extra_header(kind, 1);
       words[used++] = *value;
     }
+  }
+  if (const auto chain = extra_block(sample, AT_EXTRA_USER_CHAIN);
+      has(sample, AT_IN_KERNEL) && !chain.empty()) {
+    words[used++] = at_extra_header(AT_EXTRA_USER_CHAIN, 1);
+    words[used++] = chain[0];
   }
   kept.add(sample, std::span(words).first(used));
 }
@@ -94,8 +99,8 @@ void RecentSamples::clear() {
   current_ = {};
 }
 
-// The process table has moved on since the samples were taken. An address or an ip whose name has
-// changed is left out, so that nothing is put down to what lies there now.
+// The process table has moved on since the samples were taken. An address or an ip that has
+// another name is left out, so that nothing is put down to what lies there now.
 template <typename Use>
 void RecentSamples::with_report(const Question& question, const Use& use) {
   const bool is_ranking = question.subject == ReportRequest::Subject::keys;
@@ -116,7 +121,7 @@ void RecentSamples::with_report(const Question& question, const Use& use) {
       Sample& sample = replayed.add(*kept[index], extra_words(*kept[index]));
       sample.period *= part.stride;
       outcome.totals.kept += count_of(sample);
-      if (now.object != part.names[index].object) {
+      if (now.object && now.object != part.names[index].object) {
         sample.flags &= static_cast<u16>(~u32{AT_HAS_ADDR});
         sample.addr = 0;
       }
