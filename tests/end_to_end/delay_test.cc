@@ -95,9 +95,9 @@ TEST_CASE("the CPU time before --delay does not count as unseen", "[delay][stati
   const ScratchFolder folder;
   build_page_clock();
   record_page_clock({"--source", "timer", "--path", path, "--delay", "1s-1.3s"});
-  const json totals = report()["totals"];
-  CHECK(totals["kept"] > 0);
-  CHECK(totals.at("unseen_cpu_ns").get<double>() < totals.at("target_cpu_ns").get<double>() / 3);
+  const json whole = report();
+  CHECK(whole["totals"]["kept"] > 0);
+  CHECK(whole.at("unseen_cpu_ns").get<double>() < whole.at("target_cpu_ns").get<double>() / 3);
 }
 
 TEST_CASE("--delay says what is wrong", "[delay]") {

@@ -19,10 +19,12 @@ std::string page_with_chains() {
     made_up.event(
         {.pid = 100, .start = start, .length = 0x1000, .protection = PROT_EXEC, .name = name});
   made_up.info.host.arch = "x86_64";
+  made_up.info.extra.stored_chains = addrtop::StoredChains::unchecked;
   made_up.mapping(100, 0x10000, 0x1000, "wide").mapping(100, 0x20000, 0x1000, "[anon]");
   const Tick stray{.addr = 0x20000, .ip = 0x400010, .callers = {0x20010}};
   Tick other_stray = stray;
   other_stray.tid = 101;
+  other_stray.cpu = 1;
   other_stray.addr += 8;
   made_up.tick({.addr = 0x10000, .ip = 0x400010, .callers = {0x500010}}, 299)
       .tick({.ip = 0x400010, .callers = std::vector<u64>(130, 0x600010)})
@@ -92,7 +94,7 @@ TEST_CASE("the page sorts, opens rows and zooms, and hostile names stay text", "
       all(".flames div").find((frame) => frame.textContent === "apple").click();
       seen.zoomed = texts(".flames div");
       seen.bands = all(".band canvas").length;
-      seen.verdicts = texts(".verdict");
+      seen.verdicts = texts("#sharing .verdict");
       seen.injected = all("img, td b, main script").length;
       seen.requests = performance.getEntriesByType("resource").length;
       return seen;)js");
@@ -202,7 +204,7 @@ TEST_CASE("the flame graph shows its wide frames, and stays in view when zoomed"
   // A walk of frame pointers that strays into data gives no caller.
   CHECK(browser.ask(R"(return all(".flames div").filter((frame) => frame.offsetTop === 20)
                            .map((frame) => frame.textContent).filter(Boolean);)") ==
-        json::array({"/nowhere/caller", "[broken chain]"}));
+        json::array({"caller+0xf", "[broken chain]"}));
   CHECK_THAT(browser.ask(R"(return texts("#flame-graph .note")[0];)").get<std::string>(),
              contains("25.0% is under [broken chain]"));
 
@@ -247,7 +249,7 @@ TEST_CASE("the keyboard reaches and reads each chart, and opens rows", "[html]")
   tab_to(".flames div");
   CHECK_THAT(tip(), contains("all\n"));
   browser.press("ArrowDown");
-  CHECK_THAT(tip(), contains("/nowhere/caller\n"));
+  CHECK_THAT(tip(), contains("caller+0xf\n"));
   browser.press("ArrowRight");
   CHECK_THAT(tip(), contains("[broken chain]\n25.0%"));
   browser.press("Enter");

@@ -164,7 +164,9 @@ namespace shop { enum class Tier : char { low }; struct Empty {}; struct Base { 
   double hidden;
 };)";
   const ScratchFolder folder;
-  items::build(compiler, others + "struct Item" + members, items::scattered_visit, "Item");
+  // A class with virtual functions is in DWARF only where an object of it is made.
+  items::build(compiler, others + "struct Item" + members + "\nItem made;", items::scattered_visit,
+               "Item");
   items::record();
   const json order = proposal_of(layout_of_item(), "reorder");
   std::string checks = "#define Item Old\nstruct Old" + members + "\n#undef Item\n";

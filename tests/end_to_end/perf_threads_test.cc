@@ -73,7 +73,7 @@ TEST_CASE("perf record --threads gives the faults that perf script shows", "[per
   succeed(Arguments{"perf", "record", "-N", "-d", "-c", "1", "-e", "page-faults", "--threads"} +
           packing + Arguments{"--", "sh", "-c", "ls /; ls /usr"});
   std::vector<std::uint64_t> theirs;
-  std::istringstream lines(succeed({"perf", "script", "-F", "addr"}).out);
+  std::istringstream lines(succeed({"perf", "script", "-i", "perf.data", "-F", "addr"}).out);
   for (std::string address; lines >> address;) theirs.push_back(number("0x" + address));
   std::vector<std::uint64_t> ours;
   for (const Row& row : trace("addr", {"-i", "perf.data"})) ours.push_back(number(row.at("addr")));

@@ -207,7 +207,7 @@ TEST_CASE("an archive reports as its recording did, once the binaries are gone",
   CHECK(sweepers_names("addrtop.archive") == names_of_1000);
   CHECK((everything_in("addrtop.archive") == expected));
   CHECK(sweepers_names("ledger") == json::array({names_of_1000[1]}));
-  CHECK_THAT(shell("cat addrtop.archive | " + addrtop_cli[0] + " report -i -").out,
+  CHECK_THAT(shell("cat addrtop.archive | " + addrtop_cli[0] + " report -i - --by member").out,
              contains("cell.hits"));
   make_archive("addrtop.archive", {"-o", "again"});
   CHECK(sweepers_names("again") == names_of_1000);

@@ -9,7 +9,7 @@ namespace {
 
 json advice_on_sharing(MadeUpRun& made_up) {
   made_up.save();
-  const json all = report({"--top", "1"})["advice"];
+  const json all = report()["advice"];
   json advice = json::array();
   for (const json& one : all) {
     if (one["kind"] == "pad" || one["kind"] == "shard") advice.push_back(one);

@@ -50,7 +50,7 @@ class BinaryKeeper final : public Stage {
   struct Job {
     HeldBinary binary;
     u32 pid;
-    bool is_at_its_path;  // so the copy is only a precaution
+    bool is_at_its_path;        // so the copy is only a precaution
     bool has_impostor = false;  // another program with its id is at its path
   };
 
