@@ -35,7 +35,8 @@ Options with_default_target(Options options) {
 
 // What was said of one source's events, rate and latencies would mean something else to another.
 Options with_other_source(Options options, bool has_faults) {
-  options.source = {.source = has_faults ? nullptr : &faults_source, .path = options.source.path};
+  options.source.path = std::exchange(options.source, {}).path;
+  if (!has_faults) options.source.source = &faults_source;
   options.filter.min_latency.reset();
   options.sort = SortBy::samples;
   std::erase(options.keys, Field::fault);
