@@ -137,17 +137,13 @@ TEST_CASE("a program is advised huge pages until it has them", "[pages][statisti
   CHECK(advice_of_kind("huge-pages") == json::array());
 }
 
-TEST_CASE("xz is advised huge pages until the step is taken", "[pages][statistical][slow]") {
+TEST_CASE("shuf is advised huge pages until the step is taken", "[pages][statistical]") {
   NEEDS_ROOT();
   SKIP_UNLESS(gives_huge_pages_on_request(), "transparent huge pages are not in the mode madvise");
   const ScratchFolder folder;
-  std::mt19937_64 random(1);
-  std::string text;
-  while (text.size() < 12 * mebibyte) text += std::to_string(random() % 1'000'000) + ' ';
-  write_file("text", text);
   const auto advice_under = [](const std::string& setting) {
-    succeed(addrtop_cli +
-            Arguments{"record", "--source", "timer", "--", "env", setting, "xz", "-9kfT1", "text"});
+    succeed(addrtop_cli + Arguments{"record", "--source", "timer", "--", "env", setting, "shuf",
+                                    "-i", "1-8000000", "-o", "/dev/null"});
     return advice_of_kind("huge-pages");
   };
   const std::string step = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1";

@@ -15,7 +15,7 @@ from stage import Stage
 SOURCE = Path(__file__).resolve().parents[2]
 
 # Only addrtop is confined to the page's own processes, so perf may just read.
-RUN = re.compile(r"(addrtop|curl|flamegraph\.pl|go tool pprof|grep|head|perf (report|script)|sleep"
+RUN = re.compile(r"(addrtop|curl|flamegraph\.pl|go tool pprof|grep|head|perf (report|script)|sleep|sqlite3"
                  r"|build/tools/(demo|demo_padded|cold_reads))( |$)")
 # These build, or change the host. The install test and tools/test --fresh run their like.
 NOT_RUN = {"apt", "c++", "cc", "cmake", "ldconfig", "setcap", "sysctl", "systemctl",

@@ -61,9 +61,12 @@ std::string shorten_name(std::string_view name, std::size_t width) {
   const auto fits = [&] { return count_code_points(text) <= width; };
   if (!fits() && text.starts_with('/')) text = file_name_of(name);
   if (!fits()) text = without_insides(text, '<', '>');
-  // An allocation site has its file and line in parentheses.
-  if (!fits() && !text.starts_with("heap:") && !text.starts_with('('))
-    text = without_insides(text, '(', ')');
+  // A static or an allocation site ends with its file in parentheses.
+  if (!fits() && !text.starts_with("heap:") && !text.starts_with('(')) {
+    const std::size_t file = text.ends_with(')') ? text.rfind(" (") : std::string::npos;
+    const std::size_t end = std::min(file, text.size());
+    text = without_insides(text.substr(0, end), '(', ')') + text.substr(end);
+  }
   if (fits()) return text;
   const std::string_view gap = "...";
   const std::size_t head = (width - gap.size()) / 3;

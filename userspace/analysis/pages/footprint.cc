@@ -300,7 +300,7 @@ std::string_view cache_that_fits(const Footprint& footprint, const HostFacts& ho
     return "RAM";
   };
   // An end of the interval may lie in another cache, if it is not far off.
-  constexpr u64 far = 8;
+  constexpr u64 far = 2;
   const auto [bytes, low, high] = *footprint.lines;
   const std::string_view home = home_of(bytes);
   const bool is_clear = (home_of(low) == home || bytes / far <= low) &&
