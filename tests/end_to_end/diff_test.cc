@@ -150,3 +150,20 @@ TEST_CASE("one slow sample is no significant change of latency", "[diff]") {
   CHECK(is_significant("outlier") == false);
   CHECK(is_significant("slower") == true);
 }
+
+TEST_CASE("a warning that several runs share is given once", "[diff]") {
+  const ScratchFolder folder;
+  MadeUpRun without_binary;
+  without_binary.event({.pid = 100,
+                        .start = 0x401000,
+                        .length = 0x1000,
+                        .inode = 7,
+                        .protection = PROT_EXEC,
+                        .name = "/nowhere/app",
+                        .build_id = std::string(20, 'x')});
+  without_binary.tick({.addr = 0x10000}, 1000).save("one");
+  without_binary.save("two");
+  run_spending({{"table", 1000}}).save("new");
+  CHECK_THAT(diff_with({"one", "two", "--against", "new"}).err,
+             contains("one, two: ") && !contains("new: "));
+}

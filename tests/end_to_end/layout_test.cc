@@ -1,6 +1,7 @@
 // report --layout. The compiler judges each proposal: it is pasted into the program and built.
 #include <set>
 
+#include "support/browser.h"
 #include "support/made_up_run.h"
 #include "support/visited_items.h"
 
@@ -126,6 +127,18 @@ TEST_CASE("advice on a layout is given for many objects, and ends once it is fol
   items::build(compiler, pasted(proposal_of(layout, "split")));
   CHECK(items::record() == 24);
   CHECK(layout_advice().empty());
+}
+
+TEST_CASE("small objects are to be split only where they are read in order",
+          "[layout][statistical]") {
+  NEEDS_ROOT();
+  const bool is_in_order = GENERATE(false, true);
+  const ScratchFolder folder;
+  items::build(
+      "gcc", "struct Item { long id; char name[40]; };",
+      is_in_order ? "items[(state + visit) & (count - 1)].id; random = state + visit" : "item->id");
+  items::record(1 << 21);
+  CHECK(layout_advice().contains("split Item") == is_in_order);
 }
 
 TEST_CASE("a proposal declares each member with the type that it had", "[layout]") {
@@ -287,4 +300,27 @@ TEST_CASE("--layout says why it has nothing to draw", "[layout]") {
   CHECK_THAT(succeed(addrtop_cli + Arguments{"report", "--layout"}).out,
              contains("No sample falls on a struct or class of the program's own."));
   CHECK(items::rows_of({"--layout"}).empty());
+}
+
+TEST_CASE("the page has a type's layout, the code that waits and the working set",
+          "[layout][html][statistical]") {
+  NEEDS_ROOT();
+  NEEDS_CHROMIUM();
+  const ScratchFolder folder;
+  items::build("gcc", items::scattered);
+  items::record();
+  const json seen = ask_browser(report_text({"--format", "html"}), R"js(
+      const layout = all("#layouts details")[0];
+      const within = (selector) => [...layout.querySelectorAll(selector)].map((each) => each.textContent);
+      return {members: within("tr:not(.remark) td:nth-child(3)"), remarks: within(".remark"),
+              declaration: within("pre")[0], code: texts("#annotation details")[0],
+              working_set: texts("#working-set tbody tr")[0]};)js");
+  CHECK(seen["members"] == json{"long id", "char name[100]", "long price", "char note[120]",
+                                "char flag", "int stock"});
+  CHECK(seen["remarks"] ==
+        json{"a hole of 4 bytes", "cache line 1", "cache line 3", "a hole of 3 bytes"});
+  CHECK(seen["declaration"].get<std::string>() + '\n' ==
+        pasted(proposal_of(layout_of_item(), "reorder")));
+  CHECK_THAT(seen["code"], contains("sum += VISIT;") && contains("Item.price"));
+  CHECK_THAT(seen["working_set"], contains("app") && contains("MiB"));
 }

@@ -1,4 +1,5 @@
 // Reports on NUMA nodes, from made-up samples. CPU 0 is on node 0, and CPU 1 on node 1.
+#include "support/browser.h"
 #include "support/pages.h"
 
 using namespace test;
@@ -109,4 +110,12 @@ TEST_CASE("--numa says when there is one node, and refuses samples without any",
   run.info.host.node_cpus = {{0, "0-1"}};
   run.save();
   CHECK_THAT(report_text({"--numa"}), contains("one NUMA node"));
+}
+
+TEST_CASE("the page has the remote share", "[numa][html]") {
+  NEEDS_CHROMIUM();
+  const ScratchFolder folder;
+  run_on_two_nodes().tick(remote_read, 75).tick({.addr = made_up_block, .node = 0}, 25).save();
+  CHECK_THAT(ask_browser(report_text({"--format", "html"}), R"(return texts("#numa")[0];)"),
+             contains("75.0% of the samples") && contains("reader"));
 }

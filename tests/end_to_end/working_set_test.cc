@@ -107,6 +107,10 @@ TEST_CASE("the step to huge pages suits the host and the memory", "[pages]") {
     run.info.host.huge_page_mode = "never";
     step = "write madvise to /sys/kernel/mm/transparent_hugepage/enabled";
   }
+  SECTION("CPython") {
+    run.mapping(100, 0x20000, 0x1000, "/nowhere/python3.11");
+    step = "PYTHONMALLOC=malloc";
+  }
   SECTION("Java") {
     run.mapping(100, 0x20000, 0x1000, "/nowhere/libjvm.so");
     step = "-XX:+UseTransparentHugePages";

@@ -15,8 +15,8 @@ from stage import Stage
 SOURCE = Path(__file__).resolve().parents[2]
 
 # Only addrtop is confined to the page's own processes, so perf may just read.
-RUN = re.compile(r"(addrtop|curl|flamegraph\.pl|go tool pprof|grep|head|perf (report|script)|sleep|sqlite3"
-                 r"|build/tools/(demo|demo_padded|cold_reads))( |$)")
+RUN = re.compile(r"(addrtop|curl|echo|export|flamegraph\.pl|go tool pprof|grep|head|mkdir|perf (report|script)"
+                 r"|sleep|sqlite3|build/tools/(demo|demo_padded|cold_reads))( |$)")
 # These build, or change the host. The install test and tools/test --fresh run their like.
 NOT_RUN = {"apt", "c++", "cc", "cmake", "ldconfig", "setcap", "sysctl", "systemctl",
            "systemd-sysusers"}

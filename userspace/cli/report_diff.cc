@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <map>
 
 #include "binary/file_witness.h"
 #include "binary/mapped_file.h"
@@ -149,6 +150,7 @@ void check_diff_keys(const Fields& keys) {
 
 // What the format has no place for goes to standard error.
 void say_rest_of_diff(const Diff& diff, const AdviceChanges& advice, const Format& format) {
+  std::map<std::string, std::vector<std::string_view>> paths_by_warning;
   for (const std::span<const DiffRun> side : {diff.runs_before, diff.runs_after}) {
     for (const DiffRun& run : side) {
       if (format.is_rows()) {
@@ -156,9 +158,11 @@ void say_rest_of_diff(const Diff& diff, const AdviceChanges& advice, const Forma
                         describe_totals(run.outcome.totals)));
       }
       for (const std::string& warning : list_warnings(run.outcome))
-        say(as_warning(fmt::format("{}: {}", run.path, warning)));
+        paths_by_warning[warning].push_back(run.path);
     }
   }
+  for (const auto& [warning, paths] : paths_by_warning)
+    say(as_warning(fmt::format("{}: {}", fmt::join(paths, ", "), warning)));
   if (!format.is_text() && !diff.unjudged_because.empty())
     say(as_warning("no change is judged, since " + diff.unjudged_because));
   if (!format.is_rows()) return;

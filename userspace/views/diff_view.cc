@@ -132,7 +132,9 @@ class DiffPrinter {
           if (part.change != 0 && share_in_both(part) >= least_listed_share) below.push_back(&part);
         }
         keep_first(below, most_listed_members);
-        beside = below.empty() ? beside + ", ..." : "";
+        const bool leads =
+            share_in_both(row.members[0]) >= least_leading_share * share_in_both(row);
+        beside = below.empty() && leads ? beside + ", ..." : "";
       }
     }
     add_figures(table, row);

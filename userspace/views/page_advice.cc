@@ -15,6 +15,10 @@ std::string heap_step(Allocator allocator, std::string_view mode) {
   if (allocator == Allocator::java) return "start Java with -XX:+UseTransparentHugePages";
   if (allocator == Allocator::jemalloc)
     return fmt::format("run with MALLOC_CONF=thp:always, or {}", by_madvise);
+  if (allocator == Allocator::python && mode != "always") {
+    return "run with GLIBC_TUNABLES=glibc.malloc.hugetlb=1 (glibc 2.35 or later) and "
+           "PYTHONMALLOC=malloc, without which CPython keeps small objects apart from malloc";
+  }
   // In the mode `always`, glibc takes it that there is nothing to ask for.
   if (allocator != Allocator::glibc || mode == "always") return std::string(by_madvise);
   return fmt::format(
@@ -48,11 +52,13 @@ Advice huge_page_advice(const ScatteredMemory& memory, const HostFacts& host) {
 }
 
 std::string prefault_step(const FaultCost& cost, std::string_view mode) {
+  // CPython takes its large blocks from malloc.
+  const bool has_glibc = cost.allocator == Allocator::glibc || cost.allocator == Allocator::python;
   if (!cost.faults_again) {
     std::string step =
         "Bring the memory in at once, with MAP_POPULATE or madvise(MADV_POPULATE_WRITE), or in "
         "huge pages";
-    if (cost.allocator == Allocator::glibc && mode == "madvise")
+    if (has_glibc && mode == "madvise")
       step += ", which GLIBC_TUNABLES=glibc.malloc.hugetlb=1 asks for";
     if (cost.allocator == Allocator::java) step += "; Java has -XX:+AlwaysPreTouch";
     return step;
@@ -60,7 +66,7 @@ std::string prefault_step(const FaultCost& cost, std::string_view mode) {
   std::string step =
       "It gives memory back and faults it in again. Keep and reuse its buffers, or map them with "
       "MAP_POPULATE";
-  if (cost.allocator == Allocator::glibc) {
+  if (has_glibc) {
     step +=
         "; malloc keeps its memory under "
         "GLIBC_TUNABLES=glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0x100000000";

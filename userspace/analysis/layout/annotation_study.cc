@@ -147,7 +147,7 @@ class Annotator {
     const u64 target = address + static_cast<u64>(instruction.target);
     if (const auto callee =
             instruction.target != 0 ? names.function_starting_at(target) : std::nullopt)
-      row.text += fmt::format(" <{}>", names_.text(*callee));
+      row.text += fmt::format(" {}", names_.text(*callee));
 
     const u64 offset = names.binary()->offset_of_code(address).value_or(0);
     const BinaryNames::Code& place = names.code_at(offset);

@@ -6,6 +6,7 @@
 #include "analysis/layout/layout_report.h"
 #include "analysis/layout/object_places.h"
 #include "analysis/layout/uses.h"
+#include "analysis/pages/sweep_detector.h"
 #include "analysis/sharing_report.h"
 #include "analysis/study.h"
 #include "layout/record_reader.h"
@@ -23,6 +24,7 @@ struct SampledType {
   std::string_view name;
   std::vector<u32> sites{};
   ObjectPlaces objects{};
+  u64 scattered_samples = 0;
 };
 
 // The field on which an access falls, unless it may be any of several.
@@ -111,15 +113,18 @@ class LayoutStudy final : public Study {
   std::vector<u32> site_types_;
   std::multimap<std::string_view, u32> types_by_name_;
   std::vector<SampledType> types_;
+  SweepDetector sweeps_;
   KeyIndex site_threads_{2};  // site; run and tid
 };
 
 void LayoutStudy::on_samples(SampleBatch batch) {
   for (const Sample* sample : batch) {
+    const bool is_scattered = sweeps_.is_scattered(*sample);
     const u32 site = sites_.add(run_, *sample);
     if (site == CodeSites::no_site) continue;
     if (site == site_types_.size()) site_types_.push_back(type_of_new_site(site));
     if (site_types_[site] == no_type) continue;
+    if (is_scattered) ++types_[site_types_[site]].scattered_samples;
     const u64 run = u64{run_} << 32;
     if (has(*sample, AT_HAS_TID))
       site_threads_.index_of(std::array{u64{site}, run | sample->tid}.data());
@@ -262,7 +267,11 @@ TypeLayout LayoutStudy::describe(const SampledType& type, const Report& report, 
   }
   if (auto order = layout::propose_order(record, usage))
     described.proposals.push_back(std::move(*order));
-  if (auto split = described.is_packed ? layout::propose_split(record, usage) : std::nullopt)
+  // After a lookup, a caller finds the rest of a small object in the cache. No sample shows that
+  // use, and a split would make it miss.
+  const bool is_swept = 4 * type.scattered_samples < described.tally.samples;
+  const bool may_split = described.is_packed && (is_swept || record.size > usage.line_size);
+  if (auto split = may_split ? layout::propose_split(record, usage) : std::nullopt)
     described.proposals.push_back(std::move(*split));
   return described;
 }

@@ -8,6 +8,8 @@ Allocator allocator_of(u32 pid, const ProcessTable& processes) {
   // A later one takes the place of those before it.
   static constexpr auto libraries = std::to_array<std::pair<std::string_view, Allocator>>({
       {"libc.so.6", Allocator::glibc},
+      {"python3", Allocator::python},
+      {"libpython3", Allocator::python},
       {"libtcmalloc", Allocator::unknown},
       {"libmimalloc", Allocator::unknown},
       {"libjemalloc", Allocator::jemalloc},

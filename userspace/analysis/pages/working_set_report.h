@@ -33,7 +33,7 @@ struct WorkingSet {
 
 // What decides how memory can get huge pages.
 enum class Backing { heap, variable, stack, shared, file };
-enum class Allocator { unknown, glibc, jemalloc, java };
+enum class Allocator { unknown, glibc, python, jemalloc, java };
 
 // Memory on small pages whose accesses jump about over more than a TLB covers.
 struct ScatteredMemory {
