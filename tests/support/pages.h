@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "model/clock.h"
 #include "support/made_up_run.h"
 #include "support/report_rows.h"
 
@@ -63,7 +64,7 @@ class PagesProgram : public Process {
     timespec time{};
     if (::clock_getcpuclockid(pid(), &clock) != 0 || ::clock_gettime(clock, &time) != 0)
       throw std::runtime_error("the program is gone");
-    return static_cast<u64>(time.tv_sec * 1'000'000'000 + time.tv_nsec);
+    return addrtop::nanoseconds_of(time);
   }
 };
 

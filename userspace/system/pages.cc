@@ -149,8 +149,8 @@ std::vector<PageSizeReader::EvenMapping> PageSizeReader::list_mappings(u32 pid) 
     if (const std::size_t dash = key.find('-'); dash != std::string_view::npos) {
       mapping = {};
       resident = in_huge_pages = 0;
-      std::from_chars(key.data(), key.data() + dash, mapping.start, 16);
-      std::from_chars(key.data() + dash + 1, key.data() + key.size(), mapping.end, 16);
+      std::from_chars(key.begin(), key.begin() + dash, mapping.start, 16);
+      std::from_chars(key.begin() + dash + 1, key.end(), mapping.end, 16);
     }
     if (key == "KernelPageSize:") mapping.shift = static_cast<u8>(std::countr_zero(bytes));
     if (key == "Rss:") resident = bytes;
