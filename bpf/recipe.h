@@ -11,6 +11,7 @@ enum at_register {
   AT_REGISTER_IP = 32,
   AT_REGISTER_FS, /* the segments' bases; 0 is unknown */
   AT_REGISTER_GS,
+  AT_REGISTER_CUT,    /* see at_cut */
   AT_REGISTER_REREAD, /* the first of the values that were loaded again: see at_ways */
   AT_REGISTER_COUNT = AT_REGISTER_REREAD + AT_MOST_REREADS,
   AT_NO_REGISTER = 255,
@@ -88,6 +89,15 @@ struct at_way {
   __u8 access;
 };
 
+/* Some bits of a register, as a hash table's index is made: they are shifted down, lose their top,
+ * and are masked by another register. */
+struct at_cut {
+  __u8 number;
+  __u8 low_bits_dropped;
+  __u8 high_bits_dropped; /* after the shift */
+  __u8 mask;              /* AT_NO_REGISTER for none */
+};
+
 enum { AT_RECIPE_WAYS = 3, AT_RECIPE_SETS = 4096 };
 
 /* Where no way applies, the predecessor is unknown. A way with AT_WAY_REREADS first needs the
@@ -95,7 +105,8 @@ enum { AT_RECIPE_WAYS = 3, AT_RECIPE_SETS = 4096 };
 struct at_ways {
   struct at_way list[AT_RECIPE_WAYS];
   struct at_place rereads[AT_MOST_REREADS];
-  __u8 reread_widths[8]; /* 0 where there is none */
+  __u8 reread_widths[4]; /* 0 where there is none */
+  struct at_cut cut;     /* for AT_REGISTER_CUT */
 };
 
 struct at_recipe {
@@ -142,6 +153,14 @@ AT_INLINE __u64 at_register_value(const struct at_machine* machine, __u64 number
   /* Keeps clang from checking one copy of the number and using another. */
   __asm__ volatile("" : "+r"(number));
   return number < AT_REGISTER_COUNT ? machine->registers[number] : 0;
+}
+
+/* Call it before anything is read again. */
+AT_INLINE void at_make_cut(const struct at_cut* cut, struct at_machine* machine) {
+  const __u64 mask = cut->mask == AT_NO_REGISTER ? ~0ULL : at_register_value(machine, cut->mask);
+  machine->registers[AT_REGISTER_CUT] =
+      at_register_value(machine, cut->number) >> (cut->low_bits_dropped & 63) &
+      ~0ULL >> (cut->high_bits_dropped & 63) & mask;
 }
 
 AT_INLINE bool at_gives_address(const struct at_way* way) {
@@ -223,7 +242,8 @@ AT_INLINE void at_follow_way(const struct at_way* way, const struct at_machine* 
   }
 }
 
-AT_INLINE void at_follow_recipe(const struct at_recipe* recipe, const struct at_machine* machine,
+AT_INLINE void at_follow_recipe(const struct at_recipe* recipe, struct at_machine* machine,
                                 struct at_sample* sample) {
+  at_make_cut(&recipe->ways.cut, machine);
   at_follow_way(at_way_taken(&recipe->ways, machine), machine, sample);
 }

@@ -89,6 +89,12 @@ __noinline int reread(const struct at_place* place, __u32 width, __u64 index,
   return read_memory(machine, value, (width - 1) % 8 + 1, at_address_of(place, 0, machine));
 }
 
+/* A function of its own is verified once, whatever the way to it. */
+__noinline int make_cut(const struct at_cut* cut, struct at_machine* machine) {
+  if (cut && machine) at_make_cut(cut, machine);
+  return 0;
+}
+
 AT_INLINE bool reread_all(const struct at_ways* ways, struct at_machine* machine) {
 #pragma unroll
   for (int i = AT_MOST_REREADS - 1; i >= 0; i--) {
@@ -106,6 +112,7 @@ __noinline int recover_address(struct at_candidate* candidate) {
   const struct at_recipe_set* set = bpf_map_lookup_elem(&recipes, &index);
   struct at_recipe recipe;
   if (set && at_find_recipe(set, machine, &recipe)) {
+    make_cut(&recipe.ways.cut, machine);
     const struct at_way* way = at_way_taken(&recipe.ways, machine);
     if (way && (way->traits & AT_WAY_REREADS))
       machine->has_reread = reread_all(&recipe.ways, machine);

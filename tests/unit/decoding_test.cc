@@ -73,6 +73,7 @@ at_machine machine_at(u64 ip, u32 conditions) {
 std::string describe_following(const Ways& ways, at_machine machine) {
   at_recipe recipe{};
   recipe.ways = ways;
+  at_make_cut(&ways.cut, &machine);
   for (int i = AT_MOST_REREADS - 1; i >= 0; --i) {
     if (ways.reread_widths[i] == 0) continue;
     const u64 word = at_address_of(&ways.rereads[i], 0, &machine) + 0x1'8000'0000;
@@ -360,7 +361,22 @@ TEST_CASE("an overwritten x86-64 base is found where its inputs survive", "[time
           {"mov rdx, rax; mov rax, [rax + 16]", "exact load 8 at 0x40010 by +3"},
           {"mov rax, rsi; inc rsi; mov rax, [rax]", "exact load 8 at 0x4ffff by +6"},
           {"mov rax, rsi; inc esi; mov rax, [rax]", "register-overwritten load 8 by +5"},
-          {"mov rax, rsi; and rax, 63; mov rax, [rax]", "register-overwritten load 8 by +7"},
+          {"mov rax, r12; and rax, 63; mov rax, [rax]", "exact load 8 at 0x3e by +7"},
+          {"mov rax, r12; and rax, 62; mov rax, [rax]", "register-overwritten load 8 by +7"},
+          {"mov rax, r12; shr rax, 28; and eax, 31; mov eax, [rbx + 4*rax]",
+           "exact load 4 at 0x2007c by +10"},
+          {"mov rax, r12; and rax, 255; shr rax, 4; mov al, [rbx + rax]",
+           "exact load 1 at 0x2000f by +13"},
+          {"mov eax, r12d; shr rax, 28; mov al, [rbx + rax]", "exact load 1 at 0x2000f by +7"},
+          {"mov rax, r12; shr eax, 28; mov al, [rbx + rax]", "exact load 1 at 0x2000f by +6"},
+          {"mov rax, r12; shr rax, 16; and rax, rsi; mov al, [rbx + rax]",
+           "exact load 1 at 0x70000 by +10"},
+          {"mov rax, r12; and rax, rsi; shr rax, 16; mov al, [rbx + rax]",
+           "register-overwritten load 1 by +10"},
+          {"mov rax, r12; and rax, rsi; xor esi, esi; mov al, [rbx + rax]",
+           "register-overwritten load 1 by +8"},
+          {"mov rax, r12; and eax, 7; inc r12; mov al, [rbx + rax]",
+           "register-overwritten load 1 by +9"},
           {"mov rax, rsi; 1: mov rax, [rax]; here: dec rcx; jnz 1b",
            "register-overwritten load 8 by +3"},
           {"mov rax, rsi; call rbx; mov rax, [rax]", "register-overwritten load 8 by +5"},
@@ -377,6 +393,8 @@ TEST_CASE("an overwritten base that was loaded is read again", "[timer]") {
       Isa::x86_64, "x86_64",
       {
           {"mov rdx, [rax + rcx*8]; mov rdx, [rdx + 0x80]", "reread load 8 at 0x180190080 by +4"},
+          {"mov rax, r12; and eax, 7; mov rax, [rbx + 8*rax]; mov rax, [rax]",
+           "reread load 8 at 0x180020030 by +10"},
           {"mov eax, [rbx]; mov eax, [rdx + rax*8 + 16]", "reread load 4 at 0x400140010 by +2"},
           {"movsxd rax, dword ptr [rbx]; mov al, [rax]",
            "reread load 1 at 0xffffffff80020000 by +3"},

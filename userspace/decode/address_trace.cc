@@ -11,7 +11,8 @@ namespace addrtop::decode {
 namespace {
 
 // The values that are loaded again go by the numbers from this one on.
-constexpr Register first_reread = instruction_start + 1;
+constexpr Register first_reread = instruction_start + 2;
+constexpr Register cut_value = instruction_start + 1;
 
 bool is_plain(const Term& term) { return term.factor == 1 && term.part == Term::Part::whole; }
 
@@ -41,6 +42,7 @@ std::optional<Move> move_of(const Instruction& instruction, Isa isa) {
 
 u8 recipe_number(Isa isa, Register number) {
   if (number == instruction_start) return AT_REGISTER_IP;
+  if (number == cut_value) return AT_REGISTER_CUT;
   if (number >= first_reread) return static_cast<u8>(AT_REGISTER_REREAD + number - first_reread);
   return (isa == Isa::arm64 ? arm64_architecture : x86_architecture).perf_numbers[number];
 }
@@ -89,11 +91,22 @@ class AddressTrace {
     std::vector<Term> settled{};  // in terms of the registers after the load
   };
 
+  // The value `cut_value`: the low `width` bits of a register that is shifted down, and masked.
+  struct CutValue {
+    Register number;  // before the present instruction, or if it is settled after the load
+    int shift = 0;
+    int width = 64;
+    Register mask = no_register;  // after the load
+    bool is_settled = false;
+  };
+
   [[nodiscard]] bool survives(const Term& term) const;
   void undo(const Instruction& earlier);
   void add(Address& address, Term term) const;
   void add(Address& address, const Sum& sum, u64 factor, std::int64_t offset) const;
   void start_address(const MemoryOperand& memory, std::int64_t offset);
+  [[nodiscard]] Register unchanged_survivor(Register number) const;
+  bool trace_cut(const Instruction& earlier);
   [[nodiscard]] bool can_reread(const Instruction& earlier, Register number) const;
 
   Isa isa_;
@@ -101,6 +114,7 @@ class AddressTrace {
   std::array<Survivor, instruction_start> survivors_{};  // of each register before the instruction
   std::vector<MemoryOperand> stores_;                    // from that instruction to the load
   std::vector<Address> addresses_;                       // the load's, and then each reread's
+  std::optional<CutValue> cut_;
 };
 
 bool AddressTrace::survives(const Term& term) const {
@@ -164,6 +178,43 @@ bool AddressTrace::can_reread(const Instruction& earlier, Register number) const
          });
 }
 
+Register AddressTrace::unchanged_survivor(Register number) const {
+  return set_of(number) != 0 && survivors_[number].distance == 0 ? survivors_[number].number
+                                                                 : no_register;
+}
+
+// Returns whether the cut may still be found.
+bool AddressTrace::trace_cut(const Instruction& earlier) {
+  if (!cut_ || cut_->is_settled) return true;
+  CutValue& value = *cut_;
+  const auto keep_low_bits = [&value](int width) {
+    value.width = std::min(value.width, width - value.shift);
+  };
+  if (const auto& cut = earlier.cut; cut && cut->number == value.number) {
+    if (cut->mask != no_register) {
+      if (value.shift != 0 || value.mask != no_register) return false;
+      value.mask = unchanged_survivor(cut->mask);
+      if (value.mask == no_register) return false;
+    }
+    value.shift += cut->shift;
+    keep_low_bits(cut->width);
+  } else if (is_among(earlier.written(), value.number)) {
+    if (!earlier.result || earlier.destinations[0] != value.number) return false;
+    const auto& [source, second] = earlier.result->terms;
+    const bool is_narrowed = source.part == Term::Part::unsigned_32;
+    if (second.number != no_register || earlier.result->constant != 0 || source.factor != 1 ||
+        set_of(source.number) == 0 || (!is_narrowed && source.part != Term::Part::whole))
+      return false;
+    if (is_narrowed) keep_low_bits(32);
+    value.number = source.number;
+  }
+  if (const Register survivor = unchanged_survivor(value.number); survivor != no_register) {
+    value.number = survivor;
+    value.is_settled = true;
+  }
+  return value.width > 0;
+}
+
 bool AddressTrace::step_back(const Instruction& earlier, std::int64_t offset) {
   std::optional<Sum> sum = earlier.result;
   Register target = earlier.destinations[0];
@@ -173,6 +224,7 @@ bool AddressTrace::step_back(const Instruction& earlier, std::int64_t offset) {
   }
   const auto reread = static_cast<Register>(first_reread + addresses_.size() - 1);
   bool needs_reread = false;
+  const bool may_cut = earlier.cut && !cut_;
   undo(earlier);
   for (Address& address : addresses_) {
     for (Term term : std::exchange(address.pending, {})) {
@@ -186,11 +238,15 @@ bool AddressTrace::step_back(const Instruction& earlier, std::int64_t offset) {
         add(address, term);
       } else if (sum && target == term.number && term.part == Term::Part::whole) {
         add(address, *sum, term.factor, offset);
+      } else if (may_cut && earlier.cut->number == term.number) {
+        cut_ = {term.number};
+        add(address, {cut_value, term.factor, term.part});
       } else {
         return false;
       }
     }
   }
+  if (!trace_cut(earlier)) return false;
   if (!earlier.memory) return true;
   if (needs_reread) start_address(*earlier.memory, offset);
   if (earlier.memory->stores) stores_.push_back(*earlier.memory);
@@ -199,6 +255,12 @@ bool AddressTrace::step_back(const Instruction& earlier, std::int64_t offset) {
 
 std::optional<TracedAddress> AddressTrace::result() const {
   TracedAddress traced{};
+  if (cut_) {
+    if (!cut_->is_settled) return {};
+    traced.cut = {recipe_number(isa_, cut_->number), static_cast<u8>(cut_->shift),
+                  static_cast<u8>(64 - cut_->width),
+                  cut_->mask != no_register ? recipe_number(isa_, cut_->mask) : u8{AT_NO_REGISTER}};
+  }
   for (const Address& address : addresses_) {
     if (!address.pending.empty()) return {};
     const auto place =
@@ -218,7 +280,7 @@ bool is_same_place(const at_place& first, const at_place& second) {
 }
 
 bool is_same_address(const TracedAddress& first, const TracedAddress& second) {
-  return is_same_place(first.place, second.place) &&
+  return is_same_place(first.place, second.place) && is_same_cut(first.cut, second.cut) &&
          std::ranges::equal(first.rereads, second.rereads, [](const auto& one, const auto& other) {
            return is_same_place(one.place, other.place) && one.width == other.width;
          });
@@ -238,6 +300,11 @@ std::vector<u32> instructions_before(const FunctionCode& code, u32 index) {
 }
 
 }  // namespace
+
+bool is_same_cut(const std::optional<at_cut>& first, const std::optional<at_cut>& second) {
+  if (!first || !second) return !first && !second;
+  return std::bit_cast<u32>(*first) == std::bit_cast<u32>(*second);
+}
 
 std::optional<at_place> place_of_sum(Isa isa, std::span<const Term> terms, u64 constant,
                                      MemoryOperand::Segment segment) {

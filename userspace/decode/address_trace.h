@@ -11,6 +11,8 @@ namespace addrtop::decode {
 std::optional<at_place> place_of_sum(Isa isa, std::span<const Term> terms, u64 constant,
                                      MemoryOperand::Segment segment);
 
+bool is_same_cut(const std::optional<at_cut>& first, const std::optional<at_cut>& second);
+
 // A load that must be done again, since its result is gone from the registers.
 struct Reread {
   at_place place;
@@ -21,6 +23,7 @@ struct Reread {
 struct TracedAddress {
   at_place place;
   std::vector<Reread> rereads;  // each may need those after it
+  std::optional<at_cut> cut;    // any of the places may need it
 };
 
 // A load that overwrites its own base has often just computed it from registers that survive, as in

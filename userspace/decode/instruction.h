@@ -82,6 +82,15 @@ struct Derivation {
   bool with_loaded = false;  // the second term is what the instruction loads
 };
 
+// A register that keeps only some of its own bits. Its low `width` bits are shifted down by
+// `shift`, and then masked by the register `mask`.
+struct Cut {
+  Register number;
+  u8 width;
+  u8 shift = 0;
+  Register mask = no_register;
+};
+
 // A pointer that an access moves on by itself: the stack pointer of a push, or a write-back's base.
 struct PointerStep {
   Register pointer;
@@ -119,6 +128,7 @@ struct Instruction {
   std::array<Register, 2> sources{no_register, no_register};
   // More about one of the `clobbered` registers.
   std::optional<Derivation> derivation;
+  std::optional<Cut> cut;  // only on x86-64
   // The registers that may change in any other way. A callee's changes do not count.
   RegisterSet clobbered = all_registers;
 

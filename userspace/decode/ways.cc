@@ -139,6 +139,7 @@ struct Arrival {
   bool may_have_stalled;
   bool closes_loop = false;
   std::vector<Reread> rereads{};
+  std::optional<at_cut> cut{};
 };
 
 // To read a device's register again could have an effect, and few of those are as wide as a
@@ -161,7 +162,7 @@ Arrival access_of(const FunctionCode& code, u32 index, const Instruction& instru
     return {way_at(memory, std::nullopt), true};
   at_way way = way_at(memory, traced->place);
   if (!traced->rereads.empty()) way.traits = AT_WAY_REREADS;
-  return {way, true, false, std::move(traced->rereads)};
+  return {way, true, false, std::move(traced->rereads), traced->cut};
 }
 
 at_recovery recovery_of(const at_way& way, const FunctionCode& code, bool is_only_way, Mode mode) {
@@ -267,15 +268,18 @@ at_way likeliest(std::span<const Arrival> arrivals, u32 conditions) {
                                                                       : AT_UNKNOWN_PREDECESSOR);
 }
 
-// A recipe has room for the rereads of one way, so the others that need any lose their address.
-void keep_first_rereads(std::vector<Arrival>& arrivals, Ways& kept) {
+// A recipe has room for the rereads of one way and for one cut, so the ways that need others lose
+// their address.
+void keep_first_needs(std::vector<Arrival>& arrivals, Ways& kept) {
+  std::optional<at_cut> cut;
   for (Arrival& arrival : arrivals) {
-    if (arrival.rereads.empty()) continue;
-    if (kept.reread_widths[0] != 0) {
+    if ((!arrival.rereads.empty() && kept.reread_widths[0] != 0) ||
+        (arrival.cut && cut && !is_same_cut(arrival.cut, cut))) {
       arrival.way.access = at_with_recovery(arrival.way.access, AT_REGISTER_OVERWRITTEN);
       arrival.way.traits = 0;
       continue;
     }
+    if (arrival.cut) cut = kept.cut = *arrival.cut;
     for (std::size_t i = 0; i < arrival.rereads.size(); ++i) {
       kept.rereads[i] = arrival.rereads[i].place;
       kept.reread_widths[i] = arrival.rereads[i].width;
@@ -296,7 +300,7 @@ Ways ways_to(const FunctionCode& function, u64 address, Mode mode) {
   if (!index) return no_ways(AT_NO_BOUNDARIES);
   Ways kept{};
   std::vector<Arrival> arrivals = arrivals_at(function, *index, mode);
-  keep_first_rereads(arrivals, kept);
+  keep_first_needs(arrivals, kept);
   // A repeating instruction is interrupted midway, with its registers at the next element.
   std::optional<at_way> midway;
   if (const Instruction sampled = function.instruction(*index); sampled.repeats) {

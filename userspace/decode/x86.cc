@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "decode/instruction.h"
 
@@ -52,6 +53,7 @@ class X86Reader {
     if (decoded_.mnemonic == ZYDIS_MNEMONIC_STI) result_.unmasks = Instruction::Unmasks::after_next;
     if (decoded_.mnemonic == ZYDIS_MNEMONIC_POPFQ) result_.unmasks = Instruction::Unmasks::at_once;
     if (!result_.result) result_.derivation = read_derivation();
+    if (decoded_.machine_mode == ZYDIS_MACHINE_MODE_LONG_64) result_.cut = read_cut();
     if (copies_to_memory()) result_.sources[0] = register_of(operands_[result_.step ? 0 : 1]);
     result_.clobbered &= ~set_of(result_.destinations[0]);
     if (result_.step) result_.clobbered &= ~set_of(result_.step->pointer);
@@ -238,6 +240,23 @@ class X86Reader {
         return Sum{{Term{target, u64{1} << (number % 64)}}};
       default: return {};
     }
+  }
+
+  [[nodiscard]] std::optional<Cut> read_cut() const {
+    if (!is_one_of({ZYDIS_MNEMONIC_AND, ZYDIS_MNEMONIC_SHR})) return {};
+    const Register target = register_of(operands_[0]);
+    const auto width = static_cast<u8>(operands_[0].size);
+    if (target == no_register || width < 32) return {};
+    const bool shifts = decoded_.mnemonic == ZYDIS_MNEMONIC_SHR;
+    if (operands_[1].type != ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+      const Register mask = register_of(operands_[1]);
+      if (shifts || mask == no_register) return {};
+      return Cut{target, width, 0, mask};
+    }
+    const u64 number = operands_[1].imm.value.u & ~u64{0} >> (64 - width);
+    if (shifts) return Cut{target, width, static_cast<u8>(number % width)};
+    if (!std::has_single_bit(number + 1)) return {};
+    return Cut{target, static_cast<u8>(std::countr_one(number))};
   }
 
   [[nodiscard]] std::optional<Derivation> read_derivation() const {

@@ -220,6 +220,7 @@ class Stepper {
       recipe.ways = writer_.ways_for(static_cast<u32>(pid_), machine, true);
     }
     machine.has_reread = 1;
+    at_make_cut(&recipe.ways.cut, &machine);
     for (int i = AT_MOST_REREADS - 1; i >= 0; --i) {
       const std::size_t width = recipe.ways.reread_widths[i];
       if (width == 0) continue;

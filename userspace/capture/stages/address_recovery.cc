@@ -133,7 +133,7 @@ class SampleFinisher final : public Sink {
     return blocks_;
   }
 
-  void recover(const at_machine& machine, Sample& sample) {
+  void recover(at_machine& machine, Sample& sample) {
     at_recipe_set& set = recipes_[at_recipe_set_index(&machine)];
     at_recipe recipe;
     if (!at_find_recipe(&set, &machine, &recipe)) {
