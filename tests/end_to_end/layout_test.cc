@@ -141,6 +141,36 @@ TEST_CASE("small objects are to be split only where they are read in order",
   CHECK(layout_advice().contains("split Item") == is_in_order);
 }
 
+TEST_CASE("members that different threads write are not brought together",
+          "[layout][statistical]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  write_file("app.c", R"(#include <pthread.h>
+#include <stdlib.h>
+struct Link { long received; char peer[120]; long sent; char host[120]; long step; } *links;
+#define COUNT(member, random) \
+  for (long turn = 0; turn < 10000000; ++turn) { \
+    random = random * 6364136223846793005UL + 1; \
+    struct Link* link = &links[random >> 47]; \
+    __atomic_fetch_add(&link->member, link->step, 0); \
+  }
+void* receive(void* none) { unsigned long random = 1; COUNT(received, random) return none; }
+void* send(void* none) { unsigned long random = 2; COUNT(sent, random) return none; }
+int main(int count, char** words) {
+  links = calloc(1 << 17, sizeof *links);
+  pthread_t other;
+  pthread_create(&other, 0, words[1][0] == 's' ? send : receive, 0);
+  receive(0);
+  return pthread_join(other, 0);
+})");
+  succeed({"gcc", "-O2", "-g", "app.c", "-o", "app"});
+  for (const std::string other : {"send", "receive"}) {
+    succeed(addrtop_cli +
+            Arguments{"record", "--source", "timer", "-F", "3900", "--", "./app", other});
+    CHECK(items::rows_of({"--layout", "Link"}).at(0)["proposals"].empty() == (other == "send"));
+  }
+}
+
 TEST_CASE("a proposal declares each member with the type that it had", "[layout]") {
   NEEDS_ROOT();
   const std::string compiler = GENERATE("g++", "clang++", "g++ -gdwarf-4 -fdebug-types-section");

@@ -36,7 +36,8 @@ struct Field {
 struct Record {
   std::string own_name{};
   std::string_view keyword = "struct";
-  bool is_typedef = false;  // of a struct that has no tag
+  bool is_typedef = false;   // of a struct that has no tag
+  bool is_instance = false;  // of a template or a generic type
   Language language = Language::other;
   std::string declared_at{};  // as in "orders.h:12"; empty if unknown
   u64 size = 0;

@@ -100,6 +100,7 @@ Record read_record(types::Program& program, const types::Type& type) {
                                      dwarf::number(type.entry, DW_AT_decl_line).value_or(0));
   }
   const std::string_view plain = type.own_name.substr(0, type.own_name.find_first_of("<["));
+  record.is_instance = plain != type.own_name;
   record.own_name = plain.substr(type.language == Language::go ? plain.rfind('.') + 1 : 0);
 
   bool has_variants = false;

@@ -86,11 +86,22 @@ std::string describe_proposal(const TypeLayout& type, const Proposal& proposal) 
   } else if (!saves_many_lines(proposal) && proposal.record.size < type.record.size) {
     change = fmt::format("Order the members of {} so that they leave fewer holes.", name);
   }
-  return fmt::format("{} A use of an object would touch about {}. {}", change, lines, sizes);
+  const bool parts_threads = proposal.kind == Proposal::Kind::pad;
+  return fmt::format("{} A use of an object would touch about {}{}. {}", change, lines,
+                     parts_threads ? ", but no longer wait for other threads' members" : "", sizes);
 }
 
 std::vector<std::string> source_of(const Proposal& proposal) {
   std::vector<std::string> lines = layout::source_of(proposal.record);
+  const auto has_reference = [](const std::string& line) {
+    return line.find('&') != std::string::npos;
+  };
+  if (proposal.record.is_instance) {
+    lines.insert(lines.begin(), "// This is one instance: keep the type's own parameters.");
+  } else if (proposal.record.language == layout::Language::rust &&
+             std::ranges::any_of(lines, has_reference)) {
+    lines.insert(lines.begin(), "// DWARF has no lifetimes: keep yours.");
+  }
   if (proposal.cold_part)
     std::ranges::move(layout::source_of(*proposal.cold_part), std::back_inserter(lines));
   return lines;
@@ -125,9 +136,11 @@ std::string point_to_layout(std::string_view type) {
 void advise_on_layouts(const Report& report, std::vector<Advice>& advice) {
   if (!report.layouts) return;
   for (const TypeLayout& type : report.layouts->types) {
+    bool has_advice = false;
     for (const Proposal& proposal : type.proposals) {
       if (!is_worth_advice(type, proposal)) continue;
       std::string text = describe_proposal(type, proposal);
+      if (std::exchange(has_advice, true)) text += " This takes the place of reordering it.";
       if (report.subject != ReportRequest::Subject::layouts)
         text += " " + point_to_layout(type.name);
       const AdviceKind kind =

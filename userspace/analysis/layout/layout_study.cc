@@ -5,6 +5,7 @@
 
 #include "analysis/layout/layout_report.h"
 #include "analysis/layout/object_places.h"
+#include "analysis/layout/thread_roles.h"
 #include "analysis/layout/uses.h"
 #include "analysis/pages/sweep_detector.h"
 #include "analysis/sharing_report.h"
@@ -26,6 +27,9 @@ struct SampledType {
   ObjectPlaces objects{};
   u64 scattered_samples = 0;
 };
+
+// For each site, the samples of each thread.
+using ThreadsOfSites = std::vector<std::map<u64, u64>>;
 
 // The field on which an access falls, unless it may be any of several.
 std::optional<std::size_t> field_of(const layout::Record& record, const CodeSite& site) {
@@ -103,9 +107,9 @@ class LayoutStudy final : public Study {
   [[noreturn]] void refuse_name(std::string_view asked,
                                 std::span<const SampledType* const> types) const;
   [[nodiscard]] MemberUse use_of(std::span<const u32> sites, const Tally& whole,
-                                 const std::vector<std::vector<u64>>& threads) const;
+                                 const ThreadsOfSites& threads) const;
   TypeLayout describe(const SampledType& type, const Report& report, UseFinder& finder,
-                      const std::vector<std::vector<u64>>& threads) const;
+                      const ThreadsOfSites& threads) const;
 
   const ReportRequest& request_;
   u32 run_ = 0;
@@ -115,6 +119,7 @@ class LayoutStudy final : public Study {
   std::vector<SampledType> types_;
   SweepDetector sweeps_;
   KeyIndex site_threads_{2};  // site; run and tid
+  std::vector<u64> site_thread_samples_;
 };
 
 void LayoutStudy::on_samples(SampleBatch batch) {
@@ -126,8 +131,12 @@ void LayoutStudy::on_samples(SampleBatch batch) {
     if (site_types_[site] == no_type) continue;
     if (is_scattered) ++types_[site_types_[site]].scattered_samples;
     const u64 run = u64{run_} << 32;
-    if (has(*sample, AT_HAS_TID))
-      site_threads_.index_of(std::array{u64{site}, run | sample->tid}.data());
+    if (has(*sample, AT_HAS_TID)) {
+      const std::size_t pair =
+          site_threads_.index_of(std::array{u64{site}, run | sample->tid}.data());
+      site_thread_samples_.resize(site_threads_.size());
+      site_thread_samples_[pair] += count_of(*sample);
+    }
     if (has(*sample, AT_HAS_ADDR) && !has(*sample, AT_IS_ROW))
       types_[site_types_[site]].objects.add(run | sample->pid, sample->addr,
                                             sites_.all()[site].in_record);
@@ -193,14 +202,14 @@ std::vector<const SampledType*> LayoutStudy::chosen_types(const Report& report) 
 }
 
 MemberUse LayoutStudy::use_of(std::span<const u32> sites, const Tally& whole,
-                              const std::vector<std::vector<u64>>& threads) const {
+                              const ThreadsOfSites& threads) const {
   MemberUse use;
   std::set<u64> tids;
   std::map<std::string_view, double> by_function;
   for (const u32 number : sites) {
     const CodeSite& site = sites_.all()[number];
     use.counts += site.counts;
-    tids.insert(threads[number].begin(), threads[number].end());
+    for (const auto& [tid, samples] : threads[number]) tids.insert(tid);
     by_function[site.place.function] += site.counts.tally.measure(request_.sort);
   }
   use.share = share_of(use.counts.tally.measure(request_.sort), whole.measure(request_.sort));
@@ -212,7 +221,7 @@ MemberUse LayoutStudy::use_of(std::span<const u32> sites, const Tally& whole,
 }
 
 TypeLayout LayoutStudy::describe(const SampledType& type, const Report& report, UseFinder& finder,
-                                 const std::vector<std::vector<u64>>& threads) const {
+                                 const ThreadsOfSites& threads) const {
   const CodeSite& first = sites_.all()[type.sites[0]];
   BinaryNames& binary = *first.in_binary.binary;
   TypeLayout described{type.name, binary.path(),
@@ -227,11 +236,15 @@ TypeLayout LayoutStudy::describe(const SampledType& type, const Report& report, 
   std::vector<std::map<std::string_view, std::vector<u32>>> by_field(record.fields.size());
   std::map<std::string_view, std::size_t> fields_by_member;
   std::vector<u32> unplaced;
+  SamplesByThread by_thread;
   for (const u32 number : type.sites) {
     const CodeSite& site = sites_.all()[number];
     const auto field = field_of(record, site);
     (field ? by_field[*field][site.place.accessed.member] : unplaced).push_back(number);
-    if (field) fields_by_member[site.place.accessed.member] = *field;
+    if (!field) continue;
+    fields_by_member[site.place.accessed.member] = *field;
+    for (const auto& [tid, samples] : threads[number])
+      by_thread.try_emplace(tid, record.fields.size()).first->second[*field] += samples;
   }
   described.unplaced = use_of(unplaced, described.tally, threads);
   for (std::size_t field = 0; field < by_field.size(); ++field) {
@@ -265,6 +278,10 @@ TypeLayout LayoutStudy::describe(const SampledType& type, const Report& report, 
         layout::propose_padding(record, usage, parting->fields, parting->bytes));
     return described;
   }
+  if (keeps_threads_apart(described, by_thread, usage.line_size)) {
+    record.fixed_because = "threads use it, and might share a line if its members were closer";
+    return described;
+  }
   if (auto order = layout::propose_order(record, usage))
     described.proposals.push_back(std::move(*order));
   // After a lookup, a caller finds the rest of a small object in the cache. No sample shows that
@@ -290,9 +307,9 @@ void LayoutStudy::add_to(Report& report) const {
     if (site.place.accessed.untyped == Untyped::no_dwarf)
       layouts.share_without_dwarf += share_of(site.counts.tally.measure(report.sort), whole);
   }
-  std::vector<std::vector<u64>> threads(sites_.all().size());
+  ThreadsOfSites threads(sites_.all().size());
   for (std::size_t pair = 0; pair < site_threads_.size(); ++pair)
-    threads[site_threads_.key(pair)[0]].push_back(site_threads_.key(pair)[1]);
+    threads[site_threads_.key(pair)[0]][site_threads_.key(pair)[1]] = site_thread_samples_[pair];
   UseFinder finder(sites_.all(), measures_time(report.info), report.sort);
   for (const SampledType* type : types) {
     const double share = share_of(tally_of(*type).measure(report.sort), whole);
