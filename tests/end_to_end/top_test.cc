@@ -8,6 +8,7 @@
 
 #include "support/addrtop.h"
 #include "support/made_up_run.h"
+#include "support/pages.h"
 #include "support/shop.h"
 #include "support/visited_items.h"
 
@@ -176,10 +177,12 @@ TEST_CASE("top gives advice, and leads to a row's layout and code", "[top][threa
   Tmux::await(R"(FOOTPRINT.*\n.*Item\.\w+ +visit_items .* ~?[1-9]\d+ MiB[^]*\nADVICE \d+% )");
   Tmux::press({"a"});
   Tmux::await(R"(From [\d,]+ samples[^]*reorder: Put id, price and stock of Item)");
+  // The recorded program has given its memory back by its end.
+  if (is_live && gives_huge_pages_on_request()) Tmux::await("huge-pages: Accesses to");
   Tmux::press({"l"});
   Tmux::await(R"(Item \(item.h:1\): 248 bytes[^]*112 +8 +long price)");
   Tmux::press({"u"});
-  Tmux::await("RESIDENT[^]* app");
+  Tmux::await(R"(RESIDENT +HUGE\n.* app .* \d+ MiB +\d+%\n)");
   Tmux::press({"Escape"});
   Tmux::await("TREND");
   Tmux::press({"Enter"});

@@ -22,11 +22,6 @@ json page_advice_for(const Arguments& arguments, const std::string& kind,
   return advice_of_kind(kind);
 }
 
-bool gives_huge_pages_on_request() {
-  return read_file("/sys/kernel/mm/transparent_hugepage/enabled").find("[madvise]") !=
-         std::string::npos;
-}
-
 }  // namespace
 
 TEST_CASE("a working set tells hot memory from cold, beside what is resident", "[pages]") {
@@ -58,6 +53,18 @@ TEST_CASE("a working set tells hot memory from cold, beside what is resident", "
   REQUIRE(cells.size() == 2);
   CHECK(cells[0].at("resident") == std::to_string(900 * mebibyte));
   CHECK(cells[1].at("bytes_99").empty());
+}
+
+TEST_CASE("a process whose accesses mostly lack an address has no working set", "[pages]") {
+  const ScratchFolder folder;
+  MadeUpRun run = run_of_app();
+  tick_at_random(run, on_small_page, mebibyte, 1000)
+      .tick({.recovery = AT_REGISTER_OVERWRITTEN}, 1001);
+  for (const at_sample* sample : run.samples.batch())
+    const_cast<at_sample*>(sample)->op = AT_OP_LOAD;
+  run.save();
+  CHECK(any_report({"--working-set"})["rows"].at(0)["bytes_50"].is_null());
+  CHECK_THAT(report_text({"--working-set"}), contains("lack an address") && !contains("too few"));
 }
 
 TEST_CASE("counts without pages have no working set", "[pages]") {
@@ -110,6 +117,14 @@ TEST_CASE("the step to huge pages suits the host and the memory", "[pages]") {
   SECTION("CPython") {
     run.mapping(100, 0x20000, 0x1000, "/nowhere/python3.11");
     step = "PYTHONMALLOC=malloc";
+  }
+  SECTION("Node") {
+    run.mapping(100, 0x20000, 0x1000, "/nowhere/node");
+    step = "write always to";
+  }
+  SECTION("Go") {
+    run.mapping(100, 0xc0'0000'0000, 0x400000, "//anon");
+    step = "write always to";
   }
   SECTION("Java") {
     run.mapping(100, 0x20000, 0x1000, "/nowhere/libjvm.so");

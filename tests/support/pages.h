@@ -33,6 +33,11 @@ inline json advice_of_kind(const std::string& kind) {
   return found;
 }
 
+inline bool gives_huge_pages_on_request() {
+  return read_file("/sys/kernel/mm/transparent_hugepage/enabled").find("[madvise]") !=
+         std::string::npos;
+}
+
 inline const Arguments pages_workload{paths::workloads_folder + std::string("/pages/pages")};
 
 // The workload `pages`, once its memory is set up.

@@ -45,6 +45,7 @@ Options with_other_source(Options options, bool has_faults) {
 
 void suit_capture_to_top(const Options& options, const LiveSource* live, CaptureOptions& capture) {
   capture.grouping.reset();
+  capture.describes_memory = true;
   if (live == nullptr || live->plan().path != Path::bpf ||
       live->plan().extra.needs_single_samples())
     return;

@@ -169,7 +169,7 @@ std::string describe_growth(const Diff& diff, const DiffRow& row) {
     names.push_back(std::move(name));
   }
   if (!row.members.empty() && !row.has_named_object)
-    names.push_back(fmt::format("member {}", row.members[0].cells[1].text));
+    names.push_back(fmt::format("most changed member {}", row.members[0].cells[1].text));
   const double whole = diff.whole.before.measure;
   return fmt::format(
       "{}: from {} to {}{}",

@@ -13,6 +13,9 @@ constexpr std::string_view by_madvise = "call madvise(MADV_HUGEPAGE) on it befor
 
 std::string heap_step(Allocator allocator, std::string_view mode) {
   if (allocator == Allocator::java) return "start Java with -XX:+UseTransparentHugePages";
+  if (allocator == Allocator::node_or_go)
+    return "write always to /sys/kernel/mm/transparent_hugepage/enabled, since its runtime cannot "
+           "ask for them";
   if (allocator == Allocator::jemalloc)
     return fmt::format("run with MALLOC_CONF=thp:always, or {}", by_madvise);
   if (allocator == Allocator::python && mode != "always") {
@@ -33,7 +36,9 @@ std::string huge_page_step(const ScatteredMemory& memory, std::string_view mode)
            "as PostgreSQL does with huge_pages=on";
   }
   std::string step;
-  if (mode == "never") step = "write madvise to /sys/kernel/mm/transparent_hugepage/enabled, then ";
+  const bool asks = memory.backing != Backing::heap || memory.allocator != Allocator::node_or_go;
+  if (mode == "never" && asks)
+    step = "write madvise to /sys/kernel/mm/transparent_hugepage/enabled, then ";
   if (memory.refuses_huge_pages)
     step +=
         "drop the prctl(PR_SET_THP_DISABLE) by which the program or its parent refuses them, then ";
@@ -98,13 +103,17 @@ Advice prefault_advice(const FaultCost& cost, const HostFacts& host) {
 
 std::string describe_object(std::string_view object, std::string_view process) {
   const std::string name = shorten_name(object, name_width_in_prose);
-  return process.empty() ? name : fmt::format("{} of {}", name, process);
+  return process.empty() ? name : fmt::format("{} of '{}'", name, process);
 }
 
 void advise_on_pages(const Report& report, std::vector<Advice>& advice) {
   if (!report.working_set) return;
-  for (const ScatteredMemory& memory : report.working_set->scattered)
-    advice.push_back(huge_page_advice(memory, report.info.host));
+  for (const ScatteredMemory& memory : report.working_set->scattered) {
+    const bool has_no_step =
+        memory.backing == Backing::heap && memory.allocator == Allocator::node_or_go &&
+        report.info.host.huge_page_mode == "always" && !memory.refuses_huge_pages;
+    if (!has_no_step) advice.push_back(huge_page_advice(memory, report.info.host));
+  }
   for (const FaultCost& cost : report.working_set->fault_costs)
     advice.push_back(prefault_advice(cost, report.info.host));
 }

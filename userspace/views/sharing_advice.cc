@@ -5,6 +5,7 @@
 #include <cctype>
 #include <map>
 
+#include "model/text.h"
 #include "views/layout_wording.h"
 #include "views/sharing_wording.h"
 
@@ -41,7 +42,8 @@ const SharingCures& cures_for(const SharingRow& row) {
       const std::string_view place = code.place.srcline;
       const std::size_t colon = place.rfind(':');
       const std::size_t dot = place.rfind('.', colon);
-      if (colon == std::string_view::npos || dot == std::string_view::npos) continue;
+      const bool is_in_libc = starts_with_any(code.place.function, {"pthread_", "lll_", "_"});
+      if (is_in_libc || colon == std::string_view::npos || dot == std::string_view::npos) continue;
       for (const SharingCures& cures : sharing_cures) {
         if (cures.endings.find(place.substr(dot, colon + 1 - dot)) != std::string_view::npos)
           return cures;
@@ -166,6 +168,8 @@ Advice advise_sharding(const SharingRow& row) {
     cure =
         "Split the lock and the data that it guards into parts, chosen by thread or by key, or "
         "take it once for a batch of work";
+    if (subject.starts_with("pthread_"))
+      cure += ". To see whose lock it is, record with -g and report --by caller";
   } else {
     cure = fmt::format(
         "Give each thread a copy ({}) and combine the copies where the value is "

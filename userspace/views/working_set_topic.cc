@@ -56,7 +56,16 @@ void append_working_sets(std::string& out, const Report& report) {
                        are_faults ? "faults, which miss the memory that was there before"
                                   : "samples with an address",
                        describe_caches(report.info.host)));
-  if (std::ranges::any_of(sets, [](const WorkingSet& set) { return !set.footprint; })) {
+  for (const WorkingSet& set : sets) {
+    if (!set.lacks_most_addresses) continue;
+    append_paragraph(out,
+                     fmt::format("Process {} has no sizes, since most of its sampled accesses lack "
+                                 "an address; --by recovery,srcline tells which.",
+                                 set.pid));
+  }
+  if (std::ranges::any_of(sets, [](const WorkingSet& set) {
+        return !set.footprint && !set.lacks_most_addresses;
+      })) {
     append_paragraph(out,
                      "A process without sizes has too few samples. Record for longer, or raise the "
                      "rate with -F.");

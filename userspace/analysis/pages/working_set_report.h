@@ -23,7 +23,8 @@ struct WorkingSet {
   Tally tally{};
   double share = 0;
   u64 addressed = 0;  // the samples on the process's own memory
-  // The next three are empty with too few samples.
+  bool lacks_most_addresses = false;
+  // The next three are empty then, and with too few samples.
   std::optional<Footprint> footprint{};
   std::vector<ByteEstimate> sizes{};  // for each of `working_set_shares`
   std::vector<Point> curve{};
@@ -33,7 +34,8 @@ struct WorkingSet {
 
 // What decides how memory can get huge pages.
 enum class Backing { heap, variable, stack, shared, file };
-enum class Allocator { unknown, glibc, python, jemalloc, java };
+// Node and Go have their own heaps, and no way to ask for huge pages.
+enum class Allocator { unknown, glibc, python, jemalloc, java, node_or_go };
 
 // Memory on small pages whose accesses jump about over more than a TLB covers.
 struct ScatteredMemory {

@@ -71,12 +71,15 @@ class WorkingSetStudy final : public Study {
     u64 all = 0;
     u64 with_page_size = 0;
     u64 on_huge_pages = 0;
+    u64 without_address = 0;  // of its accesses in user mode
   };
 
   void count_pages(SampleBatch batch) {
     own_.resize(processes_.all().size());
     for (std::size_t i = 0; i < batch.size(); ++i) {
       const Sample& sample = *batch[i];
+      if (sample.op != 0 && !has(sample, AT_HAS_ADDR) && !has(sample, AT_IN_KERNEL))
+        own_[numbers_[i]].without_address += count_of(sample);
       if (!has(sample, AT_HAS_ADDR) || !has(sample, AT_HAS_PID) || is_kernel_address(sample.addr)) {
         numbers_[i] = AddressCounter::no_group;
         continue;
@@ -133,11 +136,13 @@ std::vector<WorkingSet> WorkingSetStudy::working_sets(std::span<const u32> numbe
         .tally = process.tally,
         .share = share_of(process.tally.measure(report.sort), report.whole.measure(report.sort)),
         .addressed = own.all,
+        .lacks_most_addresses = own.without_address > own.all,
         .resident = process.peak_resident});
     if (own.with_page_size != 0) {
       set.share_on_huge_pages =
           static_cast<double>(own.on_huge_pages) / static_cast<double>(own.with_page_size);
     }
+    if (set.lacks_most_addresses) continue;
     const bool is_census = are_faults && process.tally.weight == process.tally.samples;
     const AccessSpread spread(std::move(counts[i]), {page_key_size, is_census});
     set.footprint = spread.footprint();
