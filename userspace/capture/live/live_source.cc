@@ -74,7 +74,8 @@ PageLookups LiveSource::page_lookups(const CaptureOptions& options) const {
   // Counts keep only what their keys ask for.
   if (!options.describes_memory || options.grouping) return asked_lookups_;
   constexpr auto least = PageLookups::Effort::rationed;
-  PageLookups lookups{asked_lookups_.sizes, std::max(asked_lookups_.nodes, least)};
+  PageLookups lookups = asked_lookups_;
+  if (info_.host.node_cpus.size() > 1) lookups.nodes = std::max(lookups.nodes, least);
   // A fault brings the size of its page along, wherever the kernel can tell it.
   if (plan_.source->measure != Measure::faults) lookups.sizes = std::max(lookups.sizes, least);
   return lookups;
