@@ -37,6 +37,11 @@ struct SharedOffset {
   std::vector<SharingCode> code{};  // the hottest first
 };
 
+// Whether the line passes to other threads between two offsets, or from readers to writers.
+inline bool changes_hands(const SharedOffset& one, const SharedOffset& next) {
+  return one.tids != next.tids || (one.writes == 0) != (next.writes == 0);
+}
+
 // A shared cache line, or a pair of lines that the CPU fetches together.
 struct SharingRow {
   u64 line = 0;   // in the process of the hottest access

@@ -91,8 +91,7 @@ std::vector<std::string> subjects_to_part(const SharingRow& row) {
   const SharedOffset* previous = nullptr;
   for (const SharedOffset& offset : row.offsets) {
     if (!offset.verdict) continue;
-    const bool has_other_users = previous == nullptr || previous->tids != offset.tids ||
-                                 (previous->writes == 0) != (offset.writes == 0);
+    const bool has_other_users = previous == nullptr || changes_hands(*previous, offset);
     previous = &offset;
     std::string subject = sharing_subject(offset);
     if (has_other_users && std::ranges::find(subjects, subject) == subjects.end())

@@ -28,7 +28,6 @@ struct AnnotatedFunction {
 
 struct Annotation {
   std::vector<AnnotatedFunction> functions;  // the hottest first
-  std::size_t function_count = 0;            // before --top
 };
 
 }  // namespace addrtop

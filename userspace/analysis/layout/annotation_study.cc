@@ -266,7 +266,7 @@ void AnnotationStudy::add_to(Report& report) const {
                       names.empty() ? "record with a source whose samples have an ip"
                                     : fmt::format("the hottest are {}", list_hottest(names)));
   }
-  Annotation annotation{.functions = {}, .function_count = functions.size()};
+  Annotation annotation;
   if (is_subject) report.row_count = functions.size();
   keep_first(functions, is_subject ? request_.top : most_functions_of_page);
   for (const SampledFunction& function : functions) {
@@ -284,13 +284,9 @@ void AnnotationStudy::add_to(Report& report) const {
 std::unique_ptr<Study> study_annotation(const StudyContext& context) {
   const ReportRequest& request = context.request;
   const bool is_subject = request.subject == ReportRequest::Subject::annotation;
-  const bool can_tell = tells_instructions(context.info, request);
-  if (is_subject && !can_tell) {
-    throw usage_error(fmt::format("these are counts by {}, and --annotate needs their instructions",
-                                  join_names(context.info.aggregated->keys)),
-                      "record again without --by, or with --by member");
-  }
-  if (!can_tell || (!is_subject && !request.has_pictures)) return nullptr;
+  if (is_subject) require_instructions(context.info, request, "--annotate");
+  if (!is_subject && (!request.has_pictures || !tells_instructions(context.info, request)))
+    return nullptr;
   return std::make_unique<AnnotationStudy>(context);
 }
 

@@ -7,6 +7,8 @@
 #include "model/text.h"
 #include "symbols/binary_names.h"
 
+#include "model/error.h"
+
 namespace addrtop {
 
 u32 CodeSites::add(u32 run, const Sample& sample) {
@@ -42,6 +44,14 @@ u32 CodeSites::find_site(u32 run, const Sample& sample, u64 role) {
 
 bool tells_instructions(const RunInfo& info, const ReportRequest& request) {
   return !info.aggregated || info.aggregated->can_answer(Field::member, request.grouping);
+}
+
+void require_instructions(const RunInfo& info, const ReportRequest& request,
+                          std::string_view flag) {
+  if (tells_instructions(info, request)) return;
+  throw usage_error(fmt::format("these are counts by {}, and {} needs their instructions",
+                                join_names(info.aggregated->keys), flag),
+                    "record again without --by, or with --by member");
 }
 
 bool goes_by(std::string_view name, std::string_view asked) {

@@ -61,6 +61,8 @@ class CodeSites {
 
 // Whether a file of counts still tells each row's instruction, as single samples do.
 bool tells_instructions(const RunInfo& info, const ReportRequest& request);
+// Throws a usage error that names `flag`, unless it does.
+void require_instructions(const RunInfo& info, const ReportRequest& request, std::string_view flag);
 
 // Whether `asked` is `name`, also without the namespaces, arguments or notes that it has.
 bool goes_by(std::string_view name, std::string_view asked);

@@ -36,7 +36,6 @@ struct TypeLayout {
 
 struct LayoutReport {
   std::vector<TypeLayout> types{};  // the hottest first
-  std::size_t type_count = 0;       // before --top
   u64 line_size = 64;
   bool is_listed = true;  // if not, it has only the types that may get advice
   // The share of the samples that lack a type for want of DWARF.

@@ -65,10 +65,7 @@ std::optional<Parting> parting_of(const TypeLayout& type, const SharingReport& s
     for (const SharedOffset& offset : line.offsets) {
       const auto field = fields.find(offset.accessed.member);
       if (!offset.verdict || field == fields.end()) continue;
-      const bool changes_hands =
-          previous != nullptr &&
-          (previous->tids != offset.tids || (previous->writes == 0) != (offset.writes == 0));
-      if (changes_hands) {
+      if (previous != nullptr && changes_hands(*previous, offset)) {
         const layout::Field& current = type.record.fields[field->second];
         const bool is_in_same_object =
             offset.offset - previous->offset <
@@ -298,7 +295,6 @@ void LayoutStudy::add_to(Report& report) const {
   LayoutReport layouts{.line_size = request_.grouping.line_size,
                        .is_listed = is_subject || request_.has_pictures};
   std::vector<const SampledType*> types = chosen_types(report);
-  layouts.type_count = types.size();
   if (is_subject) report.row_count = types.size();
   keep_first(types, is_subject ? request_.top : most_layouts_of_page);
 
@@ -324,13 +320,9 @@ void LayoutStudy::add_to(Report& report) const {
 std::unique_ptr<Study> study_layouts(const StudyContext& context) {
   const ReportRequest& request = context.request;
   const bool is_subject = request.subject == ReportRequest::Subject::layouts;
-  const bool can_tell = tells_instructions(context.info, request);
-  if (is_subject && !can_tell) {
-    throw usage_error(fmt::format("these are counts by {}, and --layout needs their instructions",
-                                  join_names(context.info.aggregated->keys)),
-                      "record again without --by, or with --by member");
-  }
-  if (!can_tell || (!is_subject && !request.wants_advice())) return nullptr;
+  if (is_subject) require_instructions(context.info, request, "--layout");
+  if (!is_subject && (!request.wants_advice() || !tells_instructions(context.info, request)))
+    return nullptr;
   return std::make_unique<LayoutStudy>(context);
 }
 

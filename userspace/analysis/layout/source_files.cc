@@ -72,8 +72,7 @@ std::vector<std::string> SourceFiles::notes() const {
   if (!changed_.empty()) {
     notes.push_back(
         fmt::format("Source that is newer than the binary is not shown, since its lines may have "
-                    "moved: {}. If they "
-                    "have not, give it the binary's time with touch -r.",
+                    "moved: {}. If they have not, give it the binary's time with touch -r.",
                     list_paths(changed_)));
   }
   return notes;

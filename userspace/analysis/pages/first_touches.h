@@ -23,8 +23,8 @@ class FirstTouches {
   [[nodiscard]] std::string_view text(u64 name) const;
 
   const ProcessTable& table_;
-  KeyIndex fault_index_{
-      6};  // process name, object, memory's node, thread name, function, CPU's node
+  // By process name, object, memory's node, thread name, function and CPU's node.
+  KeyIndex fault_index_{6};
   std::vector<u64> fault_weights_;
   KeyIndex site_groups_{2};  // process name and CPU's node
   FaultSites sites_;
