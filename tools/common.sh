@@ -30,6 +30,9 @@ build() {
 
 # By default ASan holds back 256 MB of freed memory, which costs page faults and slows each fork.
 export ASAN_OPTIONS=quarantine_size_mb=32:malloc_context_size=12${ASAN_OPTIONS:+:$ASAN_OPTIONS}
+# Up to LLVM 16, ASan misjudges the thread-local memory of a library that is loaded late, such as a
+# module of NSS, if it starts 16 bytes into a page. The check for leaks then crashes.
+ASAN_OPTIONS+=:intercept_tls_get_addr=0
 
 # Sets up the folder for the sanitizer `address` or `thread`, and builds the named targets there.
 build_sanitized() (

@@ -160,14 +160,20 @@ TEST_CASE("shuf is advised huge pages until the step is taken", "[pages][statist
   NEEDS_ROOT();
   SKIP_UNLESS(gives_huge_pages_on_request(), "transparent huge pages are not in the mode madvise");
   const ScratchFolder folder;
-  const auto advice_under = [](const std::string& setting) {
-    succeed(addrtop_cli + Arguments{"record", "--source", "timer", "--", "env", setting, "shuf",
-                                    "-i", "1-8000000", "-o", "/dev/null"});
-    return advice_of_kind("huge-pages");
+  // The array of shuf takes 15,625 faults on small pages.
+  const auto has_huge_pages_under = [](const std::string& setting) {
+    succeed(addrtop_cli + Arguments{"record", "--source", "timer", "--", "time", "-f", "%R", "-o",
+                                    "faults", "env", setting, "shuf", "-i", "1-8000000", "-o",
+                                    "/dev/null"});
+    return std::stoul(read_file("faults")) < 2000;
   };
   const std::string step = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1";
-  CHECK_THAT(advice_under("GLIBC_TUNABLES=").at(0)["text"], contains(step));
-  CHECK(advice_under(step) == json::array());
+  REQUIRE(!has_huge_pages_under("GLIBC_TUNABLES="));
+  CHECK_THAT(advice_of_kind("huge-pages").at(0)["text"], contains(step));
+  // glibc 2.36 ignores the setting in some starts, since it compares the kernel's mode with a
+  // string that it has not terminated.
+  for (int starts = 1; !has_huge_pages_under(step); ++starts) REQUIRE(starts < 20);
+  CHECK(advice_of_kind("huge-pages") == json::array());
 }
 
 TEST_CASE("a program that faults its buffer in again and again is told so",
