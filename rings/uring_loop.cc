@@ -23,6 +23,8 @@ class UringLoop final : public IoLoop {
     if (result < 0) throw_system_error(-result, "io_uring_setup");
     // A seccomp filter may allow the set-up and still refuse to run anything.
     result = io_uring_get_events(&ring_);
+    // Multishot polls have no flag of their own, and came with this one.
+    if ((ring_.features & IORING_FEAT_RSRC_TAGS) == 0) result = -EOPNOTSUPP;
     if (result < 0) {
       io_uring_queue_exit(&ring_);
       throw_system_error(-result, "io_uring_enter");

@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 
 #include <filesystem>
+#include <iostream>
 #include <regex>
 
 #include "btf/kernel_access_types.h"
@@ -130,8 +131,17 @@ void check_known_types(const std::string& source, const std::string& build) {
 
   const auto functions = known_functions_in(source);
   REQUIRE(functions.size() >= 10);
-  for (const KnownFunction& function : functions)
+  const bool has_known_abseil =
+      test::read_file("/usr/include/absl/base/config.h").find("VERSION 20220623") !=
+      std::string::npos;
+  for (const KnownFunction& function : functions) {
+    if (function.name == "flat_search" && !has_known_abseil) {
+      std::cout << "SKIPPED flat_search of " << build
+                << ": only abseil 20220623 has a known layout\n";
+      continue;
+    }
     check_function(function, symbols, [&](u64 address) { return access_types.at(address); });
+  }
 }
 
 // A file in the place of a kernel that runs.

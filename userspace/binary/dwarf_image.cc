@@ -44,24 +44,29 @@ std::string image_with(std::span<const NamedSection> sections, const GElf_Ehdr& 
   return image.append(as_text(std::as_bytes(std::span(table))));
 }
 
-}  // namespace
-
-std::string elf_image_of(std::span<const NamedSection> sections, const GElf_Ehdr& model) {
-  return model.e_ident[EI_CLASS] == ELFCLASS32
-             ? image_with<Elf32_Ehdr, Elf32_Shdr>(sections, model)
-             : image_with<Elf64_Ehdr, Elf64_Shdr>(sections, model);
-}
-
+// What a section holds in an image until lend_bytes() gives it its true bytes.
 Bytes placeholder_bytes() {
   static constexpr std::array<std::byte, 1> zero{};
   return zero;
 }
 
 void lend_bytes(Elf* elf, const NamedSection& section) {
-  Elf_Data* data = elf_getdata(section_of(elf, section.name), nullptr);
-  if (data == nullptr || section.bytes.empty()) return;
-  data->d_buf = const_cast<std::byte*>(section.bytes.data());
-  data->d_size = section.bytes.size();
+  Elf_Scn* place = section_of(elf, section.name);
+  if (section.bytes.empty()) return;
+  // libelf has two descriptors for a section, and the versions of libdw differ in which they take.
+  for (Elf_Data* data : {elf_getdata(place, nullptr), elf_rawdata(place, nullptr)}) {
+    if (data == nullptr) continue;
+    data->d_buf = const_cast<std::byte*>(section.bytes.data());
+    data->d_size = section.bytes.size();
+  }
+}
+
+}  // namespace
+
+std::string elf_image_of(std::span<const NamedSection> sections, const GElf_Ehdr& model) {
+  return model.e_ident[EI_CLASS] == ELFCLASS32
+             ? image_with<Elf32_Ehdr, Elf32_Shdr>(sections, model)
+             : image_with<Elf64_Ehdr, Elf64_Shdr>(sections, model);
 }
 
 DwarfImage::DwarfImage(std::span<const NamedSection> sections, const GElf_Ehdr& model) {

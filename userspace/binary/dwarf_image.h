@@ -10,10 +10,6 @@ namespace addrtop {
 // An ELF file with just these sections, for the machine of `model`. Those of one name are joined.
 std::string elf_image_of(std::span<const NamedSection> sections, const GElf_Ehdr& model);
 
-// What a section holds in an image until lend_bytes() gives it its true bytes.
-Bytes placeholder_bytes();
-void lend_bytes(Elf* elf, const NamedSection& section);
-
 // libdw's handle on sections, which are not copied and must outlive it.
 class DwarfImage {
  public:

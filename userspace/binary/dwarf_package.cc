@@ -1,5 +1,7 @@
 #include "binary/dwarf_package.h"
 
+#include <unordered_map>
+
 namespace addrtop {
 namespace {
 
@@ -81,6 +83,26 @@ std::vector<NamedSection> parts_in_package(std::span<const NamedSection> package
   return parts;
 } catch (const Malformed&) {
   return {};
+}
+
+UnitStrings strings_of_unit(std::span<const NamedSection> package,
+                            std::span<const NamedSection> parts, unsigned dwarf_version) {
+  const std::string_view all = as_text(bytes_named(package, ".debug_str.dwo"));
+  const std::size_t header_words = dwarf_version >= 5 ? 2 : 0;
+  UnitStrings own;
+  std::unordered_map<u32, u32> moved;
+  for (ByteReader in(bytes_named(parts, ".debug_str_offsets.dwo"));
+       in.rest().size() >= sizeof(u32);) {
+    u32& offset = own.offsets.emplace_back(in.read<u32>());
+    if (own.offsets.size() <= header_words) continue;
+    const auto [place, is_new] = moved.try_emplace(offset, static_cast<u32>(own.texts.size()));
+    // Damaged offsets may all lead into one long string, and no copy needs more than the whole.
+    if (is_new && offset < all.size() && own.texts.size() <= 2 * all.size())
+      own.texts += all.substr(offset, all.find('\0', offset) - offset);
+    if (is_new) own.texts += '\0';
+    offset = place->second;
+  }
+  return own;
 }
 
 bool has_type_units(std::span<const NamedSection> package) try {

@@ -208,12 +208,14 @@ std::shared_ptr<SplitDwarf::Unit> SplitDwarf::from_package(Dwarf_Die skeleton, P
   std::vector<NamedSection> parts =
       parts_in_package(package.sections->all(), UnitHeader(skeleton).id);
   if (parts.empty()) return nullptr;
-  const std::string strings = ".debug_str.dwo";
-  parts.push_back({strings, placeholder_bytes()});
+  const UnitStrings own =
+      strings_of_unit(package.sections->all(), parts, UnitHeader(skeleton).version);
+  std::erase_if(parts,
+                [](const NamedSection& part) { return part.name == ".debug_str_offsets.dwo"; });
+  parts.push_back({".debug_str_offsets.dwo", std::as_bytes(std::span(own.offsets))});
+  parts.push_back({".debug_str.dwo", std::as_bytes(std::span(own.texts))});
   auto unit = join(skeleton, parts);
   if (!unit) return nullptr;
-  lend_bytes(dwarf_getelf(dwarf_cu_getdwarf(unit->tree.cu)),
-             {strings, bytes_named(package.sections->all(), strings)});
   if (!std::exchange(package.was_used, true))
     FileWitness::tell(
         {*package.file, identity_of_package(file_), binary_cache::Part::debug_file, pid_});

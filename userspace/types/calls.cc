@@ -37,8 +37,13 @@ void append_words(std::vector<u64>& offsets, const Type& type, u64 offset) {
 
 // Go's maps give an untyped pointer to the value in a bucket, whose type the map's own tells.
 std::optional<Value> value_in_go_map(DwarfMemory& memory, const Value& map) {
-  const Member* buckets = map.is(Value::Kind::pointer) ? map.type->member("buckets") : nullptr;
-  if (buckets == nullptr) return {};
+  if (!map.is(Value::Kind::pointer)) return {};
+  const Member* buckets = map.type->member("buckets");
+  if (buckets == nullptr) {
+    const Type* slot = memory.program().reader.slot_of_go_map(*map.type);
+    if (slot == nullptr) return {};
+    return Value::pointer_to(*slot, slot->members.back().start, Extent::single);
+  }
   const Type& bucket = memory.program().reader.target_of(*buckets->type);
   const Member* values = bucket.member("values");
   return values != nullptr ? std::optional(Value::pointer_to(bucket, values->start, Extent::single))

@@ -20,7 +20,8 @@ bool is_private(const Type& type, std::string_view scoped) {
 
 std::string DwarfTypeNames::record_name(const Type& type) {
   if (type.own_name == "runtime.stringStruct") return "string";
-  if (type.language == Language::go && starts_with_any(type.own_name, {"hash<", "bucket<"})) {
+  if (type.language == Language::go &&
+      starts_with_any(type.own_name, {"hash<", "bucket<", "map<"})) {
     if (const auto parts = arguments_in(type.own_name); parts.size() == 2)
       return fmt::format("map[{}]{}", parts[0], parts[1]);
   }

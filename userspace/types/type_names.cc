@@ -130,8 +130,10 @@ std::vector<std::string_view> arguments_in(std::string_view name) {
 std::string scoped_name(DwarfIndex& index, Dwarf_Die entry, std::string_view own_name) {
   const Language language = dwarf::language_of(entry);
   std::string name(own_name);
-  auto scope = language == Language::c || language == Language::go ? std::nullopt
-                                                                   : index.scope_around(entry);
+  // A pointer that has a name, as Rust's Box does, has its whole path in it.
+  const bool has_scope = language != Language::c && language != Language::go &&
+                         dwarf::tag_of(entry) != DW_TAG_pointer_type;
+  auto scope = has_scope ? index.scope_around(entry) : std::nullopt;
   for (int depth = 0;
        scope && dwarf::tag_of(*scope) != DW_TAG_subprogram && depth < dwarf::max_depth;
        scope = index.scope_around(*scope), ++depth) {

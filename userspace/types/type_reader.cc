@@ -281,6 +281,28 @@ void TypeReader::make_go_bucket_a_node(Type& bucket) {
   }
 }
 
+// From Go 1.24 on, a map leads through tables and groups to slots, which have no name of their own.
+const Type* TypeReader::slot_of_go_map(const Type& map) {
+  if (const auto known = go_slots_.find(&map); known != go_slots_.end()) return known->second;
+  const Type* part = &map;
+  for (const char* name : {"dirPtr", "groups", "data", "slots"}) {
+    const Member* member = part->member(name);
+    if (member == nullptr) return nullptr;
+    part = member->type;
+    for (int depth = 0; depth < 2 && part->is(Type::Kind::pointer); ++depth)
+      part = &target_of(*part);
+  }
+  if (!part->is(Type::Kind::array) || part->element->members.size() != 2) return nullptr;
+  Type slot = *part->element;
+  slot.own_name = map.own_name;
+  slot.is_node = true;
+  slot.is_library = false;
+  slot.members[0].kind = Member::Kind::key;
+  slot.members[1].kind = Member::Kind::named;
+  slot.members[1].name = "value";
+  return go_slots_[&map] = &make(slot);
+}
+
 // clang leaves std::string to the DWARF of libstdc++ itself, whose ABI fixes the layout.
 void TypeReader::make_up_string(Type& type) {
   const auto scope = index_.scope_around(type.entry);

@@ -20,6 +20,8 @@ class TypeReader final : public TypeStore {
   const Type& argument_of(Dwarf_Die record, std::size_t number);
   // Whether a type or a function is in a namespace of a standard library, or of abseil.
   bool is_in_library(Dwarf_Die entry);
+  // A key and its value, in a map of Go 1.24 or later. Null for any other type.
+  const Type* slot_of_go_map(const Type& map);
 
  private:
   const Type& read_target_of(const Type& type) override;
@@ -34,6 +36,7 @@ class TypeReader final : public TypeStore {
 
   DwarfIndex& index_;
   std::unordered_map<const void*, Type> types_;
+  std::unordered_map<const Type*, const Type*> go_slots_;  // by map
 };
 
 }  // namespace addrtop::types

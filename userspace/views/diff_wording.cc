@@ -61,13 +61,9 @@ std::string format_change(const Diff& diff, const DiffRow& row) {
 }
 
 std::vector<std::string_view> figure_headings(const Diff& diff) {
-  std::vector<std::string_view> headings{"CHANGE"};
-  if (diff.is_comparable()) {
-    headings.insert(headings.end(), {"OLD", "NEW"});
-    if (diff.has_several_runs()) headings.insert(headings.end(), {"OLD SD", "NEW SD"});
-  }
-  headings.insert(headings.end(), {"OLD SHARE", "NEW SHARE"});
-  return headings;
+  if (!diff.is_comparable()) return {"CHANGE", "OLD SHARE", "NEW SHARE"};
+  if (!diff.has_several_runs()) return {"CHANGE", "OLD", "NEW", "OLD SHARE", "NEW SHARE"};
+  return {"CHANGE", "OLD", "NEW", "OLD SD", "NEW SD", "OLD SHARE", "NEW SHARE"};
 }
 
 std::vector<std::string> figures_of(const Diff& diff, const DiffRow& row) {

@@ -1,6 +1,7 @@
 #include "analysis/pages/sweep_detector.h"
 
 #include <cmath>
+#include <cstdint>
 
 namespace addrtop {
 
