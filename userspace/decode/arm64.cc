@@ -43,6 +43,7 @@ class Arm64Reader {
   enum class Op { load, store, update, prefetch };
 
   static constexpr u32 nop = 0xd503201f;
+  static constexpr u32 chkfeat = 0xd503251f;
   static constexpr u32 brk = 0b11010100001;
   static constexpr u32 dc_zva = 0xd50b7420;
   static constexpr Register link_register = 30;
@@ -311,6 +312,7 @@ class Arm64Reader {
     } else if (bits(31, 12) == nop >> 12) {
       // A hint may sign or check the pointer in x17 or x30.
       if (word_ != nop) result_.clobbered = set_of(17) | set_of(link_register);
+      if (word_ == chkfeat) result_.clobbered = set_of(16);
     } else if (bits(31, 22) == 0b1101010100) {  // barriers, and moves of system registers
       if (bit(21)) result_.clobbered = set_of(unless_zero(rt()));
       if (writes_interrupt_mask()) result_.unmasks = Instruction::Unmasks::at_once;

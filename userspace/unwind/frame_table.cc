@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "unwind/arm64_vdso.h"
+
 namespace addrtop::unwind {
 namespace {
 
@@ -114,6 +116,8 @@ const FrameRule* FrameTable::rule_at(u64 file_offset) {
     const auto go_frame = binary_.go_functions().frame_at(*address);
     entry->second = go_frame ? go_rule(*go_frame, *address)
                              : read_rule(binary_.unwind_row_at(*address).get(), architecture_);
+    if (!entry->second && is_vdso_ && architecture_.machine == EM_AARCH64)
+      entry->second = arm64_vdso_rule(binary_, *address);
   }
   return entry->second ? &*entry->second : nullptr;
 }

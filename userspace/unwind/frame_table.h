@@ -11,8 +11,11 @@ namespace addrtop::unwind {
 // The rules for unwinding through one binary, each worked out once.
 class FrameTable {
  public:
-  FrameTable(ElfFile file, Binary::FindDebugFile find_debug_file, const Architecture& architecture)
-      : binary_(std::move(file), std::move(find_debug_file)), architecture_(architecture) {}
+  FrameTable(ElfFile file, Binary::FindDebugFile find_debug_file, const Architecture& architecture,
+             bool is_vdso)
+      : binary_(std::move(file), std::move(find_debug_file)),
+        architecture_(architecture),
+        is_vdso_(is_vdso) {}
 
   // Null for code that has no rule.
   const FrameRule* rule_at(u64 file_offset);
@@ -22,6 +25,7 @@ class FrameTable {
 
   Binary binary_;
   const Architecture& architecture_;
+  bool is_vdso_;
   std::unordered_map<u64, std::optional<FrameRule>> rules_;
 };
 

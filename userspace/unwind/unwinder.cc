@@ -218,7 +218,8 @@ FrameTable* Unwinder::table_of(u32 pid, const Mapping& mapping) {
                                 debug_file_for(binary, wanted));
     };
     if (file && file->is_made_for(*architecture_))
-      entry->second.emplace(std::move(*file), find_debug_file, *architecture_);
+      entry->second.emplace(std::move(*file), find_debug_file, *architecture_,
+                            wanted.path == "[vdso]");
   }
   return entry->second ? &*entry->second : nullptr;
 }
