@@ -14,7 +14,7 @@ function(add_bpf_skeleton name source)
   add_custom_command(
     OUTPUT ${folder}/${name}.skel.h
     COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -O2 -g ${ADDRTOP_WARNINGS} -D__TARGET_ARCH_${ARGV2}
-            -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+            --sysroot=${CMAKE_SYSROOT}/ -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
             -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=.
             -MD -MF ${folder}/${name}.d -MT ${folder}/${name}.skel.h
             -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${folder}/with-dwarf.o

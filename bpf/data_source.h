@@ -82,7 +82,9 @@ AT_INLINE __u32 at_level_from_number(__u32 number, bool remote) {
 }
 
 AT_INLINE __u32 at_level_from_bits(__u32 bits) {
-  if (bits & AT_LVL_REMOTE_CACHE) return AT_LEVEL_REMOTE_CACHE;
+  /* Before Zen 4, IBS does not tell a core's own L3 from that of its neighbours. */
+  if (bits & AT_LVL_REMOTE_CACHE)
+    return (bits & AT_LVL_L3) ? AT_LEVEL_CACHE : AT_LEVEL_REMOTE_CACHE;
   if (bits & AT_LVL_RAM) return AT_LEVEL_RAM;
   if (bits & AT_LVL_L3) return AT_LEVEL_L3;
   if (bits & AT_LVL_L2) return AT_LEVEL_L2;
@@ -97,7 +99,10 @@ AT_INLINE __u32 at_level_of(__u64 data_src) {
   const __u32 bits = (data_src >> 5) & 0x3fff;
   /* Intel pairs level number L3 with the older bits for remote RAM, and for an L3 miss. */
   if (bits & AT_LVL_REMOTE_RAM) return AT_LEVEL_REMOTE_RAM;
-  __u32 level = at_level_from_number((data_src >> 33) & 0xf, ((data_src >> 37) & 1) != 0);
+  const bool remote = ((data_src >> 37) & 1) != 0;
+  __u32 level = at_level_from_number((data_src >> 33) & 0xf, remote);
+  /* SPE tells only that another chip has answered, so this is the nearest that it can have been. */
+  if (level == 0 && remote) return AT_LEVEL_REMOTE_CACHE;
   if (level == 0) level = at_level_from_bits(bits);
   if ((bits & (AT_LVL_HIT | AT_LVL_MISS)) != AT_LVL_MISS) return level;
   if (level == AT_LEVEL_L1) return AT_LEVEL_L1_MISS;

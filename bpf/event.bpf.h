@@ -23,7 +23,7 @@ AT_INLINE void read_memory_fields(struct bpf_perf_event_data* ctx, struct at_sam
   sample->latency = (__u32)read_weight(ctx);
   if (sample->latency != 0) sample->flags |= AT_HAS_LATENCY;
   const __u64 data_src = READ_SAMPLE_FIELD(ctx, PERF_SAMPLE_DATA_SRC, data_src.val);
-  if (at_op_of(data_src) != 0) at_set_data_src(sample, data_src);
+  if (at_op_of(data_src) != 0) at_set_data_src(sample, at_data_src_under(traits, data_src));
 }
 
 /* PEBS and IBS mark an exact ip in a bit that the CPU's flags never use. */
@@ -35,6 +35,12 @@ AT_INLINE bool is_marked_exact(struct bpf_perf_event_data* ctx) {
   (void)ctx;
   return false;
 #endif
+}
+
+/* IBS goes on in a virtual machine, whose addresses mean nothing in the task that runs it. */
+AT_INLINE bool runs_guest(void) {
+  enum { PF_VCPU = 1 };
+  return (bpf_get_current_task_btf()->flags & PF_VCPU) != 0;
 }
 
 /* Inherited events do not keep attach cookies, so userspace puts the index in a spare attribute. */
@@ -143,16 +149,18 @@ int on_event(struct bpf_perf_event_data* ctx) {
 
   struct at_sample* sample = &state->candidate.sample;
   begin_sample(ctx, &state->candidate, cpu);
-  sample->period *= weight;
   const __u32 event = event_index(ctx);
   const __u32 traits = control.traits[event];
+  sample->period = (traits & AT_IS_UNWEIGHTED) ? weight : sample->period * weight;
   if (at_is_in_dropped_mode(traits, sample)) return 0;
   sample->event = event;
   sample->flags |= at_ip_role_of(traits | (is_marked_exact(ctx) ? AT_HAS_EXACT_IP : 0), sample);
   if (traits & AT_ONLY_STORES) sample->op = AT_OP_STORE;
   if (settings.want & AT_WANT_MEMORY_FIELDS) read_memory_fields(ctx, sample, traits);
   if (settings.want & AT_WANT_PAGE_SIZE) sample->page_shift = at_log2(read_page_size(ctx));
-  if (at_is_unwanted_op(traits, sample)) {
+  const bool is_of_guest = (settings.want & AT_WANT_MEMORY_FIELDS) &&
+                           (traits & (AT_IS_IBS_OP | AT_IS_IBS_FETCH)) && runs_guest();
+  if (is_of_guest || at_is_unwanted_op(traits, sample)) {
     state->counters.seen++;
     state->counters.filtered++;
     return 0;

@@ -117,6 +117,7 @@ struct sched_entity {
 
 struct task_struct {
   unsigned int __state; /* NOLINT(bugprone-reserved-identifier) */
+  unsigned int flags;
   unsigned long jobctl;
   unsigned long nvcsw;
   unsigned long min_flt;

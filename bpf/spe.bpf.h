@@ -75,6 +75,10 @@ __noinline int spe_finish_sample(struct at_spe_input* input, struct at_cpu* stat
     input->needed_tid = task.tid;
     return AT_SPE_NEEDS_THREAD;
   }
+  if (slot->is_stranger) {
+    input->strangers++;
+    return AT_SPE_RUNNING;
+  }
   if (task.pid == AT_SPE_NOBODY) task.pid = thread->task.pid;
   at_spe_set_task(&candidate->sample, task);
   candidate->comm[0] = thread->comm[0];

@@ -16,7 +16,8 @@ enum at_spe_stop {
 
 struct at_spe_thread_slot {
   struct at_spe_thread thread;
-  __u64 version; /* the slot is empty unless this is the input's */
+  __u64 version;     /* the slot is empty unless this is the input's */
+  __u64 is_stranger; /* the thread is outside the target */
 };
 
 struct at_spe_input {
@@ -33,6 +34,7 @@ struct at_spe_input {
   __u64 needed_time;
   __u64 counted_losses; /* those of the parser's that the lane's counters have */
   __u64 threads_version;
+  __u64 strangers; /* the samples of such threads so far */
 
   /* A stretch of the CPU's timeline, which holds from the first turn to `turns_last_time`. Unused
    * entries have the greatest time. */

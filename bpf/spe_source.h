@@ -45,10 +45,23 @@ enum at_spe_source {
 AT_INLINE __u32 at_spe_core_of(__u64 midr) {
   const __u32 implementer_and_part = (__u32)midr & 0xff00fff0;
   switch (implementer_and_part) {
-    case 0x4100d0c0: /* N1 */
+    case 0x4100d0c0: /* Neoverse N1 */
     case 0x4100d490: /* N2 */
     case 0x4100d400: /* V1 */
-    case 0x4100d4f0: /* V2 */ return AT_SPE_CORE_NEOVERSE;
+    case 0x4100d4f0: /* V2 */
+    case 0x4100d840: /* V3 */
+    case 0x4100d4b0: /* Cortex-A78C */
+    case 0x4100d4d0: /* A715 */
+    case 0x4100d810: /* A720 */
+    case 0x4100d890: /* A720AE */
+    case 0x4100d870: /* A725 */
+    case 0x4100d440: /* X1 */
+    case 0x4100d4c0: /* X1C */
+    case 0x4100d4e0: /* X3 */
+    case 0x4100d820: /* X4 */
+    case 0x4100d850: /* X925 */
+    case 0x4e000100: /* NVIDIA Olympus */
+    case 0x6d00d490: /* Azure Cobalt 100, which is an N2 */ return AT_SPE_CORE_NEOVERSE;
     case 0xc000ac40: return AT_SPE_CORE_AMPERE_ONE;
     default: return AT_SPE_CORE_UNKNOWN;
   }

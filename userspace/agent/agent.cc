@@ -6,7 +6,8 @@
 #include "agent/exposition.h"
 #include "agent/source_worker.h"
 #include "capture/budget/governor.h"
-#include "rings/bpf_ring.h"
+#include "capture/perf/ring_sizes.h"
+#include "rings/shared_memory.h"
 #include "run/stop_signals.h"
 #include "system/privileges.h"
 #include "system/system_files.h"
@@ -107,7 +108,7 @@ class Agent {
     if (!request_.capture.ring_size && budget_.share < 0.1 &&
         (!extra.user_stack || extra.rations_user_stack)) {
       request_.capture.ring_size =
-          std::min(std::size_t{512} << 10, rings::default_ring_size(online_cpus().size()));
+          std::max(frugal_ring_size(online_cpus().size()), 2 * rings::page_size());
     }
     bool uses_bpf = false;
     for (const auto& source : sources_) {

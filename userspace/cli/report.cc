@@ -103,7 +103,7 @@ int run_report(const Options& options, const ReportFlags& flags) {
 ReportRequest request_for(const Options& options, const ReportFlags& flags, const RunInfo& info) {
   ReportRequest request;
   request.sort = flags.sort.value_or(SortBy::samples);
-  // Where every store counts but only the slow loads do, by count the stores would bury them.
+  // In perf.data, and in recordings of format 1, a store may weigh far more than a slow load.
   const bool mixes_counts = source_of(info).counts_only_slow_loads &&
                             info.latency_unit != LatencyUnit::none &&
                             std::ranges::any_of(info.events, [](const std::string& event) {

@@ -31,6 +31,7 @@ void recognise_pebs(EventSpec& event, const Pmu& pmu) {
   const bool loads = selects(event, pmu, "mem-loads");
   if (event.attr.precise_ip == 0 || !(loads || selects(event, pmu, "mem-stores"))) return;
   event.driver = Driver::pebs;
+  event.samples_stores = !loads;
   event.has_latency = loads || times_stores(pmu);
   event.least_precision = std::max<u8>(event.least_precision, 1);
   // Precision 3 takes a counter that these cores' load event may not use.

@@ -95,7 +95,8 @@ u32 traits_of(const EventSpec& event) {
   if (event.times_instruction) traits |= AT_TIMES_INSTRUCTION;
   if (event.driver == Driver::ibs_op) traits |= AT_IS_IBS_OP;
   if (event.driver == Driver::ibs_fetch) traits |= AT_IS_IBS_FETCH;
-  if (event.watch && event.watch->writes_only) traits |= AT_ONLY_STORES;
+  if (event.samples_stores || (event.watch && event.watch->writes_only)) traits |= AT_ONLY_STORES;
+  if (event.is_unweighted) traits |= AT_IS_UNWEIGHTED;
   return traits;
 }
 

@@ -45,7 +45,10 @@ struct EventSpec {
   bool drops_user = false;
   bool drops_kernel = false;
   bool drops_non_memory = false;
-  bool has_latency = false;  // in cycles, on at least some of its samples
+  // Some kernels mark the stores of Atom cores as loads, so the event must tell.
+  bool samples_stores = false;
+  bool is_unweighted = false;  // a sample stands for itself alone, whatever the period
+  bool has_latency = false;    // in cycles, on at least some of its samples
   bool times_instruction = false;
   bool follows_children = true;  // where it is opened on a task
 };
@@ -68,7 +71,15 @@ inline u64 tick_of(const perf_event_attr& clock) {
 // Whether the event occurs at the start of each page fault, in every mode that this user may
 // sample.
 bool counts_page_faults(const EventSpec& event);
+// Whether the event needs a part of the hardware, which others may want too.
+inline bool takes_counter(const perf_event_attr& attr) {
+  return attr.type != PERF_TYPE_SOFTWARE && attr.type != PERF_TYPE_BREAKPOINT &&
+         attr.type != PERF_TYPE_TRACEPOINT;
+}
 // Only events that arrive by interrupt are ever throttled.
 bool can_be_throttled(const perf_event_attr& attr);
+inline bool samples_every_occurrence(const perf_event_attr& attr) {
+  return attr.freq == 0 && attr.sample_period == 1 && !can_be_throttled(attr);
+}
 
 }  // namespace addrtop

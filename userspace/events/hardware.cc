@@ -95,8 +95,12 @@ Obstacle obstacle_to(const Sampler& sampler, const HardwareSupport& hardware) {
             "boot with kpti=off if this CPU is safe without it"};
   }
   if (maker == Vendor::arm) {
-    return {"the module is not loaded, or the CPU, its firmware or a hypervisor does not offer it",
-            "run 'modprobe arm_spe_pmu' and enable SPE in the firmware's settings"};
+    // KASLR turns isolation on for cores such as Neoverse N1, and sysfs does not show that.
+    return {
+        "the module is not loaded, the kernel isolates page tables, or the CPU, its firmware or a "
+        "hypervisor does not offer it",
+        "run 'modprobe arm_spe_pmu'; if dmesg then says that the profiling buffer is inaccessible, "
+        "boot with kpti=off, and otherwise enable SPE in the firmware's settings"};
   }
   if (!hardware.cpu_announces_sampling) {
     return {"the CPU does not announce it, so the firmware may have turned it off",

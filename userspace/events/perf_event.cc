@@ -4,6 +4,8 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
+#include <array>
+
 #include "model/units.h"
 #include "system/system_files.h"
 
@@ -45,6 +47,17 @@ void change_period(int event, u64 period) {
     rings::throw_system_error(errno, "perf event ioctl");
 }
 
+EventReading read_event(const OpenEvent& event) {
+  std::array<u64, 4> words{};
+  if (::read(event.fd.get(), words.data(), sizeof words) <= 0) return {};
+  std::size_t next = 1;
+  const auto part = [&](u64 format) {
+    return (event.spec->attr.read_format & format) != 0 ? words.at(next++) : 0;
+  };
+  return {words[0], part(PERF_FORMAT_TOTAL_TIME_ENABLED), part(PERF_FORMAT_TOTAL_TIME_RUNNING),
+          part(PERF_FORMAT_LOST)};
+}
+
 EventSpec dummy_event(std::string name) {
   EventSpec event{.name = std::move(name)};
   event.attr.type = PERF_TYPE_SOFTWARE;
@@ -83,7 +96,7 @@ Error explain_open_failure(int error, const EventSpec& event, int task,
     return failure(Reason::conflict, "no debug register is free for " + event.name,
                    "watch fewer addresses (x86-64 has four), and detach debuggers");
   }
-  if (error == ENOENT || error == ENODEV || error == EOPNOTSUPP) {
+  if (error == ENOENT || error == ENODEV || error == EOPNOTSUPP || error == ENXIO) {
     return failure(
         Reason::unavailable,
         fmt::format("missing hardware: this host cannot sample {} (common in virtual machines)",

@@ -42,6 +42,17 @@ struct OpenEvent {
 // A group's leader comes before its members.
 using OpenEvents = std::vector<OpenEvent>;
 
+// What read() tells of one event. A part that its read_format lacks is 0.
+struct EventReading {
+  u64 count = 0;
+  u64 enabled_ns = 0;
+  u64 running_ns = 0;
+  u64 lost = 0;
+};
+
+// For an event without PERF_FORMAT_GROUP.
+EventReading read_event(const OpenEvent& event);
+
 // The cause and the fix behind an errno of perf_event_open. `task` is -1 for an event on a CPU.
 Error explain_open_failure(int error, const EventSpec& event, int task,
                            const Privileges& privileges);

@@ -51,7 +51,10 @@ void add_pebs_events(const Pmu& pmu, const HardwareSupport& hardware, const Filt
     }
     add_group({pebs_event(pmu, terms, hardware)}, hardware, plan.events);
   }
-  if (stores) plan.events.push_back(pebs_event(pmu, "mem-stores", hardware));
+  if (!stores) return;
+  // The CPU counts every store, but times only an unknown part of the loads. By their periods the
+  // stores would bury the loads, which are what a program waits for.
+  plan.events.emplace_back(pebs_event(pmu, "mem-stores", hardware)).is_unweighted = loads;
 }
 
 void plan_pebs(const PlanInputs& inputs, SourcePlan& plan) {

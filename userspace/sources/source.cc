@@ -153,7 +153,16 @@ SourceChoice choose_source(const SourceRequest& request, const HardwareSupport& 
   // SPE's records are already in mapped memory, so BPF would save no copy.
   const bool is_spe = source.hardware == Driver::spe ||
                       std::ranges::count(events, Driver::spe, &EventSpec::driver) != 0;
-  const bool needs_mmap = !request.can_use_bpf || !request.counters.empty();
+  const bool is_ibs_only =
+      source.hardware == Driver::ibs_op || (!events.empty() && std::ranges::all_of(events, is_ibs));
+  const bool bpf_lacks_addresses = request.extra.physical_address &&
+                                   !request.bpf_sees_physical_addresses && !is_ibs_only && !is_spe;
+  if (bpf_lacks_addresses && request.path == Path::bpf) {
+    throw failure(Reason::unavailable,
+                  "this kernel finds a sample's physical address only after BPF has run",
+                  "use --path mmap, or leave the choice to addrtop");
+  }
+  const bool needs_mmap = !request.can_use_bpf || !request.counters.empty() || bpf_lacks_addresses;
   const Path better = is_spe || needs_mmap ? Path::mmap : Path::bpf;
   choice.path = request.path == Path::automatic ? better : request.path;
   return choice;

@@ -103,8 +103,7 @@ bool has_more_latencies(const EventSpec& event, const HardwareSupport& hardware)
 
 bool records_branches(const EventSpec& event) {
   if (event.driver != Driver::generic) return event.driver == Driver::pebs;
-  const u32 type = event.attr.type;
-  return type != PERF_TYPE_SOFTWARE && type != PERF_TYPE_BREAKPOINT && type != PERF_TYPE_TRACEPOINT;
+  return takes_counter(event.attr);
 }
 
 // Its samples are in the AUX area. The fields label only the records about them.
@@ -134,7 +133,10 @@ void ask_for_registers(perf_event_attr& attr) {
   attr.sample_regs_intr = AT_GENERAL_REGISTERS;
 }
 
-void set_bpf_delivery(const ExtraState& extra, perf_event_attr& attr) {
+void set_bpf_delivery(const ExtraState& extra, EventSpec& event) {
+  perf_event_attr& attr = event.attr;
+  // IBS gives a program the sampled ip with the interrupt's stack, from which no chain can be read.
+  if (extra.call_chains && is_ibs(event)) attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
   if (attr.precise_ip == 0) return;
   // Otherwise PEBS batches its records, and all but the last of a batch go round the program.
   attr.wakeup_events = 1;
@@ -183,8 +185,10 @@ void set_sample_fields(const ExtraState& extra, Path path, const HardwareSupport
   }
   if (event.driver == Driver::spe) return set_spe_fields(extra, *pmu_of(event, hardware), event);
   attr.sample_type |= memory_fields(extra, event);
+  // A kernel that is too old for the bpf path tells of an IBS access only in the raw registers.
+  if (path == Path::mmap && event.driver == Driver::ibs_op) attr.sample_type |= PERF_SAMPLE_RAW;
   event.times_instruction = has_more_latencies(event, hardware);
-  path == Path::mmap ? set_mmap_delivery(extra, attr) : set_bpf_delivery(extra, attr);
+  path == Path::mmap ? set_mmap_delivery(extra, attr) : set_bpf_delivery(extra, event);
   // Only the time of a fault's entry is used.
   if (path == Path::mmap && extra.user_stack && event.role != EventRole::fault_entry)
     ask_for_user_stack(extra, event);

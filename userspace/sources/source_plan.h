@@ -30,6 +30,7 @@ struct SourceRequest {
   std::optional<Latency> min_latency;  // the filter's, which bears on the choice of source
   Path path = Path::automatic;
   bool can_use_bpf = true;
+  bool bpf_sees_physical_addresses = true;  // of events other than IBS, whose driver gives them
   bool can_sample_kernel = true;
   bool follows_children = true;
   std::vector<std::string> counters;  // events to read with each sample

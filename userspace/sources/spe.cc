@@ -24,6 +24,15 @@ EventSpec spe_event(const Pmu& pmu, const FilterBounds& bounds, SourcePlan& plan
   if (stores) terms += ",store_filter=1";
   note_hardware_filter(plan, loads == stores ? "loads and stores" : (loads ? "loads" : "stores"));
 
+  const u64 saturation =
+      bit(static_cast<u32>(std::min<u64>(pmu.capability("count_size").value_or(63), 63))) - 1;
+  if (bounds.least_latency.value_or(0) > saturation) {
+    throw usage_error(
+        fmt::format("this CPU's SPE counts a latency only up to {} cycles, so the filter could "
+                    "keep nothing",
+                    saturation),
+        fmt::format("give --min-latency {}, which keeps all that are slower too", saturation));
+  }
   if (bounds.least_latency.value_or(0) != 0 && pmu.formats.contains("min_latency")) {
     const u64 least = std::min(bounds.least_latency.value_or(0), largest_value(pmu, "min_latency"));
     terms += fmt::format(",min_latency={}", least);

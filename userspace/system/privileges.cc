@@ -110,6 +110,7 @@ Error explain_uring_failure(int error, const Privileges& privileges) {
   if (privileges.has_seccomp_filter && (error == EPERM || error == ENOSYS || error == EACCES)) {
     return failure(Reason::permission, "a seccomp filter blocks io_uring", fix);
   }
+  if (error == EOPNOTSUPP) return failure("this kernel's io_uring lacks multishot polls", fix);
   return failure("io_uring is not available: " + errno_text(error), fix);
 }
 

@@ -13,6 +13,12 @@
 #include "system/system_files.h"
 
 namespace addrtop {
+namespace {
+
+// One cpu_set_t holds 1,024 CPUs, and Linux allows 8,192.
+using CpuMask = std::array<cpu_set_t, 8>;
+
+}  // namespace
 
 // "time on a CPU, time in a queue, number of turns"
 std::optional<ThreadUsage> usage_of_thread(u32 tid) {
@@ -31,11 +37,27 @@ std::optional<u64> cpu_time_of_process(u32 pid) {
   return nanoseconds_of(time);
 }
 
+void confine_to(const std::vector<u32>& cpus) {
+  CpuMask allowed{};
+  CpuMask chosen{};
+  ::sched_getaffinity(0, sizeof allowed, allowed.data());
+  for (const u32 cpu : cpus) {
+    if (CPU_ISSET_S(cpu, sizeof allowed, allowed.data()))
+      CPU_SET_S(cpu, sizeof chosen, chosen.data());
+  }
+  ::sched_setaffinity(0, sizeof chosen, chosen.data());  // an empty set is refused
+}
+
+void lift_confinement(pthread_t thread) {
+  CpuMask allowed{};
+  if (::sched_getaffinity(0, sizeof allowed, allowed.data()) == 0)
+    ::pthread_setaffinity_np(thread, sizeof allowed, allowed.data());
+}
+
 UsableCpus::UsableCpus() : others_(online_cpus()) {}
 
 void UsableCpus::add_thread(u32 tid) {
-  // One cpu_set_t holds 1,024 CPUs, and Linux allows 8,192.
-  std::array<cpu_set_t, 8> allowed{};
+  CpuMask allowed{};
   if (are_all() ||
       ::sched_getaffinity(static_cast<pid_t>(tid), sizeof allowed, allowed.data()) != 0)
     return;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <optional>
 #include <vector>
 
@@ -16,6 +18,11 @@ struct ThreadUsage {
 std::optional<ThreadUsage> usage_of_thread(u32 tid);
 // The CPU time of all threads that the process has ever had, in ns.
 std::optional<u64> cpu_time_of_process(u32 pid);
+
+// Confines the calling thread to those of `cpus` that it may use, if there are any.
+void confine_to(const std::vector<u32>& cpus);
+// Lets `thread` run wherever the calling thread may.
+void lift_confinement(pthread_t thread);
 
 // Collects the online CPUs on which threads are allowed to run.
 class UsableCpus {

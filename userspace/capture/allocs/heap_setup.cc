@@ -39,7 +39,8 @@ void check_allocation_request(const SourcePlan& plan, const Target& target) {
   }
   if (plan.path != Path::bpf) {
     throw usage_error("--allocs needs BPF, and this run takes the mmap path",
-                      "run as root, without --path mmap");
+                      "run as root, without --path mmap; 'addrtop doctor' says whether this kernel "
+                      "has the bpf path");
   }
 }
 

@@ -10,9 +10,8 @@
 #include <cstdarg>
 
 #include "bpf/spe_input.h"
-#include "capture/bpf/kernel_types.h"
+#include "capture/bpf/kernel_support.h"
 #include "model/units.h"
-#include "system/privileges.h"
 #include "system/topology.h"
 
 namespace addrtop {
@@ -27,18 +26,13 @@ int print_if_debugging(libbpf_print_level level, const char* format, va_list arg
 }
 
 Error cannot_load(int error) {
-  if (::access("/sys/kernel/btf/vmlinux", R_OK) != 0) {
-    return failure("this kernel does not describe its types: /sys/kernel/btf/vmlinux is missing",
-                   "use a kernel built with CONFIG_DEBUG_INFO_BTF, as distributions' are");
-  }
   if (error == ENOMEM) {
     return failure("not enough memory for the BPF maps",
                    "lower --table-slots, or raise the memory limit");
   }
   if (error == EMFILE) return failure("too many open files", "raise the limit with ulimit -n");
-  return failure(
-      Reason::permission, "the kernel refuses the BPF programs: " + errno_text(error),
-      "addrtop needs Linux 6.1 or later, without lockdown; set ADDRTOP_DEBUG=1 to see the reason");
+  return failure(Reason::permission, "the kernel refuses the BPF programs: " + errno_text(error),
+                 "use --path mmap. Lockdown is one cause; ADDRTOP_DEBUG=1 shows the reason");
 }
 
 bpf_program* find_program(const sampler_bpf& skeleton, Program program) {
@@ -102,7 +96,7 @@ void link_context_casts(bpf_program* program, u32 kfunc) {
 // libbpf takes the path of `file` when it opens an object, and reads it when it loads that.
 void supply_kernel_types(sampler_bpf& skeleton, int file) {
   try {
-    static const KernelTypes types = kernel_types_for(*bpf_object__btf(skeleton.obj));
+    const KernelTypes& types = sampler_kernel_types();
     store_kernel_types(types, file);
     if (!types.cast_to_kern_ctx) return;
     skeleton.rodata->can_cast_context = true;
@@ -122,7 +116,7 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
     : skeleton_(nullptr, sampler_bpf__destroy),
       lanes_with_rings_(lanes),
       first_lane_(lanes.front()) {
-  if (auto obstacle = obstacle_to_bpf(current_privileges())) throw std::move(*obstacle);
+  if (auto obstacle = obstacle_to_bpf_path()) throw std::move(*obstacle);
   libbpf_set_print(print_if_debugging);
   for (const u32 lane : lanes) unmapped_rings_.push_back(create_ring(ring_size, lane));
   first_ring_ = unmapped_rings_[0].get();

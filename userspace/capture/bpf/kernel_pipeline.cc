@@ -95,6 +95,10 @@ void KernelPipeline::start_shards(const std::function<std::shared_ptr<Sink>()>& 
   notify_(as_warning(cause + "; one thread reads all rings"));
 }
 
+void KernelPipeline::scale_in_shards(const std::shared_ptr<const WeightFactors>& factors) {
+  for (const auto& shard : shards_) shard->set_factors(factors);
+}
+
 void KernelPipeline::hear_shards(Sink& sink, u64 settled_time) {
   for (const auto& shard : shards_) shard->ask(settled_time);
   for (const auto& shard : shards_) kept_ += shard->take_answer(sink);

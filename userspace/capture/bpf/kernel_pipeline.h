@@ -10,6 +10,7 @@
 namespace addrtop {
 
 class RingShard;
+struct WeightFactors;
 
 // The way from the BPF programs to a sink, which live sources and replay share.
 class KernelPipeline {
@@ -32,6 +33,9 @@ class KernelPipeline {
   // Has threads of their own read the rings, each into a sink from `make_sink`. The capture's own
   // sink then gets only a few of the samples, but the totals of all. Call it before watch_rings().
   void start_shards(const std::function<std::shared_ptr<Sink>()>& make_sink);
+  // The samples that shards keep to themselves pass no stage, so they are scaled there. Null ends
+  // it.
+  void scale_in_shards(const std::shared_ptr<const WeightFactors>& factors);
   // From now on each checkpoint takes up `latency` as the filter's threshold; 0 is none.
   void follow_threshold(const std::atomic<u64>& latency) { changing_threshold_ = &latency; }
   void watch_rings(rings::IoLoop& loop, std::uint32_t tag);

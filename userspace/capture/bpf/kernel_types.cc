@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <span>
@@ -36,12 +37,24 @@ class TypeExcerpt {
   KernelTypes take() {
     if (!excerpt_) rings::throw_system_error(ENOMEM, "BTF");
     KernelTypes result;
+    const btf_type* sample_data = nullptr;
+    const btf_type* helpers = nullptr;
     for (u32 id = 1; id < kernel_.end_id(); ++id) {
       const btf_type& type = kernel_[id];
       if (btf_is_composite(&type) && wanted_records_.contains(name_at(type.name_off))) copy(id);
       if (btf_is_func(&type) && std::strcmp(name_at(type.name_off), "bpf_cast_to_kern_ctx") == 0)
         result.cast_to_kern_ctx = id;
+      if (btf_is_struct(&type) && std::strcmp(name_at(type.name_off), "perf_sample_data") == 0)
+        sample_data = &type;
+      if (btf_is_enum(&type) && std::strcmp(name_at(type.name_off), "bpf_func_id") == 0)
+        helpers = &type;
     }
+    // The helpers' numbers only grow, and bpf_loop has the highest of those that the programs call.
+    if (!has_part<struct btf_enum>(helpers, "BPF_FUNC_loop"))
+      result.missing.emplace_back("bpf_loop");
+    if (!has_part<btf_member>(sample_data, "sample_flags"))
+      result.missing.emplace_back("perf_sample_data.sample_flags");
+    result.prepares_samples = has_part<btf_member>(sample_data, "dyn_size");
     u32 size = 0;
     const void* bytes = btf__raw_data(excerpt_.get(), &size);
     if (bytes == nullptr) rings::throw_system_error(ENOMEM, "BTF");
@@ -56,6 +69,13 @@ class TypeExcerpt {
   }
 
   [[nodiscard]] const char* name_at(u32 offset) const { return kernel_.name_at(offset); }
+
+  template <typename Part>
+  [[nodiscard]] bool has_part(const btf_type* type, std::string_view name) const {
+    return type != nullptr &&
+           std::ranges::any_of(types::BtfFile::parts_of<Part>(*type),
+                               [&](const Part& part) { return name_at(part.name_off) == name; });
+  }
 
   // Returns its id in the excerpt, or 0 for a kind that no program reads.
   int copy(u32 id) {

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "model/integers.h"
 
@@ -15,6 +16,9 @@ namespace addrtop {
 struct KernelTypes {
   std::string btf;                      // in the raw format
   std::optional<u32> cast_to_kern_ctx;  // the id of that kfunc, which Linux 6.1 lacks
+  // What the sampler's programs need, and this kernel does not have.
+  std::vector<std::string_view> missing;
+  bool prepares_samples = false;  // it completes a sample before a program runs
 };
 
 // Throws std::system_error if the kernel's cannot be read.

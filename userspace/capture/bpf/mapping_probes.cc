@@ -7,17 +7,17 @@
 
 #include <atomic>
 
+#include "capture/bpf/kernel_support.h"
 #include "capture/bpf/kernel_types.h"
 #include "capture/bpf/optional_probes.h"
 #include "model/clock.h"
 #include "rings/unique_fd.h"
-#include "system/privileges.h"
 #include "system/system_files.h"
 
 namespace addrtop {
 
 MappingProbes::MappingProbes(bool is_on_tasks) : skeleton_(nullptr, mapping_probes_bpf__destroy) {
-  if (obstacle_to_bpf(current_privileges())) return;
+  if (obstacle_to_bpf_path()) return;
   const QuietLibbpf quiet;
   try {
     if (!load(is_on_tasks)) unload();

@@ -8,10 +8,10 @@
 #include <atomic>
 #include <mutex>
 
+#include "capture/bpf/kernel_support.h"
 #include "capture/bpf/optional_probes.h"
 #include "model/text.h"
 #include "model/units.h"
-#include "system/privileges.h"
 
 namespace addrtop {
 namespace {
@@ -39,7 +39,7 @@ bool run_probe(const bpf_program* program, std::initializer_list<u64> arguments)
 }  // namespace
 
 NameProbes::NameProbes() : skeleton_(nullptr, name_probes_bpf__destroy) {
-  if (obstacle_to_bpf(current_privileges())) return;
+  if (obstacle_to_bpf_path()) return;
   const QuietLibbpf quiet;
   skeleton_.reset(name_probes_bpf__open());
   if (!load_name_probes(skeleton_.get())) skeleton_.reset();

@@ -1,6 +1,6 @@
 #include "capture/bpf/ring_shard.h"
 
-#include <sched.h>
+#include "system/scheduling.h"
 
 namespace addrtop {
 namespace {
@@ -11,17 +11,6 @@ constexpr u64 most_unanswered_bytes = u64{256} << 20;
 constexpr std::size_t most_unanswered_news = std::size_t{1} << 16;
 // Real-time tasks may fill its CPUs. It then runs wherever we may.
 constexpr std::chrono::milliseconds longest_pinned_wait{200};
-
-void move_to(const std::vector<u32>& cpus) {
-  cpu_set_t allowed;
-  cpu_set_t chosen;
-  CPU_ZERO(&chosen);
-  if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
-  for (const u32 cpu : cpus) {
-    if (CPU_ISSET(cpu, &allowed)) CPU_SET(cpu, &chosen);
-  }
-  if (CPU_COUNT(&chosen) != 0) ::sched_setaffinity(0, sizeof chosen, &chosen);
-}
 
 }  // namespace
 
@@ -50,6 +39,11 @@ RingShard::~RingShard() {
   thread_.join();
 }
 
+void RingShard::set_factors(std::shared_ptr<const WeightFactors> factors) {
+  const std::lock_guard lock(mutex_);
+  latest_factors_ = std::move(factors);
+}
+
 void RingShard::ask(u64 settled_time) {
   {
     const std::lock_guard lock(mutex_);
@@ -63,9 +57,7 @@ u64 RingShard::take_answer(Sink& sink) {
     std::unique_lock lock(mutex_);
     const auto has_answered = [this] { return !question_ || failure_; };
     if (!answered_.wait_for(lock, longest_pinned_wait, has_answered)) {
-      cpu_set_t anywhere;
-      if (::sched_getaffinity(0, sizeof anywhere, &anywhere) == 0)
-        ::pthread_setaffinity_np(thread_.native_handle(), sizeof anywhere, &anywhere);
+      lift_confinement(thread_.native_handle());
       answered_.wait(lock, has_answered);
     }
     if (failure_) std::rethrow_exception(failure_);
@@ -77,13 +69,14 @@ u64 RingShard::take_answer(Sink& sink) {
 
 void RingShard::work(const std::vector<u32>& cpus) {
   ::pthread_setname_np(::pthread_self(), "addrtop-shard");
-  move_to(cpus);
+  confine_to(cpus);
   while (true) {
     loop_->wait(std::chrono::seconds(1));
     loop_->take_ready();
     std::unique_lock lock(mutex_);
     if (is_closing_) return;
     const std::optional<u64> question = question_;
+    factors_ = latest_factors_;
     lock.unlock();
     if (question ||
         (bytes_read_ < most_unanswered_bytes && growing_.news.size() < most_unanswered_news)) {
@@ -117,7 +110,9 @@ void RingShard::on_samples(SampleBatch batch) {
       ordinary_[count++] = sample;
     }
   }
-  if (count != 0) sink_->on_samples(std::span(ordinary_).first(count));
+  if (count == 0) return;
+  const SampleBatch own = std::span(ordinary_).first(count);
+  sink_->on_samples(factors_ ? factors_->scale(own, scaled_) : own);
 }
 
 bool RingShard::is_news(const Sample& sample) {

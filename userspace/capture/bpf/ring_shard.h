@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "capture/bpf/ring_reader.h"
+#include "capture/bpf/weight_factors.h"
 #include "model/clock.h"
 #include "rings/io_loop.h"
 #include "symbols/kernel_addresses.h"
@@ -21,6 +22,8 @@ class RingShard final : private Sink {
             std::shared_ptr<Sink> sink);
   ~RingShard() override;
 
+  // They hold for what the thread reads from now on into its own sink. Null stands for none.
+  void set_factors(std::shared_ptr<const WeightFactors> factors);
   // Has the thread read its rings and give its sink a checkpoint, or with `end_of_time` the end.
   void ask(u64 settled_time);
   // Waits until ask() is done, and gives `sink` the samples that were kept for it. Returns how many
@@ -49,6 +52,8 @@ class RingShard final : private Sink {
   u64 last_owner_ = 0;
   KernelAddresses kernel_addresses_;
   Cadence kernel_refreshes_{2 * ns_per_second};
+  std::shared_ptr<const WeightFactors> factors_;
+  SampleBuffer scaled_;
   Harvest growing_;
   u64 bytes_read_ = 0;
 
@@ -56,6 +61,7 @@ class RingShard final : private Sink {
   std::mutex mutex_;
   std::condition_variable answered_;
   std::optional<u64> question_;
+  std::shared_ptr<const WeightFactors> latest_factors_;
   Harvest answer_;
   std::exception_ptr failure_;
   bool is_closing_ = false;

@@ -186,7 +186,10 @@ void Slicer::fit_stretch(u64 time) {
 }
 
 void Slicer::end_slice(u64 time) {
-  const u64 length = controls_.has_own_clock ? time - slice_.start : length_;
+  // The CPUs are switched one by one, so on average each runs for half of the switching on either
+  // side too.
+  const u64 length =
+      controls_.has_own_clock ? time - slice_.start + static_cast<u64>(switching_time_) : length_;
   slice_.end = slice_.start + length;
   // A checkpoint that falls into a slice is no cost of that slice.
   const auto waking = static_cast<double>(now(CLOCK_THREAD_CPUTIME_ID) - own_time_at_start_);
@@ -291,6 +294,8 @@ void Slicer::switch_events(bool enabled) {
   const u64 cost = now(CLOCK_THREAD_CPUTIME_ID) - before;
   governor_->charge(cost / 2);
   switch_cost_ += (static_cast<double>(cost) - switch_cost_) / 8;
+  const auto elapsed = static_cast<double>(now() - time);
+  switching_time_ += (elapsed - switching_time_) / (switching_time_ == 0 ? 1 : 8);
   if (enabled) paused_ns_ += time - paused_at_;
   paused_at_ = std::exchange(braked_at_, {}).value_or(time);
   counted_at_ = time;

@@ -113,6 +113,7 @@ class Slicer {
   u64 noted_at_ = 0;
   double usual_demand_ = 0;
   double switch_cost_ = 0;
+  double switching_time_ = 0;    // what it takes to switch the events of all CPUs, on or off
   double waking_cost_ = 30'000;  // of the sleep through a slice, and the drain after it
   u64 own_time_at_start_ = 0;    // this thread's CPU time as the slice began
   double patience_ = 1;          // lengthens the rounds while faults outlast them

@@ -94,14 +94,13 @@ class BpfDelivery final : public Delivery {
     object_.control().traits[index] = traits_of(event);
   }
 
-  // Throttling is told only in a ring.
+  // Throttling is told only in a ring, and from Linux 6.16 on only in that of a group's leader.
   [[nodiscard]] bool needs_ring(const EventSpec& event) const override {
     return can_be_throttled(event.attr);
   }
 
   void connect(const OpenEvent& event) override {
-    if (event.spec->role == EventRole::leader) return;
-    attach_program(event);
+    if (event.spec->role != EventRole::leader) attach_program(event);
     if (needs_ring(*event.spec))
       context_.sideband.connect(event.fd.get(), static_cast<u32>(event.site.cpu));
   }
@@ -231,11 +230,8 @@ class BpfDelivery final : public Delivery {
   static std::optional<u64> occurrences_of(const OpenEvent& event) {
     if (event.spec->role == EventRole::fault_entry || event.spec->role == EventRole::sideband)
       return 0;
-    const perf_event_attr& attr = event.spec->attr;
-    if (attr.freq != 0 || attr.sample_period != 1 || can_be_throttled(attr)) return {};
-    u64 count = 0;
-    if (::read(event.fd.get(), &count, sizeof count) != sizeof count) return {};
-    return count;
+    if (!samples_every_occurrence(event.spec->attr)) return {};
+    return read_event(event).count;
   }
 
   [[nodiscard]] std::optional<u64> count_skipped() const {

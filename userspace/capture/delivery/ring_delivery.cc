@@ -1,11 +1,12 @@
 // The mmap path: samples are read from perf's own rings. Whoever receives them filters them.
 
 #include <deque>
-#include <unordered_set>
+#include <set>
 
 #include "bpf/data_source.h"
-#include "capture/delivery/delivery.h"
+#include "capture/delivery/member_picker.h"
 #include "capture/perf/ring_set.h"
+#include "events/kernel_fit.h"
 #include "formats/perf/records.h"
 #include "system/system_files.h"
 
@@ -21,7 +22,7 @@ class RingDelivery final : public Delivery {
   // Each event has rings of its own. The ids in samples could not tell them apart: where two
   // sessions sample one software event, Linux 6.12 gives both the first one's id.
   void prepare(EventSpec& event, u16 index) override {
-    event.attr.read_format = PERF_FORMAT_LOST;
+    if (kernel_counts_overruns_) event.attr.read_format |= PERF_FORMAT_LOST;
     u32 traits = traits_of(event);
     if (!context_.plan.extra.latencies) traits &= ~u32{AT_TIMES_INSTRUCTION};
     Stream& stream = streams_.emplace_back(Stream{{event.attr, traits, index}, event.role});
@@ -44,7 +45,7 @@ class RingDelivery final : public Delivery {
   }
 
   void connect(const OpenEvent& event) override {
-    if (event.spec->role == EventRole::leader) return;
+    if (event.spec->role == EventRole::leader) return connect_leader(event);
     RingSet& rings = streams_[event.index].rings;
     if (event.site.cpu >= 0) return rings.connect(event.fd.get(), static_cast<u32>(event.site.cpu));
     // An event that follows one thread over all CPUs has a ring of its own.
@@ -53,25 +54,19 @@ class RingDelivery final : public Delivery {
                           perf_ring_size(context_.options.ring_size, threads, streams_.size()));
   }
 
-  // The sideband follows exactly the target's processes, as long as no stranger's sample gets by.
   bool keep_only(MemberKind kind, const std::function<std::vector<u32>()>& list) override {
-    members_ = kind;
-    if (kind == MemberKind::processes) return true;
-    for (const u32 tid : list()) threads_.insert(tid);
-    context_.sideband.listen([this](const ProcessEvent& event) {
-      if (event.kind != ProcessEvent::Kind::fork) return;
-      threads_.erase(event.tid);
-      if (threads_.contains(event.parent_tid)) threads_.insert(event.tid);
-    });
+    picker_.keep_only(kind, list);
     return true;
   }
 
   void start(rings::IoLoop& loop, std::uint32_t tag) override {
     for (const Stream& stream : streams_) stream.rings.watch(loop, tag);
     // What piled up while we attached would take the room of the first samples.
-    for_each_ring(
-        [](Stream& /*stream*/, rings::PerfRing& ring) { ring.drain([](Bytes /*record*/) {}); });
-    overruns_before_start_ = read_overruns();
+    const u64 occurrences = read_occurrences();
+    for_each_ring([this](Stream& stream, rings::PerfRing& ring) {
+      ring.drain([&](Bytes record) { note_arrival(stream, perf::Record(record)); });
+    });
+    overruns_before_start_ = read_overruns(occurrences);
     started_at_ = context_.clock.now();
   }
 
@@ -83,8 +78,11 @@ class RingDelivery final : public Delivery {
     context_.sideband.deliver(sink);
     auto head = heads_.begin();
     for_each_ring([&](Stream& stream, rings::PerfRing& ring) {
+      const u64 unread = *head - ring.control().data_tail;
+      if (unread != 0) stream.note_fill(ring, unread);
       ring.drain_until(*head++, [&](Bytes bytes) {
         const perf::Record record(bytes);
+        note_arrival(stream, record);
         if (record.type == PERF_RECORD_SAMPLE) take_sample(stream.layout, record);
         if (stream.role != EventRole::fault_entry) losses_.count(record, {});
         if (samples_.size() == batch_size) pass_on(sink);
@@ -93,10 +91,22 @@ class RingDelivery final : public Delivery {
     pass_on(sink);
   }
 
+  // PEBS keeps its records until its buffer is full, the task leaves the CPU, or the event is read.
+  u64 settle(Sink& sink, u64 taken_until) override {
+    for (const OpenEvent& event : context_.open_events) {
+      if (event.spec->driver == Driver::pebs && event.is_on) static_cast<void>(lost_by(event));
+    }
+    return Delivery::settle(sink, taken_until);
+  }
+
   void drain_everything(Sink& sink) override {
     drain(sink);
     // A ring tells of an overrun only with the next record that fits, which may never come.
-    final_overruns_ = read_overruns();
+    final_overruns_ = read_overruns(read_occurrences());
+    has_untold_overrun_ =
+        !kernel_counts_overruns_ && std::ranges::any_of(streams_, [](const Stream& stream) {
+          return !stream.samples_every_occurrence() && !stream.full_rings.empty();
+        });
   }
 
   [[nodiscard]] Outcome outcome() const override {
@@ -106,6 +116,10 @@ class RingDelivery final : public Delivery {
     const u64 period = context_.plan.fault_period;
     outcome.totals.lost = (overruns + period - 1) / period + losses_.dropped_by_hardware();
     outcome.totals.throttled_ns = losses_.throttled_ns();
+    if (has_untold_overrun_) {
+      outcome.warnings.emplace_back(
+          "a ring was full at the end, and this kernel does not tell how many samples that lost");
+    }
     return outcome;
   }
 
@@ -114,7 +128,41 @@ class RingDelivery final : public Delivery {
     perf::SampleLayout layout;
     EventRole role;
     RingSet rings{};
+    // Those that were last found full. A ring tells of its loss only with its next record.
+    std::set<const rings::PerfRing*> full_rings{};
+
+    void note_fill(const rings::PerfRing& ring, u64 unread) {
+      if (unread > ring.size() - ring.size() / 16) {
+        full_rings.insert(&ring);
+      } else {
+        full_rings.erase(&ring);
+      }
+    }
+
+    [[nodiscard]] bool samples_every_occurrence() const {
+      return addrtop::samples_every_occurrence(layout.attr) &&
+             (layout.attr.read_format & PERF_FORMAT_GROUP) == 0;
+    }
+    // Whether the difference between its events' counts and its samples is what was lost.
+    [[nodiscard]] bool is_audited() const {
+      return role != EventRole::fault_entry && samples_every_occurrence();
+    }
   };
+
+  // From Linux 6.16 on, only a group's leader tells of throttling.
+  void connect_leader(const OpenEvent& leader) {
+    const std::vector<EventSpec>& events = context_.plan.events;
+    const auto member =
+        std::ranges::find(events, std::optional<std::size_t>(leader.index), &EventSpec::leader);
+    if (member == events.end() || leader.site.cpu < 0) return;
+    streams_[static_cast<std::size_t>(member - events.begin())].rings.connect(
+        leader.fd.get(), static_cast<u32>(leader.site.cpu));
+  }
+
+  void note_arrival(const Stream& stream, const perf::Record& record) {
+    if (!kernel_counts_overruns_ && record.type == PERF_RECORD_SAMPLE && stream.is_audited())
+      ++audited_samples_;
+  }
 
   template <typename Visit>
   void for_each_ring(Visit visit) {
@@ -130,17 +178,17 @@ class RingDelivery final : public Delivery {
       sample.flags &= static_cast<u16>(~AT_HAS_DATA_SRC);
       sample.data_src = 0;
     }
-    const bool is_outside = sample.time < started_at_ || !is_member(sample) ||
+    const bool is_outside = sample.time < started_at_ || !picker_.takes(sample.pid, sample.tid) ||
                             at_is_in_dropped_mode(layout.traits, &sample);
-    const bool is_unwanted = !is_outside && at_is_unwanted_op(layout.traits, &sample);
+    // IBS goes on in a virtual machine, whose addresses mean nothing in the task that runs it.
+    const u16 mode = record.misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    const bool is_of_guest =
+        (layout.traits & (AT_IS_IBS_OP | AT_IS_IBS_FETCH)) != 0 &&
+        (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER);
+    const bool is_unwanted =
+        !is_outside && (is_of_guest || at_is_unwanted_op(layout.traits, &sample));
     if (is_unwanted) ++totals_.filtered;
     if (is_outside || is_unwanted) samples_.remove_last(sample);
-  }
-
-  [[nodiscard]] bool is_member(const Sample& sample) const {
-    if (!members_) return true;
-    return context_.sideband.follows(sample.pid) &&
-           (members_ == MemberKind::processes || threads_.contains(sample.tid));
   }
 
   void pass_on(Sink& sink) {
@@ -152,17 +200,29 @@ class RingDelivery final : public Delivery {
 
   // A group is read as its size, then a count and a loss for each member, in the order of the plan.
   [[nodiscard]] u64 lost_by(const OpenEvent& event) const {
+    if ((event.spec->attr.read_format & PERF_FORMAT_GROUP) == 0) return read_event(event).lost;
     std::array<u64, 128> words{};
     if (::read(event.fd.get(), words.data(), sizeof words) <= 0) return 0;
-    if ((event.spec->attr.read_format & PERF_FORMAT_GROUP) == 0) return words[1];
     const auto& leader = event.spec->leader;
     const auto earlier = std::span(context_.plan.events).first(event.index);
     const auto place = leader ? 1 + std::ranges::count(earlier, leader, &EventSpec::leader) : 0;
     return words.at(2 + 2 * static_cast<std::size_t>(place));
   }
 
-  // The samples that found their ring full.
-  [[nodiscard]] u64 read_overruns() const {
+  // The counts of the audited events, where the kernel does not count overruns.
+  [[nodiscard]] u64 read_occurrences() const {
+    u64 total = 0;
+    for (const OpenEvent& event : context_.open_events) {
+      if (!kernel_counts_overruns_ && event.index < streams_.size() &&
+          streams_[event.index].is_audited())
+        total += read_event(event).count;
+    }
+    return total;
+  }
+
+  // The samples that found their ring full. `occurrences` were read before the last drain.
+  [[nodiscard]] u64 read_overruns(u64 occurrences) const {
+    if (!kernel_counts_overruns_) return occurrences - std::min(occurrences, audited_samples_);
     u64 total = 0;
     for (const OpenEvent& event : context_.open_events) {
       const EventRole role = event.spec->role;
@@ -175,8 +235,8 @@ class RingDelivery final : public Delivery {
   DeliveryContext context_;
   std::deque<Stream> streams_;  // by event
   std::vector<u64> heads_;
-  std::optional<MemberKind> members_;
-  std::unordered_set<u32> threads_;
+  MemberPicker picker_{context_.sideband};
+  bool kernel_counts_overruns_ = kernel_counts_overruns();
   SampleBuffer samples_;
   DataSourceCache data_sources_;
   u64 started_at_ = 0;
@@ -184,6 +244,8 @@ class RingDelivery final : public Delivery {
   perf::LossTally losses_;
   u64 overruns_before_start_ = 0;
   u64 final_overruns_ = 0;
+  u64 audited_samples_ = 0;
+  bool has_untold_overrun_ = false;
 };
 
 }  // namespace

@@ -2,11 +2,10 @@
 // where they lie; the bpf path hands them to a program.
 #include <fmt/format.h>
 
-#include <set>
-
-#include "capture/delivery/delivery.h"
+#include "capture/delivery/member_picker.h"
 #include "capture/delivery/spe_feeder.h"
 #include "capture/perf/ring_set.h"
+#include "capture/perf/ring_sizes.h"
 #include "formats/spe/decoder.h"
 #include "system/procfs.h"
 #include "system/system_files.h"
@@ -16,8 +15,6 @@
 namespace addrtop {
 namespace {
 
-// For the notices of chunks and of context switches.
-constexpr std::size_t notice_ring_size = std::size_t{128} << 10;
 // The hardware announces its data only at the watermark, or when it is stopped. It takes no samples
 // for the moment of a stop, so that is done only to a buffer that has been quiet this long.
 constexpr u64 flush_period = 250'000'000;
@@ -39,13 +36,14 @@ class SpeDelivery final : public Delivery {
     if (context.plan.path == Path::bpf) {
       pipeline_.emplace(context.options, context.filter,
                         KernelPipeline::Layout{.programs = {Program::spe}, .lanes = {0}});
-      feeder_.emplace(*pipeline_, tasks_, context.plan.extra);
+      feeder_.emplace(*pipeline_, tasks_, context.plan.extra,
+                      [this](at_spe_task task) { return picker_.takes(task.pid, task.tid); });
     }
     context.sideband.listen([this](const ProcessEvent& event) { tasks_.apply(event); });
   }
 
   void prepare(EventSpec& event, u16 /*index*/) override {
-    event.attr.wakeup_watermark = notice_ring_size / 4;
+    event.attr.wakeup_watermark = static_cast<u32>(notices_size_ / 4);
     event.attr.aux_watermark = static_cast<u32>(buffer_size_ / 4);
   }
 
@@ -70,7 +68,7 @@ class SpeDelivery final : public Delivery {
       throw usage_error("a CPU has one SPE unit, and two events ask for it", "keep one of them");
     }
     if (buffers_.contains(cpu)) return notices_.connect(event.fd.get(), cpu);
-    const rings::PerfRing& ring = notices_.add_own_ring_of(event.fd.get(), cpu, notice_ring_size);
+    const rings::PerfRing& ring = notices_.add_own_ring_of(event.fd.get(), cpu, notices_size_);
     try {
       buffers_.emplace(cpu, Buffer{{ring, buffer_size_}, event.spec, event.index});
     } catch (const std::system_error& error) {
@@ -83,8 +81,14 @@ class SpeDelivery final : public Delivery {
     notices_.by_cpu().clear();
   }
 
+  bool keep_only(MemberKind kind, const std::function<std::vector<u32>()>& list) override {
+    picker_.keep_only(kind, list);
+    return true;
+  }
+
   [[nodiscard]] std::optional<Hits> hits() const override {
-    return Hits{pipeline_ ? pipeline_->totals().seen() : kept_ + decoder_.filtered()};
+    if (pipeline_) return Hits{pipeline_->totals().seen() + feeder_->strangers()};
+    return Hits{kept_ + decoder_.filtered() + strangers_};
   }
   void announce(const at_slice& slice) override { weight_ = slice.weight; }
   void set_paused(bool is_paused) override { is_paused_ = is_paused; }
@@ -94,34 +98,39 @@ class SpeDelivery final : public Delivery {
     // What was taken while we attached is not seen.
     control_events(PERF_EVENT_IOC_DISABLE, {});
     read_notices();
-    for (auto& [cpu, buffer] : buffers_) buffer.aux.release(buffer.aux.head());
+    for (auto& [cpu, buffer] : buffers_) buffer.aux.release(buffer.decoded = buffer.aux.head());
     chunks_.clear();
     control_events(PERF_EVENT_IOC_ENABLE, {});
     is_started_ = true;
   }
 
   void drain(Sink& sink) override {
+    // The kernel writes a notice before it moves the head, so no notice of this data is still to
+    // come.
+    for (auto& [cpu, buffer] : buffers_) {
+      buffer.written = buffer.aux.head();
+      if (buffer.written + 1 >= buffer.decoded + buffer.aux.size()) buffer.may_be_stalled = true;
+    }
     read_notices();
     context_.sideband.deliver(sink);
-    std::set<u32> stalled;
     for (const auto& [notice, chunk] : chunks_) {
-      const u32 cpu = chunk.cpu.value();
-      rings::AuxRing& aux = buffers_.at(cpu).aux;
-      spe::Chunk part = chunk;
-      for (const Bytes bytes : aux.spans(notice.offset, notice.size)) {
-        decode(part, bytes, sink);
-        part.position += bytes.size();
-      }
-      aux.release(notice.offset + notice.size);
+      Buffer& buffer = buffers_.at(chunk.cpu.value());
+      take_unannounced(chunk.cpu.value(), notice.offset, sink);
+      take(buffer, chunk, notice.size, sink);
       gaps_.count(notice.flags);
-      if ((notice.flags & PERF_AUX_FLAG_TRUNCATED) != 0) stalled.insert(cpu);
+      if ((notice.flags & PERF_AUX_FLAG_TRUNCATED) != 0) buffer.may_be_stalled = true;
     }
     chunks_.clear();
-    for (const u32 cpu : stalled) restart(cpu);
+    for (auto& [cpu, buffer] : buffers_) {
+      take_unannounced(cpu, buffer.written, sink);
+      if (std::exchange(buffer.may_be_stalled, false)) restart(cpu);
+      tasks_.forget_turns(cpu, buffer.quiet_since - std::min(buffer.quiet_since, time_in_flight));
+    }
   }
 
   u64 settle(Sink& sink, u64 taken_until) override {
-    read_notices();
+    // A restart on a full buffer would leave the kernel about to disable the event again.
+    drain(sink);
     u64 settled = taken_until;
     for (auto& [cpu, buffer] : buffers_) {
       if (!buffer.is_running) continue;
@@ -155,11 +164,11 @@ class SpeDelivery final : public Delivery {
          spe::describe_losses(feeder_ ? feeder_->damage() : decoder_.damage(), gaps_)) {
       outcome.warnings.push_back("the SPE trace " + loss);
     }
-    if (lost_notices_ != 0) {
+    if (lost_notices_ != 0 || has_unannounced_data_) {
       outcome.warnings.push_back(
           fmt::format("{} notices of SPE data or of context switches were lost, so samples or "
                       "their threads may be missing",
-                      lost_notices_));
+                      lost_notices_ != 0 ? std::to_string(lost_notices_) : "some"));
     }
     return outcome;
   }
@@ -174,6 +183,9 @@ class SpeDelivery final : public Delivery {
     bool is_running = false;  // a task's events are stopped while it is off this CPU
     u64 quiet_since = 0;      // it may hold data from this time on
     u64 left_at = 0;
+    u64 decoded = 0;  // positions in the buffer
+    u64 written = 0;
+    bool may_be_stalled = false;  // the kernel disables the event when its buffer is full
 
     void follow(const perf::Record& record) {
       // When a child takes over from its parent at once, the events run on.
@@ -196,7 +208,10 @@ class SpeDelivery final : public Delivery {
         Buffer& buffer = buffers_.at(cpu);
         buffer.follow(record);
         ByteReader in(record.body);
-        if (record.type == PERF_RECORD_LOST) lost_notices_ += in.read<std::array<u64, 2>>()[1];
+        if (record.type == PERF_RECORD_LOST) {
+          lost_notices_ += in.read<std::array<u64, 2>>()[1];
+          buffer.may_be_stalled = true;
+        }
         if (record.type != PERF_RECORD_AUX) return tasks_.absorb(buffer.event->attr, record);
         const auto notice = in.read<AuxNotice>();
         chunks_.emplace_back(notice, describe_chunk(cpu, notice.offset));
@@ -218,6 +233,30 @@ class SpeDelivery final : public Delivery {
     return chunk;
   }
 
+  void take(Buffer& buffer, spe::Chunk chunk, u64 size, Sink& sink) {
+    for (const Bytes bytes : buffer.aux.spans(chunk.position, size)) {
+      decode(chunk, bytes, sink);
+      chunk.position += bytes.size();
+    }
+    buffer.decoded = std::max(buffer.decoded, chunk.position);
+    buffer.aux.release(buffer.decoded);
+  }
+
+  // What lies between notices is the driver's padding, or data whose notice was lost. Left in the
+  // buffer, either would stop the CPU for good, since a full buffer gives no further notice.
+  void take_unannounced(u32 cpu, u64 end, Sink& sink) {
+    Buffer& buffer = buffers_.at(cpu);
+    if (end <= buffer.decoded) return;
+    const auto is_padding = [](Bytes bytes) {
+      return std::ranges::all_of(bytes, [](std::byte each) { return each == std::byte{}; });
+    };
+    if (std::ranges::all_of(buffer.aux.spans(buffer.decoded, end - buffer.decoded), is_padding))
+      return buffer.aux.release(buffer.decoded = end);
+    take(buffer, describe_chunk(cpu, buffer.decoded), end - buffer.decoded, sink);
+    buffer.may_be_stalled = true;
+    has_unannounced_data_ = true;
+  }
+
   void decode(spe::Chunk chunk, Bytes bytes, Sink& sink) {
     if (feeder_) return feeder_->decode(chunk, bytes, sink);
     spe::Decoder::Stream stream;
@@ -226,11 +265,24 @@ class SpeDelivery final : public Delivery {
       decoder_.decode_part(stream, chunk, part, samples_);
       bytes = bytes.subspan(part.size());
       chunk.position += part.size();
-      kept_ += samples_.size();
-      if (!samples_.empty()) sink.on_samples(samples_.batch());
-      samples_.clear();
+      pass_on(sink);
     }
     decoder_.end(stream);
+  }
+
+  void pass_on(Sink& sink) {
+    SampleBatch batch = samples_.batch();
+    if (!picker_.takes_everyone()) {
+      picked_.clear();
+      std::ranges::copy_if(batch, std::back_inserter(picked_), [this](const Sample* sample) {
+        return picker_.takes(sample->pid, sample->tid);
+      });
+      strangers_ += batch.size() - picked_.size();
+      batch = picked_;
+    }
+    kept_ += batch.size();
+    if (!batch.empty()) sink.on_samples(batch);
+    samples_.clear();
   }
 
   // Stopping makes the hardware announce what it has. After a full buffer the kernel may still
@@ -255,13 +307,18 @@ class SpeDelivery final : public Delivery {
   spe::Decoder decoder_;
   bool trusts_context_;
   std::size_t buffer_size_ = perf_ring_size(context_.options.ring_size, online_cpus().size(), 1);
+  std::size_t notices_size_ = std::max(notice_ring_size(online_cpus().size()), rings::page_size());
+  MemberPicker picker_{context_.sideband};
   std::optional<KernelPipeline> pipeline_;
   std::optional<SpeFeeder> feeder_;
   RingSet notices_;
   std::map<u32, Buffer> buffers_;
   std::vector<std::pair<AuxNotice, spe::Chunk>> chunks_;
   SampleBuffer samples_;
+  std::vector<const Sample*> picked_;
   spe::Gaps gaps_;
+  u64 strangers_ = 0;  // samples of tasks outside the target
+  bool has_unannounced_data_ = false;
   u64 kept_ = 0;
   u64 lost_notices_ = 0;
   u64 weight_ = 1;

@@ -56,8 +56,9 @@ void SpeFeeder::supply_turns() {
 }
 
 void SpeFeeder::supply_thread() {
+  const at_spe_thread thread = tasks_.thread_at(input_.needed_tid, input_.needed_time);
   input_.threads[input_.needed_tid % AT_SPE_THREAD_SLOTS] = {
-      tasks_.thread_at(input_.needed_tid, input_.needed_time), tasks_.threads_version()};
+      thread, tasks_.threads_version(), !is_member_ || is_member_(thread.task) ? 0U : 1U};
 }
 
 }  // namespace addrtop

@@ -12,8 +12,14 @@ namespace addrtop {
 class SpeFeeder {
  public:
   // `pipeline` has Program::spe and the single lane 0.
-  SpeFeeder(KernelPipeline& pipeline, spe::Tasks& tasks, const ExtraState& extra)
-      : pipeline_(pipeline), input_(pipeline.object().spe_input()), tasks_(tasks), extra_(extra) {}
+  // With `is_member`, the samples of other tasks are only counted, in strangers().
+  SpeFeeder(KernelPipeline& pipeline, spe::Tasks& tasks, const ExtraState& extra,
+            std::function<bool(at_spe_task)> is_member = {})
+      : pipeline_(pipeline),
+        input_(pipeline.object().spe_input()),
+        tasks_(tasks),
+        extra_(extra),
+        is_member_(std::move(is_member)) {}
 
   // For data that ends where a record does. The ring is drained into `sink` as often as it takes
   // to lose nothing, and at the end.
@@ -22,6 +28,7 @@ class SpeFeeder {
   [[nodiscard]] spe::Damage damage() const {
     return {input_.parser.damaged_packets, input_.parser.lost_records};
   }
+  [[nodiscard]] u64 strangers() const { return input_.strangers; }
 
  private:
   void run_piece(Sink& sink);
@@ -33,6 +40,7 @@ class SpeFeeder {
   at_spe_input& input_;
   spe::Tasks& tasks_;
   ExtraState extra_;
+  std::function<bool(at_spe_task)> is_member_;
 };
 
 }  // namespace addrtop

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "events/kernel_fit.h"
 #include "model/units.h"
 #include "symbols/variables.h"
 #include "system/system_files.h"
@@ -34,6 +35,13 @@ std::vector<EventSpec> with_symbols_resolved(std::vector<EventSpec> events, cons
     const Variable variable = find_watched(event.watch->symbol, target, command);
     aim_breakpoint(event.attr, *event.watch, variable.address, variable.size);
     event.attr.remove_on_exec = 1;  // the address means nothing in the next program
+    fit_to_kernel(event.attr);
+    if (event.attr.remove_on_exec == 0) {
+      options.notify(
+          fmt::format("this kernel keeps watching the address of {} after an exec, where it means "
+                      "something else",
+                      event.watch->symbol));
+    }
     if (!event.watch->length && event.watch->offset + event.attr.bp_len < variable.size) {
       options.notify(fmt::format("watching {} of the {} bytes of {}; choose others with {}+OFFSET",
                                  u64{event.attr.bp_len}, variable.size, event.name,
@@ -59,6 +67,8 @@ class Channel::Onward final : public Stage {
   void on_samples(SampleBatch batch) override {
     samples_ += batch.size();
     if (SliceWeigher* weigher = channel_.weigher()) batch = weigher->pass(batch);
+    if (const auto& factors = channel_.shares_.factors())
+      batch = factors->scale(batch, channel_.scaled_);
     if (channel_.plan_.path == Path::mmap && channel_.plan_.has(EventRole::timer)) {
       for (const Sample* sample : batch) channel_.ticks_in_rings_ns_ += sample->period;
     }
@@ -120,6 +130,7 @@ Channel::Channel(SourcePlan plan, u8 index, const ChannelContext& context)
     events_.push_back(context.sideband.task_event());
   for (std::size_t event = 0; event < plan_.events.size(); ++event) {
     context.clock.apply_to(events_[event].attr);
+    shares_.prepare(events_[event]);
     delivery_->prepare(events_[event], static_cast<u16>(event));
   }
   attachment_ = attach(events_, context.command, shared, *delivery_, open_events_);
@@ -154,13 +165,20 @@ void Channel::start(rings::IoLoop& loop, std::uint32_t tag) {
   if (throttle_) throttle_->start(loop, tag, is_on_tasks());
 }
 
+void Channel::measure_shares(bool is_at_end) {
+  shares_.measure(is_at_end);
+  if (kernel() != nullptr) kernel()->scale_in_shards(shares_.factors());
+}
+
 void Channel::drain(Sink& sink) {
+  measure_shares(false);
   Onward onward(*this, sink);
   delivery_->drain(onward);
   onward.drain_rest();
 }
 
 u64 Channel::settle(Sink& sink, u64 taken_until) {
+  measure_shares(false);
   Onward onward(*this, sink);
   const u64 settled = delivery_->settle(onward, taken_until);
   onward.drain_rest();
@@ -263,6 +281,7 @@ void Channel::finish(Sink& sink) {
   read_cpu_times();
   const u64 target_cpu_ns = cpu_times_.target_cpu_ns;
   has_finished_ = true;
+  measure_shares(true);
   drain_everything(sink);
   const bool has_target_ended = context_.target.has_ended();
   read_cpu_times();
@@ -298,6 +317,7 @@ Outcome Channel::outcome() const {
   Outcome outcome = delivery_->outcome();
   if (throttle_) throttle_->add_to(outcome);
   outcome.totals += cpu_times_;
+  if (auto warning = shares_.warning()) outcome.warnings.push_back(std::move(*warning));
   if (auto warning =
           has_finished_ && plan_.has(EventRole::timer) ? explain_unseen_time() : std::nullopt)
     outcome.warnings.push_back(std::move(*warning));

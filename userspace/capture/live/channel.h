@@ -3,6 +3,7 @@
 #include "capture/budget/fault_settler.h"
 #include "capture/budget/throttle.h"
 #include "capture/delivery/attachment.h"
+#include "capture/live/counter_shares.h"
 
 namespace addrtop {
 
@@ -67,6 +68,7 @@ class Channel {
  private:
   class Onward;
 
+  void measure_shares(bool is_at_end);
   void apply_switches(bool repeats);
   void set_timer_period(u64 ns);
   void follow_usable_cpus(u64 time);
@@ -80,6 +82,7 @@ class Channel {
   std::vector<EventSpec> events_;  // those of the plan, then the delivery's and the sideband's
   std::unique_ptr<Delivery> delivery_;
   OpenEvents open_events_;
+  CounterShares shares_{plan_, context_.target, open_events_, is_limited(context_.options.budget)};
   std::unique_ptr<Attachment> attachment_;
   Members* endings_ = nullptr;
   std::optional<Throttle> throttle_;
@@ -92,6 +95,7 @@ class Channel {
   u64 ticks_in_rings_ns_ = 0;  // on the mmap path, the time that the samples so far stand for
   Totals cpu_times_;           // as of one moment
   bool has_finished_ = false;
+  SampleBuffer scaled_;
   SampleBuffer labelled_;
 };
 

@@ -7,6 +7,7 @@
 
 #include "capture/allocs/heap_setup.h"
 #include "capture/bpf/kernel_pipeline.h"
+#include "capture/bpf/kernel_support.h"
 #include "capture/budget/fault_settler.h"
 #include "capture/budget/governor.h"
 #include "capture/delivery/placement.h"
@@ -404,7 +405,7 @@ std::unique_ptr<Capture> open_live_capture(const SourcePlan& plan, const Target&
   const Privileges privileges = current_privileges();
   const bool on_whole_cpus =
       target.kind() == Target::Kind::system || target.kind() == Target::Kind::cgroup;
-  auto obstacle = plan.path == Path::bpf ? obstacle_to_bpf(privileges) : std::nullopt;
+  auto obstacle = plan.path == Path::bpf ? obstacle_to_bpf_path() : std::nullopt;
   if (!obstacle) obstacle = obstacle_to_perf(privileges, on_whole_cpus);
   if (obstacle) throw std::move(*obstacle);
 

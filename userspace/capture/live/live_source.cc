@@ -2,9 +2,14 @@
 
 #include <fmt/format.h>
 
+#include "capture/bpf/kernel_support.h"
+#include "capture/delivery/placement.h"
 #include "capture/live/live_capture.h"
+#include "events/kernel_fit.h"
+#include "events/perf_event.h"
 #include "filter/filter.h"
 #include "system/privileges.h"
+#include "system/system_files.h"
 
 namespace addrtop {
 namespace {
@@ -26,11 +31,38 @@ SourceChoice choose_for(SourceRequest& request, const HardwareSupport& hardware,
   return choice;
 }
 
+// A PMU can be in sysfs and still refuse its events: under a hypervisor that hides a register, or
+// while another program has it. Only opening them tells.
+std::optional<Error> refusal_of(const SourcePlan& plan, const Target& target) {
+  const bool is_on_cpus = target.kind() == Target::Kind::system ||
+                          target.kind() == Target::Kind::cgroup || prefers_cpus(plan, target, {});
+  if (obstacle_to_perf(current_privileges(), is_on_cpus)) return {};
+  // Another run may have SPE on just the target's tasks.
+  const int task = target.ids().empty() ? this_thread : static_cast<int>(target.ids()[0]);
+  std::vector<rings::UniqueFd> opened;
+  try {
+    for (EventSpec event : plan.events) {
+      const std::vector<u32> cpus = cpus_of(event, online_cpus());
+      opened.emplace_back();
+      if (cpus.empty()) continue;
+      opened.back() =
+          open_event(event, {.task = is_on_cpus ? -1 : task,
+                             .cpu = static_cast<int>(cpus[0]),
+                             .leader = event.leader ? opened[*event.leader].get() : -1});
+    }
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::failure && error.reason() != Reason::permission) return error;
+  }
+  return {};
+}
+
 }  // namespace
 
 SourceRequest with_own_privileges(SourceRequest request) {
   const Privileges privileges = current_privileges();
-  request.can_use_bpf = !obstacle_to_bpf(privileges);
+  request.can_use_bpf = request.path != Path::mmap && !obstacle_to_bpf_path();
+  if (request.can_use_bpf && request.extra.physical_address)
+    request.bpf_sees_physical_addresses = programs_see_physical_addresses();
   // Who may not open any event should hear that, and not of a consequence.
   request.can_sample_kernel = may_sample_kernel(privileges) || obstacle_to_perf(privileges, false);
   return request;
@@ -38,8 +70,31 @@ SourceRequest with_own_privileges(SourceRequest request) {
 
 LiveSource::LiveSource(const SourceRequest& source, const TargetRequest& target,
                        const FilterRequest& filter, const Fields& shown) {
-  const HardwareSupport hardware = probe_hardware();
-  SourceRequest request = with_own_privileges(source);
+  HardwareSupport hardware = probe_hardware();
+  const SourceRequest request = with_own_privileges(source);
+  make_plan(request, hardware, filter, shown);
+  info_.target = target_.emplace(target).description();
+  const bool has_chosen_hardware =
+      request.source == nullptr && plan_.source->hardware != Driver::generic;
+  if (auto refusal = has_chosen_hardware ? refusal_of(plan_, *target_) : std::nullopt) {
+    const std::string_view refused = plan_.source->name;
+    hardware.sampler = Driver::generic;
+    try {
+      make_plan(request, hardware, filter, shown);
+    } catch (const Error&) {
+      throw std::move(*refusal);  // the flags suit only the hardware
+    }
+    plan_.reason = fmt::format("{} does not open: {}", refused, refusal->what());
+  }
+  // A user without privileges expects the mmap path, and root does not.
+  if (request.path == Path::automatic && !obstacle_to_bpf(current_privileges())) {
+    if (const auto obstacle = kernel_obstacle_to_bpf())
+      plan_.reason += (plan_.reason.empty() ? "" : "; ") + std::string(obstacle->what());
+  }
+}
+
+void LiveSource::make_plan(SourceRequest request, const HardwareSupport& hardware,
+                           const FilterRequest& filter, const Fields& shown) {
   request.min_latency = filter.min_latency;
   const SourceChoice choice = choose_for(request, hardware, filter, shown);
   // The filter needs the source's unit, and the events need to know what the filter could keep.
@@ -54,10 +109,11 @@ LiveSource::LiveSource(const SourceRequest& source, const TargetRequest& target,
   if (request.extra.page_size) asked_lookups_.sizes = PageLookups::Effort::full;
   if (is_asked(Field::node)) asked_lookups_.nodes = PageLookups::Effort::full;
   plan_ = plan_source(request, choice, hardware, bounds_of(compiled));
+  for (EventSpec& event : plan_.events) fit_to_kernel(event.attr);
   info_.source = plan_.source->name;
   info_.path = name_of(plan_.path);
   info_.hardware_filter = fmt::format("{}", fmt::join(plan_.hardware_filter, ", "));
-  info_.target = target_.emplace(target).description();
+  info_.events.clear();
   for (const EventSpec& event : plan_.events) info_.events.push_back(event.name);
   info_.extra = request.extra;
   info_.counters = request.counters;

@@ -30,6 +30,9 @@ class LiveSource final : public CaptureSource {
   std::unique_ptr<Capture> open(Command* command, const CaptureOptions& options) override;
 
  private:
+  void make_plan(SourceRequest request, const HardwareSupport& hardware,
+                 const FilterRequest& filter, const Fields& shown);
+
   std::optional<Filter> filter_;
   SourcePlan plan_;
   std::optional<Target> target_;

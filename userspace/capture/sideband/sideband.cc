@@ -3,8 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
-#include <bit>
-
+#include "capture/perf/ring_sizes.h"
 #include "events/perf_event.h"
 #include "formats/recording/metadata.h"
 #include "system/cgroups.h"
@@ -21,13 +20,9 @@ constexpr std::size_t ring_size_for_tasks = std::size_t{128} << 10;
 // Past this, a process is read only when its events can be passed on, at the risk that it is gone.
 constexpr std::size_t most_snapshot_bytes = std::size_t{2} << 20;
 
-// A burst of records comes from one CPU, so where there are few, each ring gets more room.
 std::size_t ring_size_for(bool hears_everyone) {
-  if (!hears_everyone) return ring_size_for_tasks;
-  if (!current_privileges().ipc_lock) return ring_size_for_everyone;
-  constexpr std::size_t largest = std::size_t{1} << 20;
-  return std::clamp(std::bit_floor(4 * largest / online_cpus().size()), ring_size_for_everyone,
-                    largest);
+  return hears_everyone ? sideband_ring_size(online_cpus().size(), current_privileges().ipc_lock)
+                        : ring_size_for_tasks;
 }
 
 // The place may lie past the end of what `start` points into.
@@ -339,7 +334,7 @@ void Sideband::follow_and_pass_on(ProcessEvent& event, Sink& sink) {
 }
 
 void Sideband::pass_on(const ProcessEvent& event, Sink& sink) {
-  if (listener_) listener_(event);
+  for (const auto& listener : listeners_) listener(event);
   sink.on_process_event(event);
 }
 

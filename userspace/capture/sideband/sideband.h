@@ -40,7 +40,7 @@ class Sideband {
   void add_cpu(u32 cpu);
   // `listener` gets each event before the sink does.
   void listen(std::function<void(const ProcessEvent&)> listener) {
-    listener_ = std::move(listener);
+    listeners_.push_back(std::move(listener));
   }
 
   // Takes a process as it is now, and follows it and its children from here on.
@@ -102,7 +102,7 @@ class Sideband {
   std::map<u32, rings::UniqueFd> on_cpus_;
   MappingProbes probes_{!hears_everyone_};
   std::map<u32, rings::UniqueFd> probe_outputs_;  // by CPU
-  std::function<void(const ProcessEvent&)> listener_;
+  std::vector<std::function<void(const ProcessEvent&)>> listeners_;
   u64 stray_samples_ = 0;
   perf::LossTally losses_;
   std::vector<ProcessEvent> heard_;  // all but those that wait unparsed in the next two

@@ -284,6 +284,8 @@ SampleLayout Header::layout_of(u16 event) const {
   SampleLayout layout{events_[event].attr, AT_TIMES_INSTRUCTION, event};
   if (pmu_of(events_[event]) == "ibs_op") layout.traits |= AT_IS_IBS_OP;
   if (pmu_of(events_[event]) == "ibs_fetch") layout.traits |= AT_IS_IBS_FETCH;
+  // Some kernels mark the stores of Atom cores as loads.
+  if (events_[event].name.find("mem-stores") != std::string::npos) layout.traits |= AT_ONLY_STORES;
   layout.traits |= ip_traits_of(layout.attr, host_.arch);
   const bool is_precise_sampler = layout.attr.precise_ip >= 2 && !source_of(events_[event]).empty();
   layout.presumes_exact_ip = layout.attr.type != PERF_TYPE_SOFTWARE &&

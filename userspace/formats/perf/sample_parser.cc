@@ -1,4 +1,5 @@
 #include "bpf/ibs.h"
+#include "formats/perf/ibs_registers.h"
 #include "formats/perf/records.h"
 
 namespace addrtop::perf {
@@ -55,7 +56,8 @@ class SampleParser {
     } else if (!has_stack_to_unwind()) {
       add_registers(AT_EXTRA_REGISTERS, attr_.sample_regs_user, user_registers_);
     }
-    if (wants(PERF_SAMPLE_PHYS_ADDR)) add_unless_zero(AT_EXTRA_PHYS_ADDR, word());
+    if (wants(PERF_SAMPLE_PHYS_ADDR))
+      add_unless_zero(AT_EXTRA_PHYS_ADDR, word() | physical_address_);
     if (wants(PERF_SAMPLE_CGROUP)) set_unless_zero(sample_.cgroup, word(), AT_HAS_CGROUP);
     if (wants(PERF_SAMPLE_DATA_PAGE_SIZE)) sample_.page_shift = static_cast<u8>(at_log2(word()));
     if (has_stack_to_unwind()) add_user_state();
@@ -123,7 +125,7 @@ class SampleParser {
     u64 period = attr_.freq == 0 ? attr_.sample_period : 0;
     if (wants(PERF_SAMPLE_PERIOD)) period = word();
     flags_ |= u32{period != 0} * AT_HAS_PERIOD;
-    sample_.period = std::max<u64>(period, 1);
+    sample_.period = (traits_ & AT_IS_UNWEIGHTED) != 0 ? 1 : std::max<u64>(period, 1);
   }
 
   // A precise ip and the interrupt can be in different modes, so the ip decides. Only a 32-bit
@@ -146,9 +148,11 @@ class SampleParser {
   }
 
   void read_data_source(DataSourceCache* cache) {
-    const u64 data_src = word();
+    u64 data_src = word();
     // The driver leaves it empty for a fetch, of which the raw registers have told more.
     if (sample_.op == AT_OP_EXEC) return;
+    if (wants(PERF_SAMPLE_RAW) && at_op_of(data_src) == 0 && ibs_access_) return read_ibs_access();
+    if (at_op_of(data_src) != 0) data_src = at_data_src_under(traits_, data_src);
     if (cache == nullptr) return at_set_data_src(&sample_, data_src);
     set_if(true, sample_.data_src, data_src, AT_HAS_DATA_SRC);
     cache->decode(sample_);
@@ -160,8 +164,18 @@ class SampleParser {
     std::memcpy(&raw, bytes.data(), std::min(bytes.size(), sizeof raw));
     if ((traits_ & AT_IS_IBS_FETCH) != 0 && bytes.size() >= AT_IBS_FETCH_RAW_SIZE)
       at_ibs_read_fetch(&sample_, &raw);
-    if ((traits_ & AT_IS_IBS_OP) != 0)
+    if ((traits_ & AT_IS_IBS_OP) == 0) return;
+    if ((traits_ & AT_TIMES_INSTRUCTION) != 0)
       add_unless_zero(AT_EXTRA_TRANSLATION_LATENCY, at_ibs_translation_latency(&raw));
+    ibs_access_ = access_in_ibs_registers(bytes);
+  }
+
+  // Before Linux 6.1 the driver leaves the address, the weight and the data source empty.
+  void read_ibs_access() {
+    at_set_data_src(&sample_, ibs_access_->data_src);
+    set_unless_zero(sample_.addr, ibs_access_->address, AT_HAS_ADDR);
+    set_unless_zero(sample_.latency, ibs_access_->latency, AT_HAS_LATENCY);
+    physical_address_ = ibs_access_->physical_address;
   }
 
   void read_counter_values() {
@@ -269,6 +283,8 @@ class SampleParser {
   Sample& sample_;
   ExtraWords& extra_;
   u32 flags_ = 0;  // gathered here, since each change in memory would wait for the last
+  std::optional<IbsAccess> ibs_access_;
+  u64 physical_address_ = 0;  // from IBS's registers, where the driver has not read them
   Bytes user_registers_;
   Bytes user_stack_;
   std::size_t extra_size_ = 0;

@@ -82,6 +82,17 @@ void Tasks::add_turn(u32 cpu, u64 time, at_spe_task task) {
   }
 }
 
+void Tasks::forget_turns(u32 cpu, u64 time) {
+  const auto found = turns_.find(cpu);
+  if (found == turns_.end()) return;
+  std::vector<at_spe_turn>& turns = found->second;
+  const auto covering = std::ranges::upper_bound(turns, time, {}, &at_spe_turn::time) - 1;
+  if (covering == turns.begin()) return;
+  turns.erase(turns.begin() + 1, covering);
+  // One burst of switches must not stay resident on each of hundreds of CPUs.
+  if (turns.capacity() > std::max<std::size_t>(8 * turns.size(), 4096)) turns.shrink_to_fit();
+}
+
 std::span<const at_spe_turn> Tasks::turns_from(u32 cpu, u64 time) const {
   const auto found = turns_.find(cpu);
   if (found == turns_.end()) return {&unknown_turn, 1};

@@ -19,6 +19,8 @@ class Tasks {
   // sample_id_all with the tid, the time and the CPU. Throws Malformed.
   void absorb(const perf_event_attr& attr, const perf::Record& record);
   void add_turn(u32 cpu, u64 time, at_spe_task task);
+  // No data from before `time` is still to come from this CPU.
+  void forget_turns(u32 cpu, u64 time);
 
   // The turn that covers `time`, and all later ones. Never empty.
   [[nodiscard]] std::span<const at_spe_turn> turns_from(u32 cpu, u64 time) const;

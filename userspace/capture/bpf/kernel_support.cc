@@ -1,0 +1,54 @@
+#include "capture/bpf/kernel_support.h"
+
+// The skeleton names the types of the programs' variables, and does not define them.
+#include "bpf/control.h"
+#include "bpf/ledger.h"
+
+#include <fmt/format.h>
+#include <sampler_bpf.skel.h>
+#include <unistd.h>
+
+#include "btf/btf_file.h"
+#include "rings/unique_fd.h"
+#include "system/privileges.h"
+
+namespace addrtop {
+
+const KernelTypes& sampler_kernel_types() {
+  static const KernelTypes types = [] {
+    const std::unique_ptr<sampler_bpf, void (*)(sampler_bpf*)> skeleton(sampler_bpf__open(),
+                                                                        sampler_bpf__destroy);
+    if (!skeleton) rings::throw_system_error(errno, "BPF object");
+    return kernel_types_for(*bpf_object__btf(skeleton->obj));
+  }();
+  return types;
+}
+
+std::optional<Error> kernel_obstacle_to_bpf() {
+  const std::string fix = "use --path mmap, or a kernel like Debian 12's";
+  if (::access(types::BtfFile::kernel_path, R_OK) != 0) {
+    return failure(Reason::unavailable,
+                   fmt::format("this kernel has no BTF ({}), which the bpf path needs",
+                               types::BtfFile::kernel_path),
+                   fix);
+  }
+  try {
+    const std::vector<std::string_view>& missing = sampler_kernel_types().missing;
+    if (missing.empty()) return {};
+    return failure(
+        Reason::unavailable,
+        fmt::format("this kernel lacks {}, which the bpf path needs", fmt::join(missing, ", ")),
+        fix);
+  } catch (const std::system_error&) {
+    return {};  // a lack of descriptors or memory, which loading the programs will explain
+  }
+}
+
+std::optional<Error> obstacle_to_bpf_path() {
+  if (auto obstacle = obstacle_to_bpf(current_privileges())) return obstacle;
+  return kernel_obstacle_to_bpf();
+}
+
+bool programs_see_physical_addresses() { return sampler_kernel_types().prepares_samples; }
+
+}  // namespace addrtop
