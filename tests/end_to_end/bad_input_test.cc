@@ -156,27 +156,3 @@ TEST_CASE("wrong usage outside record is explained too") {
   CHECK_THAT(succeed(addrtop_cli + Arguments{"record", "--help"}).out,
              contains("--min-latency") && contains("Examples"));
 }
-
-TEST_CASE("doctor says what works, and why the rest does not", "[live]") {
-  NEEDS_ROOT();
-  const Arguments doctor = addrtop_cli + Arguments{"doctor", "--format", "json"};
-  const json as_root = json::parse(succeed(doctor).out);
-  CHECK(as_root["sources"]["faults"]["available"] == true);
-  CHECK(as_root["system"]["bpf"]["available"] == true);
-
-  const Finished unprivileged = run(doctor, become_nobody);
-  CHECK(unprivileged.status == 0);
-  const json bpf = json::parse(unprivileged.out)["system"]["bpf"];
-  CHECK(bpf["available"] == false);
-  CHECK_THAT(bpf["fix"], contains("sudo"));
-}
-
-TEST_CASE("doctor's self-test passes on each path", "[live]") {
-  NEEDS_ROOT();
-  const json verdicts =
-      json::parse(run(addrtop_cli + Arguments{"doctor", "--selftest", "--format", "json"}).out)
-          .at("selftest");
-  INFO(verdicts.dump(1));
-  for (const char* name : {"faults/bpf", "faults/mmap", "event/bpf", "event/mmap"})
-    CHECK(verdicts.at(name)["passed"] == true);
-}

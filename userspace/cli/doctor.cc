@@ -1,17 +1,12 @@
 #include <fmt/format.h>
 
+#include "cli/doctor_report.h"
 #include "cli/flag_values.h"
-#include "doctor/checkup.h"
-#include "views/json_writer.h"
+#include "cli/messages.h"
+#include "formats/output_file.h"
 
 namespace addrtop::cli {
 namespace {
-
-void add_finding(MemberWriter& out, const Finding& finding, std::string_view works) {
-  out.add_boolean(works, finding.works);
-  out.add_text("detail", finding.detail);
-  out.add_text("fix", finding.fix);
-}
 
 void append_text(std::string& out, std::string_view title, const std::vector<Finding>& findings,
                  bool are_verdicts = false) {
@@ -24,37 +19,49 @@ void append_text(std::string& out, std::string_view title, const std::vector<Fin
   }
 }
 
-void append_json(JsonWriter& json, std::string_view key, const std::vector<Finding>& findings,
-                 std::string_view works = "available") {
-  json.open(key, '{');
-  for (const Finding& finding : findings) {
-    json.open(finding.subject, '{');
-    add_finding(json, finding, works);
-    json.close('}');
+struct DoctorFlags {
+  bool runs_selftest = false;
+  std::optional<std::string> report_path;
+};
+
+// The verdicts stand without the report, so only a path that the user gave must be writable.
+void save_report(const DoctorFlags& flags, const Checkup& checkup,
+                 const std::vector<Trial>& trials) {
+  const std::string path = flags.report_path.value_or("addrtop-selftest.json");
+  try {
+    write_selftest_report(path, checkup, trials);
+    say(fmt::format("wrote {}, which has nothing of other processes; please send it to us", path));
+  } catch (const Error& error) {
+    if (flags.report_path) throw;
+    say(as_warning(
+        fmt::format("no report was written, since -o names no other place: {}", error.what())));
   }
-  json.close('}');
 }
 
-int run_doctor(const Format& format, bool runs_selftest) {
+int run_doctor(const Format& format, const DoctorFlags& flags) {
+  const bool runs_selftest = flags.runs_selftest;
+  if (flags.report_path && !runs_selftest)
+    throw usage_error("-o names the self-test's report", "add --selftest");
+  if (flags.report_path && is_standard_output(*flags.report_path))
+    throw usage_error("standard output has the verdicts", "give -o a file");
   const HostFacts host = describe_host();
   const Checkup checkup = check_this_host();
-  const auto verdicts = runs_selftest ? run_selftests(checkup.sources) : std::vector<Finding>{};
+  const auto trials = runs_selftest ? run_selftests(checkup.sources) : std::vector<Trial>{};
+  std::vector<Finding> verdicts;
+  std::ranges::transform(trials, std::back_inserter(verdicts), &Trial::verdict);
   Output output(STDOUT_FILENO);
   std::string& out = output.text();
   if (format.is_json()) {
     JsonWriter json(out);
     json.open({}, '{');
     json.add_text("kernel", host.kernel);
-    json.add_text("auto", checkup.automatic_source);
-    json.add_text("path", checkup.automatic_path);
-    append_json(json, "system", checkup.system);
-    append_json(json, "sources", checkup.sources);
-    if (runs_selftest) append_json(json, "selftest", verdicts, "passed");
+    add_checkup(json, checkup);
+    if (runs_selftest) add_findings(json, "selftest", verdicts, "passed");
     json.close('}');
     out += '\n';
   } else if (format.is_rows()) {
     std::vector<Finding> all = checkup.system;
-    for (const auto* more : {&checkup.sources, &verdicts})
+    for (const auto* more : {&checkup.sources, &std::as_const(verdicts)})
       all.insert(all.end(), more->begin(), more->end());
     print_rows(format, output, all, Finding{}, [](MemberWriter& cells, const Finding& finding) {
       cells.add_text("subject", finding.subject);
@@ -73,6 +80,7 @@ int run_doctor(const Format& format, bool runs_selftest) {
         checkup.automatic_source, checkup.automatic_path);
   }
   output.flush();
+  if (runs_selftest) save_report(flags, checkup, trials);
   if (runs_selftest && verdicts.empty()) {
     throw failure("no source works for this user, so nothing was tested",
                   "follow one of the fixes above");
@@ -83,15 +91,18 @@ int run_doctor(const Format& format, bool runs_selftest) {
 }  // namespace
 
 Subcommand doctor_subcommand() {
-  const auto runs_selftest = std::make_shared<bool>(false);
+  const auto flags = std::make_shared<DoctorFlags>();
   const Flag selftest{"--selftest", "", "Also check each source against accesses that are known",
-                      [=](Options&, Text) { *runs_selftest = true; }};
+                      [=](Options&, Text) { flags->runs_selftest = true; }};
+  const Flag output{"-o,--output", "FILE",
+                    "Where the self-test writes its report (addrtop-selftest.json)",
+                    [=](Options&, Text text) { flags->report_path = text; }};
   return {"doctor",
           "Say what this host can do, and why not the rest",
           "  addrtop doctor\n"
           "  sudo addrtop doctor --selftest",
-          {{"Options", {selftest, format_flag()}}},
-          [=](const Options& options) { return run_doctor(options.format, *runs_selftest); }};
+          {{"Options", {selftest, output, format_flag()}}},
+          [=](const Options& options) { return run_doctor(options.format, *flags); }};
 }
 
 }  // namespace addrtop::cli

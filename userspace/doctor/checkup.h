@@ -22,8 +22,4 @@ struct Checkup {
 // Finds out what works by trying: each source is loaded and attached to the calling thread.
 Checkup check_this_host();
 
-// Samples this very thread while it does something known, with each of `sources` on each path that
-// this user can take. A finding works if the samples were the right ones.
-std::vector<Finding> run_selftests(const std::vector<Finding>& sources);
-
 }  // namespace addrtop
