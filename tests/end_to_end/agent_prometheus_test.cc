@@ -94,9 +94,10 @@ TEST_CASE("the metrics pass promtool, and hold all that the rules and the dashbo
   CHECK_THAT(lint.err, Catch::Matchers::Equals(""));
   CHECK(lint.status == 0);
 
+  // The arm64 guest, whose clock speed is unknown, checks the metrics that are in cycles.
   const auto used =
       split(shell("cat " + deploy_file("rules.yml") + " " + deploy_file("dashboard.json") +
-                  " | grep -oE '[a-z_:]*(addrtop|process)_[a-z_:]+' | grep -v :")
+                  " | grep -oE '[a-z_:]*(addrtop|process)_[a-z_:]+' | grep -v -e : -e cycles")
                 .out,
             '\n');
   CHECK(used.size() > 20);

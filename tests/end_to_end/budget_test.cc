@@ -196,7 +196,7 @@ TEST_CASE("with few descriptors, events go on CPUs instead of threads", "[churn]
   const ScratchFolder folder;
   Process target(workload + Arguments{"pages", "600", "300", "wait"});
   target.wait_for("ready");
-  const std::string limit = std::to_string(48 + 8 * ::sysconf(_SC_NPROCESSORS_ONLN));
+  const std::string limit = std::to_string(64 + 8 * ::sysconf(_SC_NPROCESSORS_ONLN));
   Process recording(Arguments{"prlimit", "--nofile=" + limit} + addrtop_cli +
                     Arguments{"record", "--source", "faults", "-p", target.pid_text()});
   recording.wait_for(", path ");

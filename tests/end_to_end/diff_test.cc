@@ -1,4 +1,6 @@
 // How --diff judges runs whose every sample the test chose.
+#include <sys/mman.h>
+
 #include <filesystem>
 
 #include "support/made_up_run.h"

@@ -33,7 +33,7 @@ bool programs_see_page_sizes() {
 
 }  // namespace
 
-TEST_CASE("every fault of a known workload is one sample", "[live]") {
+TEST_CASE("every fault of a known workload is one sample", "[live][arm64]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const Arguments source = GENERATE(Arguments{"--source", "faults", "--io", "uring"},
@@ -165,7 +165,7 @@ TEST_CASE("--min-latency keeps the faults that a userfaultfd handler delayed", "
   CHECK(result["latency_sum"] <= all_accesses);
 }
 
-TEST_CASE("faults tell their kind and page size", "[live]") {
+TEST_CASE("faults tell their kind and page size", "[live][arm64]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const std::string happened = record({"--source", "faults"}, {"kinds"}).out;
@@ -228,7 +228,7 @@ TEST_CASE("-c thins the samples, which then carry that period", "[live]") {
   CHECK(row["weight"] == 10 * row["samples"].get<int>());
 }
 
-TEST_CASE("-g records the callers, and -I the registers", "[live]") {
+TEST_CASE("-g records the callers, and -I the registers", "[live][arm64]") {
   NEEDS_ROOT();
   const std::string path = GENERATE("bpf", "mmap");
   const ScratchFolder folder;

@@ -35,7 +35,8 @@ bool has_line(const std::string& text, const std::string& pattern) {
 
 }  // namespace
 
-TEST_CASE("faults have their members in a recording, in counts and in perf.data", "[members]") {
+TEST_CASE("faults have their members in a recording, in counts and in perf.data",
+          "[members][arm64]") {
   NEEDS_ROOT();
   const std::string path = GENERATE("bpf", "mmap");
   const ScratchFolder folder;
@@ -64,10 +65,9 @@ TEST_CASE("the faults that perf recorded have their members", "[members]") {
   check_orders({"-i", "perf.data"});
 }
 
-TEST_CASE("a watch names the access, and not the instruction after it", "[members]") {
+TEST_CASE("a watch names the access, and not the instruction after it", "[members][arm64]") {
   NEEDS_ROOT();
-  SKIP_UNLESS(run({"perf", "stat", "-e", "mem:0x1000/4:w", "true"}).status == 0,
-              "this host has no watchpoints");
+  SKIP_UNLESS(has_watchpoints(), "this host has no watchpoints");
   const std::string path = GENERATE("bpf", "mmap");
   const ScratchFolder folder;
   Service orders({"orders"}, {}, shop::program);

@@ -160,7 +160,8 @@ TEST_CASE("kernel symbols are in the recording, for a reader without privileges"
                           "addr == " + sample.at("addr")};
   CHECK_THAT(succeed(addrtop_cli + only_it).out,
              contains(" < do_syscall_64 < ") || contains(" < el0_svc < "));
-  CHECK_THAT(pair_up(recorded.out, trace_names().out).at(0).traced.at("caller"), contains("read"));
+  CHECK_THAT(pair_up(recorded.out, trace_names().out).at(0).traced.at("caller"),
+             contains(caller_of_read()));
 }
 
 TEST_CASE("the vdso has names", "[names]") {

@@ -70,7 +70,7 @@ TEST_CASE("without DWARF, symbols still name functions and variables", "[names]"
   CHECK(by_field["shop::cart.items"]["function"] == "shop::Cart::add");
 }
 
-TEST_CASE("filters choose by name, live and from a file", "[names]") {
+TEST_CASE("filters choose by name, live and from a file", "[names][arm64]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const auto fields_of = [](const std::vector<Row>& rows) {

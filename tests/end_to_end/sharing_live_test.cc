@@ -126,7 +126,7 @@ TEST_CASE("time in the kernel has its function and the user function that called
   const json time = report()["time_split"];
   CHECK(time["kernel"]["share"] > 0.8);
   const json& hottest = time["kernel_functions"].at(0);
-  CHECK_THAT(hottest["caller"].get<std::string>(), contains("read"));
+  CHECK_THAT(hottest["caller"].get<std::string>(), contains(caller_of_read()));
   CHECK(read_file("/proc/kallsyms").find(' ' + hottest["function"].get<std::string>() + '\n') !=
         std::string::npos);
 }
@@ -150,7 +150,8 @@ TEST_CASE("the first screen of a stripped Redis points at its hash look-up",
   INFO(report_text());
   const auto first_screen = rows.begin() + 5;
   const auto row = std::find_if(rows.begin(), first_screen, [](const json& candidate) {
-    return candidate["object"] == "[anon]" && candidate["function"] == "dictFind";
+    return candidate["object"] == "[anon]" &&
+           (candidate["function"] == "dictFind" || candidate["function"] == "dictFindByHash");
   });
   REQUIRE(row != first_screen);
   CHECK((*row)["spread"] == "spread");
@@ -159,7 +160,9 @@ TEST_CASE("the first screen of a stripped Redis points at its hash look-up",
   const std::string location = (*row)["hottest_location"];
   const std::string binary = std::filesystem::read_symlink("/proc/" + server.pid_text() + "/exe");
   const std::string listing =
-      succeed({"objdump", "--disassemble=dictFind", "--no-show-raw-insn", binary}).out;
+      succeed({"objdump", "--disassemble=" + (*row)["function"].get<std::string>(),
+               "--no-show-raw-insn", binary})
+          .out;
   const std::size_t start = listing.find(' ' + location.substr(location.find("+0x") + 3) + ":\t");
   REQUIRE(start != std::string::npos);
   const std::string instruction = listing.substr(start, listing.find('\n', start) - start);

@@ -198,10 +198,9 @@ TEST_CASE("inside a pid namespace, samples carry its pids", "[live]") {
   CHECK(rows[0]["thread"] == "worker-0");
 }
 
-TEST_CASE("--watch counts each access to a variable, and none to its neighbours") {
+TEST_CASE("--watch counts each access to a variable, and none to its neighbours", "[arm64]") {
   NEEDS_ROOT();
-  SKIP_UNLESS(run({"perf", "stat", "-e", "mem:0x1000/4:w", "true"}).status == 0,
-              "this machine has no debug registers");
+  SKIP_UNLESS(has_watchpoints(), "this machine has no debug registers");
   const ScratchFolder folder;
 
   SECTION("by symbol, in a command") {

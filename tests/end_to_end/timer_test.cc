@@ -129,7 +129,6 @@ StepTally single_step(const RunningPattern& pattern) {
 TEST_CASE("recipes agree with single-stepping, in every build of every workload", "[timer]") {
   NEEDS_PLAIN_BUILD("it runs no sanitized program");
   NEEDS_ROOT();
-  NEEDS_X86();
   const ScratchFolder folder;
   const std::string name = GENERATE("atomic", "sharing", "gather", "hash", "stream", "chase");
   for (const std::string& build : pattern_builds()) {
@@ -143,6 +142,19 @@ TEST_CASE("recipes agree with single-stepping, in every build of every workload"
       CHECK(tally.wrong * 99 <= tally.right);
     }
   }
+}
+
+TEST_CASE("recipes agree with single-stepping, in one build of each workload",
+          "[.][timer][arm64]") {
+  const ScratchFolder folder;
+  const std::string name =
+      GENERATE("atomic", "sharing", "gather", "hash", "stream", "chase", "vdso");
+  INFO(name);
+  const StepTally tally = single_step(RunningPattern(patterns, name));
+  CHECK(tally.wrong_though_exact == 0);
+  CHECK(tally.wrong * 99 <= tally.right);
+  // The loads of these two overwrite a register of their own address.
+  CHECK((tally.right >= 20 || name == "chase" || name == "gather"));
 }
 
 TEST_CASE("recipes agree with single-stepping for rare forms and the vdso", "[timer]") {
@@ -313,7 +325,7 @@ TEST_CASE("once it has the recipes, the kernel counts by address on its own",
         0.8 * counted["totals"]["seen"].get<double>());
 }
 
-TEST_CASE("a timer recording replays, and its rows keep their recovery", "[timer][live]") {
+TEST_CASE("a timer recording replays, and its rows keep their recovery", "[timer][live][arm64]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   record_pattern(timer + Arguments{"-o", "first.data"}, {patterns, "syscalls", "200"});

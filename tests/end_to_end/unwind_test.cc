@@ -118,7 +118,7 @@ Finished record_unwound(const Arguments& flags, const Arguments& program) {
 
 }  // namespace
 
-TEST_CASE("stacks without frame pointers are unwound", "[unwind][live]") {
+TEST_CASE("stacks without frame pointers are unwound", "[unwind][live][arm64]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const std::string path = GENERATE("bpf", "mmap");
@@ -180,7 +180,7 @@ TEST_CASE("the stacks in a perf.data file are unwound, and not stored", "[unwind
   CHECK(chain.frames.size() == 1);
 }
 
-TEST_CASE("-g gives true callers with or without frame pointers", "[unwind][live]") {
+TEST_CASE("-g gives true callers with or without frame pointers", "[unwind][live][arm64]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
   const std::string build = GENERATE("gcc", "pointers");

@@ -1,6 +1,9 @@
 #include "support/addrtop.h"
 
+#include <gnu/libc-version.h>
+
 #include <csignal>
+#include <cstring>
 #include <sstream>
 
 namespace test {
@@ -65,6 +68,10 @@ std::vector<Row> parse_table(const std::string& text, char separator) {
 }
 
 std::uint64_t number(const std::string& text) { return std::stoull(text, nullptr, 0); }
+
+std::string caller_of_read() {
+  return ::strverscmp(::gnu_get_libc_version(), "2.41") >= 0 ? "libc.so.6+0x" : "read";
+}
 
 std::string hex(std::uint64_t value) {
   std::ostringstream text;

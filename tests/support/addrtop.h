@@ -32,6 +32,10 @@ std::vector<Row> trace(const std::string& fields, const Arguments& flags = {"-i"
 // With a header line. Cells may be quoted.
 std::vector<Row> parse_table(const std::string& text, char separator);
 
+// A part of the name of the function in which read() enters the kernel. From glibc 2.41 on that is
+// a private one, and Debian strips its name.
+std::string caller_of_read();
+
 // Decimal, or hex after 0x.
 std::uint64_t number(const std::string& text);
 std::string hex(std::uint64_t value);

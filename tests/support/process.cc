@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/hw_breakpoint.h>
+#include <linux/perf_event.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -159,6 +162,18 @@ std::vector<std::string> split(const std::string& text, char separator) {
   std::istringstream stream(text);
   for (std::string piece; std::getline(stream, piece, separator);) pieces.push_back(piece);
   return pieces;
+}
+
+bool has_watchpoints() {
+  static int watched = 0;
+  perf_event_attr attr{};
+  attr.size = sizeof attr;
+  attr.type = PERF_TYPE_BREAKPOINT;
+  attr.bp_type = HW_BREAKPOINT_W;
+  attr.bp_addr = reinterpret_cast<std::uintptr_t>(&watched);
+  attr.bp_len = sizeof watched;
+  const long event = ::syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
+  return event >= 0 && ::close(static_cast<int>(event)) == 0;
 }
 
 void become_nobody() {

@@ -76,6 +76,8 @@ std::string read_file(const std::string& path);
 void write_file(const std::string& path, const std::string& bytes);
 std::vector<std::string> split(const std::string& text, char separator);
 
+bool has_watchpoints();
+
 // These change the calling process, so they are for `before_exec`.
 void become_nobody();
 // Makes a system call fail with `error`; with `only_if`, just where its argument matches that.

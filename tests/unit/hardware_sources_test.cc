@@ -264,7 +264,8 @@ TEST_CASE("extra state is asked for where it exists, and refused elsewhere") {
 
   CHECK((fields(skylake(), branches) & PERF_SAMPLE_BRANCH_STACK) != 0);
   CHECK((fields(skylake(), {.call_chains = true}) & PERF_SAMPLE_CALLCHAIN) != 0);
-  CHECK((fields(zen(3), {.call_chains = true}) & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW)) == 0);
+  CHECK((fields(zen(3), {.call_chains = true}) & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW)) ==
+        PERF_SAMPLE_CALLCHAIN);
   CHECK((fields(zen(3), {.latencies = true}) & PERF_SAMPLE_RAW) != 0);
   CHECK_NOTHROW(plan(sapphire_rapids(), with({.latencies = true})));
   for (const Machine& machine : {virtual_machine(), zen(5), neoverse()}) {

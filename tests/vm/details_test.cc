@@ -99,7 +99,7 @@ TEST_CASE("throttling is reported", "[.][guest]") {
 }
 
 TEST_CASE("SPE's damaged packets and collisions are counted, and cost only their records",
-          "[.][guest]") {
+          "[.][guest][arm64]") {
   const EmulatedPmu pmu({"neoverse"});
   record_operations({"--path", GENERATE("bpf", "mmap")},
                     operations(EMULATED_DAMAGED | EMULATED_COLLISION));
@@ -113,7 +113,7 @@ TEST_CASE("SPE's damaged packets and collisions are counted, and cost only their
   CHECK_THAT(result["warnings"].dump(), contains("damaged") && contains("collision"));
 }
 
-TEST_CASE("after its buffer was full, SPE says so and goes on", "[.][guest]") {
+TEST_CASE("after its buffer was full, SPE says so and goes on", "[.][guest][arm64]") {
   const EmulatedPmu pmu({"neoverse", "spe_context=0"});
   Process target(operations() + Arguments{"wait"});
   target.wait_for("ready");

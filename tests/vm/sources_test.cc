@@ -20,6 +20,15 @@ struct Machine {
     return has_one ? std::to_string(op.latency) : "";
   }
 
+  // What this kind of hardware can tell of the operation's level.
+  [[nodiscard]] std::string level(const emulated_op& op) const {
+    std::string real = known::level_for(op.latency).name;
+    if (op.kind == EMULATED_LOAD) return is("zen3") && real == "L3" ? "cache" : real;
+    if (is("skylake")) return real == "L1" ? real : "L1-miss";
+    const bool is_known = source == "pebs" || (source == "ibs" && (real == "L1" || real == "L2"));
+    return is_known ? real : "";
+  }
+
   [[nodiscard]] bool samples_by_default(const emulated_op& op) const {
     if (source != "pebs" || !known::is_access(op)) return known::is_access(op);
     return op.kind == EMULATED_LOAD ? op.latency > 30 : !is("westmere");
@@ -32,6 +41,19 @@ const Machine zen3{{"zen3"}, "ibs"};
 const Machine zen5{{"zen5"}, "ibs"};
 const Machine neoverse{{"neoverse"}, "spe"};
 
+// The module has PEBS and IBS only on x86-64.
+std::vector<Machine> of_this_guest(std::vector<Machine> machines) {
+#if defined(__aarch64__)
+  std::erase_if(machines, [](const Machine& machine) { return machine.source != "spe"; });
+#endif
+  return machines;
+}
+
+Arguments paths_of_this_kernel() {
+  return read_file("/proc/sys/kernel/osrelease").starts_with("5.") ? Arguments{"mmap"}
+                                                                   : Arguments{"bpf", "mmap"};
+}
+
 std::vector<std::string> tids_in(const std::string& out) {
   std::vector<std::string> tids;
   for (const std::string& line : split(out, '\n')) {
@@ -43,23 +65,22 @@ std::vector<std::string> tids_in(const std::string& out) {
 }  // namespace
 
 TEST_CASE("--source auto finds each PMU, and reports exactly its samples on both paths",
-          "[.][guest][verifier]") {
-  const Machine machine = GENERATE(as<Machine>{}, skylake, Machine{{"westmere"}, "pebs"}, sapphire,
-                                   Machine{{"alderlake"}, "pebs"}, zen3, Machine{{"zen4"}, "ibs"},
-                                   zen5, neoverse, Machine{{"neoverse", "spe_context=0"}, "spe"});
+          "[.][guest][verifier][arm64][old-kernel]") {
+  const Machine machine = GENERATE(from_range(of_this_guest(
+      {skylake, Machine{{"westmere"}, "pebs"}, sapphire, Machine{{"alderlake"}, "pebs"}, zen3,
+       Machine{{"zen4"}, "ibs"}, zen5, neoverse, Machine{{"neoverse", "spe_context=0"}, "spe"}})));
   const EmulatedPmu pmu(machine.personality);
-  for (const std::string path : {"bpf", "mmap"}) {
+  for (const std::string& path : paths_of_this_kernel()) {
     CAPTURE(machine.personality, path);
     const auto tids = tids_in(record_operations({"--path", path}).out);
     check_samples(trace("ip,addr,latency,op,level,pid,tid,cpu,comm,kernel"),
                   [&](const emulated_op& op, std::uint64_t index) {
                     if (!machine.samples_by_default(op)) return Row{};
                     const std::size_t half = index < operation_count / 2 ? 0 : 1;
-                    const bool has_level = machine.source != "spe" || op.kind == EMULATED_LOAD;
                     return Row{{"addr", hex(op.addr)},
                                {"latency", machine.latency(op)},
                                {"op", op.kind == EMULATED_LOAD ? "load" : "store"},
-                               {"level", has_level ? known::level_for(op.latency).name : ""},
+                               {"level", machine.level(op)},
                                {"pid", tids.at(0)},
                                {"tid", tids.at(half)},
                                {"cpu", std::to_string(half)},
@@ -75,8 +96,8 @@ TEST_CASE("--source auto finds each PMU, and reports exactly its samples on both
 }
 
 TEST_CASE("trace --min-latency 200 -p PID works on each vendor, and leaves other processes out",
-          "[.][guest]") {
-  const Machine machine = GENERATE(as<Machine>{}, skylake, sapphire, zen3, neoverse);
+          "[.][guest][arm64]") {
+  const Machine machine = GENERATE(from_range(of_this_guest({skylake, sapphire, zen3, neoverse})));
   const Arguments path =
       GENERATE(Arguments{}, Arguments{"--path", "bpf"}, Arguments{"--path", "mmap"});
   CAPTURE(machine.personality, path);
@@ -123,8 +144,9 @@ TEST_CASE("PEBS falls back to the precision that the CPU has, and says so", "[.]
   check_addresses([](const emulated_op& op) { return skylake.samples_by_default(op); });
 }
 
-TEST_CASE("misses and operations are pushed down, and software checks the rest", "[.][guest]") {
-  const Machine machine = GENERATE(as<Machine>{}, sapphire, zen5, neoverse);
+TEST_CASE("misses and operations are pushed down, and software checks the rest",
+          "[.][guest][arm64]") {
+  const Machine machine = GENERATE(from_range(of_this_guest({sapphire, zen5, neoverse})));
   CAPTURE(machine.personality);
   const EmulatedPmu pmu(machine.personality);
   record_operations({"--filter", "op == load && level == RAM && latency > 400 && !kernel"});
@@ -136,8 +158,9 @@ TEST_CASE("misses and operations are pushed down, and software checks the rest",
   CHECK(result["totals"]["seen"] < operation_count / 4);
 }
 
-TEST_CASE("hardware samples aggregate to the same counts on both paths", "[.][guest][verifier]") {
-  const Machine machine = GENERATE(as<Machine>{}, sapphire, zen3, neoverse);
+TEST_CASE("hardware samples aggregate to the same counts on both paths",
+          "[.][guest][verifier][arm64]") {
+  const Machine machine = GENERATE(from_range(of_this_guest({sapphire, zen3, neoverse})));
   const EmulatedPmu pmu(machine.personality);
   std::map<std::string, std::uint64_t> expected;
   for (std::uint64_t index = 0; index < operation_count; ++index) {
@@ -156,8 +179,8 @@ TEST_CASE("hardware samples aggregate to the same counts on both paths", "[.][gu
   }
 }
 
-TEST_CASE("a user without privileges gets their own user-mode samples", "[.][guest]") {
-  const Machine machine = GENERATE(as<Machine>{}, sapphire, neoverse);
+TEST_CASE("a user without privileges gets their own user-mode samples", "[.][guest][arm64]") {
+  const Machine machine = GENERATE(from_range(of_this_guest({sapphire, neoverse})));
   CAPTURE(machine.personality);
   const EmulatedPmu pmu(machine.personality);
   const Finished recorded =

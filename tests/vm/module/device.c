@@ -47,6 +47,7 @@ TALLY(filtered, TALLY_FILTERED, "samples dropped by a hardware filter");
 TALLY(excluded, TALLY_EXCLUDED, "operations hidden from an event by exclude_user or _kernel");
 TALLY(missed, TALLY_MISSED, "operations that met an event stopped by throttling or a full buffer");
 TALLY(aux_records, TALLY_AUX_RECORDS, "SPE records written");
+TALLY(read_out, TALLY_READ_OUT, "reads of an event that drained PEBS records");
 
 void* find_kernel_symbol(const char* name) {
   unsigned long (*lookup)(const char*) = (void*)kallsyms_address;
@@ -63,9 +64,11 @@ static void execute(struct execution* run, const struct pt_regs* user_regs) {
     perf_arch_fetch_caller_regs(regs, run->op.ip);
   } else {
     run->regs = *user_regs;
-    run->regs.ip = run->op.ip;
+    instruction_pointer_set(&run->regs, run->op.ip);
   }
+#ifdef CONFIG_X86
   run->regs.flags &= ~PERF_EFLAGS_EXACT;
+#endif
 
   unsigned long interrupts;
   local_irq_save(interrupts);
@@ -76,7 +79,8 @@ static void execute(struct execution* run, const struct pt_regs* user_regs) {
 }
 
 static int read_op(struct emulated_op* op, const char __user* source) {
-  const u32 known = EMULATED_THROTTLE | EMULATED_COLLISION | EMULATED_DAMAGED | EMULATED_PARTIAL;
+  const u32 known = EMULATED_THROTTLE | EMULATED_COLLISION | EMULATED_DAMAGED | EMULATED_PARTIAL |
+                    EMULATED_IN_GUEST;
   if (copy_from_user(op, source, sizeof(*op))) return -EFAULT;
   if (op->kind > EMULATED_BRANCH || op->flags & ~known) return -EINVAL;
   return op->branch_count > EMULATED_MAX_BRANCHES ? -EINVAL : 0;
@@ -121,8 +125,8 @@ static enum hrtimer_restart free_run_tick(struct hrtimer* timer) {
   if (regs && user_mode(regs)) {
     struct execution run = {
         .op = {
-            .ip = regs->ip,
-            .addr = regs->di,
+            .ip = instruction_pointer(regs),
+            .addr = regs_get_kernel_argument(regs, 0),
             .kind = EMULATED_LOAD,
             .latency = 300,
             .instruction_latency = 300,
@@ -145,6 +149,7 @@ static void start_free_run(void* unused) {
 static void remove_personality(void) {
   pmus_remove();
   pebs_unload();
+  ibs_unload();
   spe_unload();
 }
 

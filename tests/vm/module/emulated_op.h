@@ -31,6 +31,8 @@ enum emulated_op_flag {
   EMULATED_DAMAGED = 1 << 2,
   // SPE: the record breaks off inside a packet, and its chunk ends PARTIAL and TRUNCATED.
   EMULATED_PARTIAL = 1 << 3,
+  // IBS: the operation is one of a virtual machine that the thread runs.
+  EMULATED_IN_GUEST = 1 << 4,
 };
 
 struct emulated_branch {
@@ -44,7 +46,7 @@ struct emulated_op {
   __u64 ip;           // with the top bit set, the operation runs in kernel mode
   __u64 addr;         // data address, or a branch's target; on IBS, 0 means not valid
   __u64 phys_addr;    // IBS and SPE; 0 means not valid. For PEBS the kernel translates addr
-  __u64 data_src;     // PEBS and IBS: a perf_mem_data_src; a zero mem_op is filled in from kind
+  __u64 data_src;     // PEBS and IBS: a perf_mem_data_src, which words.c puts as the driver would
   __u64 transaction;  // PEBS: PERF_TXN_* bits
   __u64 spe_events;   // SPE: the events packet
   __u32 kind;         // an emulated_op_kind

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // AMD's instruction-based sampling: ibs_op tags any operation, and ibs_fetch its fetch.
+#include <linux/sched/task_stack.h>
+
 #include "emulated_pmu.h"
 
 #define RAW_PERIOD_BITS GENMASK_ULL(15, 0)
@@ -119,21 +121,25 @@ static void deliver(struct perf_sample_data* data, struct perf_event* event, str
   if (event->attr.sample_type & PERF_SAMPLE_RAW) {
 #if OLD_PERF
     data->raw = &raw;
-    data->sample_flags |= PERF_SAMPLE_RAW;
+    MARK_FILLED(data, PERF_SAMPLE_RAW);
 #else
     perf_sample_save_raw_data(data, event, &raw);
 #endif
   }
-  sample_add_callchain(data, event, &run->regs);
+  // The driver takes the chain from the interrupt, and gives a program the sampled ip.
+  sample_add_callchain(data, event, user_mode(&run->regs) ? task_pt_regs(current) : &run->regs);
   run->regs.flags |= PERF_EFLAGS_EXACT;
+  if (run->op.flags & EMULATED_IN_GUEST) current->flags |= PF_VCPU;
   sample_overflow(data, event, run);
+  current->flags &= ~PF_VCPU;
 }
 
 static void add_memory_fields(struct perf_sample_data* data, u64 wanted,
                               const struct emulated_op* op) {
+#if !OLDEST_PERF  // whose driver gives only the raw registers
   if (wanted & PERF_SAMPLE_DATA_SRC) {
-    data->data_src.val = op_data_src(op);
-    data->sample_flags |= PERF_SAMPLE_DATA_SRC;
+    data->data_src.val = amd_word(op, generation);
+    MARK_FILLED(data, PERF_SAMPLE_DATA_SRC);
   }
   if (wanted & PERF_SAMPLE_WEIGHT_TYPE && op->kind == EMULATED_LOAD && deepest_miss(op)) {
     if (wanted & PERF_SAMPLE_WEIGHT_STRUCT) {
@@ -142,16 +148,17 @@ static void add_memory_fields(struct perf_sample_data* data, u64 wanted,
     } else {
       data->weight.full = field16(op->latency, 0);
     }
-    data->sample_flags |= PERF_SAMPLE_WEIGHT_TYPE;
+    MARK_FILLED(data, PERF_SAMPLE_WEIGHT_TYPE);
   }
   if (wanted & PERF_SAMPLE_ADDR && op->addr) {
     data->addr = op->addr;
-    data->sample_flags |= PERF_SAMPLE_ADDR;
+    MARK_FILLED(data, PERF_SAMPLE_ADDR);
   }
   if (wanted & PERF_SAMPLE_PHYS_ADDR && op->phys_addr) {
     data->phys_addr = op->phys_addr;
-    data->sample_flags |= PERF_SAMPLE_PHYS_ADDR;
+    MARK_FILLED(data, PERF_SAMPLE_PHYS_ADDR);
   }
+#endif
 }
 
 static u64 op_data3(const struct emulated_op* op) {
@@ -182,6 +189,7 @@ static void op_execute(struct perf_event* event, struct execution* run) {
   struct perf_sample_data data;
   sample_begin(&data, event);
   if (memory) {
+    registers.values[DATA2] = amd_data2(op, generation);
     registers.values[DATA3] = op_data3(op);
     registers.values[LINEAR] = op->addr;
     registers.values[PHYSICAL] = op->phys_addr;
@@ -245,11 +253,29 @@ static int add_unit(const char* name, const struct unit* unit, const struct sysf
   return pmus_add(&spec);
 }
 
+// What KVM tells perf about the task that it interrupts.
+static unsigned long guest_ip(void) { return task_pt_regs(current)->ip; }
+#if OLDEST_PERF
+static int is_in_guest(void) { return !!(current->flags & PF_VCPU); }
+static struct perf_guest_info_callbacks hypervisor = {
+    .is_in_guest = is_in_guest, .is_user_mode = is_in_guest, .get_guest_ip = guest_ip};
+#else
+static unsigned int guest_state(void) {
+  return current->flags & PF_VCPU ? PERF_GUEST_ACTIVE | PERF_GUEST_USER : 0;
+}
+static struct perf_guest_info_callbacks hypervisor = {.state = guest_state, .get_ip = guest_ip};
+#endif
+
+void ibs_unload(void) {
+  if (generation) perf_unregister_guest_info_callbacks(&hypervisor);
+}
+
 int ibs_load(const char* personality) {
   static const char* const names[] = {"zen3", "zen4", "zen5"};
   const int index = match_string(names, ARRAY_SIZE(names), personality);
   if (index < 0) return -ENOENT;
   generation = 3 + index;
+  perf_register_guest_info_callbacks(&hypervisor);
   return add_unit("ibs_fetch", &fetch_unit, fetch_files, fetch_execute)
              ?: add_unit("ibs_op", &op_unit, op_files, op_execute);
 }

@@ -26,23 +26,33 @@ enum { AUTO_RELOAD = 1 << 0, LARGE = 1 << 1 };
 struct core_model {
   u16 loads;
   u16 stores;  // 0 if there is no such event
+  enum intel_family family;
   unsigned int max_precise;
   bool since_skylake;  // timestamps, transactions and call-stack branch records
   bool adaptive;       // store and instruction latency; branches inside the record
   bool golden_cove;    // loads need the auxiliary event and cannot be precise_ip=3
 };
 
-static const struct core_model westmere = {.loads = 0x100b, .max_precise = 2};
-static const struct core_model skylake = {
-    .loads = 0x01cd, .stores = 0x82d0, .max_precise = 3, .since_skylake = true};
+static const struct core_model westmere = {
+    .loads = 0x100b, .family = INTEL_WESTMERE, .max_precise = 2};
+static const struct core_model skylake = {.loads = 0x01cd,
+                                          .stores = 0x82d0,
+                                          .family = INTEL_SKYLAKE,
+                                          .max_precise = 3,
+                                          .since_skylake = true};
 static const struct core_model golden_cove = {.loads = 0x01cd,
                                               .stores = 0x02cd,
+                                              .family = INTEL_GOLDEN_COVE,
                                               .max_precise = 3,
                                               .since_skylake = true,
                                               .adaptive = true,
                                               .golden_cove = true};
-static const struct core_model gracemont = {
-    .loads = 0x05d0, .stores = 0x06d0, .max_precise = 3, .since_skylake = true, .adaptive = true};
+static const struct core_model gracemont = {.loads = 0x05d0,
+                                            .stores = 0x06d0,
+                                            .family = INTEL_ATOM,
+                                            .max_precise = 3,
+                                            .since_skylake = true,
+                                            .adaptive = true};
 
 struct record {
   struct perf_event* event;
@@ -142,6 +152,9 @@ static void add_weight(struct perf_sample_data* data, const struct perf_event* e
   if (!timed && !model->since_skylake) return;
 
   const u32 latency = timed ? op->latency : 0;
+#if OLDEST_PERF
+  data->weight = latency;
+#else
   if (model->adaptive && event->attr.sample_type & PERF_SAMPLE_WEIGHT_STRUCT) {
     data->weight.var1_dw = latency;
     data->weight.var2_w = timed ? op->instruction_latency : 0;
@@ -149,7 +162,8 @@ static void add_weight(struct perf_sample_data* data, const struct perf_event* e
   } else {
     data->weight.full = latency;
   }
-  data->sample_flags |= PERF_SAMPLE_WEIGHT_TYPE;
+#endif
+  MARK_FILLED(data, PERF_SAMPLE_WEIGHT_TYPE);
 }
 
 static void add_precise_fields(struct perf_sample_data* data, struct record* record) {
@@ -160,20 +174,20 @@ static void add_precise_fields(struct perf_sample_data* data, struct record* rec
 
   if (wanted & (PERF_SAMPLE_ADDR | PERF_SAMPLE_PHYS_ADDR | PERF_SAMPLE_DATA_PAGE_SIZE)) {
     data->addr = memory ? op->addr : 0;
-    data->sample_flags |= PERF_SAMPLE_ADDR;
+    MARK_FILLED(data, PERF_SAMPLE_ADDR);
   }
   if (wanted & PERF_SAMPLE_DATA_SRC) {
-    data->data_src.val = memory ? op_data_src(op) : PERF_MEM_NA;
-    data->sample_flags |= PERF_SAMPLE_DATA_SRC;
+    data->data_src.val = memory ? intel_word(op, model_of(event)->family) : PERF_MEM_NA;
+    MARK_FILLED(data, PERF_SAMPLE_DATA_SRC);
   }
   if (wanted & PERF_SAMPLE_WEIGHT_TYPE) add_weight(data, event, op);
   if (model_of(event)->since_skylake && wanted & PERF_SAMPLE_TRANSACTION) {
     data->txn = op->transaction;
-    data->sample_flags |= PERF_SAMPLE_TRANSACTION;
+    MARK_FILLED(data, PERF_SAMPLE_TRANSACTION);
   }
   if (model_of(event)->since_skylake && !event->attr.use_clockid) {
     data->time = record->time_ns;
-    data->sample_flags |= PERF_SAMPLE_TIME;
+    MARK_FILLED(data, PERF_SAMPLE_TIME);
   }
   sample_add_callchain(data, event, &record->run.regs);
   if (event->attr.precise_ip > 1) record->run.regs.flags |= PERF_EFLAGS_EXACT;
@@ -195,7 +209,7 @@ static void add_branches(struct perf_sample_data* data, struct perf_event* event
   }
 #if OLD_PERF
   data->br_stack = stack;
-  data->sample_flags |= PERF_SAMPLE_BRANCH_STACK;
+  MARK_FILLED(data, PERF_SAMPLE_BRANCH_STACK);
 #else
   perf_sample_save_brstack(data, event, stack, NULL);
 #endif
@@ -291,7 +305,16 @@ void pebs_flush(void) {
 }
 
 static void pebs_read(struct perf_event* event) {
-  if (event->hw.config_base & AUTO_RELOAD) pebs_flush();
+  if (!(event->hw.config_base & AUTO_RELOAD)) return;
+  if (this_cpu_ptr(&buffers)->count) tally(TALLY_READ_OUT);
+  pebs_flush();
+}
+
+// A CPU has one threshold for loads, and Golden Cove one counter for stores.
+static bool pebs_conflict(const struct perf_event* one, const struct perf_event* other) {
+  if (one->hw.config != other->hw.config) return false;
+  if (one->hw.config == COUNTS_LOADS) return one->attr.config1 != other->attr.config1;
+  return one->hw.config == COUNTS_STORES && model_of(one)->golden_cove;
 }
 
 // A record holds no tid, so even a CPU-wide event must be drained before the task changes.
@@ -396,6 +419,7 @@ int pebs_load(const char* personality) {
         .model = variants[i].model,
         .init = pebs_init,
         .execute = pebs_execute,
+        .conflict = pebs_conflict,
         .start = pebs_start,
         .stop = pebs_stop,
         .read = pebs_read,

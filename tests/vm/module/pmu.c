@@ -6,6 +6,15 @@
 
 enum { MAX_PMUS = 5, MAX_ACTIVE = 16, MAX_FILES = 16 };
 
+static int open_error;
+module_param(open_error, int, 0444);
+MODULE_PARM_DESC(open_error, "refuse every event with this errno, as under some hypervisors");
+
+static bool throttles_groups;
+module_param(throttles_groups, bool, 0444);
+MODULE_PARM_DESC(throttles_groups,
+                 "only a group's leader tells of throttling, as from Linux 6.16 on");
+
 static const char* const folders[] = {NULL, "format", "events", "caps"};
 
 struct folder {
@@ -67,6 +76,7 @@ static bool pmu_is_absent(struct pmu* pmu, int cpu) { return !has_cpu(pmu, cpu);
 static int event_init(struct perf_event* event) {
   if (event->cpu >= 0 && !has_cpu(event->pmu, event->cpu)) return -ENOENT;
   const int error = spec_of(event)->init(event);
+  if (!error && open_error) return -open_error;
   if (!error && event->attr.freq && event->attr.sample_freq) {
     event->hw.sample_period = event->hw.last_period = EMULATED_FREQ_PERIOD;
   }
@@ -95,7 +105,9 @@ static int event_add(struct perf_event* event, int flags) {
   int vacant = -1;
   for (int i = MAX_ACTIVE - 1; i >= 0; i--) {
     if (!slots[i]) vacant = i;
-    if (slots[i] && slots[i]->pmu == event->pmu) used++;
+    if (!slots[i] || slots[i]->pmu != event->pmu) continue;
+    if (spec_of(event)->conflict && spec_of(event)->conflict(event, slots[i])) return -ENOSPC;
+    used++;
   }
   if (vacant < 0 || used >= spec_of(event)->counters) return -ENOSPC;
 
@@ -145,14 +157,6 @@ bool event_advance(struct perf_event* event) {
   return sampling;
 }
 
-u64 op_data_src(const struct emulated_op* op) {
-  union perf_mem_data_src source = {.val = op->data_src ?: PERF_MEM_NA};
-  if (!op->data_src || !source.mem_op) {
-    source.mem_op = op->kind == EMULATED_STORE ? PERF_MEM_OP_STORE : PERF_MEM_OP_LOAD;
-  }
-  return source.val;
-}
-
 void sample_begin(struct perf_sample_data* data, struct perf_event* event) {
   // A reader that ignores sample_flags must see garbage, not lucky zeros.
   memset(data, 0xa5, sizeof(*data));
@@ -162,8 +166,11 @@ void sample_begin(struct perf_sample_data* data, struct perf_event* event) {
 void sample_add_callchain(struct perf_sample_data* data, struct perf_event* event,
                           struct pt_regs* regs) {
   if (!(event->attr.sample_type & PERF_SAMPLE_CALLCHAIN)) return;
+#if OLDEST_PERF
+  if (!(event->attr.sample_type & __PERF_SAMPLE_CALLCHAIN_EARLY)) return;
+#endif
   data->callchain = kernel_callchain(event, regs);
-  data->sample_flags |= PERF_SAMPLE_CALLCHAIN;
+  MARK_FILLED(data, PERF_SAMPLE_CALLCHAIN);
 #if !OLD_PERF
   data->dyn_size += (1 + data->callchain->nr) * sizeof(u64);
 #endif
@@ -174,9 +181,11 @@ void sample_overflow(struct perf_sample_data* data, struct perf_event* event,
   event->hw.interrupts = 0;
   if (run->op.flags & EMULATED_THROTTLE) {
     // The first interrupt of a tick restarts the count, so spend that one first.
-    event->hw.freq_time_stamp = 0;
-    kernel_account_interrupt(event);
-    event->hw.interrupts = INT_MAX;
+    struct perf_event* teller = throttles_groups ? event->group_leader : event;
+    teller->hw.freq_time_stamp = 0;
+    kernel_account_interrupt(teller);
+    teller->hw.interrupts = INT_MAX;
+    if (teller != event) kernel_account_interrupt(teller);
   }
   // The frequency feedback ignores a sample that follows a long gap.
   event->hw.freq_time_stamp = 0;

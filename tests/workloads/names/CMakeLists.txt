@@ -2,10 +2,15 @@
 find_program(NAMES_GCC g++ REQUIRED)
 find_program(NAMES_CLANG clang++ REQUIRED)
 
+# Before Armv8.1 an atomic operation is a call into libgcc, whose function then has the access.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
+  set(inline_atomics -march=armv8.1-a)
+endif()
+
 function(add_places name compiler)
   add_custom_command(
     OUTPUT ${name}
-    COMMAND ${compiler} -std=c++20 -O2 -fno-omit-frame-pointer -Wl,-z,now ${ARGN} -o ${name}
+    COMMAND ${compiler} -std=c++20 -O2 -fno-omit-frame-pointer -Wl,-z,now ${inline_atomics} ${ARGN} -o ${name}
             ${CMAKE_CURRENT_SOURCE_DIR}/places.cc ${CMAKE_CURRENT_SOURCE_DIR}/far_class.cc
     DEPENDS places.cc far_class.cc far_class.h truth.h)
   add_custom_target(names_${name} ALL DEPENDS ${name})

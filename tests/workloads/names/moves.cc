@@ -6,6 +6,7 @@
 
 #include <csetjmp>
 #include <csignal>
+#include <cstdint>
 #include <cstdlib>
 #include <string>
 

@@ -1,12 +1,13 @@
-// Checks recipes against a running x86-64 process: stepper PID WINDOWS STEPS.
+// Checks recipes against a running process: stepper PID WINDOWS STEPS.
 //
 // It single-steps a running thread. What each step accessed comes from objdump's text for the
 // instruction and the registers before it. What addrtop would say comes from the registers after
 // it. For each instruction that addrtop named it prints: ip, recovery, steps right, steps wrong.
+#include <elf.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/ptrace.h>
-#include <sys/user.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,11 +21,16 @@
 #include "rings/unique_fd.h"
 #include "system/procfs.h"
 
+#if defined(__aarch64__)
+#include "arm64_steps.h"
+#else
+#include "x86_steps.h"
+#endif
+
 namespace {
 
 using addrtop::u32;
-using addrtop::u64;
-using Registers = user_regs_struct;
+using namespace steps;
 
 void require(bool condition, const char* what) {
   if (!condition) throw std::system_error(errno, std::generic_category(), what);
@@ -76,10 +82,9 @@ class Disassembly {
       file.write(reinterpret_cast<const char*>(&word), sizeof word);
     }
     file.close();
-    const std::string command = fmt::format(
-        "objdump -D -z -b binary -m i386:x86-64 -M intel --no-show-raw-insn --adjust-vma={:#x} "
-        "code.bin",
-        ip);
+    const std::string command =
+        fmt::format("objdump -D -z -b binary {} --no-show-raw-insn --adjust-vma={:#x} code.bin",
+                    objdump_flags, ip);
     // NOLINTNEXTLINE(bugprone-command-processor): only a number goes into the command
     const std::unique_ptr<FILE, int (*)(FILE*)> text(::popen(command.c_str(), "r"), ::pclose);
     require(text != nullptr, "objdump");
@@ -97,60 +102,6 @@ class Disassembly {
   std::map<u64, Line> lines_;
 };
 
-// Of a term such as "rbx", "r8d*4" or "0x10". Clears bits of `mask` for a 32-bit register.
-u64 value_of_term(const std::string& term, const Registers& r, u64& mask) {
-  if (term.starts_with("0x")) return std::stoul(term, nullptr, 16);
-  const std::size_t star = term.find('*');
-  std::string name = term.substr(0, star);
-  if (name[0] == 'e' || name.back() == 'd') {
-    mask = 0xffffffff;
-    if (name[0] != 'e') name.pop_back();
-    name[0] = 'r';
-  }
-  const std::map<std::string, u64> values{
-      {"rax", r.rax}, {"rbx", r.rbx}, {"rcx", r.rcx}, {"rdx", r.rdx},
-      {"rsi", r.rsi}, {"rdi", r.rdi}, {"rbp", r.rbp}, {"rsp", r.rsp},
-      {"r8", r.r8},   {"r9", r.r9},   {"r10", r.r10}, {"r11", r.r11},
-      {"r12", r.r12}, {"r13", r.r13}, {"r14", r.r14}, {"r15", r.r15}};
-  const auto found = values.find(name);
-  if (found == values.end()) return 0;
-  return found->second * (star == std::string::npos ? 1 : std::stoul(term.substr(star + 1)));
-}
-
-u64 value_of_sum(const std::string& sum, const Registers& registers) {
-  u64 total = 0;
-  u64 mask = ~u64{0};
-  for (std::size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
-    end = sum.find_first_of("+-", start);
-    const u64 value = value_of_term(sum.substr(start, end - start), registers, mask);
-    total += start != 0 && sum[start - 1] == '-' ? -value : value;
-  }
-  return total & mask;
-}
-
-// The addresses that the instruction is about to access.
-std::vector<u64> accesses_of(const std::string& text, Registers registers) {
-  const auto has = [&text](const char* part) { return text.find(part) != std::string::npos; };
-  if (text.starts_with("lea ") || has("nop") || (text.starts_with("rep") && registers.rcx == 0))
-    return {};
-  if (text.starts_with("leave")) return {registers.rbp};
-  std::vector<u64> found;
-  if (text.starts_with("push")) found.push_back(registers.rsp - 8);
-  if (text.starts_with("pop ")) found.push_back(std::exchange(registers.rsp, registers.rsp + 8));
-  const u64 segment = has("fs:") ? registers.fs_base : 0;
-  if (has("[rip")) {
-    found.push_back(std::stoul(text.substr(text.find('#') + 1), nullptr, 16));
-  } else if (has("s:0x")) {
-    found.push_back(segment + std::stoul(text.substr(text.find("s:0x") + 2), nullptr, 16));
-  } else {
-    for (std::size_t open = 0; (open = text.find('[', open + 1)) != std::string::npos;) {
-      const std::string sum = text.substr(open + 1, text.find(']', open) - open - 1);
-      found.push_back(segment + value_of_sum(sum, registers));
-    }
-  }
-  return found;
-}
-
 class Stepper {
  public:
   explicit Stepper(pid_t pid) : pid_(pid), memory_(pid) {}
@@ -166,11 +117,10 @@ class Stepper {
     // Any other signal is the runtime's own, and is passed on.
     for (u64 step = 0; step < steps && signal == SIGTRAP; ++step) {
       std::shift_right(trail.begin(), trail.end(), 1);
-      require(::ptrace(PTRACE_GETREGS, thread, 0, trail.data()) == 0, "ptrace");
+      iovec newest{trail.data(), sizeof(Registers)};
+      require(::ptrace(PTRACE_GETREGSET, thread, NT_PRSTATUS, &newest) == 0, "ptrace");
       if (step >= 2) check(trail);
-      // A system call could wait for ever, and so could one that the kernel is to restart.
-      const bool restarts = trail[0].orig_rax >> 63 == 0 && trail[0].rax >> 63 != 0;
-      if (restarts || disassembly_.at(trail[0].rip).starts_with("syscall")) break;
+      if (may_wait(disassembly_.at(ip_of(trail[0])), trail[0])) break;
       signal = stop_with(PTRACE_SINGLESTEP, thread);
     }
     if (signal == 0) return require(thread != pid_, "the process has ended");
@@ -205,16 +155,11 @@ class Stepper {
 
   addrtop::Sample sample_at(const Registers& r) {
     at_machine machine{};
-    std::ranges::copy(std::array{r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.rsp},
-                      machine.registers);
-    std::ranges::copy(std::array{r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15},
-                      &machine.registers[16]);
-    machine.registers[AT_REGISTER_IP] = r.rip;
-    machine.registers[AT_REGISTER_FS] = r.fs_base;
-    machine.conditions = at_x86_conditions(r.eflags, r.rcx);
+    describe(r, machine);
+    machine.registers[AT_REGISTER_IP] = ip_of(r);
     for (u64 i = 0; i < AT_CODE_WORDS; ++i)
-      machine.code[i] = memory_.read(at_code_start(r.rip) + 8 * i).value_or(0);
-    at_recipe& recipe = recipes_[r.rip];
+      machine.code[i] = memory_.read(at_code_start(ip_of(r)) + 8 * i).value_or(0);
+    at_recipe& recipe = recipes_[ip_of(r)];
     if (!std::ranges::equal(recipe.code, machine.code)) {
       std::ranges::copy(machine.code, recipe.code);
       recipe.ways = writer_.ways_for(static_cast<u32>(pid_), machine, true);
@@ -229,7 +174,7 @@ class Stepper {
       machine.registers[AT_REGISTER_REREAD + i] = value.value_or(0);
     }
     addrtop::Sample sample{};
-    sample.ip = r.rip;
+    sample.ip = ip_of(r);
     at_follow_recipe(&recipe, &machine, &sample);
     return sample;
   }
@@ -238,11 +183,12 @@ class Stepper {
     const addrtop::Sample sample = sample_at(trail[0]);
     if (!addrtop::has(sample, AT_HAS_ADDR)) return;
     const auto is_access_of = [&](const Registers& before) {
-      return sample.ip == before.rip &&
-             std::ranges::count(accesses_of(disassembly_.at(before.rip), before), sample.addr) != 0;
+      return sample.ip == ip_of(before) &&
+             std::ranges::count(accesses_of(disassembly_.at(ip_of(before)), before), sample.addr) !=
+                 0;
     };
-    const bool is_repeating = disassembly_.at(trail[0].rip).starts_with("rep");
-    const bool last_was_jump = disassembly_.at(trail[1].rip).starts_with('j');
+    const bool is_repeating = disassembly_.at(ip_of(trail[0])).starts_with("rep");
+    const bool last_was_jump = is_jump(disassembly_.at(ip_of(trail[1])));
     const bool is_right = (is_repeating && is_access_of(trail[0])) || is_access_of(trail[1]) ||
                           (last_was_jump && is_access_of(trail[2]));
     auto& tally = tallies_[{sample.ip, addrtop::word_for(addrtop::recovery_words,
