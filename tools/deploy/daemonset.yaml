@@ -1,4 +1,4 @@
-# Build an image that holds addrtop, and name it below.
+# Push the release's OCI image to your registry, and name it below.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -35,6 +35,9 @@ spec:
       annotations:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9747"
+        # The runtime's profile lets no container look into the host's processes. The field
+        # appArmorProfile says the same, but needs Kubernetes 1.30.
+        container.apparmor.security.beta.kubernetes.io/agent: unconfined
     spec:
       hostPID: true
       automountServiceAccountToken: false
@@ -63,8 +66,8 @@ spec:
             runAsUser: 0  # until the set-up is done
             readOnlyRootFilesystem: true
             seccompProfile: {type: RuntimeDefault}
-            # The runtime's profile lets no container look into the host's processes.
-            appArmorProfile: {type: Unconfined}
+            # SELinux refuses BPF and perf events to ordinary containers.
+            seLinuxOptions: {type: spc_t}
             capabilities:
               drop: [ALL]
               add:

@@ -7,6 +7,13 @@ groups:
             sum by (instance, source, cgroup, le) (rate(addrtop_latency_seconds_bucket[5m])))
       - record: instance_cgroup:addrtop_latency_seconds_sum:rate5m
         expr: sum by (instance, source, cgroup) (rate(addrtop_latency_seconds_sum[5m]))
+      # A host that does not tell its clock speed has its hardware latencies in cycles.
+      - record: instance_cgroup:addrtop_latency_cycles:p99_rate5m
+        expr: >
+          histogram_quantile(0.99,
+            sum by (instance, source, cgroup, le) (rate(addrtop_latency_cycles_bucket[5m])))
+      - record: instance_cgroup:addrtop_latency_cycles_sum:rate5m
+        expr: sum by (instance, source, cgroup) (rate(addrtop_latency_cycles_sum[5m]))
       - record: instance:addrtop_samples_lost:ratio_rate5m
         expr: >
           sum by (instance, source) (rate(addrtop_samples_total{outcome="lost"}[5m]))

@@ -36,6 +36,18 @@ tests:
       - {series: 'addrtop_sampled_cpu_seconds_total{instance="b",source="timer"}', values: 0+58x40}
       - {series: 'addrtop_real_cpu_seconds_total{instance="c",source="timer"}', values: 0+1x40}
       - {series: 'addrtop_sampled_cpu_seconds_total{instance="c",source="timer"}', values: 0+0x40}
+      # d has SPE and no clock speed, and all its accesses take from 256 to 512 cycles.
+      - {series: 'addrtop_latency_cycles_bucket{instance="d",source="spe",cgroup="db.service",le="256"}', values: 0+0x40}
+      - {series: 'addrtop_latency_cycles_bucket{instance="d",source="spe",cgroup="db.service",le="512"}', values: 0+60x40}
+      - {series: 'addrtop_latency_cycles_bucket{instance="d",source="spe",cgroup="db.service",le="+Inf"}', values: 0+60x40}
+      - {series: 'addrtop_latency_cycles_sum{instance="d",source="spe",cgroup="db.service"}', values: 0+18000x40}
+    promql_expr_test:
+      - eval_time: 40m
+        expr: round(instance_cgroup:addrtop_latency_cycles:p99_rate5m)
+        exp_samples: [{labels: '{instance="d",source="spe",cgroup="db.service"}', value: 509}]
+      - eval_time: 40m
+        expr: round(instance_cgroup:addrtop_latency_cycles_sum:rate5m)
+        exp_samples: [{labels: '{instance="d",source="spe",cgroup="db.service"}', value: 300}]
     alert_rule_test:
       - eval_time: 40m
         alertname: AddrtopFaultsUnwatched
