@@ -16,15 +16,52 @@ as_root() {
   fi
 }
 
+cache_folder=${XDG_CACHE_HOME:-$HOME/.cache}/addrtop
+
+debian_suite() { sed -n 's/^VERSION_CODENAME=//p' /etc/os-release; }
+
+# Prints apt's lines for a release of Debian, on the mirrors that this host uses.
+debian_sources() {
+  local suite=$1 label mirror
+  for label in Debian Debian-Security; do
+    # shellcheck disable=SC2016 # apt expands it
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' "Label: $label" | sed -n 1p)
+    if [[ -z $mirror ]]; then
+      echo "$0: apt knows no mirror with the label $label; run apt-get update, on Debian" >&2
+      return 1
+    fi
+    echo "deb $mirror $suite main"
+    suite+=-security
+  done
+}
+
+# foreign_apt SUITE ARCHITECTURE apt-get|apt-cache ARGUMENT...
+# Runs it on the packages and sources of any Debian, and leaves this host's own lists alone.
+foreign_apt() {
+  local state=$cache_folder/apt/$1-$2 program=$3 sources
+  local apt_options=(-o "Dir::State=$state" -o "Dir::State::status=/dev/null" -o "Dir::Cache=$state"
+    -o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=/dev/null
+    -o "APT::Architecture=$2" -o "APT::Architectures=$2" -o Acquire::Languages=none
+    -o "APT::Sandbox::User=$(id -un)")
+  mkdir -p "$state/lists/partial"
+  (
+    flock 9
+    [[ -z $(find "$state" -maxdepth 1 -name updated -mtime -1) ]] || exit 0
+    sources=$(debian_sources "$1")
+    printf '%s\n' "$sources" "${sources//deb /deb-src }" >"$state/sources.list"
+    apt-get "${apt_options[@]}" -qq update >&2 && touch "$state/updated"
+  ) 9>"$state/lock" && "$program" "${apt_options[@]}" "${@:4}"
+}
+
 # They save clang up to a tenth of its time.
 with_huge_pages() { GLIBC_TUNABLES=glibc.malloc.hugetlb=1 "$@"; }
 
-# Builds the named targets in build/.
+# Builds the named targets in build/. With $with_tests OFF, that needs none of the tests' packages.
 build() {
   local generator=(-G Ninja)
   # A folder that plain cmake has set up keeps its generator.
   [[ -f build/CMakeCache.txt ]] && generator=()
-  cmake -S . -B build "${generator[@]}" --log-level=WARNING >/dev/null
+  cmake -S . -B build "${generator[@]}" --log-level=WARNING "-DADDRTOP_TESTS=${with_tests:-ON}" >/dev/null
   cmake --build build --parallel "$(nproc)" --target "$@"
 }
 

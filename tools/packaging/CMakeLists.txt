@@ -11,6 +11,8 @@ install(FILES ${deploy}/daemonset.yaml ${deploy}/dashboard.json ${deploy}/rules.
 configure_file(install_generated.cmake.in install_generated.cmake @ONLY)
 install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/install_generated.cmake)
 
+add_subdirectory(static)
+
 set(CPACK_GENERATOR DEB)
 set(CPACK_SOURCE_GENERATOR "")
 set(CPACK_VERBATIM_VARIABLES ON)
