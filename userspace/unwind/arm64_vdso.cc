@@ -21,7 +21,8 @@ std::vector<u32> instructions_at(const Binary& vdso, u64 address, u64 size) {
 bool is_at_signal_return(const Binary& vdso, u64 address) {
   constexpr std::array<u32, 2> trampoline{0xd2801168, 0xd4000001};
   const std::vector<u32> around = instructions_at(vdso, address / 4 * 4 - 4, 16);
-  return !std::ranges::search(around, trampoline).empty();
+  return std::search(around.begin(), around.end(), trampoline.begin(), trampoline.end()) !=
+         around.end();
 }
 
 // The stack pointer is at a struct rt_sigframe, which has x0 to x30, sp and pc in a row.
