@@ -54,8 +54,11 @@ TEST_CASE("the first touch of remote memory is found from faults, and from time"
   keep_pages_in_place();
   const ScratchFolder folder;
   for (const std::string source : {"faults", "timer"}) {
+    // Under emulation the timer follows the reader to its CPU seconds late, and a page's node can
+    // be asked for only while the process lives.
+    const char* rounds = source == "timer" ? "15000" : "3000";
     Recording recording(Arguments{"--source", source, "-o", source, "--"} + pages_workload +
-                        Arguments{"afar", "64", "3000"});
+                        Arguments{"afar", "64", rounds});
     REQUIRE(recording.finish().status == 0);
   }
   for (const bool has_faults : {true, false}) {
