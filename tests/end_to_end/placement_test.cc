@@ -1,7 +1,9 @@
 // A privileged run puts its events on CPUs, and picks the target out in BPF.
 #include <sched.h>
 
+#include <chrono>
 #include <set>
+#include <thread>
 
 #include "support/server.h"
 
@@ -24,6 +26,14 @@ std::optional<std::uint64_t> timer_interrupts(std::size_t cpu) {
     if (fields.size() > cpu + 1 && fields[0] == "LOC:") return number(fields[cpu + 1]);
   }
   return {};
+}
+
+double timer_interrupts_a_second(std::size_t cpu) {
+  const auto start = std::chrono::steady_clock::now();
+  const std::uint64_t before = timer_interrupts(cpu).value_or(0);
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  const auto count = static_cast<double>(timer_interrupts(cpu).value_or(0) - before);
+  return count / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 // Bash's `times` prints "0m0.012s 0m0.034s" for the shell, and again for its children.
@@ -146,15 +156,16 @@ TEST_CASE("a pinned target costs other CPUs nothing, and is followed when it mov
 
   const std::uint64_t first_before = timer_interrupts(0).value_or(0);
   const std::uint64_t second_before = timer_interrupts(1).value_or(0);
-  server.work();
+  const double on_second = server.work().cpu_ns;
   CHECK(timer_interrupts(0).value_or(0) - first_before <
         (timer_interrupts(1).value_or(0) - second_before) / 3);
 
   succeed({"taskset", "-a", "-p", "-c", "0", server.pid_text()});
-  server.work();
-  server.work();
+  // The run looks at the target's CPUs only now and then, and less often where that takes longer.
+  wait_until([] { return timer_interrupts_a_second(0) > 4000; }, "the timer on CPU 0");
+  const double on_first = server.work().cpu_ns;
   recording.stop();
   std::map<std::string, double> by_cpu;
   for (const Row& row : trace("cpu")) ++by_cpu[row.at("cpu")];
-  CHECK(by_cpu["0"] / by_cpu["1"] == Approx(2).epsilon(0.35));
+  CHECK(by_cpu["0"] / by_cpu["1"] == Approx(on_first / on_second).epsilon(0.35));
 }
