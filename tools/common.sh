@@ -115,7 +115,9 @@ run_tests() (
     sed "s/\\\\//g; s|^|second try in $build: |" "$logs/again" | tee -a "${ADDRTOP_RETRIES:-/dev/null}"
     sed -i '/^failed /d; /^end/d' "$logs/first"
     status=0
-    try second --input-file "$logs/again" --warn NoTests || status=$?
+    try second --input-file "$logs/again" || status=$?
+    # Catch2 2 takes a name that matches no test for a success.
+    [[ $(grep -c '^\(passed\|failed\|skipped\)' "$logs/second") == "$retried" ]] || status=1
   fi
   [[ $(count end) == 1 ]] || echo "The run was cut short, and some tests did not start." >&2
   echo "$(count passed) passed, $(count failed) failed, $(count skipped) skipped; $retried had a second try"
