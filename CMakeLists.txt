@@ -11,6 +11,7 @@ endif()
 
 option(ADDRTOP_WERROR "Treat compiler warnings as errors" OFF)
 option(ADDRTOP_UNITY "Compile sources in batches, which halves a full build" ON)
+option(ADDRTOP_TRACE_DECODERS "Use libipt and OpenCSD, where their headers are found" ON)
 option(ADDRTOP_TESTS "Build the tests" ON)
 set(ADDRTOP_UNITY_SIZE 12 CACHE STRING "Sources in a batch; 0 is a whole folder, which takes the least CPU")
 set(ADDRTOP_SANITIZER "" CACHE STRING "address or thread, as tools/test --asan and --tsan set it")
@@ -50,6 +51,9 @@ find_library(LIBIBERTY iberty REQUIRED)
 pkg_check_modules(libmicrohttpd REQUIRED libmicrohttpd>=0.9.73)
 # Likewise, Capstone is loaded only to print arm64 code.
 pkg_check_modules(capstone REQUIRED capstone)
+# So are the decoders of processor traces, without which the rest works.
+find_path(LIBIPT_HEADERS intel-pt.h)
+find_path(OPENCSD_HEADERS opencsd/c_api/opencsd_c_api.h)
 find_path(PROTOZERO protozero/pbf_writer.hpp REQUIRED)
 
 include(GNUInstallDirs)

@@ -158,6 +158,9 @@ enum at_extra_kind {
   AT_EXTRA_USER_STACK,
   AT_EXTRA_COUNTERS, /* the value of each counter that the run reads with its samples */
   AT_EXTRA_NODE,     /* one word: the NUMA node of the data's page, as looked up soon after */
+  /* Only on the way to the lead-up: the Intel PT that ends at the sample. It is last, and does not
+   * count toward AT_MAX_EXTRA_WORDS. */
+  AT_EXTRA_TRACE,
 };
 
 /* perf's numbers of the registers that a sample can carry: the general ones, the ip and the flags.

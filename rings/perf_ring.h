@@ -85,12 +85,14 @@ class AuxRing {
   using Span = std::span<const std::byte>;
 
   // `size` is a power of two, and at least two pages. The mapping of `ring` must outlive this.
-  AuxRing(const PerfRing& ring, std::size_t size) : control_(&ring.control()), size_(size) {
+  // Only a writable mapping keeps the kernel from overwriting what is unread.
+  AuxRing(const PerfRing& ring, std::size_t size,
+          SharedMemory::Access access = SharedMemory::Access::read_write)
+      : control_(&ring.control()), size_(size) {
     const std::size_t offset = page_size() + ring.size();
     control_->aux_offset = offset;
     control_->aux_size = size;
-    // Only a writable mapping keeps the kernel from overwriting what is unread.
-    pages_ = SharedMemory(ring.fd(), size, SharedMemory::Access::read_write, offset);
+    pages_ = SharedMemory(ring.fd(), size, access, offset);
   }
 
   [[nodiscard]] std::size_t size() const { return size_; }

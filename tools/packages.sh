@@ -7,6 +7,9 @@ libraries=(
   libcli11-dev nlohmann-json3-dev libzydis-dev libcapstone-dev libprotozero-dev zlib1g-dev
   libncurses-dev prometheus-cpp-dev libcap-dev libmicrohttpd-dev libinih-dev
 )
+# The build does without these, and then decodes no processor trace. Debian has libipt only for x86.
+trace_decoders=(libopencsd-dev)
+[[ $(uname -m) != x86_64 ]] || trace_decoders+=(libipt-dev)
 # Those that a static libdw needs.
 static_libraries=(libbz2-dev liblzma-dev)
 
@@ -24,5 +27,6 @@ else
   test_libraries+=(libcatch2-dev)
   test_programs+=(libtcmalloc-minimal4t64 libdebuginfod1t64 binutils-gold)
 fi
-# For the tests of arm64 code.
+# For the tests of arm64 code, which QEMU steps through.
+test_programs+=(qemu-user)
 [[ $(uname -m) == aarch64 ]] || test_programs+=(g++-aarch64-linux-gnu)

@@ -43,6 +43,12 @@ include(parts.cmake)
 
 add_subdirectory(html)
 add_subdirectory(library)
+foreach(decoder LIBIPT OPENCSD)
+  if(ADDRTOP_TRACE_DECODERS AND ${decoder}_HEADERS)
+    target_include_directories(addrtop_flow SYSTEM PRIVATE ${${decoder}_HEADERS})
+    target_compile_definitions(addrtop_flow PRIVATE ADDRTOP_WITH_${decoder})
+  endif()
+endforeach()
 target_include_directories(addrtop_export SYSTEM PRIVATE ${PROTOZERO})
 # The fuzzers link all of the program but its main().
 set_source_files_properties(cli/main.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -19,8 +19,9 @@ part(types USES decode)
 part(btf USES types)
 part(layout USES types)
 part(symbols USES types LIBRARIES ${LIBIBERTY})
+part(flow USES decode)
 
-part(pipeline USES filter formats symbols unwind)
+part(pipeline USES filter formats symbols unwind flow)
 
 part(capture USES pipeline sources)
 part(capture/perf USES capture)

@@ -36,6 +36,7 @@ set(CPACK_DEBIAN_PACKAGE_DEPENDS
     "libmicrohttpd12 (>= 0.9.73), systemd-standalone-sysusers | systemd-sysusers")
 string(REGEX MATCH "^[0-9]+" capstone_major ${capstone_VERSION})
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libcapstone${capstone_major})
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libipt2, libopencsd1")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, libdebuginfod1")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA conffiles postinst prerm postrm triggers)
 list(TRANSFORM CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/debian/)

@@ -12,9 +12,16 @@ void BranchRanking::on_samples(SampleBatch batch) {
       const bool kernels_own = is_kernel_address(branch.from) && is_kernel_address(branch.to);
       const auto pid =
           has(*sample, AT_HAS_PID) && !kernels_own ? std::optional<u64>(sample->pid) : std::nullopt;
-      const std::array key{pid.value_or(~u64{0}), branch.from, branch.to};
+      // After an exec, the same addresses are other code.
+      const Mapping* code =
+          processes_.mapping_at(sample->pid, branch.from != 0 ? branch.from : branch.to);
+      const u64 file = code != nullptr && !kernels_own ? code->name : ~u64{0};
+      const std::array key{pid.value_or(~u64{0}), branch.from, branch.to, file};
       const std::size_t index = index_.index_of(key.data());
-      if (index == rows_.size()) rows_.push_back({pid, branch.from, branch.to});
+      if (index == rows_.size()) {
+        const auto [from, to] = name_ends(branch, *sample, processes_);
+        rows_.push_back({pid, from, to});
+      }
       BranchRow& row = rows_[index];
       ++row.count;
       row.weight += sample->period;
@@ -40,7 +47,7 @@ std::vector<BranchRow> BranchRanking::rows(SortBy sort, std::size_t top) const {
   std::vector<BranchRow> ranked = rows_;
   for (BranchRow& row : ranked) row.share = share_of(measure(row), total);
   std::ranges::sort(ranked, {}, [](const BranchRow& row) {
-    return std::tuple{-row.share, row.pid, row.from, row.to};
+    return std::tuple{-row.share, row.pid, row.from.address, row.to.address};
   });
   keep_first(ranked, top);
   return ranked;

@@ -2,6 +2,7 @@
 
 #include "analysis/key_index.h"
 #include "analysis/report.h"
+#include "model/process_table.h"
 #include "model/sink.h"
 
 namespace addrtop {
@@ -9,7 +10,8 @@ namespace addrtop {
 // Counts the entries of branch stacks by process, origin and target.
 class BranchRanking final : public Stage {
  public:
-  using Stage::Stage;
+  // `processes` must be kept at the time of each batch.
+  BranchRanking(const ProcessTable& processes, Sink& next) : Stage(next), processes_(processes) {}
 
   void on_samples(SampleBatch batch) override;
 
@@ -18,7 +20,8 @@ class BranchRanking final : public Stage {
   [[nodiscard]] std::vector<BranchRow> rows(SortBy sort, std::size_t top) const;
 
  private:
-  KeyIndex index_{3};
+  const ProcessTable& processes_;
+  KeyIndex index_{4};
   std::vector<BranchRow> rows_;
 };
 

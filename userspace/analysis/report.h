@@ -3,6 +3,7 @@
 #include <memory>
 #include <tuple>
 
+#include "analysis/branch_end.h"
 #include "analysis/field_value.h"
 #include "analysis/pages/footprint.h"
 #include "analysis/report_request.h"
@@ -103,8 +104,8 @@ struct ReportTable {
 
 struct BranchRow {
   std::optional<u64> pid;
-  u64 from = 0;
-  u64 to = 0;
+  BranchEnd from{};
+  BranchEnd to{};
   u64 count = 0;
   u64 weight = 0;
   double share = 0;

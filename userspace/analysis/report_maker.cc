@@ -7,7 +7,7 @@ using Subject = ReportRequest::Subject;
 ReportMaker::ReportMaker(ReportRequest request, RunInfo info, const ProcessTable& processes)
     : request_(std::move(request)), info_(std::move(info)), ranking_(request_.grouping, processes) {
   const Grouping& grouping = request_.grouping;
-  if (request_.subject == Subject::branches) branches_.emplace(ranking_);
+  if (request_.subject == Subject::branches) branches_.emplace(processes, ranking_);
   for (const auto make : study_makers) {
     if (auto study = make({request_, info_, processes})) studies_.push_back(std::move(study));
   }
@@ -30,7 +30,7 @@ ReportMaker::ReportMaker(ReportRequest request, RunInfo info, const ProcessTable
 bool ReportMaker::needs_order() const {
   const Grouping& grouping = request_.grouping;
   return std::ranges::any_of(grouping.keys, has_names) || grouping.needs_types() ||
-         !studies_.empty() || request_.has_pictures;
+         !studies_.empty() || request_.has_pictures || branches_.has_value();
 }
 
 void ReportMaker::begin(const RunInfo& info, const std::string& input) {

@@ -106,6 +106,8 @@ void CaptureRun::plan_replay() {
         "budget or path",
         "drop those flags; --filter can still choose by pid or cpu");
   }
+  if (source.extra.lead_up != 0)
+    throw usage_error("--lead-up does not go with --replay", "give it to 'addrtop trace -i FILE'");
   if (options_.capture.allocations) {
     throw usage_error("--allocs probes a running program, and --replay has only its samples",
                       "give --allocs when you first record");

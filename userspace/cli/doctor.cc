@@ -61,7 +61,7 @@ int run_doctor(const Format& format, const DoctorFlags& flags) {
     out += '\n';
   } else if (format.is_rows()) {
     std::vector<Finding> all = checkup.system;
-    for (const auto* more : {&checkup.sources, &std::as_const(verdicts)})
+    for (const auto* more : {&checkup.sources, &checkup.traces, &std::as_const(verdicts)})
       all.insert(all.end(), more->begin(), more->end());
     print_rows(format, output, all, Finding{}, [](MemberWriter& cells, const Finding& finding) {
       cells.add_text("subject", finding.subject);
@@ -74,6 +74,7 @@ int run_doctor(const Format& format, const DoctorFlags& flags) {
     out += '\n';
     append_text(out, "System", checkup.system);
     append_text(out, "Sources", checkup.sources);
+    append_text(out, "Processor traces", checkup.traces);
     if (!verdicts.empty()) append_text(out, "Self-test", verdicts, true);
     out += fmt::format(
         "\n--source auto chooses {}, on the {} path. 'addrtop report' needs none of this.\n",

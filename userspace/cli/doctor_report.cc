@@ -90,6 +90,7 @@ void add_checkup(JsonWriter& json, const Checkup& checkup) {
   json.add_text("path", checkup.automatic_path);
   add_findings(json, "system", checkup.system);
   add_findings(json, "sources", checkup.sources);
+  add_findings(json, "traces", checkup.traces);
 }
 
 void write_selftest_report(const std::string& path, const Checkup& checkup,

@@ -4,6 +4,8 @@
 
 #include "binary/binary_cache.h"
 #include "cli/messages.h"
+#include "flow/processor_trace.h"
+#include "pipeline/file_origin.h"
 #include "sources/source.h"
 #include "system/privileges.h"
 
@@ -30,15 +32,39 @@ class ReadProgress final : public Stage {
   ProgressLine line_;
 };
 
+TraceReading trace_reading_for(const InputFile& input, const BranchRequest& branches) {
+  const auto make_decoder = [&input](const perf::Header& header) {
+    return flow::decode_processor_trace(
+        header, [origin = FileOrigin(input, header.run_info())](ProcessEvent& event) mutable {
+          if (origin.can_identify(event)) origin.identify(event);
+        });
+  };
+  return {make_decoder, branches.prefers_trace};
+}
+
+void ask_for_lead_up(u64 count, const std::string& name, ExtraState& extra) {
+  if (!extra.has_branch_stacks() || extra.is_of_trace) {
+    throw usage_error(
+        fmt::format("--lead-up needs samples that have branches before them, and {} has none",
+                    name),
+        "record with --lead-up, or with perf's --aux-sample or -b; --branches reads a whole trace");
+  }
+  if (extra.lead_up_work == LeadUpWork::none)
+    extra.lead_up_work = extra.lead_up != 0 ? LeadUpWork::shorten : LeadUpWork::align;
+  extra.lead_up = count;
+}
+
 }  // namespace
 
-FileRun::FileRun(const std::string& path, const FilterRequest& filter)
+FileRun::FileRun(const std::string& path, const FilterRequest& filter,
+                 const BranchRequest& branches)
     : input_(path),
-      reader_(open_reader(input_, ip_traits_of_source)),
+      reader_(open_reader(input_, ip_traits_of_source, trace_reading_for(input_, branches))),
       info_(reader_->info()),
       filter_(filter, info_) {
   info_.filters.insert(info_.filters.end(), filter_.descriptions().begin(),
                        filter_.descriptions().end());
+  if (branches.lead_up != 0) ask_for_lead_up(branches.lead_up, name(), info_.extra);
   if (path != "-") binary_cache::look_beside(path);
   reader_->pass_embedded_files_to([this](Bytes piece) { embedded_.take(piece); });
 }

@@ -7,10 +7,16 @@
 
 namespace addrtop::cli {
 
+// Which branches are wanted of a file.
+struct BranchRequest {
+  bool prefers_trace = false;  // to the samples beside it
+  u64 lead_up = 0;             // 0 leaves them as they are
+};
+
 // A recording or perf.data file, opened and with the filter compiled for it.
 class FileRun {
  public:
-  FileRun(const std::string& path, const FilterRequest& filter);
+  FileRun(const std::string& path, const FilterRequest& filter, const BranchRequest& branches = {});
 
   [[nodiscard]] const std::string& name() const { return input_.name(); }
   [[nodiscard]] const RunInfo& info() const { return info_; }

@@ -197,6 +197,15 @@ Flag keys_flag(std::string help) {
           [](Options& options, Text text) { add_fields(options.keys, parse_keys(text)); }};
 }
 
+Flag lead_up_flag() {
+  return {"--lead-up", "N", "The last N branches before each sample, from Intel PT or LBR",
+          [](Options& options, Text text) {
+            options.source.extra.lead_up = require(
+                within(parse_integer(text), 1, ExtraState::longest_lead_up), text,
+                "a number of branches", fmt::format("give 1 to {}", ExtraState::longest_lead_up));
+          }};
+}
+
 Flag bucket_flag() {
   return {"--bucket", "SIZE", "The size of the key 'bucket' (2M)", [](Options& options, Text text) {
             options.bucket_size =

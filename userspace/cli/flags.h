@@ -42,6 +42,7 @@ struct Subcommand {
 FlagGroup target_flags();
 FlagGroup source_flags();
 FlagGroup extra_flags();
+Flag lead_up_flag();
 FlagGroup filter_flags();
 Flag keys_flag(std::string help);
 Flag bucket_flag();

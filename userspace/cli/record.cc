@@ -22,6 +22,7 @@ std::string_view obstacle_to_shards(const LiveSource* live, const CaptureOptions
   if (live == nullptr) return "a replay has one ring";
   if (live->plan().uses(Driver::spe)) return "SPE has no rings of samples";
   if (live->plan().path != Path::bpf) return "this run takes the mmap path";
+  if (live->plan().extra.lead_up != 0) return "--lead-up is worked out by one thread";
   if (options.allocations) return "--allocs needs all samples in order";
   if (live->plan().extra.user_stack) return "--call-graph dwarf needs all samples in order";
   if (live->plan().extra.call_chains && !options.consumers)
@@ -80,6 +81,10 @@ void check_flags(const Options& options) {
   if (!options.sampled_ranges.empty() && options.budget) {
     throw usage_error("--delay does not go with --budget, which pauses the events by its own plan",
                       "start the program first, and attach later with -p");
+  }
+  if (options.source.extra.lead_up != 0 && options.budget) {
+    throw usage_error("--lead-up does not go with --budget, which cannot tell what tracing costs",
+                      "drop one of them");
   }
   if (options.keys.empty() && (options.interval || options.bucket_size)) {
     throw usage_error(fmt::format("{} shapes counts, and without --by every sample is recorded",
@@ -173,6 +178,7 @@ Subcommand record_subcommand() {
        keys_flag("Store counts by these keys, aggregated in the kernel"),
        interval_flag("Count each such interval apart (1s)"),
        bucket_flag(),
+       lead_up_flag(),
        budget_flag("none"),
        {"--consumers", "N", "Threads that read and encode samples (one for every 16 CPUs)",
         [](Options& options, Text text) {

@@ -71,13 +71,14 @@ void say_the_rest(const Report& report, const Format& format) {
 
 Fields keys_for(const Options& options, const RunInfo& info) {
   if (!options.keys.empty()) return options.keys;
+  if (info.extra.is_of_trace) return {Field::function, Field::srcline};
   return info.aggregated ? info.aggregated->keys : Fields{Field::object, Field::function};
 }
 
 void report_on_files(const Options& options, const ReportFlags& flags) {
   const std::vector<std::string> paths =
       options.inputs.empty() ? std::vector<std::string>{default_file} : options.inputs;
-  ReportInputs inputs(paths, options.filter);
+  ReportInputs inputs(paths, options.filter, {.prefers_trace = flags.subject == Subject::branches});
   Destination destination(options.format, flags.output, paths);
   const Report report = inputs.read(request_for(options, flags, inputs.info()));
   Output& output = destination.output();
@@ -164,7 +165,7 @@ Subcommand report_subcommand() {
        subject_flag(flags, Subject::numa, "--numa", "",
                     "Show which accesses go to the memory of another NUMA node"),
        subject_flag(flags, Subject::branches, "--branches", "",
-                    "Rank the entries of branch stacks")}};
+                    "Rank the branches of stacks, lead-ups or a processor trace")}};
   return {"report",
           "Rank and histogram recordings or perf.data files",
           "  addrtop report\n"

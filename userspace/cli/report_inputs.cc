@@ -66,8 +66,9 @@ void check_tells_sharing(const FileRun& file) {
 
 }  // namespace
 
-ReportInputs::ReportInputs(std::span<const std::string> paths, const FilterRequest& filter) {
-  for (const std::string& path : paths) files_.emplace_back(path, filter);
+ReportInputs::ReportInputs(std::span<const std::string> paths, const FilterRequest& filter,
+                           const BranchRequest& branches) {
+  for (const std::string& path : paths) files_.emplace_back(path, filter, branches);
   info_ = merged_info(files_);
 }
 
@@ -75,7 +76,7 @@ void ReportInputs::check(const ReportRequest& request) const {
   const bool ranks_branches = request.subject == ReportRequest::Subject::branches;
   if (ranks_branches && !info_.extra.has_branch_stacks()) {
     throw usage_error("--branches needs branch stacks, and these samples have none",
-                      "record with -b or -j");
+                      "record with --lead-up, -b or -j, or read perf's file of a processor trace");
   }
   if (request.sort == SortBy::latency && info_.latency_unit == LatencyUnit::none &&
       !ranks_branches) {

@@ -12,7 +12,8 @@ namespace addrtop::cli {
 class ReportInputs {
  public:
   // Throws a usage error for files that cannot be added up.
-  ReportInputs(std::span<const std::string> paths, const FilterRequest& filter);
+  ReportInputs(std::span<const std::string> paths, const FilterRequest& filter,
+               const BranchRequest& branches = {});
 
   // Describes the files as one run.
   [[nodiscard]] const RunInfo& info() const { return info_; }

@@ -31,6 +31,11 @@ class ReaderWatch final : public Stage {
   }
 };
 
+struct TraceFlags {
+  bool shows_wall_clock = false;
+  bool prefers_branches = false;
+};
+
 // The view with what it needs.
 struct Tracer {
   Tracer(const Options& options, bool shows_wall_clock, const Supply& supply)
@@ -57,31 +62,40 @@ bool shows_progress() {
   return ::lseek(STDOUT_FILENO, 0, SEEK_CUR) >= 0 && ::isatty(STDOUT_FILENO) == 0;
 }
 
-int trace_file(const Options& options, bool shows_wall_clock) {
+int trace_file(const Options& options, const TraceFlags& flags) {
   if (!options.capture_flag.empty()) {
     throw usage_error(fmt::format("-i reads a file, and {} is for sampling", options.capture_flag),
                       "drop one of them; --filter chooses among a file's samples");
   }
   if (options.inputs.size() > 1) throw usage_error("trace reads one file", "run it once for each");
-  FileRun file(options.inputs[0], options.filter);
+  FileRun file(options.inputs[0], options.filter,
+               {flags.prefers_branches, options.source.extra.lead_up});
+  if (flags.prefers_branches && !file.info().extra.has_branch_stacks()) {
+    throw usage_error(fmt::format("{} has no processor trace or other branches", file.name()),
+                      "drop --branches");
+  }
   if (const auto& stored = file.info().aggregated) {
     throw usage_error(fmt::format("{} holds counts by {}, not samples to trace", file.name(),
                                   join_names(stored->keys)),
                       "read it with 'addrtop report', or record without --by");
   }
   say(describe_source(file.info()));
-  Tracer tracer(options, shows_wall_clock, file.supply());
+  Tracer tracer(options, flags.shows_wall_clock, file.supply());
   say_outcome(file.info(), file.read(tracer.view, true, tracer.processes, shows_progress()));
   tracer.say_name_warnings();
   return 0;
 }
 
-int run_trace(const Options& options, bool shows_wall_clock) {
-  if (!options.inputs.empty()) return trace_file(options, shows_wall_clock);
+int run_trace(const Options& options, const TraceFlags& flags) {
+  if (!options.inputs.empty()) return trace_file(options, flags);
+  if (flags.prefers_branches) {
+    throw usage_error("--branches reads the processor trace of a file",
+                      "add -i FILE, or use --lead-up or -b for a live run");
+  }
   CaptureRun capture(options);
   capture.open(!options.format.is_text());
   return capture.conclude([&] {
-    Tracer tracer(options, shows_wall_clock, capture.source().supply());
+    Tracer tracer(options, flags.shows_wall_clock, capture.source().supply());
     capture.start();
     const bool is_slow = tracer.view.reads_symbols() || capture.source().filter().needs_types();
     const Needs needs{.order = true, .own_thread = !options.replay && is_slow};
@@ -94,7 +108,7 @@ int run_trace(const Options& options, bool shows_wall_clock) {
 }  // namespace
 
 Subcommand trace_subcommand() {
-  const auto shows_wall_clock = std::make_shared<bool>(false);
+  const auto flags = std::make_shared<TraceFlags>();
   const FlagGroup output{
       "Input and output",
       {input_flag("Read a recording or perf.data instead of a target; - is a pipe"),
@@ -102,7 +116,10 @@ Subcommand trace_subcommand() {
        {"--fields", "FIELD,...", "The columns, as in time,pid,tid,cpu,ip,addr,latency,data_src",
         [](Options& options, Text text) { add_fields(options.columns, parse_columns(text)); }},
        {"--wall-clock", "", "Show the time of day: local in a table, else UTC in wall_time",
-        [=](Options&, Text) { *shows_wall_clock = true; }},
+        [=](Options&, Text) { flags->shows_wall_clock = true; }},
+       lead_up_flag(),
+       {"--branches", "", "Print a file's processor trace, in the place of its samples",
+        [=](Options&, Text) { flags->prefers_branches = true; }},
        bucket_flag()}};
   return {"trace",
           "Print one line for each kept sample",
@@ -110,7 +127,7 @@ Subcommand trace_subcommand() {
           "  addrtop trace --watch counter:w -- ./app\n"
           "  addrtop trace -i perf.data --format csv --fields time,addr,latency",
           {target_flags(), source_flags(), extra_flags(), filter_flags(), output},
-          [=](const Options& options) { return run_trace(options, *shows_wall_clock); },
+          [=](const Options& options) { return run_trace(options, *flags); },
           true};
 }
 

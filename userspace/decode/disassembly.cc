@@ -2,11 +2,11 @@
 
 #include <Zydis/Zydis.h>
 #include <capstone/capstone.h>
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include "model/error.h"
 #include "model/text.h"
+#include "system/late_library.h"
 
 namespace addrtop::decode {
 namespace {
@@ -33,32 +33,32 @@ std::string disassemble_x86(Code code, u64 address, bool is_32_bit) {
   return text.data();
 }
 
-// Capstone is loaded on first use. Linked, the tables of its many architectures would slow the
-// start of every subcommand.
-template <typename Function>
-Function* capstone_function(const char* name) {
-  static const std::string file = fmt::format("libcapstone.so.{}", CS_API_MAJOR);
-  static void* const library = ::dlopen(file.c_str(), RTLD_NOW);
-  if (void* symbol = library != nullptr ? ::dlsym(library, name) : nullptr)
-    return reinterpret_cast<Function*>(symbol);
-  throw failure(fmt::format("cannot print arm64 code without {}", file),
-                fmt::format("install Capstone; Debian's package is libcapstone{}", CS_API_MAJOR));
-}
+struct Capstone {
+  std::string file = fmt::format("libcapstone.so.{}", CS_API_MAJOR);
+  LateLibrary library{file};
+  ADDRTOP_LATE_FUNCTION(cs_open);
+  ADDRTOP_LATE_FUNCTION(cs_disasm);
+  ADDRTOP_LATE_FUNCTION(cs_free);
+  ADDRTOP_LATE_FUNCTION(cs_close);
+};
 
 std::string disassemble_arm64(Code code, u64 address) {
+  static const Capstone capstone;
+  if (!capstone.library.has_all()) {
+    throw failure(fmt::format("cannot print arm64 code without {}", capstone.file),
+                  fmt::format("install Capstone; Debian's package is libcapstone{}", CS_API_MAJOR));
+  }
   csh handle = 0;
-  if (capstone_function<decltype(cs_open)>("cs_open")(CS_ARCH_ARM64, CS_MODE_ARM, &handle) !=
-      CS_ERR_OK)
-    return {};
+  if (capstone.cs_open(CS_ARCH_ARM64, CS_MODE_ARM, &handle) != CS_ERR_OK) return {};
   cs_insn* decoded = nullptr;
-  const std::size_t count = capstone_function<decltype(cs_disasm)>("cs_disasm")(
-      handle, code.data(), code.size(), address, 1, &decoded);
+  const std::size_t count =
+      capstone.cs_disasm(handle, code.data(), code.size(), address, 1, &decoded);
   std::string text;
   if (count != 0) {
     text = trim(fmt::format("{} {}", decoded->mnemonic, decoded->op_str));
-    capstone_function<decltype(cs_free)>("cs_free")(decoded, count);
+    capstone.cs_free(decoded, count);
   }
-  capstone_function<decltype(cs_close)>("cs_close")(&handle);
+  capstone.cs_close(&handle);
   return text;
 }
 

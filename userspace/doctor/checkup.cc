@@ -5,6 +5,9 @@
 
 #include "capture/bpf/kernel_support.h"
 #include "doctor/own_thread_capture.h"
+#include "events/trace_pmus.h"
+#include "flow/etm_decoder.h"
+#include "flow/pt_packets.h"
 #include "system/privileges.h"
 
 namespace addrtop {
@@ -53,6 +56,35 @@ std::vector<Finding> check_system() {
   };
 }
 
+Finding check_lead_up() {
+  SourceRequest request;
+  request.extra.lead_up = 1;
+  try {
+    const LiveSource planned(request, OwnThreadCapture::this_thread(), {}, {});
+    return {
+        "lead-up", true,
+        fmt::format("with {}, --lead-up comes from {}", planned.plan().source->name,
+                    planned.plan().uses(Driver::pt) ? "Intel PT" : "the CPU's stack of branches")};
+  } catch (const Error& error) {
+    return unless("lead-up", error, "");
+  }
+}
+
+std::vector<Finding> check_traces() {
+  const HardwareSupport hardware = probe_hardware();
+  std::vector<Finding> findings;
+  for (const TracePmu& pmu : trace_pmus) {
+    const bool is_there = has_other_pmu(hardware, pmu.name);
+    findings.push_back({std::string(pmu.name), is_there,
+                        fmt::format("this host has {}{}", is_there ? "" : "no ", pmu.title),
+                        is_there ? "" : "none is needed to read the files of a host that has it"});
+  }
+  findings.push_back(unless("libipt", flow::obstacle_to_pt(), "Intel PT can be decoded"));
+  findings.push_back(unless("opencsd", flow::obstacle_to_etm(), "CoreSight traces can be decoded"));
+  findings.push_back(check_lead_up());
+  return findings;
+}
+
 }  // namespace
 
 Checkup check_this_host() {
@@ -60,6 +92,7 @@ Checkup check_this_host() {
   const SourceChoice& automatic = planned.plan();
   Checkup checkup{check_system(),
                   {},
+                  check_traces(),
                   std::string(automatic.source->name),
                   std::string(name_of(automatic.path))};
   for (const SourceKind* source : all_sources()) {

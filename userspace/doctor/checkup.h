@@ -15,6 +15,7 @@ struct Finding {
 struct Checkup {
   std::vector<Finding> system;
   std::vector<Finding> sources;  // in the order of all_sources()
+  std::vector<Finding> traces;   // what processor traces need
   std::string automatic_source;
   std::string automatic_path;
 };

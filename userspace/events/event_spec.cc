@@ -77,6 +77,17 @@ void aim_breakpoint(perf_event_attr& attr, const Watch& watch, u64 symbol_addres
   attr.bp_len = length;
 }
 
+// Intel PT is listed last, since a plan's first event is the one that it is about.
+std::vector<std::size_t> opening_order(const std::vector<EventSpec>& events) {
+  std::vector<std::size_t> order;
+  for (const bool traces : {true, false}) {
+    for (std::size_t index = 0; index < events.size(); ++index) {
+      if ((events[index].driver == Driver::pt) == traces) order.push_back(index);
+    }
+  }
+  return order;
+}
+
 std::vector<u32> cpus_of(const EventSpec& event, std::vector<u32> cpus) {
   if (!event.cpus.empty())
     std::erase_if(cpus, [&event](u32 cpu) { return std::ranges::count(event.cpus, cpu) == 0; });

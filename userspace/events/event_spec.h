@@ -29,7 +29,7 @@ void aim_breakpoint(perf_event_attr& attr, const Watch& watch, u64 symbol_addres
 enum class EventRole { sample, timer, fault_entry, minor_fault, major_fault, leader, sideband };
 
 // Whose rules an event follows, and so how its samples are read.
-enum class Driver { generic, pebs, ibs_op, ibs_fetch, spe };
+enum class Driver { generic, pebs, ibs_op, ibs_fetch, spe, pt };
 
 // One perf event, before it is opened on a target.
 struct EventSpec {
@@ -39,7 +39,7 @@ struct EventSpec {
   std::optional<Watch> watch{};  // if it names a symbol, the breakpoint is not aimed yet
   Driver driver = Driver::generic;
   std::vector<u32> cpus{};              // those that its PMU serves; empty for all
-  std::optional<std::size_t> leader{};  // the index of its group's leader, which comes earlier
+  std::optional<std::size_t> leader{};  // the index of its group's leader
   u8 least_precision = 0;  // if opening fails, attr.precise_ip may be lowered as far as this
   // What the driver cannot leave out itself, and we must.
   bool drops_user = false;
@@ -56,6 +56,9 @@ struct EventSpec {
 inline bool is_ibs(const EventSpec& event) {
   return event.driver == Driver::ibs_op || event.driver == Driver::ibs_fetch;
 }
+
+// The indexes of events in an order in which they can be opened, with each leader before its group.
+std::vector<std::size_t> opening_order(const std::vector<EventSpec>& events);
 
 // The CPUs among `cpus` that the event's PMU serves.
 std::vector<u32> cpus_of(const EventSpec& event, std::vector<u32> cpus);

@@ -50,6 +50,11 @@ void read_cpu_facts(const std::string& root, HardwareSupport& hardware) {
   if (vendor == "GenuineIntel") hardware.vendor = Vendor::intel;
   if (vendor == "AuthenticAMD" || vendor == "HygonGenuine") hardware.vendor = Vendor::amd;
   if (!value_of_key(cpuinfo, "CPU implementer").empty()) hardware.vendor = Vendor::arm;
+  if (!vendor.empty()) {
+    hardware.cpu_identity =
+        fmt::format("{},{},{},{}", vendor, value_of_key(cpuinfo, "cpu family"),
+                    value_of_key(cpuinfo, "model"), value_of_key(cpuinfo, "stepping"));
+  }
   const std::string flags = value_of_key(cpuinfo, "flags");
   for (const std::string_view flag : split_list(flags)) {
     if (flag == "hypervisor") hardware.in_virtual_machine = true;

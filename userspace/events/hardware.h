@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "events/event_spec.h"
 #include "events/pmu.h"
 #include "model/error.h"
@@ -15,6 +17,7 @@ struct HardwareSupport {
   bool in_virtual_machine = false;
   bool cpu_announces_sampling = false;  // its flags name PEBS or IBS, whether or not a PMU does
   bool isolates_page_tables = false;    // known only on Arm, and only where SPE is missing
+  std::string cpu_identity;             // on x86, as in "GenuineIntel,6,85,4"
   std::vector<u64> midrs;               // by CPU number; empty except on Arm
   std::vector<Pmu> pmus;                // the PMUs of the cores, IBS and SPE
   // A server has hundreds more, which are read from `devices` only when they are asked for.
@@ -24,6 +27,10 @@ struct HardwareSupport {
 
 // `root` holds sys/ and proc/.
 HardwareSupport probe_hardware(const std::string& root = "/");
+
+inline bool has_other_pmu(const HardwareSupport& hardware, std::string_view name) {
+  return std::ranges::count(hardware.other_pmus, name) != 0;
+}
 
 std::optional<Pmu> find_pmu(const HardwareSupport& hardware, std::string_view name);
 std::vector<Pmu> all_pmus(const HardwareSupport& hardware);

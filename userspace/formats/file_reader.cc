@@ -41,11 +41,12 @@ Error unknown_format(const std::string& name, std::string_view start) {
 
 }  // namespace
 
-std::unique_ptr<FileReader> open_reader(InputFile& input, IpTraitsOfSource ip_traits) {
+std::unique_ptr<FileReader> open_reader(InputFile& input, IpTraitsOfSource ip_traits,
+                                        const TraceReading& trace) {
   const std::string_view start = as_text(input.peek(recording::file_magic.size())).substr(0, 512);
   try {
     if (start.starts_with(recording::file_magic)) return recording::open(input, ip_traits);
-    if (start.starts_with(perf::file_magic)) return perf::open(input);
+    if (start.starts_with(perf::file_magic)) return perf::open(input, trace);
   } catch (const PastLimit& excess) {
     throw failure(fmt::format("{} is {}", input.name(), excess.what()),
                   "it is most likely damaged: copy the file again, or record anew");

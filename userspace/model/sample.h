@@ -40,6 +40,17 @@ inline std::span<const u64> extra_block(const Sample& sample, at_extra_kind kind
   return {};
 }
 
+// Visits the kind of each block, and its words with their header.
+template <typename Visit>
+void for_each_block(const Sample& sample, Visit visit) {
+  for (auto rest = extra_words(sample); !rest.empty();) {
+    const auto block =
+        rest.first(std::min(std::size_t{1} + static_cast<u32>(rest[0]), rest.size()));
+    visit(block[0] >> 32, block);
+    rest = rest.subspan(block.size());
+  }
+}
+
 // The value in a block of one word; none if the sample has no such block.
 inline std::optional<u64> extra_value(const Sample& sample, at_extra_kind kind) {
   const auto block = extra_block(sample, kind);
@@ -89,6 +100,20 @@ class SampleBuffer {
   void remove_last(const Sample& added) {
     used_ -= sample_words + added.extra_words;
     --size_;
+  }
+
+  // Appends a block of whole words to the result of the last add(), and returns that anew.
+  Sample& extend_last(const Sample& added, at_extra_kind kind, std::span<const std::byte> bytes) {
+    const std::size_t start = used_ - sample_words - added.extra_words;
+    const std::size_t header = used_;
+    const std::size_t words = bytes.size() / sizeof(u64);
+    used_ += 1 + words;
+    if (used_ >= words_.size()) words_.resize(used_ + used_ / 2);
+    words_[header] = at_extra_header(kind, static_cast<u32>(words));
+    std::memcpy(&words_[header + 1], bytes.data(), words * sizeof(u64));
+    auto& extended = *reinterpret_cast<Sample*>(&words_[start]);
+    extended.extra_words = static_cast<u16>(used_ - start - sample_words);
+    return extended;
   }
 
   void add(const Sample& sample) { add(sample, extra_words(sample)); }

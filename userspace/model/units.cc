@@ -148,6 +148,10 @@ std::string_view name_of(LatencyUnit unit) {
   }
 }
 
+std::string counted(u64 count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::string format_count(u64 count) {
   std::string digits = std::to_string(count);
   for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, 1, ',');

@@ -36,6 +36,8 @@ std::optional<Latency> parse_latency(std::string_view text);
 
 std::string_view name_of(LatencyUnit unit);
 std::string format_count(u64 count);
+// As in "1 time" and "2 times".
+std::string counted(u64 count, std::string_view noun);
 std::string format_time(u64 ns);
 std::string format_size(u64 bytes);
 // A latency in cycles comes without its unit.

@@ -3,8 +3,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "binary/build_id.h"
-#include "formats/input_file.h"
+#include "pipeline/file_origin.h"
 #include "symbols/kernel_addresses.h"
 
 namespace addrtop {
@@ -22,19 +21,14 @@ class FileNames final : public Stage {
  private:
   void bring_forward_jit_symbols();
   void read_perf_map(u32 pid);
-  void identify(ProcessEvent& mapping);
   std::optional<KernelSymbol> kernel_symbol(u64 address);
 
   Sink& next_;
-  std::optional<std::string> path_;  // none for a pipe
-  u64 written_at_;                   // in ns since 1970
-  bool is_from_perf_;
-  bool is_from_this_host_;
+  FileOrigin origin_;
   bool has_looked_ahead_ = false;
   u64 symbols_to_skip_ = 0;
   std::set<u32> processes_with_symbols_;
   std::unordered_map<u32, u64> program_starts_;
-  BuildIds build_ids_;
   std::optional<u64> kernel_text_start_;  // if the kernel is the one that runs here
   std::optional<Kallsyms> kallsyms_;
   KernelAddresses kernel_addresses_;

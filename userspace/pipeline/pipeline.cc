@@ -3,6 +3,7 @@
 #include "pipeline/file_names.h"
 #include "pipeline/filter_stage.h"
 #include "pipeline/handoff.h"
+#include "pipeline/lead_up_stage.h"
 #include "pipeline/replaced_code.h"
 #include "pipeline/time_order.h"
 #include "pipeline/unwind_stage.h"
@@ -22,10 +23,12 @@ Pipeline::Pipeline(const Supply& supply, const Needs& needs, ProcessTable& proce
   const RunInfo& info = supply.info;
   const Filter* filter = supply.filter;
   const bool filter_needs_order = filter != nullptr && filter->needs_order();
-  const bool is_ordered = needs.order || needs.own_thread || filter_needs_order;
-  // What a filter drops before the change of thread takes no room in the backlog.
-  const bool filters_early = needs.own_thread && !filter_needs_order;
+  const bool decodes = info.extra.lead_up_work == LeadUpWork::decode;
+  const bool is_ordered = needs.order || needs.own_thread || filter_needs_order || decodes;
+  // What a filter drops early takes no room in the backlog, nor does its piece of trace.
+  const bool filters_early = (needs.own_thread || decodes) && !filter_needs_order;
 
+  if (info.extra.lead_up_work != LeadUpWork::none) prepend<LeadUpStage>(info.extra, supply.is_live);
   if (filter != nullptr && !filters_early)
     prepend<FilterStage>(*filter, processes, info.start_time);
   if (is_ordered) prepend<TimeOrder>(processes);

@@ -33,7 +33,8 @@ struct Needs {
 };
 
 // The stages between a source and a front end's sink, each only where it is needed: unwinding, a
-// file's names, a change of thread, time order and the filter. Every front end gets its own here.
+// file's names, a change of thread, time order, the filter and lead-ups. Every front end gets its
+// own here.
 class Pipeline final : private Stage {
  public:
   // The arguments must outlive the pipeline.

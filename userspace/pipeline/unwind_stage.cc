@@ -1,9 +1,8 @@
 #include "pipeline/unwind_stage.h"
 
 #include <fmt/format.h>
-#include <sys/mman.h>
 
-#include "binary/build_id.h"
+#include "binary/mapped_code.h"
 #include "model/units.h"
 
 namespace addrtop {
@@ -43,17 +42,7 @@ void UnwindStage::on_samples(SampleBatch batch) {
 }
 
 void UnwindStage::on_process_event(const ProcessEvent& event) {
-  using Kind = ProcessEvent::Kind;
-  const bool is_about_code = event.kind == Kind::mapping
-                                 ? (event.protection & PROT_EXEC) != 0
-                                 : event.kind == Kind::exec || event.kind == Kind::fork ||
-                                       event.kind == Kind::exit || event.kind == Kind::unmapped;
-  if (is_about_code) {
-    ProcessEvent own = event;
-    // A file without a build id, as Go's linker makes them, goes by its stamp.
-    if (own.kind == Kind::mapping) own.build_id = id_of(event);
-    order_.on_process_event(own);
-  }
+  if (const auto own = as_change_of_code(event)) order_.on_process_event(*own);
   Stage::on_process_event(event);
 }
 
@@ -94,16 +83,12 @@ void UnwindStage::unwind(SampleBatch batch) {
 
 void UnwindStage::add_with_chain(const Sample& sample) {
   extra_.clear();
-  for (auto rest = extra_words(sample); !rest.empty();) {
-    const auto block =
-        rest.first(std::min(std::size_t{1} + static_cast<u32>(rest[0]), rest.size()));
-    const u64 kind = block[0] >> 32;
+  for_each_block(sample, [this](u64 kind, std::span<const u64> block) {
     if (kind != AT_EXTRA_USER_REGISTERS && kind != AT_EXTRA_USER_STACK &&
-        kind != AT_EXTRA_USER_CHAIN) {
+        kind != AT_EXTRA_USER_CHAIN && kind != AT_EXTRA_TRACE) {
       extra_.insert(extra_.end(), block.begin(), block.end());
     }
-    rest = rest.subspan(block.size());
-  }
+  });
 
   const bool has_copy = awaits_unwinding(sample);
   const auto [frames, is_whole] =
@@ -116,7 +101,9 @@ void UnwindStage::add_with_chain(const Sample& sample) {
     extra_.push_back(at_extra_header(AT_EXTRA_USER_CHAIN, static_cast<u32>(kept.size())));
     extra_.insert(extra_.end(), kept.begin(), kept.end());
   }
-  Sample& added = unwound_.add(sample, extra_);
+  const Bytes trace = std::as_bytes(extra_block(sample, AT_EXTRA_TRACE));
+  Sample& plain = unwound_.add(sample, extra_);
+  Sample& added = trace.empty() ? plain : unwound_.extend_last(plain, AT_EXTRA_TRACE, trace);
   if (kept.size() < frames.size()) added.flags |= AT_CHAIN_CUT;
   if (is_whole) {
     added.flags &= static_cast<u16>(~AT_CHAIN_BROKEN);

@@ -6,6 +6,8 @@
 #include <array>
 
 #include "events/event_syntax.h"
+#include "events/trace_pmus.h"
+#include "sources/lead_up.h"
 
 namespace addrtop {
 namespace {
@@ -115,6 +117,10 @@ std::vector<CatalogEntry> list_catalog(const HardwareSupport& hardware, std::str
         {"source", std::string(source->name), std::string(source->help),
          source->hardware == Driver::generic || !pmus_with(source->hardware, hardware).empty()});
   }
+  for (const TracePmu& pmu : trace_pmus) {
+    entries.push_back({"trace", std::string(pmu.name), fmt::format("{}: {}", pmu.title, pmu.use),
+                       has_other_pmu(hardware, pmu.name)});
+  }
   std::ranges::move(list_events(hardware), std::back_inserter(entries));
   return matching(std::move(entries), word);
 }
@@ -162,7 +168,8 @@ SourceChoice choose_source(const SourceRequest& request, const HardwareSupport& 
                   "this kernel finds a sample's physical address only after BPF has run",
                   "use --path mmap, or leave the choice to addrtop");
   }
-  const bool needs_mmap = !request.can_use_bpf || !request.counters.empty() || bpf_lacks_addresses;
+  const bool needs_mmap = !request.can_use_bpf || !request.counters.empty() ||
+                          bpf_lacks_addresses || traces_lead_up(request, hardware);
   const Path better = is_spe || needs_mmap ? Path::mmap : Path::bpf;
   choice.path = request.path == Path::automatic ? better : request.path;
   return choice;

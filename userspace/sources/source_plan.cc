@@ -7,6 +7,7 @@
 #include "bpf/control.h"
 #include "bpf/sample.h"
 #include "events/event_syntax.h"
+#include "sources/lead_up.h"
 #include "sources/source.h"
 
 namespace addrtop {
@@ -99,11 +100,6 @@ Error cannot_give(const EventSpec& event, std::string_view what, std::string_vie
 bool has_more_latencies(const EventSpec& event, const HardwareSupport& hardware) {
   if (event.driver == Driver::pebs) return times_stores(*pmu_of(event, hardware));
   return event.driver == Driver::ibs_op || event.driver == Driver::spe;
-}
-
-bool records_branches(const EventSpec& event) {
-  if (event.driver != Driver::generic) return event.driver == Driver::pebs;
-  return takes_counter(event.attr);
 }
 
 // Its samples are in the AUX area. The fields label only the records about them.
@@ -308,7 +304,10 @@ SourcePlan plan_source(const SourceRequest& request, const SourceChoice& choice,
   plan.midrs = hardware.midrs;
 
   check_memory_state(request.extra, hardware, plan.events);
+  const bool is_traced = traces_lead_up(request, hardware);
+  if (request.extra.lead_up != 0 && !is_traced) plan_stacked_lead_up(request, hardware, plan);
   for (EventSpec& event : plan.events) {
+    refuse_bare_trace(event, hardware);
     event.attr.size = sizeof event.attr;
     event.follows_children = request.follows_children;
     if (!request.can_sample_kernel) stay_in_user_mode(request.extra, event);
@@ -316,10 +315,11 @@ SourcePlan plan_source(const SourceRequest& request, const SourceChoice& choice,
       settle_ibs_modes(*pmu_of(event, hardware), request.can_sample_kernel, event);
     }
     set_period(request, hardware, event);
-    set_sample_fields(request.extra, plan.path, hardware, event);
+    set_sample_fields(plan.extra, plan.path, hardware, event);
     if (event.role == EventRole::timer && plan.path == Path::mmap)
       ask_for_timer_state(event.attr, request.extra);
   }
+  if (is_traced) plan_traced_lead_up(hardware, plan);
   if (!request.counters.empty()) add_counters(request, hardware, plan);
   return plan;
 }

@@ -32,6 +32,7 @@ struct SourceRequest {
   bool can_use_bpf = true;
   bool bpf_sees_physical_addresses = true;  // of events other than IBS, whose driver gives them
   bool can_sample_kernel = true;
+  bool can_decode_pt = true;
   bool follows_children = true;
   std::vector<std::string> counters;  // events to read with each sample
   ExtraState extra;

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "binary/file_search.h"
 #include "binary/mapped_file.h"
 
 namespace addrtop::unwind {
@@ -201,25 +200,15 @@ const Mapping* Unwinder::code_at(u32 pid, u64 address) const {
 }
 
 FrameTable* Unwinder::table_of(u32 pid, const Mapping& mapping) {
-  const NamePool& names = processes_.names();
-  // Nothing else can prove that a file is still the one that was mapped.
-  const bool is_own_vdso = !mapping.build_id && is_live_ && mapping.start >> 32 != 0 &&
-                           names.text(mapping.name) == "[vdso]";
-  if (!mapping.build_id && !is_own_vdso) return nullptr;
-  const auto [entry, is_new] =
-      tables_.try_emplace({mapping.name, mapping.build_id.value_or(mapping.name), mapping.stamp});
-  if (is_new) {
-    const WantedBinary wanted{std::string(names.text(mapping.name)),
-                              std::string(is_own_vdso ? "" : names.text(*mapping.build_id)),
-                              mapping.inode, mapping.stamp};
-    auto file = is_own_vdso ? ElfFile::own_vdso() : find_binary(wanted, pid, mapping).file;
-    const auto find_debug_file = [wanted](const ElfFile& binary) {
+  const auto [entry, is_new] = tables_.try_emplace(code_file_key(mapping));
+  auto found = is_new ? open_code_file(pid, mapping, processes_.names(), is_live_) : std::nullopt;
+  if (found && found->file.is_made_for(*architecture_)) {
+    const auto find_debug_file = [wanted = found->identity](const ElfFile& binary) {
       return find_debug_file_in(open_root(static_cast<u32>(::getpid())),
                                 debug_file_for(binary, wanted));
     };
-    if (file && file->is_made_for(*architecture_))
-      entry->second.emplace(std::move(*file), find_debug_file, *architecture_,
-                            wanted.path == "[vdso]");
+    entry->second.emplace(std::move(found->file), find_debug_file, *architecture_,
+                          found->identity.path == "[vdso]");
   }
   return entry->second ? &*entry->second : nullptr;
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "binary/mapped_code.h"
 #include "model/runtimes.h"
 #include "unwind/frame_table.h"
 
@@ -63,8 +64,7 @@ class Unwinder {
   Runtimes runtimes_{processes_};
   const Architecture* architecture_;
   bool is_live_;
-  // The tables by path, build id and stamp, since two programs may have been given the same id.
-  std::map<std::tuple<u32, u32, u32>, std::optional<FrameTable>> tables_;
+  std::map<CodeFileKey, std::optional<FrameTable>> tables_;
   std::vector<u64> frames_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "model/text.h"
 #include "model/units.h"
+#include "views/branch_text.h"
 #include "views/estimate_text.h"
 #include "views/member_text.h"
 #include "views/report_view.h"
@@ -143,7 +144,7 @@ class TablePrinter {
     table.add_columns(Column::right, {"SHARE"});
     table.add_columns(Column::left, {""});
     table.add_columns(Column::right, {"COUNT", "MISPREDICTED", "MEAN CYCLES"});
-    table.add_columns(Column::left, {"PID", "FROM", "TO"});
+    table.add_columns(Column::left, {"PID", "FROM", "TO", "IN THE CODE"});
     for (const BranchRow& row : rows) {
       table.add_cell(percent(row.share));
       table.add_cell(share_bar(row.share, share_bar_width));
@@ -153,8 +154,11 @@ class TablePrinter {
                                                             static_cast<double>(row.timed))
                                 : "-");
       table.add_cell(row.pid ? std::to_string(*row.pid) : "-");
-      table.add_cell(fmt::format("{:#x}", row.from));
-      table.add_cell(fmt::format("{:#x}", row.to));
+      for (const auto& address : {row.from.address, row.to.address})
+        table.add_cell(address ? fmt::format("{:#x}", *address) : "-");
+      std::string named;
+      append_named_branch(named, row.from, row.to);
+      table.add_cell(named);
     }
     print_titled(ranking_title(report_, "Branches ranked", rows.size()), table);
   }

@@ -82,15 +82,24 @@ inline void add_ranked_row(MemberWriter& out, const ReportTable& table, const Re
   out.add_text("fits", row.fits);
 }
 
+inline void add_branch_names(MemberWriter& out, const BranchEnd& from, const BranchEnd& to) {
+  for (const auto& [key, name] : {std::pair{"from_function", from.function},
+                                  {"from_srcline", from.srcline},
+                                  {"to_function", to.function},
+                                  {"to_srcline", to.srcline}})
+    out.add(key, name.empty() ? Cell{} : text_cell(name));
+}
+
 inline void add_branch_row(MemberWriter& out, const BranchRow& row) {
   out.add_number("pid", row.pid);
-  out.add("from", hex_cell(row.from));
-  out.add("to", hex_cell(row.to));
+  out.add("from", row.from.address ? hex_cell(*row.from.address) : Cell{});
+  out.add("to", row.to.address ? hex_cell(*row.to.address) : Cell{});
   out.add_number("count", row.count);
   out.add_number("mispredicted", row.mispredicted);
   out.add_number("cycles", row.cycles);
   out.add_number("weight", row.weight);
   out.add_fraction("share", row.share);
+  add_branch_names(out, row.from, row.to);
 }
 
 // A row of `table` without values, for the heading.

@@ -58,27 +58,42 @@ bool has_list(Field field, const Sample& sample) {
   return has_block(field == Field::branches ? AT_EXTRA_BRANCHES : AT_EXTRA_REGISTERS);
 }
 
-void add_branch(JsonWriter& json, const Branch& branch) {
+Cell end_cell_of(const Branch& branch, u64 end) {
+  return branch.known(end) ? hex_cell(end) : Cell{};
+}
+
+void add_branch(JsonWriter& json, const Branch& branch, const Sample& sample,
+                const ProcessTable* processes) {
   json.open({}, '{');
-  json.add("from", hex_cell(branch.from));
-  json.add("to", hex_cell(branch.to));
+  json.add("from", end_cell_of(branch, branch.from));
+  json.add("to", end_cell_of(branch, branch.to));
   json.add("mispredicted", branch.mispredicted
                                ? Cell{Cell::Kind::boolean, *branch.mispredicted ? 1U : 0U}
                                : Cell{});
   json.add_number("cycles", branch.cycles);
+  if (processes != nullptr) {
+    const auto [from, to] = name_ends(branch, sample, *processes);
+    add_branch_names(json, from, to);
+  }
   json.close('}');
 }
 
 void append_branch(std::string& out, const Branch& branch) {
   char prediction = '-';
   if (branch.mispredicted) prediction = *branch.mispredicted ? 'M' : 'P';
-  fmt::format_to(std::back_inserter(out), "{:#x}/{:#x}/{}/", branch.from, branch.to, prediction);
+  for (const u64 end : {branch.from, branch.to}) {
+    // A dash would make a spreadsheet take the cell for a formula.
+    append_cell(out, branch.known(end) ? hex_cell(end) : text_cell("?"));
+    out += '/';
+  }
+  (out += prediction) += '/';
   append_cell(out, number_cell(branch.cycles));
 }
 
 }  // namespace
 
-void add_list(JsonWriter& json, Field field, const Sample& sample, std::string_view arch) {
+void add_list(JsonWriter& json, Field field, const Sample& sample, std::string_view arch,
+              const ProcessTable* processes) {
   if (!has_list(field, sample)) return json.add(name_of(field), {});
   if (field == Field::registers) {
     json.open(name_of(field), '{');
@@ -89,7 +104,8 @@ void add_list(JsonWriter& json, Field field, const Sample& sample, std::string_v
   }
   json.open(name_of(field), '[');
   if (field == Field::branches) {
-    for_each_branch(sample, [&json](const Branch& branch) { add_branch(json, branch); });
+    for_each_branch(sample,
+                    [&](const Branch& branch) { add_branch(json, branch, sample, processes); });
   } else {
     for_each_frame(sample, nullptr, [&json](const Cell& frame) { json.add({}, frame); });
   }

@@ -2,6 +2,7 @@
 
 #include "model/units.h"
 #include "sources/source.h"
+#include "views/branch_text.h"
 #include "views/text_table.h"
 
 namespace addrtop {
@@ -50,6 +51,10 @@ Fields default_trace_columns(const RunInfo& info, const Format& format) {
   const bool of_faults = source_of(info).measure == Measure::faults;
   const bool of_timer = source_of(info).measure == Measure::time;
   const bool timed = info.latency_unit != LatencyUnit::none;
+  if (info.extra.is_of_trace) {
+    return parse_columns(format.is_text() ? "time,comm,pid,tid,cpu,branches"
+                                          : "time,pid,tid,cpu,ip,comm,function,srcline,branches");
+  }
   Fields columns;
   if (!format.is_text()) {
     columns = parse_columns(
@@ -74,6 +79,10 @@ TraceView::TraceView(Fields columns, const Format& format, const RunInfo& info, 
                      const ProcessTable& processes, Output& output,
                      std::optional<WallClock> wall_clock)
     : columns_(std::move(columns)),
+      names_branches_((info.extra.lead_up != 0 || info.extra.is_of_trace) && !format.is_rows() &&
+                      contains(columns_, Field::branches)),
+      prints_lead_up_(names_branches_ && info.extra.lead_up != 0 && format.is_text() &&
+                      columns_.size() > 1),
       format_(format),
       info_(info),
       sizes_(std::move(sizes)),
@@ -83,6 +92,7 @@ TraceView::TraceView(Fields columns, const Format& format, const RunInfo& info, 
       wall_clock_(wall_clock) {
   if (wall_clock && format.is_text() && !contains(columns_, Field::time))
     columns_.insert(columns_.begin(), Field::time);
+  if (prints_lead_up_) std::erase(columns_, Field::branches);
   sizes_.interval = 1;
   // Programs count on the header row; people are better served by an explanation alone.
   if (!format.is_rows()) return;
@@ -94,10 +104,10 @@ TraceView::TraceView(Fields columns, const Format& format, const RunInfo& info, 
 }
 
 bool TraceView::reads_symbols() const {
-  return std::ranges::any_of(columns_, [this](Field column) {
-    return (info_of(column).needs & (need::code_symbol | need::data_symbol)) != 0 ||
-           names_access(column) || (column == Field::callchain && format_.is_text());
-  });
+  return names_branches_ || std::ranges::any_of(columns_, [this](Field column) {
+           return (info_of(column).needs & (need::code_symbol | need::data_symbol)) != 0 ||
+                  names_access(column) || (column == Field::callchain && format_.is_text());
+         });
 }
 
 void TraceView::on_samples(SampleBatch batch) {
@@ -140,7 +150,7 @@ void TraceView::print_json(const Sample& sample) {
   if (wall_clock_) json.add("wall_time", wall_time(sample));
   for (const Field column : columns_) {
     if (is_list(column)) {
-      add_list(json, column, sample, info_.host.arch);
+      add_list(json, column, sample, info_.host.arch, names_branches_ ? &processes_ : nullptr);
     } else {
       json.add(name_of(column), cell(column, sample));
     }
@@ -171,14 +181,22 @@ void TraceView::print_line(const Sample& sample) {
     const Field field = columns_[column];
     const std::size_t start = out.size();
     if (is_list(field)) {
-      field == Field::callchain ? append_named_chain(out, sample, processes_)
-                                : append_list(out, field, sample, info_.host.arch);
+      append_list_for_people(field, sample);
       if (out.size() == start) append_cell(out, {});
     } else {
       append_for_people(field, cell(field, sample));
     }
     end_cell(column, start);
   }
+  if (prints_lead_up_) append_lead_up(out, sample, processes_);
+}
+
+void TraceView::append_list_for_people(Field column, const Sample& sample) {
+  std::string& out = output_.text();
+  if (column == Field::callchain) return append_named_chain(out, sample, processes_);
+  if (column == Field::branches && names_branches_)
+    return append_named_branches(out, sample, processes_);
+  append_list(out, column, sample, info_.host.arch);
 }
 
 // The formatted numbers are short enough for a string's own buffer: no line allocates.

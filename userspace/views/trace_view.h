@@ -29,6 +29,7 @@ class TraceView final : public Sink {
   void print_json(const Sample& sample);
   void print_row(const Sample& sample);
   void print_line(const Sample& sample);
+  void append_list_for_people(Field column, const Sample& sample);
   void append_for_people(Field column, const Cell& cell);
 
   void end_cell(std::size_t column, std::size_t start);
@@ -36,6 +37,8 @@ class TraceView final : public Sink {
   [[nodiscard]] Cell cell(Field column, const Sample& sample) const;
 
   Fields columns_;
+  bool names_branches_;
+  bool prints_lead_up_;  // below each line of a table, in the place of a column
   Format format_;
   const RunInfo& info_;
   Grouping sizes_;
@@ -55,8 +58,9 @@ class TraceView final : public Sink {
 inline bool is_list(Field field) { return info_of(field).shape == Shape::list; }
 
 // Adds the list, or null if the sample has none. `arch`, the sampled machine's, names the
-// registers.
-void add_list(JsonWriter& json, Field field, const Sample& sample, std::string_view arch);
+// registers. With `processes`, branches have their names.
+void add_list(JsonWriter& json, Field field, const Sample& sample, std::string_view arch,
+              const ProcessTable* processes);
 // Appends the list's items with spaces between them; nothing if the sample has none.
 void append_list(std::string& out, Field field, const Sample& sample, std::string_view arch);
 

@@ -273,7 +273,7 @@ class Attacher final : public Attachment {
     if (needs_clock_ && site.task >= 0)
       open_counters(clock_of_target(events_[0], site), site, clocks_);
     const std::size_t first = open_.size();
-    for (std::size_t index = 0; index < events_.size(); ++index) {
+    for (const std::size_t index : opening_order(events_)) {
       for (const int cpu : cpus_for(events_[index], site.is_on_task())) {
         site.cpu = cpu;
         site.starts_at_exec = starts_at_exec && is_enabled(index);
@@ -327,8 +327,10 @@ class Attacher final : public Attachment {
 
   [[nodiscard]] std::vector<int> cpus_for(const EventSpec& event, bool on_task) const {
     // A fault that completes on a chosen CPU may have begun on any, and a mapping is made anywhere.
+    const bool leads_faults =
+        event.driver == Driver::pt && context_.plan.has(EventRole::fault_entry);
     const bool anywhere = target_.cpus().empty() || event.role == EventRole::fault_entry ||
-                          event.role == EventRole::sideband;
+                          leads_faults || event.role == EventRole::sideband;
     // An inherited event can have a ring only on one CPU, and a group's events must agree.
     const bool has_groups = std::ranges::any_of(
         events_, [](const EventSpec& other) { return other.leader.has_value(); });

@@ -5,7 +5,7 @@
 
 #include "bpf/data_source.h"
 #include "capture/delivery/member_picker.h"
-#include "capture/perf/ring_set.h"
+#include "capture/delivery/trace_buffers.h"
 #include "events/kernel_fit.h"
 #include "formats/perf/records.h"
 #include "system/system_files.h"
@@ -27,6 +27,7 @@ class RingDelivery final : public Delivery {
     if (!context_.plan.extra.latencies) traits &= ~u32{AT_TIMES_INSTRUCTION};
     Stream& stream = streams_.emplace_back(Stream{{event.attr, traits, index}, event.role});
     if (event.role == EventRole::leader) return;
+    stream.layout.keeps_trace = event.attr.aux_sample_size != 0;
     if ((event.attr.sample_type & PERF_SAMPLE_READ) != 0) {
       stream.layout.attr.read_format = event.attr.read_format |= PERF_FORMAT_GROUP;
       stream.layout.counters =
@@ -45,6 +46,7 @@ class RingDelivery final : public Delivery {
   }
 
   void connect(const OpenEvent& event) override {
+    if (event.spec->driver == Driver::pt) return traces_.connect(event);
     if (event.spec->role == EventRole::leader) return connect_leader(event);
     RingSet& rings = streams_[event.index].rings;
     if (event.site.cpu >= 0) return rings.connect(event.fd.get(), static_cast<u32>(event.site.cpu));
@@ -52,6 +54,11 @@ class RingDelivery final : public Delivery {
     const std::size_t threads = std::max(context_.target.ids().size(), online_cpus().size());
     rings.add_own_ring_of(event.fd.get(), static_cast<u32>(event.site.task),
                           perf_ring_size(context_.options.ring_size, threads, streams_.size()));
+  }
+
+  void forget_events() override { traces_.clear(); }
+  void retire(const OpenEvent& event) override {
+    if (event.spec->driver == Driver::pt) traces_.release(event);
   }
 
   bool keep_only(MemberKind kind, const std::function<std::vector<u32>()>& list) override {
@@ -89,12 +96,13 @@ class RingDelivery final : public Delivery {
       });
     });
     pass_on(sink);
+    traces_.count_throttling(losses_);
   }
 
   // PEBS keeps its records until its buffer is full, the task leaves the CPU, or the event is read.
   u64 settle(Sink& sink, u64 taken_until) override {
     for (const OpenEvent& event : context_.open_events) {
-      if (event.spec->driver == Driver::pebs && event.is_on) static_cast<void>(lost_by(event));
+      if (event.spec->driver == Driver::pebs && event.is_on) flush_records_of(event);
     }
     return Delivery::settle(sink, taken_until);
   }
@@ -209,6 +217,8 @@ class RingDelivery final : public Delivery {
     return words.at(2 + 2 * static_cast<std::size_t>(place));
   }
 
+  void flush_records_of(const OpenEvent& event) const { static_cast<void>(lost_by(event)); }
+
   // The counts of the audited events, where the kernel does not count overruns.
   [[nodiscard]] u64 read_occurrences() const {
     u64 total = 0;
@@ -226,7 +236,9 @@ class RingDelivery final : public Delivery {
     u64 total = 0;
     for (const OpenEvent& event : context_.open_events) {
       const EventRole role = event.spec->role;
-      if (role == EventRole::sideband || role == EventRole::fault_entry) continue;
+      if (role == EventRole::sideband || role == EventRole::fault_entry ||
+          event.spec->driver == Driver::pt)
+        continue;
       total += lost_by(event);
     }
     return total;
@@ -234,6 +246,7 @@ class RingDelivery final : public Delivery {
 
   DeliveryContext context_;
   std::deque<Stream> streams_;  // by event
+  TraceBuffers traces_;
   std::vector<u64> heads_;
   MemberPicker picker_{context_.sideband};
   bool kernel_counts_overruns_ = kernel_counts_overruns();

@@ -6,6 +6,7 @@
 #include "capture/delivery/spe_feeder.h"
 #include "capture/perf/ring_set.h"
 #include "capture/perf/ring_sizes.h"
+#include "formats/perf/aux_decoder.h"
 #include "formats/spe/decoder.h"
 #include "system/procfs.h"
 #include "system/system_files.h"
@@ -21,11 +22,7 @@ constexpr u64 flush_period = 250'000'000;
 // Bounds the memory for decoded samples.
 constexpr std::size_t decode_step = std::size_t{64} << 10;
 
-struct AuxNotice {
-  u64 offset;
-  u64 size;
-  u64 flags;
-};
+using perf::AuxNotice;
 
 class SpeDelivery final : public Delivery {
  public:
@@ -115,7 +112,7 @@ class SpeDelivery final : public Delivery {
     context_.sideband.deliver(sink);
     for (const auto& [notice, chunk] : chunks_) {
       Buffer& buffer = buffers_.at(chunk.cpu.value());
-      take_unannounced(chunk.cpu.value(), notice.offset, sink);
+      take_unannounced(chunk.cpu.value(), notice.position, sink);
       take(buffer, chunk, notice.size, sink);
       gaps_.count(notice.flags);
       if ((notice.flags & PERF_AUX_FLAG_TRUNCATED) != 0) buffer.may_be_stalled = true;
@@ -214,7 +211,7 @@ class SpeDelivery final : public Delivery {
         }
         if (record.type != PERF_RECORD_AUX) return tasks_.absorb(buffer.event->attr, record);
         const auto notice = in.read<AuxNotice>();
-        chunks_.emplace_back(notice, describe_chunk(cpu, notice.offset));
+        chunks_.emplace_back(notice, describe_chunk(cpu, notice.position));
       });
     }
   }

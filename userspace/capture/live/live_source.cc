@@ -8,6 +8,7 @@
 #include "events/kernel_fit.h"
 #include "events/perf_event.h"
 #include "filter/filter.h"
+#include "flow/pt_packets.h"
 #include "system/privileges.h"
 #include "system/system_files.h"
 
@@ -39,13 +40,13 @@ std::optional<Error> refusal_of(const SourcePlan& plan, const Target& target) {
   if (obstacle_to_perf(current_privileges(), is_on_cpus)) return {};
   // Another run may have SPE on just the target's tasks.
   const int task = target.ids().empty() ? this_thread : static_cast<int>(target.ids()[0]);
-  std::vector<rings::UniqueFd> opened;
+  std::vector<rings::UniqueFd> opened(plan.events.size());
   try {
-    for (EventSpec event : plan.events) {
+    for (const std::size_t index : opening_order(plan.events)) {
+      EventSpec event = plan.events[index];
       const std::vector<u32> cpus = cpus_of(event, online_cpus());
-      opened.emplace_back();
       if (cpus.empty()) continue;
-      opened.back() =
+      opened[index] =
           open_event(event, {.task = is_on_cpus ? -1 : task,
                              .cpu = static_cast<int>(cpus[0]),
                              .leader = event.leader ? opened[*event.leader].get() : -1});
@@ -63,6 +64,7 @@ SourceRequest with_own_privileges(SourceRequest request) {
   request.can_use_bpf = request.path != Path::mmap && !obstacle_to_bpf_path();
   if (request.can_use_bpf && request.extra.physical_address)
     request.bpf_sees_physical_addresses = programs_see_physical_addresses();
+  request.can_decode_pt = request.extra.lead_up == 0 || !flow::obstacle_to_pt();
   // Who may not open any event should hear that, and not of a consequence.
   request.can_sample_kernel = may_sample_kernel(privileges) || obstacle_to_perf(privileges, false);
   return request;
@@ -115,7 +117,7 @@ void LiveSource::make_plan(SourceRequest request, const HardwareSupport& hardwar
   info_.hardware_filter = fmt::format("{}", fmt::join(plan_.hardware_filter, ", "));
   info_.events.clear();
   for (const EventSpec& event : plan_.events) info_.events.push_back(event.name);
-  info_.extra = request.extra;
+  info_.extra = plan_.extra;
   info_.counters = request.counters;
   info_.filters = compiled.descriptions();
   info_.is_user_mode_only = !request.can_sample_kernel;

@@ -121,15 +121,11 @@ class SampleFinisher final : public Sink {
   // Without those that were taken only for our sake.
   std::span<const u64> wanted_blocks(const Sample& sample) {
     blocks_.clear();
-    for (auto rest = extra_words(sample); !rest.empty();) {
-      const auto block = rest.first(1 + static_cast<u32>(rest[0]));
-      rest = rest.subspan(block.size());
-      const u64 kind = block[0] >> 32;
-      if (kind == AT_EXTRA_REGISTERS && !extra_.registers) continue;
-      if (kind == AT_EXTRA_USER_CHAIN && !extra_.call_chains && !has(sample, AT_IN_KERNEL))
-        continue;
+    for_each_block(sample, [&](u64 kind, std::span<const u64> block) {
+      if (kind == AT_EXTRA_REGISTERS && !extra_.registers) return;
+      if (kind == AT_EXTRA_USER_CHAIN && !extra_.call_chains && !has(sample, AT_IN_KERNEL)) return;
       blocks_.insert(blocks_.end(), block.begin(), block.end());
-    }
+    });
     return blocks_;
   }
 

@@ -1,5 +1,6 @@
 #include "capture/stages/fault_pairing.h"
 
+#include "formats/bytes.h"
 #include "pipeline/time_order.h"
 
 namespace addrtop {
@@ -16,12 +17,14 @@ class FaultPairer final : public Stage {
   void on_samples(SampleBatch batch) override {
     completed_.clear();
     for (const Sample* sample : batch) {
-      Entry& entry = entries_[sample->tid];
+      auto& [entry, trace] = threads_[sample->tid];
       if (roles_[sample->event] == EventRole::fault_entry) {
         const u64 weight = weigher_ != nullptr ? weigher_->weigh(*sample) : 1;
         entry = weight != 0 ? Entry{sample->time, sample->addr, weight} : Entry{};
+        const Bytes carried = std::as_bytes(extra_block(*sample, AT_EXTRA_TRACE));
+        trace.assign(carried.begin(), carried.end());
       } else {
-        complete(*sample, std::exchange(entry, {}));
+        complete(*sample, std::exchange(entry, {}), trace);
       }
     }
     kept_ += completed_.size();
@@ -29,13 +32,13 @@ class FaultPairer final : public Stage {
   }
 
   // It gets only exits, which have been passed on already.
-  void on_process_event(const ProcessEvent& event) override { entries_.erase(event.tid); }
+  void on_process_event(const ProcessEvent& event) override { threads_.erase(event.tid); }
 
   void on_checkpoint(const Checkpoint& raw) override {
     // A thread can fault after its exit was announced, or without anyone following it.
     constexpr std::size_t most_idle = 4096;
-    if (entries_.size() > most_idle)
-      std::erase_if(entries_, [](const auto& each) { return each.second.time == 0; });
+    if (threads_.size() > most_idle)
+      std::erase_if(threads_, [](const auto& each) { return each.second.entry.time == 0; });
     Checkpoint checkpoint = raw;
     checkpoint.totals.kept = kept_;
     Stage::on_checkpoint(checkpoint);
@@ -54,7 +57,12 @@ class FaultPairer final : public Stage {
     u64 weight = 1;
   };
 
-  void complete(const Sample& completion, Entry entry) {
+  struct Thread {
+    Entry entry;
+    std::vector<std::byte> trace;  // of the entry, for its lead-up
+  };
+
+  void complete(const Sample& completion, Entry entry, Bytes trace) {
     if (weigher_ != nullptr) {
       const at_slice& slice = weigher_->slice_at(completion.time);
       if (entry.time < slice.enabled_at) entry = {};
@@ -71,13 +79,14 @@ class FaultPairer final : public Stage {
     if (entry.time != 0 && entry.addr == sample.addr) {
       sample.latency = sample.time - entry.time;
       sample.flags |= AT_HAS_LATENCY;
+      if (!trace.empty()) completed_.extend_last(sample, AT_EXTRA_TRACE, trace);
     }
   }
 
   std::vector<EventRole> roles_;
   u64 period_;
   SliceWeigher* weigher_;
-  std::unordered_map<u32, Entry> entries_;
+  std::unordered_map<u32, Thread> threads_;
   SampleBuffer completed_;
   u64 since_sample_ = 0;
   u64 kept_ = 0;

@@ -201,7 +201,8 @@ class PageLookup final : public CaptureStage {
     for (std::size_t i = 0; i < batch.size(); ++i) {
       const Finding& finding = findings_[i];
       std::span<const u64> extra = extra_words(*batch[i]);
-      if (finding.node && extra.size() + 2 <= AT_MAX_EXTRA_WORDS) {
+      if (finding.node &&
+          extra.size() - extra_block(*batch[i], AT_EXTRA_TRACE).size() + 2 <= AT_MAX_EXTRA_WORDS) {
         extra_.assign({at_extra_header(AT_EXTRA_NODE, 1), *finding.node});
         extra_.insert(extra_.end(), extra.begin(), extra.end());
         extra = extra_;

@@ -121,6 +121,8 @@ void Header::add_event(Bytes attr, Bytes ids) {
 }
 
 void Header::absorb(const Record& record) {
+  if (record.type == auxtrace_info) return absorb_aux_info(ByteReader(record.body));
+  if (record.type == time_conv) return absorb_clock(ByteReader(record.body));
   constexpr std::array describing{header_attr, header_feature, header_build_id, event_update};
   if (std::ranges::count(describing, record.type) == 0) return;
   header_records_size.add(absorbed_bytes_, record.body.size());
@@ -253,6 +255,33 @@ void Header::absorb_build_id(const Record& record) {
   // Two containers may have different files under one path, and nothing tells which is whose.
   const auto known = build_ids_.try_emplace(std::string(in.padded_text(in.rest().size())), stated);
   if (known.first->second != stated) known.first->second.clear();
+}
+
+void Header::absorb_aux_info(ByteReader in) {
+  if (aux_info_.kind != AuxInfo::none) return;
+  const auto [kind, reserved] = in.read<std::array<u32, 2>>();
+  aux_info_ = {kind, {in.rest().begin(), in.rest().end()}};
+}
+
+void Header::absorb_clock(ByteReader in) {
+  at_spe_clock clock{};
+  clock.shift = static_cast<u32>(in.read<u64>());
+  clock.mult = static_cast<u32>(in.read<u64>());
+  clock.zero = in.read<u64>();
+  // Older versions of perf end here.
+  if (!in.empty()) {
+    clock.cycles = in.read<u64>();
+    clock.mask = in.read<u64>();
+    if (in.read<u8>() == 0) clock.mult = 0;
+    if (in.read<u8>() == 0) clock.mask = 0;
+  }
+  clock_ = clock;
+}
+
+std::optional<u16> Header::event_of_pmu(u64 type) const {
+  const auto found = std::ranges::find(events_, type, [](const Event& e) { return e.attr.type; });
+  if (found == events_.end()) return {};
+  return static_cast<u16>(found - events_.begin());
 }
 
 u16 Header::event_of(const Record& record) const {

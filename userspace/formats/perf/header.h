@@ -3,6 +3,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "bpf/spe.h"
 #include "formats/input_file.h"
 #include "formats/perf/records.h"
 #include "model/run.h"
@@ -16,8 +17,10 @@ enum UserRecord : u32 {
   header_tracing_data = 66,
   header_build_id = 67,
   finished_round = 68,
+  auxtrace_info = 70,
   auxtrace = 71,
   event_update = 78,
+  time_conv = 79,
   header_feature = 80,
   compressed = 81,
   compressed2 = 83,
@@ -56,6 +59,14 @@ struct Event {
   std::size_t id_count;  // how many times it was opened
 };
 
+// Whose data the AUX buffers hold, and that hardware's own description of it.
+struct AuxInfo {
+  enum Kind : u32 { none, intel_pt, intel_bts, cs_etm, arm_spe };
+
+  u32 kind = none;
+  std::vector<std::byte> details{};
+};
+
 // What a perf.data file says about its records: from sections in file mode, and from leading
 // records in pipe mode. Parsers throw Malformed.
 class Header {
@@ -77,6 +88,13 @@ class Header {
 
   [[nodiscard]] const std::vector<Event>& events() const { return events_; }
   [[nodiscard]] u16 event_of(const Record& record) const;
+  // The first event of a PMU.
+  [[nodiscard]] std::optional<u16> event_of_pmu(u64 type) const;
+  // Empty if the file does not name it.
+  [[nodiscard]] std::string_view pmu_of(const Event& event) const;
+  [[nodiscard]] const AuxInfo& aux_info() const { return aux_info_; }
+  // From the timestamps of hardware to those of the records.
+  [[nodiscard]] const at_spe_clock& clock() const { return clock_; }
   [[nodiscard]] std::string build_id_of(const std::string& path) const;
   [[nodiscard]] const std::string& cpu_identity() const { return cpu_id_; }
   [[nodiscard]] u64 cpus() const { return host_.cpus; }
@@ -93,7 +111,8 @@ class Header {
   void absorb_numa_topology(ByteReader in);
   void absorb_caches(ByteReader in);
   void absorb_memory_topology(ByteReader in);
-  [[nodiscard]] std::string_view pmu_of(const Event& event) const;
+  void absorb_aux_info(ByteReader in);
+  void absorb_clock(ByteReader in);
   void absorb_build_id(const Record& record);
   [[nodiscard]] std::string source_of(const Event& event) const;
 
@@ -103,6 +122,8 @@ class Header {
   std::unordered_map<std::string, std::string> build_ids_;
   HostFacts host_;
   std::string cpu_id_;
+  AuxInfo aux_info_;
+  at_spe_clock clock_{};
   std::optional<u64> first_sample_time_;
   std::optional<u64> data_end_;
   bool unfinished_ = false;

@@ -69,6 +69,22 @@ std::optional<u64> time_of(const perf_event_attr& attr, const Record& record) {
   return read_from_trailer(attr, record, PERF_SAMPLE_TIME | id_and_later);
 }
 
+RecordOrigin origin_of(const perf_event_attr& attr, const Record& record) {
+  RecordOrigin origin;
+  if (attr.sample_id_all == 0) return origin;
+  if ((attr.sample_type & PERF_SAMPLE_TID) != 0) {
+    const u64 ids =
+        read_from_trailer(attr, record, PERF_SAMPLE_TID | PERF_SAMPLE_TIME | id_and_later);
+    origin.pid = static_cast<u32>(ids);
+    origin.tid = static_cast<u32>(ids >> 32);
+  }
+  if ((attr.sample_type & PERF_SAMPLE_CPU) != 0) {
+    origin.cpu =
+        static_cast<u32>(read_from_trailer(attr, record, PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER));
+  }
+  return origin;
+}
+
 std::optional<ProcessEvent> parse_process_event(const Record& record) {
   using Kind = ProcessEvent::Kind;
   ByteReader in(record.body);

@@ -39,6 +39,15 @@ std::optional<u64> event_id_of(const perf_event_attr& attr, const Record& record
 // The time of one of the kernel's records, where it has one.
 std::optional<u64> time_of(const perf_event_attr& attr, const Record& record);
 
+// The thread and the CPU from which a record came that is not a sample, as far as it tells.
+struct RecordOrigin {
+  std::optional<u32> pid;
+  std::optional<u32> tid;
+  std::optional<u32> cpu;
+};
+
+RecordOrigin origin_of(const perf_event_attr& attr, const Record& record);
+
 // The process event in a record, without its time; nothing for a record of another kind.
 std::optional<ProcessEvent> parse_process_event(const Record& record);
 
@@ -100,6 +109,7 @@ struct SampleLayout {
   u16 counters = 0;  // how many of its group's last values are kept with a sample
   // A file's event that is exact as a rule. Once one of its samples is marked so, the marks decide.
   bool presumes_exact_ip = false;
+  bool keeps_trace = false;  // its samples' AUX data becomes a block of theirs
 };
 
 // Adds the sample to `out`, and returns it. Throws Malformed. A cache makes it quicker.

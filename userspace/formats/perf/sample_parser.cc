@@ -15,7 +15,7 @@ constexpr std::size_t max_branches = 128;
 // Most events have none of these.
 constexpr u64 bulky_fields = PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW |
                              PERF_SAMPLE_BRANCH_STACK | PERF_SAMPLE_REGS_USER |
-                             PERF_SAMPLE_STACK_USER | PERF_SAMPLE_REGS_INTR;
+                             PERF_SAMPLE_STACK_USER | PERF_SAMPLE_REGS_INTR | PERF_SAMPLE_AUX;
 
 using ExtraWords = std::array<u64, AT_MAX_EXTRA_WORDS>;
 
@@ -63,6 +63,13 @@ class SampleParser {
     if (has_stack_to_unwind()) add_user_state();
     store_flags();
     return std::span(extra_).first(extra_size_);
+  }
+
+  // The AUX data, which is the last field. It may be asked for after parse().
+  Bytes read_trace() {
+    if (!wants(PERF_SAMPLE_AUX)) return {};
+    if (wants(PERF_SAMPLE_CODE_PAGE_SIZE)) word();
+    return in_.take(word());
   }
 
  private:
@@ -151,7 +158,8 @@ class SampleParser {
     u64 data_src = word();
     // The driver leaves it empty for a fetch, of which the raw registers have told more.
     if (sample_.op == AT_OP_EXEC) return;
-    if (wants(PERF_SAMPLE_RAW) && at_op_of(data_src) == 0 && ibs_access_) return read_ibs_access();
+    if (wants(PERF_SAMPLE_RAW) && at_op_of(data_src) == 0 && has_ibs_access_)
+      return read_ibs_access();
     if (at_op_of(data_src) != 0) data_src = at_data_src_under(traits_, data_src);
     if (cache == nullptr) return at_set_data_src(&sample_, data_src);
     set_if(true, sample_.data_src, data_src, AT_HAS_DATA_SRC);
@@ -167,15 +175,17 @@ class SampleParser {
     if ((traits_ & AT_IS_IBS_OP) == 0) return;
     if ((traits_ & AT_TIMES_INSTRUCTION) != 0)
       add_unless_zero(AT_EXTRA_TRANSLATION_LATENCY, at_ibs_translation_latency(&raw));
-    ibs_access_ = access_in_ibs_registers(bytes);
+    const auto access = access_in_ibs_registers(bytes);
+    has_ibs_access_ = access.has_value();
+    ibs_access_ = access.value_or(IbsAccess{});
   }
 
   // Before Linux 6.1 the driver leaves the address, the weight and the data source empty.
   void read_ibs_access() {
-    at_set_data_src(&sample_, ibs_access_->data_src);
-    set_unless_zero(sample_.addr, ibs_access_->address, AT_HAS_ADDR);
-    set_unless_zero(sample_.latency, ibs_access_->latency, AT_HAS_LATENCY);
-    physical_address_ = ibs_access_->physical_address;
+    at_set_data_src(&sample_, ibs_access_.data_src);
+    set_unless_zero(sample_.addr, ibs_access_.address, AT_HAS_ADDR);
+    set_unless_zero(sample_.latency, ibs_access_.latency, AT_HAS_LATENCY);
+    physical_address_ = ibs_access_.physical_address;
   }
 
   void read_counter_values() {
@@ -283,7 +293,8 @@ class SampleParser {
   Sample& sample_;
   ExtraWords& extra_;
   u32 flags_ = 0;  // gathered here, since each change in memory would wait for the last
-  std::optional<IbsAccess> ibs_access_;
+  bool has_ibs_access_ = false;
+  IbsAccess ibs_access_{};
   u64 physical_address_ = 0;  // from IBS's registers, where the driver has not read them
   Bytes user_registers_;
   Bytes user_stack_;
@@ -309,13 +320,17 @@ template <u64 possible>
   Sample& sample = out.add(blank, {});
   ExtraWords room;  // not cleared: it is 8 KiB, for every sample
   std::span<const u64> extra;
+  Bytes trace;
   try {
-    extra = SampleParser<possible>(layout, record, sample, room).parse(data_sources);
+    SampleParser<possible> parser(layout, record, sample, room);
+    extra = parser.parse(data_sources);
+    if (layout.keeps_trace) trace = parser.read_trace();
   } catch (...) {
     out.remove_last(sample);
     throw;
   }
-  return extra.empty() ? sample : extend_last(out, sample, extra);
+  Sample& parsed = extra.empty() ? sample : extend_last(out, sample, extra);
+  return trace.empty() ? parsed : out.extend_last(parsed, AT_EXTRA_TRACE, trace);
 }
 
 }  // namespace

@@ -91,6 +91,7 @@ void visit_info(Info& info, Visit visit) {
   visit("latencies", info.extra.latencies);
   visit("transactions", info.extra.transaction);
   visit("branch_sample_type", info.extra.branches);
+  visit("lead_up", info.extra.lead_up);
   visit("start_time", info.start_time);
   visit("start_wall_time", info.start_wall_time);
 }

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <linux/perf_event.h>
 
+#include "model/units.h"
+
 namespace addrtop::spe {
 namespace {
 
@@ -72,10 +74,6 @@ std::size_t count_padding(const u8* bytes) {
   };
   const std::size_t first = zeroes_in(at_spe_load(bytes));
   return first + (zeroes_in(at_spe_load(bytes + 8)) & -(first / 8));
-}
-
-std::string counted(u64 count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 }  // namespace

@@ -20,17 +20,10 @@ struct Trailer {
 };
 
 std::optional<Trailer> trailer_of(const perf_event_attr& attr, const perf::Record& record) {
-  constexpr u64 needed = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
-  constexpr u64 ids = PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID;
-  if (attr.sample_id_all == 0 || (attr.sample_type & needed) != needed) return {};
-  const std::size_t size =
-      perf::size_of_fields(attr.sample_type & (needed | ids | PERF_SAMPLE_IDENTIFIER));
-  if (size > record.body.size()) throw Malformed("a record lacks its ids");
-  ByteReader in(record.body.last(size));
-  const auto task = in.read<at_spe_task>();
-  const auto time = in.read<u64>();
-  in.take(perf::size_of_fields(attr.sample_type & ids));
-  return Trailer{task, time, in.read<u32>()};
+  const auto [pid, tid, cpu] = perf::origin_of(attr, record);
+  const auto time = perf::time_of(attr, record);
+  if (!pid || !tid || !time || !cpu) return {};
+  return Trailer{{*pid, *tid}, *time, *cpu};
 }
 
 at_spe_task task_after(const perf::Record& record, const Trailer& trailer) {
