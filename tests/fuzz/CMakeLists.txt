@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-set(input_makers machines.cc perf_data.cc process.cc spe_data.cc)
+set(input_makers machines.cc perf_data.cc process.cc spe_data.cc trace_encoders.cc trace_file.cc)
 list(TRANSFORM input_makers PREPEND ../support/)
 
 if(ADDRTOP_SANITIZER STREQUAL address)

@@ -3,6 +3,7 @@
 #include "fuzz/file_questions.h"
 #include "fuzz/target.h"
 #include "support/spe_data.h"
+#include "support/trace_file.h"
 
 namespace fuzz {
 namespace {
@@ -30,9 +31,18 @@ Seeds perf_data_seeds() {
   const test::SpeFile spe = spe_file_of({test::spe_bytes(test::varied_spe_records(4))});
   require(ask(through_pipe, plain.pipe()).value().kept == 2, "the seed can be read");
 
+  using Kind = test::Executed::Kind;
+  const std::string pt =
+      test::encode_pt(std::array<test::Executed, 2>{{{Kind::condition, 0x1000, 0x1100, 0x1002},
+                                                     {Kind::back, 0x1100, 0x2000}}})
+          .bytes;
+  const std::string traced =
+      test::TraceFile({}, {}).trace(pt + pt, PERF_AUX_FLAG_TRUNCATED, 50).file();
+  const std::string sampled = test::TraceFile({.has_samples = true}, {}).sample(0x2000, pt).file();
+
   Seeds seeds;
-  for (const std::string& file : {plain.file(), plain.pipe(), spe.file(), spe.pipe(),
-                                  test::PerfData(plain).compress(81, 64).file(),
+  for (const std::string& file : {plain.file(), plain.pipe(), spe.file(), spe.pipe(), traced,
+                                  sampled, test::PerfData(plain).compress(81, 64).file(),
                                   test::PerfData(plain).compress(83, 64).pipe()}) {
     seeds.insert(seeds.end(), {'\0' + file, static_cast<char>(through_pipe) + file});
   }

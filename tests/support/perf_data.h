@@ -32,6 +32,15 @@ std::string bytes_of(const Values&... values) {
   return bytes;
 }
 
+inline std::string in_words(std::string bytes) {
+  bytes.resize((bytes.size() + 7) / 8 * 8);
+  return bytes;
+}
+
+inline std::string with_header(std::uint32_t type, std::uint16_t misc, const std::string& body) {
+  return bytes_of(type, misc, static_cast<std::uint16_t>(8 + body.size())) + body;
+}
+
 class PerfData {
  public:
   // It has two events. The second has call chains and so another layout.

@@ -23,15 +23,6 @@ std::string packet(uint8_t header, Payload payload) {
   return bytes_of(header, payload);
 }
 
-std::string in_words(std::string bytes) {
-  bytes.resize((bytes.size() + 7) / 8 * 8);
-  return bytes;
-}
-
-std::string with_header(uint32_t type, uint16_t misc, const std::string& body) {
-  return bytes_of(type, misc, static_cast<uint16_t>(8 + body.size())) + body;
-}
-
 std::string time_conversion(uint64_t recent_tick, uint64_t mask) {
   const uint64_t capabilities = mask != 0 ? 0x101 : 0x1;
   return with_header(

@@ -82,7 +82,8 @@ static int read_op(struct emulated_op* op, const char __user* source) {
   const u32 known = EMULATED_THROTTLE | EMULATED_COLLISION | EMULATED_DAMAGED | EMULATED_PARTIAL |
                     EMULATED_IN_GUEST;
   if (copy_from_user(op, source, sizeof(*op))) return -EFAULT;
-  if (op->kind > EMULATED_BRANCH || op->flags & ~known) return -EINVAL;
+  if (op->kind > EMULATED_TRACE || op->trace_size > sizeof(op->trace) || op->flags & ~known)
+    return -EINVAL;
   return op->branch_count > EMULATED_MAX_BRANCHES ? -EINVAL : 0;
 }
 
@@ -166,6 +167,7 @@ static int __init emulated_pmu_init(void) {
     pr_err("emulated_pmu: unknown personality '%s'\n", personality);
     error = -EINVAL;
   }
+  if (!error) error = pt_load();
   if (!error) error = uncore_load();
   if (!error) error = misc_register(&device);
   if (error) {

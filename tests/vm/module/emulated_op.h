@@ -20,6 +20,7 @@ enum emulated_op_kind {
   EMULATED_STORE,
   EMULATED_OTHER,
   EMULATED_BRANCH,
+  EMULATED_TRACE,  // gives no sample, and only adds its bytes to Intel PT
 };
 
 enum emulated_op_flag {
@@ -58,6 +59,8 @@ struct emulated_op {
   __u16 spe_subclass;         // SPE: further bits for the operation packet's low byte
   __u32 branch_count;
   struct emulated_branch branches[EMULATED_MAX_BRANCHES];  // PEBS: the branch stack, newest first
+  __u32 trace_size;
+  char trace[60];
 };
 
 #endif

@@ -55,6 +55,8 @@ struct pmu_spec {
   void (*read)(struct perf_event* event);
   void* (*setup_aux)(struct perf_event* event, void** pages, int page_count, bool overwrite);
   void (*free_aux)(void* buffer);
+  long (*snapshot_aux)(struct perf_event* event, struct perf_output_handle* sample,
+                       unsigned long size);
 };
 
 enum tally {
@@ -112,7 +114,8 @@ static inline void ibs_unload(void) {}
 int spe_load(const char* personality);
 void spe_unload(void);
 
-// uncore.c, beside any personality
+// pt.c and uncore.c, beside any personality
+int pt_load(void);
 int uncore_load(void);
 void uncore_execute(const struct emulated_op* op);
 

@@ -132,8 +132,9 @@ static int pebs_init(struct perf_event* event) {
     if (attr->precise_ip == 3) return -EINVAL;
   }
   // A group cannot span the two kinds of core.
-  const struct perf_event* leader = event->group_leader;
-  if (leader->pmu != event->pmu && leader->pmu->module == THIS_MODULE) return -EINVAL;
+  struct perf_event* leader = event->group_leader;
+  if (leader->pmu != event->pmu && leader->pmu->module == THIS_MODULE && !has_aux(leader))
+    return -EINVAL;
 
   event->hw.config = counted;
   event->hw.config_base = 0;

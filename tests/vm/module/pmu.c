@@ -4,7 +4,7 @@
 
 #include "emulated_pmu.h"
 
-enum { MAX_PMUS = 5, MAX_ACTIVE = 16, MAX_FILES = 16 };
+enum { MAX_PMUS = 6, MAX_ACTIVE = 16, MAX_FILES = 16 };
 
 static int open_error;
 module_param(open_error, int, 0444);
@@ -135,7 +135,7 @@ void pmus_execute(struct execution* run) {
   const bool user = user_mode(&run->regs);
   for (int i = 0; i < MAX_ACTIVE; i++) {
     struct perf_event* event = this_cpu_ptr(&active)->slots[i];
-    if (!event) continue;
+    if (!event || (run->op.kind == EMULATED_TRACE) != !!spec_of(event)->snapshot_aux) continue;
     if (user ? event->attr.exclude_user : event->attr.exclude_kernel) {
       tally(TALLY_EXCLUDED);
     } else if (event->hw.state & PERF_HES_STOPPED) {
@@ -250,6 +250,7 @@ int pmus_add(const struct pmu_spec* spec) {
       .read = event_read,
       .setup_aux = spec->setup_aux,
       .free_aux = spec->free_aux,
+      .snapshot_aux = spec->snapshot_aux,
   };
 #if OLD_PERF
   // Without this, only the first PMU since boot may use the hardware context.
