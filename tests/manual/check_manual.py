@@ -18,7 +18,7 @@ SOURCE = Path(__file__).resolve().parents[2]
 RUN = re.compile(r"(addrtop|curl|echo|export|flamegraph\.pl|go tool pprof|grep|head|mkdir|perf (report|script)"
                  r"|sleep|sqlite3|build/tools/(demo|demo_padded|cold_reads))( |$)")
 # These build, or change the host. The install test and tools/test --fresh run their like.
-NOT_RUN = {"apt", "c++", "cc", "cmake", "ldconfig", "setcap", "sysctl", "systemctl",
+NOT_RUN = {"apt", "c++", "cc", "cmake", "ldconfig", "perf", "setcap", "sysctl", "systemctl",
            "systemd-sysusers"}
 
 
@@ -29,6 +29,8 @@ def excuses(addrtop: Path) -> list[str]:
     patterns = ["missing hardware"]
     if not available & {"pebs", "ibs", "spe"}:
         patterns.append("--min-latency needs latencies, and the timer source has none")
+    if "intel_pt" not in available:
+        patterns.append("--lead-up has no source of branches")
     if not any(Path("/sys/bus/event_source/devices").glob("uncore_imc*")):
         patterns.append("unknown PMU 'imc'")
     if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:

@@ -61,6 +61,8 @@ class Stage:
         with (self.files / "perf.data").open("wb") as made_up:
             maker = build / "tools/benchmarks/make_samples"
             subprocess.run([maker, "skewed", "500", "20"], stdout=made_up, check=True)
+        with (self.files / "trace.data").open("wb") as made_up:
+            subprocess.run([build / "tests/workloads/manual/traced"], stdout=made_up, check=True)
         # As from a host with a PMU, so that every filter and view has something to work on.
         for flags in (["record", "--replay", "perf.data"],
                       ["export", "--format", "pprof"], ["export", "--format", "perf"]):
