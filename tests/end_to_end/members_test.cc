@@ -186,6 +186,19 @@ TEST_CASE("a binary without DWARF has offsets, and gets one hint", "[members]") 
   }
 }
 
+TEST_CASE("a program with DWARF is not said to have none, for a static library in it",
+          "[members]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  write_file("app.c",
+             "#include <string.h>\nchar pages[1 << 20];\nint main() { memset(pages, 1, sizeof "
+             "pages); }\n");
+  succeed({"gcc", "-g", "-static", "-fno-builtin", "app.c", "-o", "app"});
+  succeed(addrtop_cli + Arguments{"record", "--source", "faults", "--", "./app"});
+  CHECK_THAT(report({"--by", "srcline"})["warnings"].dump(),
+             contains("app was built without -g") && !contains("no debug information"));
+}
+
 TEST_CASE("pprof has the labels type and member", "[members][export]") {
   SKIP_UNLESS(shell("command -v go").status == 0, "go is not installed");
   const ScratchFolder folder;

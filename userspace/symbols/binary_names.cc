@@ -117,6 +117,7 @@ void BinaryNames::open(u32 pid, const Mapping& mapping) {
   const WantedBinary wanted{path_, id_, mapping.inode, stamp_};
   FoundBinary found = find_binary(wanted, pid, mapping);
   if (found.file) {
+    account_.has_some_dwarf = found.file->has_dwarf();
     contents_ = std::make_unique<Contents>(std::move(*found.file), wanted, pid, names_,
                                            skips_separate_dwarf_);
   } else if (id_.empty()) {

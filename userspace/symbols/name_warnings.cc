@@ -73,6 +73,13 @@ std::string NameWarnings::take_hint() {
     lacking =
         fmt::format("no symbols for {}, so offsets stand in for names and types", listed(paths));
   } else if (const auto others = take_paths(Lack::debug_info); !others.empty()) {
+    const auto has_some = [this](std::string_view path) { return account_of(path).has_some_dwarf; };
+    if (std::ranges::all_of(others, has_some) && !std::exchange(has_hinted_, true)) {
+      return fmt::format(
+          "some code in {} was built without -g, so offsets stand in for its lines and types; "
+          "if that is a static library, link it dynamically and install its debug package",
+          listed(others));
+    }
     lacking =
         fmt::format("no debug information for {}, so offsets stand in for lines, fields and types",
                     listed(others));

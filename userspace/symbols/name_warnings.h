@@ -37,6 +37,7 @@ class NameWarnings {
     std::array<bool, lacks> is_told{};
     std::string dwarf_problem;  // which form of DWARF could not be read, and what to do
     bool has_told_dwarf_problem = false;
+    bool has_some_dwarf = false;
   };
 
   // The account of a binary, which lives until forget_files_but() leaves it out.
