@@ -207,6 +207,21 @@ TEST_CASE("overflows and gaps of a trace are counted, and make up no branch", "[
                            !contains("damaged"));
 }
 
+TEST_CASE("a trace keeps its task, however many switches there are round it", "[trace]") {
+  NEEDS_X86_STEPS();
+  const ScratchFolder folder;
+  const EncodedTrace encoded = encode_pt(x86_run().instructions);
+  TraceFile file({}, x86_run().code);
+  // The trace has its first timestamp before the switch to its task is noted.
+  file.switch_at(first_trace_time, true)
+      .switch_at(first_trace_time + 150, false)
+      .trace(encoded.bytes);
+  for (std::uint64_t turn = 0; turn < 140'000; ++turn)
+    file.switch_at(2 * first_trace_time + turn, turn % 2 == 0);
+  write_file("perf.data", file.file());
+  check_same_edges(traced_edges(), encoded.edges);
+}
+
 TEST_CASE("snapshots that overlap count each branch once", "[trace]") {
   NEEDS_X86_STEPS();
   const ScratchFolder folder;
@@ -270,7 +285,7 @@ TEST_CASE("a real Intel PT without its binaries gives what perf finds in it", "[
   NEEDS_CAPTURES();
   NEEDS_X86_STEPS();
   const std::string file = capture("intel-pt-skylake.perf.data");
-  CHECK_THAT(report({"-i", file})["warnings"].dump(), contains("--branches reads"));
+  CHECK_THAT(report({"-i", file})["warnings"].dump(), contains("read with --branches"));
 
   const std::vector<Row> rows = trace("pid,cpu,time,branches", {"-i", file, "--branches"});
   CHECK(rows.size() == in_packets_of(file, " TIP( |\\.PG)").size());

@@ -74,6 +74,11 @@ TraceFile& TraceFile::trace(const std::string& bytes, std::uint64_t flags, std::
   return *this;
 }
 
+TraceFile& TraceFile::switch_at(std::uint64_t time, bool leaves) {
+  add_side(PERF_RECORD_SWITCH, leaves ? PERF_RECORD_MISC_SWITCH_OUT : 0, "", time);
+  return *this;
+}
+
 TraceFile& TraceFile::sample(std::uint64_t ip, const std::string& trace) {
   records_ += with_header(PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER,
                           words_of(sampler_id, ip) + bytes_of(pid, pid) +

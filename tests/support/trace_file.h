@@ -24,6 +24,8 @@ class TraceFile {
   // The kernel's notice of these bytes, and then perf's copy of them, in chunks of at most so many.
   TraceFile& trace(const std::string& bytes, std::uint64_t flags = 0,
                    std::size_t chunk_size = 1 << 20);
+  // The process leaves its CPU, or gets it.
+  TraceFile& switch_at(std::uint64_t time, bool leaves);
   TraceFile& sample(std::uint64_t ip, const std::string& trace);
 
   [[nodiscard]] std::string file() const;

@@ -61,10 +61,14 @@ TEST_CASE("branches that a CPU took after the sampled instruction are no part of
   // The newest first: a call of 0x900 at 0x520, after a jump to 0x500 and a loop there.
   const std::vector<u64> stack{0x520, 0x900, 0, 0x510, 0x500, 0, 0x100, 0x500, 0};
   const auto first_origin = [&stack](u64 ip) {
-    const auto led = flow::lead_up_in_stack(stack, ip);
+    const auto led = flow::lead_up_in_stack(stack, ip, true);
     return led.empty() ? 0 : led[0];
   };
   CHECK(first_origin(0x904) == 0x520);
   CHECK(first_origin(0x508) == 0x510);
   CHECK(first_origin(0x300) == 0);
+  CHECK(first_origin(0x90'0000) == 0);
+  // Without skid, the newest branch counts although an earlier run passed the ip too.
+  const std::vector<u64> twice{0x620, 0x4f0, 0, 0x520, 0x600, 0, 0x100, 0x500, 0};
+  CHECK(flow::lead_up_in_stack(twice, 0x508, false).size() == twice.size());
 }

@@ -49,6 +49,11 @@ void ask_for_lead_up(u64 count, const std::string& name, ExtraState& extra) {
                     name),
         "record with --lead-up, or with perf's --aux-sample or -b; --branches reads a whole trace");
   }
+  if ((extra.branches & PERF_SAMPLE_BRANCH_ANY) == 0) {
+    throw usage_error(
+        fmt::format("--lead-up needs every kind of branch, and {} has only some", name),
+        "drop --lead-up to see them as they are, or record with -b");
+  }
   if (extra.lead_up_work == LeadUpWork::none)
     extra.lead_up_work = extra.lead_up != 0 ? LeadUpWork::shorten : LeadUpWork::align;
   extra.lead_up = count;

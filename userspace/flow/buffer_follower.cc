@@ -42,7 +42,12 @@ void BufferFollower::find_task() {
     task_ = context_.tasks.thread_at(moment_.tid.value_or(owner_.id), time_).task;
     return;
   }
-  const auto turns = context_.tasks.turns_from(moment_.cpu.value_or(owner_.id), time_);
+  auto turns = context_.tasks.turns_from(moment_.cpu.value_or(owner_.id), time_);
+  // A task's trace starts, and takes its timestamp, just before its switch is noted.
+  if (turns.size() > 1 && turns[0].task.tid == AT_SPE_NOBODY && !context_.tasks.lacks_turns()) {
+    turns = turns.subspan(1);
+    time_ = turns[0].time;
+  }
   task_ = turns[0].task;
   if (turns.size() > 1) task_until_ = turns[1].time;
 }

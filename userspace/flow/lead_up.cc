@@ -4,19 +4,19 @@
 
 namespace addrtop::flow {
 
-std::span<const u64> lead_up_in_stack(std::span<const u64> stack, u64 ip) {
+std::span<const u64> lead_up_in_stack(std::span<const u64> stack, u64 ip, bool may_run_past) {
+  // A stack has gaps where its CPU was in another mode, and those only look like runs of code.
+  const auto is_near = [ip](u64 run_start) { return run_start != 0 && ip - run_start < 4096; };
   if (stack.size() < branch_words) return {};
   const u64 newest_target = stack[1];
+  if (is_near(newest_target) && !may_run_past) return stack;
   for (auto rest = stack; rest.size() >= 2 * branch_words; rest = rest.subspan(branch_words)) {
     const u64 run_start = rest[branch_words + 1];
-    const u64 run_end = rest[0];
-    if (run_start == 0 || ip < run_start || ip > run_end) continue;
+    if (!is_near(run_start) || ip > rest[0]) continue;
     // Nothing tells where the newest run ended, unless it lies inside one that is known.
     return run_start <= newest_target && newest_target <= ip ? stack : rest.subspan(branch_words);
   }
-  const bool may_lead_there = newest_target != 0 && newest_target <= ip &&
-                              is_kernel_address(newest_target) == is_kernel_address(ip);
-  return may_lead_there ? stack : std::span<const u64>();
+  return is_near(newest_target) ? stack : std::span<const u64>();
 }
 
 std::span<const u64> LeadUpFinder::find(const Sample& sample, std::size_t count) {

@@ -7,8 +7,9 @@
 // before a sample is taken, so its own last branches are not that.
 namespace addrtop::flow {
 
-// The part of a stack of branches, in words and the newest first, that led to `ip`.
-std::span<const u64> lead_up_in_stack(std::span<const u64> stack, u64 ip);
+// The part of a stack of branches, in words and the newest first, that led to `ip`. The CPU
+// `may_run_past` a precise ip, while any other is where it stopped.
+std::span<const u64> lead_up_in_stack(std::span<const u64> stack, u64 ip, bool may_run_past);
 
 // Finds lead-ups in the pieces of Intel PT that samples carry.
 class LeadUpFinder final : private Follower {

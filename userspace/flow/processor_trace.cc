@@ -11,6 +11,7 @@ namespace {
 // A busy CPU's bytes come long after those of the others, so all wait for the end of the file. This
 // much is some hundred million branches.
 constexpr std::size_t most_held_trace = std::size_t{128} << 20;
+constexpr std::size_t most_switches_of_cpu = std::size_t{1} << 22;
 constexpr std::size_t branches_in_round = 64 * 1024;
 
 class ProcessorTrace final : public perf::AuxDecoder {
@@ -74,6 +75,12 @@ class ProcessorTrace final : public perf::AuxDecoder {
                       "round them are left out",
                       counted(losses_.damaged_places, "place")));
     }
+    if (tasks_.lacks_turns()) {
+      warnings.push_back(
+          fmt::format("has lost context switches, or has over {} on a CPU, so some branches may "
+                      "lack their task",
+                      format_count(most_switches_of_cpu)));
+    }
     if (losses_.overflows != 0) {
       warnings.push_back(
           fmt::format("lacks an unknown number of branches: the CPU's trace overflowed {}",
@@ -110,7 +117,8 @@ class ProcessorTrace final : public perf::AuxDecoder {
       const auto [time, index] = turns.top();
       turns.pop();
       if (unsettled >= branches_in_round) {
-        output.settle(time);
+        // A time of 0 would settle nothing, not even the samples that have none.
+        output.settle(std::max<u64>(time, 1));
         unsettled = 0;
       }
       if (buffers[index]->advance()) turns.emplace(buffers[index]->time(), index);
@@ -123,7 +131,7 @@ class ProcessorTrace final : public perf::AuxDecoder {
   TraceFormat format_;
   std::function<void(ProcessEvent&)> identify_;
   HeldTrace held_{format_.rules()};
-  spe::Tasks tasks_;
+  spe::Tasks tasks_{most_switches_of_cpu};
   CodeHistory history_;
   CodeFiles code_{history_.names(), false};
   TraceLosses losses_;

@@ -69,6 +69,9 @@ PtEvent simplified(const pt_event& event) {
   using Kind = PtEvent::Kind;
   const auto& facts = event.variant;
   const auto if_told = [&event](u64 address) { return event.ip_suppressed != 0 ? 0 : address; };
+  // From version 2.1 on, libipt repeats at each starting place whether the trace is on.
+  if (event.status_update != 0 && (event.type == ptev_enabled || event.type == ptev_disabled))
+    return {};
   switch (event.type) {
     case ptev_enabled: return {.kind = Kind::enabled, .to = facts.enabled.ip};
     case ptev_disabled: return {.kind = Kind::disabled, .to = if_told(facts.disabled.ip)};

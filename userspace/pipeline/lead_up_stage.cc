@@ -17,7 +17,9 @@ LeadUpStage::LeadUpStage(const ExtraState& extra, bool is_live, Sink& next)
 std::span<const u64> LeadUpStage::lead_up_of(const Sample& sample) {
   if (finder_) return finder_->find(sample, count_);
   auto stack = extra_block(sample, AT_EXTRA_BRANCHES);
-  if (work_ == LeadUpWork::align) stack = flow::lead_up_in_stack(stack, sample.ip);
+  if (work_ == LeadUpWork::align)
+    stack =
+        flow::lead_up_in_stack(stack, sample.ip, (sample.flags & AT_IP_ROLE) != AT_IP_IS_INEXACT);
   return stack.first(std::min(stack.size(), count_ * branch_words));
 }
 

@@ -33,6 +33,8 @@ void TimeOrder::on_samples(SampleBatch batch) {
     sample_bytes_ += bytes_held_for(*sample);
     too_late_ += u64{sample->time < released_early_until_};
   }
+  if (!batch.empty() && released_until_ != 0 && batch[0]->time <= released_until_)
+    holds_settled_ = true;
   if (sample_bytes_ > max_sample_bytes) {
     sort_held();
     release_early(sorted_[sorted_.size() / 2]->time);
@@ -52,7 +54,9 @@ void TimeOrder::on_process_event(const ProcessEvent& event) {
 }
 
 void TimeOrder::on_checkpoint(const Checkpoint& checkpoint) {
-  if (checkpoint.settled_time > released_until_) {
+  const bool frees_more =
+      std::exchange(holds_settled_, false) && checkpoint.settled_time == released_until_;
+  if (checkpoint.settled_time > released_until_ || frees_more) {
     if (!is_worth_releasing(checkpoint.settled_time))
       return Stage::on_checkpoint({checkpoint.totals, released_until_});
     released_until_ = checkpoint.settled_time;

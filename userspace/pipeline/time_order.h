@@ -33,6 +33,7 @@ class TimeOrder final : public Stage {
   std::size_t sample_bytes_ = 0;
   std::size_t event_bytes_ = 0;
   u64 released_until_ = 0;
+  bool holds_settled_ = false;  // as when the millions of branches of a trace all have one time
   u64 released_early_until_ = 0;
   u64 too_late_ = 0;
   // The size and the due time of what the last release left behind, if that was much.

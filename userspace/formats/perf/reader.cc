@@ -85,7 +85,8 @@ class Reader final : public FileReader {
         (trace.is_preferred && !info_.extra.has_branch_stacks())) {
       aux_ = trace.make_decoder(header_);
     } else if (!info_.extra.has_branch_stacks()) {
-      remark_on_trace_ = "also holds a processor trace, which --branches reads";
+      remark_on_trace_ =
+          "also holds a processor trace, which report and trace read with --branches";
     }
   }
 

@@ -3,7 +3,6 @@
 namespace addrtop::spe {
 namespace {
 
-constexpr std::size_t max_turns_per_cpu = 128 * 1024;
 constexpr std::size_t max_states_per_thread = 256;
 constexpr std::size_t max_dead_threads = 64 * 1024;
 constexpr std::size_t max_waiting_events = 64 * 1024;
@@ -54,6 +53,7 @@ void Tasks::absorb(const perf_event_attr& attr, const perf::Record& record) {
   } else if (const auto turns = turns_.find(trailer->cpu); turns != turns_.end()) {
     // The end of the last turn may be among what was lost.
     turns->second.back().task = nobody;
+    lacks_turns_ = true;
   }
 }
 
@@ -61,9 +61,10 @@ void Tasks::add_turn(u32 cpu, u64 time, at_spe_task task) {
   if (cpu > 0xffff) return;
   std::vector<at_spe_turn>& turns = turns_[cpu];
   if (turns.empty()) turns.push_back(unknown_turn);
-  if (turns.size() == max_turns_per_cpu) {
-    turns.erase(turns.begin(), turns.begin() + max_turns_per_cpu / 2);
+  if (turns.size() == most_turns_) {
+    turns.erase(turns.begin(), turns.begin() + static_cast<std::ptrdiff_t>(most_turns_ / 2));
     turns.front() = unknown_turn;
+    lacks_turns_ = true;
   }
   turns.insert(std::ranges::upper_bound(turns, time, {}, &at_spe_turn::time), {time, task});
 

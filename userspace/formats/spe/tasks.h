@@ -13,6 +13,8 @@ namespace addrtop::spe {
 // past because it arrives long after it was taken. The oldest facts give way to new ones.
 class Tasks {
  public:
+  explicit Tasks(std::size_t most_turns_of_cpu = 128 * 1024) : most_turns_(most_turns_of_cpu) {}
+
   // Takes process events in any order, but before the data that they concern is decoded.
   void apply(const ProcessEvent& event);
   // Takes SWITCH, SWITCH_CPU_WIDE, ITRACE_START and LOST records, and ignores others. They need
@@ -24,6 +26,8 @@ class Tasks {
 
   // The turn that covers `time`, and all later ones. Never empty.
   [[nodiscard]] std::span<const at_spe_turn> turns_from(u32 cpu, u64 time) const;
+  // Whether switches were lost, or have given way to later ones.
+  [[nodiscard]] bool lacks_turns() const { return lacks_turns_; }
   [[nodiscard]] at_spe_thread thread_at(u32 tid, u64 time);
   // A number that changes whenever an answer of thread_at() may have. Never 0.
   [[nodiscard]] u64 threads_version() const { return threads_version_; }
@@ -40,6 +44,8 @@ class Tasks {
   void remember_state(const ProcessEvent& event);
   void remember_exit(const ProcessEvent& event);
 
+  std::size_t most_turns_;
+  bool lacks_turns_ = false;
   std::unordered_map<u32, std::vector<at_spe_turn>> turns_;  // each starts at time 0
   std::unordered_map<u32, std::vector<State>> threads_;
   std::deque<std::pair<u64, u32>> exits_;  // time and tid
