@@ -18,7 +18,7 @@ test_libraries=(librapidcheck-dev libseccomp-dev)
 test_programs=(
   linux-perf binutils python3 time redis-tools golang-go rustc gfortran llvm chromium tmux libjemalloc2
   xz-utils sqlite3 dwz curl systemd procps util-linux man-db
-  bash-completion libabsl-dev pahole dpkg-dev file redis-server prometheus
+  bash-completion libabsl-dev pahole dpkg-dev file redis-server prometheus openmpi-bin libopenmpi-dev
 )
 if [[ $(debian_suite) == bookworm ]]; then
   test_libraries+=(catch2)

@@ -30,7 +30,7 @@ constexpr auto report_questions = std::to_array<ReportQuestion>({
     {.keys = "addr,pid", .sort = SortBy::latency},
     {.keys = "line,page,bucket,pagesize,mapping,field,node"},
     {.keys = "ip,srcline,caller,region,thread,comm,cgroup"},
-    {.keys = "tid,cpu,op,level,fault,recovery,time"},
+    {.keys = "tid,cpu,op,level,fault,recovery,time,rank"},
     {.keys = "page", .filter = "latency > 20 || comm == main || mapping == heap || time < 1s"},
     {.keys = "object,function", .is_html = true},
     {.subject = Subject::sharing},

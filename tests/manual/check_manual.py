@@ -16,10 +16,11 @@ SOURCE = Path(__file__).resolve().parents[2]
 
 # Only addrtop is confined to the page's own processes, so perf may just read.
 RUN = re.compile(r"(addrtop|curl|echo|export|flamegraph\.pl|go tool pprof|grep|head|mkdir|perf (report|script)"
-                 r"|sleep|sqlite3|build/tools/(demo|demo_padded|cold_reads))( |$)")
+                 r"|mpirun -n \d+ addrtop|sleep|sqlite3|build/tools/(demo|demo_padded|cold_reads))( |$)")
 # These build, or change the host. The install test and tools/test --fresh run their like.
-NOT_RUN = {"apt", "c++", "cc", "cmake", "ldconfig", "perf", "setcap", "sysctl", "systemctl",
-           "systemd-sysusers"}
+# srun needs a cluster.
+NOT_RUN = {"apt", "c++", "cc", "cmake", "gfortran", "ldconfig", "perf", "setcap", "srun", "sysctl",
+           "systemctl", "systemd-sysusers"}
 
 
 def excuses(addrtop: Path) -> list[str]:

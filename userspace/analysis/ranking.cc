@@ -51,8 +51,15 @@ Ranking::Ranking(Grouping grouping, const ProcessTable& processes)
       by_level_(AT_LEVEL_COUNT),
       by_fault_(fault_codes) {}
 
+void Ranking::compare_ranks(SortBy sort) {
+  // A row by the rank, a pid or an address is one rank's alone.
+  rank_spreads_.emplace(sort, !is_per_run_ && !grouping_.has(Field::rank));
+}
+
 void Ranking::begin(const RunInfo& info, u32 run, std::string_view input) {
   nodes_ = info.host.nodes;
+  rank_ = info.job.rank;
+  if (rank_spreads_ && rank_) rank_spreads_->begin(*rank_);
   run_ = run;
   if (run >= inputs_.size()) inputs_.resize(run + 1);
   inputs_[run] = input;
@@ -99,6 +106,7 @@ void Ranking::on_samples(SampleBatch batch) {
     const std::span groups = std::span(room).first(block.size());
     find_groups(block, groups);
     add_to_sums(block, groups);
+    if (rank_spreads_) rank_spreads_->add(block, groups);
     if (has_footprints_ && tells_pages_) lines_.add(block, groups);
     for (std::size_t i = 0; has_details_ && i < block.size(); ++i)
       instructions_.add(groups[i], run_, *block[i]);
@@ -107,7 +115,7 @@ void Ranking::on_samples(SampleBatch batch) {
 
 void Ranking::find_groups(SampleBatch block, std::span<u32> groups) {
   block_keys_.resize(ranking_block * (columns_.size() + 1));
-  write_keys(columns_, block, {grouping_, processes_, nodes_}, block_keys_,
+  write_keys(columns_, block, {grouping_, processes_, nodes_, rank_}, block_keys_,
              is_per_run_ ? u64{run_} << 32 : 0);
   if (pid_is_implied_) take_pid_from_kernels_rows(block);
   groups_.index_all(block_keys_.data(), groups);
@@ -162,6 +170,8 @@ class Ranking::Builder {
     const std::vector<u32> order = best_groups(top);
     ReportTable table{ranking_.columns_, {}};
     table.has_inputs = ranking_.is_per_run_ && ranking_.inputs_.size() > 1;
+    const std::optional<RankSpreads>& spreads = ranking_.rank_spreads_;
+    table.has_rank_spreads = spreads && spreads->compares_groups();
     table.rows.reserve(order.size());
     for (std::size_t rank = 0; rank < order.size(); ++rank) {
       const Group& group = ranking_.sums_[order[rank]];
@@ -170,6 +180,7 @@ class Ranking::Builder {
       const std::span<const u64> key = ranking_.groups_.key(order[rank]);
       const u64 run = key.back() >> 32;
       if (table.has_inputs) row.input = ranking_.inputs_[run];
+      if (table.has_rank_spreads) row.over_ranks = spreads->of_group(order[rank]);
       for (std::size_t column = 0; column < table.columns.size(); ++column) {
         const auto value =
             (key.back() >> column & 1) != 0 ? std::nullopt : std::optional(key[column]);
@@ -219,7 +230,9 @@ class Ranking::Builder {
       if (table.has_details && ranking_.tells_lines_) row.lines = spread_over_lines(counts[rank]);
       const CountedAs counted{unit, are_faults && row.weight == row.samples};
       row.footprint = AccessSpread(std::move(counts[rank]), counted).footprint();
-      if (row.footprint) row.fits = cache_that_fits(*row.footprint, info_.host);
+      // The ranks of a job do not share one cache.
+      if (row.footprint && !table.has_rank_spreads)
+        row.fits = cache_that_fits(*row.footprint, info_.host);
     }
   }
 
@@ -292,7 +305,8 @@ Report Ranking::report(const RunInfo& info, SortBy sort, std::size_t top) const 
           .latency = latency,
           .histogram = std::move(histogram),
           .first_time = first_time - first_time % grouping_.interval,
-          .span = span_};
+          .span = span_,
+          .ranks = rank_spreads_ ? rank_spreads_->compared() : std::nullopt};
 }
 
 }  // namespace addrtop

@@ -2,6 +2,7 @@
 
 #include "analysis/latency_counts.h"
 #include "analysis/pages/address_counter.h"
+#include "analysis/rank_spreads.h"
 #include "analysis/report.h"
 #include "analysis/row_details.h"
 #include "model/sink.h"
@@ -14,6 +15,10 @@ class Ranking final : public Sink {
  public:
   // With named keys, `processes` must be kept at the time of each batch.
   Ranking(Grouping grouping, const ProcessTable& processes);
+
+  // Makes the report compare the runs' ranks by this measure. Call it before the first run; the
+  // runs must then come in the order of their ranks.
+  void compare_ranks(SortBy sort);
 
   // Begins a run. `run` numbers the distinct files, whose processes are never taken for each
   // other's, and `input` names this one.
@@ -45,6 +50,7 @@ class Ranking final : public Sink {
   Grouping grouping_;
   const ProcessTable& processes_;
   std::vector<NodeRange> nodes_;
+  std::optional<u64> rank_;
   Fields columns_;  // the keys, after the pid and tid that they imply
   bool pid_is_implied_;
   bool by_data_address_;
@@ -61,6 +67,7 @@ class Ranking final : public Sink {
   AddressCounter lines_;
   LargeVector<Group> sums_;
   LatencyCounts latencies_;
+  std::optional<RankSpreads> rank_spreads_;
   std::vector<u64> block_keys_;
   std::vector<Distribution> by_level_;
   std::vector<Distribution> by_fault_;

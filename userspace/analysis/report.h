@@ -68,6 +68,28 @@ struct LineSpread {
   Spread spread = Spread::unknown;
 };
 
+// How a row's measure differs between the ranks of a job. A rank without the row counts as 0.
+struct RankSpread {
+  double least = 0;
+  double mean = 0;
+  double most = 0;
+  u64 rank_of_least = 0;  // the lowest of those that tie, as is the next
+  u64 rank_of_most = 0;
+
+  [[nodiscard]] bool has_low_outlier() const { return mean - least > most - mean; }
+  // The rank that is furthest from the mean; none if all are equal.
+  [[nodiscard]] std::optional<u64> outlier() const {
+    if (least == most) return {};
+    return has_low_outlier() ? rank_of_least : rank_of_most;
+  }
+};
+
+// The ranks that a report compares, and the spread of all their samples.
+struct ComparedRanks {
+  u64 count = 0;
+  RankSpread whole;
+};
+
 struct ReportRow {
   std::vector<Cell> cells;
   u64 samples = 0;
@@ -83,6 +105,7 @@ struct ReportRow {
   std::vector<BucketCount> histogram{};  // only for levels and kinds of fault
   std::optional<Footprint> footprint{};  // none with too few samples
   std::string_view fits{};               // see cache_that_fits()
+  RankSpread over_ranks{};               // see ReportTable::has_rank_spreads
 
   // Whether the object is a variable or a named range, and so needs no member beside it.
   [[nodiscard]] bool has_named_object() const { return !code.empty() && code[0].has_named_object; }
@@ -97,9 +120,10 @@ struct ReportRow {
 struct ReportTable {
   Fields columns;
   std::vector<ReportRow> rows;
-  bool has_inputs = false;      // the keys mean something only within one of several files
-  bool has_details = false;     // `code`, `members` and `lines`
-  bool has_footprints = false;  // the keys leave the page open
+  bool has_inputs = false;        // the keys mean something only within one of several files
+  bool has_details = false;       // `code`, `members` and `lines`
+  bool has_footprints = false;    // the keys leave the page open
+  bool has_rank_spreads = false;  // the rows add up several ranks of a job
 };
 
 struct BranchRow {
@@ -160,6 +184,7 @@ struct Report {
   u64 span = 0;  // ns from the first sample to the last, summed over the files
   std::optional<std::vector<BranchRow>> branches{};  // shown instead of the ranking
   std::optional<TimeReport> time{};
+  std::optional<ComparedRanks> ranks{};
   ReportRequest::Subject subject = ReportRequest::Subject::keys;
   std::vector<std::string_view> programs{};  // for a page's title; see ProgramRanking
   // A part is null if it was not looked for, or if the samples cannot tell.

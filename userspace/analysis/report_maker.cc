@@ -8,6 +8,8 @@ ReportMaker::ReportMaker(ReportRequest request, RunInfo info, const ProcessTable
     : request_(std::move(request)), info_(std::move(info)), ranking_(request_.grouping, processes) {
   const Grouping& grouping = request_.grouping;
   if (request_.subject == Subject::branches) branches_.emplace(processes, ranking_);
+  if (request_.compares_ranks && request_.subject == Subject::keys)
+    ranking_.compare_ranks(request_.sort);
   for (const auto make : study_makers) {
     if (auto study = make({request_, info_, processes})) studies_.push_back(std::move(study));
   }

@@ -19,6 +19,7 @@ struct ReportRequest {
   SortBy sort = SortBy::samples;
   std::size_t top = 0;  // 0 is all rows
   bool has_pictures = false;
+  bool compares_ranks = false;  // each file is of a rank, and they come in the order of those
 
   // Empty for the hottest types or functions.
   [[nodiscard]] std::string_view name_for(Subject topic) const {

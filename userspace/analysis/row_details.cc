@@ -86,23 +86,49 @@ void InstructionRanking::add(u32 group, u32 run, const Sample& sample) {
   const u64 pid = has(sample, AT_IN_KERNEL) ? kernel_pid : sample.pid;
   const auto obstacle = obstacle_to_type(sample);
   const u64 role = ip_role(sample) | (obstacle ? static_cast<u64>(*obstacle) : 0);
-  const std::array<u64, 4> key{group, u64{run} << 32 | pid, sample.ip, role};
-  const std::size_t index = index_.index_of(key.data());
-  if (index == rows_.size()) {
+  if (std::exchange(run_, run) != run) {
+    sampled_ = KeyIndex(4);
+    row_of_sampled_.clear();
+  }
+  const std::array<u64, 4> key{group, pid, sample.ip, role};
+  const std::size_t index = sampled_.index_of(key.data());
+  if (index == row_of_sampled_.size()) row_of_sampled_.push_back(row_for(group, sample, role));
+  rows_[row_of_sampled_[index]].tally.add(sample);
+}
+
+u32 InstructionRanking::row_for(u32 group, const Sample& sample, u64 role) {
+  CodePlace place = processes_ != nullptr ? place_of(sample, *processes_) : unnamed_place(sample);
+  place.run = run_;
+  // The pool holds each name once, so its address stands for it.
+  const auto word_of = [](std::string_view name) {
+    return u64{reinterpret_cast<std::uintptr_t>(name.data())};
+  };
+  const bool is_in_binary = !place.binary.empty();
+  const bool is_named_in_kernel = has(sample, AT_IN_KERNEL) && !place.function.empty();
+  const u64 process = u64{run_} << 32 | place.pid.value_or(kernel_pid);
+  const u64 reason = place.accessed.untyped ? bit_of(*place.accessed.untyped) : 0;
+  const std::array<u64, 7> key{u64{group},
+                               word_of(place.binary),
+                               is_in_binary || is_named_in_kernel ? 0 : process,
+                               is_in_binary ? place.file_offset : place.ip,
+                               word_of(place.function),
+                               word_of(place.accessed.member),
+                               reason << 32 | role};
+  const std::size_t row = places_.index_of(key.data());
+  if (row == rows_.size()) {
     rows_.push_back(
-        {.place = processes_ != nullptr ? place_of(sample, *processes_) : unnamed_place(sample),
+        {.place = place,
          .recovery = at_recovery_of(&sample),
          .has_named_object = processes_ != nullptr && has_named_object(sample, *processes_)});
-    rows_.back().place.run = run;
   }
-  rows_[index].tally.add(sample);
+  return static_cast<u32>(row);
 }
 
 std::vector<InstructionRanking::Hottest> InstructionRanking::hottest(std::span<const u32> groups,
                                                                      SortBy sort,
                                                                      std::size_t top) const {
   std::vector<Hottest> all;
-  for (std::vector<InstructionRow>& code : index_.gather(groups, rows_)) {
+  for (std::vector<InstructionRow>& code : places_.gather(groups, rows_)) {
     std::vector<MemberRow> members = rank_members(code, sort);
     rank_instructions(code, sort, top);
     all.push_back({std::move(code), std::move(members)});

@@ -30,8 +30,15 @@ class InstructionRanking {
                                              std::size_t top) const;
 
  private:
+  u32 row_for(u32 group, const Sample& sample, u64 role);
+
   const ProcessTable* processes_;
-  KeyIndex index_{4};  // group; run and pid; ip; what keeps it from having a type
+  u32 run_ = 0;
+  // The instructions of this run: group; pid; ip; what keeps it from having a type.
+  KeyIndex sampled_{4};
+  std::vector<u32> row_of_sampled_;
+  // A place in a binary has one row for all runs, so that a thousand ranks cost no more than one.
+  KeyIndex places_{7};
   std::vector<InstructionRow> rows_;
 };
 

@@ -19,6 +19,7 @@ class EmbeddedFiles {
 
   // Takes the payload of a chunk. Throws Malformed. A file that lacks a piece is never found.
   void take(Bytes piece);
+  [[nodiscard]] bool empty() const { return files_.empty(); }
 
   static std::string name_for(const binary_cache::Key& key, binary_cache::Part part);
   // Gives `write` the payloads that hold `file`.

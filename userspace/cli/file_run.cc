@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <filesystem>
+
 #include "binary/binary_cache.h"
 #include "cli/messages.h"
 #include "flow/processor_trace.h"
+#include "formats/job_folder.h"
 #include "pipeline/file_origin.h"
 #include "sources/source.h"
 #include "system/privileges.h"
@@ -59,18 +62,29 @@ void ask_for_lead_up(u64 count, const std::string& name, ExtraState& extra) {
   extra.lead_up = count;
 }
 
+// A job's folder stands for a file only if it has just one.
+std::string only_file_at(const std::string& path) {
+  const std::vector<RankFile> files = path == "-" ? std::vector<RankFile>{} : rank_files_in(path);
+  if (files.empty()) return path;
+  std::string first = std::filesystem::path(path) / files[0].name;
+  if (files.size() == 1) return first;
+  throw usage_error(fmt::format("{} holds the files of {} ranks, and only 'report' reads several",
+                                path, files.size()),
+                    "name one of them, as in: -i " + first);
+}
+
 }  // namespace
 
 FileRun::FileRun(const std::string& path, const FilterRequest& filter,
                  const BranchRequest& branches)
-    : input_(path),
+    : input_(only_file_at(path)),
       reader_(open_reader(input_, ip_traits_of_source, trace_reading_for(input_, branches))),
       info_(reader_->info()),
       filter_(filter, info_) {
   info_.filters.insert(info_.filters.end(), filter_.descriptions().begin(),
                        filter_.descriptions().end());
   if (branches.lead_up != 0) ask_for_lead_up(branches.lead_up, name(), info_.extra);
-  if (path != "-") binary_cache::look_beside(path);
+  if (path != "-") binary_cache::look_beside(is_job_folder(path) ? input_.name() : path);
   reader_->pass_embedded_files_to([this](Bytes piece) { embedded_.take(piece); });
 }
 

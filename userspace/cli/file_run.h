@@ -22,6 +22,9 @@ class FileRun {
   [[nodiscard]] const RunInfo& info() const { return info_; }
   [[nodiscard]] const Filter& filter() const { return filter_; }
 
+  // Whether this is an archive whose binaries, now read, go with this object.
+  [[nodiscard]] bool holds_binaries() const { return !embedded_.empty(); }
+
   // Throws a usage error if the file is aggregated, and lacks one of `wanted`'s keys or of the
   // filter's fields.
   void require(const Grouping& wanted) const;

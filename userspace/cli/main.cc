@@ -19,6 +19,7 @@ int main(int argc, char** argv) {
   using namespace addrtop;
   occupy_standard_descriptors();
   try {
+    cli::label_messages_with_rank();
     adopt_kernel_clock();
     const cli::Invocation invocation = cli::parse_command_line({argv + 1, argv + argc});
     return invocation.run ? invocation.run(invocation.options) : 0;

@@ -9,6 +9,7 @@
 
 #include "analysis/report.h"
 #include "model/text.h"
+#include "system/launcher.h"
 #include "views/summary.h"
 
 namespace addrtop::cli {
@@ -23,6 +24,7 @@ struct MessageLog {
 };
 
 MessageLog message_log;
+std::optional<u64> rank_in_messages;
 std::atomic<bool> progress_is_shown = false;
 
 // A failure to write here could be told to nobody.
@@ -31,8 +33,12 @@ void write_error_stream(std::string text) {
   static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
 }
 
+std::string rank_label() {
+  return rank_in_messages ? fmt::format("rank {}: ", *rank_in_messages) : "";
+}
+
 void write_message(const Message& message) {
-  write_error_stream(fmt::format("addrtop: {}\n", printable(message.shown())));
+  write_error_stream(fmt::format("addrtop: {}{}\n", rank_label(), printable(message.shown())));
 }
 
 Error as_error(const std::exception& exception) {
@@ -45,6 +51,15 @@ Error as_error(const std::exception& exception) {
 }
 
 }  // namespace
+
+void label_messages_with_rank() {
+  try {
+    rank_in_messages = own_job_place().rank;
+  } catch (const Error&) {
+    // Only a subcommand that needs the rank fails for a bad one.
+    rank_in_messages.reset();
+  }
+}
 
 void say(const Message& message) {
   const std::lock_guard lock(message_log.mutex);
@@ -80,7 +95,8 @@ HeldMessages::~HeldMessages() {
 int say_failure(const std::exception& exception) {
   const Error error = as_error(exception);
   say(error.what());
-  write_error_stream(fmt::format("{}  fix: {}\n", error.excerpt(), printable(error.fix())));
+  write_error_stream(
+      fmt::format("{}  {}fix: {}\n", error.excerpt(), rank_label(), printable(error.fix())));
   return error.kind() == Error::Kind::usage ? 2 : 1;
 }
 

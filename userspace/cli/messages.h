@@ -10,6 +10,10 @@
 // Everything that goes to standard error. Any thread may say something.
 namespace addrtop::cli {
 
+// Makes each message of a job's rank name it, since the launcher mixes those of all ranks. Call it
+// before any thread starts.
+void label_messages_with_rank();
+
 void say(const Message& message);
 // Returns the exit status for it.
 int say_failure(const std::exception& exception);

@@ -154,7 +154,7 @@ int run_record(Options options, bool expects_rebuilds) {
   }
   capture.open(is_standard_output(options.output));
   return capture.conclude([&] {
-    OutputFile output(options.output);
+    OutputFile output(options.output, capture.live() != nullptr ? capture.info().job : JobPlace{});
     try {
       record(capture, output, expects_rebuilds);
     } catch (const rings::WriteError& error) {

@@ -79,7 +79,7 @@ void report_on_files(const Options& options, const ReportFlags& flags) {
   const std::vector<std::string> paths =
       options.inputs.empty() ? std::vector<std::string>{default_file} : options.inputs;
   ReportInputs inputs(paths, options.filter, {.prefers_trace = flags.subject == Subject::branches});
-  Destination destination(options.format, flags.output, paths);
+  Destination destination(options.format, flags.output, inputs.paths());
   const Report report = inputs.read(request_for(options, flags, inputs.info()));
   Output& output = destination.output();
   const Format& format = options.format;
@@ -136,7 +136,7 @@ Subcommand report_subcommand() {
   for (const Field key : all_keys()) keys.append(name_of(key)).append(" ");
   const FlagGroup files{
       "Input and output",
-      {input_flag("Recordings or perf.data files (addrtop.data); - is a pipe"),
+      {input_flag("Recordings, perf.data files or a job's folder (addrtop.data); - is a pipe"),
        format_flag(true),
        {"-o,--output", "FILE", "Write here, for the owner only, not to standard output",
         [flags](Options&, Text text) { flags->output = text; }}}};

@@ -10,6 +10,7 @@
 #include "cli/messages.h"
 #include "cli/report_destination.h"
 #include "cli/report_flags.h"
+#include "formats/job_folder.h"
 #include "formats/recording/layout.h"
 #include "html/diff_page.h"
 #include "views/summary.h"
@@ -24,8 +25,9 @@ double tolerated_share(Text text) {
   return require(parse_percentage(text), text, "a percentage", "give one up to 100%, such as 5%");
 }
 
-// A folder of `perf record --threads` is one recording too.
+// The folder of a job, or of `perf record --threads`, is one recording too.
 bool is_one_recording(const std::filesystem::path& path) {
+  if (is_job_folder(path)) return true;
   std::error_code unreadable;
   const bool is_folder = std::filesystem::is_directory(path, unreadable);
   const std::filesystem::path file = is_folder ? path / "data" : path;

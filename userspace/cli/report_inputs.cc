@@ -12,22 +12,28 @@ namespace addrtop::cli {
 namespace {
 
 // A replay's samples are of the same kind as those that it replayed.
-bool have_one_source(const std::list<FileRun>& files) {
-  return std::ranges::all_of(files, [&](const FileRun& file) {
-    return &source_of(file.info()) == &source_of(files.front().info());
+bool have_one_source(const std::vector<ListedFile>& files) {
+  return std::ranges::all_of(files, [&](const ListedFile& file) {
+    return &source_of(file.info) == &source_of(files.front().info);
   });
 }
 
-RunInfo merged_info(const std::list<FileRun>& files) {
-  RunInfo merged = files.front().info();
-  for (const FileRun& file : files) {
-    const RunInfo& info = file.info();
+RunInfo merged_info(const std::vector<ListedFile>& files) {
+  RunInfo merged = files.front().info;
+  for (const ListedFile& file : files) {
+    const RunInfo& info = file.info;
     if (merged.latency_unit == LatencyUnit::none) merged.latency_unit = info.latency_unit;
     if (info.latency_unit != LatencyUnit::none && info.latency_unit != merged.latency_unit) {
       throw usage_error(
-          fmt::format("{} has its latencies in {}, and an earlier file in {}", file.name(),
+          fmt::format("{} has its latencies in {}, and an earlier file in {}", file.name,
                       name_of(info.latency_unit), name_of(merged.latency_unit)),
           "report on them separately");
+    }
+    if (info.extra.is_of_trace != merged.extra.is_of_trace) {
+      throw usage_error(fmt::format("of {} and {}, one has every branch and the other samples, "
+                                    "whose weights do not add up",
+                                    files.front().name, file.name),
+                        "report on them separately");
     }
     for (const auto member : {&RunInfo::source, &RunInfo::path, &RunInfo::replay_of,
                               &RunInfo::target, &RunInfo::hardware_filter}) {
@@ -44,7 +50,7 @@ RunInfo merged_info(const std::list<FileRun>& files) {
     merged.extra.call_chains = merged.extra.call_chains || info.extra.has_call_chains();
     if (!merged.aggregated) merged.aggregated = info.aggregated;
   }
-  const RunInfo& first = files.front().info();
+  const RunInfo& first = files.front().info;
   if (merged.source != first.source)
     merged.replay_of = have_one_source(files) ? source_of(first).name : "";
   return merged;
@@ -67,9 +73,17 @@ void check_tells_sharing(const FileRun& file) {
 }  // namespace
 
 ReportInputs::ReportInputs(std::span<const std::string> paths, const FilterRequest& filter,
-                           const BranchRequest& branches) {
-  for (const std::string& path : paths) files_.emplace_back(path, filter, branches);
-  info_ = merged_info(files_);
+                           const BranchRequest& branches)
+    : filter_(filter),
+      branches_(branches),
+      inputs_(list_input_files(paths, filter, branches)),
+      info_(merged_info(inputs_.files)) {}
+
+std::vector<std::string> ReportInputs::paths() const {
+  std::vector<std::string> paths;
+  paths.reserve(inputs_.files.size());
+  for (const ListedFile& file : inputs_.files) paths.push_back(file.path);
+  return paths;
 }
 
 void ReportInputs::check(const ReportRequest& request) const {
@@ -83,24 +97,35 @@ void ReportInputs::check(const ReportRequest& request) const {
     throw usage_error("--sort latency needs latencies, and these samples have none",
                       "use --sort samples, or record with a source that has them");
   }
-  for (const FileRun& file : files_) {
-    if (request.subject == ReportRequest::Subject::sharing) check_tells_sharing(file);
-    file.require(request.grouping);
-  }
 }
 
-Report ReportInputs::read(const ReportRequest& request) {
+Report ReportInputs::read(ReportRequest request) {
   check(request);
+  request.compares_ranks = inputs_.are_ranks;
   ReportMaker& maker = maker_.emplace(request, info_, named_.table());
-  for (FileRun& file : files_) {
+  for (ListedFile& listed : inputs_.files) {
+    if (!listed.open) listed.open = std::make_unique<FileRun>(listed.path, filter_, branches_);
+    FileRun& file = *listed.open;
+    if (request.subject == ReportRequest::Subject::sharing) check_tells_sharing(file);
+    file.require(request.grouping);
     named_.begin(file.info(), false);
-    maker.begin(file.info(), file.name());
+    // A rank that the filter leaves out must not count as one that did nothing.
+    RunInfo info = file.info();
+    if (!file.filter().may_keep_rank(named_.table())) info.job = {};
+    maker.begin(info, file.name());
     file.read(maker, maker.needs_order(), named_.table(), true);
+    if (!file.holds_binaries()) listed.open.reset();
   }
   Report report = maker.report();
+  report.outcome += inputs_.outcome;
   std::vector<std::string>& warnings = report.outcome.warnings;
+  if (inputs_.are_ranks) {
+    // Most of what one rank had to say, all had.
+    std::set<std::string> said;
+    std::erase_if(warnings, [&](const std::string& text) { return !said.insert(text).second; });
+  }
   for (std::string& warning : named_.take_warnings()) warnings.push_back(std::move(warning));
-  if (!have_one_source(files_)) {
+  if (!have_one_source(inputs_.files)) {
     warnings.emplace_back(
         "the files come from different sources, so the shares add up weights of different kinds");
   }

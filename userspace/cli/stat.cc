@@ -5,9 +5,11 @@
 #include "cli/flag_values.h"
 #include "cli/messages.h"
 #include "cli/stat_meter.h"
+#include "formats/output_file.h"
 #include "model/text.h"
 #include "model/units.h"
 #include "run/stop_signals.h"
+#include "system/launcher.h"
 #include "system/privileges.h"
 #include "views/text_table.h"
 
@@ -34,9 +36,10 @@ std::string remark_on(const StatRow& row) {
   return fmt::format("{}", fmt::join(remarks, ", "));
 }
 
-void append_stat_table(std::string& out, const StatSnapshot& snapshot) {
+void append_stat_table(std::string& out, const StatSnapshot& snapshot, std::optional<u64> rank) {
   const double seconds = static_cast<double>(snapshot.length) / ns_per_second;
   TextTable table;
+  if (rank) table.add_columns(Column::right, {"RANK"});
   table.add_columns(Column::left, {"EVENT"});
   table.add_columns(Column::right, {"VALUE"});
   table.add_columns(Column::left, {"UNIT"});
@@ -45,6 +48,7 @@ void append_stat_table(std::string& out, const StatSnapshot& snapshot) {
   for (const StatRow& row : snapshot.rows) {
     const bool has_rate = row.value && row.kind == StatRow::Kind::total && seconds > 0;
     const std::string value = row.value ? readable_number(*row.value) : "-";
+    if (rank) table.add_cell(std::to_string(*rank));
     table.add_cell(printable(row.name));
     table.add_cell(row.count ? format_count(*row.count) : value);
     table.add_cell(printable(row.unit));
@@ -54,6 +58,7 @@ void append_stat_table(std::string& out, const StatSnapshot& snapshot) {
     table.add_cell(remark_on(row));
   }
   const double end = static_cast<double>(snapshot.end) / ns_per_second;
+  if (rank) out += fmt::format("rank {}: ", *rank);
   out += snapshot.end == snapshot.length
              ? fmt::format("{:.3f} s\n", end)
              : fmt::format("{:.3f} s to {:.3f} s\n", end - seconds, end);
@@ -87,13 +92,14 @@ void append_names_with(std::string& out, std::string_view key, const StatSnapsho
   out += fmt::format("\"{}\": [{}], ", key, fmt::join(names, ", "));
 }
 
-void append_stat_json(std::string& out, const StatSnapshot& snapshot) {
+void append_stat_json(std::string& out, const StatSnapshot& snapshot, std::optional<u64> rank) {
   const auto text_of = [](std::string StatRow::*member) {
     return [member](const StatRow& row) {
       return (row.*member).empty() ? "" : as_json_string(row.*member);
     };
   };
   out += '{';
+  if (rank) out += fmt::format("\"rank\": {}, ", *rank);
   append_by_name(out, "counts", snapshot,
                  [](const StatRow& row) { return row.is_asked ? exact_value(row, "null") : ""; });
   append_by_name(out, "metrics", snapshot, [](const StatRow& row) {
@@ -109,10 +115,11 @@ void append_stat_json(std::string& out, const StatSnapshot& snapshot) {
                      snapshot.may_miss_threads, snapshot.end, snapshot.length);
 }
 
-void print_stat(const StatSnapshot& snapshot, const Format& format, Output& output, bool is_first) {
+void print_stat(const StatSnapshot& snapshot, std::optional<u64> rank, const Format& format,
+                Output& output, bool is_first) {
   std::string& out = output.text();
-  if (format.is_json()) return append_stat_json(out, snapshot);
-  if (format.is_text()) return append_stat_table(is_first ? out : out += '\n', snapshot);
+  if (format.is_json()) return append_stat_json(out, snapshot, rank);
+  if (format.is_text()) return append_stat_table(is_first ? out : out += '\n', snapshot, rank);
   const auto blank = is_first ? std::optional(StatRow{}) : std::nullopt;
   print_rows(format, output, snapshot.rows, blank, [&](MemberWriter& cells, const StatRow& row) {
     cells.add_text("event", row.name);
@@ -121,6 +128,7 @@ void print_stat(const StatSnapshot& snapshot, const Format& format, Output& outp
     cells.add_decimal("measured", fmt::to_string(row.measured));
     cells.add_number("time_ns", snapshot.end);
     cells.add_number("elapsed_ns", snapshot.length);
+    if (rank) cells.add_number("rank", rank);
   });
 }
 
@@ -129,11 +137,16 @@ constexpr u64 target_check_period = 50'000'000;
 struct StatFlags {
   std::vector<std::string> events;
   std::optional<std::string> resctrl_group;
+  std::string output = "-";
 };
 
 void count_until_end(const Options& options, const StatFlags& flags, const counting::Scope& scope,
                      Command* command, Session& session) {
+  const JobPlace job = own_job_place();
   StatMeter meter(flags.events, scope, flags.resctrl_group);
+  std::optional<OutputFile> file;
+  if (!is_standard_output(flags.output))
+    file.emplace(flags.output, job, options.format.is_text() ? "txt" : options.format.name);
   if (stop_signals::stop_was_asked()) throw failure("interrupted before the start", "run it again");
   meter.start();
   const u64 started = now();
@@ -142,13 +155,14 @@ void count_until_end(const Options& options, const StatFlags& flags, const count
     stop_signals::forward_to(command->pid());
     command->start();
   }
+  if (file) file->publish();
 
   const auto after = [](u64 time, std::optional<u64> length) {
     return length ? time + std::min(*length, ~time) : end_of_time;
   };
   const u64 deadline = after(started, options.duration);
   u64 next_snapshot = after(started, options.interval);
-  Output output(STDOUT_FILENO);
+  Output output(file ? file->fd() : STDOUT_FILENO);
   for (bool is_first = true, has_ended = false; !has_ended;) {
     const u64 time = now();
     const bool command_has_ended = command != nullptr && command->exit_status();
@@ -163,7 +177,7 @@ void count_until_end(const Options& options, const StatFlags& flags, const count
       session.loop().take_ready();
       continue;
     }
-    print_stat(meter.take(), options.format, output, std::exchange(is_first, false));
+    print_stat(meter.take(), job.rank, options.format, output, std::exchange(is_first, false));
     output.flush();
     // The snapshots keep to their grid, however late this one was.
     if (const auto length = options.interval) {
@@ -184,7 +198,8 @@ int run_stat(const Options& options, const StatFlags& flags) {
   std::optional<Command> started;
   Command* command = nullptr;
   if (!request.command.empty()) {
-    command = &started.emplace(request.command, !options.format.is_text());
+    command = &started.emplace(request.command,
+                               !options.format.is_text() && is_standard_output(flags.output));
     scope.command_pid = command->pid();
   }
   raise_descriptor_limit();
@@ -217,14 +232,18 @@ Subcommand stat_subcommand() {
         [flags](Options&, Text text) { flags->events.push_back(text); }},
        {"--resctrl", "GROUP", "Read cache occupancy and bandwidth from this resctrl group",
         [flags](Options&, Text text) { flags->resctrl_group = text; }}}};
+  const FlagGroup output{
+      "Output",
+      {interval_flag("Print the counts of each such interval"),
+       format_flag(),
+       {"-o,--output", "FILE", "Write here, for the owner only, not to standard output",
+        [flags](Options&, Text text) { flags->output = text; }}}};
   return {"stat",
           "Count events",
           "  addrtop stat -- ./app\n"
           "  addrtop stat -e page-faults,PAPI_L2_DCM,ipc -p 4242 --interval 1s --format json\n"
           "  sudo addrtop stat -a -e imc/cas_count_read/,power/energy-pkg/ --duration 10s",
-          {target_flags(),
-           events,
-           {"Output", {interval_flag("Print the counts of each such interval"), format_flag()}}},
+          {target_flags(), events, output},
           [flags](const Options& options) { return run_stat(options, *flags); },
           true};
 }

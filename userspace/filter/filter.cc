@@ -235,7 +235,8 @@ class Filter::Compiler {
   std::vector<const Comparison*> comparisons_;
 };
 
-Filter::Filter(const FilterRequest& request, const RunInfo& run) : nodes_(run.host.nodes) {
+Filter::Filter(const FilterRequest& request, const RunInfo& run)
+    : nodes_(run.host.nodes), rank_(run.job.rank) {
   if (request.min_latency) {
     threshold_ = {.latency = in_unit_of(run, *request.min_latency), .enabled = 1};
     const LatencyUnit unit =
@@ -261,7 +262,7 @@ bool Filter::keeps(const Sample& sample, const ProcessTable& processes, u64 star
   if (!at_meets_threshold(&threshold_, &sample)) return false;
   u64 results = 0;
   for (const auto& [index, comparison] : given_) {
-    if (holds_in_userspace(comparison, sample, {sizes_, processes, nodes_}, start_time))
+    if (holds_in_userspace(comparison, sample, {sizes_, processes, nodes_, rank_}, start_time))
       results |= u64{1} << index;
   }
   const Comm comm = reads_comm_ ? processes.comm(sample) : Comm{};
@@ -269,6 +270,21 @@ bool Filter::keeps(const Sample& sample, const ProcessTable& processes, u64 star
   while (next < whole_.term_count)
     next = at_filter_step(&whole_, next, &sample, comm.data(), results);
   return next == AT_FILTER_KEEP;
+}
+
+bool Filter::may_keep_rank(const ProcessTable& processes) const {
+  std::bitset<AT_FILTER_DROP + 1> reached;
+  reached.set(whole_.entry);
+  for (u32 index = 0; index < whole_.term_count; ++index) {
+    if (!reached[index]) continue;
+    const auto given = std::ranges::find(given_, index, &Given::index);
+    const bool is_open = given == given_.end() || given->comparison.column != Field::rank;
+    const bool holds = !is_open && holds_in_userspace(given->comparison, {},
+                                                      {sizes_, processes, nodes_, rank_}, 0);
+    if (is_open || holds) reached.set(whole_.terms[index].if_true);
+    if (!holds) reached.set(whole_.terms[index].if_false);
+  }
+  return reached[AT_FILTER_KEEP];
 }
 
 FilterBounds bounds_of(const Filter& filter) {

@@ -44,6 +44,8 @@ class Filter {
 
   [[nodiscard]] bool keeps(const Sample& sample, const ProcessTable& processes,
                            u64 start_time) const;
+  // False if the run's rank alone makes the filter drop every sample.
+  [[nodiscard]] bool may_keep_rank(const ProcessTable& processes) const;
 
  private:
   // A term that only userspace can decide.
@@ -61,6 +63,7 @@ class Filter {
   std::vector<Given> given_;
   Grouping sizes_{.keys = {}, .interval = 1};  // times are compared unrounded
   std::vector<NodeRange> nodes_;
+  std::optional<u64> rank_;
   bool reads_comm_ = false;
 };
 

@@ -7,6 +7,7 @@
 
 #include <filesystem>
 
+#include "formats/job_folder.h"
 #include "model/integers.h"
 #include "system/guarded_path.h"
 
@@ -23,6 +24,10 @@ Error cannot_create(const std::string& path, int error) {
 }
 
 Error in_the_way(const std::string& path, mode_t mode) {
+  if (is_job_folder(path)) {
+    return failure(path + " is in the way, and holds the ranks of a job",
+                   "give -o another name, or move that folder");
+  }
   return failure(fmt::format("{} is in the way, and is {}", path,
                              S_ISDIR(mode) ? "a directory" : "not a file"),
                  "give -o the name of a file");
@@ -45,8 +50,8 @@ std::string choose_interim_name(const std::string& path) {
 
 // Asked beforehand, since the renaming comes only after the command has started. Returns whether
 // there is such a file.
-bool check_renaming(const rings::UniqueFd& folder, const std::string& name,
-                    const std::string& path) {
+bool check_renaming(const rings::UniqueFd& folder, const std::string& name, const std::string& path,
+                    bool may_be_folder = false) {
   struct statx file {};
   struct stat above {};
   if (::statx(folder.get(), name.c_str(), AT_SYMLINK_NOFOLLOW, STATX_TYPE | STATX_UID, &file) !=
@@ -55,6 +60,7 @@ bool check_renaming(const rings::UniqueFd& folder, const std::string& name,
     if (errno == ENOENT) return false;
     throw cannot_create(path, errno);
   }
+  if (S_ISDIR(file.stx_mode) && may_be_folder) return false;
   if (!S_ISREG(file.stx_mode) && !S_ISLNK(file.stx_mode)) throw in_the_way(path, file.stx_mode);
   const uid_t user = ::geteuid();
   const bool is_guarded =
@@ -71,8 +77,10 @@ bool check_renaming(const rings::UniqueFd& folder, const std::string& name,
 
 bool is_standard_output(const std::string& path) { return path == "-" || path == "/dev/stdout"; }
 
-OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
+OutputFile::OutputFile(std::string path, JobPlace job, std::string_view extension)
+    : path_(std::move(path)), job_(std::move(job)) {
   if (path_.empty()) throw usage_error("the output's name is empty", "give -o a file name");
+  if (job_.rank) choose_place_of_rank(extension);
   try {
     if (is_standard_output(path_)) {
       fd_ = rings::checked_fd(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "dup");
@@ -93,6 +101,44 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
 
 OutputFile::~OutputFile() {
   if (!interim_name_.empty()) ::unlinkat(folder_.get(), interim_name_.c_str(), 0);
+}
+
+void OutputFile::choose_place_of_rank(std::string_view extension) {
+  if (is_standard_output(path_)) {
+    struct stat status {};
+    if (job_.ranks == 1U || (::fstat(STDOUT_FILENO, &status) == 0 && S_ISREG(status.st_mode)))
+      return;
+    throw usage_error("the recordings of a job's ranks would mix on standard output",
+                      "give -o the name of a folder, in which each rank gets its own file");
+  }
+  while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();
+  name_in_job_folder_ = rank_file_name(job_.rank.value(), extension);
+  if (std::error_code missing; std::filesystem::is_directory(path_, missing))
+    path_ = std::filesystem::path(path_) / std::exchange(name_in_job_folder_, {});
+}
+
+// All ranks do this at once. One that comes late cannot rename the new folder by mistake, since
+// NAME.old is a file by then, and a folder cannot replace that.
+void OutputFile::move_into_job_folder() {
+  const std::string old_name = name_ + ".old";
+  if (struct stat status{};
+      ::fstatat(folder_.get(), name_.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+      !S_ISDIR(status.st_mode)) {
+    if (::renameat(folder_.get(), name_.c_str(), folder_.get(), old_name.c_str()) != 0 &&
+        errno != ENOENT && errno != ENOTDIR)
+      throw cannot_create(path_ + ".old", errno);
+    if (is_one_file(folder_, name_, old_name)) ::unlinkat(folder_.get(), name_.c_str(), 0);
+  }
+  if (::mkdirat(folder_.get(), name_.c_str(), S_IRWXU) != 0 && errno != EEXIST)
+    throw cannot_create(path_, errno);
+  rings::UniqueFd job_folder(
+      ::openat(folder_.get(), name_.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  if (!job_folder || ::renameat(folder_.get(), interim_name_.c_str(), job_folder.get(),
+                                interim_name_.c_str()) != 0)
+    throw cannot_create(path_, errno);
+  folder_ = std::move(job_folder);
+  name_ = std::exchange(name_in_job_folder_, {});
+  path_ += "/" + name_;
 }
 
 bool OutputFile::open_stream() {
@@ -130,7 +176,8 @@ bool OutputFile::open_stream() {
 }
 
 void OutputFile::create_unpublished() {
-  if (check_renaming(folder_, name_, path_))
+  // Another rank may have made the job's folder just now.
+  if (check_renaming(folder_, name_, path_, !name_in_job_folder_.empty()))
     check_renaming(folder_, name_ + ".old", path_ + ".old");
   // A file without a name leaves nothing behind, even after SIGKILL. Naming it takes /proc.
   fd_ = rings::UniqueFd(::openat(folder_.get(), ".", O_TMPFILE | O_RDWR | O_CLOEXEC, private_mode));
@@ -161,6 +208,7 @@ void OutputFile::give_interim_name() {
 void OutputFile::publish() {
   if (!is_unpublished_) return;
   if (interim_name_.empty()) give_interim_name();
+  if (!name_in_job_folder_.empty()) move_into_job_folder();
   const auto rename = [this](const std::string& from, const std::string& to) {
     return ::renameat(folder_.get(), from.c_str(), folder_.get(), to.c_str()) == 0;
   };
@@ -179,6 +227,12 @@ void OutputFile::publish() {
   }
   interim_name_.clear();
   is_unpublished_ = false;
+  if (job_.rank != 0U || !job_.ranks) return;
+  // No rank of this job replaces the files of an earlier job's higher ranks.
+  const std::string extension = name_.substr(name_.rfind('.') + 1);
+  for (const RankFile& file : rank_files_in(path_of_descriptor(folder_), extension)) {
+    if (file.rank >= *job_.ranks) rename(file.name, file.name + ".old");
+  }
 }
 
 Error OutputFile::write_error(int error) const {

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "model/error.h"
+#include "model/run.h"
 #include "rings/unique_fd.h"
 
 namespace addrtop {
@@ -14,7 +15,8 @@ bool is_standard_output(const std::string& path);
 // Nothing that another user has planted on the way is followed or written to.
 class OutputFile {
  public:
-  explicit OutputFile(std::string path);
+  // For a rank of a job, `path` names the job's folder, and the file is that rank's in it.
+  explicit OutputFile(std::string path, JobPlace job = {}, std::string_view extension = "data");
   ~OutputFile();
 
   [[nodiscard]] int fd() const { return fd_.get(); }
@@ -30,8 +32,12 @@ class OutputFile {
   bool open_stream();
   void create_unpublished();
   void give_interim_name();
+  void choose_place_of_rank(std::string_view extension);
+  void move_into_job_folder();
 
   std::string path_;
+  JobPlace job_;
+  std::string name_in_job_folder_;  // set until that folder exists
   rings::UniqueFd folder_;
   std::string name_;
   std::string interim_name_;

@@ -53,6 +53,15 @@ function namesBehind(row) {
     ...(report.sharing ?? []).flatMap((line) => line.offsets.filter(isOfRow).map((offset) => offset.field))];
 }
 
+// How each row differs between the ranks of a job, in the unit that its share is of.
+function rankColumns() {
+  if (!("ranks_mean" in report.rows[0])) return [];
+  const isTime = report.sort === "latency" ? report.latency_unit === "ns" : report.measures === "time";
+  const show = isTime ? duration : count;
+  return [member("Least in a rank", "number", "ranks_min", show), member("Mean", "number", "ranks_mean", show),
+    member("Most", "number", "ranks_max", show), member("Outlier rank", "number", "outlier_rank")];
+}
+
 function addRanking() {
   const hasCode = "code" in report.rows[0];
   const missingObject = ({ code }) => {
@@ -83,7 +92,7 @@ function addRanking() {
       "distinct cache lines sampled. “few” means that eight of them hold half of the row's samples, so look for " +
       "sharing or slow instructions; “spread” means that they do not, so look for cache misses." : "."),
     sortableTable([{ ...shareColumn, title: "Share of " + rankedByName }, samplesColumn, ...keyColumns,
-      ...(hasCode ? codeColumns : []), ...latencyColumns()], report.rows,
+      ...rankColumns(), ...(hasCode ? codeColumns : []), ...latencyColumns()], report.rows,
     { detail: hasCode ? detail : null, firstRows: 12, furtherNames: namesBehind }));
 }
 

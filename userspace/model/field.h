@@ -26,6 +26,7 @@ enum class Field {
   srcline,
   caller,
   region,
+  rank,
   pid,
   tid,
   comm,

@@ -15,6 +15,7 @@ struct FieldContext {
   const Grouping& sizes;  // of lines, buckets and intervals
   const ProcessTable& processes;
   const std::vector<NodeRange>& nodes;
+  std::optional<u64> rank;
 };
 
 // How a field's values are printed, and written in a filter.

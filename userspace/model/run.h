@@ -48,6 +48,13 @@ struct HostFacts {
   std::string huge_page_mode{};     // of transparent huge pages: always, madvise or never
 };
 
+// A run's place in an MPI job or a Slurm step.
+struct JobPlace {
+  std::optional<u64> rank{};   // none outside a job
+  std::optional<u64> ranks{};  // how many the job has, if the launcher tells
+  std::string id{};            // the same for all ranks of one job; empty if the launcher has none
+};
+
 // What is known of a run before its first sample.
 struct RunInfo {
   std::string source;
@@ -65,6 +72,7 @@ struct RunInfo {
   std::optional<u64> start_wall_time;  // the same moment, in ns since 1970
   std::optional<Grouping> aggregated;  // set where rows stand in for samples
   HostFacts host;
+  JobPlace job{};
 };
 
 // Counts of samples, never of rows.

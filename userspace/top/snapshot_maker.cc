@@ -94,7 +94,8 @@ u64 SnapshotMaker::value(Field key, const Sample& sample) {
     return is_kernels ? Blank::in_kernel : Blank::no_address;
   // Only the kernel's rows show their callers, which would otherwise multiply the sites.
   if (key == Field::caller && !is_kernels && !setup_.grouping.has(key)) return Blank::unknown;
-  const auto found = value_of(key, sample, {setup_.grouping, processes_, setup_.info.host.nodes});
+  const auto found = value_of(
+      key, sample, {setup_.grouping, processes_, setup_.info.host.nodes, setup_.info.job.rank});
   return has_names(key) ? remember_name(found) : found.value_or(Blank::unknown);
 }
 

@@ -123,6 +123,12 @@ void add_report_summary(JsonWriter& json, const Report& report) {
   json.add_number("weight", report.whole.weight);
   json.add_number("span_ns", report.span);
   json.add_text("measures", measures_time(info) ? "time" : "events");
+  if (report.ranks) {
+    json.open("ranks", '{');
+    json.add_number("count", report.ranks->count);
+    add_rank_spread(json, report.ranks->whole);
+    json.close('}');
+  }
   if (report.time) add_time(json, *report.time);
   for (const Topic* topic : topics) topic->add_json(json, report);
   add_advice(json, list_advice(report));

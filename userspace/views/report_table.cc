@@ -1,6 +1,7 @@
 // A report for people.
 #include <fmt/format.h>
 
+#include <cmath>
 #include <map>
 
 #include "model/text.h"
@@ -67,6 +68,7 @@ class TablePrinter {
  private:
   void print_ranking() {
     print_table(ranking_title(report_, "Ranked", report_.ranking.rows.size()), report_.ranking);
+    if (report_.ranks) print_rank_spreads(*report_.ranks, report_.ranking);
     if (report_.time) {
       print_unaddressed(report_.time->unaddressed);
       print_kernel_functions(*report_.time);
@@ -201,6 +203,13 @@ class TablePrinter {
     return {sum, median, tail, {"MAX", &LatencySummary::max}};
   }
 
+  static void add_key_columns(TextTable& table, const ReportTable& source) {
+    for (const Field column : source.columns) {
+      const bool is_name = has_names(column) && (names_data(column) || names_code(column));
+      table.add_columns(is_name ? Column::name : Column::left, {upper_case(name_of(column))});
+    }
+  }
+
   void add_keys(TextTable& table, const ReportTable& source, const ReportRow& row,
                 std::string_view member) const {
     const u32 recovery = row.code.empty() ? 0 : row.code.front().recovery;
@@ -267,10 +276,7 @@ class TablePrinter {
     table.add_columns(Column::right, {"SAMPLES"});
     for (const auto& [heading, member] : latencies) table.add_columns(Column::right, {heading});
     if (source.has_inputs) table.add_columns(Column::name, {"INPUT"});
-    for (const Field column : source.columns) {
-      const bool is_name = has_names(column) && (names_data(column) || names_code(column));
-      table.add_columns(is_name ? Column::name : Column::left, {upper_case(name_of(column))});
-    }
+    add_key_columns(table, source);
     if (source.has_details) {
       table.add_columns(Column::name, {"HOTTEST"});
       table.add_columns(Column::spare, {"IP"});
@@ -296,6 +302,42 @@ class TablePrinter {
         add_member_line(table, source, row, *member, latencies.size());
     }
     print_titled(title, table);
+  }
+
+  [[nodiscard]] std::string measure_text(double measure) const {
+    const auto whole = static_cast<u64>(std::min(std::round(measure), 0x1p63));
+    if (report_.sort == SortBy::latency) return latency(whole);
+    if (report_.time) return format_time(whole);
+    const bool needs_fraction = measure < 100 && measure != std::round(measure);
+    return needs_fraction ? fmt::format("{:.3g}", measure) : format_count(whole);
+  }
+
+  // A table of its own, since the ranking has no room for four more columns.
+  void print_rank_spreads(const ComparedRanks& ranks, const ReportTable& source) {
+    TextTable table;
+    table.add_columns(Column::right, {"LEAST", "MEAN", "MOST"});
+    table.add_columns(Column::left, {"OUTLIER"});
+    const auto add_spread = [&](const RankSpread& spread) {
+      for (const double measure : {spread.least, spread.mean, spread.most})
+        table.add_cell(measure_text(measure));
+      const auto outlier = spread.outlier();
+      const char* side = spread.has_low_outlier() ? "least" : "most";
+      table.add_cell(outlier ? fmt::format("rank {} ({})", *outlier, side) : "-");
+    };
+    if (source.has_rank_spreads) add_key_columns(table, source);
+    add_spread(ranks.whole);
+    if (source.has_rank_spreads) {
+      table.add_cell("(all rows)");
+      table.add_blanks(source.columns.size() - 1);
+      for (const ReportRow& row : source.rows) {
+        add_spread(row.over_ranks);
+        add_keys(table, source, row, shown_members(source, row).beside);
+      }
+    }
+    std::string_view measure = report_.whole.weight == report_.whole.samples ? "Samples" : "Events";
+    if (report_.time) measure = "Time";
+    if (report_.sort == SortBy::latency) measure = "Latency";
+    print_titled(fmt::format("{} in each of {} ranks", measure, format_count(ranks.count)), table);
   }
 
   // One line for each power of two.

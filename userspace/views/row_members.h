@@ -68,6 +68,15 @@ inline void add_row_details(MemberWriter& out, const ReportRow& row) {
                    member != nullptr ? std::optional(member->share) : std::nullopt);
 }
 
+inline void add_rank_spread(MemberWriter& out, const RankSpread& spread) {
+  out.add_decimal("ranks_min", fmt::to_string(spread.least));
+  out.add_decimal("ranks_mean", fmt::to_string(spread.mean));
+  out.add_decimal("ranks_max", fmt::to_string(spread.most));
+  out.add_number("min_rank", spread.rank_of_least);
+  out.add_number("max_rank", spread.rank_of_most);
+  out.add_number("outlier_rank", spread.outlier());
+}
+
 inline void add_ranked_row(MemberWriter& out, const ReportTable& table, const ReportRow& row) {
   if (table.has_inputs) out.add_text("input", row.input);
   for (std::size_t column = 0; column < table.columns.size(); ++column)
@@ -77,9 +86,11 @@ inline void add_ranked_row(MemberWriter& out, const ReportTable& table, const Re
   out.add_number("weight", row.weight);
   out.add_fraction("share", row.share);
   if (table.has_details) add_row_details(out, row);
-  if (!table.has_footprints) return;
-  add_footprint(out, row.footprint);
-  out.add_text("fits", row.fits);
+  if (table.has_footprints) {
+    add_footprint(out, row.footprint);
+    out.add_text("fits", row.fits);
+  }
+  if (table.has_rank_spreads) add_rank_spread(out, row.over_ranks);
 }
 
 inline void add_branch_names(MemberWriter& out, const BranchEnd& from, const BranchEnd& to) {

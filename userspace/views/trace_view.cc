@@ -72,6 +72,8 @@ Fields default_trace_columns(const RunInfo& info, const Format& format) {
   add_extra_columns(info.extra, columns);
   // These come last, since programs may count the columns before them.
   if (!format.is_text()) columns.insert(columns.end(), {Field::type, Field::member});
+  if (info.job.rank)
+    columns.insert(format.is_text() ? columns.begin() : columns.end(), Field::rank);
   return columns;
 }
 
@@ -140,7 +142,8 @@ void TraceView::print_heading() {
 }
 
 Cell TraceView::cell(Field column, const Sample& sample) const {
-  return cell_of(column, value_of(column, sample, {sizes_, processes_, info_.host.nodes}),
+  return cell_of(column,
+                 value_of(column, sample, {sizes_, processes_, info_.host.nodes, info_.job.rank}),
                  processes_.names(), info_);
 }
 

@@ -33,6 +33,9 @@ u32 CodeSites::find_site(u32 run, const Sample& sample, u64 role) {
                          in_binary.file_offset, role, 0};
   if (!in_binary.binary)
     key = {0, sample.ip, role, u64{run} << 32 | (has_process ? sample.pid : 0)};
+  // The ranks of a job share their node's kernel, whose sites would otherwise multiply with them.
+  if (const auto function = has_process ? std::nullopt : processes_.name(Field::function, sample))
+    key = {1, sample.ip, role, *function};
   const auto site = static_cast<u32>(index_.index_of(key.data()));
   if (site < sites_.size()) return site;
   CodeSite& added = sites_.emplace_back(CodeSite{std::move(in_binary), place_of(sample, processes_),

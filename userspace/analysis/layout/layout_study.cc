@@ -91,7 +91,12 @@ class LayoutStudy final : public Study {
   explicit LayoutStudy(const StudyContext& context)
       : request_(context.request), sites_(context.processes) {}
 
-  void begin(const RunInfo& /*info*/, u32 run, std::string_view /*input*/) override { run_ = run; }
+  void begin(const RunInfo& /*info*/, u32 run, std::string_view /*input*/) override {
+    run_ = run;
+    // Each rank of a job brings threads of its own, so the pairs would grow without end.
+    constexpr std::size_t most_site_threads = std::size_t{1} << 17;
+    notes_threads_ = site_threads_.size() < most_site_threads;
+  }
   void on_samples(SampleBatch batch) override;
   void add_to(Report& report) const override;
 
@@ -110,6 +115,7 @@ class LayoutStudy final : public Study {
 
   const ReportRequest& request_;
   u32 run_ = 0;
+  bool notes_threads_ = true;
   CodeSites sites_;
   std::vector<u32> site_types_;
   std::multimap<std::string_view, u32> types_by_name_;
@@ -128,7 +134,7 @@ void LayoutStudy::on_samples(SampleBatch batch) {
     if (site_types_[site] == no_type) continue;
     if (is_scattered) ++types_[site_types_[site]].scattered_samples;
     const u64 run = u64{run_} << 32;
-    if (has(*sample, AT_HAS_TID)) {
+    if (notes_threads_ && has(*sample, AT_HAS_TID)) {
       const std::size_t pair =
           site_threads_.index_of(std::array{u64{site}, run | sample->tid}.data());
       site_thread_samples_.resize(site_threads_.size());
@@ -302,6 +308,10 @@ void LayoutStudy::add_to(Report& report) const {
   for (const CodeSite& site : sites_.all()) {
     if (site.place.accessed.untyped == Untyped::no_dwarf)
       layouts.share_without_dwarf += share_of(site.counts.tally.measure(report.sort), whole);
+  }
+  if (!notes_threads_ && report.subject == ReportRequest::Subject::layouts) {
+    report.outcome.warnings.emplace_back(
+        "to save memory, only the threads of the first files were counted; all samples were");
   }
   ThreadsOfSites threads(sites_.all().size());
   for (std::size_t pair = 0; pair < site_threads_.size(); ++pair)

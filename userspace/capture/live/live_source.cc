@@ -9,6 +9,7 @@
 #include "events/perf_event.h"
 #include "filter/filter.h"
 #include "flow/pt_packets.h"
+#include "system/launcher.h"
 #include "system/privileges.h"
 #include "system/system_files.h"
 
@@ -102,6 +103,7 @@ void LiveSource::make_plan(SourceRequest request, const HardwareSupport& hardwar
   // The filter needs the source's unit, and the events need to know what the filter could keep.
   info_.latency_unit = choice.latency_unit;
   info_.host = describe_host();
+  info_.job = own_job_place();
   if (request.extra.physical_address) info_.host.nodes = describe_nodes();
   const Filter& compiled = filter_.emplace(filter, info_);
   const auto is_asked = [&](Field field) {

@@ -94,6 +94,9 @@ void visit_info(Info& info, Visit visit) {
   visit("lead_up", info.extra.lead_up);
   visit("start_time", info.start_time);
   visit("start_wall_time", info.start_wall_time);
+  visit("rank", info.job.rank);
+  visit("ranks", info.job.ranks);
+  visit("job", info.job.id);
 }
 
 template <typename Sizes, typename Visit>
