@@ -88,7 +88,7 @@ TEST_CASE("the examples build against the installed package both ways, and run",
   for (const auto& entry : fs::directory_iterator("examples")) {
     const fs::path& source = entry.path();
     const std::string name = source.stem();
-    if (name == "CMakeLists") continue;
+    if (name == "CMakeLists" || source.extension() == ".f90") continue;
     std::string build = source.extension() == ".c" ? "cc -std=c99 " : "c++ -std=c++20 ";
     succeed_in_shell(build.append(source).append(" -o ").append(name).append(flags));
     if (name == "exact_pages") continue;
@@ -106,6 +106,35 @@ TEST_CASE("the examples build against the installed package both ways, and run",
   CHECK_THAT(succeed({"prefix/bin/addrtop", "--version"}).out,
              contains(succeed_in_shell("PKG_CONFIG_PATH=" + libraries +
                                        "/pkgconfig pkg-config --modversion addrtop")));
+}
+
+TEST_CASE("the Fortran example builds against the installed package both ways, and runs",
+          "[library][fortran]") {
+  NEEDS_PLAIN_BUILD("only the plain build is installed");
+  NEEDS_ROOT();
+  SKIP_UNLESS(shell("command -v gfortran").status == 0, "gfortran is not installed");
+  const ScratchFolder folder;
+  install_and_move();
+  fs::copy(fs::path(paths::source_folder) / "tools/examples/sample_phases.f90", "app.f90");
+  // A project without C or C++, as the manual has it.
+  write_file("CMakeLists.txt", R"(cmake_minimum_required(VERSION 3.25)
+project(app LANGUAGES Fortran)
+find_package(addrtop REQUIRED)
+add_executable(app app.f90)
+target_link_libraries(app PRIVATE addrtop::fortran)
+)");
+  succeed({"cmake", "-B", "by_cmake", "-DCMAKE_PREFIX_PATH=" + fs::absolute("prefix").string()});
+  succeed({"cmake", "--build", "by_cmake"});
+  const std::string libraries = installed_file("libaddrtop.so.1").parent_path();
+  succeed_in_shell("export PKG_CONFIG_PATH=" + libraries +
+                   "/pkgconfig; gfortran $(pkg-config --variable=fortran_module addrtop) app.f90 "
+                   "$(pkg-config --libs addrtop) -o app");
+  for (const Arguments& program :
+       {Arguments{"by_cmake/app"}, Arguments{"env", "LD_LIBRARY_PATH=" + libraries, "./app"}}) {
+    CHECK_THAT(succeed(program).out, contains("page-faults ") && !contains("page-faults 0") &&
+                                         contains(" setup pressure\n") &&
+                                         contains(" solve velocity\n"));
+  }
 }
 
 TEST_CASE("the library exports what its C headers declare, and nothing else", "[library]") {
