@@ -51,6 +51,45 @@ TEST_CASE("under a budget, mappings that no sample needs are dropped, and the ot
   CHECK(std::stoi(shell("grep -ao memfd:file- perf.data | wc -l").out) < 8000);
 }
 
+TEST_CASE("under a budget, several consumers keep the mappings that their samples need",
+          "[budget][bounded]") {
+  NEEDS_ROOT();
+  const ScratchFolder scratch;
+  Service service = churning({"files", "3000"});
+  Recording recording(every_fault + Arguments{"--consumers", "2", "-p", service.pid_text()});
+  for (int round = 0; round < 2; ++round) service.work();
+  recording.stop();
+  CHECK(check_written_files({"-i", "addrtop.data"}) == 60);
+}
+
+TEST_CASE("the agent drops unsampled mappings that never have the same address",
+          "[agent][bounded]") {
+  NEEDS_ROOT();
+  constexpr std::size_t files_in_round = 2000;
+  std::array<std::size_t, 4> told_in_round{};
+  const ScratchFolder scratch;
+  Service service = churning({"scatter", std::to_string(files_in_round)});
+  const std::string in_region = "addr >= " + std::to_string(known::region) + " && addr < " +
+                                std::to_string(known::region_end);
+  RunningAgent agent(service, every_fault + Arguments{"--filter", in_region, "--spool", "spool"});
+  double writes = 0;
+  for (std::size_t round = 0; round < told_in_round.size(); ++round) {
+    service.work();
+    agent.wait_for_value("addrtop_samples_total", kept_label, writes += files_in_round / 100.0);
+  }
+  agent.stop();
+
+  const auto files = paths_ending_in("spool", ".data");
+  REQUIRE(files.size() == 1);
+  CHECK(check_written_files({"-i", files[0]}) == told_in_round.size() * files_in_round / 100);
+  succeed(addrtop_cli + Arguments{"export", "-i", files[0], "--format", "perf", "-o", "perf.data"});
+  for (const std::string& file :
+       split(shell("grep -ao 'memfd:file-[0-9]*' perf.data | cut -d- -f2").out, '\n'))
+    ++told_in_round.at(std::stoul(file) / files_in_round);
+  // What is newer than a checkpoint is passed on, and on a busy host that can be much of a round.
+  CHECK(std::ranges::min(told_in_round) < files_in_round / 2);
+}
+
 TEST_CASE("memory levels off under ever new names and addresses",
           "[agent][top][bounded][lengthy]") {
   NEEDS_ROOT();

@@ -2,7 +2,8 @@
 // times, and prints "done N".
 //   forks COUNT    has 20,000 mappings, and forks children that each write to a file of their own
 //   files COUNT    maps files at one address in the known region, and writes to each hundredth
-//   spread COUNT   does the same at ever new addresses, and renames itself for each file
+//   scatter COUNT  does the same at ever new addresses
+//   spread COUNT   scatters, and renames itself for each file
 // File N is the memfd "file-N". It is written at the offset N / 100 % 4096.
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -69,7 +70,7 @@ int main(int argc, char** argv) {
         continue;
       }
       if (job == "spread") ::prctl(PR_SET_NAME, name_of(number).c_str());
-      const std::uint64_t page = job == "spread" ? number : 0;
+      const std::uint64_t page = job == "files" ? 0 : number;
       use_file(number, known::region + page * known::page_size(), number % 100 == 0);
       if (number % 100 == 0) ::usleep(2000);  // so that the sampler keeps up
     }

@@ -248,10 +248,11 @@ class LiveCapture final : public Capture {
     for (Channel& channel : channels_) channel.switch_samples(on);
   }
 
-  // Other runs need each process at once: to pick out samples, or to probe its allocator.
+  // Other runs need each process at once: to pick out samples, or to probe its allocator. With
+  // shards, the sideband sees too few of the samples to tell what they need.
   [[nodiscard]] bool skips_fleeting_processes() const {
     return options_.budget != nullptr && plan_.path == Path::bpf && !plan_.uses(Driver::spe) &&
-           !options_.grouping && !options_.allocations;
+           !options_.grouping && !options_.allocations && !options_.is_sharded;
   }
 
   // Returns the time up to which the stages have every sample.

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <unordered_map>
 
 #include "bpf/table.h"
+#include "capture/sideband/removed_ranges.h"
 
 namespace addrtop {
 
@@ -24,24 +26,34 @@ void MappingBacklog::add(Bytes record, u64 time) {
   };
   const perf::Record parts(record);
   ByteReader in(parts.body);
-  Entry entry{time, in.read<u32>(), static_cast<u32>(record.size()), bytes_.size()};
-  const auto tid = in.read<u32>();
+  const auto [pid, tid] = in.read<std::array<u32, 2>>();
   if (parts.type == PERF_RECORD_COMM) {
-    entry.place = ~u64{tid};
-    entry.length = 1;
+    append(record, time, pid, ~u64{tid}, 1);
   } else if (const auto mapping = in.read<Mmap2>(); (mapping.protection & PROT_EXEC) == 0) {
-    entry.place = mapping.start;
-    entry.length = mapping.length;
+    append(record, time, pid, mapping.start, mapping.length);
+  } else {
+    append(record, time, pid, 0, 0);
   }
-  entries_.push_back(entry);
-  bytes_.insert(bytes_.end(), record.begin(), record.end());
 }
 
 // A mapping's record may include its neighbours, so a removal replaces only an earlier removal.
 void MappingBacklog::add_removal(Bytes record, const MappingChange& change) {
-  entries_.push_back({change.time, change.pid, static_cast<u32>(record.size()), bytes_.size(),
-                      change.start + 1, change.length});
+  append(record, change.time, change.pid, change.start + 1, change.length).is_removal = true;
+}
+
+// The entry is filled in place: a copy would have to wait for all earlier stores, which miss the
+// cache.
+MappingBacklog::Entry& MappingBacklog::append(Bytes record, u64 time, u32 pid, u64 place,
+                                              u64 length) {
+  Entry& entry = entries_.emplace_back();
+  entry.time = time;
+  entry.pid = pid;
+  entry.size = static_cast<u32>(record.size());
+  entry.offset = bytes_.size();
+  entry.place = place;
+  entry.length = length;
   bytes_.insert(bytes_.end(), record.begin(), record.end());
+  return entry;
 }
 
 std::optional<ProcessEvent> MappingBacklog::parse(const perf::Record& record) {
@@ -54,8 +66,13 @@ void MappingBacklog::drop_replaced(std::span<const ProcessEvent> events, u64 set
   // A child inherits what its parent has at the fork.
   for (const ProcessEvent& event : events)
     notice(event.kind == ProcessEvent::Kind::fork ? event.parent_pid : event.pid, event.time);
-  link_entries();
+  for (const Entry& entry : entries_) {
+    if (entry.length == 0) notice(entry.pid, entry.time);
+  }
   std::ranges::sort(uses_);
+  sort_entries();
+  drop_unmapped(settled);
+  link_entries();
   for (Entry& entry : entries_) {
     entry.is_undecided = false;
     if (entry.is_needed || entry.follows == end_of_time || entry.replaced == end_of_time) continue;
@@ -73,22 +90,77 @@ void MappingBacklog::drop_replaced(std::span<const ProcessEvent> events, u64 set
   std::erase_if(uses_, [this](const auto& use) { return use.second <= last_settled_; });
 }
 
+// Each ring gives a sorted run, and a busy process stays on one CPU for long, so merging the runs
+// moves few entries.
+void MappingBacklog::sort_entries() {
+  const auto is_earlier = [](const Entry& one, const Entry& other) {
+    return one.time < other.time;
+  };
+  const auto end = entries_.end();
+  for (std::size_t pairs = 2; pairs > 1;) {
+    pairs = 0;
+    for (auto first = entries_.begin(); first != end; ++pairs) {
+      const auto middle = std::is_sorted_until(first, end, is_earlier);
+      const auto last = std::is_sorted_until(middle, end, is_earlier);
+      if (middle != last) {
+        std::inplace_merge(std::upper_bound(first, middle, *middle, is_earlier), middle,
+                           std::lower_bound(middle, last, *std::prev(middle), is_earlier),
+                           is_earlier);
+      }
+      first = last;
+    }
+  }
+}
+
+// Going back in time, this gathers what each process unmaps before its next use. No sample can tell
+// what was done to those addresses earlier, whatever the places and sizes of the records.
+void MappingBacklog::drop_unmapped(u64 settled) {
+  struct Stretch {
+    u64 use = end_of_time;  // the one with which it begins
+    RemovedRanges removed;
+  };
+  std::unordered_map<u32, Stretch> stretches;  // by pid
+  Stretch* stretch = nullptr;
+  u32 pid = 0;
+  const auto is_unmapped = [&](const Entry& entry) {
+    if (entry.time > settled || entry.time <= last_settled_ || entry.length == 0 ||
+        entry.renamed_thread())
+      return false;
+    if (stretch == nullptr || entry.pid != pid) stretch = &stretches[pid = entry.pid];
+    if (entry.time <= stretch->use) {
+      stretch->removed.clear();
+      stretch->use = last_use(pid, entry.time);
+    }
+    const u64 start = entry.place - (entry.is_removal ? 1 : 0);
+    const u64 end = start + std::min(entry.length, ~start);
+    if (stretch->removed.covers(start, end)) return true;
+    if (entry.is_removal) stretch->removed.add(start, end);
+    return false;
+  };
+  auto kept = entries_.rbegin();
+  for (auto entry = kept; entry != entries_.rend(); ++entry) {
+    if (!is_unmapped(*entry)) *kept++ = *entry;
+  }
+  entries_.erase(entries_.begin(), kept.base());
+}
+
 void MappingBacklog::link_entries() {
-  if (!std::ranges::is_sorted(entries_, {}, &Entry::time))
-    std::ranges::stable_sort(entries_, {}, &Entry::time);
   // The latest entry for each place, by a hash. A collision only keeps a record.
   std::array<Entry*, 512> latest{};
   for (Entry& entry : entries_) {
-    if (entry.length == 0) {
-      notice(entry.pid, entry.time);
-      continue;
-    }
+    if (entry.length == 0) continue;
     Entry* last =
         std::exchange(latest[at_mix(at_mix(0, entry.place), entry.pid) % latest.size()], &entry);
     if (last == nullptr || last->pid != entry.pid || last->place != entry.place) continue;
     entry.follows = std::min(entry.follows, last->time);
     if (entry.length >= last->length) last->replaced = std::min(last->replaced, entry.time);
   }
+}
+
+// Returns 0 if there is none.
+u64 MappingBacklog::last_use(u32 pid, u64 until) const {
+  const auto next = std::ranges::upper_bound(uses_, std::pair(pid, until));
+  return next != uses_.begin() && std::prev(next)->first == pid ? std::prev(next)->second : 0;
 }
 
 bool MappingBacklog::is_used(u32 pid, u64 from, u64 to) const {

@@ -18,12 +18,13 @@ class MappingBacklog {
     u32 pid;
     u32 size;
     std::size_t offset;
-    u64 place =
-        0;  // a mapping's start, plus 1 for its removal; for a name, the tid with all bits inverted
+    // A mapping's start, plus 1 for its removal; for a name, the tid with all bits inverted.
+    u64 place = 0;
     u64 length = 0;  // 0 for code, which is never dropped; 1 for a name
     // The times of the last record for the same place, and of the next that replaces this one.
     u64 follows = end_of_time;
     u64 replaced = end_of_time;
+    bool is_removal = false;
     bool is_needed = false;
     bool is_undecided = false;
     bool awaits_thread = false;  // it names one that may yet be dropped
@@ -46,9 +47,9 @@ class MappingBacklog {
 
   // Notes a sample, which needs its process's mappings and names as they are at `time`.
   void notice(u32 pid, u64 time) { uses_.emplace_back(pid, time); }
-  // Drops the records that a later one replaces before anything needs them. Every sample up to
-  // `settled` must have been noticed, and `events` are all others that are not yet passed on. Only
-  // records after `settled` are left undecided.
+  // Drops the records that later ones replace or unmap before anything needs them. Every sample up
+  // to `settled` must have been noticed, and `events` are all others that are not yet passed on.
+  // Only records after `settled` are left undecided.
   void drop_replaced(std::span<const ProcessEvent> events, u64 settled);
 
   // Parses the entries that are ready, and moves them to `events`.
@@ -72,7 +73,11 @@ class MappingBacklog {
 
  private:
   static std::optional<ProcessEvent> parse(const perf::Record& record);
+  Entry& append(Bytes record, u64 time, u32 pid, u64 place, u64 length);
+  void sort_entries();
+  void drop_unmapped(u64 settled);
   void link_entries();
+  [[nodiscard]] u64 last_use(u32 pid, u64 until) const;
   [[nodiscard]] bool is_used(u32 pid, u64 from, u64 to) const;
 
   std::vector<Entry> entries_;

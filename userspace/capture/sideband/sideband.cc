@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "capture/perf/ring_sizes.h"
+#include "capture/sideband/bystanders.h"
 #include "events/perf_event.h"
 #include "formats/recording/metadata.h"
 #include "system/cgroups.h"
@@ -211,6 +212,7 @@ void Sideband::deliver(Sink& sink) {
   const u64 complete_until = read_complete_part();
   threads_.release(heard_, mappings_);
   for (MappingBacklog::Entry& entry : mappings_.entries()) entry.is_undecided = false;
+  drop_records_of_bystanders(complete_until);
   deliver_until(sink, complete_until);
 }
 
@@ -220,6 +222,7 @@ u64 Sideband::deliver_sampled(Sink& sink, u64 settled, bool needs_every_thread) 
   const u64 first_open_thread = threads_.thin(heard_, mappings_, complete_until, settled);
   const u64 last_free =
       std::min(first_open_thread, fleeting_.thin(heard_, mappings_.entries(), settled)) - 1;
+  drop_records_of_bystanders(complete_until);
   // The backlog has not heard of the samples before the first call.
   if (std::exchange(drops_unsampled_, true)) mappings_.drop_replaced(heard_, settled);
   deliver_until(sink, complete_until);
@@ -242,6 +245,15 @@ u64 Sideband::read_complete_part() {
   const u64 time = last_heard_;
   read_rings();
   return time;
+}
+
+// A record that is not ready stays, since its process's birth or first sample may be yet to come.
+void Sideband::drop_records_of_bystanders(u64 complete_until) {
+  Bystanders bystanders(followed_, strangers_, heard_);
+  std::erase_if(mappings_.entries(), [&](const MappingBacklog::Entry& entry) {
+    return bystanders.contains(entry.pid) && entry.time <= complete_until &&
+           !fleeting_.must_wait(entry.pid, entry.time);
+  });
 }
 
 void Sideband::deliver_until(Sink& sink, u64 time) {

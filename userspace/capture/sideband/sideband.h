@@ -85,6 +85,7 @@ class Sideband {
   void pass_on_changes(u64 until, Sink& sink);
   void mute_bystanders(u64 complete_until);
   u64 read_complete_part();
+  void drop_records_of_bystanders(u64 complete_until);
   void deliver_until(Sink& sink, u64 time);
   void take_snapshot(u32 pid);
   void deliver_snapshots(Sink& sink);
