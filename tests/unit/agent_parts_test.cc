@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <filesystem>
 
 #include "agent/config_file.h"
@@ -329,6 +331,35 @@ TEST_CASE("a piece of a run names its samples, across an exec and forgotten name
   order.on_end({});
   CHECK(reader.seen == "old/old new/new ");
   CHECK(reader.table.mappings(150).empty());
+}
+
+u64 bytes_written_by_this_thread() {
+  const std::string counts = test::read_file("/proc/thread-self/io");
+  return std::stoull(counts.substr(counts.find("wchar:") + 6));
+}
+
+TEST_CASE("one stray sample unpacks only a little of a large binary's DWARF", "[agent][members]") {
+  SKIP_UNLESS(std::filesystem::exists("/proc/thread-self/io"), "the kernel does not count writes");
+  const test::ScratchFolder scratch;
+  test::write_file(
+      "ballast.s",
+      ".section .debug_info\n.long 2f - 1f\n1: .short 4\n.long 0\n.byte 8\n.fill 40000000\n2:\n");
+  test::write_file("main.c", "int main(void) {}\n");
+  REQUIRE(test::run({"cc", "-g", "main.c", "ballast.s", "-o", "packed",
+                     "-Wl,--compress-debug-sections=zlib,--build-id=0x4142434445464748"})
+              .status == 0);
+  NamePool names;
+  const Mapping mapping{.name = names.intern(std::filesystem::absolute("packed").string()),
+                        .build_id = names.intern("ABCDEFGH")};
+  MemberFinder finder(0.01, {});
+  std::array questions{MemberFinder::Question{0, AT_IP_ACCESSES}};
+  const u64 before = bytes_written_by_this_thread();
+  const auto delay = finder.find(static_cast<u32>(::getpid()), mapping, names, questions, 1);
+  // What is unpacked goes to a temporary file. The first savings would pay for tens of megabytes.
+  const u64 unpacked = bytes_written_by_this_thread() - before;
+  CHECK(unpacked > 0);
+  CHECK(unpacked < 10'000'000);
+  CHECK(std::string(delay.member) == MemberFinder::pending);
 }
 
 }  // namespace

@@ -22,6 +22,9 @@ constexpr double first_savings = 5e9;
 constexpr double most_savings = 60e9;
 // Samples wait while their thread works here, however large the budget is.
 constexpr double longest_step = 0.3e9;
+// Unpacking answers nothing until it is done, so one stray sample in a large library must not spend
+// the savings on it. Each sample pays for this much, in time at the full budget.
+constexpr double unpacking_for_sample = 0.1e9;
 
 // How long a binary may keep its tables when another waits for their room.
 constexpr u64 analysis_turn = 20 * ns_per_second;
@@ -51,6 +54,7 @@ class MemberFinder::Spending {
         static_cast<double>(finder.time_ - earlier) * finder.budget_ * part_of_budget;
     finder.savings_ = std::min(finder.savings_ + earned, finder.budget_ * most_savings);
     finder.price_ = finder.gives_way_ ? 4 : 1;
+    finder.step_ = longest_step;
     finder.spending_since_ = now(CLOCK_THREAD_CPUTIME_ID);
   }
   Spending(const Spending&) = delete;
@@ -64,14 +68,14 @@ class MemberFinder::Spending {
 
 MemberFinder::MemberFinder(double budget, Notify log)
     : budget_(budget), log_(std::move(log)), savings_(budget * first_savings) {
-  ration_.has_time = [this] { return spent() < std::min(savings_, longest_step); };
+  ration_.has_time = [this] { return spent() < std::min(savings_, step_); };
   ration_.has_room_for = [this](u64 bytes) { return has_room_for(bytes); };
 }
 
 MemberFinder::~MemberFinder() = default;
 
 MemberFinder::Delay MemberFinder::find(u32 pid, const Mapping& mapping, const NamePool& names,
-                                       std::span<Question> questions) {
+                                       std::span<Question> questions, u64 samples) {
   const Spending spending(*this);
   const auto id = id_and_path_of(mapping, names);
   auto found = analyses_.find(id);
@@ -82,16 +86,17 @@ MemberFinder::Delay MemberFinder::find(u32 pid, const Mapping& mapping, const Na
   }
   Analysis& analysis = *found->second;
   analysis.asked_at = time_;
-  const Delay delay = answer(analysis, questions);
+  const Delay delay = answer(analysis, questions, samples);
   if (analysis.is_refused) analyses_.erase(found);
   if (!has_room_for(0)) drop_tables_before(&Analysis::asked_at, end_of_time);
   return delay;
 }
 
 // Further instructions of a function that is analysed cost little, so they need no savings.
-MemberFinder::Delay MemberFinder::answer(Analysis& analysis, std::span<Question> questions) {
+MemberFinder::Delay MemberFinder::answer(Analysis& analysis, std::span<Question> questions,
+                                         u64 samples) {
   BinaryMembers& members = analysis.members;
-  bool has_time = savings_ > 0 && members.dwarf()->unpack_some();
+  bool has_time = savings_ > 0 && unpack_for(samples, analysis);
   bool has_left_any = false;
   for (Question& question : questions) {
     if (!has_time && !members.has_analysed(question.file_offset, question.role)) {
@@ -102,6 +107,15 @@ MemberFinder::Delay MemberFinder::answer(Analysis& analysis, std::span<Question>
     has_time = has_time && ration_.has_time();
   }
   return {has_left_any ? time_with_savings() : 0};
+}
+
+// Returns whether all is unpacked.
+bool MemberFinder::unpack_for(u64 samples, Analysis& analysis) {
+  const double paid = static_cast<double>(samples) * unpacking_for_sample * budget_;
+  step_ = std::min(longest_step, spent() + price_ * paid);
+  const bool is_done = analysis.members.dwarf()->unpack_some();
+  step_ = longest_step;
+  return is_done;
 }
 
 // Nothing if the binary has an analysis now.

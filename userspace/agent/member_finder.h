@@ -36,8 +36,10 @@ class MemberFinder {
   ~MemberFinder();
 
   // Answers as many questions about a binary as can be afforded, from the first on. `mapping` has a
-  // build id, and its names are in `names`. Its file is looked for through `pid`.
-  Delay find(u32 pid, const Mapping& mapping, const NamePool& names, std::span<Question> questions);
+  // build id, and its names are in `names`. Its file is looked for through `pid`. `samples` is how
+  // many have lacked an answer since the last call for this binary.
+  Delay find(u32 pid, const Mapping& mapping, const NamePool& names, std::span<Question> questions,
+             u64 samples);
   // Closes the DWARF that is idle, and spends the savings on searches that were paused.
   void review();
   // While other work fills the agent's budget, the analysis gets a quarter of its usual time.
@@ -50,7 +52,8 @@ class MemberFinder {
   class Spending;
 
   std::optional<Delay> open(u32 pid, const Mapping& mapping, const NamePool& names);
-  Delay answer(Analysis& analysis, std::span<Question> questions);
+  Delay answer(Analysis& analysis, std::span<Question> questions, u64 samples);
+  bool unpack_for(u64 samples, Analysis& analysis);
   std::optional<Delay> analyse(Analysis& analysis, Question& question);
   Delay refuse(Analysis& analysis, std::string_view reason);
   void warn(const Analysis& analysis, std::string_view reason);
@@ -70,6 +73,7 @@ class MemberFinder {
   std::atomic<u64> revision_ = 0;
   std::atomic<bool> gives_way_ = false;
   double price_ = 1;  // what the present spending takes from the savings, for each ns
+  double step_ = 0;   // how much the present spending may come to, if the savings suffice
   bool has_provisional_answers_ = false;
   Cadence warnings_{0};
   Ration ration_;

@@ -35,6 +35,7 @@ std::string_view MemberLabels::of(const Sample& sample) {
     return *known->second;
   if (binary.delay.not_before == end_of_time) return binary.delay.member;
 
+  ++binary.unanswered_samples;
   const bool may_ask = now() >= binary.delay.not_before;
   if (may_ask || waiting_ < most_waiting_instructions || binary.waiting.contains(key)) {
     const auto [entry, is_new] = binary.waiting.try_emplace(key);
@@ -53,8 +54,8 @@ void MemberLabels::ask(Known& binary, u32 pid, const Mapping& mapping) {
   std::vector<MemberFinder::Question> questions;
   for (const auto& [key, weight] : keys)
     questions.push_back({key >> role_bits, static_cast<at_ip_role>(key % (1 << role_bits))});
-  binary.delay =
-      finder_.find(living_relative_of(pid, roster_), mapping, roster_.table().names(), questions);
+  binary.delay = finder_.find(living_relative_of(pid, roster_), mapping, roster_.table().names(),
+                              questions, std::exchange(binary.unanswered_samples, 0));
 
   if (labels_ + keys.size() > most_member_labels) {
     for (auto& entry : binaries_) entry.second.labels.clear();
