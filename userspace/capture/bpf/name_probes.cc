@@ -18,6 +18,7 @@ namespace {
 
 // A probe has one place for its answer, and the thread that finds the kernel's types asks too.
 std::mutex probe_mutex;
+constexpr std::size_t most_lasting_symbols = 4096;
 
 bool load_name_probes(name_probes_bpf* skeleton) {
   if (skeleton == nullptr) return false;
@@ -47,13 +48,21 @@ NameProbes::NameProbes() : skeleton_(nullptr, name_probes_bpf__destroy) {
 
 std::optional<KernelSymbol> NameProbes::kernel_symbol(u64 address) {
   const std::lock_guard lock(probe_mutex);
+  if (const auto known = lasting_symbols_.upper_bound(address);
+      known != lasting_symbols_.end() && known->second.start <= address)
+    return known->second;
   if (!skeleton_ || !run_probe(skeleton_->progs.find_symbol, {address})) return {};
   const auto parts = split_at(skeleton_->bss->symbol_text, "+/ ");
   const auto offset = parts.size() >= 3 ? parse_integer(parts[1]) : std::nullopt;
   const auto size = offset ? parse_integer(parts[2]) : std::nullopt;
   if (!size || *offset >= *size) return {};
-  return KernelSymbol{address - *offset, address - *offset + *size, std::string(parts[0]),
+  KernelSymbol symbol{address - *offset, address - *offset + *size, std::string(parts[0]),
                       parts.size() > 3 || parts[0].starts_with("bpf_prog_")};
+  if (lasting_symbols_.size() == most_lasting_symbols) lasting_symbols_.clear();
+  // BPF's trampolines come and go too, and have no module in their names.
+  if (!symbol.can_be_unloaded && !symbol.name.starts_with("bpf_"))
+    lasting_symbols_.emplace(symbol.end, symbol);
+  return symbol;
 }
 
 std::vector<u8> NameProbes::kernel_code(u64 address, u64 size) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -16,7 +17,8 @@ class NameProbes {
 
   [[nodiscard]] bool is_loaded() const { return skeleton_ != nullptr; }
 
-  // A look-up takes one system call, where reading all of /proc/kallsyms takes a tenth of a second.
+  // A look-up takes at most one system call, where reading all of /proc/kallsyms takes a tenth of a
+  // second.
   std::optional<KernelSymbol> kernel_symbol(u64 address);
   // The kernel's code as it runs, with its patches. It is cut short where it cannot be read.
   std::vector<u8> kernel_code(u64 address, u64 size);
@@ -25,6 +27,9 @@ class NameProbes {
 
  private:
   std::unique_ptr<name_probes_bpf, void (*)(name_probes_bpf*)> skeleton_;
+  // Symbols that were found and cannot be unloaded, by their ends. The kernel's own search is slow,
+  // and each new instruction asks again for its function and for those to which that jumps.
+  std::map<u64, KernelSymbol> lasting_symbols_;
 };
 
 }  // namespace addrtop

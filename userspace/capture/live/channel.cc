@@ -202,8 +202,16 @@ void Channel::follow_usable_cpus(u64 time) {
   constexpr u64 pause_on_all = 2 * ns_per_second;
   constexpr u64 pause_on_some = ns_per_second / 10;
   constexpr u64 rest_factor = 2000;
-  if (!context_.prefers_cpus || context_.options.gate != nullptr || time < next_look_at_cpus_)
-    return;
+  if (!context_.prefers_cpus || context_.options.gate != nullptr) return;
+  // A sibling with the same members has just had its turn to look at them.
+  if (const Channel* sibling = context_.sibling;
+      sibling != nullptr && sibling->context_.prefers_cpus && delivery_->members() != nullptr &&
+      delivery_->members() == sibling->delivery_->members()) {
+    if (usable_cpus_ == sibling->usable_cpus_) return;
+    usable_cpus_ = sibling->usable_cpus_;
+    return apply_switches(false);
+  }
+  if (time < next_look_at_cpus_) return;
   const u64 started = now(CLOCK_THREAD_CPUTIME_ID);
   usable_cpus_ = attachment_->usable_cpus();
   // An empty cgroup may get a member on any CPU.
