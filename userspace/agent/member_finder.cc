@@ -23,8 +23,8 @@ constexpr double most_savings = 60e9;
 // Samples wait while their thread works here, however large the budget is.
 constexpr double longest_step = 0.3e9;
 // Unpacking answers nothing until it is done, so one stray sample in a large library must not spend
-// the savings on it. Each sample pays for this much, in time at the full budget.
-constexpr double unpacking_for_sample = 0.1e9;
+// the savings on it. A step may take this much for each sample so far, in time at the full budget.
+constexpr double unpacking_for_sample = 0.025e9;
 
 // How long a binary may keep its tables when another waits for their room.
 constexpr u64 analysis_turn = 20 * ns_per_second;

@@ -37,7 +37,7 @@ class MemberFinder {
 
   // Answers as many questions about a binary as can be afforded, from the first on. `mapping` has a
   // build id, and its names are in `names`. Its file is looked for through `pid`. `samples` is how
-  // many have lacked an answer since the last call for this binary.
+  // many have lacked an answer so far.
   Delay find(u32 pid, const Mapping& mapping, const NamePool& names, std::span<Question> questions,
              u64 samples);
   // Closes the DWARF that is idle, and spends the savings on searches that were paused.

@@ -55,7 +55,7 @@ void MemberLabels::ask(Known& binary, u32 pid, const Mapping& mapping) {
   for (const auto& [key, weight] : keys)
     questions.push_back({key >> role_bits, static_cast<at_ip_role>(key % (1 << role_bits))});
   binary.delay = finder_.find(living_relative_of(pid, roster_), mapping, roster_.table().names(),
-                              questions, std::exchange(binary.unanswered_samples, 0));
+                              questions, binary.unanswered_samples);
 
   if (labels_ + keys.size() > most_member_labels) {
     for (auto& entry : binaries_) entry.second.labels.clear();

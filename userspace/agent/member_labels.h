@@ -24,7 +24,7 @@ class MemberLabels {
     std::unordered_map<u64, const std::string*> labels;  // by file offset and the ip's role
     std::unordered_map<u64, u64> waiting;  // the weights of those without a label, by the same key
     MemberFinder::Delay delay;
-    u64 unanswered_samples = 0;  // since the finder was last asked
+    u64 unanswered_samples = 0;  // so far
     u64 idle_reviews = 0;
   };
 
