@@ -134,25 +134,24 @@ SharedLine::Touch& SharedLine::touch_for(const Sample& sample, u32 offset,
     }
     return *known;
   }
-  if (touches_.size() == max_touches) {
-    const auto stalest = std::ranges::min_element(touches_, {}, [](const Touch& touch) {
-      return std::pair{touch.meetings >= meetings_to_count, touch.last_sequence};
-    });
-    displaced_ += stalest->tally;
-    touches_.erase(stalest);
-  }
   const auto thread_name = processes.thread_name(sample);
-  touches_.push_back(
-      {.thread = {sample.pid, sample.tid, thread_name ? processes.names().text(*thread_name) : "",
-                  sample.addr - offset},
-       .offset = offset,
-       .width = at_width_of(&sample),
-       .op = op,
-       .place = has(sample, AT_HAS_IP) ? place_of(sample, processes) : CodePlace{},
-       .object = text_of(Field::object, sample, processes),
-       .field = text_of(Field::field, sample, processes),
-       .has_named_object = has_named_object(sample, processes)});
-  return touches_.back();
+  Touch fresh{
+      .thread = {sample.pid, sample.tid, thread_name ? processes.names().text(*thread_name) : "",
+                 sample.addr - offset},
+      .offset = offset,
+      .width = at_width_of(&sample),
+      .op = op,
+      .place = has(sample, AT_HAS_IP) ? place_of(sample, processes) : CodePlace{},
+      .object = text_of(Field::object, sample, processes),
+      .field = text_of(Field::field, sample, processes),
+      .has_named_object = has_named_object(sample, processes)};
+  if (touches_.size() < max_touches) return touches_.emplace_back(std::move(fresh));
+  // With a thread for each request every sample displaces a touch, so the others are not moved.
+  const auto stalest = std::ranges::min_element(touches_, {}, [](const Touch& touch) {
+    return std::pair{touch.meetings >= meetings_to_count, touch.last_sequence};
+  });
+  displaced_ += stalest->tally;
+  return *stalest = std::move(fresh);
 }
 
 const SharedLine::Touch* SharedLine::latest_of(u32 tid) const {
