@@ -135,7 +135,7 @@ SharedLine::Touch& SharedLine::touch_for(const Sample& sample, u32 offset,
     return *known;
   }
   const auto thread_name = processes.thread_name(sample);
-  Touch fresh{
+  const Touch fresh{
       .thread = {sample.pid, sample.tid, thread_name ? processes.names().text(*thread_name) : "",
                  sample.addr - offset},
       .offset = offset,
@@ -145,13 +145,13 @@ SharedLine::Touch& SharedLine::touch_for(const Sample& sample, u32 offset,
       .object = text_of(Field::object, sample, processes),
       .field = text_of(Field::field, sample, processes),
       .has_named_object = has_named_object(sample, processes)};
-  if (touches_.size() < max_touches) return touches_.emplace_back(std::move(fresh));
+  if (touches_.size() < max_touches) return touches_.emplace_back(fresh);
   // With a thread for each request every sample displaces a touch, so the others are not moved.
   const auto stalest = std::ranges::min_element(touches_, {}, [](const Touch& touch) {
     return std::pair{touch.meetings >= meetings_to_count, touch.last_sequence};
   });
   displaced_ += stalest->tally;
-  return *stalest = std::move(fresh);
+  return *stalest = fresh;
 }
 
 const SharedLine::Touch* SharedLine::latest_of(u32 tid) const {
