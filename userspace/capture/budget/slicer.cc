@@ -233,11 +233,13 @@ void Slicer::end_extra_slice(u64 time) {
   is_in_slice_ = false;
 }
 
-// Rounds are as short as a fifth of the budget pays for, since each is a look at the target.
+// Rounds are as short as a fifth of the budget pays for, since each is a look at the target. While
+// other work fills the budget, they get a sixteenth.
 void Slicer::plan_round() {
+  const double for_upkeep = governor_->income() / (governor_->is_filled() ? 16 : 5);
   const double upkeep = 2 * (waking_cost_ + switch_cost_);
-  const double round_length = std::min(
-      longest_round, patience_ * std::max(shortest_round, upkeep / (governor_->income() / 5)));
+  const double round_length =
+      std::min(longest_round, patience_ * std::max(shortest_round, upkeep / for_upkeep));
   is_in_slice_ = false;
   weight_ = fitting_weight();
   length_ = std::max(shortest_slice, static_cast<u64>(round_length) / weight_);
