@@ -4,7 +4,7 @@
 using namespace test;
 
 TEST_CASE("a sample's piece of trace gives the branches up to its instruction", "[trace]") {
-  NEEDS_X86_STEPS();
+  NEEDS_X86();
   const ScratchFolder folder;
   const MarkedRun marked;
   const bool compresses_returns = GENERATE(false, true);
@@ -32,7 +32,7 @@ TEST_CASE("a sample's piece of trace gives the branches up to its instruction", 
 
 TEST_CASE("a lead-up has nothing from before the thread left the kernel, and a lack is told",
           "[trace]") {
-  NEEDS_X86_STEPS();
+  NEEDS_X86();
   const ScratchFolder folder;
   const MarkedRun marked;
   const auto until_store = std::span(marked.stepped.instructions).first(marked.before_store);

@@ -107,7 +107,7 @@ std::size_t count_letter(const std::vector<std::string>& texts, char letter) {
 }  // namespace
 
 TEST_CASE("each kind of trace decodes to the branches that single steps took", "[trace]") {
-  NEEDS_X86_STEPS();
+  NEEDS_X86();
   const ScratchFolder folder;
   const TraceCase given(GENERATE(TraceKind::pt, TraceKind::bts, TraceKind::etm, TraceKind::ete));
   CAPTURE(given.kind);
@@ -139,7 +139,7 @@ TEST_CASE("each kind of trace decodes to the branches that single steps took", "
 }
 
 TEST_CASE("Intel PT decodes as perf decodes it, whatever the CPU's habits", "[trace]") {
-  NEEDS_X86_STEPS();
+  NEEDS_X86();
   const ScratchFolder folder;
   const PtHabits habits =
       GENERATE(PtHabits{.interrupt_every = 997}, PtHabits{.compresses_returns = false},
@@ -156,7 +156,7 @@ TEST_CASE("Intel PT decodes as perf decodes it, whatever the CPU's habits", "[tr
 
 TEST_CASE("in missing code a trace gives what its packets tell, and counts the rest as lost",
           "[trace]") {
-  NEEDS_X86_STEPS();
+  NEEDS_X86();
   const ScratchFolder folder;
   std::vector<MappedCode> code = x86_run().code;
   const auto libc = std::ranges::find_if(
@@ -187,7 +187,7 @@ TEST_CASE("in missing code a trace gives what its packets tell, and counts the r
 }
 
 TEST_CASE("overflows and gaps of a trace are counted, and make up no branch", "[trace]") {
-  NEEDS_X86_STEPS();
+  NEEDS_X86();
   const ScratchFolder folder;
   const std::span instructions(x86_run().instructions);
   const EncodedTrace first = encode_pt(instructions.first(20'000), {.overflow_at = 5000});
@@ -208,7 +208,7 @@ TEST_CASE("overflows and gaps of a trace are counted, and make up no branch", "[
 }
 
 TEST_CASE("a trace keeps its task, however many switches there are round it", "[trace]") {
-  NEEDS_X86_STEPS();
+  NEEDS_X86();
   const ScratchFolder folder;
   const EncodedTrace encoded = encode_pt(x86_run().instructions);
   TraceFile file({}, x86_run().code);
@@ -223,7 +223,7 @@ TEST_CASE("a trace keeps its task, however many switches there are round it", "[
 }
 
 TEST_CASE("snapshots that overlap count each branch once", "[trace]") {
-  NEEDS_X86_STEPS();
+  NEEDS_X86();
   const ScratchFolder folder;
   const EncodedTrace encoded = encode_pt(x86_run().instructions);
   const std::size_t third = encoded.bytes.size() / 3;
@@ -235,7 +235,7 @@ TEST_CASE("snapshots that overlap count each branch once", "[trace]") {
 }
 
 TEST_CASE("a trace that is cut short or damaged gives a warning, and what is left", "[trace]") {
-  NEEDS_X86_STEPS();
+  NEEDS_X86();
   const ScratchFolder folder;
   const TraceCase given(GENERATE(TraceKind::pt, TraceKind::bts, TraceKind::etm, TraceKind::ete));
   CAPTURE(given.kind);
@@ -263,7 +263,7 @@ TEST_CASE("a trace that is cut short or damaged gives a warning, and what is lef
 }
 
 TEST_CASE("without its library a trace is refused with the fix, and doctor says so", "[trace]") {
-  NEEDS_X86_STEPS();
+  NEEDS_X86();
   const ScratchFolder folder;
   write_file("libipt.so.2", "");
   write_file("libopencsd_c_api.so.1", "");
@@ -283,7 +283,7 @@ TEST_CASE("without its library a trace is refused with the fix, and doctor says 
 
 TEST_CASE("a real Intel PT without its binaries gives what perf finds in it", "[trace]") {
   NEEDS_CAPTURES();
-  NEEDS_X86_STEPS();
+  NEEDS_X86();
   const std::string file = capture("intel-pt-skylake.perf.data");
   CHECK_THAT(report({"-i", file})["warnings"].dump(), contains("read with --branches"));
 

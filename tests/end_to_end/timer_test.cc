@@ -13,13 +13,6 @@ const std::string patterns = patterns_folder + "patterns";
 const Arguments timer{"--source", "timer"};
 const Arguments fast_timer = timer + Arguments{"-F", "4000"};
 
-#if defined(__x86_64__)
-constexpr bool is_on_x86 = true;
-#else
-constexpr bool is_on_x86 = false;
-#endif
-#define NEEDS_X86() SKIP_UNLESS(is_on_x86, "the workload or the oracle is for x86-64")
-
 std::vector<std::string> pattern_builds() {
   std::vector<std::string> builds;
   for (const char* build : {"-gcc-pie", "-gcc-fixed", "-clang-pie", "-clang-fixed"}) {

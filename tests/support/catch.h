@@ -26,6 +26,12 @@ bool runs_if(bool condition, const std::string& reason);
 bool runs_as_root();
 bool has_captures();
 
+#if defined(__x86_64__)
+constexpr bool is_on_x86 = true;
+#else
+constexpr bool is_on_x86 = false;
+#endif
+
 inline auto contains(const std::string& text) {
 #if __has_include(<catch2/catch_all.hpp>)
   return Catch::Matchers::ContainsSubstring(text);
@@ -41,5 +47,6 @@ inline auto contains(const std::string& text) {
 #define NEEDS_ROOT() \
   if (!test::runs_as_root()) return
 #define NEEDS_TWO_CPUS() SKIP_UNLESS(::sysconf(_SC_NPROCESSORS_ONLN) > 1, "it needs two CPUs")
+#define NEEDS_X86() SKIP_UNLESS(test::is_on_x86, "the workload or the oracle is for x86-64")
 #define NEEDS_CAPTURES() \
   if (!test::has_captures()) return

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/utsname.h>
-
 #include <filesystem>
 
 #include "support/addrtop.h"
@@ -11,13 +9,6 @@
 namespace test {
 
 inline const std::string branchy = paths::workloads_folder + std::string("/trace/branchy");
-
-inline bool is_x86_host() {
-  utsname host{};
-  return ::uname(&host) == 0 && std::string_view(host.machine) == "x86_64";
-}
-
-#define NEEDS_X86_STEPS() SKIP_UNLESS(test::is_x86_host(), "it steps through x86-64 code")
 
 // The edges in a cell of the column `branches`, the newest first.
 inline std::vector<Edge> edges_in(const std::string& cell) {
