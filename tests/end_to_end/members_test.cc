@@ -195,7 +195,7 @@ TEST_CASE("a program with DWARF is not said to have none, for a static library i
              "pages); }\n");
   succeed({"gcc", "-g", "-static", "-fno-builtin", "app.c", "-o", "app"});
   succeed(addrtop_cli + Arguments{"record", "--source", "faults", "--", "./app"});
-  CHECK_THAT(report({"--by", "srcline"})["warnings"].dump(),
+  CHECK_THAT(report({"--by", "member"})["warnings"].dump(),
              contains("app was built without -g") && !contains("no debug information"));
 }
 

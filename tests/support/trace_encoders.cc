@@ -1,5 +1,7 @@
 #include "support/trace_encoders.h"
 
+#include <utility>
+
 #include "support/perf_data.h"
 
 namespace test {
