@@ -213,10 +213,11 @@ class EtmDecoder final : public TraceDecoder {
 
  private:
   static constexpr u8 lone_id = 0x10;
+  static constexpr u8 first_reserved_id = 0x70;
 
   void add_unit(const EtmUnit& unit) {
     const u8 id = has_frames_ ? static_cast<u8>(unit.id & 0x7f) : lone_id;
-    if (!OCSD_IS_VALID_CS_SRC_ID(id) || flows_.contains(id)) return;
+    if (id == 0 || id >= first_reserved_id || flows_.contains(id)) return;
     // ETE is ETM's version 5, which it tells in another register. Made under its own name, the same
     // decoder takes no callback for packets.
     const u32 idr1 = unit.is_ete ? (unit.idr1 & ~0xff0U) | (unit.devarch >> 4 & 0xf00) |

@@ -28,6 +28,7 @@ class LateLibrary {
 };
 
 // Declares a member with the name of a function of the LateLibrary member `library`.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a declaration cannot stand in them
 #define ADDRTOP_LATE_FUNCTION(name) decltype(::name)* name = library.find<decltype(::name)>(#name)
 
 }  // namespace addrtop
