@@ -90,6 +90,22 @@ TEST_CASE("ranks that start at once replace an earlier file, but not if they fai
   CHECK_THAT(traced.err, contains("-i out/rank-0.data"));
 }
 
+TEST_CASE("FOLDER.old names the job before the latest", "[jobs]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  for (const int ranks : {3, 2}) {
+    for (int rank = 0; rank < ranks; ++rank)
+      succeed(as_mpich_rank(rank, ranks) + record_by_mmap + brief_command);
+  }
+  CHECK(report({"-i", "addrtop.data.old"})["ranks"]["count"] == 3);
+  CHECK(report()["ranks"]["count"] == 2);
+  const Arguments compare =
+      addrtop_cli + Arguments{"report", "--diff", "addrtop.data.old", "addrtop.data"};
+  succeed(compare);
+  std::filesystem::copy_file("addrtop.data/rank-0.data", "addrtop.data.old");
+  CHECK_THAT(run(compare).err, contains("give that file another name"));
+}
+
 TEST_CASE("the ranks' recordings never share a pipe", "[jobs]") {
   NEEDS_ROOT();
   const ScratchFolder folder;

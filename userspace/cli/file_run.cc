@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <filesystem>
-
 #include "binary/binary_cache.h"
 #include "cli/messages.h"
 #include "flow/processor_trace.h"
@@ -64,13 +62,12 @@ void ask_for_lead_up(u64 count, const std::string& name, ExtraState& extra) {
 
 // A job's folder stands for a file only if it has just one.
 std::string only_file_at(const std::string& path) {
-  const std::vector<RankFile> files = path == "-" ? std::vector<RankFile>{} : rank_files_in(path);
+  const auto files = path == "-" ? std::vector<std::string>{} : recordings_of_job(path);
   if (files.empty()) return path;
-  std::string first = std::filesystem::path(path) / files[0].name;
-  if (files.size() == 1) return first;
+  if (files.size() == 1) return files[0];
   throw usage_error(fmt::format("{} holds the files of {} ranks, and only 'report' reads several",
                                 path, files.size()),
-                    "name one of them, as in: -i " + first);
+                    "name one of them, as in: -i " + files[0]);
 }
 
 }  // namespace

@@ -26,13 +26,13 @@ bool are_of_one_job(const ListedFile& one, const ListedFile& other) {
 }
 
 // A rank that was killed at its start may leave an unreadable file, which must not cost the others.
-std::vector<ListedFile> readable_ranks_in(const std::filesystem::path& folder,
-                                          const FilterRequest& filter, Outcome& outcome) {
+std::vector<ListedFile> readable_ranks_in(const std::string& folder, const FilterRequest& filter,
+                                          Outcome& outcome) {
   std::vector<ListedFile> files;
   std::exception_ptr last_failure;
-  for (const RankFile& file : rank_files_in(folder)) {
+  for (const std::string& path : recordings_of_job(folder)) {
     try {
-      files.push_back(list_file(folder / file.name, filter, {}, true));
+      files.push_back(list_file(path, filter, {}, true));
     } catch (const Error& error) {
       if (error.kind() == Error::Kind::usage) throw;
       last_failure = std::current_exception();

@@ -124,6 +124,9 @@ Report ReportInputs::read(ReportRequest request) {
     std::set<std::string> said;
     std::erase_if(warnings, [&](const std::string& text) { return !said.insert(text).second; });
   }
+  if (inputs_.are_ranks && info_.host.name.empty() && request.grouping.has(Field::time))
+    warnings.emplace_back(
+        "each node has its own clock, so rows by time do not compare ranks of different nodes");
   for (std::string& warning : named_.take_warnings()) warnings.push_back(std::move(warning));
   if (!have_one_source(inputs_.files)) {
     warnings.emplace_back(

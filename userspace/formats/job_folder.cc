@@ -6,6 +6,8 @@
 #include <charconv>
 #include <filesystem>
 
+#include "model/error.h"
+
 namespace addrtop {
 namespace {
 
@@ -30,6 +32,23 @@ std::vector<RankFile> rank_files_in(const std::string& folder, std::string_view 
   }
   std::ranges::sort(files, {}, &RankFile::rank);
   return files;
+}
+
+std::vector<std::string> recordings_of_job(const std::string& path) {
+  constexpr std::string_view old = ".old";
+  std::error_code missing;
+  const bool is_earlier = path.ends_with(old) && !std::filesystem::is_directory(path, missing);
+  const std::filesystem::path folder = path.substr(0, path.size() - (is_earlier ? old.size() : 0));
+  std::vector<std::string> paths;
+  for (const RankFile& file : rank_files_in(folder, is_earlier ? "data.old" : "data"))
+    paths.push_back(folder / file.name);
+  if (is_earlier && !paths.empty() && std::filesystem::exists(path, missing)) {
+    throw failure(
+        fmt::format("{} is a file from before the jobs in {}, and also names the earlier of those",
+                    path, folder.native()),
+        "give that file another name");
+  }
+  return paths;
 }
 
 }  // namespace addrtop

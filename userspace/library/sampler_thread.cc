@@ -4,6 +4,7 @@
 
 #include "library/mark_log.h"
 #include "model/error.h"
+#include "system/launcher.h"
 #include "system/time_namespace.h"
 
 namespace addrtop::library {
@@ -40,7 +41,7 @@ SamplerThread::SamplerThread(SamplerRequest request)
       is_prompt_(request_.callback != nullptr && request_.batch <= largest_prompt_batch) {
   adopt_kernel_clock();
   prepare_marks();
-  if (!request_.file.empty()) file_.emplace(request_.file);
+  if (!request_.file.empty()) file_.emplace(request_.file, own_job_place());
   loop_->watch(doorbell_.fd(), doorbell_tag);
   thread_ = thread_without_signals([this] { serve(); });
   try {

@@ -154,6 +154,8 @@ contains
     type(addrtop_count) :: none(0)
     integer :: statuses(6)
 
+    call addrtop_range_begin(pages(:, 1:0), "empty")
+    call addrtop_range_end(pages(:, 1:0))
     call addrtop_event_set_start(set, statuses(1))
     call addrtop_range_begin(pages(1, :), "strided", statuses(2))
     call addrtop_event_set_create(set, flags=ADDRTOP_MULTIPLEX, status=statuses(3))

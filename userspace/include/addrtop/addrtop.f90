@@ -843,6 +843,29 @@ contains
     if (is_contiguous(data) .and. size(data, kind=c_size_t) > 0) start_of = c_loc(data)
   end function
 
+  ! gfortran gives the size of one character for a text of any length, unless it knows the rank.
+  recursive integer(c_size_t) function element_size_of(data) result(bytes)
+    class(*), intent(in) :: data(..)
+    bytes = storage_size(data, kind=c_size_t) / 8
+    select rank (data)
+    rank (0)
+      select type (data)
+      type is (character(len=*))
+        bytes = len(data, kind=c_size_t)
+      end select
+    rank (1)
+      select type (data)
+      type is (character(len=*))
+        bytes = len(data, kind=c_size_t)
+      end select
+    rank (2)
+      select type (data)
+      type is (character(len=*))
+        bytes = len(data, kind=c_size_t)
+      end select
+    end select
+  end function
+
   recursive subroutine addrtop_region_begin(name, flags, status)
     character(len=*), intent(in) :: name
     integer, intent(in), optional :: flags
@@ -856,22 +879,27 @@ contains
     call conclude(c_region_end(or_zero(flags)), status)
   end subroutine
 
-  ! `data` is a scalar or a contiguous array of any type.
+  ! `data` is a scalar or a contiguous array. An empty one, as of a rank without cells, names nothing.
   recursive subroutine addrtop_range_begin(data, name, status)
     class(*), intent(in), target :: data(..)
     character(len=*), intent(in) :: name
     integer, intent(out), optional :: status
     integer(c_size_t) :: bytes
-    bytes = size(data, kind=c_size_t) * (storage_size(data, kind=c_size_t) / 8)
+    bytes = size(data, kind=c_size_t) * element_size_of(data)
+    if (bytes == 0) then
+      if (present(status)) status = 0
+      return
+    end if
     if (.not. (c_associated(start_of(data)) .or. present(status))) &
-      error stop "addrtop: a range is empty or has gaps; name a whole array or a contiguous section"
+      error stop "addrtop: a range has gaps; name a whole array or a contiguous section"
     call conclude(c_range_begin(start_of(data), bytes, mark_name(name)), status)
   end subroutine
 
   recursive subroutine addrtop_range_end(data, status)
     type(*), intent(in), target :: data(..)
     integer, intent(out), optional :: status
-    call conclude(c_range_end(start_of(data)), status)
+    if (present(status)) status = 0
+    if (size(data, kind=c_size_t) > 0) call conclude(c_range_end(start_of(data)), status)
   end subroutine
 
 end module
