@@ -13,6 +13,8 @@ if(ADDRTOP_SANITIZER)
   tune_sanitized_parts()
 else()
   include(workloads.cmake)
+  # For the linter.
+  add_library(known_leaks OBJECT EXCLUDE_FROM_ALL known_leaks.cc)
 endif()
 
 add_library(test_needs INTERFACE)

@@ -23,6 +23,8 @@ function(tune_sanitized_parts)
     # Every run of the program sets up all its flags.
     set_source_files_properties(${PROJECT_SOURCE_DIR}/userspace/cli/command_line.cc
                                 TARGET_DIRECTORY addrtop PROPERTIES COMPILE_OPTIONS -O1)
+    add_library(known_leaks OBJECT known_leaks.cc)
+    target_link_libraries(addrtop PRIVATE known_leaks)
     # Or each start would relocate the sanitizers' tables.
     target_link_options(addrtop PRIVATE -no-pie)
   endif()

@@ -51,7 +51,7 @@ TEST_CASE("a lead-up has nothing from before the thread left the kernel, and a l
   REQUIRE(rows.size() == 3);
   CHECK(edges_in(rows[0].at("branches")) ==
         std::vector(interrupted.edges.rbegin() + 1, after_interrupt));
-  CHECK(rows[1].at("branches") + rows[2].at("branches") == "");
+  CHECK((rows[1].at("branches") + rows[2].at("branches")).empty());
   CHECK_THAT(report({"-i", "perf.data"})["warnings"].dump(),
              contains("2 of 3 samples have no lead-up"));
 }
