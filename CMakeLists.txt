@@ -52,8 +52,8 @@ pkg_check_modules(libmicrohttpd REQUIRED libmicrohttpd>=0.9.73)
 # Likewise, Capstone is loaded only to print arm64 code.
 pkg_check_modules(capstone REQUIRED capstone)
 # So are the decoders of processor traces, without which the rest works.
-find_path(LIBIPT_HEADERS intel-pt.h)
-find_path(OPENCSD_HEADERS opencsd/c_api/opencsd_c_api.h)
+find_path(LIBIPT_HEADERS intel-pt.h ONLY_CMAKE_FIND_ROOT_PATH)
+find_path(OPENCSD_HEADERS opencsd/c_api/opencsd_c_api.h ONLY_CMAKE_FIND_ROOT_PATH)
 find_path(PROTOZERO protozero/pbf_writer.hpp REQUIRED)
 
 include(GNUInstallDirs)
