@@ -1,5 +1,6 @@
 #include "support/stepping.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
@@ -79,6 +80,19 @@ std::pair<std::uint64_t, std::uint64_t> pointers_of(pid_t pid) {
   return {peek(rip), peek(rsp)};
 }
 
+// The vDSO has no file, and from glibc 2.41 on every program calls it. Above the stack pointer of a
+// new program lie its arguments, its environment, and then the entry that tells of the vDSO.
+void hide_vdso(pid_t pid) {
+  const auto word_at = [pid](std::uint64_t address) {
+    return ::ptrace(PTRACE_PEEKDATA, pid, address, nullptr);
+  };
+  std::uint64_t place = pointers_of(pid).second + sizeof(long);
+  for (int lists = 2; lists != 0; place += sizeof(long)) lists -= word_at(place) == 0 ? 1 : 0;
+  for (; word_at(place) != AT_NULL; place += 2 * sizeof(long)) {
+    if (word_at(place) == AT_SYSINFO_EHDR) ::ptrace(PTRACE_POKEDATA, pid, place, long{AT_IGNORE});
+  }
+}
+
 pid_t start_traced(const std::string& program, const Arguments& arguments) {
   std::vector<const char*> pointers{program.c_str()};
   for (const std::string& argument : arguments) pointers.push_back(argument.c_str());
@@ -102,6 +116,7 @@ SteppedRun step_x86(const std::string& program, const Arguments& arguments) {
     return ::waitpid(pid, &status, 0) == pid && WIFSTOPPED(status);
   };
   ::waitpid(pid, &status, 0);
+  if (WIFSTOPPED(status)) hide_vdso(pid);
   if (!WIFSTOPPED(status) || (!arguments.empty() && !stops_after(PTRACE_CONT)))
     throw std::runtime_error("cannot trace " + program);
 
