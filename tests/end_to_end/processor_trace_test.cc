@@ -257,10 +257,12 @@ TEST_CASE("a trace that is cut short or damaged gives a warning, and what is lef
 
   std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
   damaged = whole;
+  const std::size_t half = whole.size() / 2;
   for (int count = 0; count < 300; ++count)
-    damaged[random() % damaged.size()] = static_cast<char>(random());
+    damaged[half + random() % half] = static_cast<char>(random());
   write_file("perf.data", given.file(damaged));
-  CHECK(report({"-i", "perf.data", "--by", "pid"})["totals"]["kept"] > 0);
+  CHECK(report({"-i", "perf.data", "--by", "pid"})["totals"]["kept"] >
+        given.encoded.edges.size() / 4);
 }
 
 TEST_CASE("without its library a trace is refused with the fix, and doctor says so", "[trace]") {
