@@ -1,19 +1,17 @@
 find_program(BPF_CLANG NAMES clang REQUIRED)
 find_program(BPFTOOL NAMES bpftool HINTS /usr/sbin REQUIRED)
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  set(bpf_arch arm64)
-else()
-  set(bpf_arch x86)
-endif()
-
 # Compiles SOURCE and embeds it in NAME.skel.h, which users of the target NAME can include.
 function(add_bpf_skeleton name source)
+  set(architecture x86)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    set(architecture arm64)
+  endif()
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/${name})
   file(MAKE_DIRECTORY ${folder})
   add_custom_command(
     OUTPUT ${folder}/${name}.skel.h
-    COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -O2 -g ${ADDRTOP_WARNINGS} -D__TARGET_ARCH_${ARGV2}
+    COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -O2 -g ${ADDRTOP_WARNINGS} -D__TARGET_ARCH_${architecture}
             --sysroot=${CMAKE_SYSROOT}/ -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
             -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=.
             -MD -MF ${folder}/${name}.d -MT ${folder}/${name}.skel.h
@@ -34,7 +32,7 @@ function(add_bpf_skeleton name source)
   target_link_libraries(${name} INTERFACE PkgConfig::libbpf)
 endfunction()
 
-add_bpf_skeleton(sampler_bpf sampler.bpf.c ${bpf_arch})
-add_bpf_skeleton(allocs_bpf allocs.bpf.c ${bpf_arch})
-add_bpf_skeleton(mapping_probes_bpf mapping_probes.bpf.c ${bpf_arch})
-add_bpf_skeleton(name_probes_bpf name_probes.bpf.c ${bpf_arch})
+add_bpf_skeleton(sampler_bpf sampler.bpf.c)
+add_bpf_skeleton(allocs_bpf allocs.bpf.c)
+add_bpf_skeleton(mapping_probes_bpf mapping_probes.bpf.c)
+add_bpf_skeleton(name_probes_bpf name_probes.bpf.c)

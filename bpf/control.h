@@ -34,7 +34,7 @@ enum at_want {
   AT_WANT_RATIONED_STACK = 1 << 14,
 };
 
-/* Fixed for a run, and read-only, so that the verifier removes what the run does not use. */
+/* Fixed for a run, and read-only, so that loading removes what the run does not use. */
 struct at_settings {
   struct at_filter filter;
   struct at_grouping grouping;
@@ -50,6 +50,8 @@ struct at_settings {
   __u32 command_pid;   /* 0 without a command */
   __u32 pid_namespace; /* the inode of ours; 0 in the initial one */
   __u32 event_count;
+  __u32 knows_traits; /* there is one event, whose traits opening it cannot change */
+  __u32 known_traits;
   __u32 is_sliced;
   __u32 keeps_ledgers;   /* a fault is weighed by its thread's count: see ledger.h */
   __u32 targets_threads; /* members, and the keys of filtered_faults, are tids */

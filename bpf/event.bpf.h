@@ -119,26 +119,26 @@ AT_INLINE void begin_sample(struct bpf_perf_event_data* ctx, struct at_candidate
   if (settings.filter_wants & AT_WANT_COMM) bpf_get_current_comm(candidate->comm, 16);
 }
 
-/* Adds what only kept samples need, and sends the sample on. */
-AT_INLINE void finish_sample(struct bpf_perf_event_data* ctx, struct at_cpu* state, __u32 cpu) {
-  struct at_candidate* candidate = &state->candidate;
+/* Adds what only kept samples need. Returns the count of execs that delivering them takes. */
+AT_INLINE __u64 complete_sample(struct bpf_perf_event_data* ctx, struct at_candidate* candidate) {
   struct at_sample* sample = &candidate->sample;
   if (!(settings.filter_wants & AT_WANT_IDS)) add_ids(sample);
   if (settings.want & AT_WANT_CGROUP) {
-    sample->cgroup = bpf_get_current_cgroup_id();
+    sample->cgroup = bpf_get_current_task_btf()->cgroups->dfl_cgrp->kn->id;
     sample->flags |= AT_HAS_CGROUP;
   }
   add_extra_state(ctx, candidate);
-  __u64 exec_count = 0;
-  if (settings.grouping.by_identity) {
-    bpf_get_current_comm(candidate->comm, 16);
-    exec_count = bpf_get_current_task_btf()->self_exec_id;
-  }
-  deliver(state, cpu, candidate, exec_count);
+  if (!settings.grouping.by_identity) return 0;
+  bpf_get_current_comm(candidate->comm, 16);
+  return bpf_get_current_task_btf()->self_exec_id;
+}
+
+AT_INLINE void finish_sample(struct bpf_perf_event_data* ctx, struct at_cpu* state, __u32 cpu) {
+  deliver(state, cpu, &state->candidate, complete_sample(ctx, &state->candidate));
 }
 
 /* Every program returns 0, which keeps the sample out of perf's own ring. */
-SEC("perf_event")
+SEC("tailored_event")
 int on_event(struct bpf_perf_event_data* ctx) {
   const __u32 cpu = bpf_get_smp_processor_id();
   struct at_cpu* state = count_hit(cpu);
@@ -150,7 +150,7 @@ int on_event(struct bpf_perf_event_data* ctx) {
   struct at_sample* sample = &state->candidate.sample;
   begin_sample(ctx, &state->candidate, cpu);
   const __u32 event = event_index(ctx);
-  const __u32 traits = control.traits[event];
+  const __u32 traits = settings.knows_traits ? settings.known_traits : control.traits[event];
   sample->period = (traits & AT_IS_UNWEIGHTED) ? weight : sample->period * weight;
   if (at_is_in_dropped_mode(traits, sample)) return 0;
   sample->event = event;
@@ -173,6 +173,12 @@ int on_event(struct bpf_perf_event_data* ctx) {
     return 0;
   }
   if (!settings.defers_clock) sample->time = bpf_ktime_get_ns();
-  finish_sample(ctx, state, cpu);
+  const __u64 exec_count = complete_sample(ctx, &state->candidate);
+  /* Without extra state few paths lead here, so the verifier can afford to do without the call. */
+  if (settings.want & ~(AT_WANT_CGROUP | AT_WANT_FAULT_KIND | AT_WANT_MEMORY_FIELDS)) {
+    deliver(state, cpu, &state->candidate, exec_count);
+  } else {
+    count_or_send(state, cpu, &state->candidate, exec_count);
+  }
   return 0;
 }

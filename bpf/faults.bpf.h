@@ -72,7 +72,7 @@ AT_INLINE struct fault_entry* open_entry_in_slice(struct task_struct* task) {
   return entry;
 }
 
-SEC("perf_event")
+SEC("tailored_event")
 int on_fault_entry(struct bpf_perf_event_data* ctx) {
   if (!in_target()) return 0;
   struct task_struct* task = bpf_get_current_task_btf();
@@ -201,8 +201,8 @@ AT_INLINE int complete_fault(struct bpf_perf_event_data* ctx, bool major) {
   return 0;
 }
 
-SEC("perf_event")
+SEC("tailored_event")
 int on_minor_fault(struct bpf_perf_event_data* ctx) { return complete_fault(ctx, false); }
 
-SEC("perf_event")
+SEC("tailored_event")
 int on_major_fault(struct bpf_perf_event_data* ctx) { return complete_fault(ctx, true); }

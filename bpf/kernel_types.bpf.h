@@ -115,6 +115,18 @@ struct sched_entity {
   __u64 sum_exec_runtime;
 };
 
+struct kernfs_node {
+  __u64 id;
+};
+
+struct cgroup {
+  struct kernfs_node* kn;
+};
+
+struct css_set {
+  struct cgroup* dfl_cgrp;
+};
+
 struct task_struct {
   unsigned int __state; /* NOLINT(bugprone-reserved-identifier) */
   unsigned int flags;
@@ -125,6 +137,7 @@ struct task_struct {
   struct sched_entity se;
   struct signal_struct* signal;
   struct mm_struct* mm;
+  struct css_set* cgroups;
   int pid;
   int tgid;
   __u64 start_time;

@@ -140,7 +140,7 @@ __noinline int run_term(__u32 index, const struct at_candidate* candidate) {
 AT_INLINE bool filter_keeps(const struct at_candidate* candidate) {
   const __u32 count = settings.filter.term_count;
   __u32 next = settings.filter.entry;
-  /* The verifier knows the first term, and reduces it to its comparison. */
+  /* The first term is known at load time, and shrinks to its comparison. */
   if (next < count)
     next = at_filter_step(&settings.filter, next, &candidate->sample, candidate->comm, 0);
   for (__u32 steps = 1; steps < count && next < count; steps++) next = run_term(next, candidate);
@@ -167,14 +167,18 @@ __noinline int passes_filter(struct at_cpu* state, const struct at_candidate* ca
   return state && candidate && apply_filter(state, candidate);
 }
 
-__noinline int deliver(struct at_cpu* state, __u32 lane, struct at_candidate* candidate,
-                       __u64 exec_count) {
-  if (!state || !candidate) return 0;
+AT_INLINE void count_or_send(struct at_cpu* state, __u32 lane, struct at_candidate* candidate,
+                             __u64 exec_count) {
   /* A timer sample without a recipe has no key yet. */
   const bool is_unfinished = settings.recovers_addresses && candidate->sample.access == 0;
   const bool delivered = settings.aggregate && !is_unfinished
                              ? aggregate(state, lane, candidate, exec_count)
                              : send_sample(state, lane, candidate);
   if (!delivered) state->counters.lost++;
+}
+
+__noinline int deliver(struct at_cpu* state, __u32 lane, struct at_candidate* candidate,
+                       __u64 exec_count) {
+  if (state && candidate) count_or_send(state, lane, candidate, exec_count);
   return 0;
 }

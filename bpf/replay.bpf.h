@@ -28,7 +28,7 @@ static long replay_one(__u32 index, void* unused) {
 }
 
 /* The argument is the number of samples. */
-SEC("raw_tp")
+SEC("tailored_hook")
 int replay(struct bpf_raw_tracepoint_args* ctx) {
   return (int)bpf_loop(ctx->args[0], replay_one, 0, 0);
 }

@@ -12,7 +12,7 @@
 #define bool _Bool
 #define true 1
 #define false 0
-/* Volatile, or clang would fold in the zeroes it sees at build time. The verifier folds the
- * real values at load time. */
+/* Volatile, or clang would fold in the zeroes it sees at build time. The real values are folded
+ * in at load time. */
 #define AT_SETTING const volatile
 #endif

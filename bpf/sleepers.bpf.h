@@ -50,7 +50,8 @@ AT_INLINE bool is_outside_system_call(const __u64* frame) {
 #endif
 }
 
-SEC("raw_tp/sched_switch")
+/* Runs at sched_switch. */
+SEC("tailored_hook")
 int watch_switch(struct bpf_raw_tracepoint_args* ctx) {
   enum { IS_PREEMPTED, PREVIOUS, NEXT };
   const __u32 lane = bpf_get_smp_processor_id();

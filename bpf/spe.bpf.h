@@ -122,7 +122,7 @@ static long spe_step(__u32 index, void* unused) {
   return input->stop == AT_SPE_RUNNING ? 0 : 1;
 }
 
-SEC("raw_tp")
+SEC("tailored_hook")
 int decode_spe(void* ctx) {
   (void)ctx;
   const __u32 only = 0;

@@ -64,7 +64,11 @@ AT_INLINE __u32 number_of(__u64 task) {
 
 /* The pid in the upper half and the tid in the lower. */
 AT_INLINE __u64 current_ids(void) {
-  if (!settings.pid_namespace) return bpf_get_current_pid_tgid();
+  if (!settings.pid_namespace) {
+    /* Unlike the helper for the ids, newer kernels inline this one. */
+    const struct task_struct* current = bpf_get_current_task_btf();
+    return (__u64)current->tgid << 32 | (__u32)current->pid;
+  }
   const struct task_struct* task = (const struct task_struct*)bpf_get_current_task();
   return (__u64)number_of((__u64)BPF_CORE_READ(task, group_leader)) << 32 | number_of((__u64)task);
 }
@@ -109,9 +113,9 @@ AT_INLINE void tell_joining(__u32 id) {
   bpf_ringbuf_output(&member_news, &news, AT_JOINING_BYTES, BPF_RB_NO_WAKEUP);
 }
 
-/* Runs in the parent, before the new task does. Writing the bit either way also settles a reused
- * pid. */
-SEC("raw_tp/task_newtask")
+/* Runs at task_newtask, in the parent, before the new task does. Writing the bit either way also
+ * settles a reused pid. */
+SEC("tailored_hook")
 int follow_fork(struct bpf_raw_tracepoint_args* ctx) {
   enum { CHILD, CLONE_FLAGS, CLONE_THREAD = 0x10000 };
   if (!settings.targets_threads && (ctx->args[CLONE_FLAGS] & CLONE_THREAD)) return 0;
@@ -130,8 +134,8 @@ int follow_fork(struct bpf_raw_tracepoint_args* ctx) {
 }
 
 /* By its end a task has lost its number in a pid namespace, and is no longer the current one, whose
- * user and cgroup in_target() asks for. This runs where either is needed. */
-SEC("raw_tp/sched_process_exit")
+ * user and cgroup in_target() asks for. Where either is needed, this runs at sched_process_exit. */
+SEC("tailored_hook")
 int follow_exit(struct bpf_raw_tracepoint_args* ctx) {
   const __u64 task = ctx->args[0];
   if (!can_be_member(task)) return 0;
@@ -168,8 +172,8 @@ AT_INLINE __u64 take_filtered_faults(__u32 id) {
   return weight;
 }
 
-/* Runs once a task is gone, and its CPU time and faults are final. */
-SEC("raw_tp/sched_process_free")
+/* Runs at sched_process_free, once a task is gone and its CPU time and faults are final. */
+SEC("tailored_hook")
 int follow_end(struct bpf_raw_tracepoint_args* ctx) {
   const struct task_struct* task = (const struct task_struct*)ctx->args[0];
   const __u32 id = take_ended_member(ctx->args[0]);

@@ -132,7 +132,7 @@ AT_INLINE void add_calling_ip(struct bpf_perf_event_data* ctx, struct at_candida
     close_block(candidate, block, AT_EXTRA_USER_CHAIN, 1);
 }
 
-SEC("perf_event")
+SEC("tailored_event")
 int on_timer(struct bpf_perf_event_data* ctx) {
   const __u32 cpu = bpf_get_smp_processor_id();
   struct at_cpu* state = count_hit(cpu);

@@ -4,29 +4,38 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <array>
+
 #include "rings/unique_fd.h"
 #include "system/system_files.h"
 
 namespace addrtop::types {
 namespace {
 
+// The bytes that follow an entry of one kind.
+struct BtfTail {
+  u8 fixed = 0;
+  u8 for_each_part = 0;
+};
+
+// A table in place of branches, since no CPU predicts the next entry's kind.
+constexpr auto btf_tails = [] {
+  std::array<BtfTail, BTF_KIND_ENUM64 + 1> tails{};
+  tails[BTF_KIND_INT] = tails[BTF_KIND_VAR] = tails[BTF_KIND_DECL_TAG] = {sizeof(u32), 0};
+  tails[BTF_KIND_ARRAY] = {sizeof(btf_array), 0};
+  tails[BTF_KIND_STRUCT] = tails[BTF_KIND_UNION] = {0, sizeof(btf_member)};
+  tails[BTF_KIND_ENUM] = {0, sizeof(btf_enum)};
+  tails[BTF_KIND_ENUM64] = {0, sizeof(btf_enum64)};
+  tails[BTF_KIND_FUNC_PROTO] = {0, sizeof(btf_param)};
+  tails[BTF_KIND_DATASEC] = {0, sizeof(btf_var_secinfo)};
+  return tails;
+}();
+
 std::size_t bytes_after(const btf_type& type) {
-  const std::size_t count = BTF_INFO_VLEN(type.info);
-  switch (BtfFile::kind_of(type)) {
-    case BTF_KIND_INT:
-    case BTF_KIND_VAR:
-    case BTF_KIND_DECL_TAG: return sizeof(u32);
-    case BTF_KIND_ARRAY: return sizeof(btf_array);
-    case BTF_KIND_STRUCT:
-    case BTF_KIND_UNION: return count * sizeof(btf_member);
-    case BTF_KIND_ENUM: return count * sizeof(btf_enum);
-    case BTF_KIND_ENUM64: return count * sizeof(btf_enum64);
-    case BTF_KIND_FUNC_PROTO: return count * sizeof(btf_param);
-    case BTF_KIND_DATASEC: return count * sizeof(btf_var_secinfo);
-    default:
-      if (BtfFile::kind_of(type) > BTF_KIND_ENUM64) rings::throw_system_error(EOPNOTSUPP, "BTF");
-      return 0;
-  }
+  if (BtfFile::kind_of(type) >= btf_tails.size()) rings::throw_system_error(EOPNOTSUPP, "BTF");
+  const BtfTail tail = btf_tails[BtfFile::kind_of(type)];
+  return tail.fixed + std::size_t{BTF_INFO_VLEN(type.info)} * tail.for_each_part;
 }
 
 void expect_sound(bool is_so) {
@@ -69,10 +78,14 @@ void BtfFile::index(std::string_view bytes) {
   strings_ = section(header.str_off, header.str_len);
   expect_sound(header.magic == BTF_MAGIC && strings_.ends_with('\0') &&
                (header.hdr_len + header.type_off) % alignof(btf_type) == 0);
+  offsets_.reserve(types_.size() / sizeof(btf_type) + 1);
   for (std::size_t offset = 0; offset < types_.size();) {
+    // Each entry's place is known only from the one before, and none is in a cache.
+    constexpr std::size_t ahead = 1024;
+    __builtin_prefetch(&types_[std::min(offset + ahead, types_.size() - 1)]);
     expect_sound(types_.size() - offset >= sizeof(btf_type));
     offsets_.push_back(static_cast<u32>(offset));
-    offset += sizeof(btf_type) + bytes_after((*this)[end_id() - 1]);
+    offset += sizeof(btf_type) + bytes_after(*reinterpret_cast<const btf_type*>(&types_[offset]));
     expect_sound(offset <= types_.size());
   }
 }

@@ -11,6 +11,7 @@
 
 #include "bpf/spe_input.h"
 #include "capture/bpf/kernel_support.h"
+#include "capture/bpf/tailored_loading.h"
 #include "model/units.h"
 #include "system/topology.h"
 
@@ -96,7 +97,7 @@ void link_context_casts(bpf_program* program, u32 kfunc) {
 // libbpf takes the path of `file` when it opens an object, and reads it when it loads that.
 void supply_kernel_types(sampler_bpf& skeleton, int file) {
   try {
-    const KernelTypes& types = sampler_kernel_types();
+    const KernelTypes& types = own_kernel_types();
     store_kernel_types(types, file);
     if (!types.cast_to_kern_ctx) return;
     skeleton.rodata->can_cast_context = true;
@@ -129,6 +130,7 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   bpf_object_open_opts options{};
   options.sz = sizeof options;
   options.btf_custom_path = types_path.c_str();
+  tailor_while_loading();
   skeleton_.reset(sampler_bpf__open_opts(&options));
   if (!skeleton_) throw cannot_load(errno);
   supply_kernel_types(*skeleton_, types_file.get());

@@ -7,9 +7,13 @@
 namespace addrtop {
 namespace {
 
-std::size_t ring_size_for(const CaptureOptions& options, std::size_t lanes) {
-  const std::size_t asked = options.ring_size.value_or(rings::default_ring_size(lanes));
-  return std::bit_ceil(std::max(asked, rings::page_size()));
+// A ring need hold no more than what comes while its reader is held up for two seconds.
+std::size_t ring_size_for(const CaptureOptions& options, const KernelPipeline::Layout& layout) {
+  constexpr u64 least_by_rate = u64{512} << 10;
+  u64 usual = rings::default_ring_size(layout.lanes.size());
+  if (layout.most_bytes_a_second)
+    usual = std::min(usual, std::max(2 * *layout.most_bytes_a_second, least_by_rate));
+  return std::bit_ceil(std::max(options.ring_size.value_or(usual), rings::page_size()));
 }
 
 at_settings complete_settings(const KernelPipeline::Layout& layout, const CaptureOptions& options,
@@ -60,10 +64,9 @@ class KernelPipeline::Counter final : public Stage {
 };
 
 KernelPipeline::KernelPipeline(const CaptureOptions& options, const Filter& filter, Layout layout)
-    : object_(
-          complete_settings(layout, options, filter, ring_size_for(options, layout.lanes.size())),
-          layout.programs, layout.lanes, layout.lane_limit,
-          ring_size_for(options, layout.lanes.size()), layout.members_from),
+    : object_(complete_settings(layout, options, filter, ring_size_for(options, layout)),
+              layout.programs, layout.lanes, layout.lane_limit, ring_size_for(options, layout),
+              layout.members_from),
       consumers_(options.consumers),
       notify_(options.notify),
       recovers_addresses_(layout.settings.recovers_addresses != 0) {

@@ -19,7 +19,8 @@ class KernelPipeline {
     std::vector<Program> programs;
     std::vector<u32> lanes;
     u32 lane_limit = 1;
-    at_settings settings{};  // only what depends on the source
+    std::optional<u64> most_bytes_a_second{};  // of one lane, where the events' periods tell
+    at_settings settings{};                    // only what depends on the source
     const BpfObject* members_from = nullptr;
   };
 

@@ -3,8 +3,10 @@
 // The skeleton names the types of the programs' variables, and does not define them.
 #include "bpf/control.h"
 #include "bpf/ledger.h"
+#include "bpf/mapping_probes.h"
 
 #include <fmt/format.h>
+#include <mapping_probes_bpf.skel.h>
 #include <sampler_bpf.skel.h>
 #include <unistd.h>
 
@@ -14,12 +16,14 @@
 
 namespace addrtop {
 
-const KernelTypes& sampler_kernel_types() {
+const KernelTypes& own_kernel_types() {
   static const KernelTypes types = [] {
-    const std::unique_ptr<sampler_bpf, void (*)(sampler_bpf*)> skeleton(sampler_bpf__open(),
-                                                                        sampler_bpf__destroy);
-    if (!skeleton) rings::throw_system_error(errno, "BPF object");
-    return kernel_types_for(*bpf_object__btf(skeleton->obj));
+    const std::unique_ptr<sampler_bpf, void (*)(sampler_bpf*)> sampler(sampler_bpf__open(),
+                                                                       sampler_bpf__destroy);
+    const std::unique_ptr<mapping_probes_bpf, void (*)(mapping_probes_bpf*)> probes(
+        mapping_probes_bpf__open(), mapping_probes_bpf__destroy);
+    if (!sampler || !probes) rings::throw_system_error(errno, "BPF object");
+    return kernel_types_for({bpf_object__btf(sampler->obj), bpf_object__btf(probes->obj)});
   }();
   return types;
 }
@@ -33,7 +37,7 @@ std::optional<Error> kernel_obstacle_to_bpf() {
                    fix);
   }
   try {
-    const std::vector<std::string_view>& missing = sampler_kernel_types().missing;
+    const std::vector<std::string_view>& missing = own_kernel_types().missing;
     if (missing.empty()) return {};
     return failure(
         Reason::unavailable,
@@ -49,6 +53,6 @@ std::optional<Error> obstacle_to_bpf_path() {
   return kernel_obstacle_to_bpf();
 }
 
-bool programs_see_physical_addresses() { return sampler_kernel_types().prepares_samples; }
+bool programs_see_physical_addresses() { return own_kernel_types().prepares_samples; }
 
 }  // namespace addrtop

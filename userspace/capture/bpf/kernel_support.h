@@ -8,8 +8,8 @@
 // What the running kernel offers the sampler's BPF programs, as its own BTF tells.
 namespace addrtop {
 
-// The excerpt for those programs, which is made once. Throws std::system_error without BTF.
-const KernelTypes& sampler_kernel_types();
+// The excerpt for all our programs, which is made once. Throws std::system_error without BTF.
+const KernelTypes& own_kernel_types();
 
 // Why the kernel cannot run the programs, whoever loads them.
 std::optional<Error> kernel_obstacle_to_bpf();

@@ -18,11 +18,11 @@
 namespace addrtop {
 namespace {
 
-// Keeps the records and the members whose names the object has. Pointers lead nowhere, since a
+// Keeps the records and the members whose names the objects have. Pointers lead nowhere, since a
 // relocation never follows one.
 class TypeExcerpt {
  public:
-  explicit TypeExcerpt(const btf& object) {
+  void want_names_of(const btf& object) {
     for (u32 id = 1; id < btf__type_cnt(&object); ++id) {
       const btf_type* type = btf__type_by_id(&object, id);
       if (!btf_is_composite(type)) continue;
@@ -31,7 +31,6 @@ class TypeExcerpt {
       for (const btf_member& member : std::span(btf_members(type), btf_vlen(type)))
         wanted_members_.insert(btf__name_by_offset(&object, member.name_off));
     }
-    wanted_members_.insert("");
   }
 
   KernelTypes take() {
@@ -41,8 +40,11 @@ class TypeExcerpt {
     const btf_type* helpers = nullptr;
     for (u32 id = 1; id < kernel_.end_id(); ++id) {
       const btf_type& type = kernel_[id];
-      if (btf_is_composite(&type) && wanted_records_.contains(name_at(type.name_off))) copy(id);
-      if (btf_is_func(&type) && std::strcmp(name_at(type.name_off), "bpf_cast_to_kern_ctx") == 0)
+      if (btf_is_composite(&type) && type.name_off != 0 &&
+          wanted_records_.contains(name_at(type.name_off)))
+        copy(id);
+      if (!result.cast_to_kern_ctx && btf_is_func(&type) &&
+          std::strcmp(name_at(type.name_off), "bpf_cast_to_kern_ctx") == 0)
         result.cast_to_kern_ctx = id;
       if (btf_is_struct(&type) && std::strcmp(name_at(type.name_off), "perf_sample_data") == 0)
         sample_data = &type;
@@ -116,7 +118,7 @@ class TypeExcerpt {
   }
 
   std::unordered_set<std::string_view> wanted_records_;
-  std::unordered_set<std::string_view> wanted_members_;
+  std::unordered_set<std::string_view> wanted_members_{""};
   types::BtfFile kernel_;
   std::unordered_map<u32, int> copies_{{0, 0}};
   std::unique_ptr<btf, void (*)(btf*)> excerpt_{btf__new_empty(), btf__free};
@@ -124,7 +126,11 @@ class TypeExcerpt {
 
 }  // namespace
 
-KernelTypes kernel_types_for(const btf& object) { return TypeExcerpt(object).take(); }
+KernelTypes kernel_types_for(std::initializer_list<const btf*> objects) {
+  TypeExcerpt excerpt;
+  for (const btf* object : objects) excerpt.want_names_of(*object);
+  return excerpt.take();
+}
 
 void store_kernel_types(const KernelTypes& types, int memory_file) {
   // ulimit -f holds for memory too. The whole is slower, but as good.

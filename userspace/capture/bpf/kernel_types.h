@@ -10,7 +10,7 @@ struct btf;
 
 namespace addrtop {
 
-// The part of the kernel's type information that one BPF object mentions. Given all of it, libbpf
+// The part of the kernel's type information that some BPF objects mention. Given all of it, libbpf
 // copies megabytes and searches them once for each type, which takes longer than all else in a
 // run's start-up.
 struct KernelTypes {
@@ -22,7 +22,7 @@ struct KernelTypes {
 };
 
 // Throws std::system_error if the kernel's cannot be read.
-KernelTypes kernel_types_for(const btf& object);
+KernelTypes kernel_types_for(std::initializer_list<const btf*> objects);
 
 // Leaves libbpf something to read in `memory_file`, an empty memfd. Throws likewise.
 void store_kernel_types(const KernelTypes& types, int memory_file);

@@ -35,7 +35,7 @@ bool MappingProbes::load(bool is_on_tasks) {
   options.btf_custom_path = types_path.c_str();
   skeleton_.reset(mapping_probes_bpf__open_opts(&options));
   if (!skeleton_) return false;
-  static const KernelTypes types = kernel_types_for(*bpf_object__btf(skeleton_->obj));
+  const KernelTypes& types = own_kernel_types();
   store_kernel_types(types, types_file.get());
 
   const bool hooks_lock = types.btf.find("vm_lock_seq") != std::string::npos;

@@ -41,11 +41,29 @@ Members* members_to_share(const DeliveryContext& context) {
   return context.filter.keeps_everything() && members->reserve_endings() ? members : nullptr;
 }
 
+// Nothing if a CPU's samples may come at any rate, or be large.
+std::optional<u64> most_bytes_a_second(const SourcePlan& plan) {
+  // A timer sample without a recipe takes its registers and its code along.
+  const u64 largest_sample = plan.has(EventRole::timer) ? 512 : 128;
+  constexpr u64 most_software_events = 4'000'000;
+  if (wants_of(plan.extra) != 0) return {};
+  u64 samples = 0;
+  for (const EventSpec& event : plan.events) {
+    const perf_event_attr& attr = event.attr;
+    if (attr.sample_period == 0 || takes_counter(attr)) return {};
+    if (!is_clock(attr) && attr.freq != 0) return {};
+    samples += is_clock(attr) ? ns_per_second / std::max<u64>(tick_of(attr), 1)
+                              : most_software_events / attr.sample_period;
+  }
+  return samples * largest_sample;
+}
+
 KernelPipeline::Layout layout_for(const DeliveryContext& context, bool shares_members) {
   const Target& target = context.target;
   KernelPipeline::Layout layout{.programs = {},
                                 .lanes = target.cpus().empty() ? online_cpus() : target.cpus(),
-                                .lane_limit = cpu_number_limit()};
+                                .lane_limit = cpu_number_limit(),
+                                .most_bytes_a_second = most_bytes_a_second(context.plan)};
   at_settings& settings = layout.settings;
   settings.want = wants_of(context.plan.extra);
   settings.pid_namespace = own_pid_namespace();
@@ -74,6 +92,9 @@ KernelPipeline::Layout layout_for(const DeliveryContext& context, bool shares_me
   settings.scope_uid = target.uid();
   settings.command_pid = context.command_pid;
   settings.event_count = static_cast<u32>(context.plan.events.size());
+  const EventSpec& first = context.plan.events[0];
+  settings.knows_traits = settings.event_count == 1 && first.attr.type == PERF_TYPE_SOFTWARE;
+  settings.known_traits = traits_of(first);
   settings.is_sliced = context.options.budget != nullptr;
   return layout;
 }

@@ -33,6 +33,7 @@ struct Hits {
   u64 open_faults = 0;     // begun in a slice, and not known to have ended
   u64 stalled_faults = 0;  // so slow that they will be seen even in a pause
   u64 in_target = 0;       // known only on the bpf path
+  u64 samples = 0;         // that have reached us
 };
 
 // How the samples of live events reach a sink: through BPF, through perf's rings, or from SPE's

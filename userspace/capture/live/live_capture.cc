@@ -58,9 +58,8 @@ class LiveCapture final : public Capture {
         prefers_cpus_(prefers_cpus(plan, target, options_)),
         host_(sibling_to_join()),
         shared_(host_ != nullptr ? host_->shared_
-                                 : std::make_shared<SharedSideband>(
-                                       plan.hardware_takes_times(),
-                                       should_hear_everyone(target, prefers_cpus_), largest_ring)) {
+                                 : std::make_shared<SharedSideband>(plan.hardware_takes_times(),
+                                                                    sideband_setup(largest_ring))) {
     auto* sibling = dynamic_cast<LiveCapture*>(options_.sibling);
     const ChannelContext context{
         target, command,   filter,        options_,
@@ -199,6 +198,14 @@ class LiveCapture final : public Capture {
     u64 settled;
     bool is_whole;
   };
+
+  // A budget measures its costs on our own task.
+  [[nodiscard]] Sideband::Setup sideband_setup(std::size_t largest_ring) const {
+    const bool is_on_cpus = prefers_cpus_ || target_.kind() == Target::Kind::system;
+    return {.hears_everyone = should_hear_everyone(target_, prefers_cpus_),
+            .expects_events_on_tasks = !is_on_cpus || options_.budget != nullptr,
+            .largest_ring = largest_ring};
+  }
 
   // Returns the sibling if we can share its sideband. The rings there tell of throttling without
   // naming the source, so only one capture may have events that write to them.

@@ -8,8 +8,8 @@ namespace addrtop {
 // each record once, and it is read and looked into once.
 class SharedSideband final : private Sink {
  public:
-  SharedSideband(bool has_perfs_clock, bool hears_everyone, std::size_t largest_ring)
-      : clock_(has_perfs_clock), sideband_(clock_, hears_everyone, largest_ring) {}
+  SharedSideband(bool has_perfs_clock, const Sideband::Setup& setup)
+      : clock_(has_perfs_clock), sideband_(clock_, setup) {}
 
   [[nodiscard]] EventClock& clock() { return clock_; }
   [[nodiscard]] Sideband& sideband() { return sideband_; }

@@ -33,6 +33,13 @@ void prefetch(const std::byte* start, std::uintptr_t ahead) {
       reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(start) + ahead));
 }
 
+std::future<rings::UniqueFd> open_on_own_task(EventSpec event) {
+  return std::async(std::launch::async | std::launch::deferred,
+                    [event = std::move(event), task = ::gettid()]() mutable {
+                      return open_event(event, {.task = task});
+                    });
+}
+
 bool hides_mappings(u32 pid) {
   const rings::UniqueFd maps(
       ::open(fmt::format("/proc/{}/maps", pid).c_str(), O_RDONLY | O_CLOEXEC));
@@ -41,14 +48,12 @@ bool hides_mappings(u32 pid) {
 
 }  // namespace
 
-Sideband::Sideband(EventClock& clock, bool hears_everyone, std::size_t largest_ring)
+Sideband::Sideband(EventClock& clock, const Setup& setup)
     : event_(dummy_event("mappings and thread names")),
-      ring_size_(std::min(ring_size_for(hears_everyone), largest_ring)),
-      first_on_task_(std::async(std::launch::async | std::launch::deferred,
-                                [event = event_, task = ::gettid()]() mutable {
-                                  return open_event(event, {.task = task});
-                                })),
-      hears_everyone_(hears_everyone),
+      ring_size_(std::min(ring_size_for(setup.hears_everyone), setup.largest_ring)),
+      first_on_task_(setup.expects_events_on_tasks ? open_on_own_task(event_)
+                                                   : std::future<rings::UniqueFd>()),
+      hears_everyone_(setup.hears_everyone),
       names_(clock, followed_),
       clock_(clock) {
   perf_event_attr& attr = event_.attr;

@@ -22,8 +22,13 @@ namespace addrtop {
 // throttling. Where it hears of every process, it passes on only those of the target.
 class Sideband {
  public:
-  // Without `hears_everyone`, it hears only of the tasks on which task_event() is opened.
-  Sideband(EventClock& clock, bool hears_everyone, std::size_t largest_ring);
+  struct Setup {
+    bool hears_everyone;  // or else only the tasks on which task_event() is opened
+    bool expects_events_on_tasks;
+    std::size_t largest_ring;
+  };
+
+  Sideband(EventClock& clock, const Setup& setup);
   // Opens the rings, before any event is connected. The first event on any task makes the kernel
   // wait for a grace period, which the constructor begins: slow work in between is free.
   void open_rings();
