@@ -45,11 +45,11 @@ find_package(zydis REQUIRED)
 foreach(library libbpf liburing libzstd libxxhash libdw libcap inih ncursesw prometheus-cpp-core)
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
-find_library(LIBPFM pfm REQUIRED)
 find_library(LIBIBERTY iberty REQUIRED)
 # The agent loads libmicrohttpd when it starts, so the build needs only its header.
 pkg_check_modules(libmicrohttpd REQUIRED libmicrohttpd>=0.9.73)
-# Likewise, Capstone is loaded only to print arm64 code.
+# Likewise, libpfm4 is loaded only for the CPU makers' names of events, and Capstone to print arm64 code.
+find_path(LIBPFM_HEADERS perfmon/pfmlib_perf_event.h REQUIRED)
 pkg_check_modules(capstone REQUIRED capstone)
 # So are the decoders of processor traces, without which the rest works.
 find_path(LIBIPT_HEADERS intel-pt.h ONLY_CMAKE_FIND_ROOT_PATH)

@@ -49,6 +49,7 @@ foreach(decoder LIBIPT OPENCSD)
     target_compile_definitions(addrtop_flow PRIVATE ADDRTOP_WITH_${decoder})
   endif()
 endforeach()
+target_include_directories(addrtop_events SYSTEM PRIVATE ${LIBPFM_HEADERS})
 target_include_directories(addrtop_export SYSTEM PRIVATE ${PROTOZERO})
 # The fuzzers link all of the program but its main().
 set_source_files_properties(cli/main.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -5,7 +5,7 @@
 part(model LIBRARIES fmt::fmt addrtop_rings)
 part(system USES model)
 part(filter USES model)
-part(events USES system LIBRARIES ${LIBPFM})
+part(events USES system LIBRARIES ${CMAKE_DL_LIBS})
 part(sources USES events)
 part(counting USES events)
 

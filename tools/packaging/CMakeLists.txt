@@ -30,14 +30,13 @@ set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
-# dpkg-shlibdeps cannot see libmicrohttpd, which the agent loads when it starts. systemd provides
+# dpkg-shlibdeps cannot see libmicrohttpd and libpfm4, which are loaded on first use. systemd provides
 # systemd-sysusers, so only a host without it gets the standalone one.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS
-    "libmicrohttpd12 (>= 0.9.73), systemd-standalone-sysusers | systemd-sysusers")
+    "libmicrohttpd12 (>= 0.9.73), libpfm4, systemd-standalone-sysusers | systemd-sysusers")
 string(REGEX MATCH "^[0-9]+" capstone_major ${capstone_VERSION})
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libcapstone${capstone_major})
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libipt2, libopencsd1")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, libdebuginfod1")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, libdebuginfod1, libipt2, libopencsd1")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA conffiles postinst prerm postrm triggers)
 list(TRANSFORM CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/debian/)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)

@@ -1,6 +1,5 @@
 #include "agent/http_server.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <microhttpd.h>
@@ -14,6 +13,7 @@
 #include "model/clock.h"
 #include "model/error.h"
 #include "model/text.h"
+#include "system/late_library.h"
 
 namespace addrtop::agent {
 namespace {
@@ -21,33 +21,27 @@ namespace {
 constexpr std::size_t most_clients = 32;
 constexpr u64 client_patience = 10 * ns_per_second;  // for the request and the answer together
 
-// libmicrohttpd is loaded on first use. Linked, its TLS libraries would add 3 ms and 3 MiB to every
-// other subcommand.
-void* microhttpd_symbol(const char* name) {
-  static void* const library = ::dlopen("libmicrohttpd.so.12", RTLD_NOW);
-  if (void* symbol = library != nullptr ? ::dlsym(library, name) : nullptr) return symbol;
-  throw failure(fmt::format("cannot serve HTTP: {}", ::dlerror()),
-                "install libmicrohttpd 0.9.73 or later; Debian's package is libmicrohttpd12");
-}
-
 }  // namespace
 
-// NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name that it declares
-#define MICROHTTPD(name)       \
-  decltype(&MHD_##name) name = \
-      reinterpret_cast<decltype(&MHD_##name)>(microhttpd_symbol("MHD_" #name))
+// libmicrohttpd is loaded on first use. Linked, its TLS libraries would add 3 ms and 3 MiB to every
+// other subcommand.
 struct Microhttpd {
-  MICROHTTPD(start_daemon);
-  MICROHTTPD(run_wait);
-  MICROHTTPD(stop_daemon);
-  MICROHTTPD(get_connection_info);
-  MICROHTTPD(create_response_from_buffer);
-  MICROHTTPD(add_response_header);
-  MICROHTTPD(queue_response);
-  MICROHTTPD(destroy_response);
+  Microhttpd() {
+    if (library.has_all()) return;
+    throw failure("cannot serve HTTP: libmicrohttpd.so.12 is missing or too old",
+                  "install libmicrohttpd 0.9.73 or later; Debian's package is libmicrohttpd12");
+  }
+
+  LateLibrary library{"libmicrohttpd.so.12"};
+  ADDRTOP_LATE_FUNCTION(MHD_start_daemon);
+  ADDRTOP_LATE_FUNCTION(MHD_run_wait);
+  ADDRTOP_LATE_FUNCTION(MHD_stop_daemon);
+  ADDRTOP_LATE_FUNCTION(MHD_get_connection_info);
+  ADDRTOP_LATE_FUNCTION(MHD_create_response_from_buffer);
+  ADDRTOP_LATE_FUNCTION(MHD_add_response_header);
+  ADDRTOP_LATE_FUNCTION(MHD_queue_response);
+  ADDRTOP_LATE_FUNCTION(MHD_destroy_response);
 };
-#undef MICROHTTPD
-// NOLINTEND(bugprone-macro-parentheses)
 
 std::string join_endpoint(std::string_view host, std::string_view port) {
   return host.find(':') == std::string_view::npos ? fmt::format("{}:{}", host, port)
@@ -61,11 +55,11 @@ class HttpServer::Daemon {
   // The daemon takes over `listener`. Given -1, libmicrohttpd would bind a port of its own.
   explicit Daemon(int listener)
       : daemon_(listener < 0 ? nullptr
-                             : mhd_.start_daemon(MHD_USE_EPOLL, 0, nullptr, nullptr, on_request,
-                                                 this, MHD_OPTION_LISTEN_SOCKET, listener,
-                                                 MHD_OPTION_NOTIFY_CONNECTION, on_connection, this,
-                                                 MHD_OPTION_END),
-                mhd_.stop_daemon) {
+                             : mhd_.MHD_start_daemon(MHD_USE_EPOLL, 0, nullptr, nullptr, on_request,
+                                                     this, MHD_OPTION_LISTEN_SOCKET, listener,
+                                                     MHD_OPTION_NOTIFY_CONNECTION, on_connection,
+                                                     this, MHD_OPTION_END),
+                mhd_.MHD_stop_daemon) {
     if (!daemon_)
       throw failure("cannot start the HTTP server", "raise the limits on descriptors and memory");
   }
@@ -74,7 +68,7 @@ class HttpServer::Daemon {
     handler_ = std::move(handler);
     while (!stop.stop_requested()) {
       errno = 0;
-      mhd_.run_wait(daemon_.get(), clients_.empty() ? -1 : 1000);
+      mhd_.MHD_run_wait(daemon_.get(), clients_.empty() ? -1 : 1000);
       // Without a free descriptor the listener stays ready, and we must not spin.
       if (errno == EMFILE || errno == ENFILE)
         std::this_thread::sleep_for(std::chrono::milliseconds(100));
@@ -92,7 +86,7 @@ class HttpServer::Daemon {
   // libmicrohttpd closes the connection when it sees the hang-up.
   void drop(const std::deque<Client>::iterator& client) {
     const auto* info =
-        mhd_.get_connection_info(client->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+        mhd_.MHD_get_connection_info(client->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
     ::shutdown(info->connect_fd, SHUT_RDWR);
     clients_.erase(client);
   }
@@ -130,14 +124,14 @@ class HttpServer::Daemon {
 
   MHD_Result send(MHD_Connection* connection, Response response) const {
     const std::unique_ptr<MHD_Response, void (*)(MHD_Response*)> reply(
-        mhd_.create_response_from_buffer(response.body.size(), response.body.data(),
-                                         MHD_RESPMEM_MUST_COPY),
-        mhd_.destroy_response);
+        mhd_.MHD_create_response_from_buffer(response.body.size(), response.body.data(),
+                                             MHD_RESPMEM_MUST_COPY),
+        mhd_.MHD_destroy_response);
     if (!reply) return MHD_NO;
-    mhd_.add_response_header(reply.get(), "Content-Type", response.type.c_str());
-    mhd_.add_response_header(reply.get(), "Allow", "GET, HEAD");
-    mhd_.add_response_header(reply.get(), "Connection", "close");
-    return mhd_.queue_response(connection, response.status, reply.get());
+    mhd_.MHD_add_response_header(reply.get(), "Content-Type", response.type.c_str());
+    mhd_.MHD_add_response_header(reply.get(), "Allow", "GET, HEAD");
+    mhd_.MHD_add_response_header(reply.get(), "Connection", "close");
+    return mhd_.MHD_queue_response(connection, response.status, reply.get());
   }
 
   Microhttpd mhd_;

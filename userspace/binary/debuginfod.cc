@@ -1,27 +1,22 @@
 #include "binary/debuginfod.h"
 
-#include <dlfcn.h>
-
 #include <cstdlib>
 
 #include "binary/build_id.h"
+#include "system/late_library.h"
 
 namespace addrtop::debuginfod {
 namespace {
 
-// Loaded on demand, as libdw does it, since it brings a web client and dozens of libraries.
-template <typename Function>
-Function* client_function(const char* name) {
-  static void* const library = ::dlopen("libdebuginfod.so.1", RTLD_LAZY);
-  return library != nullptr ? reinterpret_cast<Function*>(::dlsym(library, name)) : nullptr;
-}
-
 rings::UniqueFd fetch(const char* query, std::string_view build_id) {
   if (!is_configured() || build_id.empty() || is_stamp(build_id)) return {};
-  const auto begin = client_function<void*()>("debuginfod_begin");
-  const auto find = client_function<int(void*, const char*, int, char**)>(query);
-  const auto end = client_function<void(void*)>("debuginfod_end");
-  void* client = begin != nullptr && find != nullptr && end != nullptr ? begin() : nullptr;
+  // The library is loaded on demand, as libdw does it, since it brings a web client and dozens of
+  // other libraries.
+  LateLibrary library("libdebuginfod.so.1");
+  const auto begin = library.find<void*()>("debuginfod_begin");
+  const auto find = library.find<int(void*, const char*, int, char**)>(query);
+  const auto end = library.find<void(void*)>("debuginfod_end");
+  void* client = library.has_all() ? begin() : nullptr;
   if (client == nullptr) return {};
   const int file = find(client, build_id.data(), static_cast<int>(build_id.size()), nullptr);
   end(client);

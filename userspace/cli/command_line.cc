@@ -89,10 +89,12 @@ Invocation parse_command_line(std::vector<std::string> arguments) {
   for (const Subcommand& subcommand : known) {
     CLI::App* part = parser.add_subcommand(subcommand.name, subcommand.purpose);
     part->footer("Examples:\n" + subcommand.examples);
+    names += " " + subcommand.name;
+    // The flags of all subcommands would take the parser milliseconds to set up.
+    if (std::ranges::count(arguments, subcommand.name) == 0) continue;
     for (const FlagGroup& group : subcommand.groups) {
       for (const Flag& flag : group.flags) add_flag(*part, flag, group, invocation.options);
     }
-    names += " " + subcommand.name;
   }
   parser.footer(
       "Examples:\n"

@@ -89,10 +89,12 @@ Error unknown_event(std::string_view name, const HardwareSupport& hardware) {
   };
   const std::string nearest = std::ranges::min(known, {}, distance);
   const bool is_near = distance(nearest) <= name.size() / 3;
-  return usage_error(fmt::format("unknown event '{}'", name),
-                     fmt::format("{} '{}'; 'addrtop list' shows all events",
-                                 is_near ? "the nearest is" : "name one such as",
-                                 is_near ? nearest : "page-faults"));
+  return usage_error(
+      fmt::format("unknown event '{}'", name),
+      fmt::format("{} '{}'; 'addrtop list' shows all events{}",
+                  is_near ? "the nearest is" : "name one such as",
+                  is_near ? nearest : "page-faults",
+                  has_vendor_names() ? "" : ", and the CPU maker's once libpfm4 is installed"));
 }
 
 Error unknown_pmu(std::string_view name, const HardwareSupport& hardware) {

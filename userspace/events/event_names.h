@@ -46,8 +46,10 @@ std::vector<CatalogEntry> list_events(const HardwareSupport& hardware);
 // The entries that hold `word` in their kind, name or detail, in either case.
 std::vector<CatalogEntry> matching(std::vector<CatalogEntry> entries, std::string_view word);
 
-// The functions below know the names in the CPU makers' manuals, through libpfm4, which starts on
-// the first call.
+// The functions below know the names in the CPU makers' manuals, through libpfm4, which is loaded
+// by the first call. Without that library they know none.
+
+bool has_vendor_names();
 
 // Encodes a name such as MEM_LOAD_RETIRED.L3_MISS or skx::MEM_TRANS_RETIRED:LOAD_LATENCY:ldlat=64.
 // Nothing if there is no such event; throws a usage error if there is, and the rest of `name` is

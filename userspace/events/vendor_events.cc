@@ -7,13 +7,27 @@
 #include "events/event_names.h"
 #include "model/error.h"
 #include "model/text.h"
+#include "system/late_library.h"
 
 namespace addrtop {
 namespace {
 
-bool start_library() {
-  static const bool started = ::pfm_initialize() == PFM_SUCCESS;
-  return started;
+// Linked, its tables for every CPU would cost each run 2 MiB and the time to relocate them.
+struct Libpfm {
+  LateLibrary library{"libpfm.so.4"};
+  ADDRTOP_LATE_FUNCTION(pfm_initialize);
+  ADDRTOP_LATE_FUNCTION(pfm_strerror);
+  ADDRTOP_LATE_FUNCTION(pfm_get_os_event_encoding);
+  ADDRTOP_LATE_FUNCTION(pfm_get_pmu_info);
+  ADDRTOP_LATE_FUNCTION(pfm_get_event_info);
+  ADDRTOP_LATE_FUNCTION(pfm_get_event_attr_info);
+  ADDRTOP_LATE_FUNCTION(pfm_get_event_next);
+  bool knows_cpu = library.has_all() && pfm_initialize() == PFM_SUCCESS;
+};
+
+const Libpfm& libpfm() {
+  static const Libpfm loaded;
+  return loaded;
 }
 
 // libpfm4 4.13 gives Sapphire Rapids' store event a unit mask that the kernel does not know.
@@ -25,12 +39,12 @@ void correct_store_event(const std::string& name, perf_event_attr& attr) {
 void add_event(int index, std::vector<VendorEvent>& events) {
   pfm_event_info_t event{};
   event.size = sizeof event;
-  if (::pfm_get_event_info(index, PFM_OS_NONE, &event) != PFM_SUCCESS) return;
+  if (libpfm().pfm_get_event_info(index, PFM_OS_NONE, &event) != PFM_SUCCESS) return;
   const std::size_t before = events.size();
   for (int number = 0; number < event.nattrs; ++number) {
     pfm_event_attr_info_t mask{};
     mask.size = sizeof mask;
-    if (::pfm_get_event_attr_info(index, number, PFM_OS_NONE, &mask) == PFM_SUCCESS &&
+    if (libpfm().pfm_get_event_attr_info(index, number, PFM_OS_NONE, &mask) == PFM_SUCCESS &&
         mask.type == PFM_ATTR_UMASK) {
       events.push_back(
           {fmt::format("{}:{}", event.name, mask.name), mask.desc != nullptr ? mask.desc : ""});
@@ -43,19 +57,21 @@ void add_event(int index, std::vector<VendorEvent>& events) {
 
 }  // namespace
 
+bool has_vendor_names() { return libpfm().library.has_all(); }
+
 std::optional<perf_event_attr> encode_vendor_event(const std::string& name) {
-  if (!start_library()) return {};
+  if (!libpfm().knows_cpu) return {};
   perf_event_attr attr{};
   attr.size = sizeof attr;
   pfm_perf_encode_arg_t argument{};
   argument.attr = &attr;
   argument.size = sizeof argument;
-  const int result = ::pfm_get_os_event_encoding(name.c_str(), PFM_PLM0 | PFM_PLM3 | PFM_PLMH,
-                                                 PFM_OS_PERF_EVENT_EXT, &argument);
+  const int result = libpfm().pfm_get_os_event_encoding(
+      name.c_str(), PFM_PLM0 | PFM_PLM3 | PFM_PLMH, PFM_OS_PERF_EVENT_EXT, &argument);
   if (result == PFM_ERR_NOTFOUND) return {};
   if (result != PFM_SUCCESS) {
     throw usage_error(
-        fmt::format("cannot encode the event '{}': {}", name, ::pfm_strerror(result)),
+        fmt::format("cannot encode the event '{}': {}", name, libpfm().pfm_strerror(result)),
         fmt::format("'addrtop list {}' shows its forms", name.substr(0, name.find_first_of(":."))));
   }
   // libpfm4 leaves out guests unless told otherwise, which no other way to name an event does.
@@ -66,13 +82,13 @@ std::optional<perf_event_attr> encode_vendor_event(const std::string& name) {
 
 std::vector<VendorEvent> vendor_events() {
   std::vector<VendorEvent> events;
-  if (!start_library()) return events;
+  if (!libpfm().knows_cpu) return events;
   for (int number = PFM_PMU_NONE; number < PFM_PMU_MAX; ++number) {
     pfm_pmu_info_t table{};
     table.size = sizeof table;
-    if (::pfm_get_pmu_info(static_cast<pfm_pmu_t>(number), &table) != PFM_SUCCESS) continue;
+    if (libpfm().pfm_get_pmu_info(static_cast<pfm_pmu_t>(number), &table) != PFM_SUCCESS) continue;
     if (table.is_present == 0 || table.type != PFM_PMU_TYPE_CORE) continue;
-    for (int index = table.first_event; index != -1; index = ::pfm_get_event_next(index)) {
+    for (int index = table.first_event; index != -1; index = libpfm().pfm_get_event_next(index)) {
       add_event(index, events);
     }
   }

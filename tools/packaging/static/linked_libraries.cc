@@ -3,6 +3,7 @@
 #include <capstone/capstone.h>
 #include <microhttpd.h>
 #include <nss.h>
+#include <perfmon/pfmlib.h>
 
 #include <map>
 #include <string_view>
@@ -28,6 +29,13 @@ std::map<std::string_view, void*>& linked_functions() {
                                                      LINKED(MHD_add_response_header),
                                                      LINKED(MHD_queue_response),
                                                      LINKED(MHD_destroy_response),
+                                                     LINKED(pfm_initialize),
+                                                     LINKED(pfm_strerror),
+                                                     LINKED(pfm_get_os_event_encoding),
+                                                     LINKED(pfm_get_pmu_info),
+                                                     LINKED(pfm_get_event_info),
+                                                     LINKED(pfm_get_event_attr_info),
+                                                     LINKED(pfm_get_event_next),
                                                      LINKED(cs_open),
                                                      LINKED(cs_disasm),
                                                      LINKED(cs_free),
@@ -41,7 +49,8 @@ std::map<std::string_view, void*>& linked_functions() {
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" void* __wrap_dlopen(const char* file, int /*flags*/) {
   const std::string_view name = file != nullptr ? file : "";
-  return name.starts_with("libmicrohttpd.") || name.starts_with("libcapstone.")
+  return name.starts_with("libmicrohttpd.") || name.starts_with("libcapstone.") ||
+                 name.starts_with("libpfm.")
              ? &linked_functions()
              : nullptr;
 }
