@@ -1,6 +1,9 @@
 // The instruction that ran last before a tick, and the address of its operand.
 #include "support/decoding.h"
 
+#include <bit>
+#include <random>
+
 using namespace test::decoding;
 
 TEST_CASE("arm64 loads and stores give their addresses", "[timer]") {
@@ -105,6 +108,23 @@ TEST_CASE("x86 operands give their addresses, or the reason why not", "[timer]")
                      {"pop ebx", "exact load 4 at 0x7fffc by +0"},
                      {"mov eax, gs:[20]", "unsupported load 4 by +0"},
                  });
+}
+
+TEST_CASE("any bytes have the same outline as their whole x86 instruction", "[timer]") {
+  using addrtop::decode::InstructionOutline;
+  std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): each run is the same
+  std::size_t jumps = 0;
+  std::size_t differences = 0;
+  for (int round = 0; round < 200'000; ++round) {
+    const auto bytes = std::bit_cast<std::array<std::uint8_t, 16>>(std::array{random(), random()});
+    const bool is_32_bit = round % 4 == 0;
+    const auto whole = addrtop::decode::decode_x86(bytes, is_32_bit);
+    const auto expected = whole ? std::optional(InstructionOutline::of(*whole)) : std::nullopt;
+    differences += addrtop::decode::outline_x86(bytes, is_32_bit) != expected ? 1U : 0U;
+    jumps += whole && whole->target != 0 ? 1U : 0U;
+  }
+  CHECK(differences == 0);
+  CHECK(jumps > 10'000);
 }
 
 TEST_CASE("the instruction that ran last follows from the jumps and the flags", "[timer]") {

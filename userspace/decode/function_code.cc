@@ -39,10 +39,17 @@ std::optional<Instruction> FunctionCode::decode_at(u32 offset) const {
   return is_rough() ? instruction_or_data(isa_, code) : decode_instruction(isa_, code);
 }
 
+std::optional<InstructionOutline> FunctionCode::outline_at(u32 offset) const {
+  if (isa_ != Isa::arm64 && !is_rough())
+    return outline_x86(Code(bytes_).subspan(offset), isa_ == Isa::x86_32);
+  const auto whole = decode_at(offset);
+  return whole ? std::optional(InstructionOutline::of(*whole)) : std::nullopt;
+}
+
 FunctionCode::FunctionCode(Isa isa, u64 start, std::vector<u8> bytes, Extent extent)
     : isa_(isa), extent_(extent), start_(start), bytes_(std::move(bytes)) {
   for (u32 offset = 0; offset < bytes_.size();) {
-    const auto next = decode_at(offset);
+    const auto next = outline_at(offset);
     if (!next || next->flow == Flow::computed_jump) has_hidden_jumps_ = true;
     if (!next) break;
     const u64 target = start_ + offset + static_cast<u64>(next->target);

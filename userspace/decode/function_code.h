@@ -86,6 +86,7 @@ class FunctionCode {
   };
 
   [[nodiscard]] std::optional<Instruction> decode_at(u32 offset) const;
+  [[nodiscard]] std::optional<InstructionOutline> outline_at(u32 offset) const;
   void find_blocks();
 
   Isa isa_;

@@ -157,6 +157,23 @@ struct Instruction {
 std::optional<Instruction> decode_x86(Code code, bool is_32_bit);
 std::optional<Instruction> decode_arm64(Code code);
 
+// What the cutting of a function into blocks needs of an instruction. The members are those of an
+// Instruction.
+struct InstructionOutline {
+  u8 length = 0;
+  Flow flow = Flow::next;
+  bool is_padding = false;
+  std::int64_t target = 0;
+
+  static InstructionOutline of(const Instruction& whole) {
+    return {whole.length, whole.flow, whole.is_padding, whole.target};
+  }
+  bool operator==(const InstructionOutline&) const = default;
+};
+
+// It is several times quicker than decode_x86(), since it reads no operands.
+std::optional<InstructionOutline> outline_x86(Code code, bool is_32_bit);
+
 inline std::optional<Instruction> decode_instruction(Isa isa, Code code) {
   return isa == Isa::arm64 ? decode_arm64(code) : decode_x86(code, isa == Isa::x86_32);
 }

@@ -35,15 +35,42 @@ std::optional<Condition> condition_of(u32 code) {
   return test ? std::optional(Condition{*test, code % 2 == 1}) : std::nullopt;
 }
 
+ZydisDecoder decoder_for(bool is_32_bit) {
+  ZydisDecoder decoder;
+  ZydisDecoderInit(&decoder,
+                   is_32_bit ? ZYDIS_MACHINE_MODE_LONG_COMPAT_32 : ZYDIS_MACHINE_MODE_LONG_64,
+                   is_32_bit ? ZYDIS_STACK_WIDTH_32 : ZYDIS_STACK_WIDTH_64);
+  return decoder;
+}
+
+// Every indirect jump counts as computed here.
+InstructionOutline outline_of(const ZydisDecodedInstruction& decoded) {
+  const ZydisMnemonic mnemonic = decoded.mnemonic;
+  InstructionOutline outline{decoded.length, Flow::next,
+                             mnemonic == ZYDIS_MNEMONIC_NOP || mnemonic == ZYDIS_MNEMONIC_INT3};
+  const bool is_direct = decoded.raw.imm[0].is_relative != 0;
+  if (is_direct) outline.target = decoded.length + decoded.raw.imm[0].value.s;
+  if (decoded.meta.category == ZYDIS_CATEGORY_CALL) {
+    outline.flow = Flow::call;
+  } else if (mnemonic == ZYDIS_MNEMONIC_JMP) {
+    outline.flow = is_direct ? Flow::jump : Flow::computed_jump;
+  } else if (is_direct) {
+    outline.flow = Flow::branch;
+  } else if (decoded.meta.category == ZYDIS_CATEGORY_RET) {
+    outline.flow = Flow::ret;
+  } else if (mnemonic == ZYDIS_MNEMONIC_UD2 || mnemonic == ZYDIS_MNEMONIC_HLT) {
+    outline.flow = Flow::stop;
+  }
+  return outline;
+}
+
 class X86Reader {
  public:
   X86Reader(const ZydisDecodedInstruction& decoded, std::span<const ZydisDecodedOperand> operands)
       : decoded_(decoded), operands_(operands) {}
 
   Instruction read() {
-    result_.length = decoded_.length;
     read_flow();
-    result_.is_padding = is_one_of({ZYDIS_MNEMONIC_NOP, ZYDIS_MNEMONIC_INT3});
     result_.traps = decoded_.meta.category == ZYDIS_CATEGORY_INTERRUPT;
     read_written();
     if (decoded_.machine_mode == ZYDIS_MACHINE_MODE_LONG_64) result_.result = read_sum();
@@ -66,27 +93,22 @@ class X86Reader {
   }
 
   void read_flow() {
-    const ZydisInstructionCategory category = decoded_.meta.category;
-    const bool is_direct = decoded_.raw.imm[0].is_relative != 0;
-    if (is_direct) result_.target = decoded_.length + decoded_.raw.imm[0].value.s;
-    if (category == ZYDIS_CATEGORY_CALL) {
-      result_.flow = Flow::call;
+    const InstructionOutline outline = outline_of(decoded_);
+    result_.length = outline.length;
+    result_.flow = outline.flow;
+    result_.is_padding = outline.is_padding;
+    result_.target = outline.target;
+    if (outline.flow == Flow::call) {
       result_.callee = register_of(operands_[0]);
-    } else if (decoded_.mnemonic == ZYDIS_MNEMONIC_JMP) {
+    } else if (outline.flow == Flow::computed_jump) {
       // A slot without an index is no jump table, but holds a function's address.
       const bool is_tail_call = operands_[0].type == ZYDIS_OPERAND_TYPE_MEMORY &&
                                 operands_[0].mem.index == ZYDIS_REGISTER_NONE &&
                                 number_of(operands_[0].mem.base) == instruction_start;
-      const Flow indirect = is_tail_call ? Flow::stop : Flow::computed_jump;
-      result_.flow = is_direct ? Flow::jump : indirect;
-    } else if (is_direct) {
-      result_.flow = Flow::branch;
+      if (is_tail_call) result_.flow = Flow::stop;
+    } else if (outline.flow == Flow::branch) {
       const u32 row = decoded_.opcode & 0xf0U;
       if (row == 0x70 || row == 0x80) result_.condition = condition_of(decoded_.opcode & 0xfU);
-    } else if (category == ZYDIS_CATEGORY_RET) {
-      result_.flow = Flow::ret;
-    } else if (is_one_of({ZYDIS_MNEMONIC_UD2, ZYDIS_MNEMONIC_HLT})) {
-      result_.flow = Flow::stop;
     }
   }
 
@@ -320,11 +342,22 @@ class X86Reader {
 
 }  // namespace
 
+std::optional<InstructionOutline> outline_x86(Code code, bool is_32_bit) {
+  ZydisDecoder decoder = decoder_for(is_32_bit);
+  ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
+  ZydisDecodedInstruction decoded;
+  if (ZYAN_FAILED(
+          ZydisDecoderDecodeInstruction(&decoder, nullptr, code.data(), code.size(), &decoded)))
+    return {};
+  const InstructionOutline outline = outline_of(decoded);
+  // Only its operand tells whether such a jump is a tail call.
+  if (outline.flow != Flow::computed_jump) return outline;
+  const auto whole = decode_x86(code, is_32_bit);
+  return whole ? std::optional(InstructionOutline::of(*whole)) : std::nullopt;
+}
+
 std::optional<Instruction> decode_x86(Code code, bool is_32_bit) {
-  ZydisDecoder decoder;
-  ZydisDecoderInit(&decoder,
-                   is_32_bit ? ZYDIS_MACHINE_MODE_LONG_COMPAT_32 : ZYDIS_MACHINE_MODE_LONG_64,
-                   is_32_bit ? ZYDIS_STACK_WIDTH_32 : ZYDIS_STACK_WIDTH_64);
+  const ZydisDecoder decoder = decoder_for(is_32_bit);
   ZydisDecodedInstruction decoded;
   std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands;
   if (ZYAN_FAILED(
