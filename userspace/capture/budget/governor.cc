@@ -16,6 +16,8 @@ constexpr double least_target_cpus = 0.5;
 constexpr double first_savings = (1 - aimed_part_of_budget) * one_second;
 constexpr double most_savings = one_second;
 constexpr double most_debt = 10 * one_second;
+// In ns: about what a sample takes to name if its mapping is new.
+constexpr double most_sample_cost = 10'000;
 
 }  // namespace
 
@@ -28,7 +30,8 @@ double Budget::Governor::Account::spendable(double repayment_time) const {
   return income + balance / repayment_time;
 }
 
-Budget::Governor::Governor(Budget& budget) : budget_(budget) {}
+Budget::Governor::Governor(Budget& budget)
+    : budget_(budget), sample_cost_(budget.is_watched ? most_sample_cost : 0) {}
 
 void Budget::Governor::join(Claim& claim) {
   claims_.push_back(&claim);
@@ -64,6 +67,14 @@ u64 Budget::Governor::charge_bystanders(u64 cost) {
   return counted;
 }
 
+// The whole account gets the real figure, from our CPU clock.
+u64 Budget::Governor::charge_samples(u64 count) {
+  const double cost = static_cast<double>(count) * sample_cost_;
+  hits_.balance -= cost;
+  recent_.samples += static_cast<double>(count);
+  return static_cast<u64>(cost);
+}
+
 // Bystanders' announcements count too, so these are not set against the target's real time.
 void Budget::Governor::charge_announcements(u64 count) {
   // In ns, with our hooks on a task's birth and end. It is a round figure for a virtual machine.
@@ -91,9 +102,16 @@ void Budget::Governor::update(u64 time, bool is_urgent) {
   const double earned = aim * std::max(target, least_target_cpus * elapsed);
   const double fading = std::exp(-elapsed / one_second);
   // Work that is done once, such as reading a binary, is a debt and not a rate.
-  recent_ = {recent_.time * fading + elapsed, recent_.target * fading + target,
-             recent_.hits * fading, recent_.consumer * fading + std::min(own, earned),
-             recent_.all_own_work * fading + own};
+  recent_ = {recent_.time * fading + elapsed,
+             recent_.target * fading + target,
+             recent_.hits * fading,
+             recent_.consumer * fading + std::min(own, earned),
+             recent_.all_own_work * fading + own,
+             recent_.samples * fading};
+  // Samples that only go to a file cost too little to matter.
+  if (budget_.is_watched)
+    sample_cost_ =
+        std::min(most_sample_cost, (recent_.consumer + most_sample_cost) / (recent_.samples + 1));
   const double cpus = recent_.target / recent_.time;
   hits_.income = aim * cpus;
   whole_.income = aim * std::max(cpus, least_target_cpus);
@@ -101,7 +119,8 @@ void Budget::Governor::update(u64 time, bool is_urgent) {
   whole_.earn(earned - own, budget_.share, cpus);
 
   const double for_hits = std::max(hits_.spendable(2 * one_second), hits_.income / 4);
-  const double hits_part = (recent_.hits + 1) / (recent_.hits + recent_.consumer + 1);
+  const double hits_part =
+      (recent_.hits + recent_.samples * sample_cost_ + 1) / (recent_.hits + recent_.consumer + 1);
   share_out(std::clamp(whole_.spendable(4 * one_second) * hits_part, least_allowance(), for_hits));
 }
 

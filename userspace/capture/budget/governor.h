@@ -24,6 +24,9 @@ struct Budget::Governor {
   // Books time that was taken from others on the target's CPUs. Returns the part of it that counts
   // against allowances, which is small for an idle target: its own time would pay for no slice.
   u64 charge_bystanders(u64 cost);
+  // Books our own work on samples ahead of time, since naming them comes a second later. Returns
+  // what it is expected to take.
+  u64 charge_samples(u64 count);
   // Books the kernel's work to announce mappings and tasks, which fewer samples do not lessen.
   void charge_announcements(u64 count);
   // Reads the clocks and sets the allowances, if that is due or `is_urgent`.
@@ -56,6 +59,7 @@ struct Budget::Governor {
     double hits = 0;
     double consumer = 0;
     double all_own_work = 0;  // with that which is done only once
+    double samples = 0;
   };
 
   [[nodiscard]] double least_allowance() const;
@@ -63,8 +67,9 @@ struct Budget::Governor {
 
   Budget& budget_;
   std::vector<Claim*> claims_;
-  Account hits_;   // what the target pays, against the time that it really uses
-  Account whole_;  // that and our own CPU time
+  Account hits_;   // what hits and samples cost, against the time that the target really uses
+  Account whole_;  // what the target pays, and all our own CPU time
+  double sample_cost_ = 0;
   Recent recent_;
   u64 started_at_ = 0;
   u64 updated_at_ = 0;

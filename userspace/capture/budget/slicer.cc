@@ -111,6 +111,8 @@ void Slicer::count_hits() {
   const u64 time = now();
   const auto elapsed = static_cast<double>(time - std::exchange(counted_at_, time));
   if (is_enabled_) cost += static_cast<u64>(elapsed * controls_.standing_cost());
+  unnoted_hits_ += count;
+  unnoted_cost_ += governor_->charge_samples(hits.samples - std::min(hits.samples, hits_.samples));
   hits_ = hits;
   unnoted_cost_ += cost + governor_->charge_bystanders(of_bystanders * hit_cost_);
   governor_->charge(cost);
@@ -166,8 +168,9 @@ void Slicer::fit_stretch(u64 time) {
     if (noted_at_ == started_at_) alarm_.ring_at(noted_at_ + shortest_look);
     return;
   }
-  if (unnoted_cost_ >= enough_ticks * hit_cost_ || length >= 2 * ns_per_second) {
+  if (unnoted_hits_ >= enough_ticks || length >= 2 * ns_per_second) {
     noted_at_ = time;
+    unnoted_hits_ = 0;
     claim_.demand = static_cast<double>(std::exchange(unnoted_cost_, 0)) * stretch_factor_ /
                     static_cast<double>(length);
     if (stretch_factor_ == 1 && governor_->is_in_debt()) governor_->update(time, true);
@@ -181,7 +184,7 @@ void Slicer::fit_stretch(u64 time) {
       (factor == 1 && stretch_factor_ != 1)) {
     stretch_(stretch_factor_ = factor);
     noted_at_ = time;
-    unnoted_cost_ = 0;
+    unnoted_cost_ = unnoted_hits_ = 0;
   }
 }
 

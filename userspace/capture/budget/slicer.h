@@ -110,6 +110,7 @@ class Slicer {
   Hits hits_;
   u64 in_target_before_ = 0;  // as this slice, or the wait for a burst, began
   u64 unnoted_cost_ = 0;
+  u64 unnoted_hits_ = 0;  // only a stretched timer goes by them
   u64 noted_at_ = 0;
   double usual_demand_ = 0;
   double switch_cost_ = 0;

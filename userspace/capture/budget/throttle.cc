@@ -59,8 +59,9 @@ Slicer::Controls Throttle::slicer_controls() {
 
 Hits Throttle::hits() const {
   Hits hits = weigher_ ? weigher_->hits() : delivery_.hits().value_or(Hits{});
+  const Totals totals = delivery_.outcome().totals;
+  hits.samples = totals.kept;
   if (weigher_) {
-    const Totals totals = delivery_.outcome().totals;
     hits.count += totals.filtered + totals.lost * context_.plan.fault_period;
   } else if (stall_watch_) {
     hits.count -= std::min(hits.count, stall_watch_->hits());
