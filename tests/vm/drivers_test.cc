@@ -26,8 +26,27 @@ TEST_CASE("SPE samples a process with more threads than can have events",
     target.send_line();
     wait_until([&] { return target.out().find("done", printed) != std::string::npos; }, "a round");
     CHECK_THAT(recording.stop().err, contains("picking it out"));
+    CAPTURE(path, EmulatedPmu::counter("aux_records"));
     check_addresses(known::is_access);
   }
+}
+
+TEST_CASE("SPE on CPUs sees every operation while its quiet buffers are flushed", "[.][guest]") {
+  const EmulatedPmu pmu({"neoverse"});
+  Process target(operations(0, 20'000) + Arguments{"wait"});
+  target.wait_for("ready");
+  // The hardware's filter passes nothing, so no buffer reaches its watermark.
+  Recording recording({"-a", "--min-latency", "4000"});
+  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(3);
+  while (std::chrono::steady_clock::now() < end) {
+    const std::size_t printed = target.out().size();
+    target.send_line();
+    wait_until([&] { return target.out().find("done", printed) != std::string::npos; }, "a round");
+  }
+  recording.stop();
+  CHECK(EmulatedPmu::counter("filtered") > 0);
+  CHECK(EmulatedPmu::counter("filtered") + EmulatedPmu::counter("aux_records") ==
+        EmulatedPmu::counter("ops"));
 }
 
 TEST_CASE("beside PEBS's loads a store weighs one, and alone its period", "[.][guest]") {

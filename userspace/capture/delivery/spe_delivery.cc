@@ -132,7 +132,7 @@ class SpeDelivery final : public Delivery {
     for (auto& [cpu, buffer] : buffers_) {
       if (!buffer.is_running) continue;
       if (buffer.quiet_since + flush_period < taken_until) {
-        restart(cpu);
+        flush(cpu);
         buffer.quiet_since = taken_until;
       }
       settled = std::min(settled, buffer.quiet_since);
@@ -282,8 +282,24 @@ class SpeDelivery final : public Delivery {
     samples_.clear();
   }
 
-  // Stopping makes the hardware announce what it has. After a full buffer the kernel may still
-  // think the event enabled, so enabling alone would not revive it.
+  // Stopping makes the hardware announce what it has. Setting the period stops and starts an event
+  // in one step, so nothing runs unseen in between. It does not reach the copies that a task's
+  // children have inherited.
+  void flush(u32 cpu) {
+    if (!is_started_ || is_paused_) return;
+    for (const OpenEvent& event : context_.open_events) {
+      if (event.spec->driver != Driver::spe || event.site.cpu != static_cast<int>(cpu)) continue;
+      if (event.site.is_on_task()) {
+        control_event(event.fd.get(), PERF_EVENT_IOC_DISABLE);
+      } else {
+        change_period(event.fd.get(), event.spec->attr.sample_period);
+      }
+    }
+    control_events(PERF_EVENT_IOC_ENABLE, cpu);
+  }
+
+  // After a full buffer the kernel may still think the event enabled, so enabling alone would not
+  // revive it.
   void restart(u32 cpu) {
     if (!is_started_ || is_paused_) return;
     control_events(PERF_EVENT_IOC_DISABLE, cpu);
