@@ -156,6 +156,30 @@ TEST_CASE("stale, damaged and missing ranks are left out with a warning", "[jobs
   CHECK(run(addrtop_cli + Arguments{"report", "-i", "broken"}).status == 1);
 }
 
+TEST_CASE("without job ids, a file from before the end of the replaced ones is stale", "[jobs]") {
+  const ScratchFolder folder;
+  constexpr u64 second = 1000 * millisecond;
+  const std::string id = GENERATE("", "4242");
+  for (u64 rank = 0; rank < 3; ++rank)
+    MadeUpJob{.ranks = 3, .id = id, .began = (100 + rank) * second}.save(rank, {99});
+  // Rank 2 of the next job fails to start, and its rank 1 starts long after its rank 0.
+  succeed({"sh", "-c", "cd addrtop.data; for r in 0 1; do mv rank-$r.data rank-$r.data.old; done"});
+  succeed({"sh", "-c", "touch -d @110 addrtop.data/*"});
+  MadeUpJob{.ranks = 3, .id = id, .began = 111 * second}.save(0, {10});
+  MadeUpJob{.ranks = 3, .id = id, .began = 150 * second}.save(1, {30});
+
+  const json result = report({"--by", "mapping"});
+  CHECK(result.at("complete") == false);
+  CHECK(spread_in_ticks(result.at("rows").at(0)) == json{10, 20, 30, 0, 1, 1});
+  CHECK_THAT(result.at("warnings").dump(),
+             contains("a file of an earlier job") && contains("without one is rank 2"));
+
+  // Copying gives the old files a new time, which must not make the whole job stale.
+  MadeUpJob{.ranks = 3, .id = id, .began = 112 * second}.save(2, {20});
+  succeed({"cp", "-r", "addrtop.data", "copy"});
+  CHECK(report({"--by", "mapping", "-i", "copy"}).at("ranks").at("count") == 3);
+}
+
 TEST_CASE("a comparison takes a job's folder as one run", "[jobs]") {
   const ScratchFolder folder;
   for (u64 rank = 0; rank < 4; ++rank) {
@@ -182,9 +206,9 @@ TEST_CASE("a thousand ranks take few descriptors, and little more memory than a 
                   .length = 4096,
                   .protection = PROT_EXEC,
                   .name = "/solver"});
-      made.mapping(100, code + 4096, 4096, "/grid");
+      made.mapping(100, code + 4096, 1 << 16, "/grid");
       for (u64 offset = 0; offset < 500; ++offset)
-        made.tick({.addr = code + 4096, .ip = code + offset}, rank == 77 ? 2 : 1);
+        made.tick({.addr = code + 4096 + 64 * offset, .ip = code + offset}, rank == 77 ? 2 : 1);
       job.save(made);
     }
     const Finished finished = run({"time", "-o", "peak", "-f", "%M", paths::addrtop, "report", "-i",
@@ -201,9 +225,9 @@ TEST_CASE("a thousand ranks take few descriptors, and little more memory than a 
     CHECK(result.at("ranks").at("outlier_rank") == 77);
     return std::stod(read_file("peak")) / 1024;
   };
-  // A buffer for each file would take 225 MiB more, and each rank's instructions 120 MiB. The
-  // search for shared lines may still grow to its own limit.
-  CHECK(peak_mebibytes_for(1000) < peak_mebibytes_for(100) + 80);
+  // A buffer for each file would take 225 MiB more, each rank's instructions 120 MiB, and its cache
+  // lines 50 MiB.
+  CHECK(peak_mebibytes_for(1000) < peak_mebibytes_for(100) + 40);
 }
 
 }  // namespace

@@ -37,6 +37,13 @@ class KeyIndex {
   template <typename Value>
   [[nodiscard]] std::vector<std::vector<Value>> gather(std::span<const u32> firsts,
                                                        const std::vector<Value>& values) const {
+    return gather_with<Value>(firsts, [&values](std::size_t index) { return values[index]; });
+  }
+
+  // The same, for values that are made only when they are needed.
+  template <typename Value, typename ValueAt>
+  [[nodiscard]] std::vector<std::vector<Value>> gather_with(std::span<const u32> firsts,
+                                                            ValueAt value_at) const {
     std::vector<std::vector<Value>> lists(firsts.size());
     if (firsts.empty()) return lists;
     std::vector<std::vector<Value>*> list_of(*std::ranges::max_element(firsts) + std::size_t{1});
@@ -44,7 +51,7 @@ class KeyIndex {
     for (std::size_t index = 0; index < size_; ++index) {
       const u64 first = key(index)[0];
       if (first < list_of.size() && list_of[first] != nullptr)
-        list_of[first]->push_back(values[index]);
+        list_of[first]->push_back(value_at(index));
     }
     return lists;
   }

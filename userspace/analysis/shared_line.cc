@@ -68,7 +68,8 @@ void SharedLine::add(const Sample& sample, u32 offset, const ProcessTable& proce
   if (sequence_ != 0 && sample.tid != last_tid_) {
     const Touch* own = latest_of(sample.tid);
     count_turn(sample, touch, own != nullptr, places);
-    if (own != nullptr) other = met_by(sample, offset, *own, places);
+    if (own != nullptr && (is_written_ || shows_write(sample)))
+      other = met_by(sample, offset, *own, places);
   }
   touch.tally.add(sample);
   if (at_snoop_of(sample.data_src) != 0)

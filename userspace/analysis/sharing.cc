@@ -13,6 +13,7 @@ constexpr double least_undecided_share = 0.001;
 }  // namespace
 
 void Sharing::begin(const HostFacts& host, u32 run, std::string_view input) {
+  if (run != run_) forget_unshared(run_);
   run_ = run;
   places_.forget_threads();
   if (run >= inputs_.size()) inputs_.resize(run + 1);
@@ -91,6 +92,33 @@ void Sharing::make_room() {
     if (line->second.verdict()) ++forgotten_;
     size_ -= line->second.size();
     lines_.erase(line);
+  }
+}
+
+// Two files have no memory in common, so a line that shows nothing by the end of its own never
+// will.
+void Sharing::forget_unshared(u32 ended_run) {
+  const auto is_of_use = [this](Key key, const SharedLine& line) {
+    if (line.verdict()) return true;
+    const Tally tally = line.tally();
+    const auto has_share = [&](SortBy sort) {
+      return share_of(tally.measure(sort), whole_.measure(sort)) >= least_undecided_share;
+    };
+    if (line.is_undecided() && (has_share(SortBy::samples) || has_share(SortBy::latency)))
+      return true;
+    if (std::exchange(key.is_pair, true)) return false;
+    key.line &= ~line_size_;
+    const auto pair = lines_.find(key);
+    return pair != lines_.end() && pair->second.verdict();
+  };
+  for (auto line = lines_.begin(); line != lines_.end();) {
+    // The lines of earlier files have been through this.
+    if (line->first.run != ended_run || is_of_use(line->first, line->second)) {
+      ++line;
+    } else {
+      size_ -= line->second.size();
+      line = lines_.erase(line);
+    }
   }
 }
 

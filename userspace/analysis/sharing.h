@@ -69,6 +69,7 @@ class Sharing final : public Sink {
   void add_to_pair(Key key, const Sample& sample);
   [[nodiscard]] Tally tally_of_pair(Key key) const;
   void make_room();
+  void forget_unshared(u32 ended_run);
 
   const ProcessTable& processes_;
   u64 line_size_;

@@ -1,6 +1,7 @@
 #include "cli/input_files.h"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <filesystem>
 
@@ -44,14 +45,71 @@ std::vector<ListedFile> readable_ranks_in(const std::string& folder, const Filte
   return files;
 }
 
+// MPICH gives its jobs no id, or only that of Slurm's allocation.
+bool has_own_id(const JobPlace& job) {
+  return job.id.find_first_not_of("0123456789") != std::string::npos;
+}
+
+// The wall time at which a file was last written; 0 if it is missing.
+u64 end_of_file(const std::string& path) {
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0) return 0;
+  return static_cast<u64>(status.st_mtim.tv_sec) * ns_per_second +
+         static_cast<u64>(status.st_mtim.tv_nsec);
+}
+
+u64 start_of(const ListedFile& file) { return file.info.start_wall_time.value_or(0); }
+
+// The wall times of the run that was the last to end, among those whose files `files` replaced.
+struct ReplacedRun {
+  u64 start = 0;
+  u64 end = 0;
+
+  explicit ReplacedRun(const std::vector<ListedFile>& files) {
+    std::string path;
+    for (const ListedFile& file : files) {
+      const u64 its_end = end_of_file(file.path + ".old");
+      // A time after its successor's start is that of a copy.
+      if (its_end <= end || its_end > start_of(file)) continue;
+      end = its_end;
+      path = file.path + ".old";
+    }
+    try {
+      if (end != 0) start = start_of(list_file(path, {}, {}, true));
+    } catch (const Error&) {
+      end = 0;
+    }
+  }
+
+  // A rank that records twice in one job can begin its second file as early, but then its first
+  // is of the same time as this run.
+  [[nodiscard]] bool was_beside(const ListedFile& file) const {
+    return start_of(file) < end && end_of_file(file.path + ".old") < start;
+  }
+};
+
+// Nothing older tells the jobs of old files apart. But the ranks of an MPI program overlap in time.
+void doubt_early_old_files(const std::vector<ListedFile>& files, u64 latest_start,
+                           Outcome& outcome) {
+  const auto early = std::ranges::find_if(files, [latest_start](const ListedFile& file) {
+    return file.path.ends_with(".old") && end_of_file(file.path) < latest_start;
+  });
+  if (early == files.end()) return;
+  outcome.warnings.push_back(fmt::format(
+      "{} had ended before another rank began, and may be of an earlier job", early->name));
+}
+
 // An earlier job's file stays in place if the rank that should replace it never starts.
 void keep_latest_job(std::vector<ListedFile>& files, const std::string& folder, Outcome& outcome) {
-  const auto latest = std::ranges::max_element(
-      files, {}, [](const ListedFile& file) { return file.info.start_wall_time.value_or(0); });
+  const auto latest = std::ranges::max_element(files, {}, start_of);
   if (latest == files.end()) throw failure(folder + " was emptied just now", "run it again");
   const ListedFile kept{latest->path, latest->name, latest->info, nullptr};
-  const std::size_t stale =
-      std::erase_if(files, [&](const ListedFile& file) { return !are_of_one_job(file, kept); });
+  std::optional<ReplacedRun> replaced;
+  if (!has_own_id(kept.info.job)) replaced.emplace(files);
+  const std::size_t stale = std::erase_if(files, [&](const ListedFile& file) {
+    return !are_of_one_job(file, kept) || (replaced && replaced->was_beside(file));
+  });
+  if (replaced) doubt_early_old_files(files, start_of(kept), outcome);
   if (stale == 0) return;
   outcome.warnings.push_back(fmt::format("{} also holds {} of an earlier job, left out here",
                                          folder,

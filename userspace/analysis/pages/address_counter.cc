@@ -142,12 +142,10 @@ void AddressCounter::thin_out(const std::vector<bool>& is_chosen) {
 
 std::vector<std::vector<AddressCount>> AddressCounter::counts_of(
     std::span<const u32> groups) const {
-  std::vector<AddressCount> counts(index_.size());
-  for (std::size_t index = 0; index < counts.size(); ++index) {
+  return index_.gather_with<AddressCount>(groups, [this](std::size_t index) {
     const std::span<const u64> key = index_.key(index);
-    counts[index] = {key[1], key[2], samples_[index], thinning_of(key).value()};
-  }
-  return index_.gather(groups, counts);
+    return AddressCount{key[1], key[2], samples_[index], thinning_of(key).value()};
+  });
 }
 
 }  // namespace addrtop

@@ -16,7 +16,7 @@ constexpr std::size_t most_scattered_pages = std::size_t{1} << 16;
 constexpr u64 tlb_entries = 2048;
 // An area's object is a vote among so few of its samples, which spares most of them a look-up.
 constexpr u64 samples_per_vote = 16;
-// An area with less than this of the whole is not measured.
+// An area with less than this of its run is not measured.
 constexpr double least_area_share = 0.002;
 
 }  // namespace
@@ -24,7 +24,14 @@ constexpr double least_area_share = 0.002;
 ScatterFinder::ScatterFinder(const ProcessTable& table)
     : table_(table), pages_(page_key_size, most_scattered_pages, nullptr) {}
 
+// A job may have thousands of runs, so each one's pages are summed up when the next begins.
 void ScatterFinder::begin(const RunInfo& info, u32 run) {
+  std::ranges::copy(wide_areas(), std::back_inserter(of_earlier_runs_));
+  whole_ = {};
+  area_index_ = object_index_ = KeyIndex(2);
+  areas_.clear();
+  object_samples_.clear();
+  pages_ = AddressCounter(page_key_size, most_scattered_pages, nullptr);
   tells_accesses_ = !info.aggregated && source_of(info).measure != Measure::faults;
   small_page_ = std::max(info.host.page_size, page_key_size);
   pages_.begin(info, run);
@@ -33,8 +40,10 @@ void ScatterFinder::begin(const RunInfo& info, u32 run) {
 void ScatterFinder::add(SampleBatch batch, std::span<const u32> processes) {
   if (!tells_accesses_) return;
   batch_areas_.resize(batch.size());
-  for (std::size_t i = 0; i < batch.size(); ++i)
+  for (std::size_t i = 0; i < batch.size(); ++i) {
+    whole_.add(*batch[i]);
     batch_areas_[i] = add_to_area(*batch[i], processes[i]);
+  }
   pages_.add(batch, batch_areas_);
 }
 
@@ -87,27 +96,43 @@ std::string_view ScatterFinder::object_of(u32 area) const {
   return table_.names().text(name);
 }
 
-std::vector<ScatteredMemory> ScatterFinder::findings(std::span<const StudiedProcess> processes,
-                                                     SortBy sort, double whole) const {
+std::vector<ScatterFinder::WideArea> ScatterFinder::wide_areas() const {
   std::vector<u32> chosen;
   for (u32 area = 0; area < areas_.size(); ++area) {
-    if (share_of(areas_[area].tally.measure(sort), whole) >= least_area_share)
-      chosen.push_back(area);
+    const auto has_share = [&](SortBy sort) {
+      return share_of(areas_[area].tally.measure(sort), whole_.measure(sort)) >= least_area_share;
+    };
+    if (has_share(SortBy::samples) || has_share(SortBy::latency)) chosen.push_back(area);
   }
   std::vector<std::vector<AddressCount>> counts = pages_.counts_of(chosen);
-  std::map<std::pair<std::string_view, std::string_view>, ScatteredMemory> by_names;
+  std::vector<WideArea> wide;
   for (std::size_t i = 0; i < chosen.size(); ++i) {
     const Area& area = areas_[chosen[i]];
     const AccessSpread spread(std::move(counts[i]), {});
     const u64 reach = tlb_entries * area.page_size;
     if (!spread.footprint() || spread.footprint()->pages.low <= reach) continue;
-    const StudiedProcess& process = processes[area_index_.key(chosen[i])[0]];
-    const ScatteredMemory found{process.name, object_of(chosen[i]), area.backing,
-                                area.allocator.value_or(Allocator::unknown),
-                                process.last && process.last->usage.refuses_huge_pages};
-    ScatteredMemory& sum = by_names.try_emplace({found.process, found.object}, found).first->second;
-    sum.footprint = std::max(sum.footprint, spread.footprint()->pages.bytes);
-    sum.share += share_of(area.tally.measure(sort), whole) * (1 - spread.share_within(reach));
+    ScatteredMemory memory{
+        {}, object_of(chosen[i]), area.backing, area.allocator.value_or(Allocator::unknown)};
+    memory.footprint = spread.footprint()->pages.bytes;
+    memory.share = 1 - spread.share_within(reach);
+    wide.push_back({static_cast<u32>(area_index_.key(chosen[i])[0]), memory, area.tally});
+  }
+  return wide;
+}
+
+std::vector<ScatteredMemory> ScatterFinder::findings(std::span<const StudiedProcess> processes,
+                                                     SortBy sort, double whole) const {
+  std::vector<WideArea> areas = of_earlier_runs_;
+  std::ranges::copy(wide_areas(), std::back_inserter(areas));
+  std::map<std::pair<std::string_view, std::string_view>, ScatteredMemory> by_names;
+  for (auto& [number, found, tally] : areas) {
+    const StudiedProcess& process = processes[number];
+    found.process = process.name;
+    found.refuses_huge_pages = process.last && process.last->usage.refuses_huge_pages;
+    found.share *= share_of(tally.measure(sort), whole);
+    const auto [sum, is_new] = by_names.try_emplace({found.process, found.object}, found);
+    sum->second.footprint = std::max(sum->second.footprint, found.footprint);
+    if (!is_new) sum->second.share += found.share;
   }
   std::vector<ScatteredMemory> all;
   for (const auto& entry : by_names) all.push_back(entry.second);

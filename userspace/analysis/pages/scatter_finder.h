@@ -31,6 +31,14 @@ class ScatterFinder {
     u64 named = 0;  // how many of the samples were asked for their object
   };
 
+  // What is kept of an area that is too large for the TLB.
+  struct WideArea {
+    u32 process;
+    ScatteredMemory memory;  // its share is that of the area's samples beyond the TLB's reach
+    Tally tally;
+  };
+
+  [[nodiscard]] std::vector<WideArea> wide_areas() const;
   u32 add_to_area(const Sample& sample, u32 process);
   [[nodiscard]] Backing backing_of(const Sample& sample, std::string_view mapping_name) const;
   [[nodiscard]] std::string_view object_of(u32 area) const;
@@ -39,6 +47,9 @@ class ScatterFinder {
   bool tells_accesses_ = false;
   u64 small_page_ = page_key_size;
   SweepDetector sweeps_;
+  std::vector<WideArea> of_earlier_runs_;
+  // The rest is of the present run alone.
+  Tally whole_;
   KeyIndex area_index_{2};  // process and mapping name
   std::vector<Area> areas_;
   KeyIndex object_index_{2};  // area and object
