@@ -113,6 +113,7 @@ TEST_CASE("a Fortran program counts, samples and marks its known pages", "[libra
   CHECK(lines["text"] == "T");
   CHECK(report({"-i", "own.data", "--filter", "object == left"}).at("totals").at("kept") == 14);
 
+  CHECK(lines["gaps"] == "2 2 2 0 0 0 2 2");
   CHECK(lines["statuses"] == "2 2 0 2 4 4");
   CHECK_THAT(lines["error"], contains("another-bad-name"));
   CHECK_THAT(lines["words"], contains("event"));

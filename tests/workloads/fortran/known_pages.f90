@@ -152,10 +152,29 @@ contains
     type(addrtop_event_set) :: set
     type(addrtop_sampler) :: sampler
     type(addrtop_count) :: none(0)
-    integer :: statuses(6)
+    integer :: statuses(6), gaps(8)
+    type particle
+      real(8) :: x, y
+      character(len=3) :: tag
+      integer :: cell
+    end type
+    type(particle), target, save :: particles(10)
+    character(len=7), target, save :: words(4)
+    complex, target, save :: waves(3)
+    integer, pointer :: cells(:)
 
     call addrtop_range_begin(pages(:, 1:0), "empty")
     call addrtop_range_end(pages(:, 1:0))
+    call addrtop_range_begin(particles%y, "component", gaps(1))
+    call addrtop_range_begin(words(:)(1:2), "substrings", gaps(2))
+    call addrtop_range_begin(waves%re, "real parts", gaps(3))
+    call addrtop_range_begin(particles, "whole", gaps(4))
+    call addrtop_range_begin(words, "words", gaps(5))
+    call addrtop_range_begin(particles(2)%y, "scalar", gaps(6))
+    call addrtop_range_begin(particles%tag, "text component", gaps(7))
+    cells => particles%cell
+    call addrtop_range_begin(cells, "pointer to a component", gaps(8))
+    print line, "gaps", gaps
     call addrtop_event_set_start(set, statuses(1))
     call addrtop_range_begin(pages(1, :), "strided", statuses(2))
     call addrtop_event_set_create(set, flags=ADDRTOP_MULTIPLEX, status=statuses(3))

@@ -396,6 +396,14 @@ module addrtop
       import
       type(c_ptr), value :: text
     end function
+    ! C gets a descriptor for `data`, whose first words are the address and the size of an element.
+    ! gfortran's third word ends with the type.
+    subroutine c_copy_descriptor(words, data, bytes) bind(C, name="memcpy")
+      import
+      integer(c_size_t), intent(out) :: words(3)
+      type(*), intent(in) :: data(..)
+      integer(c_size_t), value :: bytes
+    end subroutine
   end interface
 
 contains
@@ -836,36 +844,6 @@ contains
     mark_name(length + 1:length + 1) = c_null_char
   end function
 
-  ! Null for an array that is empty or has gaps, which the library then refuses.
-  recursive type(c_ptr) function start_of(data)
-    type(*), intent(in), target :: data(..)
-    start_of = c_null_ptr
-    if (is_contiguous(data) .and. size(data, kind=c_size_t) > 0) start_of = c_loc(data)
-  end function
-
-  ! gfortran gives the size of one character for a text of any length, unless it knows the rank.
-  recursive integer(c_size_t) function element_size_of(data) result(bytes)
-    class(*), intent(in) :: data(..)
-    bytes = storage_size(data, kind=c_size_t) / 8
-    select rank (data)
-    rank (0)
-      select type (data)
-      type is (character(len=*))
-        bytes = len(data, kind=c_size_t)
-      end select
-    rank (1)
-      select type (data)
-      type is (character(len=*))
-        bytes = len(data, kind=c_size_t)
-      end select
-    rank (2)
-      select type (data)
-      type is (character(len=*))
-        bytes = len(data, kind=c_size_t)
-      end select
-    end select
-  end function
-
   recursive subroutine addrtop_region_begin(name, flags, status)
     character(len=*), intent(in) :: name
     integer, intent(in), optional :: flags
@@ -879,27 +857,53 @@ contains
     call conclude(c_region_end(or_zero(flags)), status)
   end subroutine
 
+  ! A text argument of a bind(C) procedure draws a false warning from gfortran 12, so a range's name
+  ! comes without a type. An array in its place gives an empty name, which the library refuses.
+  recursive function described_name(name, length)
+    type(*), intent(in), target :: name(..)
+    integer(c_size_t), intent(in) :: length
+    character(len=80, kind=c_char) :: described_name
+    character(kind=c_char), pointer :: letters(:)
+    described_name = mark_name("")
+    if (rank(name) /= 0 .or. length == 0) return
+    call c_f_pointer(c_loc(name), letters, [length])
+    described_name = mark_name(transfer(letters, repeat(" ", length)))
+  end function
+
   ! `data` is a scalar or a contiguous array. An empty one, as of a rank without cells, names nothing.
-  recursive subroutine addrtop_range_begin(data, name, status)
-    class(*), intent(in), target :: data(..)
-    character(len=*), intent(in) :: name
-    integer, intent(out), optional :: status
-    integer(c_size_t) :: bytes
-    bytes = size(data, kind=c_size_t) * element_size_of(data)
+  ! Without bind(C), gfortran hides the gaps of a component such as p%x, or passes a copy of it.
+  recursive subroutine addrtop_range_begin(data, name, status) bind(C, name="")
+    type(*), intent(in), target :: data(..), name(..)
+    integer(c_int), intent(out), optional :: status
+    integer(c_size_t) :: words(3), name_words(3), bytes
+    type(c_ptr) :: start
+    logical :: is_polymorphic
+    call c_copy_descriptor(words, data, c_sizeof(words))
+    call c_copy_descriptor(name_words, name, c_sizeof(name_words))
+    bytes = size(data, kind=c_size_t) * words(2)
     if (bytes == 0) then
       if (present(status)) status = 0
       return
     end if
-    if (.not. (c_associated(start_of(data)) .or. present(status))) &
-      error stop "addrtop: a range has gaps; name a whole array or a contiguous section"
-    call conclude(c_range_begin(start_of(data), bytes, mark_name(name)), status)
+    ! For a polymorphic variable gfortran passes its own bookkeeping, with the type -1.
+    is_polymorphic = shifta(words(3), 48) == -1
+    ! The library refuses a null start.
+    start = c_null_ptr
+    if (is_contiguous(data) .and. .not. is_polymorphic) start = c_loc(data)
+    if (.not. (c_associated(start) .or. present(status))) &
+      error stop "addrtop: a range has gaps or is polymorphic; name a whole array or a contiguous section"
+    call conclude(c_range_begin(start, bytes, described_name(name, name_words(2))), status)
   end subroutine
 
-  recursive subroutine addrtop_range_end(data, status)
+  recursive subroutine addrtop_range_end(data, status) bind(C, name="")
     type(*), intent(in), target :: data(..)
-    integer, intent(out), optional :: status
+    integer(c_int), intent(out), optional :: status
+    type(c_ptr) :: start
     if (present(status)) status = 0
-    if (size(data, kind=c_size_t) > 0) call conclude(c_range_end(start_of(data)), status)
+    if (size(data, kind=c_size_t) == 0) return
+    start = c_null_ptr
+    if (is_contiguous(data)) start = c_loc(data)
+    call conclude(c_range_end(start), status)
   end subroutine
 
 end module
