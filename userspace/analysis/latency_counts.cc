@@ -26,6 +26,24 @@ void LatencyCounts::stretch_to(Row& row, u32 bucket) {
   }
 }
 
+void LatencyCounts::add_row(Row& row, u32 id, const LatencyCounts& other, const Row& theirs,
+                            u32 their_id) {
+  if (theirs.listed != Row::counted) {
+    for (const u32 bucket : std::span(theirs.buckets).first(theirs.listed)) add(row, id, bucket, 1);
+    return;
+  }
+  const u32 first = theirs.stretch.first;
+  const u32 last = first + theirs.stretch.length - 1;
+  for (const u32 end : {first, last}) {
+    if (!has_counter(row, end)) stretch_to(row, end);
+  }
+  for (u32 bucket = first; bucket <= last; ++bucket)
+    count(row, id, bucket, other.counters_[index_of(theirs, bucket)]);
+  for (auto overflow = other.overflows_.lower_bound({their_id, 0});
+       overflow != other.overflows_.end() && overflow->first.first == their_id; ++overflow)
+    overflows_[{id, overflow->first.second}] += overflow->second;
+}
+
 std::vector<BucketCount> LatencyCounts::buckets(const Row& row, u32 id) const {
   std::vector<BucketCount> used;
   if (row.listed != Row::counted) {

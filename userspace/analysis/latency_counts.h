@@ -42,6 +42,9 @@ class LatencyCounts {
     }
   }
 
+  // Adds all of a row that `other` counts.
+  void add_row(Row& row, u32 id, const LatencyCounts& other, const Row& theirs, u32 their_id);
+
   // Additions whose cache misses overlap. They take effect at finish(), and the rows must stay in
   // place until then.
   class Batch {

@@ -54,6 +54,8 @@ Ranking::Ranking(Grouping grouping, const ProcessTable& processes)
 void Ranking::compare_ranks(SortBy sort) {
   // A row by the rank, a pid or an address is one rank's alone.
   rank_spreads_.emplace(sort, !is_per_run_ && !grouping_.has(Field::rank));
+  // No two ranks have a line in common, so any large job would reach the higher limit.
+  lines_.set_limit(2 * most_counted_lines);
 }
 
 void Ranking::begin(const RunInfo& info, u32 run, std::string_view input) {
@@ -67,6 +69,36 @@ void Ranking::begin(const RunInfo& info, u32 run, std::string_view input) {
   if (!info.aggregated) return;
   if (!info.aggregated->can_answer(Field::line, grouping_)) tells_lines_ = false;
   if (!info.aggregated->can_answer(Field::page, grouping_)) tells_pages_ = false;
+}
+
+std::unique_ptr<Ranking> Ranking::make_shard() const {
+  auto shard = std::make_unique<Ranking>(grouping_, processes_);
+  shard->nodes_ = nodes_;
+  shard->rank_ = rank_;
+  shard->run_ = run_;
+  return shard;
+}
+
+void Ranking::add_shard(const Ranking& shard) {
+  for (u32 theirs = 0; theirs < shard.sums_.size(); ++theirs) {
+    const auto ours = static_cast<u32>(groups_.index_of(shard.groups_.key(theirs).data()));
+    sums_.resize(groups_.size());
+    sums_[ours].tally += shard.sums_[theirs].tally;
+    latencies_.add_row(sums_[ours].latencies, ours, shard.latencies_, shard.sums_[theirs].latencies,
+                       theirs);
+  }
+  for (std::size_t level = 0; level < by_level_.size(); ++level)
+    by_level_[level] += shard.by_level_[level];
+  for (std::size_t fault = 0; fault < by_fault_.size(); ++fault)
+    by_fault_[fault] += shard.by_fault_[fault];
+  run_start_ = std::min(run_start_, shard.run_start_);
+  run_end_ = std::max(run_end_, shard.run_end_);
+}
+
+u64 Ranking::sample_count() const {
+  u64 samples = 0;
+  for (const Distribution& level : by_level_) samples += level.tally().samples;
+  return samples;
 }
 
 void Ranking::on_end(const Outcome& outcome) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "analysis/latency_counts.h"
 #include "analysis/pages/address_counter.h"
 #include "analysis/rank_spreads.h"
@@ -26,6 +28,16 @@ class Ranking final : public Sink {
   void on_samples(SampleBatch batch) override;
   void on_process_event(const ProcessEvent& event) override;
   void on_end(const Outcome& outcome) override;
+
+  // Whether the rows are only sums, which other threads can make in parts.
+  [[nodiscard]] bool can_be_sharded() const {
+    return !has_details_ && !has_footprints_ && !rank_spreads_;
+  }
+  // An empty ranking that has begun the same run.
+  [[nodiscard]] std::unique_ptr<Ranking> make_shard() const;
+  void add_shard(const Ranking& shard);
+  [[nodiscard]] std::size_t row_count() const { return sums_.size(); }
+  [[nodiscard]] u64 sample_count() const;
 
   // A `top` of 0 is all rows. The report's texts live as long as this object and the names do.
   [[nodiscard]] Report report(const RunInfo& info, SortBy sort, std::size_t top) const;

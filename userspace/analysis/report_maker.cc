@@ -58,6 +58,16 @@ void ReportMaker::on_process_event(const ProcessEvent& event) {
   for (const auto& study : studies_) study->on_process_event(event);
 }
 
+void ReportMaker::on_end(const Outcome& outcome) {
+  shards_.merge();
+  ranking_.on_end(outcome);
+}
+
+SinkOfThread ReportMaker::shards() {
+  if (needs_order() || time_split_ || !ranking_.can_be_sharded()) return {};
+  return [this] { return shards_.of_this_thread(); };
+}
+
 Report ReportMaker::report() const {
   Report report = ranking_.report(info_, request_.sort, request_.top);
   report.subject = request_.subject;

@@ -6,7 +6,7 @@
 #include "analysis/call_tree.h"
 #include "analysis/heat_map.h"
 #include "analysis/program_ranking.h"
-#include "analysis/ranking.h"
+#include "analysis/ranking_shards.h"
 #include "analysis/study.h"
 #include "analysis/time_split.h"
 
@@ -27,7 +27,10 @@ class ReportMaker final : public Sink {
   void begin(const RunInfo& info, const std::string& input);
   void on_samples(SampleBatch batch) override;
   void on_process_event(const ProcessEvent& event) override;
-  void on_end(const Outcome& outcome) override { ranking_.on_end(outcome); }
+  void on_end(const Outcome& outcome) override;
+  // What may take the file's samples in the place of on_samples(), until on_end(). Empty if the
+  // report needs to see all of them together.
+  [[nodiscard]] SinkOfThread shards();
 
   // The report's texts live as long as this object and the names do. Throws a usage error if the
   // samples cannot tell of its subject.
@@ -42,6 +45,7 @@ class ReportMaker final : public Sink {
   RunInfo info_;
   std::deque<std::string> inputs_;
   Ranking ranking_;
+  RankingShards shards_{ranking_};
   std::optional<BranchRanking> branches_;
   std::optional<TimeSplit> time_split_;
   std::vector<std::unique_ptr<Study>> studies_;

@@ -19,16 +19,25 @@ class ReadProgress final : public Stage {
       : Stage(next), input_(input), line_(wanted) {}
 
   void on_samples(SampleBatch batch) override {
-    if (line_.is_due()) {
-      const auto size = input_.size();
-      const std::string done = size ? fmt::format("{}%", 100 * input_.position() / *size)
-                                    : format_size(input_.position());
-      ProgressLine::show(fmt::format("read {} of {}", done, input_.name()));
-    }
+    show();
     Stage::on_samples(batch);
   }
 
+  // Shards may have all the samples.
+  void on_checkpoint(const Checkpoint& checkpoint) override {
+    show();
+    Stage::on_checkpoint(checkpoint);
+  }
+
  private:
+  void show() {
+    if (!line_.is_due()) return;
+    const auto size = input_.size();
+    const std::string done =
+        size ? fmt::format("{}%", 100 * input_.position() / *size) : format_size(input_.position());
+    ProgressLine::show(fmt::format("read {} of {}", done, input_.name()));
+  }
+
   const InputFile& input_;
   ProgressLine line_;
 };
@@ -108,8 +117,9 @@ void FileRun::require(const Grouping& wanted) const {
 }
 
 Outcome FileRun::read(Sink& sink, bool sink_needs_order, ProcessTable& processes,
-                      bool shows_progress) {
+                      bool shows_progress, const SinkOfThread& shards) {
   Pipeline pipeline(supply(), {.order = sink_needs_order}, processes, sink);
+  if (pipeline.is_empty()) reader_->share_samples_among(shards);
   read_into(pipeline.entry(), shows_progress);
   return pipeline.outcome();
 }

@@ -29,7 +29,9 @@ class FileRun {
   // filter's fields.
   void require(const Grouping& wanted) const;
 
-  Outcome read(Sink& sink, bool sink_needs_order, ProcessTable& processes, bool shows_progress);
+  // Where no stage has to see them, samples may go to `shards` instead of `sink`.
+  Outcome read(Sink& sink, bool sink_needs_order, ProcessTable& processes, bool shows_progress,
+               const SinkOfThread& shards = {});
   // What reading leaves to a pipeline.
   [[nodiscard]] Supply supply() const {
     return {

@@ -113,7 +113,7 @@ Report ReportInputs::read(ReportRequest request) {
     RunInfo info = file.info();
     if (!file.filter().may_keep_rank(named_.table())) info.job = {};
     maker.begin(info, file.name());
-    file.read(maker, maker.needs_order(), named_.table(), true);
+    file.read(maker, maker.needs_order(), named_.table(), true, maker.shards());
     if (!file.holds_binaries()) listed.open.reset();
   }
   Report report = maker.report();

@@ -35,7 +35,7 @@ class ByteReader {
   [[nodiscard]] Bytes rest() const { return rest_; }
 
   Bytes take(u64 size) {
-    if (size > rest_.size()) throw Malformed("a record ends too early");
+    if (size > rest_.size()) end_too_early();
     const Bytes taken = rest_.first(size);
     rest_ = rest_.subspan(size);
     return taken;
@@ -72,6 +72,11 @@ class ByteReader {
   }
 
  private:
+  // Apart, so that each read is small enough to be inlined.
+  [[noreturn, gnu::cold, gnu::noinline]] static void end_too_early() {
+    throw Malformed("a record ends too early");
+  }
+
   Bytes rest_;
 };
 

@@ -15,6 +15,8 @@ class FileReader {
   [[nodiscard]] virtual const RunInfo& info() const = 0;
   // Reads the file once, through on_end(). Damage shows in the outcome, and throws nothing.
   virtual void read(Sink& sink) = 0;
+  // Lets read() give samples to these sinks instead of its own, on the threads that decode them.
+  virtual void share_samples_among(const SinkOfThread& /*sinks*/) {}
   // Has read() give `take` each piece of the files inside an archive. It may throw Malformed.
   virtual void pass_embedded_files_to(const std::function<void(Bytes piece)>& /*take*/) {}
 };

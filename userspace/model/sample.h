@@ -89,7 +89,7 @@ class SampleBuffer {
     used_ += sample_words + extra.size();
     if (used_ > words_.size()) words_.resize(used_ + used_ / 2);
     std::memcpy(&words_[start], &sample, sizeof sample);
-    std::ranges::copy(extra, words_.data() + start + sample_words);
+    if (!extra.empty()) std::ranges::copy(extra, words_.data() + start + sample_words);
     ++size_;
     auto& added = *reinterpret_cast<Sample*>(&words_[start]);
     added.extra_words = static_cast<u16>(extra.size());
@@ -150,6 +150,16 @@ class SampleBuffer {
       next += sample_words + pointer->extra_words;
     }
     return pointers_;
+  }
+
+  // Lets `change` alter each sample, apart from the number of its extra words.
+  template <typename Change>
+  void change_each(Change change) {
+    for (std::size_t next = 0; next < used_;) {
+      auto& sample = *reinterpret_cast<Sample*>(&words_[next]);
+      next += sample_words + sample.extra_words;
+      change(sample);
+    }
   }
 
   [[nodiscard]] std::size_t size() const { return size_; }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "model/process_event.h"
 #include "model/run.h"
 #include "model/sample.h"
@@ -21,6 +23,9 @@ class Sink {
   virtual void on_checkpoint(const Checkpoint& /*checkpoint*/) {}
   virtual void on_end(const Outcome& /*outcome*/) {}
 };
+
+// Gives the calling thread a sink of its own for samples in any order, or null if there is none.
+using SinkOfThread = std::function<Sink*()>;
 
 // A sink that passes on whatever it does not override.
 class Stage : public Sink {

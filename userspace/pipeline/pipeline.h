@@ -44,6 +44,8 @@ class Pipeline final : private Stage {
   ~Pipeline() override;
 
   [[nodiscard]] Sink& entry() { return *entry_; }
+  // Whether samples reach the sink as they enter.
+  [[nodiscard]] bool is_empty() const { return stages_.empty(); }
   // Waits until the sink's own thread, if it has one, has worked off what was handed to it. That
   // thread then rests until the entry is used again.
   void catch_up();

@@ -39,7 +39,7 @@ void Session::run(Capture& capture, Sink& sink, std::optional<u64> duration,
   const u64 started = now();
   Schedule schedule(ranges, duration, started);
   // The first samples should not wait a whole period to be seen.
-  constexpr u64 first_pause = 3'000'000;
+  constexpr u64 first_pause = (time_in_flight + 1'000'000) / 4;
   u64 next_checkpoint = started + first_pause;
   for (u64 time = started; !capture.has_ended() && !is_stopped_; time = now()) {
     if (time >= schedule.next_turn()) {
@@ -50,7 +50,7 @@ void Session::run(Capture& capture, Sink& sink, std::optional<u64> duration,
     }
     if (time >= next_checkpoint) {
       next_checkpoint =
-          time + std::min(checkpoint_period_, std::max(first_pause, (time - started) / 2));
+          time + std::min(checkpoint_period_, std::max(first_pause, (time - started) / 3));
       capture.checkpoint(sink);
       continue;
     }

@@ -111,12 +111,19 @@ class PageLookup final : public CaptureStage {
     u32 index;  // in the batch
     u64 address;
   };
+  // Samples come in rows on one region, so the last look at `sizes_` mostly serves the next.
+  struct LastSize {
+    u64 piece = 0;
+    u32 pid = 0;
+    u8 shift = 0;
+  };
 
   void on_samples(SampleBatch batch) override {
     time_ = now();
     size_ration_.renew(time_);
     node_ration_.renew(time_);
     findings_.assign(batch.size(), {});
+    last_size_ = {};
     size_questions_.clear();
     node_questions_.clear();
     // Under a ration, the first samples of a batch must not always be those of the first CPU.
@@ -129,17 +136,19 @@ class PageLookup final : public CaptureStage {
     pass_on(batch);
   }
 
-  void consider(const Sample& sample, std::size_t index) {
+  [[gnu::always_inline]] void consider(const Sample& sample, std::size_t index) {
     if (!has(sample, AT_HAS_ADDR) || has(sample, AT_IS_ROW)) return;
     findings_[index].node = only_node_;
     if (sample.pid == 0 || is_kernel_address(sample.addr)) return;
     const Question question{sample.pid, static_cast<u32>(index), sample.addr};
     if (finds_sizes_ && sample.page_shift == 0) {
-      if (const auto shift = sizes_.find(sample.pid, sample.addr, time_)) {
-        findings_[index].page_shift = static_cast<u8>(*shift);
-      } else if (size_ration_.left() != 0) {
-        size_questions_.push_back(question);
+      if (const u64 piece = sizes_.piece_of(sample.addr);
+          sample.pid != last_size_.pid || piece != last_size_.piece) {
+        last_size_ = {piece, sample.pid,
+                      static_cast<u8>(sizes_.find(sample.pid, sample.addr, time_).value_or(0))};
       }
+      findings_[index].page_shift = last_size_.shift;
+      if (last_size_.shift == 0 && size_ration_.left() != 0) size_questions_.push_back(question);
     }
     if (finds_nodes_ && node_questions_.size() < node_ration_.left() &&
         !extra_value(sample, AT_EXTRA_PHYS_ADDR))
@@ -195,8 +204,22 @@ class PageLookup final : public CaptureStage {
     }
   }
 
+  // Samples without extra words are all of one size, and so are much quicker to copy.
+  bool pass_on_if_plain(SampleBatch batch) {
+    plain_.resize(std::max(plain_.size(), batch.size()));
+    plain_batch_.resize(batch.size());
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      if (batch[i]->extra_words != 0) return false;
+      plain_batch_[i] = &(plain_[i] = *batch[i]);
+      if (findings_[i].page_shift != 0) plain_[i].page_shift = findings_[i].page_shift;
+    }
+    Stage::on_samples(plain_batch_);
+    return true;
+  }
+
   void pass_on(SampleBatch batch) {
     if (std::ranges::all_of(findings_, &Finding::is_empty)) return Stage::on_samples(batch);
+    if (!finds_nodes_ && !only_node_ && pass_on_if_plain(batch)) return;
     completed_.clear();
     for (std::size_t i = 0; i < batch.size(); ++i) {
       const Finding& finding = findings_[i];
@@ -232,6 +255,7 @@ class PageLookup final : public CaptureStage {
   RecentAnswers sizes_{size_reader_.region_shift()};
   RecentAnswers nodes_{static_cast<u32>(std::countr_zero(page_key_size))};
   u64 time_ = 0;
+  LastSize last_size_;
 
   // The rest keeps its memory from batch to batch.
   std::vector<Finding> findings_;
@@ -243,6 +267,8 @@ class PageLookup final : public CaptureStage {
   std::vector<int> found_nodes_;
   std::vector<u64> extra_;
   SampleBuffer completed_;
+  std::vector<Sample> plain_;
+  std::vector<const Sample*> plain_batch_;
 };
 
 }  // namespace

@@ -303,8 +303,8 @@ class SampleParser {
 };
 
 // Apart, or the parser would keep a second copy of every field for it.
-[[gnu::noinline]] Sample& extend_last(SampleBuffer& out, const Sample& last,
-                                      std::span<const u64> extra) {
+[[gnu::noinline]] Sample& with_extra(SampleBuffer& out, const Sample& last,
+                                     std::span<const u64> extra) {
   const Sample fields = last;
   out.remove_last(last);
   return out.add(fields, extra);
@@ -329,7 +329,7 @@ template <u64 possible>
     out.remove_last(sample);
     throw;
   }
-  Sample& parsed = extra.empty() ? sample : extend_last(out, sample, extra);
+  Sample& parsed = extra.empty() ? sample : with_extra(out, sample, extra);
   return trace.empty() ? parsed : out.extend_last(parsed, AT_EXTRA_TRACE, trace);
 }
 

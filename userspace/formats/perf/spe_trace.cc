@@ -9,7 +9,9 @@ constexpr std::size_t max_held_bytes = std::size_t{256} << 20;
 // A longer chunk is held in pieces, since one growing vector would need three times its size.
 constexpr std::size_t max_piece_bytes = std::size_t{16} << 20;
 constexpr std::size_t max_held_chunks = 64 * 1024;
-constexpr std::size_t bytes_per_batch = 64 * 1024;
+constexpr std::size_t most_parsed_bytes = 512 * 1024;
+// Less is not worth waking a thread for.
+constexpr std::size_t least_parallel_bytes = 16 * 1024;
 
 }  // namespace
 
@@ -101,19 +103,49 @@ void SpeTrace::decode_oldest(const Output& output) {
   Held& held = held_.front();
   Buffer& buffer = buffers_[held.buffer];
   // After a gap, the data does not go on with the record that was left open.
-  if (held.chunk.position > buffer.end_position) decoder_.end(buffer.stream);
-  for (ByteReader in(held.bytes); !in.empty();) {
-    const Bytes part = in.take(std::min(in.rest().size(), bytes_per_batch));
-    decoder_.decode_part(buffer.stream, held.chunk, part, output.out);
+  bool follows_gap = held.chunk.position > buffer.end_position;
+  for (ByteReader in(held.bytes); !in.empty() || follows_gap;) {
+    const Bytes part = in.take(std::min(in.rest().size(), most_parsed_bytes));
+    const bool has_parsed = end_parsing();
+    if (std::exchange(follows_gap, false)) decoder_.end(buffer.stream);
+    start_parsing(buffer, held.chunk, part);
     held.chunk.position += part.size();
-    output.flush();
+    if (has_parsed) pass_on_parsed(output);
   }
   buffer.end_position = held.chunk.position;
   held_bytes_ -= held.bytes.size();
-  spare_bytes_ = std::move(held.bytes);
+  if (!held.bytes.empty()) spare_bytes_ = std::exchange(piece_.chunk_bytes, std::move(held.bytes));
   spare_bytes_.clear();
   held_.pop_front();
   if (held_from_last_round_ != 0) --held_from_last_round_;
+}
+
+void SpeTrace::start_parsing(Buffer& buffer, const spe::Chunk& chunk, Bytes bytes) {
+  piece_.buffer = &buffer;
+  const auto parse = [this, &buffer, chunk, bytes] {
+    decoder_.decode_part(buffer.stream, chunk, bytes, piece_.samples);
+  };
+  if (bytes.size() < least_parallel_bytes) return parse();
+  piece_.parsing = parser_.start(std::packaged_task<void()>(parse));
+}
+
+bool SpeTrace::end_parsing() {
+  if (piece_.parsing.valid()) parser_.finish(piece_.parsing);
+  filtered_ = decoder_.filtered();
+  damage_ = decoder_.damage();
+  Buffer* const buffer = std::exchange(piece_.buffer, nullptr);
+  if (buffer == nullptr) return false;
+  buffer->latest_time = buffer->stream.latest_time;
+  std::swap(parsed_, piece_.samples);
+  return true;
+}
+
+void SpeTrace::pass_on_parsed(const Output& output) {
+  spe::TaskFinder finder(tasks_);
+  parsed_.change_each([&finder](Sample& sample) { finder.complete(sample); });
+  output.flush();
+  std::swap(output.out, parsed_);
+  output.flush();
 }
 
 u64 SpeTrace::end_round(const Output& output) {
@@ -124,7 +156,9 @@ u64 SpeTrace::end_round(const Output& output) {
 
 void SpeTrace::finish(const Output& output) {
   while (!held_.empty()) decode_oldest(output);
+  if (end_parsing()) pass_on_parsed(output);
   for (auto& [index, buffer] : buffers_) decoder_.end(buffer.stream);
+  damage_ = decoder_.damage();
 }
 
 // At most; 0 if the file does not tell.
@@ -142,7 +176,7 @@ u64 SpeTrace::settled_time() const {
   if (expected == 0 || buffers_.size() < expected) return 0;
   u64 settled = end_of_time;
   for (const auto& [index, buffer] : buffers_) {
-    settled = std::min(settled, buffer.stream.latest_time);
+    settled = std::min(settled, buffer.latest_time);
   }
   return settled;
 }

@@ -4,10 +4,12 @@
 
 #include "formats/perf/aux_decoder.h"
 #include "formats/spe/decoder.h"
+#include "formats/workers.h"
 
 namespace addrtop::perf {
 
-// The Arm SPE data in a perf.data file.
+// The Arm SPE data in a perf.data file. Another thread parses each piece, while the caller's passes
+// on the samples of the piece before.
 class SpeTrace final : public AuxDecoder {
  public:
   explicit SpeTrace(const Header& header);
@@ -23,13 +25,13 @@ class SpeTrace final : public AuxDecoder {
 
   [[nodiscard]] Totals totals() const override {
     Totals totals;
-    totals.filtered = decoder_.filtered();
-    totals.lost = decoder_.damage().records;
+    totals.filtered = filtered_;
+    totals.lost = damage_.records;
     return totals;
   }
-  [[nodiscard]] bool is_damaged() const override { return decoder_.damage().packets != 0; }
+  [[nodiscard]] bool is_damaged() const override { return damage_.packets != 0; }
   [[nodiscard]] std::vector<std::string> warnings() const override {
-    return spe::describe_losses(decoder_.damage(), gaps_);
+    return spe::describe_losses(damage_, gaps_);
   }
 
  private:
@@ -39,8 +41,16 @@ class SpeTrace final : public AuxDecoder {
     std::vector<std::byte> bytes{};
   };
   struct Buffer {
-    spe::Decoder::Stream stream;
+    spe::Decoder::Stream stream;  // the parsing thread's while it has a piece of this buffer
     u64 end_position = 0;
+    u64 latest_time = 0;  // of the records that were passed on
+  };
+  // A piece of a chunk, from when its parsing starts until its samples are passed on.
+  struct Piece {
+    Buffer* buffer = nullptr;
+    std::vector<std::byte> chunk_bytes;  // once they are no longer held
+    SampleBuffer samples;
+    std::future<void> parsing;
   };
   struct Core {
     u64 midr;
@@ -51,12 +61,19 @@ class SpeTrace final : public AuxDecoder {
   [[nodiscard]] std::size_t buffer_count() const;
   void drop_padding(u32 buffer, u64 next_position);
   void decode_oldest(const Output& output);
+  void start_parsing(Buffer& buffer, const spe::Chunk& chunk, Bytes bytes);
+  // Waits for the parsing thread, and returns whether `parsed_` has samples to pass on now.
+  bool end_parsing();
+  void pass_on_parsed(const Output& output);
 
   const Header& header_;
   u64 pmu_type_ = 0;
   std::map<u64, Core> cores_;
   spe::Tasks tasks_;
-  spe::Decoder decoder_{tasks_, {.physical_address = true, .latencies = true}};
+  spe::Decoder decoder_{{.physical_address = true, .latencies = true}};
+  // What the decoder had counted when its thread last rested.
+  u64 filtered_ = 0;
+  spe::Damage damage_;
   spe::Gaps gaps_;
   std::map<u32, Buffer> buffers_;
   bool has_buffer_per_cpu_ = false;
@@ -65,6 +82,10 @@ class SpeTrace final : public AuxDecoder {
   std::vector<std::byte> spare_bytes_;  // empty, with the room of the last decoded chunk
   std::size_t held_bytes_ = 0;
   std::size_t held_from_last_round_ = 0;
+  Piece piece_;
+  SampleBuffer parsed_;
+  Workers parser_{std::thread::hardware_concurrency() > 1 ? 1U
+                                                          : 0U};  // last, so that it ends first
 };
 
 }  // namespace addrtop::perf

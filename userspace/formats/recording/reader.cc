@@ -14,8 +14,10 @@
 namespace addrtop::recording {
 namespace {
 
-// Beyond this the one thread that ranks is the limit.
+// Beyond the first the one thread that ranks is the limit, and beyond the second the one that
+// reads.
 constexpr unsigned most_decoding_threads = 3;
+constexpr unsigned most_sharing_threads = 7;
 // A thread is not worth it for less, and more would take too much memory several times over.
 constexpr std::size_t least_parallel_payload = std::size_t{4} << 10;
 constexpr std::size_t most_payload_ahead = std::size_t{4} << 20;
@@ -59,7 +61,10 @@ class Reader final : public FileReader {
 
   [[nodiscard]] const RunInfo& info() const override { return info_; }
 
-  void read(Sink& sink) override {
+  void read(Sink& sink) override try {
+    const unsigned most_threads = shares_ ? most_sharing_threads : most_decoding_threads;
+    decoding_threads_ = std::clamp(std::thread::hardware_concurrency(), 1U, most_threads + 1) - 1;
+    workers_.emplace(decoding_threads_);
     for (read_ahead(); !pending_.empty(); read_ahead()) {
       PendingChunk& chunk = pending_.front();
       try {
@@ -77,16 +82,22 @@ class Reader final : public FileReader {
       pending_.pop_front();
     }
     sink.on_end(outcome());
+  } catch (...) {
+    workers_.reset();  // their jobs must not outlive the sinks
+    throw;
   }
+
+  void share_samples_among(const SinkOfThread& sinks) override { shares_ = sinks; }
 
   void pass_embedded_files_to(const std::function<void(Bytes)>& take) override {
     take_embedded_ = take;
   }
 
  private:
-  // One whose samples are in use, one for each thread, and one for whichever is done first.
+  // One whose samples are in use, one for each thread, and one for whichever is done first. Shared
+  // chunks take this thread as long as the others, which need work meanwhile.
   [[nodiscard]] unsigned most_busy_decoders() const {
-    return decoding_threads_ == 0 ? 1 : decoding_threads_ + 2;
+    return decoding_threads_ == 0 ? 1 : (shares_ ? 2 : 1) * decoding_threads_ + 2;
   }
 
   // A pipe is not read ahead, since what has come would then wait for what has not.
@@ -112,8 +123,20 @@ class Reader final : public FileReader {
     idle_decoders_.pop_back();
     ++busy_decoders_;
     if (!input_.size() || chunk.payload.size() < least_parallel_payload) return;
-    chunk.decoding = workers_.start(
-        std::packaged_task<void()>([&chunk] { chunk.decoder->open(chunk.payload); }));
+    chunk.decoding = workers_->start(std::packaged_task<void()>([this, &chunk] {
+      chunk.decoder->open(chunk.payload);
+      // Counts could be past their limit, and only the chunk's turn tells.
+      if (Sink* sink = shares_ && !info_.aggregated ? shares_() : nullptr)
+        pass_on_samples(*chunk.decoder, *sink);
+    }));
+  }
+
+  // A decoder gives each sample once.
+  void pass_on_samples(SampleChunkDecoder& decoder, Sink& sink) const {
+    for (std::span<Sample* const> batch; !(batch = decoder.next_batch()).empty();) {
+      if (missing_roles_) missing_roles_->add_to(batch);
+      sink.on_samples(batch);
+    }
   }
 
   // Passes over whatever is not a whole, intact chunk.
@@ -154,13 +177,10 @@ class Reader final : public FileReader {
   void deliver(PendingChunk& chunk, Sink& sink) {
     switch (chunk.kind) {
       case ChunkKind::samples:
-        chunk.decoding.valid() ? workers_.finish(chunk.decoding)
+        chunk.decoding.valid() ? workers_->finish(chunk.decoding)
                                : chunk.decoder->open(chunk.payload);
         counted_samples.add(kept_, chunk.decoder->represented());
-        for (std::span<Sample* const> batch; !(batch = chunk.decoder->next_batch()).empty();) {
-          if (missing_roles_) missing_roles_->add_to(batch);
-          sink.on_samples(batch);
-        }
+        pass_on_samples(*chunk.decoder, sink);
         break;
       case ChunkKind::process_events:
         for (ByteReader in(decompressor_.decompress(chunk.payload, max_chunk_size)); !in.empty();) {
@@ -226,8 +246,8 @@ class Reader final : public FileReader {
   InputFile& input_;
   RunInfo info_;
   std::optional<MissingRoles> missing_roles_;
-  unsigned decoding_threads_ =
-      std::clamp(std::thread::hardware_concurrency(), 1U, most_decoding_threads + 1) - 1;
+  SinkOfThread shares_;
+  unsigned decoding_threads_ = 0;
   std::vector<std::unique_ptr<SampleChunkDecoder>> idle_decoders_;
   unsigned busy_decoders_ = 0;
   std::deque<PendingChunk> pending_;
@@ -240,7 +260,7 @@ class Reader final : public FileReader {
   bool ended_ = false;
   std::optional<u64> first_damage_;
   std::optional<std::string> first_excess_;
-  Workers workers_{decoding_threads_};  // last, so that its jobs end before their chunks go
+  std::optional<Workers> workers_;  // last, so that its jobs end before their chunks go
 };
 
 }  // namespace

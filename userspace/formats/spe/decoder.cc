@@ -80,8 +80,7 @@ std::size_t count_padding(const u8* bytes) {
 
 void Decoder::decode_part(Stream& stream, const Chunk& chunk, Bytes bytes, SampleBuffer& out) {
   origin_ = origin_of(chunk, extra_);
-  turns_ = {};
-  thread_.reset();
+  if (tasks_ != nullptr) finder_.emplace(*tasks_);
   const u64 end_position = chunk.position + bytes.size();
   while (!bytes.empty()) {
     const bool is_at_edge = stream.cut_size != 0 || bytes.size() < inside_margin;
@@ -157,24 +156,8 @@ void Decoder::add_sample(const at_spe_parser& record, SampleBuffer& out) {
   sample.flags |= AT_HAS_DATA_SRC;
   sample.data_src = at_spe_data_src(&record, origin_.core);
   data_sources_.decode(sample);
-  at_spe_set_task(&sample, task_of(record, sample));
-}
-
-at_spe_task Decoder::task_of(const at_spe_parser& record, const Sample& sample) {
-  const u64 time = at_spe_lookup_time(&sample);
-  at_spe_task task = at_spe_stated_task(&record, &origin_);
-  if (at_spe_needs_turn(task, &sample)) {
-    if (turns_.empty() || time < turns_[0].time || (turns_.size() > 1 && time >= turns_[1].time)) {
-      turns_ = tasks_.turns_from(sample.cpu, time);
-    }
-    task = turns_[0].task;
-  }
-  if (task.pid != AT_SPE_NOBODY) return task;
-  if (!thread_ || thread_->task.tid != task.tid || time < thread_->first_time ||
-      time > thread_->last_time) {
-    thread_ = tasks_.thread_at(task.tid, time);
-  }
-  return thread_->task;
+  at_spe_set_task(&sample, at_spe_stated_task(&record, &origin_));
+  if (finder_) finder_->complete(sample);
 }
 
 void Decoder::collect_damage(at_spe_parser& parser) {

@@ -6,7 +6,7 @@
 
 #include "bpf/spe.h"
 #include "formats/data_source_cache.h"
-#include "formats/spe/tasks.h"
+#include "formats/spe/task_finder.h"
 #include "model/extra_state.h"
 
 namespace addrtop::spe {
@@ -66,7 +66,9 @@ class Decoder {
     u64 latest_time = 0;
   };
 
-  Decoder(Tasks& tasks, const ExtraState& extra) : tasks_(tasks), extra_(extra) {}
+  Decoder(Tasks& tasks, const ExtraState& extra) : tasks_(&tasks), extra_(extra) {}
+  // Its samples have only the task that their records or chunks state. A TaskFinder does the rest.
+  explicit Decoder(const ExtraState& extra) : extra_(extra) {}
 
   // Decodes data that may go on in the next call with the same stream.
   void decode_part(Stream& stream, const Chunk& chunk, Bytes bytes, SampleBuffer& out);
@@ -82,15 +84,12 @@ class Decoder {
   Bytes decode_at_edge(Stream& stream, Bytes bytes, u64 position, SampleBuffer& out);
   void use_record(Stream& stream, SampleBuffer& out);
   void add_sample(const at_spe_parser& record, SampleBuffer& out);
-  at_spe_task task_of(const at_spe_parser& record, const Sample& sample);
   void collect_damage(at_spe_parser& parser);
 
-  Tasks& tasks_;
+  Tasks* tasks_ = nullptr;
   ExtraState extra_;
   at_spe_origin origin_{};
-  // The last answers of `tasks_`, which mostly hold for the next record too.
-  std::span<const at_spe_turn> turns_;
-  std::optional<at_spe_thread> thread_;
+  std::optional<TaskFinder> finder_;
   DataSourceCache data_sources_;
   u64 filtered_ = 0;
   Damage damage_;
