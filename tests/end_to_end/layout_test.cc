@@ -3,6 +3,7 @@
 
 #include "support/browser.h"
 #include "support/made_up_run.h"
+#include "support/report_rows.h"
 #include "support/visited_items.h"
 
 using namespace test;

@@ -11,11 +11,11 @@ TEST_CASE("a sample's piece of trace gives the branches up to its instruction", 
   // The interrupt comes at the store, or some branches on. The piece begins inside a packet.
   TraceFile file({.compresses_returns = compresses_returns, .has_samples = true},
                  marked.stepped.code);
-  for (const std::size_t skid : {0, 1, 40})
+  for (const std::size_t skid : {0U, 1U, 40U})
     file.sample(marked.store, "\x17\x42" + marked.trace(skid, compresses_returns).bytes);
   write_file("perf.data", file.file());
 
-  const std::size_t count = GENERATE(1, 128);
+  const std::size_t count = GENERATE(1U, 128U);
   const std::vector<Row> rows =
       trace("branches", {"-i", "perf.data", "--lead-up", std::to_string(count)});
   REQUIRE(rows.size() == 3);

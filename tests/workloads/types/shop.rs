@@ -118,6 +118,8 @@ pub fn deque_by_index(book: &Book, place: usize) -> u64 {
 // accesses shop::Quote .ask
 // Rust 1.85 steps through the control bytes with a pointer that is not followed.
 // may access no type
+// Rust 1.63 keeps the iterator on the stack.
+// may access Values<u64, shop::Quote>
 #[no_mangle]
 pub fn hash_map_walk(book: &Book) -> u64 {
     book.quotes.values().map(|quote| quote.ask).sum()
