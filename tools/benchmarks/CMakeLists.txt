@@ -1,8 +1,15 @@
 # The floors and the inputs of tools/bench.
 add_executable(fault_loop fault_loop.cc)
 
+add_bpf_skeleton(least_bpf least.bpf.c)
 add_executable(bpf_floor bpf_floor.cc)
-target_link_libraries(bpf_floor PRIVATE PkgConfig::libbpf)
+target_link_libraries(bpf_floor PRIVATE least_bpf addrtop_formats)
+
+add_executable(read_floor read_floor.cc)
+target_link_libraries(read_floor PRIVATE addrtop_formats)
+
+add_executable(lengthen_run lengthen_run.cc)
+target_link_libraries(lengthen_run PRIVATE addrtop_formats)
 
 add_executable(visit_objects visit_objects.cc)
 target_compile_options(visit_objects PRIVATE -O2 -g)
@@ -19,8 +26,8 @@ add_executable(spe_paths spe_paths.cc ${test_support}/spe_data.cc)
 target_include_directories(spe_paths PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(spe_paths PRIVATE addrtop_capture)
 
-add_custom_target(benchmarks DEPENDS visit_objects fault_loop bpf_floor replay_floor make_samples spe_paths read_cost
-                                     steps)
+add_custom_target(benchmarks DEPENDS visit_objects fault_loop bpf_floor read_floor replay_floor make_samples spe_paths
+                                     lengthen_run read_cost steps demo)
 
 add_executable(count_items count_items.cc)
 target_compile_options(count_items PRIVATE -O2 -g)

@@ -1,37 +1,71 @@
-// The least that a BPF tool can cost: a program that returns at once, on each page fault of a
-// process. It says "ready", and ends with that process.
-#include <bpf/bpf.h>
+// Runs a program of least.bpf.c on each page fault of a process. It says "ready", and ends with
+// that process. What the program sends goes straight from the ring into a recording.
+#include <fcntl.h>
+#include <least_bpf.skel.h>
 #include <linux/perf_event.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
-#include <array>
 #include <cstdio>
-#include <string>
 
-int main(int argc, char** argv) {
-  if (argc != 2) {
-    std::fputs("usage: bpf_floor PID\n", stderr);
-    return 2;
-  }
-  const int pid = std::stoi(argv[1]);
-  const std::array<bpf_insn, 2> return_zero{
-      {{BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0, 0, 0, 0}, {BPF_JMP | BPF_EXIT, 0, 0, 0, 0}}};
-  const int program = bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, "floor", "Dual BSD/GPL",
-                                    return_zero.data(), return_zero.size(), nullptr);
+#include "capture/bpf/ring_reader.h"
+#include "formats/recording/writer.h"
+
+namespace {
+
+using namespace addrtop;
+
+rings::UniqueFd attach_to_faults(const bpf_program* program, int pid) {
   perf_event_attr attr{};
   attr.size = sizeof attr;
   attr.type = PERF_TYPE_SOFTWARE;
   attr.config = PERF_COUNT_SW_PAGE_FAULTS;
   attr.sample_period = 1;
-  const auto event = static_cast<int>(::syscall(SYS_perf_event_open, &attr, pid, -1, -1, 0));
-  pollfd process{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)), POLLIN, 0};
-  if (program < 0 || process.fd < 0 || ::ioctl(event, PERF_EVENT_IOC_SET_BPF, program) != 0) {
-    std::perror("bpf_floor");
-    return 1;
-  }
+  auto event = rings::checked_fd(
+      static_cast<int>(::syscall(SYS_perf_event_open, &attr, pid, -1, -1, 0)), "perf_event_open");
+  if (::ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, bpf_program__fd(program)) != 0)
+    rings::throw_system_error(errno, "ioctl");
+  return event;
+}
+
+void record_until_exit(const bpf_map* map, int pid, const char* path) {
+  enum Tag : std::uint32_t { has_samples = 1, has_exited = 2 };
+  rings::BpfRing ring(rings::checked_fd(::dup(bpf_map__fd(map)), "dup"), bpf_map__max_entries(map));
+  const auto process =
+      rings::checked_fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)), "pidfd_open");
+  const auto file = rings::checked_fd(::creat(path, 0600), "creat");
+  const auto loop = rings::make_epoll_loop();
+  loop->watch(ring.fd(), has_samples);
+  loop->watch(process.get(), has_exited);
+  rings::FileWriter bytes(*loop, file.get());
+  recording::Writer writer({}, bytes);
+  RingReader reader;
+  Outcome outcome;
   std::fputs("ready\n", stderr);
-  return ::poll(&process, 1, -1) == 1 ? 0 : 1;
+  for (bool is_over = false; !is_over;) {
+    if (!loop->has_ready()) loop->wait(std::chrono::seconds(1));
+    is_over = (loop->take_ready() & has_exited) != 0;
+    outcome.totals.kept += reader.drain(ring, writer);
+  }
+  writer.on_end(outcome);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::unique_ptr<least_bpf, void (*)(least_bpf*)> skeleton(least_bpf__open_and_load(),
+                                                                  least_bpf__destroy);
+  if (!skeleton) rings::throw_system_error(errno, "BPF");
+  const bpf_program* program =
+      argc == 4 ? bpf_object__find_program_by_name(skeleton->obj, argv[1]) : nullptr;
+  if (program == nullptr) {
+    std::fputs("usage: bpf_floor drop|count|record PID FILE\n", stderr);
+    return 2;
+  }
+  const int pid = std::stoi(argv[2]);
+  const rings::UniqueFd event = attach_to_faults(program, pid);
+  record_until_exit(skeleton->maps.ring, pid, argv[3]);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "bpf_floor: %s\n", error.what());
+  return 1;
 }

@@ -1,11 +1,15 @@
 """What --budget really costs a workload that times its own steps, and what it makes of its 80/20 split."""
 
 import csv
+import os
+import signal
 import statistics
+import time
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 
+from goals import Goal
 from harness import Bench, Child, Command, print_row, run
 
 ROUNDS = 5
@@ -70,6 +74,33 @@ def budget_job(bench: Bench) -> None:
             print_row(f"{job}: of that the consumer, %", [100 * each.consumer_share for each in runs])
             print_row(f"{job}: median step, ns", [each.quick_step_ns for each in runs], "no sampler", [each.quick_step_ns for each in alone])
             print_row(f"{job}: the major part, %", [100 * each.major_share for each in runs], "the truth", [80])
+
+
+def agent_job(bench: Bench) -> None:
+    """The default agent's own CPU time beside a program that keeps one CPU busy."""
+    target = Child([bench.program("steps"), "spin", 1 << 30, 4000, "wait"], bench.target_cpu)
+    target.await_output("ready")
+    target.send()
+
+    def own_share(*flags: str) -> float:
+        agent = Child([bench.addrtop, "agent", *flags, "--listen", "127.0.0.1:0", "-p", target.pid], bench.tool_cpu)
+        agent.await_message("listening")
+        # At first it reads the target's code and names, which it does only once.
+        time.sleep(3)
+        first_ns, first_age_ns = agent.cpu_ns_so_far(), agent.age_ns()
+        time.sleep(5 * bench.scale)
+        share = (agent.cpu_ns_so_far() - first_ns) / (agent.age_ns() - first_age_ns)
+        os.kill(agent.pid, signal.SIGINT)
+        agent.finish()
+        return 100 * share
+
+    try:
+        ours, idle = replace(bench, runs=min(bench.runs, 3)).interleave(own_share, partial(own_share, "--filter", "pid == 1"))
+    finally:
+        os.kill(target.pid, signal.SIGKILL)
+    job, floor = "The agent's own time beside a busy target, % of a CPU", "the agent without any sample"
+    print_row(job, ours, floor, idle)
+    bench.goals.append(Goal(job, 0.15, statistics.median(ours), statistics.median(idle), floor))
 
 
 def churn_job(bench: Bench) -> None:

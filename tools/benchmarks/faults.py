@@ -5,12 +5,14 @@ import os
 import re
 import signal
 import statistics
+import subprocess
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Callable
 
-from harness import MIB, Bench, Child, Command, print_row, run
+from goals import Goal, ratio
+from harness import MIB, Bench, Child, Command, print_row, print_skipped, run
 
 EVENT = ["-e", "page-faults", "-c", "1"]
 FAULTS = 1_024_000
@@ -54,26 +56,28 @@ class FaultLoop:
         record: Command = [self.bench.addrtop, "record", *EVENT, *flags, "-o", self.file]
         return Tool(lambda pid: self.start([*record, "-p", pid], ", path "), count)
 
-    def perf(self, *flags: str) -> Tool:
+    def perf(self, *flags: str, program: str = "perf") -> Tool:
         def attach(pid: int) -> Child:
             fields = ["-d", "-W", "--sample-cpu"]
             no_extra_work = ["--no-buildid", "--no-buildid-cache", "--no-bpf-event"]
             on_command = ["-D", "-1", "--control", "fd:0,1"]
-            record = ["perf", "record", *flags, *EVENT, *fields, *no_extra_work, *on_command]
+            record = [program, "record", *EVENT, *flags, *fields, *no_extra_work, *on_command]
             tool = Child([*record, "-p", pid, "-o", self.file], self.bench.tool_cpu)
             tool.send("enable")
             tool.await_output("ack")
             return tool
 
         def count(_output: str) -> int:
-            stats = run(["perf", "report", "-f", "--stats", "-i", self.file]).output
+            if "--filter" in flags:
+                return self.faults
+            stats = run([program, "report", "-f", "--stats", "-i", self.file]).output
             return int(re.findall(r" SAMPLE events:\s+(\d+)", stats)[0])
 
         return Tool(attach, count)
 
-    def floor(self) -> Tool:
+    def floor(self, job: str) -> Tool:
         program = self.bench.program("bpf_floor")
-        return Tool(lambda pid: self.start([program, pid], "ready"), lambda _: self.faults)
+        return Tool(lambda pid: self.start([program, job, pid, self.file], "ready"), lambda _: self.faults)
 
     def bpftrace(self) -> Tool:
         def attach(pid: int) -> Child:
@@ -125,41 +129,75 @@ class FaultLoop:
         return costs
 
 
+def figures(member: str, runs: list[Cost]) -> list[float]:
+    return [getattr(cost, member) for cost in runs]
+
+
 def print_cost(what: str, member: str, ours: list[Cost], peer: str, its: list[Cost]) -> None:
-    left, right = ([getattr(cost, member) for cost in runs] for runs in (ours, its))
-    print_row(what, left, peer, right)
+    print_row(what, figures(member, ours), peer, figures(member, its))
+
+
+def cost_ratio(member: str, ours: list[Cost], its: list[Cost]) -> float:
+    return ratio(figures(member, ours), figures(member, its))
 
 
 def filter_job(bench: Bench) -> None:
     loop = FaultLoop(bench, "sequential")
-    ours, floor = loop.compare(loop.addrtop("--filter", "addr == 1"), loop.floor())
-    print_cost("Filter drops all: ns added to a fault", "target_ns", ours, "empty BPF program", floor)
+    job, terms = "Filter drops all: ns added to a fault", ("--filter", "addr == 1")
+    tools = [loop.addrtop(*terms), loop.floor("drop")]
+    trial = [bench.new_perf, "record", *EVENT, *terms, "-d", "-o", str(loop.file), "true"]
+    if subprocess.run(trial, capture_output=True).returncode == 0:
+        tools.append(loop.perf(*terms, program=bench.new_perf))
+    ours, floor, *peers = loop.compare(*tools)
+    print_cost(job, "target_ns", ours, "empty BPF program", floor)
+    if peers:
+        print_cost(job, "target_ns", ours, "`perf record --filter`", peers[0])
+    else:
+        print_skipped(job, "this perf has no BPF filters; give another with `--new-perf`")
+    bench.goals.append(Goal("Filter that drops all, over an empty BPF program", 1.1, cost_ratio("target_ns", ours, floor)))
 
 
 def aggregate_job(bench: Bench) -> None:
     for pattern in ("sequential", "scattered"):
         loop = FaultLoop(bench, pattern)
-        ours, peer, floor = loop.compare(loop.addrtop("--by", "pid,page"), loop.bpftrace(), loop.floor())
-        job = f"Count by pid and page, {pattern}"
+        ours, peer, floor = loop.compare(loop.addrtop("--by", "pid,page"), loop.bpftrace(), loop.floor("count"))
+        job, least = f"Count by pid and page, {pattern}", "the least program that counts"
         print_cost(f"{job}: ns added to a fault", "target_ns", ours, "bpftrace", peer)
-        print_cost(f"{job}: ns added to a fault", "target_ns", ours, "empty BPF program", floor)
+        print_cost(f"{job}: ns added to a fault", "target_ns", ours, least, floor)
         if any(cost.missing for cost in ours + peer):
             print_cost(f"{job}: samples lost", "missing", ours, "bpftrace", peer)
+        if pattern == "sequential":
+            shares = (cost_ratio("target_ns", each, peer) for each in (ours, floor))
+            bench.goals.append(Goal(f"{job}, over bpftrace", 0.6, next(shares), next(shares), least))
 
 
 def record_job(bench: Bench) -> None:
+    least = "the least recorder"
     for pattern in ("sequential", "scattered"):
         loop = FaultLoop(bench, pattern)
-        tools = loop.addrtop(), loop.addrtop("--io", "epoll"), loop.perf(), loop.perf("-z")
-        ours, epoll, plain, packed = loop.compare(*tools)
+        ours, floor, plain, packed = loop.compare(loop.addrtop(), loop.floor("record"), loop.perf(), loop.perf("-z"))
         job = f"Record all, {pattern}"
-        print_cost(f"{job}: ns added to a fault", "target_ns", ours, "`perf record`", plain)
-        for what, member in (("consumer ns", "consumer_ns"), ("bytes", "file_bytes")):
-            print_cost(f"{job}: {what} a sample", member, ours, "`perf record -z`", packed)
-        print_cost(f"{job}: consumer ns a sample", "consumer_ns", ours, "`--io epoll`", epoll)
-        print_cost(f"{job}: peak RSS, MiB", "peak_mib", ours, "`perf record -z`", packed)
+        for what, member, peer, its, goal, most in (
+            ("ns added to a fault", "target_ns", "`perf record`", plain, "time added", 0.5),
+            ("consumer ns a sample", "consumer_ns", "`perf record -z`", packed, "consumer's CPU time", 0.07),
+            ("peak RSS, MiB", "peak_mib", "`perf record -z`", packed, "peak memory", 1.0),
+        ):
+            print_cost(f"{job}: {what}", member, ours, peer, its)
+            print_cost(f"{job}: {what}", member, ours, least, floor)
+            shares = (cost_ratio(member, each, its) for each in (ours, floor))
+            bench.goals.append(Goal(f"{job}: {goal}, over {peer}", most, next(shares), next(shares), least))
+        print_cost(f"{job}: bytes a sample", "file_bytes", ours, "`perf record -z`", packed)
         if any(cost.missing for cost in ours + packed):
             print_cost(f"{job}: samples lost", "missing", ours, "`perf record -z`", packed)
+
+
+def variants_job(bench: Bench) -> None:
+    """What the default loop and the default rings cost."""
+    loop = FaultLoop(bench, "scattered")
+    usual, epoll, small = loop.compare(loop.addrtop(), loop.addrtop("--io", "epoll"), loop.addrtop("--ring-size", "512K"))
+    print_cost("Record all, scattered: consumer ns a sample", "consumer_ns", usual, "`--io epoll`", epoll)
+    for what, member in (("peak RSS, MiB", "peak_mib"), ("samples lost", "missing")):
+        print_cost(f"Record all, scattered: {what}", member, usual, "`--ring-size 512K`, as perf has", small)
 
 
 def shards_job(bench: Bench) -> None:
@@ -202,3 +240,4 @@ def start_up_job(bench: Bench) -> None:
     finally:
         os.kill(target.pid, signal.SIGKILL)
     print_row("Start-up to the first printed sample: ms", ours, "bpftrace", peer)
+    bench.goals.append(Goal("Start to first sample, over bpftrace", 0.4, ratio(ours, peer)))

@@ -2,9 +2,11 @@
 
 import json
 import subprocess
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from goals import Goal, ratio
 from harness import MIB, Bench, Command, Usage, print_row, run
 
 SAMPLES = 2_000_000
@@ -43,19 +45,32 @@ def in_mib(runs: list[Usage]) -> list[float]:
     return [usage.peak_bytes / MIB for usage in runs]
 
 
+def decode_only(bench: Bench, file: Path) -> Usage:
+    return run([bench.program("read_floor"), file])
+
+
+def add_goal(bench: Bench, job: str, times_faster: int, ours: list[Usage], floor: list[Usage], peer: list[Usage]) -> None:
+    shares = (ratio(in_ms(each), in_ms(peer)) for each in (ours, floor))
+    bench.goals.append(Goal(f"{job}, over `perf report`", 1 / times_faster, next(shares), next(shares), "decoding alone"))
+
+
 def report_job(bench: Bench) -> None:
     count = bench.scaled(SAMPLES)
     for pattern, lines in PATTERNS:
         perf_data = make_perf_data(bench, pattern, count, lines)
         recording = convert(bench, perf_data, "own.data")
-        from_perf_data, from_own, peer = bench.interleave(
+        # perf takes half a minute for the uniform samples.
+        from_perf_data, from_own, floor, peer = (bench if pattern == "skewed" else replace(bench, runs=1)).interleave(
             partial(our_report, bench, perf_data),
             partial(our_report, bench, recording),
+            partial(decode_only, bench, recording),
             partial(perf_report, perf_data),
         )
         job = f"Rank {count:,} samples, {pattern} over {lines:,} lines"
         print_row(f"{job}, from perf.data: ms", in_ms(from_perf_data), "`perf report`", in_ms(peer))
         print_row(f"{job}, from a recording: ms", in_ms(from_own), "`perf report`", in_ms(peer))
+        if pattern == "skewed":
+            add_goal(bench, "Rank skewed samples of a recording", 50, from_own, floor, peer)
 
 
 def scaling_job(bench: Bench) -> None:
@@ -98,9 +113,10 @@ def spe_job(bench: Bench) -> None:
     # Without this, perf would make up several samples from each record.
     memory_only: Command = ["perf", "report", "-f", "-i", perf_data, "--stdio", "--itrace=M"]
     by_line: Command = ["--mem-mode", "--sort", "dcacheline", "--percent-limit", "0.3"]
-    ours, peer = bench.interleave(
-        partial(our_report, bench, perf_data), partial(run, [*memory_only, *by_line])
+    ours, floor, peer = bench.interleave(
+        partial(our_report, bench, perf_data), partial(decode_only, bench, perf_data), partial(run, [*memory_only, *by_line])
     )
+    add_goal(bench, "Decode and rank SPE", 20, ours, floor, peer)
     print_row(f"Decode and rank {count:,} SPE records: ms", in_ms(ours), "`perf report`", in_ms(peer))
 
     (runs,) = bench.interleave(partial(run, [bench.program("spe_paths"), count], bench.tool_cpu))

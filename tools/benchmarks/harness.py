@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Callable, Sequence, TypeVar
 
+from goals import Goal
+
 Argument = str | int | Path
 Command = Sequence[Argument]
 Result = TypeVar("Result")
@@ -24,6 +26,7 @@ class Bench:
     tool_cpu: int
     target_cpu: int
     new_perf: str
+    goals: list[Goal]  # the jobs add to it
 
     @property
     def addrtop(self) -> Path:

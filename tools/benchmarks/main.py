@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import budget
+import consumers
 import faults
 import files
 import layout_advice
@@ -17,15 +18,18 @@ import page_advice
 import servers
 import sharing_advice
 import small
+from goals import Goal, print_goals
 from harness import Bench, print_heading, run
 
 JOBS = {
     "filter": faults.filter_job,
     "aggregate": faults.aggregate_job,
     "record": faults.record_job,
+    "variants": faults.variants_job,
     "shards": faults.shards_job,
     "start-up": faults.start_up_job,
     "budget": budget.budget_job,
+    "agent": budget.agent_job,
     "servers": servers.servers_job,
     "churn": budget.churn_job,
     "replay": files.replay_job,
@@ -33,6 +37,8 @@ JOBS = {
     "sharing-advice": sharing_advice.sharing_advice_job,
     "members": members.members_job,
     "scaling": files.scaling_job,
+    "default-report": consumers.default_report_job,
+    "one-consumer": consumers.one_consumer_job,
     "layout-advice": layout_advice.layout_advice_job,
     "spe": files.spe_job,
     "top": small.top_job,
@@ -66,10 +72,12 @@ def main() -> None:
 
     print(f"{describe_host()}; medians of {options.runs} runs\n")
     print_heading()
+    goals: list[Goal] = []
     for job in options.jobs or JOBS:
         with tempfile.TemporaryDirectory(dir=options.build) as folder:
             sizes = options.runs, options.scale
-            JOBS[job](Bench(options.build, Path(folder).resolve(), *sizes, cpus[0], cpus[-1], options.new_perf))
+            JOBS[job](Bench(options.build, Path(folder).resolve(), *sizes, cpus[0], cpus[-1], options.new_perf, goals))
+    print_goals(goals)
 
 
 if __name__ == "__main__":

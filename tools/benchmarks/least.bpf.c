@@ -1,0 +1,47 @@
+/* The least that a BPF program must do for each of the benchmark's jobs on page faults. Each is on
+ * the target's own task, so it need not tell that from others. */
+#include "../../bpf/kernel_types.bpf.h"
+#include "../../bpf/sample.h"
+
+enum { RING_BYTES = 4 << 20, ROWS = 1 << 16, PAGE_SHIFT = 12 };
+
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, RING_BYTES);
+} ring SEC(".maps");
+
+/* For each row, its key and its count. */
+__u64 rows[ROWS][2];
+__u64 sent;
+
+SEC("perf_event")
+int drop(void* ctx __attribute__((unused))) { return 0; }
+
+/* A row that another key takes loses its count, which a real tool could not allow. */
+SEC("perf_event")
+int count(struct bpf_perf_event_data* ctx) {
+  const __u64 key = (bpf_get_current_pid_tgid() >> 32 << 40) ^ (ctx->addr >> PAGE_SHIFT);
+  __u64* row = rows[key % ROWS];
+  row[1] = row[0] == key ? row[1] + 1 : 1;
+  row[0] = key;
+  return 0;
+}
+
+SEC("perf_event")
+int record(struct bpf_perf_event_data* ctx) {
+  const __u64 ids = bpf_get_current_pid_tgid();
+  struct at_sample sample = {
+      .flags = AT_HAS_TIME | AT_HAS_PID | AT_HAS_TID | AT_HAS_IP | AT_HAS_ADDR,
+      .pid = ids >> 32,
+      .tid = (__u32)ids,
+      .time = bpf_ktime_get_ns(),
+      .ip = ctx->regs[AT_IP_REGISTER],
+      .addr = ctx->addr,
+      .period = 1,
+  };
+  const bool wakes = ++sent % (RING_BYTES / 4 / sizeof sample) == 0;
+  bpf_ringbuf_output(&ring, &sample, sizeof sample, wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+  return 0;
+}
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
