@@ -51,6 +51,23 @@ TEST_CASE("under a budget, mappings that no sample needs are dropped, and the ot
   CHECK(std::stoi(shell("grep -ao memfd:file- perf.data | wc -l").out) < 8000);
 }
 
+TEST_CASE("under a budget, mappings that stay a while are told only if they have samples",
+          "[budget][bounded]") {
+  NEEDS_ROOT();
+  // The timer's first addresses are found a checkpoint after their samples.
+  const std::string source = GENERATE("faults", "timer");
+  CAPTURE(source);
+  const ScratchFolder scratch;
+  Service service = churning({"keep", "20000"});
+  Recording recording(Arguments{"--source", source, "--budget", "50%", "-p", service.pid_text()});
+  service.work();
+  recording.stop();
+  const std::size_t named = check_written_files({"-i", "addrtop.data"});
+  CHECK((source == "faults" ? named == 200 : named >= 20));
+  succeed(addrtop_cli + Arguments{"export", "--format", "perf", "-o", "perf.data"});
+  CHECK(std::stoi(shell("grep -ao memfd:file- perf.data | wc -l").out) < 8000);
+}
+
 TEST_CASE("under a budget, several consumers keep the mappings that their samples need",
           "[budget][bounded]") {
   NEEDS_ROOT();

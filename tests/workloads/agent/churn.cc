@@ -4,6 +4,8 @@
 //   files COUNT    maps files at one address in the known region, and writes to each hundredth
 //   scatter COUNT  does the same at ever new addresses
 //   spread COUNT   scatters, and renames itself for each file
+//   keep COUNT     scatters, reads each written file for a while, and unmaps a file only after 500
+//                  more
 // File N is the memfd "file-N". It is written at the offset N / 100 % 4096.
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -26,15 +28,28 @@ void insist(bool succeeded, const char* what) {
 
 std::string name_of(std::uint64_t number) { return "file-" + std::to_string(number); }
 
-void use_file(std::uint64_t number, std::uint64_t address, bool writes) {
+char* map_file(std::uint64_t number, std::uint64_t address, bool writes) {
   const int fd = ::memfd_create(name_of(number).c_str(), 0);
   void* place = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
   insist(::ftruncate(fd, 4096) == 0 &&
              ::mmap(place, 4096, PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) == place,
          "a file");
   if (writes) static_cast<volatile char*>(place)[number / 100 % 4096] = 1;
-  ::munmap(place, 4096);
   ::close(fd);
+  return static_cast<char*>(place);
+}
+
+void use_file(std::uint64_t number, std::uint64_t address, bool writes) {
+  ::munmap(map_file(number, address, writes), 4096);
+}
+
+void keep_file(std::uint64_t number) {
+  constexpr std::uint64_t kept = 500;
+  const bool writes = number % 100 == 0;
+  char* place = map_file(number, known::region + number * known::page_size(), writes);
+  if (number >= kept) ::munmap(place - kept * known::page_size(), 4096);
+  const volatile char* written = place + number / 100 % 4096;
+  for (int turn = 0; writes && turn < 10'000'000; ++turn) static_cast<void>(*written);
 }
 
 void make_many_mappings() {
@@ -67,6 +82,10 @@ int main(int argc, char** argv) {
     for (std::uint64_t number = round * count; number < (round + 1) * count; ++number) {
       if (job == "forks") {
         fork_child(100 * number);
+        continue;
+      }
+      if (job == "keep") {
+        keep_file(number);
         continue;
       }
       if (job == "spread") ::prctl(PR_SET_NAME, name_of(number).c_str());

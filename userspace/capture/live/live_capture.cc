@@ -13,9 +13,11 @@
 #include "capture/delivery/placement.h"
 #include "capture/live/channel.h"
 #include "capture/live/gate.h"
+#include "capture/marks/layout.h"
 #include "capture/marks/marks_stage.h"
 #include "capture/sideband/shared_sideband.h"
 #include "capture/stages/address_recovery.h"
+#include "capture/stages/device_users.h"
 #include "capture/stages/fault_pairing.h"
 #include "capture/stages/kernel_typing.h"
 #include "capture/stages/page_lookup.h"
@@ -44,6 +46,10 @@ struct Outlet final : Sink {
 bool should_hear_everyone(const Target& target, bool is_on_cpus) {
   return may_watch_cpus(current_privileges()) &&
          (target.kind() != Target::Kind::command || is_on_cpus);
+}
+
+bool is_path_that_stages_seek(std::string_view path) {
+  return is_path_of_device(path) || path.starts_with(marks::mapping_name);
 }
 
 class LiveCapture final : public Capture {
@@ -204,7 +210,8 @@ class LiveCapture final : public Capture {
     const bool is_on_cpus = prefers_cpus_ || target_.kind() == Target::Kind::system;
     return {.hears_everyone = should_hear_everyone(target_, prefers_cpus_),
             .expects_events_on_tasks = !is_on_cpus || options_.budget != nullptr,
-            .largest_ring = largest_ring};
+            .largest_ring = largest_ring,
+            .is_needed_at_once = is_path_that_stages_seek};
   }
 
   // Returns the sibling if we can share its sideband. The rings there tell of throttling without

@@ -72,12 +72,16 @@ void RemapFinder::weigh_pile(const ProcessEvent& mapping) {
   piled_up_.push_back(mapping.pid);
 }
 
-void RemapFinder::find(u64 time, bool misses_changes, std::vector<ProcessEvent>& events) {
-  for (const u32 pid : std::exchange(piled_up_, {})) look_at(pid, time, false, events);
+void RemapFinder::find(u64 time, bool misses_changes, std::vector<ProcessEvent>& events,
+                       const Completer& complete) {
+  for (const u32 pid : std::exchange(piled_up_, {})) {
+    complete(pid);
+    look_at(pid, time, false, events);
+  }
   const auto views = take_sampled_views();
   confirms_views_ = misses_changes;
   misses_changes = misses_changes || losses_ != 0;
-  misses_changes ? look_at_sampled(time, events) : watched_.clear();
+  misses_changes ? look_at_sampled(time, complete, events) : watched_.clear();
   for (const auto& [pid, view] : views) {
     if (confirms_views_) withdraw_if_gone(pid, view, time, events);
   }
@@ -116,7 +120,8 @@ void RemapFinder::withdraw_if_gone(u32 pid, const Mapping& view, u64 time,
   known_.follow(events.back());
 }
 
-void RemapFinder::look_at_sampled(u64 time, std::vector<ProcessEvent>& events) {
+void RemapFinder::look_at_sampled(u64 time, const Completer& complete,
+                                  std::vector<ProcessEvent>& events) {
   std::erase_if(watched_, [time](const auto& entry) {
     return !entry.second.has_samples && entry.second.last_look + ns_per_second < time;
   });
@@ -133,7 +138,11 @@ void RemapFinder::look_at_sampled(u64 time, std::vector<ProcessEvent>& events) {
     // What was lost is most often an exec, and the samples since then are still waiting.
     const bool is_after_loss = watched.losses != losses_;
     const u64 since = std::min(std::max(last_loss_, watched.last_start) + 1, time);
-    look_at(pid, is_after_loss ? since : time, is_after_loss, events);
+    // Where BPF tells of changes, one look makes up for a loss.
+    if (is_after_loss || confirms_views_) {
+      complete(pid);
+      look_at(pid, is_after_loss ? since : time, is_after_loss, events);
+    }
     watched = {.last_look = time, .losses = losses_};
     paid_until_ += rest_factor * (now(CLOCK_THREAD_CPUTIME_ID) - started);
   }

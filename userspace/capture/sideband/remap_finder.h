@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <set>
 #include <unordered_map>
 #include <vector>
@@ -13,6 +14,9 @@ namespace addrtop {
 // by comparing the maps of processes with what the events have told.
 class RemapFinder {
  public:
+  // Is called with a process before its maps are read, to bring `known` up to date.
+  using Completer = std::function<void(u32 pid)>;
+
   explicit RemapFinder(KnownMappings& known) : known_(known) {}
 
   // Notes that the process has samples.
@@ -36,7 +40,9 @@ class RemapFinder {
   // Adds events for what has changed unannounced, and tells `known` of them. It looks at processes
   // in which mappings have piled up, and if `misses_changes` or after a loss also at those with
   // samples. No event is older than the last call, apart from those that make up for a loss.
-  void find(u64 time, bool misses_changes, std::vector<ProcessEvent>& events);
+  void find(
+      u64 time, bool misses_changes, std::vector<ProcessEvent>& events,
+      const Completer& complete = [](u32) {});
 
  private:
   struct Watched {
@@ -57,7 +63,7 @@ class RemapFinder {
   void withdraw_if_gone(u32 pid, const Mapping& view, u64 time, std::vector<ProcessEvent>& events);
   [[nodiscard]] ProcessEvent withdrawal(u32 pid, u64 start, u64 end, u64 time) const;
   void correct_heap(const ProcessEvent& present, std::vector<ProcessEvent>& events) const;
-  void look_at_sampled(u64 time, std::vector<ProcessEvent>& events);
+  void look_at_sampled(u64 time, const Completer& complete, std::vector<ProcessEvent>& events);
   void look_at(u32 pid, u64 time, bool is_after_loss, std::vector<ProcessEvent>& events);
   void correct(const ProcessEvent& present, std::vector<ProcessEvent>& events);
   void weigh_pile(const ProcessEvent& mapping);

@@ -54,6 +54,7 @@ Sideband::Sideband(EventClock& clock, const Setup& setup)
       first_on_task_(setup.expects_events_on_tasks ? open_on_own_task(event_)
                                                    : std::future<rings::UniqueFd>()),
       hears_everyone_(setup.hears_everyone),
+      deferred_(known_, setup.is_needed_at_once),
       names_(clock, followed_),
       clock_(clock) {
   perf_event_attr& attr = event_.attr;
@@ -141,6 +142,7 @@ void Sideband::notice(SampleBatch batch) {
   for (const Sample* sample : batch) {
     names_.notice(*sample);
     if (has(*sample, AT_HAS_ADDR)) remaps_.notice(sample->pid, sample->addr);
+    notice_address(*sample);
     if (drops_unsampled_) {
       mappings_.notice(sample->pid, sample->time);
       threads_.notice(sample->tid);
@@ -218,7 +220,7 @@ void Sideband::deliver(Sink& sink) {
   threads_.release(heard_, mappings_);
   for (MappingBacklog::Entry& entry : mappings_.entries()) entry.is_undecided = false;
   drop_records_of_bystanders(complete_until);
-  deliver_until(sink, complete_until);
+  deliver_until(sink, complete_until, false);
 }
 
 u64 Sideband::deliver_sampled(Sink& sink, u64 settled, bool needs_every_thread) {
@@ -228,11 +230,17 @@ u64 Sideband::deliver_sampled(Sink& sink, u64 settled, bool needs_every_thread) 
   const u64 last_free =
       std::min(first_open_thread, fleeting_.thin(heard_, mappings_.entries(), settled)) - 1;
   drop_records_of_bystanders(complete_until);
-  // The backlog has not heard of the samples before the first call.
-  if (std::exchange(drops_unsampled_, true)) mappings_.drop_replaced(heard_, settled);
-  deliver_until(sink, complete_until);
+  // The samples before the first call were not noted.
+  const bool knows_samples = std::exchange(drops_unsampled_, true);
+  if (knows_samples) mappings_.drop_replaced(heard_, settled);
+  // Without the probes no deferred mapping would be seen to end.
+  deliver_until(sink, complete_until, knows_samples && probes_.is_loaded());
+  const u64 delivered_before = delivered_until_;
   delivered_until_ = std::max(delivered_until_, std::min(settled, last_free));
-  return delivered_until_;
+  // The addresses of some samples are found only once their code is delivered.
+  const u64 served_until = deferred_.has_any() ? delivered_before : delivered_until_;
+  deferred_.forget_until(served_until);
+  return served_until;
 }
 
 bool Sideband::is_pressed() const {
@@ -261,11 +269,15 @@ void Sideband::drop_records_of_bystanders(u64 complete_until) {
   });
 }
 
-void Sideband::deliver_until(Sink& sink, u64 time) {
+void Sideband::deliver_until(Sink& sink, u64 time, bool may_defer) {
   const auto is_ready = [&](const auto& event) {
     return event.time <= time && !fleeting_.must_wait(event.pid, event.time);
   };
   deliver_snapshots(sink);
+  if (!may_defer) {
+    deferred_.release_all(due_, past_);
+    pass_on_deferred(sink);
+  }
   mappings_.take_if(
       [&](const auto& entry) {
         return !entry.is_undecided && !entry.awaits_thread && is_ready(entry);
@@ -289,9 +301,13 @@ void Sideband::deliver_until(Sink& sink, u64 time) {
     if (!followed_.accept(*next)) continue;
     if (probes_.is_loaded()) known_.name_if_at_heap(*next);
     has_newcomer |= next->kind == ProcessEvent::Kind::fork && next->pid != next->parent_pid;
+    if (may_defer && deferred_.take(*next, due_)) continue;
+    pass_on_deferred(sink);
     follow_and_pass_on(*next, sink);
   }
   pass_on_changes(end_of_time, sink);
+  if (may_defer) deferred_.release_needed(delivered_until_, due_, past_);
+  pass_on_deferred(sink);
   if (has_newcomer) expects_newcomers_until_ = now() + 2 * ns_per_second;
   heard_.erase(heard_.begin(), waiting);
 
@@ -308,7 +324,10 @@ void Sideband::deliver_until(Sink& sink, u64 time) {
   if (sweeps_.is_due(now())) followed_.sweep(clock_.now(), found);
   for (ProcessEvent& exit : found) follow_and_pass_on(exit, sink);
   found.clear();
-  remaps_.find(clock_.now(), !probes_.is_loaded(), found);
+  remaps_.find(clock_.now(), !probes_.is_loaded(), found, [&](u32 pid) {
+    deferred_.release_process(pid, due_);
+    pass_on_deferred(sink);
+  });
   known_.forget_unused_names();
   for (ProcessEvent& event : found) {
     followed_.accept(event);
@@ -335,11 +354,20 @@ void Sideband::pass_on_changes(u64 until, Sink& sink) {
   for (; !ready_changes_.empty() && ready_changes_.front().time <= until;
        ready_changes_.pop_front()) {
     if (!followed_.contains(ready_changes_.front().pid)) continue;
+    deferred_.release_for(ready_changes_.front(), due_);
+    pass_on_deferred(sink);
     for (ProcessEvent& event : known_.events_for(ready_changes_.front())) {
       followed_.accept(event);
       follow_and_pass_on(event, sink);
     }
   }
+}
+
+void Sideband::pass_on_deferred(Sink& sink) {
+  for (ProcessEvent& mapping : due_) follow_and_pass_on(mapping, sink);
+  due_.clear();
+  for (const ProcessEvent& event : past_) pass_on(event, sink);
+  past_.clear();
 }
 
 void Sideband::follow_and_pass_on(ProcessEvent& event, Sink& sink) {

@@ -8,6 +8,7 @@
 #include "capture/bpf/mapping_probes.h"
 #include "capture/perf/event_clock.h"
 #include "capture/perf/ring_set.h"
+#include "capture/sideband/deferred_mappings.h"
 #include "capture/sideband/fleeting_processes.h"
 #include "capture/sideband/fleeting_threads.h"
 #include "capture/sideband/followed_processes.h"
@@ -26,6 +27,7 @@ class Sideband {
     bool hears_everyone;  // or else only the tasks on which task_event() is opened
     bool expects_events_on_tasks;
     std::size_t largest_ring;
+    DeferredMappings::PathTest is_needed_at_once;
   };
 
   Sideband(EventClock& clock, const Setup& setup);
@@ -58,6 +60,12 @@ class Sideband {
   [[nodiscard]] std::vector<u32> threads() const { return followed_.threads(); }
   // A process or cgroup that turns up in samples is adopted at the next deliver().
   void notice(SampleBatch batch);
+  // Notes an address that was found after its sample was noticed. That must be before the next
+  // delivery, if the sample's time is no later than delivered_until().
+  void notice_address(const Sample& sample) {
+    if (drops_unsampled_ && has(sample, AT_HAS_ADDR))
+      deferred_.notice(sample.pid, sample.addr, sample.time);
+  }
 
   [[nodiscard]] LiveNames& names() { return names_; }
   // Makes room in the rings.
@@ -68,6 +76,8 @@ class Sideband {
   // that every sample up to `settled` has been noticed. Returns the time up to which it has passed
   // everything on.
   u64 deliver_sampled(Sink& sink, u64 settled, bool needs_every_thread);
+  // The time up to which deliver_sampled() has passed on all but the deferred mappings of data.
+  [[nodiscard]] u64 delivered_until() const { return delivered_until_; }
   // Whether a late delivery would cost much memory, or the names of processes that are gone by
   // then.
   [[nodiscard]] bool is_pressed() const;
@@ -91,7 +101,8 @@ class Sideband {
   void mute_bystanders(u64 complete_until);
   u64 read_complete_part();
   void drop_records_of_bystanders(u64 complete_until);
-  void deliver_until(Sink& sink, u64 time);
+  void deliver_until(Sink& sink, u64 time, bool may_defer);
+  void pass_on_deferred(Sink& sink);
   void take_snapshot(u32 pid);
   void deliver_snapshots(Sink& sink);
   void follow_and_pass_on(ProcessEvent& event, Sink& sink);
@@ -127,6 +138,9 @@ class Sideband {
   FollowedProcesses followed_;
   KnownMappings known_;
   RemapFinder remaps_{known_};
+  DeferredMappings deferred_;
+  std::vector<ProcessEvent> due_;   // deferred mappings that are to be passed on
+  std::vector<ProcessEvent> past_;  // the same, of those that are gone again
   LiveNames names_;
   EventClock& clock_;
   Cadence sweeps_{5 * ns_per_second};

@@ -93,7 +93,10 @@ class SampleFinisher final : public Sink {
     u32 term = filter_.entry;
     while (term < filter_.term_count)
       term = at_filter_step(&filter_, term, &sample, machine.comm, 0);
-    if (term == AT_FILTER_KEEP) return sideband_.names().notice(sample);
+    if (term == AT_FILTER_KEEP) {
+      sideband_.notice_address(sample);
+      return sideband_.names().notice(sample);
+    }
     finished_.remove_last(sample);
     ++filtered_;
   }
@@ -172,6 +175,7 @@ class AddressRecovery final : public CaptureStage {
   AddressRecovery(std::span<at_recipe_set> kernel_recipes, Sideband& sideband, const Filter& filter,
                   const ExtraState& extra, bool holds_events, Sink& next)
       : CaptureStage(next),
+        sideband_(sideband),
         holds_events_(holds_events),
         finisher_(processes_, kernel_recipes, sideband, filter, extra, next) {}
 
@@ -193,9 +197,12 @@ class AddressRecovery final : public CaptureStage {
 
   void on_process_event(const ProcessEvent& event) override {
     using Kind = ProcessEvent::Kind;
+    // The late end of a deferred mapping of data would remove code that has taken its place.
+    const bool may_remove_code =
+        event.kind == Kind::unmapped && event.time >= sideband_.delivered_until();
     const bool is_about_code = event.kind == Kind::mapping
                                    ? (event.protection & PROT_EXEC) != 0
-                                   : event.kind <= Kind::exit || event.kind == Kind::unmapped;
+                                   : event.kind <= Kind::exit || may_remove_code;
     if (is_about_code) {
       ProcessEvent ours = event;
       ours.build_id.clear();
@@ -210,8 +217,8 @@ class AddressRecovery final : public CaptureStage {
 
   void on_checkpoint(const Checkpoint& raw) override {
     // The run's settled time also waits for the tables, which would only delay the recipes.
-
-    const u64 heard_until = holds_events_ ? 0 : newest_ - std::min(newest_, time_in_flight);
+    const u64 heard_until =
+        holds_events_ ? sideband_.delivered_until() : newest_ - std::min(newest_, time_in_flight);
     order_.on_checkpoint({{}, std::max(raw.settled_time, heard_until)});
     // A build host runs programs under ever new paths.
     constexpr std::size_t spare_names = 4096;
@@ -230,6 +237,7 @@ class AddressRecovery final : public CaptureStage {
     return totals;
   }
 
+  const Sideband& sideband_;
   bool holds_events_;
   NamePool names_;
   ProcessTable processes_{names_};

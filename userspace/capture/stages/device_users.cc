@@ -3,14 +3,11 @@
 #include "model/text.h"
 
 namespace addrtop {
-namespace {
 
 bool is_path_of_device(std::string_view path) {
   return starts_with_any(path, {"/dev/", "/sys/", "/proc/bus/", "anon_inode:[vfio"}) &&
          !starts_with_any(path, {"/dev/zero", "/dev/shm/", "/dev/hugepages"});
 }
-
-}  // namespace
 
 void DeviceUsers::follow(const ProcessEvent& event) {
   if (event.kind == ProcessEvent::Kind::mapping && is_path_of_device(event.name))

@@ -6,6 +6,8 @@
 
 namespace addrtop {
 
+bool is_path_of_device(std::string_view path);
+
 // The processes that have mapped a device. To read one of its registers can change the device, so
 // none of their loads may be done again.
 class DeviceUsers {
