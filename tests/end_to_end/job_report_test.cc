@@ -230,5 +230,36 @@ TEST_CASE("a thousand ranks take few descriptors, and little more memory than a 
   CHECK(peak_mebibytes_for(1000) < peak_mebibytes_for(100) + 40);
 }
 
+TEST_CASE("the footprints of many ranks add up, in memory that does not follow them",
+          "[jobs][bounded]") {
+  NEEDS_PLAIN_BUILD("it measures memory");
+  constexpr u64 parts = 200;
+  constexpr u64 pages_of_part = 5;
+  const ScratchFolder folder;
+  const auto peak_mebibytes_for = [&](u64 ranks) {
+    const MadeUpJob job{.ranks = ranks, .folder = std::to_string(ranks)};
+    for (u64 rank = 0; rank < ranks; ++rank) {
+      MadeUpRun made = job.begin(rank);
+      for (u64 part = 0; part < parts; ++part) {
+        const u64 start = (part + 1) << 32;
+        made.mapping(100, start, pages_of_part * 4096, "/part-" + std::to_string(part));
+        for (u64 page = 0; page < pages_of_part; ++page)
+          made.tick({.addr = start + page * 4096}, 2);
+      }
+      job.save(made);
+    }
+    const json rows =
+        json::parse(succeed({"time", "-o", "peak", "-f", "%M", paths::addrtop, "report", "-i",
+                             job.folder, "--by", "mapping", "--top", "0", "--format", "json"})
+                        .out)
+            .at("rows");
+    REQUIRE(rows.size() == parts);
+    for (const json& row : rows) CHECK(row.at("footprint") == ranks * pages_of_part * 4096);
+    return std::stod(read_file("peak")) / 1024;
+  };
+  // Every rank's lines would take 60 MiB more.
+  CHECK(peak_mebibytes_for(1201) < peak_mebibytes_for(200) + 10);
+}
+
 }  // namespace
 }  // namespace test

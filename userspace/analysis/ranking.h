@@ -7,6 +7,7 @@
 #include "analysis/rank_spreads.h"
 #include "analysis/report.h"
 #include "analysis/row_details.h"
+#include "analysis/row_reach.h"
 #include "model/sink.h"
 
 namespace addrtop {
@@ -55,6 +56,8 @@ class Ranking final : public Sink {
   };
   class Builder;
 
+  void sum_up_lines(const RunInfo& info);
+  [[nodiscard]] CountedAs counted_as(const RunInfo& info, u32 group) const;
   void find_groups(SampleBatch block, std::span<u32> groups);
   void add_to_sums(SampleBatch block, std::span<const u32> groups);
   void take_pid_from_kernels_rows(SampleBatch block);
@@ -77,6 +80,7 @@ class Ranking final : public Sink {
   KeyIndex groups_;  // each column's value, then the run and a mask of those that are absent
   InstructionRanking instructions_;
   AddressCounter lines_;
+  std::vector<RowReach> earlier_reaches_;  // by group, of the ranks whose lines are forgotten
   LargeVector<Group> sums_;
   LatencyCounts latencies_;
   std::optional<RankSpreads> rank_spreads_;

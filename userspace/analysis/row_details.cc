@@ -50,19 +50,6 @@ std::vector<MemberRow> rank_members(std::span<const InstructionRow> instructions
   return members;
 }
 
-constexpr std::size_t few_lines = 8;
-constexpr u64 samples_to_tell_spread = 20;
-
-// Any eight samples fit on eight lines, so a line's first sample is no evidence that it is hot.
-Spread spread_of(std::vector<u64>& counts, u64 samples) {
-  if (samples < samples_to_tell_spread) return Spread::unknown;
-  const auto end = counts.begin() + static_cast<std::ptrdiff_t>(std::min(few_lines, counts.size()));
-  std::ranges::partial_sort(counts, end, std::greater());
-  u64 repeats = 0;
-  for (auto count = counts.begin(); count != end; ++count) repeats += *count - 1;
-  return 2 * repeats >= samples ? Spread::few : Spread::wide;
-}
-
 }  // namespace
 
 CodePlace place_of(const Sample& sample, const ProcessTable& processes) {
@@ -134,20 +121,6 @@ std::vector<InstructionRanking::Hottest> InstructionRanking::hottest(std::span<c
     all.push_back({std::move(code), std::move(members)});
   }
   return all;
-}
-
-std::optional<LineSpread> spread_over_lines(std::span<const AddressCount> counts) {
-  std::vector<u64> sampled;
-  u64 lines = 0;
-  u64 samples = 0;
-  for (const AddressCount& line : counts) {
-    if (line.samples == 0) continue;
-    sampled.push_back(line.samples);
-    lines += u64{1} << line.thinning;
-    samples += line.samples << line.thinning;
-  }
-  if (lines == 0) return {};
-  return LineSpread{lines, spread_of(sampled, samples)};
 }
 
 }  // namespace addrtop

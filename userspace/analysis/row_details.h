@@ -3,8 +3,7 @@
 #include "analysis/key_index.h"
 #include "analysis/report.h"
 
-// What a row tells beside its sums: its hottest instructions and members, and the cache lines that
-// it touched.
+// What a row tells beside its sums: its hottest instructions and members.
 namespace addrtop {
 
 // `sample` has an ip. The texts live as long as the names do.
@@ -41,8 +40,5 @@ class InstructionRanking {
   KeyIndex places_{7};
   std::vector<InstructionRow> rows_;
 };
-
-// `counts` are those of a row's cache lines. Nothing if it has none.
-std::optional<LineSpread> spread_over_lines(std::span<const AddressCount> counts);
 
 }  // namespace addrtop

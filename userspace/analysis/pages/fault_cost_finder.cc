@@ -59,13 +59,23 @@ FaultEvidence FaultCostFinder::evidence() const {
   return sites_.can_tell() ? FaultEvidence::kernel_samples : FaultEvidence::counts;
 }
 
-// The hottest first.
-std::vector<FaultCostFinder::Place> FaultCostFinder::places() const {
-  std::vector<Place> all = places_;
+void FaultCostFinder::begin_run() {
+  add_places_to(of_earlier_runs_);
+  sites_.forget_sites();
+  place_index_ = KeyIndex(3);
+  places_.clear();
+}
+
+void FaultCostFinder::add_places_to(std::vector<Faults>& by_process) const {
+  const auto add_place = [&](const Place& place) {
+    if (place.process >= by_process.size()) by_process.resize(place.process + 1);
+    Faults& faults = by_process[place.process];
+    faults.all += place.tally;
+    if (place.tally.weight > faults.hottest.tally.weight) faults.hottest = place;
+  };
+  for (const Place& place : places_) add_place(place);
   for (const FaultSites::Site& site : sites_.sites())
-    all.push_back({site.group, site.function, {}, site.tally});
-  std::ranges::stable_sort(all, std::greater(), [](const Place& one) { return one.tally.weight; });
-  return all;
+    add_place({site.group, site.function, {}, site.tally});
 }
 
 FaultCostFinder::Estimate FaultCostFinder::estimate(const StudiedProcess& process,
@@ -92,18 +102,21 @@ std::vector<FaultCost> FaultCostFinder::findings(std::span<const StudiedProcess>
     double fault_ns = 0;
     double cpu_ns = 0;
     double most_fault_ns = 0;  // of one process
+    u64 hottest_weight = 0;    // of one place
   };
   std::map<std::string_view, Sum> by_name;
-  std::vector<Tally> faults(processes.size());
-  for (const Place& place : places()) {
-    faults[place.process] += place.tally;
-    by_name.try_emplace(processes[place.process].name,
-                        Sum{{.process = {}, .function = place.function, .object = place.object}});
-  }
+  std::vector<Faults> faults = of_earlier_runs_;
+  faults.resize(processes.size());
+  add_places_to(faults);
   for (std::size_t number = 0; number < processes.size(); ++number) {
     const StudiedProcess& process = processes[number];
-    const Estimate own = estimate(process, faults[number], sort);
+    const Estimate own = estimate(process, faults[number].all, sort);
     Sum& sum = by_name[process.name];
+    if (const Place& place = faults[number].hottest; place.tally.weight > sum.hottest_weight) {
+      sum.hottest_weight = place.tally.weight;
+      sum.cost.function = place.function;
+      sum.cost.object = place.object;
+    }
     sum.cpu_ns += own.cpu_ns;
     if (own.fault_ns < least_fault_ns_of_process) continue;
     sum.fault_ns += own.fault_ns;

@@ -14,6 +14,8 @@ class FaultCostFinder {
   // `table` must be kept at the time of each sample.
   FaultCostFinder(const ProcessTable& table, const RunInfo& info);
 
+  // A job may have thousands of runs, so each one's places are summed up when the next begins.
+  void begin_run();
   // `number` is that of `process`.
   void add(const Sample& sample, u32 number, StudiedProcess& process);
 
@@ -28,6 +30,10 @@ class FaultCostFinder {
     std::string_view object{};
     Tally tally{};
   };
+  struct Faults {
+    Tally all{};
+    Place hottest{};
+  };
   struct Estimate {
     double fault_ns = 0;
     double cpu_ns = 0;
@@ -36,7 +42,7 @@ class FaultCostFinder {
 
   void add_fault(const Sample& sample, u32 number, StudiedProcess& process);
   [[nodiscard]] FaultCost::Evidence evidence() const;
-  [[nodiscard]] std::vector<Place> places() const;
+  void add_places_to(std::vector<Faults>& by_process) const;
   [[nodiscard]] Estimate estimate(const StudiedProcess& process, const Tally& faults,
                                   SortBy sort) const;
 
@@ -47,6 +53,7 @@ class FaultCostFinder {
   FaultSites sites_;
   KeyIndex place_index_{3};  // process, function and object
   std::vector<Place> places_;
+  std::vector<Faults> of_earlier_runs_;               // by process
   std::vector<std::optional<Allocator>> allocators_;  // by process
 };
 

@@ -28,6 +28,11 @@ class FaultSites {
   // Each of the caller's groups has sites of its own.
   void add(u32 group, const Sample& sample);
 
+  void forget_sites() {
+    index_ = KeyIndex(2);
+    entries_.clear();
+  }
+
   // Whether any kernel function had a name, without which nothing can be told.
   [[nodiscard]] bool can_tell() const { return can_tell_; }
   [[nodiscard]] std::vector<Site> sites() const;

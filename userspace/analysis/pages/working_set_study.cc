@@ -49,6 +49,7 @@ class WorkingSetStudy final : public Study {
     small_page_ = std::max(info.host.page_size, page_key_size);
     processes_.begin(run, input);
     scatter_.begin(info, run);
+    fault_costs_.begin_run();
     if (pages_) pages_->begin(info, run);
   }
 
