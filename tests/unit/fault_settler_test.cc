@@ -191,6 +191,20 @@ TEST_CASE("the samples of short-lived processes share the last counts of all of 
   CHECK(bench.blank_weight == (has_samples ? 0 : 7000));
 }
 
+TEST_CASE("a process that is reaped long after the pauses has its faults counted") {
+  SettlerBench bench;
+  const bool has_met_pause = GENERATE(true, false);
+  const u64 birth_in_pauses = bench.time;
+  bench.pass(ns_per_second);
+  bench.thinning.reset();
+  bench.pass(5 * ns_per_second);
+  bench.tell_ending(young_pid, 3000);
+  if (has_met_pause) bench.endings[0].birth = birth_in_pauses;
+  bench.pass(9 * ns_per_second);
+  // The faults of one that was watched throughout, and have no sample, were mapped ahead.
+  CHECK(bench.blank_weight == (has_met_pause ? 3000 : 0));
+}
+
 TEST_CASE("with a filter, short-lived processes share only the faults that it could keep") {
   SettlerBench bench(true);
   bench.see(young_pid, 10, 500);

@@ -142,10 +142,12 @@ void FaultAccounts::close_ended(bool is_last) {
     // The pool has an earlier process with the same id, or a later one has the account.
     const bool has_account = found != accounts_.end() && !found->second.is_in_pool;
     Account& account = has_account ? found->second : unsampled = {};
+    // The news comes only once the process is reaped, which may be long after the last pause.
+    const bool may_have_met_pause =
+        was_thinned_lately() || account.thinned_since ||
+        (account.count ? account.read_at : ending.birth) <= last_thinned_at_;
     // One from before the run may have come into the target with the faults of a long life.
-    if ((was_thinned_lately() || account.thinned_since) &&
-        (account.count || ending.birth >= opened_at_))
-      close(account, ending);
+    if (may_have_met_pause && (account.count || ending.birth >= opened_at_)) close(account, ending);
   }
 }
 

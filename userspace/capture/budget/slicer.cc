@@ -155,7 +155,7 @@ void Slicer::end_whole_run() {
   // Not before a sample that already counts as in it.
   slice_.end = round_start_ = now();
   if (!controls_.has_own_clock) controls_.announce(slice_);
-  if (!thinning_since_) thinning_since_ = slice_.end;
+  if (!thinning_since_) untold_thinning_since_ = thinning_since_ = slice_.end;
 }
 
 // Each change starts the period afresh and so loses part of a tick, which is why small ones wait.

@@ -56,10 +56,11 @@ class Slicer {
     return started_at_ == 0 ? 0 : (is_enabled_ ? now() : paused_at_) - started_at_ - paused_ns_;
   }
   [[nodiscard]] bool has_paused() const { return paused_at_ != 0; }
-  // Nothing while the events run without pauses.
-  [[nodiscard]] std::optional<Thinning> thinning() const {
-    if (!thinning_since_) return {};
-    return Thinning{*thinning_since_, length_ * weight_};
+  // Nothing if the events have run without pauses since the last call.
+  [[nodiscard]] std::optional<Thinning> take_thinning() {
+    const auto since = std::exchange(untold_thinning_since_, thinning_since_);
+    if (!since) return {};
+    return Thinning{thinning_since_.value_or(*since), length_ * weight_};
   }
 
   // Closes the accounts, and says what it did.
@@ -124,6 +125,7 @@ class Slicer {
   u64 started_at_ = 0;
   u64 paused_ns_ = 0;
   u64 paused_at_ = 0;
+  std::optional<u64> untold_thinning_since_;
   std::optional<u64> thinning_since_;
 };
 

@@ -29,7 +29,7 @@ class Throttle {
     return stall_watch_ && stall_watch_->keeps_on(role);
   }
   [[nodiscard]] bool has_paused() const { return slicer_.has_paused(); }
-  [[nodiscard]] std::optional<Thinning> thinning() const { return slicer_.thinning(); }
+  [[nodiscard]] std::optional<Thinning> take_thinning() { return slicer_.take_thinning(); }
 
   // The longest period in ns that a clock has had so far.
   [[nodiscard]] u64 longest_tick() const { return longest_tick_; }

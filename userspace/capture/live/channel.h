@@ -36,8 +36,8 @@ class Channel {
   // What tells the faults of the members that are gone. Call it at most once, before start().
   LastCounts last_counts();
   // Nothing while no budget pauses the events.
-  [[nodiscard]] std::optional<Thinning> thinning() const {
-    return throttle_ ? throttle_->thinning() : std::nullopt;
+  [[nodiscard]] std::optional<Thinning> take_thinning() {
+    return throttle_ ? throttle_->take_thinning() : std::nullopt;
   }
   [[nodiscard]] bool is_on_tasks() const {
     return !open_events_.empty() && open_events_[0].site.is_on_task();

@@ -242,7 +242,7 @@ class LiveCapture final : public Capture {
         *options_.budget,
         FaultSettler::Setup{.source = live_fault_counts(is_by_thread, command_, kernel(),
                                                         channels_[0].last_counts()),
-                            .thinning = [this] { return channels_[0].thinning(); },
+                            .thinning = [this] { return channels_[0].take_thinning(); },
                             .least_period = plan_.fault_period,
                             .is_by_thread = is_by_thread,
                             .has_latencies = plan_.has(EventRole::fault_entry),
