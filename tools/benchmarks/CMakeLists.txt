@@ -5,8 +5,8 @@ add_bpf_skeleton(least_bpf least.bpf.c)
 add_executable(bpf_floor bpf_floor.cc)
 target_link_libraries(bpf_floor PRIVATE least_bpf addrtop_formats)
 
-add_executable(read_floor read_floor.cc)
-target_link_libraries(read_floor PRIVATE addrtop_formats)
+add_executable(rank_floor rank_floor.cc)
+target_link_libraries(rank_floor PRIVATE addrtop_formats)
 
 add_executable(lengthen_run lengthen_run.cc)
 target_link_libraries(lengthen_run PRIVATE addrtop_formats)
@@ -26,7 +26,7 @@ add_executable(spe_paths spe_paths.cc ${test_support}/spe_data.cc)
 target_include_directories(spe_paths PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(spe_paths PRIVATE addrtop_capture)
 
-add_custom_target(benchmarks DEPENDS visit_objects fault_loop bpf_floor read_floor replay_floor make_samples spe_paths
+add_custom_target(benchmarks DEPENDS visit_objects fault_loop bpf_floor rank_floor replay_floor make_samples spe_paths
                                      lengthen_run read_cost steps demo)
 
 add_executable(count_items count_items.cc)

@@ -45,13 +45,13 @@ def in_mib(runs: list[Usage]) -> list[float]:
     return [usage.peak_bytes / MIB for usage in runs]
 
 
-def decode_only(bench: Bench, file: Path) -> Usage:
-    return run([bench.program("read_floor"), file])
+def least_ranker(bench: Bench, file: Path) -> Usage:
+    return run([bench.program("rank_floor"), file])
 
 
 def add_goal(bench: Bench, job: str, times_faster: int, ours: list[Usage], floor: list[Usage], peer: list[Usage]) -> None:
     shares = (ratio(in_ms(each), in_ms(peer)) for each in (ours, floor))
-    bench.goals.append(Goal(f"{job}, over `perf report`", 1 / times_faster, next(shares), next(shares), "decoding alone"))
+    bench.goals.append(Goal(f"{job}, over `perf report`", 1 / times_faster, next(shares), next(shares), "the least ranker"))
 
 
 def report_job(bench: Bench) -> None:
@@ -63,7 +63,7 @@ def report_job(bench: Bench) -> None:
         from_perf_data, from_own, floor, peer = (bench if pattern == "skewed" else replace(bench, runs=1)).interleave(
             partial(our_report, bench, perf_data),
             partial(our_report, bench, recording),
-            partial(decode_only, bench, recording),
+            partial(least_ranker, bench, recording),
             partial(perf_report, perf_data),
         )
         job = f"Rank {count:,} samples, {pattern} over {lines:,} lines"
@@ -114,7 +114,7 @@ def spe_job(bench: Bench) -> None:
     memory_only: Command = ["perf", "report", "-f", "-i", perf_data, "--stdio", "--itrace=M"]
     by_line: Command = ["--mem-mode", "--sort", "dcacheline", "--percent-limit", "0.3"]
     ours, floor, peer = bench.interleave(
-        partial(our_report, bench, perf_data), partial(decode_only, bench, perf_data), partial(run, [*memory_only, *by_line])
+        partial(our_report, bench, perf_data), partial(least_ranker, bench, perf_data), partial(run, [*memory_only, *by_line])
     )
     add_goal(bench, "Decode and rank SPE", 20, ours, floor, peer)
     print_row(f"Decode and rank {count:,} SPE records: ms", in_ms(ours), "`perf report`", in_ms(peer))
