@@ -95,9 +95,10 @@ TEST_CASE("two runs that take turns on the hardware both have whole weights", "[
                       {"--min-latency", "100", "--path", "mmap"},
                       {"--min-latency", "200", "--path", "mmap"}});
   CAPTURE(personality, first);
-  const EmulatedPmu pmu({personality, "free_run=1"});
-  Process target(workload + Arguments{"spin", "2000", "wait"});
+  Process target(workload + Arguments{"spin", "4000", "wait"});
   target.wait_for("ready");
+  // On a slow host the two samplers would execute as many operations as the target.
+  const EmulatedPmu pmu({personality, "free_run=1", "free_run_pid=" + target.pid_text()});
   // IBS is on CPUs whatever the target, and PEBS on the mmap path is on its tasks.
   const Arguments shared{"-c", "4096", "-p", target.pid_text()};
   Recording one(first + shared + Arguments{"-o", "one.data"});

@@ -24,6 +24,10 @@ static bool free_run;
 module_param(free_run, bool, 0444);
 MODULE_PARM_DESC(free_run, "turn user-mode instructions into loads, 1000 times a second");
 
+static int free_run_pid;
+module_param(free_run_pid, int, 0444);
+MODULE_PARM_DESC(free_run_pid, "the only process that free_run is for; 0 for all");
+
 static atomic_long_t tallies[TALLY_COUNT];
 
 void tally(enum tally which) { atomic_long_inc(&tallies[which]); }
@@ -123,7 +127,7 @@ static DEFINE_PER_CPU(struct hrtimer, free_run_timer);
 
 static enum hrtimer_restart free_run_tick(struct hrtimer* timer) {
   struct pt_regs* regs = get_irq_regs();
-  if (regs && user_mode(regs)) {
+  if (regs && user_mode(regs) && (!free_run_pid || current->tgid == free_run_pid)) {
     struct execution run = {
         .op = {
             .ip = instruction_pointer(regs),
