@@ -169,7 +169,7 @@ TEST_CASE("every sample finds its mapping among those that were deferred", "[bou
     const u64 count = 1 + below(below(20) == 0 ? 64 : 4);
     const u64 first = below(256 - count);
     if (const u64 choice = below(10'000); choice < 4500) {
-      host.map(pid, first, count, seed % 2 == 0 && below(4) == 0, "",
+      host.map(pid, first, count, seed % 2 == 0 || below(4) != 0, "",
                below(200) == 0 ? PROT_EXEC : PROT_READ);
     } else if (choice < 8800) {
       host.unmap(pid, first, count);
@@ -202,6 +202,12 @@ TEST_CASE("of many mappings that stay a while, only the sampled ones are passed 
     host.end_round();
     host.end_round();
     CHECK(std::ranges::count(host.checker.paths, "/dev/sought") == 1);
+  }
+  SECTION("and anonymous memory, which gives its neighbours their meaning") {
+    host.map(1, 50'000 % host.pages, 1, false, "//anon", PROT_NONE);
+    host.end_round();
+    host.end_round();
+    CHECK(std::ranges::count(host.checker.paths, "//anon") == 1);
   }
   SECTION("and all that are left, once the process is calm") {
     host.rest(2);

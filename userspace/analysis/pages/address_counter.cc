@@ -2,8 +2,6 @@
 
 #include <sys/mman.h>
 
-#include <numeric>
-
 #include "sources/source.h"
 
 namespace addrtop {
@@ -133,36 +131,9 @@ void AddressCounter::thin_out(const std::vector<bool>& is_chosen) {
   for (std::size_t group = 0; group < is_chosen.size(); ++group) {
     if (is_chosen[group]) ++thinning_[group];
   }
-  keep_entries_if([this](std::span<const u64> key) { return thinning_of(key).has_value(); });
-}
-
-std::vector<std::vector<AddressCount>> AddressCounter::take_groups(std::size_t most_kept) {
-  u64 last_group = 0;
-  for (std::size_t index = 0; index < index_.size(); ++index)
-    last_group = std::max(last_group, index_.key(index)[0]);
-  std::vector<u32> groups(last_group + 1);
-  std::iota(groups.begin(), groups.end(), 0);
-  std::vector<std::vector<AddressCount>> taken = counts_of(groups);
-  std::ranges::stable_sort(groups, std::greater(), [&](u32 group) { return taken[group].size(); });
-  for (const u32 group : groups) {
-    const std::size_t size = taken[group].size();
-    const bool is_thinned = group < thinning_.size() && thinning_[group] != 0;
-    if (is_thinned || size >= least_thinned_group || size > most_kept) continue;
-    most_kept -= size;
-    taken[group] = {};
-  }
-  keep_entries_if([&taken](std::span<const u64> key) { return taken[key[0]].empty(); });
-  thinning_.clear();
-  hot_pages_ = KeyIndex(3);
-  hot_thinning_.clear();
-  return taken;
-}
-
-template <typename Predicate>
-void AddressCounter::keep_entries_if(const Predicate& is_kept) {
   KeyIndex kept(3);
   for (std::size_t index = 0; index < index_.size(); ++index) {
-    if (is_kept(index_.key(index)))
+    if (thinning_of(index_.key(index)))
       samples_[kept.index_of(index_.key(index).data())] = samples_[index];
   }
   index_ = std::move(kept);

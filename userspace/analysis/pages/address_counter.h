@@ -32,11 +32,6 @@ class AddressCounter {
   // Samples without an address or a group are left out.
   void add(SampleBatch batch, std::span<const u32> groups);
 
-  [[nodiscard]] std::size_t size() const { return index_.size(); }
-  // Removes whole groups until at most `most_kept` entries are left, and returns the counts of each
-  // group. Those that stay are the largest that would gain from more samples.
-  std::vector<std::vector<AddressCount>> take_groups(std::size_t most_kept);
-
   // An entry without samples is a part of a huge page that one fault has brought in.
   [[nodiscard]] std::vector<std::vector<AddressCount>> counts_of(std::span<const u32> groups) const;
 
@@ -48,8 +43,6 @@ class AddressCounter {
   [[nodiscard]] std::optional<u32> thinning_of(std::span<const u64> key) const;
   void add_rest_of_page(Key key, u32 page_shift);
   void make_room();
-  template <typename Predicate>
-  void keep_entries_if(const Predicate& is_kept);
   void thin_out(const std::vector<bool>& is_chosen);
 
   u64 unit_;

@@ -98,10 +98,10 @@ bool DeferredMappings::take_removal(const ProcessEvent& removal, std::vector<Pro
          !overlaps_any(known_.of(removal.pid), removal, [](const Mapping&) { return true; });
 }
 
-// A loader maps a library's variables over a first mapping of the whole file, and what they are is
-// told by their order.
+// Anonymous memory is a stack or a .bss by what is mapped beside it, and when. So are a library's
+// variables, which a loader maps over a first mapping of the whole file.
 bool DeferredMappings::can_wait(const ProcessEvent& mapping) const {
-  return (mapping.protection & PROT_EXEC) == 0 && mapping.length != 0 && mapping.name != "[heap]" &&
+  return (mapping.protection & PROT_EXEC) == 0 && mapping.inode != 0 && mapping.length != 0 &&
          !is_needed_at_once_(mapping.name) &&
          !overlaps_any(known_.of(mapping.pid), mapping, [](const Mapping& known) {
            return known.inode != 0 || (known.protection & PROT_EXEC) != 0;

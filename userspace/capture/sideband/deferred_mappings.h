@@ -8,7 +8,7 @@
 
 namespace addrtop {
 
-// Keeps back the data mappings of processes that make hundreds a second, until a sample lies in
+// Keeps back the mapped data files of processes that map hundreds a second, until a sample lies in
 // one. Most are gone before that, and then none of the tables that follow mappings hears of them.
 // An event that is kept back stays true for its own time, so it is passed on with that.
 class DeferredMappings {
