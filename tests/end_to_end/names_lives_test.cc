@@ -46,6 +46,15 @@ TEST_CASE("a stack has its thread's name, however short its life", "[names]") {
   for (const Fault& fault : faults) CHECK(fault.traced.at("mapping") == fault.truth.at("object"));
 }
 
+TEST_CASE("a library's .bss keeps its names while memory beside it comes and goes", "[names]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  const std::string truth = record_truth({program("lives"), "merge", program("")});
+  const auto faults = pair_up(truth, trace_names().out);
+  REQUIRE(faults.size() == 1);
+  check_names(faults, "plugin.cc");
+}
+
 TEST_CASE("a library's names end when its addresses pass on", "[names]") {
   NEEDS_ROOT();
   const ScratchFolder folder;

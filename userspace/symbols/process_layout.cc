@@ -29,7 +29,14 @@ void ProcessLayout::add_mapping(const Mapping& mapping, std::shared_ptr<BinaryNa
 }
 
 void ProcessLayout::unload(u64 start, u64 length) {
-  if (length != 0) loads_.erase(start, start + std::min(length - 1, ~start));
+  if (length == 0) return;
+  loads_.erase(start, start + std::min(length - 1, ~start));
+  // The neighbour that had merged with a .bss has left, and the next may be no larger.
+  const Load* before = loads_.at_or_before(start);
+  if (before == nullptr || start <= before->data_end || start >= before->anonymous_end) return;
+  Load load = *before;
+  load.anonymous_end = start;
+  loads_.put(std::move(load));
 }
 
 std::array<const ProcessLayout::Load*, 2> ProcessLayout::loads_around(u64 address) const {

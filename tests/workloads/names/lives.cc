@@ -92,6 +92,24 @@ void plugins(const std::string& folder) {
   *place = 1, tell(place, "[anon]", "[anon]", "", 0);
 }
 
+// Memory comes and goes right above a library's .bss, with which the kernel merges it.
+void merge_with_bss(const std::string& folder) {
+  constexpr std::size_t size = 1 << 20;
+  const auto map = [](std::size_t bytes, int protection) {
+    return static_cast<char*>(mmap(nullptr, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  };
+  char* neighbour = map(size, PROT_READ | PROT_WRITE);
+  // The library must find no gap further up.
+  char* filler = nullptr;
+  while ((filler = map(1, PROT_NONE)) > neighbour) continue;
+  munmap(filler, 1);
+  void* library = dlopen((folder + "/libapple.so").c_str(), RTLD_NOW);
+  munmap(neighbour, size);
+  if (library == nullptr || map(size, PROT_READ | PROT_WRITE) != neighbour) std::abort();
+  munmap(neighbour, size);
+  reinterpret_cast<volatile char* (*)()>(dlsym(library, "touch_apple"))();
+}
+
 // Runs generated code, and only then writes its map from `lines`, in which @ is the code's address.
 void jit(std::string lines, const std::string& then) {
 #if defined(__aarch64__)
@@ -159,6 +177,7 @@ int main(int argc, char** argv) {
   }
   if (mode == "waiting-thread") waiting_thread();
   if (mode == "plugins" && argc == 3) plugins(argv[2]);
+  if (mode == "merge" && argc == 3) merge_with_bss(argv[2]);
   if (mode == "jit" && argc == 4) jit(argv[2], argv[3]);
   if (mode == "kernel") fault_in_kernel();
   if (mode == "remap") move_over_file();
