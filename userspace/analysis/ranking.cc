@@ -21,7 +21,7 @@ constexpr std::size_t instructions_of_row = 5;
 constexpr std::size_t most_detailed_lines = std::size_t{1} << 20;
 constexpr std::size_t most_counted_lines = std::size_t{1} << 16;
 // No two ranks have a line in common, so past this many those of the finished ranks are summed up.
-constexpr std::size_t most_lines_between_ranks = most_counted_lines / 2 * 3;
+constexpr std::size_t most_lines_between_ranks = most_counted_lines / 2;
 
 // The largest power of two that is no more than a cache line, and no more than a page.
 u64 counted_unit(const Grouping& grouping) {
@@ -48,21 +48,19 @@ Ranking::Ranking(Grouping grouping, const ProcessTable& processes)
       has_footprints_(!grouping_.keys.empty() && !grouping_.fixes_page()),
       groups_(columns_.size() + 1),
       instructions_(&processes),
-      lines_(counted_unit(grouping_), has_details_ ? most_detailed_lines : most_counted_lines,
-             grouping_.needs_names() ? &processes : nullptr),
+      lines_(make_line_counter()),
       by_level_(AT_LEVEL_COUNT),
       by_fault_(fault_codes) {}
 
 void Ranking::compare_ranks(SortBy sort) {
   // A row by the rank, a pid or an address is one rank's alone.
   rank_spreads_.emplace(sort, !is_per_run_ && !grouping_.has(Field::rank));
-  lines_.set_limit(2 * most_counted_lines);
 }
 
 void Ranking::begin(const RunInfo& info, u32 run, std::string_view input) {
   nodes_ = info.host.nodes;
   if (rank_spreads_ && rank_ != info.job.rank && lines_.size() > most_lines_between_ranks)
-    sum_up_lines(info);
+    sum_up_lines();
   rank_ = info.job.rank;
   if (rank_spreads_ && rank_) rank_spreads_->begin(*rank_);
   run_ = run;
@@ -74,19 +72,19 @@ void Ranking::begin(const RunInfo& info, u32 run, std::string_view input) {
   if (!info.aggregated->can_answer(Field::page, grouping_)) tells_pages_ = false;
 }
 
-void Ranking::sum_up_lines(const RunInfo& info) {
-  std::vector<std::vector<AddressCount>> counts = lines_.take_groups(most_counted_lines);
-  earlier_reaches_.resize(sums_.size());
-  for (u32 group = 0; group < counts.size(); ++group)
-    earlier_reaches_[group].add(std::move(counts[group]), counted_as(info, group));
+AddressCounter Ranking::make_line_counter() const {
+  return {counted_unit(grouping_), has_details_ ? most_detailed_lines : most_counted_lines,
+          grouping_.needs_names() ? &processes_ : nullptr};
 }
 
-// Faults say nothing about cache lines.
-CountedAs Ranking::counted_as(const RunInfo& info, u32 group) const {
-  const bool are_faults = source_of(info).measure == Measure::faults;
-  const Tally& tally = sums_[group].tally;
-  return {tells_lines_ && !are_faults ? counted_unit(grouping_) : page_key_size,
-          are_faults && tally.weight == tally.samples};
+void Ranking::sum_up_lines() {
+  std::vector<u32> groups(sums_.size());
+  std::iota(groups.begin(), groups.end(), 0);
+  std::vector<std::vector<AddressCount>> counts =
+      std::exchange(lines_, make_line_counter()).counts_of(groups);
+  earlier_reaches_.resize(groups.size());
+  for (const u32 group : groups)
+    earlier_reaches_[group].add(std::move(counts[group]), counted_unit(grouping_));
 }
 
 std::unique_ptr<Ranking> Ranking::make_shard() const {
@@ -270,14 +268,18 @@ class Ranking::Builder {
   }
 
   void add_footprints(ReportTable& table, std::span<const u32> groups) const {
+    // Faults say nothing about cache lines.
+    const bool are_faults = source_of(info_).measure == Measure::faults;
+    const u64 unit =
+        ranking_.tells_lines_ && !are_faults ? counted_unit(ranking_.grouping_) : page_key_size;
     std::vector<std::vector<AddressCount>> counts = ranking_.lines_.counts_of(groups);
     for (std::size_t rank = 0; rank < groups.size(); ++rank) {
       ReportRow& row = table.rows[rank];
       const std::vector<RowReach>& earlier = ranking_.earlier_reaches_;
       RowReach reach = groups[rank] < earlier.size() ? earlier[groups[rank]] : RowReach{};
-      reach.add(std::move(counts[rank]), ranking_.counted_as(info_, groups[rank]));
+      reach.add(std::move(counts[rank]), counted_unit(ranking_.grouping_));
       if (table.has_details && ranking_.tells_lines_) row.lines = reach.lines();
-      row.footprint = reach.footprint();
+      row.footprint = reach.footprint({unit, are_faults && row.weight == row.samples});
       // The ranks of a job do not share one cache.
       if (row.footprint && !table.has_rank_spreads)
         row.fits = cache_that_fits(*row.footprint, info_.host);

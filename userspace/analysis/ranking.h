@@ -56,8 +56,8 @@ class Ranking final : public Sink {
   };
   class Builder;
 
-  void sum_up_lines(const RunInfo& info);
-  [[nodiscard]] CountedAs counted_as(const RunInfo& info, u32 group) const;
+  [[nodiscard]] AddressCounter make_line_counter() const;
+  void sum_up_lines();
   void find_groups(SampleBatch block, std::span<u32> groups);
   void add_to_sums(SampleBatch block, std::span<const u32> groups);
   void take_pid_from_kernels_rows(SampleBatch block);

@@ -26,11 +26,12 @@ class AddressCounter {
   AddressCounter(u64 unit, std::size_t most_entries, const ProcessTable* processes)
       : unit_(unit), most_entries_(most_entries), processes_(processes) {}
 
-  void set_limit(std::size_t most_entries) { most_entries_ = most_entries; }
   // Begins a run; `run` tells apart the processes of different files.
   void begin(const RunInfo& info, u32 run);
   // Samples without an address or a group are left out.
   void add(SampleBatch batch, std::span<const u32> groups);
+
+  [[nodiscard]] std::size_t size() const { return index_.size(); }
 
   // An entry without samples is a part of a huge page that one fault has brought in.
   [[nodiscard]] std::vector<std::vector<AddressCount>> counts_of(std::span<const u32> groups) const;

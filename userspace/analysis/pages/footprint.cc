@@ -82,13 +82,10 @@ void add_cold_units(const std::array<double, 5>& with, Extent& unseen) {
   unseen.high = std::max(unseen.high, doubt * unseen.value);
 }
 
-Extent extent_in_units(Counts counts, u64 unit, bool is_census) {
+Extent extent_in_units(const RepeatCounts::UnitCounts& counts, u64 unit, bool is_census) {
   std::array<double, 5> with{};
-  double units = 0;
-  for_each_unit(counts, unit, [&](Counts /*entries*/, u64 samples) {
-    ++units;
-    if (samples < with.size()) ++with[samples];
-  });
+  std::ranges::copy(counts, with.begin());
+  const double units = with[0];
   Extent extent{.seen = units, .singles = with[1]};
   if (with[1] != 0 && !is_census) {
     // The root of a Poisson count has a standard deviation of a half. No pairs at all would leave
@@ -128,21 +125,30 @@ struct StratumExtents {
   Extent lines;
 };
 
-StratumExtents measure_stratum(Counts counts, CountedAs counted) {
-  const auto weight = static_cast<double>(u64{1} << counts[0].thinning);
+// The sizes in which a stratum is measured, from the largest down to `smallest`.
+std::vector<u64> unit_sizes(u32 thinning, u64 smallest) {
+  std::vector<u64> sizes;
+  const u64 smallest_large_unit = (unit_ratio * page_key_size) << thinning;
+  for (u64 unit = largest_unit; unit >= smallest_large_unit; unit /= unit_ratio)
+    sizes.push_back(unit);
+  sizes.push_back(page_key_size);
+  if (smallest < page_key_size / unit_ratio) sizes.push_back(page_key_size / unit_ratio);
+  if (smallest < page_key_size) sizes.push_back(smallest);
+  return sizes;
+}
+
+StratumExtents measure_stratum(const RepeatCounts::Stratum& stratum, u32 thinning,
+                               CountedAs counted) {
+  StratumExtents extents;
   std::optional<Extent> bound;
-  const auto refine = [&](u64 unit) {
-    Extent extent = extent_in_units(counts, unit, counted.is_census);
+  auto counts = stratum.by_size.begin();
+  for (const u64 unit : unit_sizes(thinning, counted.unit)) {
+    Extent extent = extent_in_units(*counts++, unit, counted.is_census);
     // A large unit shows even if most of its pages were not counted.
-    if (unit <= page_key_size) extent.scale(weight);
-    return *(bound = bound ? bounded_by(*bound, extent) : extent);
-  };
-  const u64 smallest_large_unit = (unit_ratio * page_key_size) << counts[0].thinning;
-  for (u64 unit = largest_unit; unit >= smallest_large_unit; unit /= unit_ratio) refine(unit);
-  StratumExtents extents{refine(page_key_size), {}};
-  if (counted.unit >= page_key_size) return extents;
-  if (counted.unit < page_key_size / unit_ratio) refine(page_key_size / unit_ratio);
-  extents.lines = refine(counted.unit);
+    if (unit <= page_key_size) extent.scale(static_cast<double>(u64{1} << thinning));
+    bound = bound ? bounded_by(*bound, extent) : extent;
+    if (unit <= page_key_size) (unit == page_key_size ? extents.pages : extents.lines) = *bound;
+  }
   return extents;
 }
 
@@ -155,7 +161,7 @@ void widen_for_thinning(StratumExtents& extents, double weight) {
   }
 }
 
-std::vector<std::vector<AddressCount>> split_by_density(std::vector<AddressCount> counts) {
+auto split_by_density(std::vector<AddressCount> counts) {
   std::ranges::sort(counts, {}, [](const AddressCount& count) {
     return std::tie(count.thinning, count.space, count.address);
   });
@@ -166,18 +172,14 @@ std::vector<std::vector<AddressCount>> split_by_density(std::vector<AddressCount
     std::vector<AddressCount>& stratum = by_density[{entries[0].thinning, density}];
     stratum.insert(stratum.end(), entries.begin(), entries.end());
   });
-  std::vector<std::vector<AddressCount>> strata;
-  for (auto& entry : by_density) strata.push_back(std::move(entry.second));
-  return strata;
+  return by_density;
 }
 
 // A page's own count flatters it. In the long run, the pages with n samples or more take the share
 // that those with n + 1 or more have now (Good and Turing).
-std::vector<Tier> sampled_tiers(Counts counts) {
+std::vector<Tier> sampled_tiers(const RepeatCounts::Stratum& stratum, double weight) {
   constexpr u64 reliable_count = 200;
-  std::map<u64, double, std::greater<>> pages_with;
-  for_each_unit(counts, page_key_size, [&](Counts /*entries*/, u64 count) { ++pages_with[count]; });
-  const auto weight = static_cast<double>(u64{1} << counts[0].thinning);
+  const auto& pages_with = stratum.pages_with;
   std::vector<Tier> tiers;
   double handed_down = 0;
   for (const auto& [count, pages] : pages_with) {
@@ -246,13 +248,31 @@ u64 bytes_for_share(std::span<const Tier> tiers, double share) {
 
 }  // namespace
 
-AccessSpread::AccessSpread(std::vector<AddressCount> counts, CountedAs counted) {
+RepeatCounts& RepeatCounts::add(std::vector<AddressCount> counts, u64 unit) {
+  for (const auto& [key, entries] : split_by_density(std::move(counts))) {
+    Stratum& stratum = strata_[key];
+    const std::vector<u64> sizes = unit_sizes(key.first, unit);
+    stratum.by_size.resize(sizes.size());
+    for (std::size_t level = 0; level < sizes.size(); ++level) {
+      UnitCounts& with = stratum.by_size[level];
+      for_each_unit(entries, sizes[level], [&](Counts /*entries*/, u64 samples) {
+        ++with[0];
+        if (samples < with.size()) ++with[samples];
+        if (sizes[level] == page_key_size) ++stratum.pages_with[samples];
+      });
+    }
+  }
+  return *this;
+}
+
+AccessSpread::AccessSpread(const RepeatCounts& repeats, CountedAs counted) {
   StratumExtents sum;
-  for (const std::vector<AddressCount>& stratum : split_by_density(std::move(counts))) {
-    StratumExtents extents = measure_stratum(stratum, counted);
-    widen_for_thinning(extents, static_cast<double>(u64{1} << stratum[0].thinning));
+  for (const auto& [key, stratum] : repeats.strata()) {
+    const auto weight = static_cast<double>(u64{1} << key.first);
+    StratumExtents extents = measure_stratum(stratum, key.first, counted);
+    widen_for_thinning(extents, weight);
     const Extent& pages = extents.pages;
-    const std::vector<Tier> sampled = sampled_tiers(stratum);
+    const std::vector<Tier> sampled = sampled_tiers(stratum, weight);
     append_tiers(sampled, pages, pages.value, tiers_);
     append_tiers(sampled, pages, pages.low, least_tiers_);
     append_tiers(sampled, pages, pages.high, most_tiers_);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <map>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -35,10 +37,34 @@ struct CountedAs {
   bool is_census = false;    // every access has its sample, so nothing is left to estimate
 };
 
+// How often the samples fell on the same memory, which is all that an estimate needs of them. It
+// holds no address.
+class RepeatCounts {
+ public:
+  // `with[n]` of the sampled units of one size have n samples; `with[0]` is how many there are.
+  using UnitCounts = std::array<u32, 5>;
+  // Regions of memory that are sampled about equally densely.
+  struct Stratum {
+    std::vector<UnitCounts> by_size;                // from the largest unit down
+    std::map<u64, u32, std::greater<>> pages_with;  // by their number of samples
+  };
+  using Strata = std::map<std::pair<u32, u64>, Stratum>;  // by thinning and density
+
+  // `counts` are of units of `unit` bytes. They may be in any order, and may name an address more
+  // than once, but no space that an earlier call had.
+  RepeatCounts& add(std::vector<AddressCount> counts, u64 unit);
+  [[nodiscard]] const Strata& strata() const { return strata_; }
+
+ private:
+  Strata strata_;
+};
+
 class AccessSpread {
  public:
-  // `counts` may be in any order, and may name an address more than once.
-  AccessSpread(std::vector<AddressCount> counts, CountedAs counted);
+  // The repeats were counted in the unit of `counted`, or in a smaller one.
+  AccessSpread(const RepeatCounts& repeats, CountedAs counted);
+  AccessSpread(std::vector<AddressCount> counts, CountedAs counted)
+      : AccessSpread(RepeatCounts().add(std::move(counts), counted.unit), counted) {}
 
   // Nothing with too few samples. The other functions then mean nothing either.
   [[nodiscard]] const std::optional<Footprint>& footprint() const { return footprint_; }
