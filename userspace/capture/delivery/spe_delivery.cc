@@ -288,7 +288,7 @@ class SpeDelivery final : public Delivery {
   void flush(u32 cpu) {
     if (!is_started_ || is_paused_) return;
     for (const OpenEvent& event : context_.open_events) {
-      if (event.spec->driver != Driver::spe || event.site.cpu != static_cast<int>(cpu)) continue;
+      if (!is_spe_on(event, cpu)) continue;
       if (event.site.is_on_task()) {
         control_event(event.fd.get(), PERF_EVENT_IOC_DISABLE);
       } else {
@@ -306,10 +306,13 @@ class SpeDelivery final : public Delivery {
     control_events(PERF_EVENT_IOC_ENABLE, cpu);
   }
 
+  static bool is_spe_on(const OpenEvent& event, std::optional<u32> cpu) {
+    return event.spec->driver == Driver::spe && (!cpu || event.site.cpu == static_cast<int>(*cpu));
+  }
+
   void control_events(unsigned long request, std::optional<u32> cpu) {
     for (const OpenEvent& event : context_.open_events) {
-      if (event.spec->driver != Driver::spe || (cpu && event.site.cpu != static_cast<int>(*cpu)))
-        continue;
+      if (!is_spe_on(event, cpu)) continue;
       // Before the command has started, its exec is what enables these.
       if (is_started_ || !event.site.starts_at_exec) control_event(event.fd.get(), request);
     }
