@@ -5,6 +5,7 @@
 #include <set>
 
 #include "events/hardware.h"
+#include "formats/bytes.h"
 #include "formats/output_file.h"
 #include "system/host.h"
 #include "system/system_files.h"

@@ -4,6 +4,7 @@
 
 #include <opencsd/c_api/opencsd_c_api.h>
 
+#include <algorithm>
 #include <bit>
 #include <map>
 

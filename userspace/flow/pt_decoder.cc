@@ -1,5 +1,7 @@
 #include "flow/pt_decoder.h"
 
+#include <algorithm>
+
 namespace addrtop::flow {
 namespace {
 

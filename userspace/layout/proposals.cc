@@ -1,5 +1,6 @@
 #include "layout/proposals.h"
 
+#include <algorithm>
 #include <numeric>
 #include <set>
 

@@ -1,5 +1,6 @@
 #include "analysis/layout/object_places.h"
 
+#include <algorithm>
 #include <set>
 
 namespace addrtop {
