@@ -58,14 +58,15 @@ TEST_CASE("under a budget, mappings that stay a while are told only if they have
   const std::string source = GENERATE("faults", "timer");
   CAPTURE(source);
   const ScratchFolder scratch;
-  Service service = churning({"keep", "20000"});
+  Service service = churning({"keep", "8000"});
   Recording recording(Arguments{"--source", source, "--budget", "50%", "-p", service.pid_text()});
   service.work();
-  recording.stop();
+  recording.signal(SIGINT);
+  REQUIRE_THAT(recording.finish().err, contains("wrote") && !contains("were lost"));
   const std::size_t named = check_written_files({"-i", "addrtop.data"});
-  CHECK((source == "faults" ? named == 200 : named >= 20));
+  CHECK((source == "faults" ? named == 80 : named >= 20));
   succeed(addrtop_cli + Arguments{"export", "--format", "perf", "-o", "perf.data"});
-  CHECK(std::stoi(shell("grep -ao memfd:file- perf.data | wc -l").out) < 8000);
+  CHECK(std::stoi(shell("grep -ao memfd:file- perf.data | wc -l").out) < 4000);
 }
 
 TEST_CASE("under a budget, several consumers keep the mappings that their samples need",

@@ -50,6 +50,7 @@ void keep_file(std::uint64_t number) {
   if (number >= kept) ::munmap(place - kept * known::page_size(), 4096);
   const volatile char* written = place + number / 100 % 4096;
   for (int turn = 0; writes && turn < 10'000'000; ++turn) static_cast<void>(*written);
+  if (writes) ::usleep(20'000);  // so that the sampler may be held up for a second
 }
 
 void make_many_mappings() {
