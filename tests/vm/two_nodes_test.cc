@@ -6,10 +6,10 @@ using namespace test;
 namespace {
 
 // The workload's thread `reader` runs on CPU 1. At a higher rate, the emulator would take several
-// samples in one place.
+// samples in one place. With few samples, nothing tells that the block outgrows a cache.
 json numa_of_reader(const std::string& variant, const std::string& path) {
   PagesProgram({"afar", "128", "0", variant})
-      .record({"--source", "timer", "-F", "100", "--path", path}, 6000 * millisecond);
+      .record({"--source", "timer", "-F", "100", "--path", path}, 15000 * millisecond);
   return any_report({"--numa"})["numa"];
 }
 
