@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "formats/job_folder.h"
+#include "model/clock.h"
 #include "model/error.h"
 #include "model/units.h"
 
@@ -54,8 +55,7 @@ bool has_own_id(const JobPlace& job) {
 u64 end_of_file(const std::string& path) {
   struct stat status {};
   if (::stat(path.c_str(), &status) != 0) return 0;
-  return static_cast<u64>(status.st_mtim.tv_sec) * ns_per_second +
-         static_cast<u64>(status.st_mtim.tv_nsec);
+  return nanoseconds_of(status.st_mtim);
 }
 
 u64 start_of(const ListedFile& file) { return file.info.start_wall_time.value_or(0); }
