@@ -57,7 +57,7 @@ void RecipeWriter::note_functions(const ProcessEvent& event) {
                   [this](const auto& entry) { return processes_.mappings(entry.first).empty(); });
   }
   RangeMap<JitFunction>& functions = jit_functions_[event.pid];
-  const u64 end = event.start + std::min(event.length, ~event.start);
+  const u64 end = end_of_range(event);
   const JitFunction* across = functions.covering(event.start);
   functions.erase(across != nullptr ? across->start : event.start, end - 1);
   functions.put({event.start, end});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "model/integers.h"
@@ -49,6 +50,12 @@ struct ProcessEvent {
 
   bool operator==(const ProcessEvent&) const = default;
 };
+
+// A file may give a range a length that reaches past the last address.
+inline u64 end_of_range(u64 start, u64 length) { return start + std::min(length, ~start); }
+inline u64 end_of_range(const ProcessEvent& event) {
+  return end_of_range(event.start, event.length);
+}
 
 // A mapping has no parent, so those two numbers hold a stamp of its file. With this part of it,
 // files differ that have one build id and one path. It is 0 if it is unknown, or if the file has no

@@ -15,8 +15,6 @@ constexpr u64 remembered_after_exit = 10 * ns_per_second;
 constexpr std::size_t crowd_of_dead = 256;
 constexpr u64 remembered_in_crowd = ns_per_second / 10;
 
-u64 end_of(const ProcessEvent& event) { return event.start + std::min(event.length, ~event.start); }
-
 // Where brk() cannot extend the heap's last mapping, as after an madvise(), the kernel announces
 // the new one as anonymous, like any other that adjoins the heap. A live run tells the two apart.
 // Elsewhere only glibc's pieces are known: they are advised to be huge, and so end with a huge
@@ -25,7 +23,7 @@ bool continues_heap(const ProcessEvent& anonymous, const AddressSpace& space,
                     const NamePool& names) {
   constexpr u64 huge_page = u64{2} << 20;
   if (anonymous.time == 0 || anonymous.protection != (PROT_READ | PROT_WRITE) ||
-      end_of(anonymous) % huge_page != 0)
+      end_of_range(anonymous) % huge_page != 0)
     return false;
   const Mapping* before = space.at_or_before(anonymous.start);
   return before != nullptr && before->end >= anonymous.start &&
@@ -46,7 +44,7 @@ void ProcessTable::apply(const ProcessEvent& event) {
     case Kind::mapping: add_mapping(event); break;
     case Kind::unmapped:
       if (const auto process = processes_.find(event.pid); process != processes_.end())
-        unmap(process->second.space, event.start, end_of(event));
+        unmap(process->second.space, event.start, end_of_range(event));
       break;
     case Kind::fork: add_child(event); break;
     case Kind::exec:
@@ -118,7 +116,7 @@ bool ProcessTable::forget_unused_names(std::size_t spare) {
 }
 
 void ProcessTable::add_mapping(const ProcessEvent& event) {
-  const u64 end = end_of(event);
+  const u64 end = end_of_range(event);
   if (end == event.start) return;
   Process& process = processes_[event.pid];
   std::string_view name = event.name;
@@ -152,8 +150,8 @@ void ProcessTable::change_ranges(const ProcessEvent& event) {
   const bool is_new = event.kind == ProcessEvent::Kind::named_range;
   const Range* across = is_new ? ranges.covering(event.start) : nullptr;
   ranges.erase(across != nullptr ? across->start : event.start,
-               end_of(event) == event.start ? event.start : end_of(event) - 1);
-  if (is_new) ranges.put({event.start, end_of(event), names_.intern(event.name)});
+               end_of_range(event) == event.start ? event.start : end_of_range(event) - 1);
+  if (is_new) ranges.put({event.start, end_of_range(event), names_.intern(event.name)});
 }
 
 void ProcessTable::change_region(const ProcessEvent& event) {

@@ -11,9 +11,6 @@ namespace {
 constexpr u32 busy_mappings = 256;
 constexpr u64 last_address = ~u64{0};
 
-u64 end_of_range(u64 start, u64 length) { return start + std::min(length, ~start); }
-u64 end_of_range(const ProcessEvent& event) { return end_of_range(event.start, event.length); }
-
 template <typename Mappings>
 auto first_ending_after(Mappings& mappings, u64 address) {
   const auto next = mappings.upper_bound(address);

@@ -132,7 +132,7 @@ void MappingBacklog::drop_unmapped(u64 settled) {
       stretch->use = last_use(pid, entry.time);
     }
     const u64 start = entry.place - (entry.is_removal ? 1 : 0);
-    const u64 end = start + std::min(entry.length, ~start);
+    const u64 end = end_of_range(start, entry.length);
     if (stretch->removed.covers(start, end)) return true;
     if (entry.is_removal) stretch->removed.add(start, end);
     return false;
