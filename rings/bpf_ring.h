@@ -3,7 +3,6 @@
 #include <linux/bpf.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <bit>
 #include <cstdint>
@@ -16,17 +15,20 @@ namespace addrtop::rings {
 using Record = std::span<const std::byte>;
 
 // Rings share a budget, so that a large host does not lock up a gigabyte.
+constexpr std::size_t default_ring_budget = std::size_t{32} << 20;
+constexpr std::size_t largest_default_ring = std::size_t{4} << 20;
+
 constexpr std::size_t default_ring_size(std::size_t cpus) {
-  constexpr std::size_t budget = std::size_t{32} << 20;
-  constexpr std::size_t largest = std::size_t{4} << 20;
   constexpr std::size_t smallest = std::size_t{256} << 10;
-  return std::clamp(std::bit_floor(budget / std::max<std::size_t>(cpus, 1)), smallest, largest);
+  return std::clamp(std::bit_floor(default_ring_budget / std::max<std::size_t>(cpus, 1)), smallest,
+                    largest_default_ring);
 }
 
 // Reads a BPF ring buffer in place. libbpf's reader makes a call and a store for every record.
 class BpfRing {
  public:
-  static constexpr std::size_t batch_records = 512;
+  // So many samples, and a copy of them, fit the first-level cache.
+  static constexpr std::size_t batch_records = 128;
   static constexpr std::size_t largest_record = std::size_t{64} << 10;
 
   BpfRing(UniqueFd map, std::size_t size)
@@ -53,35 +55,42 @@ class BpfRing {
     return size_ - 1 - (producer().load(std::memory_order_acquire) - consumed);
   }
 
-  // Hands `sink` the records that were committed when the call began, so a busy ring cannot
-  // starve the others. They point into the ring and expire when `sink` returns.
-  template <typename Sink>
-  void drain(Sink&& sink) {
+  // Visits the records that were committed when the call began, so a busy ring cannot starve the
+  // others. `end_batch` follows at most `batch_records` calls of `take`, and the records, which
+  // point into the ring, expire when it returns.
+  template <typename Take, typename EndBatch>
+  void drain(Take&& take, EndBatch&& end_batch) {
     const std::uint64_t end = producer().load(std::memory_order_acquire);
+    const std::byte* const data = data_;
+    const std::size_t mask = size_ - 1;
     std::uint64_t position = consumer().load(std::memory_order_relaxed);
-    bool busy = false;
-    while (position < end && !busy) {
-      std::size_t count = 0;
-      while (position < end && count < batch_records) {
+    for (bool busy = false; position < end && !busy;) {
+      for (std::size_t count = 0; position < end && count < batch_records; ++count) {
         // Each header leads to the next, and all are in another CPU's cache.
         if (position + prefetch_distance < end) {
-          const std::byte* ahead = data_ + ((position + prefetch_distance) & (size_ - 1));
+          const std::byte* ahead = data + ((position + prefetch_distance) & mask);
           __builtin_prefetch(ahead);
           __builtin_prefetch(ahead + 64);
         }
-        std::byte* header = data_ + (position & (size_ - 1));
-        const std::uint32_t word = std::atomic_ref(*reinterpret_cast<std::uint32_t*>(header))
-                                       .load(std::memory_order_acquire);
+        const std::byte* header = data + (position & mask);
+        const std::uint32_t word =
+            __atomic_load_n(reinterpret_cast<const std::uint32_t*>(header), __ATOMIC_ACQUIRE);
         busy = (word & BPF_RINGBUF_BUSY_BIT) != 0;
         if (busy) break;
         const std::size_t length = word & ~std::uint32_t{BPF_RINGBUF_DISCARD_BIT};
-        if (length == word) batch_[count++] = Record(header + BPF_RINGBUF_HDR_SZ, length);
+        if (length == word) take(Record(header + BPF_RINGBUF_HDR_SZ, length));
         position += footprint(length);
       }
-      if (count != 0) sink(std::span<const Record>(batch_.data(), count));
+      end_batch();
       // The kernel may overwrite all before this position as soon as it sees it.
       consumer().store(position, std::memory_order_release);
     }
+  }
+
+  // The same for a reader that is done with each record when `take` returns.
+  template <typename Take>
+  void drain(Take&& take) {
+    drain(take, [] {});
   }
 
  private:
@@ -99,7 +108,6 @@ class BpfRing {
   SharedMemory consumer_page_;
   SharedMemory producer_pages_;
   std::byte* data_;
-  std::array<Record, batch_records> batch_;
 };
 
 }  // namespace addrtop::rings

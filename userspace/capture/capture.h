@@ -82,6 +82,11 @@ struct CaptureOptions {
   // Whether to gather what reports need to judge memory: the sizes and nodes of pages, within a
   // ration, and what the sampled processes use.
   bool describes_memory = false;
+  // Whether the sink names addresses by their mappings or symbols. If not, the hooks and look-ups
+  // that only names need are spared.
+  bool names_addresses = true;
+  // The rings' reader does little more than store small samples, so the rings may start small.
+  bool has_quick_reader = false;
   // What the user should know, but that is no failure.
   Notify notify = [](const Message& /*message*/) {};
   // KernelPipeline::start_shards() will be called, so descriptors are kept free for its threads.

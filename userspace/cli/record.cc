@@ -147,6 +147,9 @@ int run_record(Options options, bool expects_rebuilds) {
   capture.options().is_sharded = can_be_sharded(capture.live(), capture.options());
   capture.options().wait_for_kernel_types = longest_useful_hold;
   capture.options().describes_memory = true;
+  capture.options().has_quick_reader =
+      !capture.info().extra.needs_single_samples() &&
+      obstacle_to_shards(capture.live(), capture.options()).empty();
   // Nobody watches a file grow, and a longer wait gives more of a run's last faults a sample.
   if (Budget* budget = capture.options().budget) {
     budget->longest_hold = longest_useful_hold;

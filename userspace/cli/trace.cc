@@ -93,6 +93,10 @@ int run_trace(const Options& options, const TraceFlags& flags) {
                       "add -i FILE, or use --lead-up or -b for a live run");
   }
   CaptureRun capture(options);
+  capture.options().names_addresses =
+      options.columns.empty() || std::ranges::any_of(options.columns, [](Field column) {
+        return changes_unseen(column) || names_access(column);
+      });
   capture.open(!options.format.is_text());
   return capture.conclude([&] {
     Tracer tracer(options, flags.shows_wall_clock, capture.source().supply());

@@ -39,7 +39,7 @@ void Session::run(Capture& capture, Sink& sink, std::optional<u64> duration,
   const u64 started = now();
   Schedule schedule(ranges, duration, started);
   // The first samples should not wait a whole period to be seen.
-  constexpr u64 first_pause = (time_in_flight + 1'000'000) / 4;
+  constexpr u64 first_pause = 1'000'000;
   u64 next_checkpoint = started + first_pause;
   for (u64 time = started; !capture.has_ended() && !is_stopped_; time = now()) {
     if (time >= schedule.next_turn()) {

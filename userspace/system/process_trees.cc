@@ -4,8 +4,10 @@
 #include <map>
 #include <memory>
 
+#include "model/text.h"
 #include "model/units.h"
 #include "system/procfs.h"
+#include "system/system_files.h"
 
 namespace addrtop {
 namespace {
@@ -26,6 +28,19 @@ Census list_processes() {
   return census;
 }
 
+// Most processes of a quiet host are kernel threads, which this one file lists. In a pid namespace
+// the number is another process's, whose children these are just as well.
+constexpr u32 kthreadd = 2;
+
+std::set<u32> children_of_kthreadd() {
+  const std::string list = read_setting("/proc/2/task/2/children");
+  std::set<u32> children;
+  for (const std::string_view word : split_at(list, " ")) {
+    if (const auto pid = parse_integer(word)) children.insert(static_cast<u32>(*pid));
+  }
+  return children;
+}
+
 // Attaching asks several times, and reading each process's parent is most of the cost. So that is
 // read again only where the process or its parent is no longer the same.
 Census take_census(const Census& earlier) {
@@ -37,7 +52,12 @@ Census take_census(const Census& earlier) {
     return then != earlier.end() && now != census.end() && now->second.inode > 1 &&
            then->second.inode == now->second.inode;
   };
+  const std::set<u32> kernel_threads = earlier.empty() ? children_of_kthreadd() : std::set<u32>();
   for (auto& [pid, kinship] : census) {
+    if (kernel_threads.contains(pid)) {
+      kinship.parent = kthreadd;
+      continue;
+    }
     kinship.parent = is_same(pid) && is_same(earlier.at(pid).parent)
                          ? earlier.at(pid).parent
                          : task_status(pid).value_or(TaskStatus{}).parent_pid;

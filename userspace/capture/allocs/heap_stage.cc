@@ -53,12 +53,10 @@ HeapStage::HeapStage(const CaptureOptions& options, const RunInfo& info, bool se
 }
 
 void HeapStage::poll() {
-  programs_.ring().drain([this](std::span<const rings::Record> records) {
-    for (const rings::Record bytes : records) {
-      const auto* record = reinterpret_cast<const Sample*>(bytes.data());
-      latest_record_ = record->time;
-      order_.on_samples({&record, 1});
-    }
+  programs_.ring().drain([this](rings::Record bytes) {
+    const auto* record = reinterpret_cast<const Sample*>(bytes.data());
+    latest_record_ = record->time;
+    order_.on_samples({&record, 1});
   });
   if (const auto time = programs_.take_loss_time()) distrust(*time, now());
 }

@@ -3,9 +3,7 @@
 #include <bpf/bpf.h>
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <linux/membarrier.h>
 #include <sampler_bpf.skel.h>
-#include <sys/syscall.h>
 
 #include <cstdarg>
 
@@ -13,27 +11,14 @@
 #include "capture/bpf/kernel_support.h"
 #include "capture/bpf/tailored_loading.h"
 #include "model/units.h"
-#include "system/topology.h"
 
 namespace addrtop {
 namespace {
-
-static_assert(sizeof(at_candidate) < rings::BpfRing::largest_record);
 
 // libbpf's own warnings would bury our one message, so they are shown only on request.
 int print_if_debugging(libbpf_print_level level, const char* format, va_list arguments) {
   if (level == LIBBPF_DEBUG || ::secure_getenv("ADDRTOP_DEBUG") == nullptr) return 0;
   return std::vfprintf(stderr, format, arguments);
-}
-
-Error cannot_load(int error) {
-  if (error == ENOMEM) {
-    return failure("not enough memory for the BPF maps",
-                   "lower --table-slots, or raise the memory limit");
-  }
-  if (error == EMFILE) return failure("too many open files", "raise the limit with ulimit -n");
-  return failure(Reason::permission, "the kernel refuses the BPF programs: " + errno_text(error),
-                 "use --path mmap. Lockdown is one cause; ADDRTOP_DEBUG=1 shows the reason");
 }
 
 bpf_program* find_program(const sampler_bpf& skeleton, Program program) {
@@ -53,35 +38,6 @@ bpf_program* find_program(const sampler_bpf& skeleton, Program program) {
   return nullptr;
 }
 
-// It lies in the memory nearest to the CPU that fills it.
-rings::UniqueFd create_ring(std::size_t size, u32 lane) {
-  bpf_map_create_opts options{};
-  options.sz = sizeof options;
-  options.map_flags = BPF_F_NUMA_NODE;
-  options.numa_node = node_of_cpu(lane).value_or(~u32{0});
-  const int fd =
-      bpf_map_create(BPF_MAP_TYPE_RINGBUF, "addrtop_ring", 0, 0, static_cast<u32>(size), &options);
-  if (fd >= 0) return rings::UniqueFd(fd);
-  if (fd != -ENOMEM && fd != -E2BIG) throw cannot_load(-fd);
-  throw failure(fmt::format("cannot make a ring of {}: {}", format_size(size), errno_text(-fd)),
-                "give a smaller --ring-size");
-}
-
-rings::UniqueFd create_ring_table(u32 lane_limit, int some_ring) {
-  bpf_map_create_opts options{};
-  options.sz = sizeof options;
-  options.inner_map_fd = static_cast<u32>(some_ring);
-  const int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "rings", sizeof(u32), sizeof(u32),
-                                lane_limit, &options);
-  if (fd < 0) throw cannot_load(-fd);
-  return rings::UniqueFd(fd);
-}
-
-void install_ring(int table, u32 lane, int ring) {
-  const int result = bpf_map_update_elem(table, &lane, &ring, BPF_ANY);
-  if (result != 0) throw cannot_load(-result);
-}
-
 void link_context_casts(bpf_program* program, u32 kfunc) {
   const bpf_insn* first = bpf_program__insns(program);
   std::vector<bpf_insn> code(first, first + bpf_program__insn_cnt(program));
@@ -91,7 +47,7 @@ void link_context_casts(bpf_program* program, u32 kfunc) {
     each.imm = static_cast<int>(kfunc);
   }
   if (const int result = bpf_program__set_insns(program, code.data(), code.size()); result != 0)
-    throw cannot_load(-result);
+    throw cannot_load_bpf(-result);
 }
 
 // libbpf takes the path of `file` when it opens an object, and reads it when it loads that.
@@ -105,34 +61,29 @@ void supply_kernel_types(sampler_bpf& skeleton, int file) {
     bpf_object__for_each_program(each, skeleton.obj)
         link_context_casts(each, *types.cast_to_kern_ctx);
   } catch (const std::system_error& error) {
-    throw cannot_load(error.code().value());
+    throw cannot_load_bpf(error.code().value());
   }
 }
 
 }  // namespace
 
 BpfObject::BpfObject(const at_settings& settings, std::span<const Program> programs,
-                     const std::vector<u32>& lanes, u32 lane_limit, std::size_t ring_size,
+                     const std::vector<u32>& lanes, u32 lane_limit, RingTable::Sizes ring_sizes,
                      const BpfObject* members_from)
-    : skeleton_(nullptr, sampler_bpf__destroy),
-      lanes_with_rings_(lanes),
-      first_lane_(lanes.front()) {
+    : skeleton_(nullptr, sampler_bpf__destroy) {
   if (auto obstacle = obstacle_to_bpf_path()) throw std::move(*obstacle);
   libbpf_set_print(print_if_debugging);
-  for (const u32 lane : lanes) unmapped_rings_.push_back(create_ring(ring_size, lane));
-  first_ring_ = unmapped_rings_[0].get();
-  ring_table_ = create_ring_table(lane_limit, first_ring_);
-  start_installing_rings(lanes);
+  rings_.emplace(lanes, lane_limit, ring_sizes);
 
   const rings::UniqueFd types_file(::memfd_create("addrtop-types", MFD_CLOEXEC));
-  if (!types_file) throw cannot_load(errno);
+  if (!types_file) throw cannot_load_bpf(errno);
   const std::string types_path = fmt::format("/proc/thread-self/fd/{}", types_file.get());
   bpf_object_open_opts options{};
   options.sz = sizeof options;
   options.btf_custom_path = types_path.c_str();
   tailor_while_loading();
   skeleton_.reset(sampler_bpf__open_opts(&options));
-  if (!skeleton_) throw cannot_load(errno);
+  if (!skeleton_) throw cannot_load_bpf(errno);
   supply_kernel_types(*skeleton_, types_file.get());
 
   const auto is_wanted = [programs](Program program) {
@@ -160,18 +111,15 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   bpf_map__set_autocreate(maps.filtered_faults, settings.keeps_ledgers != 0);
   bpf_map__set_autocreate(maps.member_news, is_wanted(Program::follow_end));
   bpf_map__set_autocreate(maps.exited_members, is_wanted(Program::follow_exit));
-  int result = bpf_map__reuse_fd(maps.rings, ring_table_.get());
+  int result = bpf_map__reuse_fd(maps.rings, rings_->fd());
   if (result == 0 && members_from != nullptr)
     result = bpf_map__reuse_fd(maps.members, bpf_map__fd(members_from->skeleton_->maps.members));
   if (result == 0) result = sampler_bpf__load(skeleton_.get());
-  if (result != 0) throw cannot_load(-result);
+  if (result != 0) throw cannot_load_bpf(-result);
   // If a probe of the kernel fails, libbpf goes on without mapping the variables.
-  if (skeleton_->bss == nullptr) throw cannot_load(ENOMEM);
-  await_rings(lanes);
+  if (skeleton_->bss == nullptr) throw cannot_load_bpf(ENOMEM);
+  rings_->await_rings();
 
-  // Other threads may be reading the earlier ones when a ring is added.
-  rings_.reserve(lane_limit);
-  for (rings::UniqueFd& map : unmapped_rings_) rings_.emplace_back(std::move(map), ring_size);
   lanes_ = map_array<at_cpu>(bpf_map__fd(maps.lanes), lane_limit);
   tables_ = map_array<at_set>(bpf_map__fd(maps.tables), sets);
   members_ = map_array<u64>(bpf_map__fd(maps.members), member_words);
@@ -187,39 +135,6 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
 }
 
 BpfObject::~BpfObject() = default;
-
-void BpfObject::end_own_threads() { installers_.clear(); }
-
-// An update takes effect at once, and then waits for a grace period. So each has a thread, which
-// nobody waits for.
-void BpfObject::start_installing_rings(const std::vector<u32>& lanes) {
-  for (std::size_t index = 0; index < lanes.size(); ++index) {
-    installers_.push_back(std::async(std::launch::async | std::launch::deferred, install_ring,
-                                     ring_table_.get(), lanes[index],
-                                     unmapped_rings_[index].get()));
-  }
-}
-
-void BpfObject::await_rings(const std::vector<u32>& lanes) {
-  for (std::size_t index = 0; index < lanes.size(); ++index) {
-    for (u32 ring = 0; bpf_map_lookup_elem(ring_table_.get(), &lanes[index], &ring) != 0;) {
-      if (installers_[index].wait_for(std::chrono::microseconds(100)) ==
-          std::future_status::timeout)
-        continue;
-      installers_[index].get();
-      break;
-    }
-  }
-}
-
-bool BpfObject::add_ring(u32 lane) {
-  if (std::ranges::count(lanes_with_rings_, lane) != 0) return false;
-  rings::BpfRing ring(create_ring(rings_[0].size(), lane), rings_[0].size());
-  install_ring(ring_table_.get(), lane, ring.fd());
-  rings_.push_back(std::move(ring));
-  lanes_with_rings_.push_back(lane);
-  return true;
-}
 
 void BpfObject::clear_lanes() { std::ranges::fill(lanes_, at_cpu{}); }
 
@@ -257,7 +172,7 @@ void BpfObject::set_cgroup(int folder) const {
   const u32 only = 0;
   const int result =
       bpf_map_update_elem(bpf_map__fd(skeleton_->maps.target_cgroup), &only, &folder, BPF_ANY);
-  if (result != 0) throw cannot_load(-result);
+  if (result != 0) throw cannot_load_bpf(-result);
 }
 
 rings::UniqueFd BpfObject::watch_switches() const {
@@ -300,13 +215,6 @@ void BpfObject::run_spe() const {
         "the kernel did not run the SPE program: " + errno_text(result != 0 ? -result : EIO),
         "use --path mmap");
   }
-}
-
-void BpfObject::wait_for_programs() const {
-  if (::syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) == 0) return;
-  // Hosts with nohz_full refuse that. Updating a map of maps waits too, but for an instant it
-  // makes the kernel skip samples on this CPU.
-  install_ring(ring_table_.get(), first_lane_, first_ring_);
 }
 
 }  // namespace addrtop

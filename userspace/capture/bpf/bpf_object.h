@@ -1,15 +1,14 @@
 #pragma once
 
-#include <future>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "bpf/control.h"
 #include "bpf/ledger.h"
 #include "bpf/recipe.h"
-#include "model/integers.h"
-#include "rings/bpf_ring.h"
+#include "capture/bpf/ring_table.h"
 
 struct at_spe_input;
 struct sampler_bpf;
@@ -36,7 +35,7 @@ class BpfObject {
   // Only `programs` are loaded. Each of `lanes`, which are sorted and below `lane_limit`, gets a
   // ring. With `members_from`, the members are those that it follows.
   BpfObject(const at_settings& settings, std::span<const Program> programs,
-            const std::vector<u32>& lanes, u32 lane_limit, std::size_t ring_size,
+            const std::vector<u32>& lanes, u32 lane_limit, RingTable::Sizes ring_sizes,
             const BpfObject* members_from = nullptr);
   BpfObject(const BpfObject&) = delete;
   BpfObject& operator=(const BpfObject&) = delete;
@@ -47,16 +46,8 @@ class BpfObject {
   [[nodiscard]] std::span<const at_cpu> lanes() const { return lanes_; }
   [[nodiscard]] std::span<at_set> tables() const { return tables_; }
   [[nodiscard]] std::span<u64> replay_input() const { return replay_input_; }
-  [[nodiscard]] std::span<rings::BpfRing> rings() { return rings_; }
+  [[nodiscard]] RingTable& rings() { return *rings_; }
 
-  // The lanes that have rings, in the order of rings().
-  [[nodiscard]] const std::vector<u32>& lanes_with_rings() const { return lanes_with_rings_; }
-
-  // Waits for the threads that install the rings, which end by themselves within milliseconds.
-  void end_own_threads();
-
-  // Gives a lane a ring, as the last of rings(). Returns false if it has one already.
-  bool add_ring(u32 lane);
   void clear_lanes();
 
   // The timer's recipes; empty without Program::timer.
@@ -83,14 +74,9 @@ class BpfObject {
   [[nodiscard]] at_spe_input& spe_input() const { return *spe_input_; }
   void run_spe() const;
 
-  // Returns when every program that was running at the call has finished. Any thread may call it.
-  void wait_for_programs() const;
-
  private:
   template <typename T>
   std::span<T> map_array(int fd, std::size_t count);
-  void start_installing_rings(const std::vector<u32>& lanes);
-  void await_rings(const std::vector<u32>& lanes);
 
   std::unique_ptr<sampler_bpf, void (*)(sampler_bpf*)> skeleton_;
   std::vector<rings::SharedMemory> mappings_;
@@ -100,14 +86,8 @@ class BpfObject {
   std::span<u64> members_;
   std::span<u64> replay_input_;
   at_spe_input* spe_input_ = nullptr;
-  rings::UniqueFd ring_table_;
-  std::vector<rings::UniqueFd> unmapped_rings_;  // only while loading
-  std::vector<rings::BpfRing> rings_;
-  std::vector<u32> lanes_with_rings_;
-  u32 first_lane_;
-  int first_ring_ = -1;  // other threads read it and first_lane_ while rings are added
+  std::optional<RingTable> rings_;
   std::vector<rings::UniqueFd> member_links_;
-  std::vector<std::future<void>> installers_;  // last, since they use the descriptors
 };
 
 }  // namespace addrtop

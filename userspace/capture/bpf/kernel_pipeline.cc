@@ -8,12 +8,18 @@ namespace addrtop {
 namespace {
 
 // A ring need hold no more than what comes while its reader is held up for two seconds.
-std::size_t ring_size_for(const CaptureOptions& options, const KernelPipeline::Layout& layout) {
+RingTable::Sizes ring_sizes_for(const CaptureOptions& options,
+                                const KernelPipeline::Layout& layout) {
   constexpr u64 least_by_rate = u64{512} << 10;
+  constexpr u64 enough_for_quick_reader = u64{1} << 20;
+  // Growing takes a thread, which a budget would pay for and a gate's owner would sample.
+  const bool may_grow = layout.outruns_reader && !options.ring_size && options.budget == nullptr &&
+                        options.gate == nullptr;
   u64 usual = rings::default_ring_size(layout.lanes.size());
   if (layout.most_bytes_a_second)
     usual = std::min(usual, std::max(2 * *layout.most_bytes_a_second, least_by_rate));
-  return std::bit_ceil(std::max(options.ring_size.value_or(usual), rings::page_size()));
+  if (may_grow && options.has_quick_reader) usual = std::min(usual, enough_for_quick_reader);
+  return {std::bit_ceil(std::max(options.ring_size.value_or(usual), rings::page_size())), may_grow};
 }
 
 at_settings complete_settings(const KernelPipeline::Layout& layout, const CaptureOptions& options,
@@ -46,7 +52,7 @@ at_settings complete_settings(const KernelPipeline::Layout& layout, const Captur
   return settings;
 }
 
-u64 read_counter(const u64& counter) { return __atomic_load_n(&counter, __ATOMIC_RELAXED); }
+u64 read_counter(const u64& counter) { return __atomic_load_n(&counter, __ATOMIC_ACQUIRE); }
 
 }  // namespace
 
@@ -64,8 +70,8 @@ class KernelPipeline::Counter final : public Stage {
 };
 
 KernelPipeline::KernelPipeline(const CaptureOptions& options, const Filter& filter, Layout layout)
-    : object_(complete_settings(layout, options, filter, ring_size_for(options, layout)),
-              layout.programs, layout.lanes, layout.lane_limit, ring_size_for(options, layout),
+    : object_(complete_settings(layout, options, filter, ring_sizes_for(options, layout).first),
+              layout.programs, layout.lanes, layout.lane_limit, ring_sizes_for(options, layout),
               layout.members_from),
       consumers_(options.consumers),
       notify_(options.notify),
@@ -73,20 +79,21 @@ KernelPipeline::KernelPipeline(const CaptureOptions& options, const Filter& filt
   object_.control().threshold = filter.threshold();
   if (object_.tables().size() > 1) {
     tables_.emplace(object_.tables(), options.table_slots / AT_WAYS, object_.control(),
-                    [this] { object_.wait_for_programs(); });
+                    [this] { object_.rings().wait_for_programs(); });
   }
 }
 
 KernelPipeline::~KernelPipeline() = default;
 
 void KernelPipeline::start_shards(const std::function<std::shared_ptr<Sink>()>& make_sink) try {
-  const std::vector<u32>& lanes = object_.lanes_with_rings();
+  std::vector<u32> lanes;
+  for (const LaneRing& ring : object_.rings().lanes()) lanes.push_back(ring.lane());
   const auto groups = group_cpus(lanes, consumers_);
   if (groups.size() < 2) return;
   for (const std::vector<u32>& cpus : groups) {
-    std::vector<rings::BpfRing*> rings;
-    for (std::size_t index = 0; index < lanes.size(); ++index) {
-      if (std::ranges::count(cpus, lanes[index]) != 0) rings.push_back(&object_.rings()[index]);
+    std::vector<LaneRing*> rings;
+    for (LaneRing& ring : object_.rings().lanes()) {
+      if (std::ranges::count(cpus, ring.lane()) != 0) rings.push_back(&ring);
     }
     shards_.push_back(std::make_unique<RingShard>(rings, cpus, recovers_addresses_, make_sink()));
   }
@@ -108,19 +115,28 @@ void KernelPipeline::hear_shards(Sink& sink, u64 settled_time) {
 }
 
 void KernelPipeline::watch_rings(rings::IoLoop& loop, std::uint32_t tag) {
-  for (const rings::BpfRing& ring : object_.rings().subspan(sharded_rings_))
-    loop.watch(ring.fd(), tag);
+  std::deque<LaneRing>& rings = object_.rings().lanes();
+  for (std::size_t index = sharded_rings_; index < rings.size(); ++index)
+    rings[index].watch(loop, tag);
   loop_ = &loop;
   tag_ = tag;
 }
 
 void KernelPipeline::add_lane(u32 lane) {
-  if (object_.add_ring(lane) && loop_ != nullptr) loop_->watch(object_.rings().back().fd(), tag_);
+  if (object_.rings().add_lane(lane) && loop_ != nullptr)
+    object_.rings().lanes().back().watch(*loop_, tag_);
 }
 
 void KernelPipeline::drain(Sink& sink) {
-  for (rings::BpfRing& ring : object_.rings().subspan(sharded_rings_))
-    kept_ += reader_.drain(ring, sink);
+  std::deque<LaneRing>& rings = object_.rings().lanes();
+  for (std::size_t index = sharded_rings_; index < rings.size(); ++index)
+    kept_ += rings[index].drain(reader_, sink);
+}
+
+// A program counts a sample as seen before it hands it over, so `seen` is read last.
+bool KernelPipeline::is_caught_up() const {
+  const u64 finished = kept_ + sum(&at_counters::filtered) + sum(&at_counters::lost);
+  return sum(&at_counters::seen) == finished;
 }
 
 u64 KernelPipeline::settle(Sink& sink, u64 handled_until) {
@@ -137,7 +153,7 @@ u64 KernelPipeline::settle(Sink& sink, u64 handled_until) {
 }
 
 void KernelPipeline::drain_everything(Sink& sink) {
-  object_.wait_for_programs();
+  object_.rings().wait_for_programs();
   drain(sink);
   hear_shards(sink, end_of_time);
   Counter counted(kept_, sink);

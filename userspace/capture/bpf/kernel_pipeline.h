@@ -21,6 +21,7 @@ class KernelPipeline {
     u32 lane_limit = 1;
     std::optional<u64> most_bytes_a_second{};  // of one lane, where the events' periods tell
     at_settings settings{};                    // only what depends on the source
+    bool outruns_reader = false;               // the programs do not wait for room in a ring
     const BpfObject* members_from = nullptr;
   };
 
@@ -43,6 +44,8 @@ class KernelPipeline {
   // Gives `lane` a ring, if it has none yet.
   void add_lane(u32 lane);
   void drain(Sink& sink);
+  // Whether each sample that the programs have begun is filtered, lost or drained.
+  [[nodiscard]] bool is_caught_up() const;
   // Takes the time up to which the programs have handled every sample, and returns the time up to
   // which the sink has them.
   u64 settle(Sink& sink, u64 handled_until);

@@ -53,6 +53,16 @@ std::optional<Error> obstacle_to_bpf_path() {
   return kernel_obstacle_to_bpf();
 }
 
+Error cannot_load_bpf(int error) {
+  if (error == ENOMEM) {
+    return failure("not enough memory for the BPF maps",
+                   "lower --table-slots, or raise the memory limit");
+  }
+  if (error == EMFILE) return failure("too many open files", "raise the limit with ulimit -n");
+  return failure(Reason::permission, "the kernel refuses the BPF programs: " + errno_text(error),
+                 "use --path mmap. Lockdown is one cause; ADDRTOP_DEBUG=1 shows the reason");
+}
+
 bool programs_see_physical_addresses() { return own_kernel_types().prepares_samples; }
 
 }  // namespace addrtop

@@ -19,4 +19,7 @@ std::optional<Error> obstacle_to_bpf_path();
 // Whether the kernel fills in a sample's physical address before a program sees it.
 bool programs_see_physical_addresses();
 
+// The cause and the fix, for the errno of a call that makes a map or loads a program.
+Error cannot_load_bpf(int error);
+
 }  // namespace addrtop

@@ -16,7 +16,9 @@
 
 namespace addrtop {
 
-MappingProbes::MappingProbes(bool is_on_tasks) : skeleton_(nullptr, mapping_probes_bpf__destroy) {
+MappingProbes::MappingProbes() : skeleton_(nullptr, mapping_probes_bpf__destroy) {}
+
+MappingProbes::MappingProbes(bool is_on_tasks) : MappingProbes() {
   if (obstacle_to_bpf_path()) return;
   const QuietLibbpf quiet;
   try {

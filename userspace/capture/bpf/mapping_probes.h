@@ -14,6 +14,8 @@ namespace addrtop {
 // load it, this does nothing.
 class MappingProbes {
  public:
+  // These are not loaded.
+  MappingProbes();
   // With `is_on_tasks`, it leaves out the tasks that have no perf event.
   explicit MappingProbes(bool is_on_tasks);
 

@@ -39,8 +39,8 @@ bool run_probe(const bpf_program* program, std::initializer_list<u64> arguments)
 
 }  // namespace
 
-NameProbes::NameProbes() : skeleton_(nullptr, name_probes_bpf__destroy) {
-  if (obstacle_to_bpf_path()) return;
+NameProbes::NameProbes(bool are_wanted) : skeleton_(nullptr, name_probes_bpf__destroy) {
+  if (!are_wanted || obstacle_to_bpf_path()) return;
   const QuietLibbpf quiet;
   skeleton_.reset(name_probes_bpf__open());
   if (!load_name_probes(skeleton_.get())) skeleton_.reset();

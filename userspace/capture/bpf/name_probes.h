@@ -13,7 +13,7 @@ namespace addrtop {
 // What BPF can tell about names. Without the right to load it, nothing.
 class NameProbes {
  public:
-  NameProbes();
+  explicit NameProbes(bool are_wanted = true);
 
   [[nodiscard]] bool is_loaded() const { return skeleton_ != nullptr; }
 

@@ -11,21 +11,23 @@ class RingReader {
   // Empties a ring, and returns how many samples its records stood for.
   u64 drain(rings::BpfRing& ring, Sink& sink) {
     u64 total = 0;
-    ring.drain([&](std::span<const rings::Record> records) {
-      std::size_t count = 0;
-      rows_.clear();
-      for (const rings::Record record : records) {
-        if (record.size() == sizeof(at_slot)) {
-          const auto& slot = *reinterpret_cast<const at_slot*>(record.data());
-          rows_.add_row(slot);
-          total += slot.count;
-        } else {
-          samples_[count] = reinterpret_cast<const Sample*>(record.data());
-          total += count_of(*samples_[count++]);
-        }
+    std::size_t count = 0;
+    rows_.clear();
+    const auto take = [&](rings::Record record) {
+      if (record.size() == sizeof(at_slot)) [[unlikely]] {
+        const auto& slot = *reinterpret_cast<const at_slot*>(record.data());
+        rows_.add_row(slot);
+        total += slot.count;
+      } else {
+        const auto* sample = reinterpret_cast<const Sample*>(record.data());
+        total += count_of(*sample);
+        samples_[count++] = sample;
       }
-      if (count != 0) sink.on_samples(std::span(samples_).first(count));
+    };
+    ring.drain(take, [&] {
+      if (count != 0) sink.on_samples(std::span(samples_).first(std::exchange(count, 0)));
       if (!rows_.empty()) sink.on_samples(rows_.batch());
+      rows_.clear();
     });
     return total;
   }

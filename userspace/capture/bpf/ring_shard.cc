@@ -14,10 +14,10 @@ constexpr std::chrono::milliseconds longest_pinned_wait{200};
 
 }  // namespace
 
-RingShard::RingShard(std::vector<rings::BpfRing*> rings, std::vector<u32> cpus,
-                     bool recovers_addresses, std::shared_ptr<Sink> sink)
+RingShard::RingShard(std::vector<LaneRing*> rings, std::vector<u32> cpus, bool recovers_addresses,
+                     std::shared_ptr<Sink> sink)
     : rings_(std::move(rings)), recovers_addresses_(recovers_addresses), sink_(std::move(sink)) {
-  for (const rings::BpfRing* ring : rings_) loop_->watch(ring->fd(), 1);
+  for (LaneRing* ring : rings_) ring->watch(*loop_, 1);
   loop_->watch(doorbell_.fd(), 1);
   thread_ = std::thread([this, own_cpus = std::move(cpus)] {
     try {
@@ -80,7 +80,7 @@ void RingShard::work(const std::vector<u32>& cpus) {
     lock.unlock();
     if (question ||
         (bytes_read_ < most_unanswered_bytes && growing_.news.size() < most_unanswered_news)) {
-      for (rings::BpfRing* ring : rings_) growing_.samples += reader_.drain(*ring, *this);
+      for (LaneRing* ring : rings_) growing_.samples += ring->drain(reader_, *this);
     }
     if (question) answer(*question);
     if (question == end_of_time) return;

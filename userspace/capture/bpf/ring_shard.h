@@ -3,7 +3,7 @@
 #include <condition_variable>
 #include <thread>
 
-#include "capture/bpf/ring_reader.h"
+#include "capture/bpf/ring_table.h"
 #include "capture/bpf/weight_factors.h"
 #include "model/clock.h"
 #include "rings/io_loop.h"
@@ -18,7 +18,7 @@ class RingShard final : private Sink {
   static constexpr std::size_t descriptors = 3;
 
   // The thread runs on `cpus`, as far as this process may. The rings must outlive it.
-  RingShard(std::vector<rings::BpfRing*> rings, std::vector<u32> cpus, bool recovers_addresses,
+  RingShard(std::vector<LaneRing*> rings, std::vector<u32> cpus, bool recovers_addresses,
             std::shared_ptr<Sink> sink);
   ~RingShard() override;
 
@@ -42,7 +42,7 @@ class RingShard final : private Sink {
   bool is_news(const Sample& sample);
 
   // Only the shard's thread uses the members down to the doorbell.
-  std::vector<rings::BpfRing*> rings_;
+  std::vector<LaneRing*> rings_;
   bool recovers_addresses_;
   std::shared_ptr<Sink> sink_;
   std::unique_ptr<rings::IoLoop> loop_ = rings::make_epoll_loop();

@@ -63,7 +63,8 @@ KernelPipeline::Layout layout_for(const DeliveryContext& context, bool shares_me
   KernelPipeline::Layout layout{.programs = {},
                                 .lanes = target.cpus().empty() ? online_cpus() : target.cpus(),
                                 .lane_limit = cpu_number_limit(),
-                                .most_bytes_a_second = most_bytes_a_second(context.plan)};
+                                .most_bytes_a_second = most_bytes_a_second(context.plan),
+                                .outruns_reader = true};
   at_settings& settings = layout.settings;
   settings.want = wants_of(context.plan.extra);
   settings.pid_namespace = own_pid_namespace();
@@ -107,7 +108,7 @@ class BpfDelivery final : public Delivery {
         pipeline_(context.options, context.filter, layout_for(context, members_ != nullptr)),
         object_(pipeline_.object()) {
     // Threads would be charged to the budget, and would keep the privileges that the agent drops.
-    if (context.options.budget != nullptr) object_.end_own_threads();
+    if (context.options.budget != nullptr) object_.rings().end_own_threads();
   }
 
   void prepare(EventSpec& event, u16 index) override {

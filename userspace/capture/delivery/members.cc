@@ -26,15 +26,13 @@ void Members::count(Account& account, u64 time) {
 }
 
 void Members::take_news() {
-  news_.drain([this](std::span<const rings::Record> records) {
-    for (const rings::Record record : records) {
-      const auto& news = *reinterpret_cast<const at_member_news*>(record.data());
-      if (news.has_left == 0) {
-        accounts_[news.id] = {};
-      } else if (auto left = accounts_.extract(news.id)) {
-        count(left.mapped(), news.cpu_ns);
-        if (endings_) endings_->push_back(news);
-      }
+  news_.drain([this](rings::Record record) {
+    const auto& news = *reinterpret_cast<const at_member_news*>(record.data());
+    if (news.has_left == 0) {
+      accounts_[news.id] = {};
+    } else if (auto left = accounts_.extract(news.id)) {
+      count(left.mapped(), news.cpu_ns);
+      if (endings_) endings_->push_back(news);
     }
   });
 }

@@ -43,7 +43,8 @@ void SpeFeeder::make_room(Sink& sink) {
   const std::size_t footprint =
       rings::BpfRing::footprint(sizeof(Sample) + AT_SPE_MAX_EXTRA_WORDS * sizeof(u64));
   // Half, since the kernel never lets a ring fill to its last byte.
-  input_.room = static_cast<u32>(pipeline_.object().rings()[0].size() / 2 / footprint);
+  input_.room =
+      static_cast<u32>(pipeline_.object().rings().lanes()[0].newest().size() / 2 / footprint);
 }
 
 void SpeFeeder::supply_turns() {

@@ -125,6 +125,7 @@ class LiveCapture final : public Capture {
 
   void start(rings::IoLoop& loop, std::uint32_t tag) override {
     meet_target();
+    started_ = now();
     if (host_ == nullptr) sideband_.watch_rings(loop, tag);
     for (const auto& stage : stages_) stage->watch(loop, tag);
     if (settler_ != nullptr) settler_->start(first_members());
@@ -210,6 +211,7 @@ class LiveCapture final : public Capture {
     const bool is_on_cpus = prefers_cpus_ || target_.kind() == Target::Kind::system;
     return {.hears_everyone = should_hear_everyone(target_, prefers_cpus_),
             .expects_events_on_tasks = !is_on_cpus || options_.budget != nullptr,
+            .names_addresses = options_.names_addresses,
             .largest_ring = largest_ring,
             .is_needed_at_once = is_path_that_stages_seek};
   }
@@ -269,10 +271,24 @@ class LiveCapture final : public Capture {
            !options_.grouping && !options_.allocations && !options_.is_sharded;
   }
 
+  // How long before now a sample that is not in a ring yet may have been taken. Somebody may be
+  // waiting for the first samples, so at the start it pays to ask the programs.
+  u64 flight_time() {
+    // A fault has its time just before the programs count it.
+    constexpr u64 time_until_counted = 100'000;
+    if (now() - started_ > 2 * time_in_flight || plan_.path != Path::bpf || plan_.uses(Driver::spe))
+      return time_in_flight;
+    for (Channel& channel : channels_) {
+      channel.drain(entry());
+      if (!channel.kernel()->is_caught_up()) return time_in_flight;
+    }
+    return time_until_counted;
+  }
+
   // Returns the time up to which the stages have every sample.
   u64 settle(Pace pace, bool is_whole) {
     const u64 time = clock_.now();
-    const u64 taken_until = pace == Pace::usual ? time - std::min(time, time_in_flight) : time;
+    const u64 taken_until = pace == Pace::usual ? time - std::min(time, flight_time()) : time;
     u64 settled = taken_until;
     for (Channel& channel : channels_) {
       // SPE's way to settle would restart its events.
@@ -367,6 +383,7 @@ class LiveCapture final : public Capture {
   std::set<u32> uncovered_cpus_;
   Cadence looks_at_target_{ns_per_second / 3};
   std::optional<Gathered> gathered_;  // for the next checkpoint
+  u64 started_ = 0;                   // on the clock of now()
   u64 settled_ = 0;
   std::optional<u64> lost_at_rest_;
   bool has_ended_ = false;
@@ -417,6 +434,10 @@ std::unique_ptr<Capture> open_live_capture(const SourcePlan& plan, const Target&
     options.grouping.reset();
   }
   if (settles_faults(plan, target, options)) options.grouping.reset();
+  // These stages go by mappings or by the kernel's code themselves.
+  if (plan.has(EventRole::timer) || options.allocations || lookups.has_any() ||
+      plan.extra.needs_single_samples() || filter.needs_userspace())
+    options.names_addresses = true;
   const Privileges privileges = current_privileges();
   const bool on_whole_cpus =
       target.kind() == Target::Kind::system || target.kind() == Target::Kind::cgroup;

@@ -45,7 +45,7 @@ class Feeder final : public Sink {
   // `processes` is null if the programs need no names.
   Feeder(BpfObject& object, Exchange& exchange, const ProcessTable* processes, Pass pass)
       : object_(object),
-        ring_(object.rings()[0]),
+        ring_(object.rings().lanes()[0].newest()),
         exchange_(exchange),
         processes_(processes),
         pass_(pass) {}

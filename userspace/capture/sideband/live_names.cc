@@ -14,6 +14,7 @@ const LiveNames::Moment& LiveNames::present() {
 }
 
 void LiveNames::follow(ProcessEvent& event) {
+  if (!are_wanted_) return;
   if ((event.protection & PROT_EXEC) != 0) identify(event);
   stacks_.follow(event);
   jits_.follow(event);
@@ -54,6 +55,7 @@ void LiveNames::identify(ProcessEvent& mapping) {
 }
 
 void LiveNames::announce_kernel_symbols(Sink& sink) {
+  if (!are_wanted_) return kernel_addresses_.drop_new();
   if (probes_.is_loaded()) {
     kernel_addresses_.announce([this](u64 address) { return probes_.kernel_symbol(address); },
                                sink);

@@ -17,8 +17,9 @@ namespace addrtop {
 // the symbols of JITs and of the kernel.
 class LiveNames {
  public:
-  LiveNames(EventClock& clock, const FollowedProcesses& followed)
-      : clock_(clock), followed_(followed) {}
+  // Unless `are_wanted`, it learns nothing.
+  LiveNames(EventClock& clock, const FollowedProcesses& followed, bool are_wanted)
+      : clock_(clock), followed_(followed), are_wanted_(are_wanted), probes_(are_wanted) {}
 
   void notice(const Sample& sample) { kernel_addresses_.notice(sample); }
   [[nodiscard]] NameProbes& probes() { return probes_; }
@@ -43,6 +44,7 @@ class LiveNames {
 
   EventClock& clock_;
   const FollowedProcesses& followed_;
+  bool are_wanted_;
   std::optional<Moment> present_;  // once for each take(), since the clock may be slow to read
   BuildIds build_ids_;
   // A file that had not changed since one mapping has not changed since a later one either. These

@@ -28,6 +28,7 @@ class RemapFinder {
     last_loss_ = std::max(last_loss_, since);
     ++losses_;
   }
+  [[nodiscard]] bool needs_addresses() const { return confirms_views_; }
   // Notes the address of a sample.
   void notice(u32 pid, u64 address) {
     if (confirms_views_ &&

@@ -54,8 +54,10 @@ Sideband::Sideband(EventClock& clock, const Setup& setup)
       first_on_task_(setup.expects_events_on_tasks ? open_on_own_task(event_)
                                                    : std::future<rings::UniqueFd>()),
       hears_everyone_(setup.hears_everyone),
+      names_addresses_(setup.names_addresses),
+      probes_(names_addresses_ ? MappingProbes(!hears_everyone_) : MappingProbes()),
       deferred_(known_, setup.is_needed_at_once),
-      names_(clock, followed_),
+      names_(clock, followed_, names_addresses_),
       clock_(clock) {
   perf_event_attr& attr = event_.attr;
   clock.apply_to(attr);
@@ -138,7 +140,21 @@ void Sideband::deliver_snapshots(Sink& sink) {
     snapshot_process(pid, [&](ProcessEvent& event) { follow_and_pass_on(event, sink); });
 }
 
+// Most batches have only plain samples in the user memory of the process that had the last one.
+bool Sideband::can_skip(SampleBatch batch) const {
+  if (drops_unsampled_ || remaps_.needs_addresses()) return false;
+  u64 addresses = 0;
+  u32 differences = 0;
+  for (const Sample* sample : batch) {
+    addresses |= sample->ip | sample->addr;
+    differences |=
+        (sample->pid ^ last_pid_) | (sample->cgroup ^ last_cgroup_) | sample->extra_words;
+  }
+  return differences == 0 && !is_kernel_address(addresses);
+}
+
 void Sideband::notice(SampleBatch batch) {
+  if (can_skip(batch)) return;
   for (const Sample* sample : batch) {
     names_.notice(*sample);
     if (has(*sample, AT_HAS_ADDR)) remaps_.notice(sample->pid, sample->addr);
@@ -324,7 +340,7 @@ void Sideband::deliver_until(Sink& sink, u64 time, bool may_defer) {
   if (sweeps_.is_due(now())) followed_.sweep(clock_.now(), found);
   for (ProcessEvent& exit : found) follow_and_pass_on(exit, sink);
   found.clear();
-  remaps_.find(clock_.now(), !probes_.is_loaded(), found, [&](u32 pid) {
+  remaps_.find(clock_.now(), names_addresses_ && !probes_.is_loaded(), found, [&](u32 pid) {
     deferred_.release_process(pid, due_);
     pass_on_deferred(sink);
   });

@@ -26,6 +26,7 @@ class Sideband {
   struct Setup {
     bool hears_everyone;  // or else only the tasks on which task_event() is opened
     bool expects_events_on_tasks;
+    bool names_addresses;  // as in CaptureOptions
     std::size_t largest_ring;
     DeferredMappings::PathTest is_needed_at_once;
   };
@@ -94,6 +95,7 @@ class Sideband {
   }
 
  private:
+  [[nodiscard]] bool can_skip(SampleBatch batch) const;
   void hear_changes_on(u32 cpu);
   void take_record(Bytes bytes, u64& last_time);
   void take_change(Bytes record, const MappingChange& change);
@@ -117,7 +119,8 @@ class Sideband {
   bool is_started_ = false;
   bool hears_everyone_;
   std::map<u32, rings::UniqueFd> on_cpus_;
-  MappingProbes probes_{!hears_everyone_};
+  bool names_addresses_;
+  MappingProbes probes_;
   std::map<u32, rings::UniqueFd> probe_outputs_;  // by CPU
   std::vector<std::function<void(const ProcessEvent&)>> listeners_;
   u64 stray_samples_ = 0;

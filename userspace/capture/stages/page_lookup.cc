@@ -122,6 +122,7 @@ class PageLookup final : public CaptureStage {
     time_ = now();
     size_ration_.renew(time_);
     node_ration_.renew(time_);
+    if (!finds_nodes_ && !only_node_ && pass_on_without_asking(batch)) return;
     findings_.assign(batch.size(), {});
     last_size_ = {};
     size_questions_.clear();
@@ -136,17 +137,23 @@ class PageLookup final : public CaptureStage {
     pass_on(batch);
   }
 
+  static bool is_in_process(const Sample& sample) {
+    return has(sample, AT_HAS_ADDR) && sample.pid != 0 && !is_kernel_address(sample.addr);
+  }
+
+  [[nodiscard]] LastSize last_size_at(const Sample& sample) const {
+    return {sizes_.piece_of(sample.addr), sample.pid,
+            static_cast<u8>(sizes_.find(sample.pid, sample.addr, time_).value_or(0))};
+  }
+
   [[gnu::always_inline]] void consider(const Sample& sample, std::size_t index) {
     if (!has(sample, AT_HAS_ADDR) || has(sample, AT_IS_ROW)) return;
     findings_[index].node = only_node_;
-    if (sample.pid == 0 || is_kernel_address(sample.addr)) return;
+    if (!is_in_process(sample)) return;
     const Question question{sample.pid, static_cast<u32>(index), sample.addr};
     if (finds_sizes_ && sample.page_shift == 0) {
-      if (const u64 piece = sizes_.piece_of(sample.addr);
-          sample.pid != last_size_.pid || piece != last_size_.piece) {
-        last_size_ = {piece, sample.pid,
-                      static_cast<u8>(sizes_.find(sample.pid, sample.addr, time_).value_or(0))};
-      }
+      if (sample.pid != last_size_.pid || sizes_.piece_of(sample.addr) != last_size_.piece)
+        last_size_ = last_size_at(sample);
       findings_[index].page_shift = last_size_.shift;
       if (last_size_.shift == 0 && size_ration_.left() != 0) size_questions_.push_back(question);
     }
@@ -204,22 +211,36 @@ class PageLookup final : public CaptureStage {
     }
   }
 
-  // Samples without extra words are all of one size, and so are much quicker to copy.
-  bool pass_on_if_plain(SampleBatch batch) {
-    plain_.resize(std::max(plain_.size(), batch.size()));
-    plain_batch_.resize(batch.size());
-    for (std::size_t i = 0; i < batch.size(); ++i) {
-      if (batch[i]->extra_words != 0) return false;
-      plain_batch_[i] = &(plain_[i] = *batch[i]);
-      if (findings_[i].page_shift != 0) plain_[i].page_shift = findings_[i].page_shift;
+  // Most batches have only samples of one size, and no question that the ration would allow. One
+  // pass then does it all. Returns false for any other batch, of which nothing has been passed on.
+  bool pass_on_without_asking(SampleBatch batch) {
+    if (plain_.size() < batch.size()) {
+      plain_.resize(batch.size());
+      plain_batch_.clear();
+      for (const Sample& place : plain_) plain_batch_.push_back(&place);
     }
-    Stage::on_samples(plain_batch_);
+    const bool may_ask = size_ration_.left() != 0;
+    LastSize last;
+    Sample* copy = plain_.data();
+    for (const Sample* sample : batch) {
+      if (sample->extra_words != 0) return false;
+      u8 shift = sample->page_shift;
+      if (shift == 0 && finds_sizes_ && is_in_process(*sample)) {
+        if (sample->pid != last.pid || sizes_.piece_of(sample->addr) != last.piece) {
+          last = last_size_at(*sample);
+          if (last.shift == 0 && may_ask) return false;
+        }
+        shift = last.shift;
+      }
+      *copy = *sample;
+      (copy++)->page_shift = shift;
+    }
+    Stage::on_samples(std::span(plain_batch_).first(batch.size()));
     return true;
   }
 
   void pass_on(SampleBatch batch) {
     if (std::ranges::all_of(findings_, &Finding::is_empty)) return Stage::on_samples(batch);
-    if (!finds_nodes_ && !only_node_ && pass_on_if_plain(batch)) return;
     completed_.clear();
     for (std::size_t i = 0; i < batch.size(); ++i) {
       const Finding& finding = findings_[i];

@@ -32,15 +32,12 @@ class UsageMeter final : public CaptureStage {
   };
 
   void on_samples(SampleBatch batch) override {
-    Metered* process = nullptr;
-    u32 pid = 0;
-    for (const Sample* sample : batch) {
-      if (sample->pid != pid) {
-        if (processes_.size() == most_metered) processes_.clear();
-        pid = sample->pid;
-        process = pid != 0 ? &processes_[pid] : nullptr;
-      }
-      if (process != nullptr) process->samples += count_of(*sample);
+    for (auto next = batch.begin(); next != batch.end();) {
+      const u32 pid = (*next)->pid;
+      u64 samples = 0;
+      for (; next != batch.end() && (*next)->pid == pid; ++next) samples += count_of(**next);
+      if (processes_.size() == most_metered) processes_.clear();
+      if (pid != 0) processes_[pid].samples += samples;
     }
     if (!batch.empty()) time_ = std::max(time_, batch.back()->time);
     Stage::on_samples(batch);
