@@ -136,9 +136,10 @@ struct at_cpu {
   __u32 bytes_since_wakeup;
   __u16 table_tries;
   __u16 table_evictions;
-  __u64 bypass_left; /* samples still to be sent past a table that was thrashing */
-  __u64 clock_time;  /* the last that the table read */
-  __u64 clock_tick;  /* the jiffy for which that holds; 0 for none */
+  __u64 bypass_left;           /* samples still to be sent past a table that was thrashing */
+  __u64 clock_time;            /* the last that the table read */
+  __u64 clock_tick;            /* the jiffy for which that holds; 0 for none */
+  struct at_sample last_whole; /* see brief.h */
   struct at_candidate candidate;
 } __attribute__((aligned(64)));
 

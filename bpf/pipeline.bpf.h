@@ -1,6 +1,7 @@
 /* What happens to every sample, live or replayed: filter, then table or ring, and the counts. */
 #pragma once
 
+#include "brief.h"
 #include "control.h"
 #include "kernel_types.bpf.h"
 
@@ -37,7 +38,7 @@ AT_INLINE bool ring_send(struct at_cpu* state, __u32 lane, void* record, __u32 s
   void* ring = bpf_map_lookup_elem(&rings, &lane);
   if (!ring) return false;
   /* By default the kernel would interrupt a reader that keeps up once for every sample. */
-  const __u32 unannounced = state->bytes_since_wakeup + size;
+  const __u32 unannounced = state->bytes_since_wakeup + BPF_RINGBUF_HDR_SZ + size;
   const bool wake = unannounced >= settings.wakeup_bytes;
   if (bpf_ringbuf_output(ring, record, size, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) != 0) {
     return false;
@@ -62,7 +63,12 @@ AT_INLINE bool send_sample(struct at_cpu* state, __u32 lane, struct at_candidate
   /* Keeps clang from checking one copy of the value and passing on another. */
   asm volatile("" : "+r"(words));
   if (words > AT_MAX_EXTRA_WORDS) return false;
-  return ring_send(state, lane, &candidate->sample, sizeof(struct at_sample) + words * 8);
+  struct at_sample* sample = &candidate->sample;
+  const __u32 size = at_record_size(sample, &state->last_whole);
+  if (size != sizeof *sample) return ring_send(state, lane, &sample->time, size);
+  if (!ring_send(state, lane, sample, sizeof *sample + words * 8)) return false;
+  if (words == 0) state->last_whole = *sample;
+  return true;
 }
 
 /* A table that evicts on most samples only adds cache misses, so it then gets a rest. */

@@ -27,8 +27,6 @@ constexpr std::size_t default_ring_size(std::size_t cpus) {
 // Reads a BPF ring buffer in place. libbpf's reader makes a call and a store for every record.
 class BpfRing {
  public:
-  // So many samples, and a copy of them, fit the first-level cache.
-  static constexpr std::size_t batch_records = 128;
   static constexpr std::size_t largest_record = std::size_t{64} << 10;
 
   BpfRing(UniqueFd map, std::size_t size)
@@ -55,47 +53,85 @@ class BpfRing {
     return size_ - 1 - (producer().load(std::memory_order_acquire) - consumed);
   }
 
-  // Visits the records that were committed when the call began, so a busy ring cannot starve the
-  // others. `end_batch` follows at most `batch_records` calls of `take`, and the records, which
-  // point into the ring, expire when it returns.
-  template <typename Take, typename EndBatch>
-  void drain(Take&& take, EndBatch&& end_batch) {
-    const std::uint64_t end = producer().load(std::memory_order_acquire);
-    const std::byte* const data = data_;
-    const std::size_t mask = size_ - 1;
-    std::uint64_t position = consumer().load(std::memory_order_relaxed);
-    for (bool busy = false; position < end && !busy;) {
-      for (std::size_t count = 0; position < end && count < batch_records; ++count) {
-        // Each header leads to the next, and all are in another CPU's cache.
-        if (position + prefetch_distance < end) {
-          const std::byte* ahead = data + ((position + prefetch_distance) & mask);
-          __builtin_prefetch(ahead);
-          __builtin_prefetch(ahead + 64);
+  // The position after the last record so far.
+  [[nodiscard]] std::uint64_t end() const { return producer().load(std::memory_order_acquire); }
+
+  // Steps through committed records. They point into the ring, and expire with release().
+  class Cursor {
+   public:
+    [[nodiscard]] bool is_done() const { return position_ >= end_; }
+
+    // The next record if it has this size, and else null. In a row of such calls none waits for the
+    // header before it.
+    template <std::uint32_t size>
+    const std::byte* next_of_size() {
+      const std::byte* header = data_ + (position_ & mask_);
+      if (is_done() || read_header(header) != size) return nullptr;
+      position_ += footprint(size);
+      return header + BPF_RINGBUF_HDR_SZ;
+    }
+
+    // Empty once there is none.
+    Record next() {
+      while (!is_done()) {
+        const std::byte* header = data_ + (position_ & mask_);
+        const std::uint32_t word = read_header(header);
+        if ((word & (BPF_RINGBUF_BUSY_BIT | BPF_RINGBUF_DISCARD_BIT)) == 0) [[likely]] {
+          position_ += footprint(word);
+          return {header + BPF_RINGBUF_HDR_SZ, word};
         }
-        const std::byte* header = data + (position & mask);
-        const std::uint32_t word =
-            __atomic_load_n(reinterpret_cast<const std::uint32_t*>(header), __ATOMIC_ACQUIRE);
-        busy = (word & BPF_RINGBUF_BUSY_BIT) != 0;
-        if (busy) break;
-        const std::size_t length = word & ~std::uint32_t{BPF_RINGBUF_DISCARD_BIT};
-        if (length == word) take(Record(header + BPF_RINGBUF_HDR_SZ, length));
-        position += footprint(length);
+        if ((word & BPF_RINGBUF_BUSY_BIT) != 0) {
+          end_ = position_;
+        } else {
+          position_ += footprint(word & ~std::uint32_t{BPF_RINGBUF_DISCARD_BIT});
+        }
       }
-      end_batch();
-      // The kernel may overwrite all before this position as soon as it sees it.
-      consumer().store(position, std::memory_order_release);
+      return {};
+    }
+
+   private:
+    friend class BpfRing;
+    static constexpr std::size_t prefetch_distance = 2048;
+
+    // All records are in another CPU's cache. The lines past the end are left to that CPU.
+    [[nodiscard]] std::uint32_t read_header(const std::byte* header) const {
+      __builtin_prefetch(data_ + (std::min(position_ + prefetch_distance, end_) & mask_));
+      return __atomic_load_n(reinterpret_cast<const std::uint32_t*>(header), __ATOMIC_ACQUIRE);
+    }
+
+    const std::byte* data_ = nullptr;
+    std::size_t mask_ = 0;
+    std::uint64_t position_ = 0;
+    std::uint64_t end_ = 0;
+  };
+
+  // Over the unread records up to the position `end`, so a busy ring cannot starve the others.
+  [[nodiscard]] Cursor cursor(std::uint64_t end) const {
+    Cursor cursor;
+    cursor.data_ = data_;
+    cursor.mask_ = size_ - 1;
+    cursor.position_ = consumer().load(std::memory_order_relaxed);
+    cursor.end_ = end;
+    return cursor;
+  }
+
+  // The kernel may at once overwrite all that `cursor` has passed.
+  void release(const Cursor& cursor) {
+    consumer().store(cursor.position_, std::memory_order_release);
+  }
+
+  // Visits the records so far. Each expires when `take` returns.
+  template <typename Take>
+  void drain(Take&& take) {
+    constexpr std::size_t records_at_once = 256;
+    for (Cursor records = cursor(end()); !records.is_done(); release(records)) {
+      for (std::size_t count = 0; count < records_at_once && !records.is_done(); ++count) {
+        if (const Record record = records.next(); !record.empty()) take(record);
+      }
     }
   }
 
-  // The same for a reader that is done with each record when `take` returns.
-  template <typename Take>
-  void drain(Take&& take) {
-    drain(take, [] {});
-  }
-
  private:
-  static constexpr std::size_t prefetch_distance = 2048;
-
   [[nodiscard]] std::atomic_ref<std::uint64_t> consumer() const {
     return std::atomic_ref(*consumer_page_.at<std::uint64_t>());
   }

@@ -3,7 +3,7 @@ add_executable(fault_loop fault_loop.cc)
 
 add_bpf_skeleton(least_bpf least.bpf.c)
 add_executable(bpf_floor bpf_floor.cc)
-target_link_libraries(bpf_floor PRIVATE least_bpf addrtop_formats)
+target_link_libraries(bpf_floor PRIVATE least_bpf addrtop_capture)
 
 add_executable(rank_floor rank_floor.cc)
 target_link_libraries(rank_floor PRIVATE addrtop_formats)

@@ -40,12 +40,13 @@ void record_until_exit(const bpf_map* map, int pid, const char* path) {
   rings::FileWriter bytes(*loop, file.get());
   recording::Writer writer({}, bytes);
   RingReader reader;
+  Sample last_whole{};
   Outcome outcome;
   std::fputs("ready\n", stderr);
   for (bool is_over = false; !is_over;) {
     if (!loop->has_ready()) loop->wait(std::chrono::seconds(1));
     is_over = (loop->take_ready() & has_exited) != 0;
-    outcome.totals.kept += reader.drain(ring, writer);
+    outcome.totals.kept += reader.drain(ring, ring.end(), last_whole, writer);
   }
   writer.on_end(outcome);
 }

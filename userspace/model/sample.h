@@ -16,7 +16,19 @@ namespace addrtop {
 
 // A sample's extra words follow it in memory, so a copy of the struct alone has lost them.
 using Sample = at_sample;
-using SampleBatch = std::span<const Sample* const>;
+
+// Its maker may vouch for a batch, which spares each stage a pass over the samples. A batch that is
+// made from a part of another is without these promises.
+struct SampleBatch : std::span<const Sample* const> {
+  using span::span;
+  SampleBatch(span samples) : span(samples) {}
+
+  // The samples have no extra words, and are copies that a stage may complete in place.
+  bool is_editable = false;
+  // They have no extra words, one pid and one cgroup, and neither an ip nor an address of the
+  // kernel.
+  bool is_of_one_process = false;
+};
 
 // A frame in a user's call chain that stands where a caller may be missing. Nothing is mapped
 // there.

@@ -5,35 +5,22 @@
 
 namespace addrtop {
 
-// Turns the records of BPF rings into batches: samples in place, and evicted slots as rows.
+// Turns the records of BPF rings into batches: brief ones are filled up, samples with extra words
+// stay in place, and evicted slots become rows.
 class RingReader {
  public:
-  // Empties a ring, and returns how many samples its records stood for.
-  u64 drain(rings::BpfRing& ring, Sink& sink) {
-    u64 total = 0;
-    std::size_t count = 0;
-    rows_.clear();
-    const auto take = [&](rings::Record record) {
-      if (record.size() == sizeof(at_slot)) [[unlikely]] {
-        const auto& slot = *reinterpret_cast<const at_slot*>(record.data());
-        rows_.add_row(slot);
-        total += slot.count;
-      } else {
-        const auto* sample = reinterpret_cast<const Sample*>(record.data());
-        total += count_of(*sample);
-        samples_[count++] = sample;
-      }
-    };
-    ring.drain(take, [&] {
-      if (count != 0) sink.on_samples(std::span(samples_).first(std::exchange(count, 0)));
-      if (!rows_.empty()) sink.on_samples(rows_.batch());
-      rows_.clear();
-    });
-    return total;
-  }
+  // Reads a ring up to the position `end`, and returns how many samples its records stood for.
+  // `last_whole` is what the lane's brief records leave out, and goes from call to call.
+  u64 drain(rings::BpfRing& ring, u64 end, Sample& last_whole, Sink& sink);
 
  private:
-  std::array<const Sample*, rings::BpfRing::batch_records> samples_{};
+  u64 pass_on_batch(rings::BpfRing::Cursor& cursor, Sample& last_whole, Sink& sink);
+
+  // So many samples fit the first-level cache.
+  static constexpr std::size_t batch_records = 256;
+
+  std::array<const Sample*, batch_records> samples_{};
+  std::array<Sample, batch_records> copies_{};
   SampleBuffer rows_;
 };
 

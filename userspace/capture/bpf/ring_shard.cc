@@ -111,7 +111,8 @@ void RingShard::on_samples(SampleBatch batch) {
     }
   }
   if (count == 0) return;
-  const SampleBatch own = std::span(ordinary_).first(count);
+  SampleBatch own(ordinary_.data(), count);
+  own.is_editable = batch.is_editable;
   sink_->on_samples(factors_ ? factors_->scale(own, scaled_) : own);
 }
 

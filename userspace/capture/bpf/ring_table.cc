@@ -59,15 +59,20 @@ void LaneRing::watch(rings::IoLoop& loop, std::uint32_t tag) {
 u64 LaneRing::drain(RingReader& reader, Sink& sink) {
   // The reader was woken at a quarter.
   const bool is_late = newest().free_bytes() < newest().size() / 2;
+  // Brief records must be read in order. Once a ring has a record, the older rings are complete,
+  // so the newest is asked first.
+  std::array<u64, most_rings> ends{};
+  for (std::size_t index = rings_.size(); index-- != 0;) ends.at(index) = rings_[index].end();
   u64 samples = 0;
-  for (rings::BpfRing& ring : rings_) samples += reader.drain(ring, sink);
+  for (std::size_t index = 0; index < rings_.size(); ++index)
+    samples += reader.drain(rings_[index], ends.at(index), last_whole_, sink);
   if (is_late && may_grow_ && loop_ != nullptr) grow();
   return samples;
 }
 
 void LaneRing::grow() {
   const std::size_t size = std::min(4 * newest().size(), rings::largest_default_ring);
-  may_grow_ = size > newest().size() && table_.reserve_growth(size);
+  may_grow_ = size > newest().size() && rings_.size() < most_rings && table_.reserve_growth(size);
   if (!may_grow_) return;
   try {
     loop_->watch(rings_.emplace_back(create_ring(size, lane_)).fd(), tag_);

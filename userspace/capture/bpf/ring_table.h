@@ -27,6 +27,8 @@ class LaneRing {
  private:
   friend class RingTable;
 
+  static constexpr std::size_t most_rings = 3;
+
   void grow();
 
   RingTable& table_;
@@ -34,6 +36,7 @@ class LaneRing {
   // A program may write to an outgrown ring until a grace period is over. Each is a quarter of the
   // next, so they are simply kept.
   std::deque<rings::BpfRing> rings_;
+  Sample last_whole_{};
   rings::IoLoop* loop_ = nullptr;
   std::uint32_t tag_ = 0;
   bool may_grow_ = true;

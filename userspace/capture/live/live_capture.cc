@@ -81,6 +81,12 @@ class LiveCapture final : public Capture {
       channels_.emplace_back(plan, 0, context);
     }
     if (gate_ != nullptr) gate_->connect([this](bool on) { switch_samples(on); });
+    if (gate_ == nullptr && options_.budget == nullptr) {
+      // A task is announced as ended before it has freed its memory and is a zombie.
+      sideband_.listen([this](const ProcessEvent& event) {
+        if (event.kind == ProcessEvent::Kind::exit) expects_end_until_ = now() + ns_per_second;
+      });
+    }
   }
 
   ~LiveCapture() override {
@@ -150,8 +156,7 @@ class LiveCapture final : public Capture {
   void gather(Sink& sink) override {
     outlet_.sink = &sink;
     // Asking /proc is a quarter of what an idle capture costs. A gate's owner ends the run itself.
-    if (gate_ == nullptr && host_ == nullptr &&
-        (options_.budget == nullptr || looks_at_target_.is_due(now())))
+    if (gate_ == nullptr && host_ == nullptr && looks_at_target_.is_due(now()))
       has_ended_ = target_.has_ended();
     const Pace pace = gate_ != nullptr ? gate_->pace : Pace::usual;
     const bool is_whole = pace == Pace::all && take_everything();
@@ -167,6 +172,7 @@ class LiveCapture final : public Capture {
     } else {
       shared_->deliver();
     }
+    if (now() < expects_end_until_) has_ended_ = target_.has_ended();
     if (options_.budget != nullptr)
       options_.budget->governor->charge_announcements(sideband_.take_record_count());
     for (const u32 cpu : cpus_.take_arrivals()) cover_cpu(cpu);
@@ -383,7 +389,8 @@ class LiveCapture final : public Capture {
   std::set<u32> uncovered_cpus_;
   Cadence looks_at_target_{ns_per_second / 3};
   std::optional<Gathered> gathered_;  // for the next checkpoint
-  u64 started_ = 0;                   // on the clock of now()
+  u64 started_ = 0;                   // this time and the next are on the clock of now()
+  u64 expects_end_until_ = 0;
   u64 settled_ = 0;
   std::optional<u64> lost_at_rest_;
   bool has_ended_ = false;

@@ -140,21 +140,9 @@ void Sideband::deliver_snapshots(Sink& sink) {
     snapshot_process(pid, [&](ProcessEvent& event) { follow_and_pass_on(event, sink); });
 }
 
-// Most batches have only plain samples in the user memory of the process that had the last one.
-bool Sideband::can_skip(SampleBatch batch) const {
-  if (drops_unsampled_ || remaps_.needs_addresses()) return false;
-  u64 addresses = 0;
-  u32 differences = 0;
-  for (const Sample* sample : batch) {
-    addresses |= sample->ip | sample->addr;
-    differences |=
-        (sample->pid ^ last_pid_) | (sample->cgroup ^ last_cgroup_) | sample->extra_words;
-  }
-  return differences == 0 && !is_kernel_address(addresses);
-}
-
 void Sideband::notice(SampleBatch batch) {
-  if (can_skip(batch)) return;
+  if (batch.is_of_one_process && !drops_unsampled_ && !remaps_.needs_addresses())
+    batch = batch.first(1);
   for (const Sample* sample : batch) {
     names_.notice(*sample);
     if (has(*sample, AT_HAS_ADDR)) remaps_.notice(sample->pid, sample->addr);

@@ -95,7 +95,6 @@ class Sideband {
   }
 
  private:
-  [[nodiscard]] bool can_skip(SampleBatch batch) const;
   void hear_changes_on(u32 cpu);
   void take_record(Bytes bytes, u64& last_time);
   void take_change(Bytes record, const MappingChange& change);

@@ -23,6 +23,7 @@ class RecentAnswers {
  public:
   explicit RecentAnswers(u32 piece_shift) : piece_shift_(piece_shift) {}
 
+  [[nodiscard]] u32 piece_shift() const { return piece_shift_; }
   [[nodiscard]] u64 piece_of(u64 address) const { return address >> piece_shift_; }
 
   [[nodiscard]] std::optional<u32> find(u32 pid, u64 address, u64 time) const {
@@ -122,7 +123,10 @@ class PageLookup final : public CaptureStage {
     time_ = now();
     size_ration_.renew(time_);
     node_ration_.renew(time_);
-    if (!finds_nodes_ && !only_node_ && pass_on_without_asking(batch)) return;
+    if (!finds_nodes_ && !only_node_) {
+      if (!batch.is_editable) batch = copy_if_plain(batch);
+      if (batch.is_editable && complete_without_asking(batch)) return Stage::on_samples(batch);
+    }
     findings_.assign(batch.size(), {});
     last_size_ = {};
     size_questions_.clear();
@@ -211,31 +215,35 @@ class PageLookup final : public CaptureStage {
     }
   }
 
-  // Most batches have only samples of one size, and no question that the ration would allow. One
-  // pass then does it all. Returns false for any other batch, of which nothing has been passed on.
-  bool pass_on_without_asking(SampleBatch batch) {
-    if (plain_.size() < batch.size()) {
-      plain_.resize(batch.size());
-      plain_batch_.clear();
-      for (const Sample& place : plain_) plain_batch_.push_back(&place);
+  // Samples without extra words are all of one size, and so are quick to copy.
+  SampleBatch copy_if_plain(SampleBatch batch) {
+    plain_.resize(std::max(plain_.size(), batch.size()));
+    plain_batch_.resize(batch.size());
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      if (batch[i]->extra_words != 0) return batch;
+      plain_batch_[i] = &(plain_[i] = *batch[i]);
     }
+    SampleBatch copies(plain_batch_);
+    copies.is_editable = true;
+    return copies;
+  }
+
+  // Gives the samples the sizes that are known. It stops, and returns false, at the first that
+  // needs a question which the ration allows.
+  bool complete_without_asking(SampleBatch editable) {
+    if (!finds_sizes_) return true;
     const bool may_ask = size_ration_.left() != 0;
+    const u32 piece_shift = sizes_.piece_shift();
     LastSize last;
-    Sample* copy = plain_.data();
-    for (const Sample* sample : batch) {
-      if (sample->extra_words != 0) return false;
-      u8 shift = sample->page_shift;
-      if (shift == 0 && finds_sizes_ && is_in_process(*sample)) {
-        if (sample->pid != last.pid || sizes_.piece_of(sample->addr) != last.piece) {
-          last = last_size_at(*sample);
-          if (last.shift == 0 && may_ask) return false;
-        }
-        shift = last.shift;
+    for (const Sample* sample : editable) {
+      if (sample->page_shift != 0 || !has(*sample, AT_HAS_ADDR)) continue;
+      if (sample->pid != last.pid || sample->addr >> piece_shift != last.piece) {
+        if (!is_in_process(*sample)) continue;
+        last = last_size_at(*sample);
+        if (last.shift == 0 && may_ask) return false;
       }
-      *copy = *sample;
-      (copy++)->page_shift = shift;
+      const_cast<Sample*>(sample)->page_shift = last.shift;
     }
-    Stage::on_samples(std::span(plain_batch_).first(batch.size()));
     return true;
   }
 

@@ -32,15 +32,23 @@ class UsageMeter final : public CaptureStage {
   };
 
   void on_samples(SampleBatch batch) override {
-    for (auto next = batch.begin(); next != batch.end();) {
-      const u32 pid = (*next)->pid;
-      u64 samples = 0;
-      for (; next != batch.end() && (*next)->pid == pid; ++next) samples += count_of(**next);
-      if (processes_.size() == most_metered) processes_.clear();
-      if (pid != 0) processes_[pid].samples += samples;
+    if (batch.is_of_one_process) {
+      count(batch[0]->pid, batch.size());
+    } else {
+      for (auto next = batch.begin(); next != batch.end();) {
+        const u32 pid = (*next)->pid;
+        u64 samples = 0;
+        for (; next != batch.end() && (*next)->pid == pid; ++next) samples += count_of(**next);
+        count(pid, samples);
+      }
     }
     if (!batch.empty()) time_ = std::max(time_, batch.back()->time);
     Stage::on_samples(batch);
+  }
+
+  void count(u32 pid, u64 samples) {
+    if (processes_.size() == most_metered) processes_.clear();
+    if (pid != 0) processes_[pid].samples += samples;
   }
 
   void on_process_event(const ProcessEvent& event) override {

@@ -14,10 +14,17 @@ constexpr std::size_t dictionary_slot_count = std::size_t{1} << dictionary_slot_
 // Zigzag: small steps in either direction become small numbers.
 void to_deltas(std::span<u64> values, u64 start) {
   const auto zigzag = [](u64 step) { return (step << 1) ^ -(step >> 63); };
-  // Backwards, so that no step waits for another.
-  for (std::size_t i = values.size() - 1; i != 0; --i)
-    values[i] = zigzag(values[i] - values[i - 1]);
-  values[0] = zigzag(values[0] - start);
+  // A step at a time, so that the compiler sees that no delta waits for another.
+  std::size_t done = 0;
+  for (; done + plane_step <= values.size(); done += plane_step) {
+    u64* const step = &values[done];
+    std::array<u64, plane_step> deltas;
+    deltas[0] = step[0] - start;
+    for (std::size_t i = 1; i < plane_step; ++i) deltas[i] = step[i] - step[i - 1];
+    start = step[plane_step - 1];
+    for (std::size_t i = 0; i < plane_step; ++i) step[i] = zigzag(deltas[i]);
+  }
+  for (u64& value : values.subspan(done)) value = zigzag(value - std::exchange(start, value));
 }
 
 std::size_t steps_for(std::size_t count) { return (count + plane_step - 1) / plane_step; }

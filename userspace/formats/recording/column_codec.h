@@ -64,16 +64,18 @@ class PlaneCompressor {
       return without_search_.compress(plane);
     }
     const Bytes searched = with_search_.compress(plane);
-    // Without repeats, a byte takes at least a bit.
-    if (plane.size() < least_telling_size || searched.size() < plane.size() / 8) return searched;
+    // Without repeats, a byte takes at least a bit. Half a bit more is worth the time of a search
+    // that finds many.
+    const std::size_t worth_paying = plane.size() / 16;
+    if (plane.size() < least_telling_size || searched.size() < worth_paying) return searched;
     const Bytes unsearched = without_search_.compress(plane);
-    if (unsearched.size() > searched.size() + searched.size() / 32) return searched;
+    if (unsearched.size() > searched.size() + worth_paying) return searched;
     habit.chunks_without_search = chunks_between_trials;
     return unsearched;
   }
 
  private:
-  static constexpr u8 chunks_between_trials = 15;
+  static constexpr u8 chunks_between_trials = 31;
   static constexpr std::size_t least_telling_size = 1024;
 
   Compressor with_search_;

@@ -70,11 +70,11 @@ constexpr std::size_t known_ids = 20;
 constexpr auto extra_count_column = static_cast<std::size_t>(
     std::ranges::find(columns, extra_count_id, &Column::id) - columns.begin());
 
-// Each bit is set where some sample differs from `first`.
-Sample differences_from(const Sample& first, SampleBatch block) {
+// Each bit is set where some sample differs from `first`, or where `known` has it.
+Sample differences_from(const Sample& first, SampleBatch block, const Sample& known) {
   using Words = std::array<u64, sample_words>;
   const auto expected = std::bit_cast<Words>(first);
-  Words differences{};
+  auto differences = std::bit_cast<Words>(known);
   for (const Sample* sample : block) {
     const auto* words = reinterpret_cast<const u64*>(sample);
     for (std::size_t i = 0; i < sample_words; ++i) differences[i] |= words[i] ^ expected[i];
@@ -111,31 +111,39 @@ void check_codes(const Sample& sample) {
 
 }  // namespace
 
-SampleChunkEncoder::SampleChunkEncoder()
-    : values_(columns.size()), varies_(columns.size()), habits_(columns.size()) {}
+SampleChunkEncoder::SampleChunkEncoder() : values_(columns.size()), habits_(columns.size()) {
+  varying_.reserve(columns.size());
+}
 
 SampleBatch SampleChunkEncoder::add(SampleBatch batch) {
   while (!batch.empty() && !full()) {
-    const std::size_t size = std::min({batch.size(), block_samples, chunk_samples - count_});
+    const std::size_t size = std::min({batch.size(), 2 * block_samples, chunk_samples - count_});
     add_block(batch.first(size));
     batch = batch.subspan(size);
   }
   return batch;
 }
 
-void SampleChunkEncoder::add_block(SampleBatch block) {
-  if (count_ == 0) first_ = *block[0];
-  Sample differences = differences_from(first_, block);
+// Gives values to the columns that have been constant so far, and are no longer.
+void SampleChunkEncoder::start_columns(Sample differences) {
   if (has(differences, AT_HAS_DATA_SRC)) differences.level = differences.op = 1;
+  known_differences_ = differences;
   for (std::size_t index = 0; index < columns.size(); ++index) {
     const Column& column = columns[index];
-    if (!varies_[index] && column.get(differences) != 0) {
-      varies_[index] = true;
-      values_[index].resize(chunk_samples);
-      std::fill_n(values_[index].begin(), count_, stored_value(column, first_));
-    }
-    if (varies_[index]) column.gather(block, &values_[index][count_]);
+    if (column.get(differences) == 0 || std::ranges::count(varying_, index) != 0) continue;
+    varying_.push_back(index);
+    values_[index].resize(chunk_samples);
+    std::fill_n(values_[index].begin(), count_, stored_value(column, first_));
   }
+  for (const std::size_t index : varying_) columns[index].set(known_differences_, ~u64{0});
+}
+
+void SampleChunkEncoder::add_block(SampleBatch block) {
+  if (count_ == 0) first_ = *block[0];
+  const Sample differences = differences_from(first_, block, known_differences_);
+  if (std::memcmp(&differences, &known_differences_, sizeof differences) != 0)
+    start_columns(differences);
+  for (const std::size_t index : varying_) columns[index].gather(block, &values_[index][count_]);
   count_ += block.size();
   if ((first_.extra_words | differences.extra_words) == 0) return;
   for (const Sample* sample : block) {
@@ -149,18 +157,20 @@ void SampleChunkEncoder::encode(ByteWriter& out) {
     const Column& column = columns[index];
     u64 constant = stored_value(column, first_);
     column_.clear();
-    column_encoder_.encode(
-        varies_[index] ? std::span(values_[index]).first(count_) : std::span(&constant, 1),
-        column.encoding, habits_[index], column_);
+    column_encoder_.encode(std::ranges::count(varying_, index) != 0
+                               ? std::span(values_[index]).first(count_)
+                               : std::span(&constant, 1),
+                           column.encoding, habits_[index], column_);
     out.varint(column.id);
     out.sized(column_.bytes());
-    varies_[index] = false;
   }
   if (extra_.size() != 0) {
     out.varint(extra_words_id);
     out.sized(compressor_.compress(extra_.bytes()));
   }
   count_ = 0;
+  varying_.clear();
+  known_differences_ = {};
   extra_.clear();
 }
 

@@ -27,12 +27,14 @@ class SampleChunkEncoder {
   static constexpr std::size_t chunk_samples = 16384;
   static constexpr std::size_t chunk_extra_bytes = std::size_t{1} << 20;
 
+  void start_columns(Sample differences);
   void add_block(SampleBatch block);
 
   Sample first_{};
   std::size_t count_ = 0;
   std::vector<std::vector<u64>> values_;  // by column; sized when it first varies
-  std::vector<bool> varies_;
+  std::vector<std::size_t> varying_;
+  Sample known_differences_{};  // all bits of the columns that vary
   std::vector<ColumnEncoder::Habits> habits_;
   ByteWriter extra_;
   ByteWriter column_;
