@@ -26,6 +26,10 @@ function(part folder)
     return()
   elseif(folder STREQUAL top)
     target_sources(${target} PRIVATE ${sources})
+    # Every live run has these parts in memory, and -O3 makes them larger but no faster.
+    if(top MATCHES "^(cli|capture|run|events|sources|system|binary|symbols)$")
+      target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
+    endif()
   endif()
 
   list(TRANSFORM part_USES REPLACE "^([a-z]+).*" "addrtop_\\1")

@@ -5,13 +5,17 @@
 namespace addrtop {
 namespace {
 
-// Returns the bits of its ip and its address.
+// Writes each byte once, since stores are what bounds the reader. Returns the bits of the sample's
+// ip and address.
 template <std::size_t size>
 u64 fill_up(Sample& sample, const Sample& precedent, const std::byte* brief) {
-  std::array<u64, size / sizeof(u64)> words;
-  std::memcpy(words.data(), brief, size);
-  sample = precedent;
-  std::memcpy(reinterpret_cast<std::byte*>(&sample) + AT_BRIEF_START, words.data(), size);
+  constexpr std::size_t after = AT_BRIEF_START + size;
+  auto* const to = reinterpret_cast<std::byte*>(&sample);
+  const auto* const rest = reinterpret_cast<const std::byte*>(&precedent);
+  std::memcpy(to, rest, AT_BRIEF_START);
+  std::memcpy(to + AT_BRIEF_START, brief, size);
+  std::memcpy(to + after, rest + after, sizeof sample - after);
+  const auto* const words = reinterpret_cast<const u64*>(brief);
   return words[1] | words[2];
 }
 
