@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <optional>
 #include <span>
@@ -17,17 +18,15 @@ namespace addrtop {
 // A sample's extra words follow it in memory, so a copy of the struct alone has lost them.
 using Sample = at_sample;
 
-// Its maker may vouch for a batch, which spares each stage a pass over the samples. A batch that is
-// made from a part of another is without these promises.
+// A batch that is made from a part of another has no `spread`, unless it is given that.
 struct SampleBatch : std::span<const Sample* const> {
   using span::span;
   SampleBatch(span samples) : span(samples) {}
 
-  // The samples have no extra words, and are copies that a stage may complete in place.
-  bool is_editable = false;
-  // They have no extra words, one pid and one cgroup, and neither an ip nor an address of the
-  // kernel.
-  bool is_of_one_process = false;
+  // If not null, this has each bit in which two of the samples may differ, which spares the stages
+  // a pass over them. They then have no extra words, and are copies that a stage may complete in
+  // place, as long as it keeps this true.
+  Sample* spread = nullptr;
 };
 
 // A frame in a user's call chain that stands where a caller may be missing. Nothing is mapped
@@ -81,6 +80,25 @@ inline u64 latency_sum_of(const Sample& sample) {
 }
 
 inline bool is_kernel_address(u64 address) { return address >> 63 != 0; }
+
+// Sets the bits of `spread` in which the two samples differ.
+inline void add_differences(Sample& spread, const Sample& left, const Sample& right) {
+  using Words = std::array<u64, sample_words>;
+  auto words = std::bit_cast<Words>(spread);
+  const auto lefts = std::bit_cast<Words>(left);
+  const auto rights = std::bit_cast<Words>(right);
+#pragma GCC unroll 9
+  for (std::size_t i = 0; i < sample_words; ++i) words[i] |= lefts[i] ^ rights[i];
+  spread = std::bit_cast<Sample>(words);
+}
+
+// Whether the spread tells that all samples have one pid and one cgroup, and neither an ip nor an
+// address of the kernel.
+inline bool is_of_one_process(SampleBatch batch) {
+  const Sample* spread = batch.spread;
+  return spread != nullptr && !batch.empty() && (spread->pid | spread->cgroup) == 0 &&
+         !is_kernel_address(batch[0]->ip | batch[0]->addr | spread->ip | spread->addr);
+}
 
 // A thread's name as the kernel stores it.
 using Comm = std::array<u64, AT_COMM_WORDS>;

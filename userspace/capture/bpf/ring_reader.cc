@@ -5,18 +5,37 @@
 namespace addrtop {
 namespace {
 
-// Writes each byte once, since stores are what bounds the reader. Returns the bits of the sample's
-// ip and address.
+// Writes each byte once, since stores are what bounds the reader.
 template <std::size_t size>
-u64 fill_up(Sample& sample, const Sample& precedent, const std::byte* brief) {
+void fill_up(Sample& sample, const Sample& precedent, const std::byte* brief) {
   constexpr std::size_t after = AT_BRIEF_START + size;
   auto* const to = reinterpret_cast<std::byte*>(&sample);
   const auto* const rest = reinterpret_cast<const std::byte*>(&precedent);
   std::memcpy(to, rest, AT_BRIEF_START);
   std::memcpy(to + AT_BRIEF_START, brief, size);
   std::memcpy(to + after, rest + after, sizeof sample - after);
-  const auto* const words = reinterpret_cast<const u64*>(brief);
-  return words[1] | words[2];
+}
+
+// Fills up a row of the briefest records, and returns the end of the samples that it has made.
+// The sample before `next` must differ from `precedent` in no more than they do.
+Sample* take_briefest(rings::BpfRing::Cursor& cursor, Sample* next, const Sample* end,
+                      const Sample& precedent, Sample& spread) {
+  rings::BpfRing::Cursor records = cursor;  // a copy can stay in registers
+  const u64 first_ip = next[-1].ip;
+  const u64 first_addr = next[-1].addr;
+  u64 ips = 0;
+  u64 addresses = 0;
+  for (const std::byte* brief = nullptr;
+       next != end && (brief = records.next_of_size<AT_BRIEF_BYTES>()) != nullptr; ++next) {
+    const auto* const words = reinterpret_cast<const u64*>(brief);
+    ips |= words[1] ^ first_ip;
+    addresses |= words[2] ^ first_addr;
+    fill_up<AT_BRIEF_BYTES>(*next, precedent, brief);
+  }
+  spread.ip |= ips;
+  spread.addr |= addresses;
+  cursor = records;
+  return next;
 }
 
 }  // namespace
@@ -29,53 +48,48 @@ u64 RingReader::drain(rings::BpfRing& ring, u64 end, Sample& last_whole, Sink& s
 }
 
 u64 RingReader::pass_on_batch(rings::BpfRing::Cursor& cursor, Sample& last_whole, Sink& sink) {
-  rings::BpfRing::Cursor records = cursor;  // a copy can stay in registers
-  const Sample** next = samples_.data();
-  Sample* copy = copies_.data();
+  Sample* const first = copies_.data();
+  Sample* next = first;
+  const Sample* end = first + batch_records;  // each other record moves it forward
   const Sample* precedent = &last_whole;
-  u64 others = 0;  // the samples that are not among the copies
-  u64 addresses = 0;
-  bool has_one_owner = true;
+  Sample spread{};
+  spread.time = ~u64{0};
+  const Sample** place = samples_.data();
+  u64 total = 0;
   rows_.clear();
-  for (std::size_t count = 0; count < batch_records; ++count) {
-    if (const std::byte* brief = records.next_of_size<AT_BRIEF_BYTES>()) {
-      addresses |= fill_up<AT_BRIEF_BYTES>(*copy, *precedent, brief);
-      *next++ = copy++;
-      continue;
-    }
-    const rings::Record record = records.next();
-    if (record.size() == AT_BRIEF_BYTES) {  // after a discarded record
-      addresses |= fill_up<AT_BRIEF_BYTES>(*copy, *precedent, record.data());
-    } else if (record.size() == AT_TIMED_BRIEF_BYTES) {
-      addresses |= fill_up<AT_TIMED_BRIEF_BYTES>(*copy, *precedent, record.data());
+  while (next != end && !cursor.is_done()) {
+    const rings::Record record = cursor.next();
+    const Sample* made = next;
+    if (record.size() == AT_TIMED_BRIEF_BYTES) {
+      fill_up<AT_TIMED_BRIEF_BYTES>(*next, *precedent, record.data());
+      add_differences(spread, *first, *next++);
+    } else if (record.size() == AT_BRIEF_BYTES) {
+      fill_up<AT_BRIEF_BYTES>(*next, *precedent, record.data());
+      add_differences(spread, *first, *next++);
+      next = take_briefest(cursor, next, end, *precedent, spread);
     } else if (record.size() == sizeof(Sample)) {
       precedent = reinterpret_cast<const Sample*>(record.data());
-      *copy = *precedent;
-      addresses |= precedent->ip | precedent->addr;
-      has_one_owner &= precedent->pid == copies_[0].pid && precedent->cgroup == copies_[0].cgroup;
+      *next++ = *precedent;
+      add_differences(spread, *first, *precedent);
     } else if (record.size() > sizeof(Sample)) {
-      others += count_of(*(*next++ = reinterpret_cast<const Sample*>(record.data())));
-      continue;
+      total += count_of(*(*place++ = reinterpret_cast<const Sample*>(record.data())));
+      --end;
     } else if (record.size() == sizeof(at_slot)) {
       const auto& slot = *reinterpret_cast<const at_slot*>(record.data());
       rows_.add_row(slot);
-      others += slot.count;
-      continue;
-    } else {
-      break;
+      total += slot.count;
+      --end;
     }
-    *next++ = copy++;
+    while (made != next) *place++ = made++;
   }
-  cursor = records;
   last_whole = *precedent;
 
-  SampleBatch batch(samples_.data(), next);
-  const auto copied = static_cast<std::size_t>(copy - copies_.data());
-  batch.is_editable = copied == batch.size();
-  batch.is_of_one_process = batch.is_editable && has_one_owner && !is_kernel_address(addresses);
+  const auto copied = static_cast<std::size_t>(next - first);
+  SampleBatch batch(samples_.data(), place);
+  if (copied == batch.size()) batch.spread = &spread;
   if (!batch.empty()) sink.on_samples(batch);
   if (!rows_.empty()) sink.on_samples(rows_.batch());
-  return copied + others;
+  return total + copied;
 }
 
 }  // namespace addrtop

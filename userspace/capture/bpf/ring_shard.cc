@@ -112,7 +112,7 @@ void RingShard::on_samples(SampleBatch batch) {
   }
   if (count == 0) return;
   SampleBatch own(ordinary_.data(), count);
-  own.is_editable = batch.is_editable;
+  own.spread = batch.spread;
   sink_->on_samples(factors_ ? factors_->scale(own, scaled_) : own);
 }
 

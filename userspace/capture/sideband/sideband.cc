@@ -141,7 +141,7 @@ void Sideband::deliver_snapshots(Sink& sink) {
 }
 
 void Sideband::notice(SampleBatch batch) {
-  if (batch.is_of_one_process && !drops_unsampled_ && !remaps_.needs_addresses())
+  if (is_of_one_process(batch) && !drops_unsampled_ && !remaps_.needs_addresses())
     batch = batch.first(1);
   for (const Sample* sample : batch) {
     names_.notice(*sample);

@@ -36,7 +36,7 @@ class KernelTyping final : public CaptureStage {
   };
 
   void on_samples(SampleBatch batch) override {
-    if (batch.is_of_one_process) return Stage::on_samples(batch);
+    if (is_of_one_process(batch)) return Stage::on_samples(batch);
     for (const Sample* sample : batch) {
       if (is_kernel_address(sample->ip | sample->addr)) notice(*sample);
     }

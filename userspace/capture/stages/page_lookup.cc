@@ -124,8 +124,9 @@ class PageLookup final : public CaptureStage {
     size_ration_.renew(time_);
     node_ration_.renew(time_);
     if (!finds_nodes_ && !only_node_) {
-      if (!batch.is_editable) batch = copy_if_plain(batch);
-      if (batch.is_editable && complete_without_asking(batch)) return Stage::on_samples(batch);
+      if (batch.spread == nullptr) batch = copy_if_plain(batch);
+      if (batch.spread != nullptr && complete_without_asking(batch))
+        return Stage::on_samples(batch);
     }
     findings_.assign(batch.size(), {});
     last_size_ = {};
@@ -219,31 +220,55 @@ class PageLookup final : public CaptureStage {
   SampleBatch copy_if_plain(SampleBatch batch) {
     plain_.resize(std::max(plain_.size(), batch.size()));
     plain_batch_.resize(batch.size());
+    Sample spread{};
     for (std::size_t i = 0; i < batch.size(); ++i) {
       if (batch[i]->extra_words != 0) return batch;
       plain_batch_[i] = &(plain_[i] = *batch[i]);
+      add_differences(spread, *batch[0], *batch[i]);
     }
     SampleBatch copies(plain_batch_);
-    copies.is_editable = true;
+    copies.spread = &(plain_spread_ = spread);
     return copies;
   }
 
   // Gives the samples the sizes that are known. It stops, and returns false, at the first that
   // needs a question which the ration allows.
   bool complete_without_asking(SampleBatch editable) {
-    if (!finds_sizes_) return true;
+    if (!finds_sizes_ || editable.empty()) return true;
+    const Sample& spread = *editable.spread;
+    const Sample& first = *editable[0];
+    const bool all_need_sizes = is_of_one_process(editable) && is_in_process(first) &&
+                                (spread.flags | spread.page_shift | first.page_shift) == 0;
+    return all_need_sizes ? complete_from_answers<true>(editable)
+                          : complete_from_answers<false>(editable);
+  }
+
+  template <bool all_need_sizes>
+  bool complete_from_answers(SampleBatch editable) {
     const bool may_ask = size_ration_.left() != 0;
     const u32 piece_shift = sizes_.piece_shift();
-    LastSize last;
+    LastSize last{.piece = ~u64{0}};
+    u8 common_bits = 0xff;
+    u8 any_bits = 0;
     for (const Sample* sample : editable) {
-      if (sample->page_shift != 0 || !has(*sample, AT_HAS_ADDR)) continue;
-      if (sample->pid != last.pid || sample->addr >> piece_shift != last.piece) {
-        if (!is_in_process(*sample)) continue;
+      if (!all_need_sizes && (sample->page_shift != 0 || !is_in_process(*sample))) {
+        common_bits &= sample->page_shift;
+        any_bits |= sample->page_shift;
+        continue;
+      }
+      if (sample->addr >> piece_shift != last.piece || (!all_need_sizes && sample->pid != last.pid))
+          [[unlikely]] {
         last = last_size_at(*sample);
-        if (last.shift == 0 && may_ask) return false;
+        if (last.shift == 0 && may_ask) {
+          editable.spread->page_shift = 0xff;
+          return false;
+        }
+        common_bits &= last.shift;
+        any_bits |= last.shift;
       }
       const_cast<Sample*>(sample)->page_shift = last.shift;
     }
+    editable.spread->page_shift = any_bits ^ common_bits;
     return true;
   }
 
@@ -297,6 +322,7 @@ class PageLookup final : public CaptureStage {
   std::vector<u64> extra_;
   SampleBuffer completed_;
   std::vector<Sample> plain_;
+  Sample plain_spread_{};
   std::vector<const Sample*> plain_batch_;
 };
 

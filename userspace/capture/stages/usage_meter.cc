@@ -32,7 +32,7 @@ class UsageMeter final : public CaptureStage {
   };
 
   void on_samples(SampleBatch batch) override {
-    if (batch.is_of_one_process) {
+    if (is_of_one_process(batch)) {
       count(batch[0]->pid, batch.size());
     } else {
       for (auto next = batch.begin(); next != batch.end();) {

@@ -70,8 +70,12 @@ constexpr std::size_t known_ids = 20;
 constexpr auto extra_count_column = static_cast<std::size_t>(
     std::ranges::find(columns, extra_count_id, &Column::id) - columns.begin());
 
-// Each bit is set where some sample differs from `first`, or where `known` has it.
-Sample differences_from(const Sample& first, SampleBatch block, const Sample& known) {
+// Each bit is set where some sample may differ from `first`, or where `known` has it.
+Sample differences_from(const Sample& first, SampleBatch block, Sample known) {
+  if (block.spread != nullptr) {
+    add_differences(known, *block.spread, {});
+    block = block.first(1);
+  }
   using Words = std::array<u64, sample_words>;
   const auto expected = std::bit_cast<Words>(first);
   auto differences = std::bit_cast<Words>(known);
@@ -118,8 +122,11 @@ SampleChunkEncoder::SampleChunkEncoder() : values_(columns.size()), habits_(colu
 SampleBatch SampleChunkEncoder::add(SampleBatch batch) {
   while (!batch.empty() && !full()) {
     const std::size_t size = std::min({batch.size(), 2 * block_samples, chunk_samples - count_});
-    add_block(batch.first(size));
-    batch = batch.subspan(size);
+    SampleBatch block = batch.first(size);
+    SampleBatch rest = batch.subspan(size);
+    block.spread = rest.spread = batch.spread;
+    add_block(block);
+    batch = rest;
   }
   return batch;
 }

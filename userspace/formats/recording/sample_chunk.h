@@ -24,7 +24,7 @@ class SampleChunkEncoder {
   void encode(ByteWriter& out);
 
  private:
-  static constexpr std::size_t chunk_samples = 8192;
+  static constexpr std::size_t chunk_samples = 16384;
   static constexpr std::size_t chunk_extra_bytes = std::size_t{1} << 20;
 
   void start_columns(Sample differences);
