@@ -23,7 +23,8 @@ endif()
 
 find_program(MOLD mold)
 if(MOLD AND NOT CMAKE_CROSSCOMPILING)
-  add_link_options(-fuse-ld=mold)
+  # The second keeps the code for failures apart from the rest, as other linkers do by themselves.
+  add_link_options(-fuse-ld=mold -Wl,-z,keep-text-section-prefix)
 endif()
 
 set(ADDRTOP_WARNINGS -Wall -Wextra -Wshadow)

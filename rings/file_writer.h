@@ -18,7 +18,7 @@ class WriteError : public std::system_error {
 // are on their way does append() wait. A failed write throws WriteError from a later call.
 class FileWriter {
  public:
-  static constexpr std::size_t block_size = std::size_t{256} << 10;
+  static constexpr std::size_t block_size = std::size_t{128} << 10;
 
   FileWriter(IoLoop& loop, int fd) : FileWriter(&loop, fd) {}
   // If `loop` is null, the writer has one of its own, and may pass from thread to thread.
@@ -54,7 +54,7 @@ class FileWriter {
   IoLoop& loop_;
   int fd_;
   bool seekable_;
-  std::array<Block, 16> blocks_;
+  std::array<Block, 32> blocks_;
   Block* current_ = blocks_.data();
   std::uint64_t size_ = 0;
   std::uint64_t sent_size_ = 0;
