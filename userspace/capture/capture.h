@@ -55,6 +55,9 @@ struct PageLookups {
 
   Effort sizes = Effort::none;
   Effort nodes = Effort::none;
+  // Rather than hold up the rings, it does without an answer that is slow to come. Only for
+  // rations.
+  bool is_hurried = false;
 
   [[nodiscard]] bool has_any() const { return sizes != Effort::none || nodes != Effort::none; }
 };

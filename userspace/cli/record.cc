@@ -147,9 +147,11 @@ int run_record(Options options, bool expects_rebuilds) {
   capture.options().is_sharded = can_be_sharded(capture.live(), capture.options());
   capture.options().wait_for_kernel_types = longest_useful_hold;
   capture.options().describes_memory = true;
+  // What stands in the way of shards is slow work for the rings' reader, too.
   capture.options().has_quick_reader =
+      obstacle_to_shards(capture.live(), capture.options()).empty() &&
       !capture.info().extra.needs_single_samples() &&
-      obstacle_to_shards(capture.live(), capture.options()).empty();
+      capture.live()->page_lookups(capture.options()).is_hurried;
   // Nobody watches a file grow, and a longer wait gives more of a run's last faults a sample.
   if (Budget* budget = capture.options().budget) {
     budget->longest_hold = longest_useful_hold;

@@ -35,6 +35,7 @@ class PageSizeReader {
   void read(u32 pid, std::span<const u64> addresses, std::span<u8> shifts);
   // The process's mappings have changed.
   void forget(u32 pid) { listings_.erase(pid); }
+  void forget_all() { listings_.clear(); }
 
  private:
   enum class Answer { absent, small, huge, untold };

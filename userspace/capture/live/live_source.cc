@@ -135,6 +135,8 @@ PageLookups LiveSource::page_lookups(const CaptureOptions& options) const {
   if (!options.describes_memory || options.grouping) return asked_lookups_;
   constexpr auto least = PageLookups::Effort::rationed;
   PageLookups lookups = asked_lookups_;
+  // The few samples of a budget can wait, and a further thread would wake at its cost.
+  lookups.is_hurried = !asked_lookups_.has_any() && options.budget == nullptr;
   if (info_.host.node_cpus.size() > 1) lookups.nodes = std::max(lookups.nodes, least);
   // A fault brings the size of its page along, wherever the kernel can tell it.
   if (plan_.source->measure != Measure::faults) lookups.sizes = std::max(lookups.sizes, least);

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "model/clock.h"
+#include "system/errand_thread.h"
 #include "system/pages.h"
 
 namespace addrtop {
@@ -16,7 +17,10 @@ constexpr u64 answer_lifetime = ns_per_second;
 constexpr u64 sizes_per_second = 10'000;
 constexpr u64 nodes_per_second = 50'000;
 // Turning to another process costs as much as this many answers.
-constexpr u64 cost_of_process = 8;
+constexpr u64 cost_of_process = 16;
+// The kernel answers under the lock of the process's mappings, which a munmap() among busy threads
+// can keep for a fifth of a second. The smallest rings hold no such wait.
+constexpr std::chrono::milliseconds longest_hurried_wait{8};
 
 // The latest answers about aligned pieces of memory. A newer one may take any one's place.
 class RecentAnswers {
@@ -76,6 +80,7 @@ class QuestionRation {
     if (periods_.is_due(time)) left_ = per_period_;
   }
   [[nodiscard]] u64 left() const { return left_; }
+  void use_up() { left_ = 0; }
   void spend(u64 questions) { left_ -= std::min(left_, questions + cost_of_process); }
 
  private:
@@ -92,6 +97,7 @@ class PageLookup final : public CaptureStage {
       : CaptureStage(next),
         finds_sizes_(lookups.sizes != Effort::none),
         finds_nodes_(lookups.nodes != Effort::none && host.node_cpus.size() > 1),
+        is_hurried_(lookups.is_hurried),
         size_ration_(lookups.sizes, sizes_per_second),
         node_ration_(lookups.nodes, nodes_per_second) {
     // A reader knows the only node from the host, but rows of counts keep no address to ask about.
@@ -123,6 +129,7 @@ class PageLookup final : public CaptureStage {
     time_ = now();
     size_ration_.renew(time_);
     node_ration_.renew(time_);
+    if (errands_.is_busy()) use_up_rations();
     if (!finds_nodes_ && !only_node_) {
       if (batch.spread == nullptr) batch = copy_if_plain(batch);
       if (batch.spread != nullptr && complete_without_asking(batch))
@@ -190,9 +197,29 @@ class PageLookup final : public CaptureStage {
     }
   }
 
+  void use_up_rations() {
+    size_ration_.use_up();
+    node_ration_.use_up();
+  }
+
+  // Returns false if the answers are late. The members that `question` uses are then its own until
+  // the thread is free, and without a ration nothing touches them.
+  bool ask_kernel(std::function<void()> question) {
+    if (!is_hurried_) {
+      question();
+    } else if (!errands_.run(std::move(question), longest_hurried_wait)) {
+      use_up_rations();
+      return false;
+    }
+    return true;
+  }
+
   void ask_sizes(std::span<const Question> questions) {
     shifts_.resize(addresses_.size());
-    size_reader_.read(questions[0].pid, addresses_, shifts_);
+    if (std::exchange(has_missed_mappings_, false)) size_reader_.forget_all();
+    if (!ask_kernel(
+            [this, pid = questions[0].pid] { size_reader_.read(pid, addresses_, shifts_); }))
+      return;
     for (std::size_t i = 0; i < questions.size(); ++i) {
       const u8 shift = findings_[questions[i].index].page_shift = shifts_[places_[i]];
       if (shift != 0) sizes_.put(questions[i].pid, questions[i].address, shift, time_);
@@ -203,14 +230,17 @@ class PageLookup final : public CaptureStage {
   // for a fault, which may have brought in another page.
   void ask_nodes(std::span<const Question> questions, SampleBatch batch) {
     found_nodes_.resize(addresses_.size());
-    const bool is_gone = find_nodes(questions[0].pid, addresses_, found_nodes_) != 0;
+    if (!ask_kernel([this, pid = questions[0].pid] {
+          is_gone_ = find_nodes(pid, addresses_, found_nodes_) != 0;
+        }))
+      return;
     for (std::size_t i = 0; i < questions.size(); ++i) {
       const auto [pid, index, address] = questions[i];
       const u8 level = batch[index]->level;
       if (const int node = found_nodes_[places_[i]]; node >= 0) {
         findings_[index].node = static_cast<u32>(node);
         nodes_.put(pid, address, static_cast<u32>(node), time_);
-      } else if (is_gone && level != AT_LEVEL_MINOR_FAULT && level != AT_LEVEL_MAJOR_FAULT) {
+      } else if (is_gone_ && level != AT_LEVEL_MINOR_FAULT && level != AT_LEVEL_MAJOR_FAULT) {
         findings_[index].node = nodes_.find(pid, address, time_);
       }
     }
@@ -295,19 +325,26 @@ class PageLookup final : public CaptureStage {
     if (event.kind == ProcessEvent::Kind::mapping && event.time != 0) {
       sizes_.forget(event.pid, event.start, event.length);
       nodes_.forget(event.pid, event.start, event.length);
-      size_reader_.forget(event.pid);
+      if (errands_.is_busy()) {
+        has_missed_mappings_ = true;
+      } else {
+        size_reader_.forget(event.pid);
+      }
     }
     Stage::on_process_event(event);
   }
 
   bool finds_sizes_;
   bool finds_nodes_;
+  bool is_hurried_;
   std::optional<u32> only_node_;
   QuestionRation size_ration_;
   QuestionRation node_ration_;
   PageSizeReader size_reader_;
   RecentAnswers sizes_{size_reader_.region_shift()};
   RecentAnswers nodes_{static_cast<u32>(std::countr_zero(page_key_size))};
+  bool has_missed_mappings_ = false;  // size_reader_ was busy when one came
+  bool is_gone_ = false;              // the process that was last asked for nodes
   u64 time_ = 0;
   LastSize last_size_;
 
@@ -324,6 +361,7 @@ class PageLookup final : public CaptureStage {
   std::vector<Sample> plain_;
   Sample plain_spread_{};
   std::vector<const Sample*> plain_batch_;
+  ErrandThread errands_;  // last, since it uses the others
 };
 
 }  // namespace
