@@ -1,4 +1,5 @@
 // How runs begin, end and lose samples, and what that does to the file and the command.
+#include <sched.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -50,6 +51,53 @@ TEST_CASE("with a tiny ring and a paused reader, every sample is kept, filtered 
     CHECK_THAT(succeed(addrtop_cli + Arguments{"report", "--format", format}).err,
                contains("samples were lost"));
   }
+}
+
+TEST_CASE("a reader that was late once can then miss 80,000 samples of one CPU without a loss",
+          "[live][lengthy]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  const Arguments consumers = GENERATE(Arguments{}, Arguments{"--consumers", "2"});
+  Process target(Arguments{"taskset", "-c", std::to_string(::sched_getcpu())} + workload +
+                 Arguments{"halves", "50000", "10000", "wait"});
+  target.wait_for("ready");
+  Recording recording(Arguments{"-e", "page-faults", "-c", "1", "-p", target.pid_text()} +
+                      consumers);
+  for (const std::string_view end : {"halfway", "done"}) {
+    recording.pause();
+    target.send_line();
+    target.wait_for(std::string(end));
+    recording.signal(SIGCONT);
+    // A checkpoint in the file comes well after the larger ring.
+    wait_until([] { return traced_faults().size() >= 10'000; }, "the first samples are stored");
+  }
+  recording.stop();
+  CHECK(report()["totals"]["lost"] == 0);
+  check_equal(traced_faults(), expected_faults(50'000));
+}
+
+TEST_CASE("trace hooks the changes of mappings only if a column names addresses", "[live]") {
+  NEEDS_ROOT();
+  const auto [fields, has_names] =
+      GENERATE(std::pair{"time,comm,addr", false}, std::pair{"time,mapping,addr", true});
+  Process target(workload + Arguments{"pages", "300", "1", "wait"});
+  target.wait_for("ready");
+  Process tracer(addrtop_cli + Arguments{"trace", "--format", "csv", "--fields", fields} + faults +
+                 only_region + Arguments{"-p", target.pid_text()});
+  tracer.wait_for(", path ");
+  const std::string links = shell("cat /proc/" + tracer.pid_text() + "/fdinfo/*").out;
+  CHECK((links.find("ma_write") != std::string::npos) == has_names);
+  target.send_line();
+  target.finish();
+  Counts counts;
+  std::vector<std::uint64_t> times;
+  for (const Row& row : parse_table(tracer.finish().out, ',')) {
+    ++counts[number(row.at("addr"))];
+    times.push_back(number(row.at("time")));
+    if (!has_names) CHECK(row.at("comm") == "worker-0");
+  }
+  check_equal(counts, expected_faults(300));
+  CHECK(std::ranges::is_sorted(times));
 }
 
 TEST_CASE("on the mmap path too, what a paused reader misses is counted", "[live]") {

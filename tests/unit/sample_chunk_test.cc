@@ -72,6 +72,30 @@ void open_chunk(const std::string& payload) {
 
 }  // namespace
 
+TEST_CASE("A batch that tells its spread is stored as one that does not") {
+  std::vector<Sample> samples(900);
+  for (std::size_t i = 0; i < samples.size(); ++i) {
+    samples[i].addr = i;
+    samples[i].pid = static_cast<u32>(i / 300);  // alike within a batch
+    samples[i].page_shift = i == 750 ? 21 : 12;
+  }
+  recording::SampleChunkEncoder encoder;
+  for (std::size_t start = 0; start < samples.size(); start += 300) {
+    SampleBuffer buffer;
+    for (const Sample& sample : std::span(samples).subspan(start, 300)) buffer.add(sample, {});
+    Sample spread{};
+    spread.page_shift = start == 600 ? 21 ^ 12 : 0;
+    spread.addr = 1023;
+    spread.ip = 1;  // it does not vary, though it may
+    SampleBatch batch = buffer.batch();
+    batch.spread = &spread;
+    REQUIRE(encoder.add(batch).empty());
+  }
+  ByteWriter out;
+  encoder.encode(out);
+  CHECK(are_same_bytes(decode_chunk(std::string(as_text(out.bytes()))), samples));
+}
+
 TEST_CASE("a recording's column is read from any set of planes, at any length") {
   constexpr u64 latency_id = 8;
   std::mt19937_64 random(1);

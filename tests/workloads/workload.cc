@@ -87,6 +87,16 @@ void pages(uint64_t count, uint64_t thread_count) {
   together.arrive_and_wait();
 }
 
+// Takes the first `first_count` pages, and when the test says so again, the rest.
+void halves(uint64_t count, uint64_t first_count) {
+  map_pages(0, count);
+  wait_for_test();
+  for (uint64_t page = 0; page < first_count; ++page) fault_on(page);
+  std::cout << "halfway" << std::endl;
+  wait_for_test();
+  for (uint64_t page = first_count; page < count; ++page) fault_on(page);
+}
+
 // Each burst is of 100 faults on one page.
 void bursts(uint64_t count, uint64_t pause_ms) {
   map_pages(0, 1);
@@ -295,7 +305,7 @@ int main(int argc, char** argv) {
   const std::map<std::string, void (*)(uint64_t, uint64_t)> programs{
       {"pages", pages}, {"family", family},       {"churn", churn},   {"slow", slow},
       {"kinds", kinds}, {"counter", counter},     {"nested", nested}, {"spin", spin},
-      {"remap", remap}, {"alternate", alternate}, {"bursts", bursts}};
+      {"remap", remap}, {"alternate", alternate}, {"bursts", bursts}, {"halves", halves}};
   programs.at(arguments[0])(std::stoull(arguments[1]), std::stoull(arguments[2]));
   // It then stays until its input ends, so that the test decides what stops the sampler.
   if (waits) std::cout << "done" << std::endl;

@@ -34,6 +34,13 @@ u64 busy_time_of(const std::vector<u32>& cpus) {
   return text.empty() ? now() : ticks * (ns_per_second / static_cast<u64>(::sysconf(_SC_CLK_TCK)));
 }
 
+bool are_cpus_crowded() {
+  // The fourth field is "runnable/all", and we are among the first.
+  const std::string load = read_setting("/proc/loadavg");
+  const auto fields = split_at(load, " /");
+  return fields.size() < 4 || parse_integer(fields[3]).value_or(0) > online_cpus().size();
+}
+
 // The kernel makes a CPU's topology folder anew each time that it comes online.
 std::vector<u32> CpuWatch::look() {
   const auto online = parse_cpu_list(read_setting("/sys/devices/system/cpu/online"));

@@ -9,6 +9,8 @@ namespace addrtop {
 
 // The CPUs that are online, or could come online without being plugged in first.
 std::vector<u32> present_cpus();
+// Whether other tasks want all CPUs at this moment.
+bool are_cpus_crowded();
 
 // How long these CPUs, or all if there are none, have been busy since the boot.
 u64 busy_time_of(const std::vector<u32>& cpus);

@@ -2,6 +2,7 @@
 
 #include "capture/bpf/ring_shard.h"
 #include "model/error.h"
+#include "system/cpu_watch.h"
 #include "system/topology.h"
 
 namespace addrtop {
@@ -18,7 +19,8 @@ RingTable::Sizes ring_sizes_for(const CaptureOptions& options,
   u64 usual = rings::default_ring_size(layout.lanes.size());
   if (layout.most_bytes_a_second)
     usual = std::min(usual, std::max(2 * *layout.most_bytes_a_second, least_by_rate));
-  if (may_grow && options.has_quick_reader) usual = std::min(usual, enough_for_quick_reader);
+  if (may_grow && options.has_quick_reader && !are_cpus_crowded())
+    usual = std::min(usual, enough_for_quick_reader);
   return {std::bit_ceil(std::max(options.ring_size.value_or(usual), rings::page_size())), may_grow};
 }
 
@@ -70,9 +72,9 @@ class KernelPipeline::Counter final : public Stage {
 };
 
 KernelPipeline::KernelPipeline(const CaptureOptions& options, const Filter& filter, Layout layout)
-    : object_(complete_settings(layout, options, filter, ring_sizes_for(options, layout).first),
-              layout.programs, layout.lanes, layout.lane_limit, ring_sizes_for(options, layout),
-              layout.members_from),
+    : ring_sizes_(ring_sizes_for(options, layout)),
+      object_(complete_settings(layout, options, filter, ring_sizes_.first), layout.programs,
+              layout.lanes, layout.lane_limit, ring_sizes_, layout.members_from),
       consumers_(options.consumers),
       notify_(options.notify),
       recovers_addresses_(layout.settings.recovers_addresses != 0) {

@@ -66,6 +66,7 @@ class KernelPipeline {
 
   void hear_shards(Sink& sink, u64 settled_time);
 
+  RingTable::Sizes ring_sizes_;
   BpfObject object_;
   rings::IoLoop* loop_ = nullptr;
   std::uint32_t tag_ = 0;

@@ -58,7 +58,7 @@ void LaneRing::watch(rings::IoLoop& loop, std::uint32_t tag) {
 
 u64 LaneRing::drain(RingReader& reader, Sink& sink) {
   // The reader was woken at a quarter.
-  const bool is_late = newest().free_bytes() < newest().size() / 2;
+  const bool is_late = newest().free_bytes() < newest().size() / 8 * 5;
   // Brief records must be read in order. Once a ring has a record, the older rings are complete,
   // so the newest is asked first.
   std::array<u64, most_rings> ends{};

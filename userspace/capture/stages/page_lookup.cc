@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "capture/stages/recent_answers.h"
 #include "model/clock.h"
 #include "system/errand_thread.h"
 #include "system/pages.h"
@@ -11,64 +12,22 @@ namespace {
 
 using Effort = PageLookups::Effort;
 
-// An answer is taken to hold for this long, unless a mapping takes the place.
-constexpr u64 answer_lifetime = ns_per_second;
 // Either ration costs about 1% of one CPU when it is used up.
 constexpr u64 sizes_per_second = 10'000;
 constexpr u64 nodes_per_second = 50'000;
 // Turning to another process costs as much as this many answers.
 constexpr u64 cost_of_process = 16;
+
 // The kernel answers under the lock of the process's mappings, which a munmap() among busy threads
-// can keep for a fifth of a second. The smallest rings hold no such wait.
-constexpr std::chrono::milliseconds longest_hurried_wait{8};
-
-// The latest answers about aligned pieces of memory. A newer one may take any one's place.
-class RecentAnswers {
- public:
-  explicit RecentAnswers(u32 piece_shift) : piece_shift_(piece_shift) {}
-
-  [[nodiscard]] u32 piece_shift() const { return piece_shift_; }
-  [[nodiscard]] u64 piece_of(u64 address) const { return address >> piece_shift_; }
-
-  [[nodiscard]] std::optional<u32> find(u32 pid, u64 address, u64 time) const {
-    if (answers_.empty()) return {};
-    const Answer& answer = answers_[place_of(pid, piece_of(address))];
-    if (answer.pid != pid || answer.piece != piece_of(address) || answer.expiry <= time) return {};
-    return answer.value;
-  }
-
-  void put(u32 pid, u64 address, u32 value, u64 time) {
-    answers_.resize(places);
-    answers_[place_of(pid, piece_of(address))] = {piece_of(address), time + answer_lifetime, pid,
-                                                  value};
-  }
-
-  void forget(u32 pid, u64 start, u64 length) {
-    if (answers_.empty()) return;
-    const u64 first = piece_of(start);
-    const u64 last = piece_of(start + std::min(length - 1, ~start));
-    for (u64 piece = first; piece <= last && piece - first < places; ++piece) {
-      Answer& answer = answers_[place_of(pid, piece)];
-      if (answer.pid == pid && answer.piece >= first && answer.piece <= last) answer.expiry = 0;
-    }
-  }
-
- private:
-  static constexpr std::size_t places = 4096;
-
-  struct Answer {
-    u64 piece = 0;
-    u64 expiry = 0;
-    u32 pid = 0;
-    u32 value = 0;
-  };
-
-  // Neighbours never take each other's places.
-  static std::size_t place_of(u32 pid, u64 piece) { return (at_mix(0, pid) + piece) % places; }
-
-  u32 piece_shift_;
-  std::vector<Answer> answers_;
-};
+// can keep for a fifth of a second. This is how long the rings can wait, at the rate of `batch`.
+u64 patience_for(SampleBatch batch) {
+  constexpr u64 samples_meanwhile = 4096;
+  constexpr u64 least = 8'000'000;
+  constexpr u64 most = 100'000'000;
+  if (batch.size() < 2 || batch.back()->time < batch[0]->time) return most;
+  const u64 gap = std::min((batch.back()->time - batch[0]->time) / (batch.size() - 1), most);
+  return std::clamp(gap * samples_meanwhile, least, most);
+}
 
 // How many more questions the kernel may be asked.
 class QuestionRation {
@@ -129,12 +88,13 @@ class PageLookup final : public CaptureStage {
     time_ = now();
     size_ration_.renew(time_);
     node_ration_.renew(time_);
-    if (errands_.is_busy()) use_up_rations();
+    if (errands_.is_busy() || time_ < resting_until_) use_up_rations();
     if (!finds_nodes_ && !only_node_) {
       if (batch.spread == nullptr) batch = copy_if_plain(batch);
       if (batch.spread != nullptr && complete_without_asking(batch))
         return Stage::on_samples(batch);
     }
+    patience_ = patience_for(batch);
     findings_.assign(batch.size(), {});
     last_size_ = {};
     size_questions_.clear();
@@ -207,11 +167,17 @@ class PageLookup final : public CaptureStage {
   bool ask_kernel(std::function<void()> question) {
     if (!is_hurried_) {
       question();
-    } else if (!errands_.run(std::move(question), longest_hurried_wait)) {
-      use_up_rations();
-      return false;
+      return true;
     }
-    return true;
+    const u64 asked = now();
+    const bool is_answered = errands_.run(std::move(question), std::chrono::nanoseconds(patience_));
+    const u64 ended = now();
+    // On busy CPUs each answer waits for the scheduler, and together they would hold up the rings.
+    constexpr u64 rest_factor = 10;
+    if (ended - asked > patience_ / rest_factor)
+      resting_until_ = ended + rest_factor * (ended - asked);
+    if (!is_answered || ended < resting_until_) use_up_rations();
+    return is_answered;
   }
 
   void ask_sizes(std::span<const Question> questions) {
@@ -346,6 +312,8 @@ class PageLookup final : public CaptureStage {
   bool has_missed_mappings_ = false;  // size_reader_ was busy when one came
   bool is_gone_ = false;              // the process that was last asked for nodes
   u64 time_ = 0;
+  u64 patience_ = 0;
+  u64 resting_until_ = 0;
   LastSize last_size_;
 
   // The rest keeps its memory from batch to batch.

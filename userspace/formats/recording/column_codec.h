@@ -75,7 +75,7 @@ class PlaneCompressor {
   }
 
  private:
-  static constexpr u8 chunks_between_trials = 31;
+  static constexpr u8 chunks_between_trials = 15;
   static constexpr std::size_t least_telling_size = 1024;
 
   Compressor with_search_;
