@@ -233,11 +233,13 @@ def start_up_job(bench: Bench) -> None:
     probe = f'software:page-faults:{rare} /pid == {target.pid}/ {{ printf("0x%lx\\n", ctx->addr); }}'
     trace: Command = [bench.addrtop, "trace", "-e", "page-faults", "-c", rare, "-p", target.pid]
     try:
-        ours, peer = bench.interleave(
+        ours, named, peer = bench.interleave(
             lambda: first_line([*trace, "--fields", "addr"]),
+            lambda: first_line(trace),
             lambda: first_line(["bpftrace", "-B", "line", "-e", probe]),
         )
     finally:
         os.kill(target.pid, signal.SIGKILL)
     print_row("Start-up to the first printed sample: ms", ours, "bpftrace", peer)
+    print_row("The same with `trace`'s default columns, which have names: ms", named, "bpftrace", peer)
     bench.goals.append(Goal("Start to first sample, over bpftrace", 0.4, ratio(ours, peer)))
