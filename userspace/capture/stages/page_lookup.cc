@@ -16,7 +16,7 @@ using Effort = PageLookups::Effort;
 constexpr u64 sizes_per_second = 10'000;
 constexpr u64 nodes_per_second = 50'000;
 // Turning to another process costs as much as this many answers.
-constexpr u64 cost_of_process = 16;
+constexpr u64 cost_of_process = 8;
 
 // The kernel answers under the lock of the process's mappings, which a munmap() among busy threads
 // can keep for a fifth of a second. This is how long the rings can wait, at the rate of `batch`.
@@ -38,8 +38,9 @@ class QuestionRation {
   void renew(u64 time) {
     if (periods_.is_due(time)) left_ = per_period_;
   }
-  [[nodiscard]] u64 left() const { return left_; }
-  void use_up() { left_ = 0; }
+  [[nodiscard]] u64 left() const { return is_held_ ? 0 : left_; }
+  // While it is held, it allows nothing and loses nothing.
+  void hold(bool is_held) { is_held_ = is_held; }
   void spend(u64 questions) { left_ -= std::min(left_, questions + cost_of_process); }
 
  private:
@@ -47,6 +48,7 @@ class QuestionRation {
 
   u64 per_period_;
   u64 left_ = per_period_;
+  bool is_held_ = false;
   Cadence periods_{ns_per_second / periods_per_second};
 };
 
@@ -88,7 +90,7 @@ class PageLookup final : public CaptureStage {
     time_ = now();
     size_ration_.renew(time_);
     node_ration_.renew(time_);
-    if (errands_.is_busy() || time_ < resting_until_) use_up_rations();
+    hold_rations(errands_.is_busy() || time_ < waits_paid_until_);
     if (!finds_nodes_ && !only_node_) {
       if (batch.spread == nullptr) batch = copy_if_plain(batch);
       if (batch.spread != nullptr && complete_without_asking(batch))
@@ -157,9 +159,9 @@ class PageLookup final : public CaptureStage {
     }
   }
 
-  void use_up_rations() {
-    size_ration_.use_up();
-    node_ration_.use_up();
+  void hold_rations(bool are_held) {
+    size_ration_.hold(are_held);
+    node_ration_.hold(are_held);
   }
 
   // Returns false if the answers are late. The members that `question` uses are then its own until
@@ -173,10 +175,11 @@ class PageLookup final : public CaptureStage {
     const bool is_answered = errands_.run(std::move(question), std::chrono::nanoseconds(patience_));
     const u64 ended = now();
     // On busy CPUs each answer waits for the scheduler, and together they would hold up the rings.
-    constexpr u64 rest_factor = 10;
-    if (ended - asked > patience_ / rest_factor)
-      resting_until_ = ended + rest_factor * (ended - asked);
-    if (!is_answered || ended < resting_until_) use_up_rations();
+    // So the waits get a part of our time, of which one patience can be saved up.
+    constexpr u64 parts = 3;
+    waits_paid_until_ = std::max(waits_paid_until_, ended - std::min(ended, parts * patience_)) +
+                        parts * (ended - asked);
+    hold_rations(!is_answered || ended < waits_paid_until_);
     return is_answered;
   }
 
@@ -313,7 +316,7 @@ class PageLookup final : public CaptureStage {
   bool is_gone_ = false;              // the process that was last asked for nodes
   u64 time_ = 0;
   u64 patience_ = 0;
-  u64 resting_until_ = 0;
+  u64 waits_paid_until_ = 0;
   LastSize last_size_;
 
   // The rest keeps its memory from batch to batch.
