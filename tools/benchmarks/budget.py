@@ -88,7 +88,8 @@ def agent_job(bench: Bench) -> None:
         # At first it reads the target's code and names, which it does only once.
         time.sleep(3)
         first_ns, first_age_ns = agent.cpu_ns_so_far(), agent.age_ns()
-        time.sleep(5 * bench.scale)
+        # So it does later for each library that gets its first sample, which would rule a short time.
+        time.sleep(20 * bench.scale)
         share = (agent.cpu_ns_so_far() - first_ns) / (agent.age_ns() - first_age_ns)
         os.kill(agent.pid, signal.SIGINT)
         agent.finish()
