@@ -7,7 +7,8 @@
 
 using namespace std::chrono_literals;
 
-TEST_CASE("An errand that blocks does not hold up its caller, and the next one runs as usual") {
+TEST_CASE("An errand that blocks does not hold up its caller, and the next one runs as usual",
+          "[threads]") {
   std::promise<void> release;
   const std::future<void> released = release.get_future();
   int answers = 0;

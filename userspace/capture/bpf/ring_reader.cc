@@ -50,7 +50,7 @@ u64 RingReader::drain(rings::BpfRing& ring, u64 end, Sample& last_whole, Sink& s
 u64 RingReader::pass_on_batch(rings::BpfRing::Cursor& cursor, Sample& last_whole, Sink& sink) {
   Sample* const first = copies_.data();
   Sample* next = first;
-  const Sample* end = first + batch_records;  // each other record moves it forward
+  const Sample* end = first + batch_records;  // it comes nearer for each record of another kind
   const Sample* precedent = &last_whole;
   Sample spread{};
   spread.time = ~u64{0};
