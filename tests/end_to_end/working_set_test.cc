@@ -161,10 +161,11 @@ TEST_CASE("shuf is advised huge pages until the step is taken", "[pages][statist
   SKIP_UNLESS(gives_huge_pages_on_request(), "transparent huge pages are not in the mode madvise");
   const ScratchFolder folder;
   // The array of shuf takes 15,625 faults on small pages.
+  // It runs for under a second, in which the default rate gives too few samples to be sure.
   const auto has_huge_pages_under = [](const std::string& setting) {
-    succeed(addrtop_cli + Arguments{"record", "--source", "timer", "--", "time", "-f", "%R", "-o",
-                                    "faults", "env", setting, "shuf", "-i", "1-8000000", "-o",
-                                    "/dev/null"});
+    succeed(addrtop_cli + Arguments{"record", "--source", "timer", "-F", "5000", "--", "time", "-f",
+                                    "%R", "-o", "faults", "env", setting, "shuf", "-i", "1-8000000",
+                                    "-o", "/dev/null"});
     return std::stoul(read_file("faults")) < 2000;
   };
   const std::string step = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1";
