@@ -6,6 +6,8 @@
 #include "kernel_types.bpf.h"
 
 const volatile bool can_cast_context = false;
+/* The kernel zeroes the fields that an event asks for and its driver has not filled. */
+const volatile bool prepares_samples = false;
 static void* (*const bpf_cast_to_kern_ctx)(void* ctx) = (void*)AT_CAST_CONTEXT_CALL;
 
 /* Plain loads where the kernel allows them; on Linux 6.1, probe reads. */
@@ -21,7 +23,7 @@ static void* (*const bpf_cast_to_kern_ctx)(void* ctx) = (void*)AT_CAST_CONTEXT_C
        : 0)
 
 AT_INLINE __u64 read_addr(struct bpf_perf_event_data* ctx) {
-  return READ_SAMPLE_FIELD(ctx, PERF_SAMPLE_ADDR, addr);
+  return (READ_KERNEL_CONTEXT(ctx, data, sample_flags) & PERF_SAMPLE_ADDR) ? ctx->addr : 0;
 }
 
 AT_INLINE __u64 read_page_size(struct bpf_perf_event_data* ctx) {

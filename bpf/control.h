@@ -45,7 +45,9 @@ struct at_settings {
   __u32 recovers_addresses;
   __u32 filter_needs_recovery; /* it tests what a timer sample gets from its recipe */
   __u32 aggregate;
-  __u32 defers_clock; /* the table reads the clock, for the samples that need it */
+  __u32 defers_clock;  /* the table reads the clock, for the samples that need it */
+  __u32 filters_early; /* either of these two brings in shortcuts.bpf.h */
+  __u32 counts_early;
   __u32 scope_uid;
   __u32 command_pid;   /* 0 without a command */
   __u32 pid_namespace; /* the inode of ours; 0 in the initial one */
@@ -57,6 +59,9 @@ struct at_settings {
   __u32 targets_threads; /* members, and the keys of filtered_faults, are tids */
   __u32 joins_at_exit;   /* nobody lists the target's processes, so each is told as it exits */
 };
+
+/* The flags that a row of the counting shortcut can have. */
+enum { AT_EARLY_FIELDS = AT_HAS_TIME | AT_HAS_PERIOD | AT_HAS_ADDR | AT_HAS_PID | AT_HAS_TID };
 
 enum { AT_MAX_EVENTS = 16 };
 
@@ -134,14 +139,26 @@ struct at_cpu {
   struct at_slice_tally tally;
   __u64 faults_since_sample;
   __u32 bytes_since_wakeup;
-  __u16 table_tries;
-  __u16 table_evictions;
+  __u32 table_evictions;
+  __u64 kept_before_evictions; /* the samples that had been kept before the first of those */
   __u64 bypass_left;           /* samples still to be sent past a table that was thrashing */
   __u64 clock_time;            /* the last that the table read */
   __u64 clock_tick;            /* the jiffy for which that holds; 0 for none */
   struct at_sample last_whole; /* see brief.h */
   struct at_candidate candidate;
 } __attribute__((aligned(64)));
+
+/* What the shortcuts keep for a CPU. Unlike at_cpu, it is found without a look-up. */
+struct at_shortcut_lane {
+  __u64 counting_tick;  /* the jiffy in which rows may be added to; 0 for none */
+  __u64 interval_start; /* of that jiffy */
+  /* The hits that the shortcuts have dealt with, which are in none of at_counters. */
+  __u64 counted;
+  __u64 dropped;
+} __attribute__((aligned(64)));
+
+/* Further CPUs take no shortcuts. */
+enum { AT_SHORTCUT_LANES = 1024 };
 
 /* Replayed samples, packed as at_candidate but with only the extra words that each has. */
 enum { AT_REPLAY_BYTES = 256 * 1024 };

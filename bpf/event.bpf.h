@@ -2,6 +2,7 @@
 #pragma once
 
 #include "extra.bpf.h"
+#include "hit.bpf.h"
 #include "ledger.h"
 #include "sleepers.bpf.h"
 
@@ -93,29 +94,11 @@ AT_INLINE struct at_cpu* count_hit(__u32 cpu) {
   return in_target() ? state : 0;
 }
 
-AT_INLINE void add_ids(struct at_sample* sample) {
-  const __u64 ids = current_ids();
-  sample->pid = ids >> 32;
-  sample->tid = (__u32)ids;
-  if (!settings.pid_namespace || ids != 0) sample->flags |= AT_HAS_PID | AT_HAS_TID;
-}
-
-/* Fills what every event has. What takes a call is left for later, unless the filter needs it. */
+/* What takes a call is left for later, unless the filter needs it. */
 AT_INLINE void begin_sample(struct bpf_perf_event_data* ctx, struct at_candidate* candidate,
                             __u32 cpu) {
-  struct at_sample* sample = &candidate->sample;
-  const __u64 ip = ctx->regs[AT_IP_REGISTER];
-  const __u64 addr = read_addr(ctx);
-  __u32 flags = AT_HAS_TIME | AT_HAS_CPU | AT_HAS_IP | AT_HAS_PERIOD | (ip >> 63) * AT_IN_KERNEL;
-  if (addr != 0) flags |= AT_HAS_ADDR;
-  *sample = (struct at_sample){
-      .flags = flags,
-      .cpu = cpu,
-      .ip = ip,
-      .addr = addr,
-      .period = ctx->sample_period,
-  };
-  if (settings.filter_wants & AT_WANT_IDS) add_ids(sample);
+  candidate->sample = sample_of_hit(ctx, cpu);
+  if (settings.filter_wants & AT_WANT_IDS) add_ids(&candidate->sample);
   if (settings.filter_wants & AT_WANT_COMM) bpf_get_current_comm(candidate->comm, 16);
 }
 

@@ -7,6 +7,7 @@
 
 const volatile struct at_settings settings = {};
 struct at_control control = {};
+struct at_shortcut_lane shortcut_lanes[AT_SHORTCUT_LANES] = {};
 
 /* Userspace sizes the three maps below. A lane is a CPU, or the single producer of a replay. */
 struct {
@@ -17,12 +18,13 @@ struct {
   __type(value, struct at_cpu);
 } lanes SEC(".maps");
 
+/* Each lane has two values, its banks, and each of those is all the sets of a table. */
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
   __uint(map_flags, BPF_F_MMAPABLE);
   __uint(max_entries, 1);
-  __type(key, __u32);
-  __type(value, struct at_set);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(struct at_set));
 } tables SEC(".maps");
 
 struct {
@@ -71,37 +73,60 @@ AT_INLINE bool send_sample(struct at_cpu* state, __u32 lane, struct at_candidate
   return true;
 }
 
+/* Null for a lane that has none. */
+AT_INLINE struct at_shortcut_lane* shortcut_lane_of(__u64 lane) {
+  /* The verifier must see this very value checked, and only then used. */
+  asm volatile("" : "+r"(lane));
+  if (lane >= AT_SHORTCUT_LANES) return 0;
+  asm volatile("" : "+r"(lane));
+  return &shortcut_lanes[lane];
+}
+
 /* A table that evicts on most samples only adds cache misses, so it then gets a rest. */
+AT_INLINE void count_eviction(struct at_cpu* state, __u32 lane) {
+  if (++state->table_evictions < THRASH_WINDOW / 4 * 3) return;
+  const struct at_shortcut_lane* shortcut = settings.counts_early ? shortcut_lane_of(lane) : 0;
+  const __u64 kept =
+      state->counters.seen - state->counters.filtered + (shortcut ? shortcut->counted : 0);
+  if (kept - state->kept_before_evictions < THRASH_WINDOW) state->bypass_left = BYPASS_SAMPLES;
+  state->kept_before_evictions = kept + state->bypass_left;
+  state->table_evictions = 0;
+}
+
 AT_INLINE bool table_is_resting(struct at_cpu* state) {
-  if (state->bypass_left != 0) {
-    state->bypass_left--;
-    return true;
-  }
-  if (++state->table_tries == THRASH_WINDOW) {
-    if (state->table_evictions > THRASH_WINDOW / 4 * 3) state->bypass_left = BYPASS_SAMPLES;
-    state->table_tries = 0;
-    state->table_evictions = 0;
-  }
-  return false;
+  if (state->bypass_left == 0) return false;
+  state->bypass_left--;
+  return true;
+}
+
+/* The sets of the bank that the programs now use. */
+AT_INLINE struct at_set* table_of(__u32 lane) {
+  const __u32 bank = lane * 2 + (*(volatile __u32*)&control.bank & 1);
+  return bpf_map_lookup_elem(&tables, &bank);
 }
 
 /* A tick is 10 ms at most, and can come late. */
 enum { LONGEST_TICK_NS = 30000000 };
 
-AT_INLINE __u64 read_clock(struct at_cpu* state) {
+AT_INLINE __u64 read_clock(struct at_cpu* state, __u32 lane) {
   const __u64 tick = bpf_jiffies64();
   const __u64 time = bpf_ktime_get_ns();
-  const __u64 interval = settings.grouping.interval;
-  state->clock_tick = interval - time % interval > LONGEST_TICK_NS ? tick : 0;
+  const __u64 start = at_interval_start(&settings.grouping, time);
+  state->clock_tick = settings.grouping.interval - (time - start) > LONGEST_TICK_NS ? tick : 0;
   state->clock_time = time;
+  struct at_shortcut_lane* shortcut = settings.counts_early ? shortcut_lane_of(lane) : 0;
+  if (shortcut) {
+    shortcut->counting_tick = state->bypass_left == 0 ? state->clock_tick : 0;
+    shortcut->interval_start = start;
+  }
   return time;
 }
 
 /* Returns a time in the present interval, which is all that a sample needs to find its row. Reading
  * the clock is a quarter of such a sample's cost, so away from an interval's end it is read once a
  * tick. */
-AT_INLINE __u64 time_in_same_interval(struct at_cpu* state) {
-  return state->clock_tick == bpf_jiffies64() ? state->clock_time : read_clock(state);
+AT_INLINE __u64 time_in_same_interval(struct at_cpu* state, __u32 lane) {
+  return state->clock_tick == bpf_jiffies64() ? state->clock_time : read_clock(state, lane);
 }
 
 AT_INLINE bool aggregate(struct at_cpu* state, __u32 lane, struct at_candidate* candidate,
@@ -109,28 +134,27 @@ AT_INLINE bool aggregate(struct at_cpu* state, __u32 lane, struct at_candidate* 
   struct at_sample* sample = &candidate->sample;
   at_project(&settings.grouping, sample);
   if (!at_fits_slot(sample) || table_is_resting(state)) {
-    if (settings.defers_clock) sample->time = read_clock(state);
+    if (settings.defers_clock) sample->time = read_clock(state, lane);
     return send_sample(state, lane, candidate);
   }
 
-  if (settings.defers_clock) sample->time = time_in_same_interval(state);
+  if (settings.defers_clock) sample->time = time_in_same_interval(state, lane);
   struct at_slot row;
   const bool named = settings.grouping.by_identity;
   at_slot_from_sample(&row, sample, named ? at_identity(candidate->comm, exec_count) : 0);
-  const __u32 table = lane * 2 + (*(volatile __u32*)&control.bank & 1);
-  const __u32 index =
-      table * (settings.grouping.set_mask + 1) + at_set_index(&settings.grouping, &row);
-  struct at_set* set = bpf_map_lookup_elem(&tables, &index);
+  struct at_set* set = table_of(lane);
   if (!set) return false;
-  if (at_set_add(&settings.grouping, set, &row)) return true;
+  set += at_set_index(&settings.grouping, &row);
+  const __u64 interval_start = at_interval_start(&settings.grouping, sample->time);
+  if (at_set_add(&settings.grouping, set, &row, interval_start)) return true;
 
-  struct at_slot* victim = at_set_victim(set);
+  struct at_slot* victim = at_set_victim(&settings.grouping, set, interval_start);
   if (victim->count != 0) {
     /* With the ring full, losing the new sample costs less than losing the old row. */
     if (!ring_send(state, lane, victim, sizeof *victim)) return false;
-    state->table_evictions++;
+    count_eviction(state, lane);
   }
-  if (settings.defers_clock) row.first_time = read_clock(state);
+  if (settings.defers_clock) row.first_time = read_clock(state, lane);
   *victim = row;
   return true;
 }

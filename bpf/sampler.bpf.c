@@ -2,6 +2,7 @@
  * the run's settings, as the names of their sections ask: see capture/bpf/tailoring.h. */
 #include "faults.bpf.h"
 #include "replay.bpf.h"
+#include "shortcuts.bpf.h"
 #include "spe.bpf.h"
 #include "timer.bpf.h"
 

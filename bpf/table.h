@@ -17,6 +17,7 @@ struct at_grouping {
   __u8 by_page_size;
   __u8 by_identity; /* the row will be named, so an exec or a new thread name starts another */
   __u8 addr_shift;  /* the bits that addr_mask clears */
+  __u8 hash_shift;  /* brings the top bits of a hash down to set_mask */
 };
 
 struct at_slot {
@@ -76,8 +77,10 @@ AT_INLINE bool at_fits_slot(const struct at_sample* sample) {
           (__u32)(sample->level * sample->access)) == 0;
 }
 
+#define AT_GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
+
 AT_INLINE __u64 at_mix(__u64 hash, __u64 word) {
-  hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+  hash = (hash ^ word) * AT_GOLDEN_RATIO;
   return hash ^ (hash >> 32);
 }
 
@@ -128,41 +131,70 @@ AT_INLINE void at_sample_from_slot(struct at_sample* sample, const struct at_slo
   sample->cgroup = row->cgroup;
 }
 
-/* Neighbouring addresses take neighbouring sets, so an array that fits the table evicts nothing. */
+/* Neighbouring addresses take neighbouring sets, so an array that fits the table evicts nothing.
+ * The fields are multiplied side by side, since a sample waits for the longest chain. */
 AT_INLINE __u32 at_set_index(AT_SETTING struct at_grouping* grouping, const struct at_slot* row) {
   const __u64 small =
       row->shape | (__u64)at_latency_bucket(row->latency_max) << 32 | (__u64)row->cpu << 48;
   const __u64 granule = row->addr >> grouping->addr_shift;
-  const __u64 place = at_mix(at_mix(0, granule | grouping->set_mask), row->ip + row->cgroup);
-  return (__u32)(at_mix(at_mix(place, row->task), small) + granule) & grouping->set_mask;
+  const __u64 sum = (granule | grouping->set_mask) + (row->ip + row->cgroup) * 0x2c1b3c6d +
+                    row->task * 0x297a2d39 + small * 0x68e31da5;
+  return (__u32)((sum * AT_GOLDEN_RATIO >> grouping->hash_shift) + granule) & grouping->set_mask;
 }
 
-/* Adds a row of one sample to the way that has its key, if one has. */
+AT_INLINE __u64 at_interval_start(AT_SETTING struct at_grouping* grouping, __u64 time) {
+  return time - time % grouping->interval;
+}
+
+/* A field whose flag is clear is 0 in both, and need not be read. */
+AT_INLINE bool at_has_same_key(const struct at_slot* slot, const struct at_slot* row) {
+  if (slot->addr != row->addr || slot->task != row->task || slot->shape != row->shape) return false;
+  __u64 differs = 0;
+  if (row->shape & AT_HAS_IP) differs |= slot->ip ^ row->ip;
+  if (row->shape & AT_HAS_CGROUP) differs |= slot->cgroup ^ row->cgroup;
+  if (row->shape & AT_HAS_CPU) differs |= (__u32)(slot->cpu ^ row->cpu);
+  if (row->shape & AT_HAS_LATENCY)
+    differs |= (slot->latency_max ^ row->latency_max) >> at_bucket_shift(row->latency_max);
+  return differs == 0;
+}
+
+/* Whether the slot holds a row to which samples of that interval can be added. */
+AT_INLINE bool at_is_open(AT_SETTING struct at_grouping* grouping, const struct at_slot* slot,
+                          __u64 interval_start) {
+  return slot->count != 0 && slot->count != AT_SLOT_FULL &&
+         slot->first_time - interval_start < grouping->interval;
+}
+
+/* Adds a row of one sample to the slot, if that has its key and its interval. */
+AT_INLINE bool at_slot_add(AT_SETTING struct at_grouping* grouping, struct at_slot* slot,
+                           const struct at_slot* row, __u64 interval_start) {
+  if (!at_has_same_key(slot, row) || !at_is_open(grouping, slot, interval_start)) return false;
+  slot->count++;
+  slot->period_sum += row->period_sum;
+  slot->latency_sum += row->latency_sum;
+  if (row->latency_max > slot->latency_max) slot->latency_max = row->latency_max;
+  if (row->first_time < slot->first_time) slot->first_time = row->first_time;
+  return true;
+}
+
 AT_INLINE bool at_set_add(AT_SETTING struct at_grouping* grouping, struct at_set* set,
-                          const struct at_slot* row) {
-  const __u32 bucket_shift = at_bucket_shift(row->latency_max);
-  const __u64 interval_start = row->first_time - row->first_time % grouping->interval;
+                          const struct at_slot* row, __u64 interval_start) {
   for (int way = 0; way < AT_WAYS; way++) {
-    struct at_slot* slot = &set->ways[way];
-    const __u64 differs = (slot->addr ^ row->addr) | (slot->ip ^ row->ip) |
-                          (slot->task ^ row->task) | (slot->shape ^ row->shape) |
-                          (slot->cgroup ^ row->cgroup) | (__u32)(slot->cpu ^ row->cpu) |
-                          (slot->latency_max ^ row->latency_max) >> bucket_shift;
-    if (differs != 0 || slot->count == 0 || slot->count == AT_SLOT_FULL) continue;
-    if (slot->first_time - interval_start >= grouping->interval) continue;
-    slot->count++;
-    slot->period_sum += row->period_sum;
-    slot->latency_sum += row->latency_sum;
-    if (row->latency_max > slot->latency_max) slot->latency_max = row->latency_max;
-    if (row->first_time < slot->first_time) slot->first_time = row->first_time;
-    return true;
+    if (at_slot_add(grouping, &set->ways[way], row, interval_start)) return true;
   }
   return false;
 }
 
-/* The way that a new key takes: the colder one. A full way wraps to 0 here, so it goes first. */
-AT_INLINE struct at_slot* at_set_victim(struct at_set* set) {
-  const __u16 first = set->ways[0].count + 1;
-  const __u16 second = set->ways[1].count + 1;
+/* How much a way is worth keeping. One that is full, or of another interval, takes no more. */
+AT_INLINE __u32 at_worth_of(AT_SETTING struct at_grouping* grouping, const struct at_slot* slot,
+                            __u64 interval_start) {
+  return at_is_open(grouping, slot, interval_start) ? slot->count : 0;
+}
+
+/* The way that a new key takes: the colder one. */
+AT_INLINE struct at_slot* at_set_victim(AT_SETTING struct at_grouping* grouping, struct at_set* set,
+                                        __u64 interval_start) {
+  const __u32 first = at_worth_of(grouping, &set->ways[0], interval_start);
+  const __u32 second = at_worth_of(grouping, &set->ways[1], interval_start);
   return second < first ? &set->ways[1] : &set->ways[0];
 }

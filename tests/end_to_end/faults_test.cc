@@ -97,6 +97,25 @@ TEST_CASE("an event's counts in the kernel keep intervals apart", "[live]") {
   CHECK(total == 800);
 }
 
+TEST_CASE("an event's counts and totals are exact under each shape of filter", "[live][lengthy]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  const std::string in_region = only_region[1];
+  const std::string filter = GENERATE_COPY(as<std::string>{}, in_region, in_region + " && tid > 0",
+                                           "tid > 0 && " + in_region, in_region + " || ip == 1",
+                                           "comm != x && " + in_region);
+  const Arguments keys = GENERATE(Arguments{}, Arguments{"--by", "tid,page"});
+  CAPTURE(filter, keys);
+  record(Arguments{"-e", "page-faults", "-c", "1", "--filter", filter} + keys,
+         {"pages", "900", "2"});
+  const json result = report({"--by", "page"});
+  check_pages(result, 900);
+  CHECK(result["totals"]["kept"] == sum(expected_faults(900)));
+  CHECK(result["totals"]["filtered"] > 0);
+  // The kernel's own count of the faults is in this.
+  CHECK(result["skipped"] == 0);
+}
+
 TEST_CASE("an event's counts are exact in a table that is far too small") {
   NEEDS_ROOT();
   const ScratchFolder folder;

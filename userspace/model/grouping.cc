@@ -52,7 +52,8 @@ at_grouping Grouping::table_settings(u32 slots) const {
           .by_fault = (needs & need::fault) != 0,
           .by_page_size = (needs & need::page_size) != 0,
           .by_identity = needs_names(),
-          .addr_shift = static_cast<u8>(std::countr_zero(finest_granule()) % 64)};
+          .addr_shift = static_cast<u8>(std::countr_zero(finest_granule()) % 64),
+          .hash_shift = static_cast<u8>(std::countl_zero(u64{slots / AT_WAYS - 1} | 1))};
 }
 
 bool Grouping::can_answer(Field field, const Grouping& asked) const {

@@ -81,8 +81,9 @@ void RowFolder::fold(const Sample& whole) {
   at_slot row;
   at_slot_from_sample(&row, &sample, identity);
   at_set& set = sets_[at_set_index(&settings_, &row)];
-  if (at_set_add(&settings_, &set, &row)) return;
-  at_slot* victim = at_set_victim(&set);
+  const u64 interval_start = at_interval_start(&settings_, sample.time);
+  if (at_set_add(&settings_, &set, &row, interval_start)) return;
+  at_slot* victim = at_set_victim(&settings_, &set, interval_start);
   if (victim->count != 0) add_row(*victim);
   *victim = row;
 }

@@ -55,6 +55,7 @@ void supply_kernel_types(sampler_bpf& skeleton, int file) {
   try {
     const KernelTypes& types = own_kernel_types();
     store_kernel_types(types, file);
+    skeleton.rodata->prepares_samples = types.prepares_samples;
     if (!types.cast_to_kern_ctx) return;
     skeleton.rodata->can_cast_context = true;
     bpf_program* each = nullptr;
@@ -93,14 +94,19 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   bpf_object__for_each_program(each, skeleton_->obj) bpf_program__set_autoload(each, false);
   for (const Program program : programs)
     bpf_program__set_autoload(find_program(*skeleton_, program), true);
+  const bool has_shortcuts = settings.filters_early != 0 || settings.counts_early != 0;
+  bpf_program__set_autoload(skeleton_->progs.try_shortcuts, has_shortcuts);
   skeleton_->rodata->settings = settings;
 
   const auto& maps = skeleton_->maps;
-  const u32 sets = settings.aggregate != 0 ? lane_limit * 2 * (settings.grouping.set_mask + 1) : 1;
+  const u32 banks = settings.aggregate != 0 ? lane_limit * 2 : 1;
+  const std::size_t sets_per_bank = settings.grouping.set_mask + 1;
   const u32 member_words = is_wanted(Program::follow_fork) ? AT_MEMBER_WORDS : 1;
   bpf_map__set_max_entries(maps.lanes, lane_limit);
-  bpf_map__set_max_entries(maps.tables, sets);
+  bpf_map__set_max_entries(maps.tables, banks);
+  bpf_map__set_value_size(maps.tables, static_cast<u32>(sets_per_bank * sizeof(at_set)));
   bpf_map__set_max_entries(maps.members, member_words);
+  bpf_map__set_autocreate(maps.whole_pipeline, has_shortcuts);
   bpf_map__set_autocreate(maps.replay_input, is_wanted(Program::replay));
   bpf_map__set_autocreate(maps.recipes, is_wanted(Program::timer));
   bpf_map__set_autocreate(maps.per_cpu_bases, is_wanted(Program::timer));
@@ -115,13 +121,22 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   if (result == 0 && members_from != nullptr)
     result = bpf_map__reuse_fd(maps.members, bpf_map__fd(members_from->skeleton_->maps.members));
   if (result == 0) result = sampler_bpf__load(skeleton_.get());
+  if (result == 0 && has_shortcuts) {
+    const u32 only = 0;
+    const int pipeline = bpf_program__fd(skeleton_->progs.on_event);
+    result = bpf_map_update_elem(bpf_map__fd(maps.whole_pipeline), &only, &pipeline, BPF_ANY);
+  }
   if (result != 0) throw cannot_load_bpf(-result);
   // If a probe of the kernel fails, libbpf goes on without mapping the variables.
   if (skeleton_->bss == nullptr) throw cannot_load_bpf(ENOMEM);
   rings_->await_rings();
 
   lanes_ = map_array<at_cpu>(bpf_map__fd(maps.lanes), lane_limit);
-  tables_ = map_array<at_set>(bpf_map__fd(maps.tables), sets);
+  if (has_shortcuts) {
+    shortcut_lanes_ =
+        std::span(skeleton_->bss->shortcut_lanes, std::min<u32>(lane_limit, AT_SHORTCUT_LANES));
+  }
+  tables_ = map_array<at_set>(bpf_map__fd(maps.tables), banks * sets_per_bank);
   members_ = map_array<u64>(bpf_map__fd(maps.members), member_words);
   if (is_wanted(Program::replay)) {
     replay_input_ = map_array<u64>(bpf_map__fd(maps.replay_input), AT_REPLAY_BYTES / sizeof(u64));
@@ -136,7 +151,10 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
 
 BpfObject::~BpfObject() = default;
 
-void BpfObject::clear_lanes() { std::ranges::fill(lanes_, at_cpu{}); }
+void BpfObject::clear_lanes() {
+  std::ranges::fill(lanes_, at_cpu{});
+  std::ranges::fill(shortcut_lanes_, at_shortcut_lane{});
+}
 
 template <typename T>
 std::span<T> BpfObject::map_array(int fd, std::size_t count) {
@@ -146,6 +164,8 @@ std::span<T> BpfObject::map_array(int fd, std::size_t count) {
 }
 
 int BpfObject::program_fd(Program program) const {
+  if (program == Program::event && !shortcut_lanes_.empty())
+    return bpf_program__fd(skeleton_->progs.try_shortcuts);
   return bpf_program__fd(find_program(*skeleton_, program));
 }
 

@@ -41,9 +41,12 @@ class BpfObject {
   BpfObject& operator=(const BpfObject&) = delete;
   ~BpfObject();
 
+  // For Program::event, that is the program of the shortcuts where the settings allow one.
   [[nodiscard]] int program_fd(Program program) const;
   [[nodiscard]] at_control& control() const;
   [[nodiscard]] std::span<const at_cpu> lanes() const { return lanes_; }
+  // Empty without shortcuts.
+  [[nodiscard]] std::span<const at_shortcut_lane> shortcut_lanes() const { return shortcut_lanes_; }
   [[nodiscard]] std::span<at_set> tables() const { return tables_; }
   [[nodiscard]] std::span<u64> replay_input() const { return replay_input_; }
   [[nodiscard]] RingTable& rings() { return *rings_; }
@@ -81,6 +84,7 @@ class BpfObject {
   std::unique_ptr<sampler_bpf, void (*)(sampler_bpf*)> skeleton_;
   std::vector<rings::SharedMemory> mappings_;
   std::span<at_cpu> lanes_;
+  std::span<at_shortcut_lane> shortcut_lanes_;
   std::span<at_set> tables_;
   std::span<at_recipe_set> recipes_;
   std::span<u64> members_;

@@ -1,6 +1,7 @@
 #include "capture/bpf/kernel_pipeline.h"
 
 #include "capture/bpf/ring_shard.h"
+#include "capture/bpf/shortcuts.h"
 #include "model/error.h"
 #include "system/cpu_watch.h"
 #include "system/topology.h"
@@ -51,6 +52,7 @@ at_settings complete_settings(const KernelPipeline::Layout& layout, const Captur
     });
     settings.grouping = grouping->table_settings(options.table_slots);
   }
+  choose_shortcuts(settings);
   return settings;
 }
 
@@ -175,16 +177,14 @@ void KernelPipeline::forget_samples() {
 
 Totals KernelPipeline::totals() const {
   Totals totals;
-  u64 seen = 0;
+  totals.filtered = sum(&at_counters::filtered);
+  totals.lost = sum(&at_counters::lost);
+  totals.filtered_latency_sum = sum(&at_counters::filtered_latency_sum);
   for (const at_cpu& lane : object_.lanes()) {
-    Totals part;
-    part.filtered = read_counter(lane.counters.filtered);
-    part.lost = read_counter(lane.counters.lost);
-    part.filtered_latency_sum = read_counter(lane.counters.filtered_latency_sum);
-    part.filtered_latency_max = read_counter(lane.counters.filtered_latency_max);
-    totals += part;
-    seen += read_counter(lane.counters.seen);
+    totals.filtered_latency_max =
+        std::max(totals.filtered_latency_max, read_counter(lane.counters.filtered_latency_max));
   }
+  const u64 seen = sum(&at_counters::seen);
   totals.kept = kept_;
   // Nothing is under way any more, so whatever was seen and did not arrive is lost.
   if (is_drained_ && seen > totals.seen()) totals.lost += seen - totals.seen();
@@ -194,6 +194,12 @@ Totals KernelPipeline::totals() const {
 u64 KernelPipeline::sum(__u64 at_counters::*counter) const {
   u64 total = 0;
   for (const at_cpu& lane : object_.lanes()) total += read_counter(lane.counters.*counter);
+  for (const at_shortcut_lane& lane : object_.shortcut_lanes()) {
+    at_counters as_usual{};
+    as_usual.filtered = read_counter(lane.dropped);
+    as_usual.runs = as_usual.seen = as_usual.filtered + read_counter(lane.counted);
+    total += as_usual.*counter;
+  }
   return total;
 }
 

@@ -1,0 +1,69 @@
+/* Page faults can come a million times a second, and most are dropped by the filter or added to a
+ * row that exists. This program does just those two things, on a local sample, so that a field
+ * which the run does not use is never worked out or stored. It hands any other hit to on_event. */
+#pragma once
+
+#include "hit.bpf.h"
+
+/* Holds on_event. */
+struct {
+  __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+  __uint(max_entries, 1);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(__u32));
+} whole_pipeline SEC(".maps");
+
+/* Returns the filter's verdict, or the term that comes next. */
+AT_INLINE __u32 run_first_term(struct bpf_perf_event_data* ctx) {
+  struct at_sample sample = sample_of_hit(ctx, bpf_get_smp_processor_id());
+  if (settings.filter_wants & AT_WANT_IDS) add_ids(&sample);
+  const __u64 no_comm[AT_COMM_WORDS] = {};
+  return at_filter_step(&settings.filter, settings.filter.entry, &sample, no_comm, 0);
+}
+
+AT_INLINE bool add_to_present_row(struct bpf_perf_event_data* ctx,
+                                  const struct at_shortcut_lane* lane) {
+  if (lane->counting_tick != bpf_jiffies64()) return false;
+  struct at_set* set = table_of(bpf_get_smp_processor_id());
+  if (!set) return false;
+  struct at_sample sample = {};
+  add_ids(&sample);
+  if (!(sample.flags & AT_HAS_PID)) return false;
+  sample.addr = prepares_samples ? ctx->addr : read_addr(ctx);
+  if (sample.addr == 0) return false;
+  /* With constant flags, loading works out the row's shape. No row begins after this time. */
+  sample.flags = AT_EARLY_FIELDS;
+  sample.time = AT_NEVER;
+  sample.period = ctx->sample_period;
+  at_project(&settings.grouping, &sample);
+  struct at_slot row;
+  at_slot_from_sample(&row, &sample, 0);
+  struct at_slot* slot = set[at_set_index(&settings.grouping, &row)].ways;
+  /* These keep clang from working out the slot's address again at each use. */
+  asm volatile("" : "+r"(slot));
+  if (slot->addr != row.addr) slot++;
+  asm volatile("" : "+r"(slot));
+  return at_slot_add(&settings.grouping, slot, &row, lane->interval_start);
+}
+
+/* Returns whether the hit is dealt with. */
+AT_INLINE bool takes_shortcut(struct bpf_perf_event_data* ctx) {
+  if (!*(volatile __u32*)&control.armed || control.scope != AT_SCOPE_ANY) return false;
+  struct at_shortcut_lane* lane = shortcut_lane_of(bpf_get_smp_processor_id());
+  if (!lane) return false;
+  const __u32 verdict = settings.filters_early ? run_first_term(ctx) : AT_FILTER_KEEP;
+  if (verdict == AT_FILTER_DROP) {
+    lane->dropped++;
+    return true;
+  }
+  if (verdict != AT_FILTER_KEEP || !settings.counts_early || !add_to_present_row(ctx, lane))
+    return false;
+  lane->counted++;
+  return true;
+}
+
+SEC("tailored_event")
+int try_shortcuts(struct bpf_perf_event_data* ctx) {
+  if (!takes_shortcut(ctx)) bpf_tail_call(ctx, &whole_pipeline, 0);
+  return 0;
+}
