@@ -82,7 +82,8 @@ inline u64 latency_sum_of(const Sample& sample) {
 inline bool is_kernel_address(u64 address) { return address >> 63 != 0; }
 
 // Sets the bits of `spread` in which the two samples differ.
-inline void add_differences(Sample& spread, const Sample& left, const Sample& right) {
+[[gnu::always_inline]] inline void add_differences(Sample& spread, const Sample& left,
+                                                   const Sample& right) {
   using Words = std::array<u64, sample_words>;
   auto words = std::bit_cast<Words>(spread);
   const auto lefts = std::bit_cast<Words>(left);

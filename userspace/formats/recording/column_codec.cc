@@ -31,25 +31,41 @@ std::size_t steps_for(std::size_t count) { return (count + plane_step - 1) / pla
 
 }  // namespace
 
-void ColumnEncoder::encode(std::span<u64> values, Encoding preferred, Habits& habits,
+void DeltaColumn::add(std::span<u64> values) {
+  if (values.empty()) return;
+  if (!first_) first_ = last_ = values[0];
+  to_deltas(values, std::exchange(last_, values.back()));
+  deltas_.add(values);
+}
+
+void DeltaColumn::write(PlaneCompressor& compressor, PlaneHabits& habits, ByteWriter& out) {
+  const bool is_constant = deltas_.are_all_zero();
+  out.varint(static_cast<u64>(is_constant ? Encoding::constant : Encoding::delta));
+  out.varint(std::exchange(first_, {}).value_or(0));
+  if (!is_constant) deltas_.write(compressor, habits, out);
+  deltas_.clear();
+}
+
+void ColumnEncoder::encode(std::span<u64> values, Encoding preferred, PlaneHabits& habits,
                            ByteWriter& out) {
   const u64 first = values[0];
-  Encoding encoding = preferred;
   if (std::ranges::all_of(values, [first](u64 value) { return value == first; })) {
-    encoding = Encoding::constant;
-  } else if (preferred == Encoding::dictionary && !index_by_dictionary(values)) {
-    encoding = Encoding::delta;
-  }
-  out.varint(static_cast<u64>(encoding));
-  if (encoding == Encoding::constant || encoding == Encoding::delta) out.varint(first);
-  if (encoding == Encoding::delta) to_deltas(values, first);
-  if (encoding == Encoding::dictionary) {
+    out.varint(static_cast<u64>(Encoding::constant));
+    out.varint(first);
+  } else if (preferred == Encoding::plain) {
+    out.varint(static_cast<u64>(Encoding::plain));
+    write_planes(values, habits, out);
+  } else if (preferred == Encoding::dictionary && index_by_dictionary(values)) {
+    out.varint(static_cast<u64>(Encoding::dictionary));
     out.varint(dictionary_.size());
     to_deltas(dictionary_, 0);
-    Habits none{};
+    PlaneHabits none{};
     write_planes(dictionary_, none, out);
+    write_planes(values, habits, out);
+  } else {
+    deltas_.add(values);
+    encode(deltas_, habits, out);
   }
-  if (encoding != Encoding::constant) write_planes(values, habits, out);
 }
 
 // Replaces each value by its index, or leaves them all as they were.
@@ -78,38 +94,10 @@ bool ColumnEncoder::index_by_dictionary(std::span<u64> values) {
   return true;
 }
 
-// A mask of the planes that are not all zero, then those planes.
-void ColumnEncoder::write_planes(std::span<const u64> values, Habits& habits, ByteWriter& out) {
-  // The gap keeps the planes out of each other's cache sets.
-  const std::size_t stride = steps_for(values.size()) + 4;
-  planes_.resize(std::max(planes_.size(), plane_count * stride));
-  ByteVector* next = planes_.data();
-  ByteTile used_bits{};
-  const auto split = [&](const u64* step) {
-    const ByteTile tile = split_into_planes(step);
-    for (std::size_t plane = 0; plane < plane_count; ++plane) {
-      next[plane * stride] = tile[plane];
-      used_bits[plane] |= tile[plane];
-    }
-    ++next;
-  };
-  const std::size_t whole = values.size() / plane_step * plane_step;
-  for (std::size_t i = 0; i < whole; i += plane_step) split(&values[i]);
-  std::array<u64, plane_step> rest{};
-  std::ranges::copy(values.subspan(whole), rest.begin());
-  split(rest.data());
-
-  u64 mask = 0;
-  for (std::size_t plane = 0; plane < plane_count; ++plane) {
-    const auto [low, high] = std::bit_cast<std::array<u64, 2>>(used_bits[plane]);
-    if ((low | high) != 0) mask |= 1U << plane;
-  }
-  out.varint(mask);
-  for (; mask != 0; mask &= mask - 1) {
-    const auto plane = static_cast<std::size_t>(std::countr_zero(mask));
-    const Bytes bytes = std::as_bytes(std::span(planes_).subspan(plane * stride));
-    out.sized(compressor_.compress(bytes.first(values.size()), habits.at(plane)));
-  }
+void ColumnEncoder::write_planes(std::span<const u64> values, PlaneHabits& habits,
+                                 ByteWriter& out) {
+  planes_.add(values);
+  planes_.write(compressor_, habits, out);
 }
 
 void ColumnDecoder::open(Bytes encoded, std::size_t count, Decompressor& decompressor) {

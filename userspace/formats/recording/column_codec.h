@@ -4,82 +4,23 @@
 #include <cstring>
 #include <optional>
 
-#include "formats/zstd.h"
+#include "formats/recording/byte_planes.h"
 
-// Packs one column of numbers. Values are split into byte planes, each compressed alone, so that
-// a noisy low byte does not spoil the regular ones above it.
+// Packs and unpacks one column of numbers.
 namespace addrtop::recording {
 
-// Turns 16 numbers into their eight byte planes and back, with the vectors that every x86-64 and
-// arm64 CPU has.
-
-constexpr std::size_t plane_count = sizeof(u64);
-constexpr std::size_t plane_step = 16;
-
-using ByteVector = u8 __attribute__((vector_size(plane_step)));
-using ByteTile = std::array<ByteVector, plane_count>;
-
-// Interleaves the two halves, which rotates the seven bits of each byte's place left by one.
-inline ByteTile riffle(const ByteTile& tile) {
-  ByteTile result;
-  for (std::size_t i = 0; i < plane_count / 2; ++i) {
-    const ByteVector left = tile[i];
-    const ByteVector right = tile[i + plane_count / 2];
-    result[2 * i] = __builtin_shufflevector(left, right, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21,
-                                            6, 22, 7, 23);
-    result[2 * i + 1] = __builtin_shufflevector(left, right, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28,
-                                                13, 29, 14, 30, 15, 31);
-  }
-  return result;
-}
-
-// Splits 16 numbers into a vector for each plane.
-inline ByteTile split_into_planes(const u64* values) {
-  ByteTile tile;
-  for (std::size_t i = 0; i < plane_count; ++i)
-    std::memcpy(&tile[i], values + 2 * i, sizeof(ByteVector));
-  return riffle(riffle(riffle(riffle(tile))));
-}
-
-inline void join_planes(const ByteTile& planes, u64* values) {
-  const ByteTile tile = riffle(riffle(riffle(planes)));
-  for (std::size_t i = 0; i < plane_count; ++i)
-    std::memcpy(values + 2 * i, &tile[i], sizeof(ByteVector));
-}
-
-// Compresses byte planes. In a noisy one, zstd finds many short repeats that are only chance: they
-// make the result larger, and both sides several times slower. So this class finds out which
-// planes are noisy.
-class PlaneCompressor {
+// A column of deltas, which are worked out while the values are still in the cache.
+class DeltaColumn {
  public:
-  // What earlier chunks taught about one plane of one column.
-  struct Habit {
-    u8 chunks_without_search = 0;
-  };
-
-  // Compresses a plane into one zstd frame, valid until the next call.
-  Bytes compress(Bytes plane, Habit& habit) {
-    if (habit.chunks_without_search != 0) {
-      --habit.chunks_without_search;
-      return without_search_.compress(plane);
-    }
-    const Bytes searched = with_search_.compress(plane);
-    // Without repeats, a byte takes at least a bit. Half a bit more is worth the time of a search
-    // that finds many.
-    const std::size_t worth_paying = plane.size() / 16;
-    if (plane.size() < least_telling_size || searched.size() < worth_paying) return searched;
-    const Bytes unsearched = without_search_.compress(plane);
-    if (unsearched.size() > searched.size() + worth_paying) return searched;
-    habit.chunks_without_search = chunks_between_trials;
-    return unsearched;
-  }
+  // Uses `values` as scratch.
+  void add(std::span<u64> values);
+  // Packs all that has been added, and forgets it.
+  void write(PlaneCompressor& compressor, PlaneHabits& habits, ByteWriter& out);
 
  private:
-  static constexpr u8 chunks_between_trials = 15;
-  static constexpr std::size_t least_telling_size = 1024;
-
-  Compressor with_search_;
-  Compressor without_search_{Compressor::Repeats::ignored};
+  std::optional<u64> first_;
+  u64 last_ = 0;
+  Planes deltas_;
 };
 
 // How a column is packed. Recordings store these numbers.
@@ -87,18 +28,20 @@ enum class Encoding : u8 { constant, plain, delta, dictionary };
 
 class ColumnEncoder {
  public:
-  using Habits = std::array<PlaneCompressor::Habit, plane_count>;
-
   // Packs a column, with `values` as scratch. A dictionary that grows too large gives way to
   // deltas. `habits` go with the column from chunk to chunk.
-  void encode(std::span<u64> values, Encoding preferred, Habits& habits, ByteWriter& out);
+  void encode(std::span<u64> values, Encoding preferred, PlaneHabits& habits, ByteWriter& out);
+  void encode(DeltaColumn& column, PlaneHabits& habits, ByteWriter& out) {
+    column.write(compressor_, habits, out);
+  }
 
  private:
   bool index_by_dictionary(std::span<u64> values);
-  void write_planes(std::span<const u64> values, Habits& habits, ByteWriter& out);
+  void write_planes(std::span<const u64> values, PlaneHabits& habits, ByteWriter& out);
 
   PlaneCompressor compressor_;
-  std::vector<ByteVector> planes_;
+  Planes planes_;
+  DeltaColumn deltas_;
   std::vector<u64> dictionary_;
   std::vector<u16> dictionary_slots_;
 };

@@ -76,14 +76,8 @@ Sample differences_from(const Sample& first, SampleBatch block, Sample known) {
     add_differences(known, *block.spread, {});
     block = block.first(1);
   }
-  using Words = std::array<u64, sample_words>;
-  const auto expected = std::bit_cast<Words>(first);
-  auto differences = std::bit_cast<Words>(known);
-  for (const Sample* sample : block) {
-    const auto* words = reinterpret_cast<const u64*>(sample);
-    for (std::size_t i = 0; i < sample_words; ++i) differences[i] |= words[i] ^ expected[i];
-  }
-  return std::bit_cast<Sample>(differences);
+  for (const Sample* sample : block) add_differences(known, first, *sample);
+  return known;
 }
 
 u64 stored_value(const Column& column, const Sample& sample) {
@@ -115,13 +109,13 @@ void check_codes(const Sample& sample) {
 
 }  // namespace
 
-SampleChunkEncoder::SampleChunkEncoder() : values_(columns.size()), habits_(columns.size()) {
+SampleChunkEncoder::SampleChunkEncoder() : stores_(columns.size()) {
   varying_.reserve(columns.size());
 }
 
 SampleBatch SampleChunkEncoder::add(SampleBatch batch) {
   while (!batch.empty() && !full()) {
-    const std::size_t size = std::min({batch.size(), 2 * block_samples, chunk_samples - count_});
+    const std::size_t size = std::min({batch.size(), most_at_once, chunk_samples - count_});
     SampleBatch block = batch.first(size);
     SampleBatch rest = batch.subspan(size);
     block.spread = rest.spread = batch.spread;
@@ -129,6 +123,20 @@ SampleBatch SampleChunkEncoder::add(SampleBatch batch) {
     batch = rest;
   }
   return batch;
+}
+
+// `fill` writes `size` values of a column, which has `done` so far, where it is told.
+void SampleChunkEncoder::store(std::size_t index, std::size_t done, std::size_t size,
+                               const auto& fill) {
+  Store& store = stores_[index];
+  if (columns[index].encoding == Encoding::delta) {
+    std::array<u64, most_at_once> values;
+    fill(values.data());
+    store.deltas.add(std::span(values).first(size));
+  } else {
+    store.values.resize(chunk_samples);
+    fill(&store.values[done]);
+  }
 }
 
 // Gives values to the columns that have been constant so far, and are no longer.
@@ -139,8 +147,11 @@ void SampleChunkEncoder::start_columns(Sample differences) {
     const Column& column = columns[index];
     if (column.get(differences) == 0 || std::ranges::count(varying_, index) != 0) continue;
     varying_.push_back(index);
-    values_[index].resize(chunk_samples);
-    std::fill_n(values_[index].begin(), count_, stored_value(column, first_));
+    const u64 constant = stored_value(column, first_);
+    for (std::size_t done = 0; done < count_; done += most_at_once) {
+      const std::size_t size = std::min(most_at_once, count_ - done);
+      store(index, done, size, [&](u64* values) { std::fill_n(values, size, constant); });
+    }
   }
   for (const std::size_t index : varying_) columns[index].set(known_differences_, ~u64{0});
 }
@@ -150,7 +161,8 @@ void SampleChunkEncoder::add_block(SampleBatch block) {
   const Sample differences = differences_from(first_, block, known_differences_);
   if (std::memcmp(&differences, &known_differences_, sizeof differences) != 0)
     start_columns(differences);
-  for (const std::size_t index : varying_) columns[index].gather(block, &values_[index][count_]);
+  for (const std::size_t index : varying_)
+    store(index, count_, block.size(), [&](u64* values) { columns[index].gather(block, values); });
   count_ += block.size();
   if ((first_.extra_words | differences.extra_words) == 0) return;
   for (const Sample* sample : block) {
@@ -162,12 +174,17 @@ void SampleChunkEncoder::encode(ByteWriter& out) {
   out.varint(count_);
   for (std::size_t index = 0; index < columns.size(); ++index) {
     const Column& column = columns[index];
-    u64 constant = stored_value(column, first_);
+    Store& store = stores_[index];
     column_.clear();
-    column_encoder_.encode(std::ranges::count(varying_, index) != 0
-                               ? std::span(values_[index]).first(count_)
-                               : std::span(&constant, 1),
-                           column.encoding, habits_[index], column_);
+    if (std::ranges::count(varying_, index) == 0) {
+      u64 constant = stored_value(column, first_);
+      column_encoder_.encode(std::span(&constant, 1), column.encoding, store.habits, column_);
+    } else if (column.encoding == Encoding::delta) {
+      column_encoder_.encode(store.deltas, store.habits, column_);
+    } else {
+      column_encoder_.encode(std::span(store.values).first(count_), column.encoding, store.habits,
+                             column_);
+    }
     out.varint(column.id);
     out.sized(column_.bytes());
   }

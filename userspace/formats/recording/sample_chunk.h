@@ -27,15 +27,24 @@ class SampleChunkEncoder {
   static constexpr std::size_t chunk_samples = 16384;
   static constexpr std::size_t chunk_extra_bytes = std::size_t{1} << 20;
 
+  static constexpr std::size_t most_at_once = 2 * block_samples;
+
+  // What a column holds, once it varies.
+  struct Store {
+    DeltaColumn deltas;       // if that is its encoding
+    std::vector<u64> values;  // otherwise
+    PlaneHabits habits{};
+  };
+
+  void store(std::size_t index, std::size_t done, std::size_t size, const auto& fill);
   void start_columns(Sample differences);
   void add_block(SampleBatch block);
 
   Sample first_{};
   std::size_t count_ = 0;
-  std::vector<std::vector<u64>> values_;  // by column; sized when it first varies
+  std::vector<Store> stores_;  // by column
   std::vector<std::size_t> varying_;
   Sample known_differences_{};  // all bits of the columns that vary
-  std::vector<ColumnEncoder::Habits> habits_;
   ByteWriter extra_;
   ByteWriter column_;
   ColumnEncoder column_encoder_;
