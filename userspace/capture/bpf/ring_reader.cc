@@ -20,7 +20,9 @@ void fill_up(Sample& sample, const Sample& precedent, const std::byte* brief) {
 // The sample before `next` must differ from `precedent` in no more than they do.
 Sample* take_briefest(rings::BpfRing::Cursor& cursor, Sample* next, const Sample* end,
                       const Sample& precedent, Sample& spread) {
-  rings::BpfRing::Cursor records = cursor;  // a copy can stay in registers
+  // Copies can stay in registers.
+  rings::BpfRing::Cursor records = cursor;
+  const Sample rest = precedent;
   const u64 first_ip = next[-1].ip;
   const u64 first_addr = next[-1].addr;
   u64 ips = 0;
@@ -30,7 +32,7 @@ Sample* take_briefest(rings::BpfRing::Cursor& cursor, Sample* next, const Sample
     const auto* const words = reinterpret_cast<const u64*>(brief);
     ips |= words[1] ^ first_ip;
     addresses |= words[2] ^ first_addr;
-    fill_up<AT_BRIEF_BYTES>(*next, precedent, brief);
+    fill_up<AT_BRIEF_BYTES>(*next, rest, brief);
   }
   spread.ip |= ips;
   spread.addr |= addresses;
@@ -39,6 +41,10 @@ Sample* take_briefest(rings::BpfRing::Cursor& cursor, Sample* next, const Sample
 }
 
 }  // namespace
+
+RingReader::RingReader() {
+  for (std::size_t i = 0; i < batch_records; ++i) each_copy_[i] = &copies_[i];
+}
 
 u64 RingReader::drain(rings::BpfRing& ring, u64 end, Sample& last_whole, Sink& sink) {
   u64 total = 0;
@@ -54,12 +60,15 @@ u64 RingReader::pass_on_batch(rings::BpfRing::Cursor& cursor, Sample& last_whole
   const Sample* precedent = &last_whole;
   Sample spread{};
   spread.time = ~u64{0};
-  const Sample** place = samples_.data();
+  const Sample** place = mixed_.data();
+  const Sample* unlisted = first;
+  const auto list_copies = [&] {
+    while (unlisted != next) *place++ = unlisted++;
+  };
   u64 total = 0;
   rows_.clear();
   while (next != end && !cursor.is_done()) {
     const rings::Record record = cursor.next();
-    const Sample* made = next;
     if (record.size() == AT_TIMED_BRIEF_BYTES) {
       fill_up<AT_TIMED_BRIEF_BYTES>(*next, *precedent, record.data());
       add_differences(spread, *first, *next++);
@@ -72,6 +81,7 @@ u64 RingReader::pass_on_batch(rings::BpfRing::Cursor& cursor, Sample& last_whole
       *next++ = *precedent;
       add_differences(spread, *first, *precedent);
     } else if (record.size() > sizeof(Sample)) {
+      list_copies();
       total += count_of(*(*place++ = reinterpret_cast<const Sample*>(record.data())));
       --end;
     } else if (record.size() == sizeof(at_slot)) {
@@ -80,13 +90,17 @@ u64 RingReader::pass_on_batch(rings::BpfRing::Cursor& cursor, Sample& last_whole
       total += slot.count;
       --end;
     }
-    while (made != next) *place++ = made++;
   }
   last_whole = *precedent;
 
   const auto copied = static_cast<std::size_t>(next - first);
-  SampleBatch batch(samples_.data(), place);
-  if (copied == batch.size()) batch.spread = &spread;
+  SampleBatch batch(each_copy_.data(), copied);
+  if (place == mixed_.data()) {
+    batch.spread = &spread;
+  } else {
+    list_copies();
+    batch = SampleBatch(mixed_.data(), place);
+  }
   if (!batch.empty()) sink.on_samples(batch);
   if (!rows_.empty()) sink.on_samples(rows_.batch());
   return total + copied;

@@ -9,6 +9,10 @@ namespace addrtop {
 // stay in place, and evicted slots become rows.
 class RingReader {
  public:
+  RingReader();
+  RingReader(const RingReader&) = delete;
+  RingReader& operator=(const RingReader&) = delete;
+
   // Reads a ring up to the position `end`, and returns how many samples its records stood for.
   // `last_whole` is what the lane's brief records leave out, and goes from call to call.
   u64 drain(rings::BpfRing& ring, u64 end, Sample& last_whole, Sink& sink);
@@ -19,8 +23,9 @@ class RingReader {
   // So many samples fit the first-level cache.
   static constexpr std::size_t batch_records = 256;
 
-  std::array<const Sample*, batch_records> samples_{};
   std::array<Sample, batch_records> copies_{};
+  std::array<const Sample*, batch_records> each_copy_{};  // the batch where all are copies
+  std::array<const Sample*, batch_records> mixed_{};      // the batch where some stay in the ring
   SampleBuffer rows_;
 };
 
