@@ -52,8 +52,7 @@ struct LookingShard {
 
 // Whether each sample of the run can go from its ring to the file without the process table, which
 // only one thread has. If not, and several consumers were asked for, that is a usage error.
-bool can_be_sharded(const LiveSource* live, const CaptureOptions& options) {
-  const std::string_view obstacle = obstacle_to_shards(live, options);
+bool can_be_sharded(std::string_view obstacle, const CaptureOptions& options) {
   if (!obstacle.empty() && options.consumers.value_or(1) > 1) {
     throw usage_error(fmt::format("--consumers cannot share out the work: {}", obstacle),
                       "drop --consumers; names and filters can also be left to 'addrtop report'");
@@ -144,14 +143,14 @@ int run_record(Options options, bool expects_rebuilds) {
   if (extra.rations_user_stack && options.capture.consumers.value_or(1) > 1)
     extra.user_stack = extra.rations_user_stack = false;
   CaptureRun capture(options);
-  capture.options().is_sharded = can_be_sharded(capture.live(), capture.options());
+  const std::string_view obstacle = obstacle_to_shards(capture.live(), capture.options());
+  capture.options().is_sharded = can_be_sharded(obstacle, capture.options());
   capture.options().wait_for_kernel_types = longest_useful_hold;
   capture.options().describes_memory = true;
   // What stands in the way of shards is slow work for the rings' reader, too.
-  capture.options().has_quick_reader =
-      obstacle_to_shards(capture.live(), capture.options()).empty() &&
-      !capture.info().extra.needs_single_samples() &&
-      capture.live()->page_lookups(capture.options()).is_hurried;
+  capture.options().has_quick_reader = obstacle.empty() &&
+                                       !capture.info().extra.needs_single_samples() &&
+                                       capture.live()->page_lookups(capture.options()).is_hurried;
   // Nobody watches a file grow, and a longer wait gives more of a run's last faults a sample.
   if (Budget* budget = capture.options().budget) {
     budget->longest_hold = longest_useful_hold;
