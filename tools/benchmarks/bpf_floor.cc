@@ -54,7 +54,7 @@ void record_until_exit(const bpf_map* map, int pid, const char* path) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::unique_ptr<least_bpf, void (*)(least_bpf*)> skeleton(least_bpf__open_and_load(),
+  const std::unique_ptr<least_bpf, void (*)(least_bpf*)> skeleton(least_bpf__open(),
                                                                   least_bpf__destroy);
   if (!skeleton) rings::throw_system_error(errno, "BPF");
   const bpf_program* program =
@@ -64,6 +64,8 @@ int main(int argc, char** argv) try {
     return 2;
   }
   const int pid = std::stoi(argv[2]);
+  skeleton->rodata->target = static_cast<u32>(pid);
+  if (least_bpf__load(skeleton.get()) != 0) rings::throw_system_error(errno, "BPF");
   const rings::UniqueFd event = attach_to_faults(program, pid);
   record_until_exit(skeleton->maps.ring, pid, argv[3]);
 } catch (const std::exception& error) {

@@ -6,7 +6,7 @@ import re
 import signal
 import statistics
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Callable
@@ -37,7 +37,8 @@ class Cost:
 
 class FaultLoop:
     def __init__(self, bench: Bench, pattern: str) -> None:
-        self.bench = bench
+        # The goals on the sequential loop turn on a few ns, which is less than its runs differ by.
+        self.bench = replace(bench, runs=3 * bench.runs) if pattern == "sequential" else bench
         self.pattern = pattern
         self.faults = bench.scaled(FAULTS)
         self.file: Path = bench.folder / "faults.data"
