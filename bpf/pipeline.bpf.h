@@ -152,7 +152,7 @@ AT_INLINE bool aggregate(struct at_cpu* state, __u32 lane, struct at_candidate* 
   if (victim->count != 0) {
     /* With the ring full, losing the new sample costs less than losing the old row. */
     if (!ring_send(state, lane, victim, sizeof *victim)) return false;
-    count_eviction(state, lane);
+    if (at_is_open(&settings.grouping, victim, interval_start)) count_eviction(state, lane);
   }
   if (settings.defers_clock) row.first_time = read_clock(state, lane);
   *victim = row;

@@ -29,11 +29,11 @@ AT_INLINE bool add_to_present_row(struct bpf_perf_event_data* ctx,
   struct at_sample sample = {};
   add_ids(&sample);
   if (!(sample.flags & AT_HAS_PID)) return false;
+  /* An event of page faults always asks for the address. */
   sample.addr = prepares_samples ? ctx->addr : read_addr(ctx);
   if (sample.addr == 0) return false;
-  /* With constant flags, loading works out the row's shape. No row begins after this time. */
-  sample.flags = AT_EARLY_FIELDS;
-  sample.time = AT_NEVER;
+  sample.flags = AT_EARLY_FIELDS; /* a constant, so that loading works out the row's shape */
+  sample.time = AT_NEVER;         /* leaves the time of the row's first sample as it is */
   sample.period = ctx->sample_period;
   at_project(&settings.grouping, &sample);
   struct at_slot row;
@@ -41,7 +41,8 @@ AT_INLINE bool add_to_present_row(struct bpf_perf_event_data* ctx,
   struct at_slot* slot = set[at_set_index(&settings.grouping, &row)].ways;
   /* These keep clang from working out the slot's address again at each use. */
   asm volatile("" : "+r"(slot));
-  if (slot->addr != row.addr) slot++;
+  if (at_slot_add(&settings.grouping, slot, &row, lane->interval_start)) return true;
+  slot++;
   asm volatile("" : "+r"(slot));
   return at_slot_add(&settings.grouping, slot, &row, lane->interval_start);
 }

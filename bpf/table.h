@@ -185,10 +185,10 @@ AT_INLINE bool at_set_add(AT_SETTING struct at_grouping* grouping, struct at_set
   return false;
 }
 
-/* How much a way is worth keeping. One that is full, or of another interval, takes no more. */
+/* How much a way is worth keeping. A row that takes no more samples is only above an empty way. */
 AT_INLINE __u32 at_worth_of(AT_SETTING struct at_grouping* grouping, const struct at_slot* slot,
                             __u64 interval_start) {
-  return at_is_open(grouping, slot, interval_start) ? slot->count : 0;
+  return at_is_open(grouping, slot, interval_start) ? slot->count + 1U : slot->count != 0;
 }
 
 /* The way that a new key takes: the colder one. */

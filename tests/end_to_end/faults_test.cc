@@ -100,7 +100,7 @@ TEST_CASE("an event's counts in the kernel keep intervals apart", "[live]") {
 TEST_CASE("an event's counts and totals are exact under each shape of filter", "[live][lengthy]") {
   NEEDS_ROOT();
   const ScratchFolder folder;
-  const std::string in_region = only_region[1];
+  const std::string& in_region = only_region[1];
   const std::string filter = GENERATE_COPY(as<std::string>{}, in_region, in_region + " && tid > 0",
                                            "tid > 0 && " + in_region, in_region + " || ip == 1",
                                            "comm != x && " + in_region);

@@ -42,6 +42,13 @@ TEST_CASE("Two hot keys of one set both get a way again in the next interval") {
   CHECK(set.ways[1].count == 50);
 }
 
+TEST_CASE("A new row takes an empty way before it evicts one of a past interval") {
+  const at_grouping grouping = by_pid_and_page.table_settings(AT_WAYS);
+  at_set set{};
+  set.ways[0] = table_row_of(0, 7, 0);
+  CHECK(at_set_victim(&grouping, &set, grouping.interval) == &set.ways[1]);
+}
+
 TEST_CASE("Keys in even steps spread over the table's sets") {
   constexpr u32 sets = 1024;
   const at_grouping grouping = by_pid_and_page.table_settings(sets * AT_WAYS);

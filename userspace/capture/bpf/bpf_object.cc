@@ -164,7 +164,7 @@ std::span<T> BpfObject::map_array(int fd, std::size_t count) {
 }
 
 int BpfObject::program_fd(Program program) const {
-  if (program == Program::event && !shortcut_lanes_.empty())
+  if (program == Program::event && !shortcut_lanes_.empty() && control().scope == AT_SCOPE_ANY)
     return bpf_program__fd(skeleton_->progs.try_shortcuts);
   return bpf_program__fd(find_program(*skeleton_, program));
 }

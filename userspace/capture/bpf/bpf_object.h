@@ -41,7 +41,8 @@ class BpfObject {
   BpfObject& operator=(const BpfObject&) = delete;
   ~BpfObject();
 
-  // For Program::event, that is the program of the shortcuts where the settings allow one.
+  // For Program::event, that is the program of the shortcuts where the settings and the scope allow
+  // one.
   [[nodiscard]] int program_fd(Program program) const;
   [[nodiscard]] at_control& control() const;
   [[nodiscard]] std::span<const at_cpu> lanes() const { return lanes_; }
