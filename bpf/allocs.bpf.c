@@ -63,7 +63,7 @@ struct start_record {
 };
 
 AT_INLINE __u64* find_mark(__u32 pid, __u64 address, __u64* bit) {
-  const __u32 hash = ((address + pid) * 0x9e3779b97f4a7c15ULL) >> (64 - MARK_BITS_LOG2);
+  const __u32 hash = ((address + pid) * AT_GOLDEN_RATIO) >> (64 - MARK_BITS_LOG2);
   const __u32 index = hash / 64;
   *bit = 1ULL << (hash % 64);
   return bpf_map_lookup_elem(&marks, &index);

@@ -30,7 +30,7 @@ struct at_code_places {
 };
 
 AT_INLINE __u64 at_place_slot(__u64 address) {
-  return (address * 0x9e3779b97f4a7c15ULL) >> (64 - AT_PLACES_LOG2);
+  return (address * AT_GOLDEN_RATIO) >> (64 - AT_PLACES_LOG2);
 }
 
 struct at_alloc_state {

@@ -1,6 +1,7 @@
 /* The memory through which userspace steers the programs and reads their counts. */
 #pragma once
 
+#include "bundle.h"
 #include "event_traits.h"
 #include "filter.h"
 #include "slice.h"
@@ -46,8 +47,9 @@ struct at_settings {
   __u32 filter_needs_recovery; /* it tests what a timer sample gets from its recipe */
   __u32 aggregate;
   __u32 defers_clock;  /* the table reads the clock, for the samples that need it */
-  __u32 filters_early; /* either of these two brings in shortcuts.bpf.h */
+  __u32 filters_early; /* any of these three brings in shortcuts.bpf.h */
   __u32 counts_early;
+  __u32 sends_early;
   __u32 scope_uid;
   __u32 command_pid;   /* 0 without a command */
   __u32 pid_namespace; /* the inode of ours; 0 in the initial one */
@@ -144,8 +146,8 @@ struct at_cpu {
   __u64 bypass_left;           /* samples still to be sent past a table that was thrashing */
   __u64 clock_time;            /* the last that the table read */
   __u64 clock_tick;            /* the jiffy for which that holds; 0 for none */
-  struct at_sample last_whole; /* see brief.h */
   struct at_candidate candidate;
+  struct at_bundle bundle; /* last, since it is never cleared: the reader keeps count of bundles */
 } __attribute__((aligned(64)));
 
 /* What the shortcuts keep for a CPU. Unlike at_cpu, it is found without a look-up. */
@@ -153,7 +155,7 @@ struct at_shortcut_lane {
   __u64 counting_tick;  /* the jiffy in which rows may be added to; 0 for none */
   __u64 interval_start; /* of that jiffy */
   /* The hits that the shortcuts have dealt with, which are in none of at_counters. */
-  __u64 counted;
+  __u64 kept;
   __u64 dropped;
 } __attribute__((aligned(64)));
 

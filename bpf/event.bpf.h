@@ -106,10 +106,7 @@ AT_INLINE void begin_sample(struct bpf_perf_event_data* ctx, struct at_candidate
 AT_INLINE __u64 complete_sample(struct bpf_perf_event_data* ctx, struct at_candidate* candidate) {
   struct at_sample* sample = &candidate->sample;
   if (!(settings.filter_wants & AT_WANT_IDS)) add_ids(sample);
-  if (settings.want & AT_WANT_CGROUP) {
-    sample->cgroup = bpf_get_current_task_btf()->cgroups->dfl_cgrp->kn->id;
-    sample->flags |= AT_HAS_CGROUP;
-  }
+  add_cgroup(sample);
   add_extra_state(ctx, candidate);
   if (!settings.grouping.by_identity) return 0;
   bpf_get_current_comm(candidate->comm, 16);

@@ -24,3 +24,9 @@ AT_INLINE void add_ids(struct at_sample* sample) {
   sample->tid = (__u32)ids;
   if (!settings.pid_namespace || ids != 0) sample->flags |= AT_HAS_PID | AT_HAS_TID;
 }
+
+AT_INLINE void add_cgroup(struct at_sample* sample) {
+  if (!(settings.want & AT_WANT_CGROUP)) return;
+  sample->cgroup = bpf_get_current_task_btf()->cgroups->dfl_cgrp->kn->id;
+  sample->flags |= AT_HAS_CGROUP;
+}

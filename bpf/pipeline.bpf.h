@@ -1,7 +1,7 @@
 /* What happens to every sample, live or replayed: filter, then table or ring, and the counts. */
 #pragma once
 
-#include "brief.h"
+#include "bundle.bpf.h"
 #include "control.h"
 #include "kernel_types.bpf.h"
 
@@ -60,16 +60,26 @@ AT_INLINE void tell_reader(volatile __u32* flag) {
   bpf_ringbuf_discard(nothing, BPF_RB_FORCE_WAKEUP);
 }
 
+/* Returns false if the ring is full. The bundle then stays, and the reader still finds it. */
+AT_INLINE bool send_bundle(struct at_cpu* state, __u32 lane) {
+  const __u64 size = bytes_of_bundle(&state->bundle);
+  if (size == 0) return true;
+  if (!ring_send(state, lane, &state->bundle.first, size)) return false;
+  empty_bundle(&state->bundle);
+  return true;
+}
+
 AT_INLINE bool send_sample(struct at_cpu* state, __u32 lane, struct at_candidate* candidate) {
-  __u64 words = candidate->sample.extra_words;
+  struct at_sample* sample = &candidate->sample;
+  if (sample->extra_words == 0 && join_bundle(&state->bundle, sample)) return true;
+  /* The bundle goes first in any case, so that a lane's samples stay in order. */
+  if (!send_bundle(state, lane)) return false;
+  __u64 words = sample->extra_words;
   /* Keeps clang from checking one copy of the value and passing on another. */
   asm volatile("" : "+r"(words));
   if (words > AT_MAX_EXTRA_WORDS) return false;
-  struct at_sample* sample = &candidate->sample;
-  const __u32 size = at_record_size(sample, &state->last_whole);
-  if (size != sizeof *sample) return ring_send(state, lane, &sample->time, size);
-  if (!ring_send(state, lane, sample, sizeof *sample + words * 8)) return false;
-  if (words == 0) state->last_whole = *sample;
+  if (words != 0) return ring_send(state, lane, sample, sizeof *sample + words * 8);
+  start_bundle(&state->bundle, sample);
   return true;
 }
 
@@ -87,7 +97,7 @@ AT_INLINE void count_eviction(struct at_cpu* state, __u32 lane) {
   if (++state->table_evictions < THRASH_WINDOW / 4 * 3) return;
   const struct at_shortcut_lane* shortcut = settings.counts_early ? shortcut_lane_of(lane) : 0;
   const __u64 kept =
-      state->counters.seen - state->counters.filtered + (shortcut ? shortcut->counted : 0);
+      state->counters.seen - state->counters.filtered + (shortcut ? shortcut->kept : 0);
   if (kept - state->kept_before_evictions < THRASH_WINDOW) state->bypass_left = BYPASS_SAMPLES;
   state->kept_before_evictions = kept + state->bypass_left;
   state->table_evictions = 0;

@@ -5,6 +5,9 @@
 
 #define AT_INLINE static inline __attribute__((always_inline, unused))
 
+/* Multiplying by it spreads a number over the top bits. */
+#define AT_GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
+
 #ifdef __cplusplus
 #define AT_SETTING const
 #else

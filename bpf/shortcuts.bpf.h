@@ -1,6 +1,7 @@
-/* Page faults can come a million times a second, and most are dropped by the filter or added to a
- * row that exists. This program does just those two things, on a local sample, so that a field
- * which the run does not use is never worked out or stored. It hands any other hit to on_event. */
+/* Page faults can come a million times a second, and most are dropped by the filter, or added to a
+ * row or a bundle that exists. This program does just those things, on a local sample, so that a
+ * field which the run does not use is never worked out or stored. It hands any other hit to
+ * on_event. */
 #pragma once
 
 #include "hit.bpf.h"
@@ -38,13 +39,25 @@ AT_INLINE bool add_to_present_row(struct bpf_perf_event_data* ctx,
   at_project(&settings.grouping, &sample);
   struct at_slot row;
   at_slot_from_sample(&row, &sample, 0);
-  struct at_slot* slot = set[at_set_index(&settings.grouping, &row)].ways;
-  /* These keep clang from working out the slot's address again at each use. */
-  asm volatile("" : "+r"(slot));
-  if (at_slot_add(&settings.grouping, slot, &row, lane->interval_start)) return true;
-  slot++;
-  asm volatile("" : "+r"(slot));
-  return at_slot_add(&settings.grouping, slot, &row, lane->interval_start);
+  set += at_set_index(&settings.grouping, &row);
+  return at_set_add(&settings.grouping, set, &row, lane->interval_start);
+}
+
+/* The bundle's first sample is a fault that on_event has made, so only a few fields can differ. */
+AT_INLINE bool add_to_open_bundle(struct bpf_perf_event_data* ctx) {
+  const __u32 cpu = bpf_get_smp_processor_id();
+  struct at_cpu* state = bpf_map_lookup_elem(&lanes, &cpu);
+  if (!state || control.threshold.enabled) return false;
+  struct at_sample sample = sample_of_hit(ctx, cpu);
+  add_ids(&sample);
+  add_cgroup(&sample);
+  sample.flags |= at_ip_role_of(AT_IS_FAULT, &sample);
+  const struct at_sample* first = &state->bundle.first;
+  if (sample.tid != first->tid || sample.pid != first->pid || sample.flags != first->flags ||
+      sample.cgroup != first->cgroup || sample.period != first->period)
+    return false;
+  sample.time = bpf_ktime_get_ns();
+  return add_brief(&state->bundle, &sample, AT_BRIEF_WORDS);
 }
 
 /* Returns whether the hit is dealt with. */
@@ -57,10 +70,11 @@ AT_INLINE bool takes_shortcut(struct bpf_perf_event_data* ctx) {
     lane->dropped++;
     return true;
   }
-  if (verdict != AT_FILTER_KEEP || !settings.counts_early || !add_to_present_row(ctx, lane))
-    return false;
-  lane->counted++;
-  return true;
+  if (verdict != AT_FILTER_KEEP) return false;
+  const bool is_kept = settings.counts_early ? add_to_present_row(ctx, lane)
+                                             : settings.sends_early && add_to_open_bundle(ctx);
+  if (is_kept) lane->kept++;
+  return is_kept;
 }
 
 SEC("tailored_event")

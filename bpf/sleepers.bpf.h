@@ -10,7 +10,7 @@ enum { TASK_SLEEPS = 0x3, TASK_IS_FREEZING = 1 << 23 };
 
 /* The first of the places that a task may have. */
 AT_INLINE struct at_sleeper* places_of(__u64 task) {
-  return &sleepers[(task * 0x9e3779b97f4a7c15ULL >> 32) % (AT_SLEEPERS / AT_SLEEPER_WAYS) *
+  return &sleepers[(task * AT_GOLDEN_RATIO >> 32) % (AT_SLEEPERS / AT_SLEEPER_WAYS) *
                    AT_SLEEPER_WAYS];
 }
 

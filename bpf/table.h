@@ -77,8 +77,6 @@ AT_INLINE bool at_fits_slot(const struct at_sample* sample) {
           (__u32)(sample->level * sample->access)) == 0;
 }
 
-#define AT_GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
-
 AT_INLINE __u64 at_mix(__u64 hash, __u64 word) {
   hash = (hash ^ word) * AT_GOLDEN_RATIO;
   return hash ^ (hash >> 32);
@@ -179,8 +177,11 @@ AT_INLINE bool at_slot_add(AT_SETTING struct at_grouping* grouping, struct at_sl
 
 AT_INLINE bool at_set_add(AT_SETTING struct at_grouping* grouping, struct at_set* set,
                           const struct at_slot* row, __u64 interval_start) {
-  for (int way = 0; way < AT_WAYS; way++) {
-    if (at_slot_add(grouping, &set->ways[way], row, interval_start)) return true;
+  struct at_slot* slot = set->ways;
+  for (int way = 0; way < AT_WAYS; way++, slot++) {
+    /* This keeps clang from working out the slot's address again at each use. */
+    __asm__ volatile("" : "+r"(slot));
+    if (at_slot_add(grouping, slot, row, interval_start)) return true;
   }
   return false;
 }

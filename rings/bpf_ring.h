@@ -61,23 +61,15 @@ class BpfRing {
    public:
     [[nodiscard]] bool is_done() const { return position_ >= end_; }
 
-    // The next record if it has this size, and else null. In a row of such calls none waits for the
-    // header before it.
-    template <std::uint32_t size>
-    const std::byte* next_of_size() {
-      const std::byte* header = data_ + (position_ & mask_);
-      if (is_done() || read_header(header) != size) return nullptr;
-      position_ += footprint(size);
-      return header + BPF_RINGBUF_HDR_SZ;
-    }
-
     // Empty once there is none.
     Record next() {
       while (!is_done()) {
         const std::byte* header = data_ + (position_ & mask_);
-        const std::uint32_t word = read_header(header);
+        const std::uint32_t word =
+            __atomic_load_n(reinterpret_cast<const std::uint32_t*>(header), __ATOMIC_ACQUIRE);
         if ((word & (BPF_RINGBUF_BUSY_BIT | BPF_RINGBUF_DISCARD_BIT)) == 0) [[likely]] {
           position_ += footprint(word);
+          prefetch();
           return {header + BPF_RINGBUF_HDR_SZ, word};
         }
         if ((word & BPF_RINGBUF_BUSY_BIT) != 0) {
@@ -92,16 +84,20 @@ class BpfRing {
    private:
     friend class BpfRing;
     static constexpr std::size_t prefetch_distance = 2048;
+    static constexpr std::size_t line_size = 64;
 
     // All records are in another CPU's cache. The lines past the end are left to that CPU.
-    [[nodiscard]] std::uint32_t read_header(const std::byte* header) const {
-      __builtin_prefetch(data_ + (std::min(position_ + prefetch_distance, end_) & mask_));
-      return __atomic_load_n(reinterpret_cast<const std::uint32_t*>(header), __ATOMIC_ACQUIRE);
+    void prefetch() {
+      const std::uint64_t until = std::min(position_ + prefetch_distance, end_);
+      for (prefetched_ = std::max(prefetched_, position_); prefetched_ < until;
+           prefetched_ += line_size)
+        __builtin_prefetch(data_ + (prefetched_ & mask_));
     }
 
     const std::byte* data_ = nullptr;
     std::size_t mask_ = 0;
     std::uint64_t position_ = 0;
+    std::uint64_t prefetched_ = 0;
     std::uint64_t end_ = 0;
   };
 

@@ -1,5 +1,6 @@
-// Samples through the real BPF program and its rings: brief records, losses and growth.
+// Samples through the real BPF program and its rings: bundles, losses and growth.
 #include <random>
+#include <thread>
 
 #include "capture/bpf/bpf_object.h"
 #include "filter/filter.h"
@@ -20,7 +21,7 @@ std::vector<Sample> similar_samples(std::size_t count) {
   std::vector<Sample> samples;
   while (samples.size() < count) {
     sample.time = samples.size();
-    sample.addr = random() >> 20;
+    sample.addr = random() >> 16;
     switch (random() % 400) {
       case 0: sample.flags ^= AT_HAS_IP; break;
       case 1: ++sample.cpu; break;
@@ -33,6 +34,8 @@ std::vector<Sample> similar_samples(std::size_t count) {
       case 8: ++sample.period; break;
       case 9: ++sample.cgroup; break;
       case 10: ++sample.event; break;
+      case 11: sample.addr |= u64{1} << 48; break;
+      case 12: sample.ip ^= random() >> 16; break;
       default: break;
     }
     samples.push_back(sample);
@@ -62,6 +65,10 @@ class FedLane final : Sink {
   [[nodiscard]] u64 lost() const { return object_.lanes()[0].counters.lost; }
   [[nodiscard]] std::size_t arrived() const { return arrived_.size(); }
 
+  [[nodiscard]] bool has_exactly(std::span<const Sample> sent) const {
+    const auto words = [](const Sample& sample) { return std::bit_cast<SampleWords>(sample); };
+    return std::ranges::equal(arrived_, sent, {}, words, words);
+  }
   // A sample's time is its place in `sent`.
   [[nodiscard]] bool has_only_true_copies_of(const std::vector<Sample>& sent) const {
     return std::ranges::is_sorted(arrived_, {}, &Sample::time) &&
@@ -79,6 +86,10 @@ class FedLane final : Sink {
   }
 
   void on_samples(SampleBatch batch) override {
+    if (std::ranges::any_of(batch, &Sample::extra_words)) {
+      for (const Sample* sample : batch) arrived_.push_back(*sample);
+      return;
+    }
     REQUIRE(batch.spread != nullptr);
     const auto spread = std::bit_cast<SampleWords>(*batch.spread);
     const auto first = std::bit_cast<SampleWords>(*batch[0]);
@@ -107,16 +118,60 @@ TEST_CASE("Similar samples take under half the room in a ring, and arrive whole"
   FedLane lane({.first = small_ring});
   lane.feed(sent);
   lane.drain();
-  CHECK(lane.arrived() == sent.size());
-  CHECK(lane.has_only_true_copies_of(sent));
+  CHECK(lane.has_exactly(sent));
+}
+
+TEST_CASE("A sample arrives at the next reading, and only once", "[live][arm64]") {
+  NEEDS_ROOT();
+  const std::size_t at_once = GENERATE(1U, 7U, 64U, 65U);
+  std::vector<Sample> sent = similar_samples(1000);
+  for (std::size_t i = 300; i < sent.size(); i += 101) sent[i].extra_words = 1;
+  FedLane lane({.first = small_ring});
+  for (std::size_t fed = 0; fed + at_once <= sent.size(); fed += at_once) {
+    lane.feed(std::span(sent).subspan(fed, at_once));
+    lane.drain();
+    lane.drain();
+    REQUIRE(lane.has_exactly(std::span(sent).first(fed + at_once)));
+  }
+}
+
+TEST_CASE("A sample keeps its time, however far that is from the last", "[live]") {
+  NEEDS_ROOT();
+  std::vector<Sample> sent;
+  Sample sample{};
+  for (const u64 gap : {0UL, 0xffffUL, 0x10000UL, 0xffffffffUL, 0x100000000UL, ~0UL}) {
+    ++sample.pid;
+    sample.time = 1000;
+    sent.push_back(sample);
+    sample.time += gap;
+    sent.push_back(sample);
+  }
+  FedLane lane({.first = small_ring});
+  lane.feed(sent);
+  lane.drain();
+  CHECK(lane.has_exactly(sent));
+}
+
+TEST_CASE("A reader that races the programs gets each sample once, and in order", "[live][arm64]") {
+  NEEDS_ROOT();
+  const std::vector<Sample> sent = similar_samples(100'000);
+  FedLane lane({.first = std::size_t{8} << 20});
+  std::atomic<bool> is_fed = false;
+  std::jthread feeder([&] {
+    lane.feed(sent);
+    is_fed = true;
+  });
+  while (!is_fed) lane.drain();
+  lane.drain();
+  CHECK(lane.has_exactly(sent));
 }
 
 TEST_CASE("The samples after a loss take nothing from one that was lost", "[live]") {
   NEEDS_ROOT();
-  const std::vector<Sample> sent = similar_samples(12'000);
+  const std::vector<Sample> sent = similar_samples(20'000);
   FedLane lane({.first = small_ring});
-  for (std::size_t start = 0; start < sent.size(); start += 3000) {
-    lane.feed(std::span(sent).subspan(start, 3000));
+  for (std::size_t start = 0; start < sent.size(); start += 5000) {
+    lane.feed(std::span(sent).subspan(start, 5000));
     lane.drain();
   }
   CHECK(lane.ring_size() == small_ring);

@@ -1,7 +1,6 @@
 // Runs a program of least.bpf.c on each page fault of a process. It says "ready", and ends with
 // that process. What the program sends goes straight from the ring into a recording.
 #include <fcntl.h>
-#include <least_bpf.skel.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -10,6 +9,9 @@
 
 #include "capture/bpf/ring_reader.h"
 #include "formats/recording/writer.h"
+
+// The skeleton uses at_bundle, and so comes last.
+#include <least_bpf.skel.h>
 
 namespace {
 
@@ -28,7 +30,7 @@ rings::UniqueFd attach_to_faults(const bpf_program* program, int pid) {
   return event;
 }
 
-void record_until_exit(const bpf_map* map, int pid, const char* path) {
+void record_until_exit(const bpf_map* map, const at_bundle& open, int pid, const char* path) {
   enum Tag : std::uint32_t { has_samples = 1, has_exited = 2 };
   rings::BpfRing ring(rings::checked_fd(::dup(bpf_map__fd(map)), "dup"), bpf_map__max_entries(map));
   const auto process =
@@ -40,13 +42,15 @@ void record_until_exit(const bpf_map* map, int pid, const char* path) {
   rings::FileWriter bytes(*loop, file.get());
   recording::Writer writer({}, bytes);
   RingReader reader;
-  Sample last_whole{};
+  BundlePlace place;
   Outcome outcome;
   std::fputs("ready\n", stderr);
   for (bool is_over = false; !is_over;) {
     if (!loop->has_ready()) loop->wait(std::chrono::seconds(1));
     is_over = (loop->take_ready() & has_exited) != 0;
-    outcome.totals.kept += reader.drain(ring, ring.end(), last_whole, writer);
+    reader.copy_open_bundle(open, place);
+    outcome.totals.kept += reader.drain(ring, ring.end(), place, writer);
+    outcome.totals.kept += reader.drain_open_bundle(place, writer);
   }
   writer.on_end(outcome);
 }
@@ -67,7 +71,7 @@ int main(int argc, char** argv) try {
   skeleton->rodata->target = static_cast<u32>(pid);
   if (least_bpf__load(skeleton.get()) != 0) rings::throw_system_error(errno, "BPF");
   const rings::UniqueFd event = attach_to_faults(program, pid);
-  record_until_exit(skeleton->maps.ring, pid, argv[3]);
+  record_until_exit(skeleton->maps.ring, skeleton->bss->bundle, pid, argv[3]);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "bpf_floor: %s\n", error.what());
   return 1;

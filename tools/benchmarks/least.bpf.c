@@ -1,6 +1,6 @@
 /* The least that a BPF program must do for each of the benchmark's jobs on page faults. Each is on
  * the target's own task, so it need not tell that from others. */
-#include "../../bpf/brief.h"
+#include "../../bpf/bundle.bpf.h"
 #include "../../bpf/kernel_types.bpf.h"
 
 enum { RING_BYTES = 1 << 20, ROWS = 1 << 16, PAGE_SHIFT = 12 };
@@ -15,7 +15,7 @@ const volatile __u32 target = 0;
 
 /* For each row, its key and its count. */
 __u64 rows[ROWS][2];
-__u64 sent;
+struct at_bundle bundle;
 
 SEC("perf_event")
 int drop(void* ctx __attribute__((unused))) { return 0; }
@@ -41,15 +41,17 @@ int record(struct bpf_perf_event_data* ctx) {
       .addr = ctx->addr,
       .period = 1,
   };
-  /* Only the first record of the one thread need be whole. */
-  const bool is_first = sent++ == 0;
-  const bool wakes = sent % (RING_BYTES / 4 / (BPF_RINGBUF_HDR_SZ + AT_BRIEF_BYTES)) == 0;
-  if (is_first) {
-    bpf_ringbuf_output(&ring, &sample, sizeof sample, BPF_RB_NO_WAKEUP);
-  } else {
-    bpf_ringbuf_output(&ring, &sample.time, AT_BRIEF_BYTES,
-                       wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+  if (add_brief(&bundle, &sample, AT_BRIEF_WORDS)) return 0;
+  enum { BUNDLES_TO_WAKE = RING_BYTES / 4 / sizeof bundle };
+  const bool wakes = (at_bundle_number(bundle.progress) + 1) % BUNDLES_TO_WAKE == 0;
+  const __u64 size = bytes_of_bundle(&bundle);
+  if (size != 0) {
+    if (bpf_ringbuf_output(&ring, &bundle.first, size,
+                           wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) != 0)
+      return 0;
+    empty_bundle(&bundle);
   }
+  start_bundle(&bundle, &sample);
   return 0;
 }
 

@@ -94,7 +94,8 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   bpf_object__for_each_program(each, skeleton_->obj) bpf_program__set_autoload(each, false);
   for (const Program program : programs)
     bpf_program__set_autoload(find_program(*skeleton_, program), true);
-  const bool has_shortcuts = settings.filters_early != 0 || settings.counts_early != 0;
+  const bool has_shortcuts =
+      (settings.filters_early | settings.counts_early | settings.sends_early) != 0;
   bpf_program__set_autoload(skeleton_->progs.try_shortcuts, has_shortcuts);
   skeleton_->rodata->settings = settings;
 
@@ -132,6 +133,7 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   rings_->await_rings();
 
   lanes_ = map_array<at_cpu>(bpf_map__fd(maps.lanes), lane_limit);
+  rings_->find_bundles_in(lanes_);
   if (has_shortcuts) {
     shortcut_lanes_ =
         std::span(skeleton_->bss->shortcut_lanes, std::min<u32>(lane_limit, AT_SHORTCUT_LANES));
@@ -152,7 +154,7 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
 BpfObject::~BpfObject() = default;
 
 void BpfObject::clear_lanes() {
-  std::ranges::fill(lanes_, at_cpu{});
+  for (at_cpu& lane : lanes_) std::memset(&lane, 0, offsetof(at_cpu, bundle));
   std::ranges::fill(shortcut_lanes_, at_shortcut_lane{});
 }
 

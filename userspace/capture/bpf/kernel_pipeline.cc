@@ -52,7 +52,7 @@ at_settings complete_settings(const KernelPipeline::Layout& layout, const Captur
     });
     settings.grouping = grouping->table_settings(options.table_slots);
   }
-  choose_shortcuts(settings);
+  if (layout.has_many_hits) choose_shortcuts(settings);
   return settings;
 }
 
@@ -194,12 +194,10 @@ Totals KernelPipeline::totals() const {
 u64 KernelPipeline::sum(__u64 at_counters::*counter) const {
   u64 total = 0;
   for (const at_cpu& lane : object_.lanes()) total += read_counter(lane.counters.*counter);
-  for (const at_shortcut_lane& lane : object_.shortcut_lanes()) {
-    at_counters as_usual{};
-    as_usual.filtered = read_counter(lane.dropped);
-    as_usual.runs = as_usual.seen = as_usual.filtered + read_counter(lane.counted);
-    total += as_usual.*counter;
-  }
+  const bool counts_all = counter == &at_counters::runs || counter == &at_counters::seen;
+  if (!counts_all && counter != &at_counters::filtered) return total;
+  for (const at_shortcut_lane& lane : object_.shortcut_lanes())
+    total += read_counter(lane.dropped) + (counts_all ? read_counter(lane.kept) : 0);
   return total;
 }
 

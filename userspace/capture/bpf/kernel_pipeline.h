@@ -22,6 +22,7 @@ class KernelPipeline {
     std::optional<u64> most_bytes_a_second{};  // of one lane, where the events' periods tell
     at_settings settings{};                    // only what depends on the source
     bool outruns_reader = false;               // the programs do not wait for room in a ring
+    bool has_many_hits = false;  // enough to repay the time that shortcuts take to load
     const BpfObject* members_from = nullptr;
   };
 

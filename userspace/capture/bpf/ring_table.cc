@@ -59,13 +59,15 @@ void LaneRing::watch(rings::IoLoop& loop, std::uint32_t tag) {
 u64 LaneRing::drain(RingReader& reader, Sink& sink) {
   // The reader was woken at a quarter.
   const bool is_late = newest().free_bytes() < newest().size() / 8 * 5;
-  // Brief records must be read in order. Once a ring has a record, the older rings are complete,
-  // so the newest is asked first.
+  reader.copy_open_bundle(table_.states_[lane_].bundle, place_);
+  // Bundles must be read in order. Once a ring has a record, the older rings are complete, so the
+  // newest is asked first.
   std::array<u64, most_rings> ends{};
   for (std::size_t index = rings_.size(); index-- != 0;) ends.at(index) = rings_[index].end();
   u64 samples = 0;
   for (std::size_t index = 0; index < rings_.size(); ++index)
-    samples += reader.drain(rings_[index], ends.at(index), last_whole_, sink);
+    samples += reader.drain(rings_[index], ends.at(index), place_, sink);
+  samples += reader.drain_open_bundle(place_, sink);
   if (is_late && may_grow_ && loop_ != nullptr) grow();
   return samples;
 }

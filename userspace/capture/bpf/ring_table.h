@@ -4,6 +4,7 @@
 #include <deque>
 #include <future>
 
+#include "bpf/control.h"
 #include "capture/bpf/ring_reader.h"
 #include "rings/io_loop.h"
 
@@ -21,7 +22,8 @@ class LaneRing {
 
   // From now on `loop` reports `tag` whenever drain() should be called.
   void watch(rings::IoLoop& loop, std::uint32_t tag);
-  // As RingReader::drain(). A reader that comes late gets a larger ring for the next time.
+  // Passes on the lane's samples so far, and returns how many. A reader that comes late gets a
+  // larger ring for the next time.
   u64 drain(RingReader& reader, Sink& sink);
 
  private:
@@ -36,7 +38,7 @@ class LaneRing {
   // A program may write to an outgrown ring until a grace period is over. Each is a quarter of the
   // next, so they are simply kept.
   std::deque<rings::BpfRing> rings_;
-  Sample last_whole_{};
+  BundlePlace place_;
   rings::IoLoop* loop_ = nullptr;
   std::uint32_t tag_ = 0;
   bool may_grow_ = true;
@@ -58,6 +60,8 @@ class RingTable {
   // They stay in place when another is added.
   [[nodiscard]] std::deque<LaneRing>& lanes() { return lanes_; }
 
+  // No lane can be read before this. `states` has one for each lane below the limit.
+  void find_bundles_in(std::span<const at_cpu> states) { states_ = states; }
   // Returns when the programs can find the constructor's rings.
   void await_rings();
   // Waits for the threads that install the rings, which end by themselves within milliseconds.
@@ -73,6 +77,7 @@ class RingTable {
   bool reserve_growth(std::size_t bytes);
 
   std::size_t first_size_;
+  std::span<const at_cpu> states_;
   u32 spare_slot_;  // no program reads it
   int first_ring_ = -1;
   std::atomic<std::size_t> room_to_grow_;

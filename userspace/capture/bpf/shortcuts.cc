@@ -20,18 +20,17 @@ bool counts_by_address_and_task(const at_settings& settings) {
 void choose_shortcuts(at_settings& settings) {
   if (!has_plain_faults(settings)) return;
   const at_filter& filter = settings.filter;
-  const bool can_count = counts_by_address_and_task(settings);
-  if (filter.entry >= filter.term_count) {
-    settings.counts_early = can_count && filter.entry == AT_FILTER_KEEP;
-    return;
-  }
-  const at_term& first = filter.terms[filter.entry];
-  if (first.test == AT_TEST_COMM) return;
-  const auto can_give = [&first](int verdict) {
-    return first.if_true == verdict || first.if_false == verdict;
+  const bool has_terms = filter.entry < filter.term_count;
+  const at_term* const first = has_terms ? &filter.terms[filter.entry] : nullptr;
+  if (has_terms && first->test == AT_TEST_COMM) return;
+  const auto can_give = [&](__u32 verdict) {
+    return has_terms ? first->if_true == verdict || first->if_false == verdict
+                     : filter.entry == verdict;
   };
-  settings.counts_early = can_count && can_give(AT_FILTER_KEEP);
-  settings.filters_early = settings.counts_early != 0 || can_give(AT_FILTER_DROP);
+  settings.counts_early = can_give(AT_FILTER_KEEP) && counts_by_address_and_task(settings);
+  settings.sends_early = can_give(AT_FILTER_KEEP) && settings.aggregate == 0;
+  settings.filters_early = has_terms && (can_give(AT_FILTER_DROP) ||
+                                         (settings.counts_early | settings.sends_early) != 0);
 }
 
 }  // namespace addrtop

@@ -71,6 +71,9 @@ KernelPipeline::Layout layout_for(const DeliveryContext& context, bool shares_me
 
   for (const EventSpec& event : context.plan.events) {
     layout.programs.push_back(program_for(event.role));
+    constexpr u64 longest_short_period = 100;
+    if (event.attr.freq == 0 && event.attr.sample_period <= longest_short_period)
+      layout.has_many_hits = true;
     if (event.driver != Driver::generic) settings.want |= AT_WANT_MEMORY_FIELDS;
     if (event.role == EventRole::timer) settings.recovers_addresses = 1;
   }

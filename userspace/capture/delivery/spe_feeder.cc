@@ -42,7 +42,7 @@ void SpeFeeder::make_room(Sink& sink) {
   pipeline_.drain(sink);
   const std::size_t footprint =
       rings::BpfRing::footprint(sizeof(Sample) + AT_SPE_MAX_EXTRA_WORDS * sizeof(u64));
-  // Half, since the kernel never lets a ring fill to its last byte.
+  // Half, which leaves room for the lane's open bundle.
   input_.room =
       static_cast<u32>(pipeline_.object().rings().lanes()[0].newest().size() / 2 / footprint);
 }

@@ -55,7 +55,7 @@ class Feeder final : public Sink {
     for (const Sample* sample : batch) {
       const std::size_t words = sample_words + sample->extra_words;
       const std::size_t footprint = rings::BpfRing::footprint(words * sizeof(u64));
-      if (footprint >= ring_.size()) {
+      if (footprint + open_bundle >= ring_.size()) {
         throw usage_error("a sample's call chain is larger than the ring",
                           "give --ring-size 16K or more");
       }
@@ -96,12 +96,15 @@ class Feeder final : public Sink {
 
  private:
   static constexpr std::size_t prefix_words = 1 + AT_COMM_WORDS;
+  // The room that the earlier samples can still take, which the lane has not sent yet.
+  static constexpr std::size_t open_bundle =
+      rings::BpfRing::footprint(AT_BUNDLE_WORDS * sizeof(u64));
 
   void push() {
     while (true) {
       const u32 drains = exchange_.drains;
       if (exchange_.cancelled) throw Cancelled();
-      if (ring_.free_bytes() >= footprint_) break;
+      if (ring_.free_bytes() >= footprint_ + open_bundle) break;
       exchange_.doorbell.ring();
       exchange_.drains.wait(drains);
     }

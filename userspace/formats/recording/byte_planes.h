@@ -55,7 +55,7 @@ class PlaneCompressor {
   // What earlier chunks taught about one plane of one column.
   struct Habit {
     u8 chunks_without_search = 0;
-    u8 last_pause = 0;  // in chunks; 0 unless the last trial found the plane noisy
+    bool was_noisy = false;  // at the last trial
   };
 
   // Compresses a plane into one zstd frame, valid until the next call.
@@ -64,7 +64,7 @@ class PlaneCompressor {
       --habit.chunks_without_search;
       return without_search_.compress(plane);
     }
-    const u8 last_pause = std::exchange(habit.last_pause, 0);
+    const bool was_noisy = std::exchange(habit.was_noisy, false);
     const Bytes searched = with_search_.compress(plane);
     // Without repeats, a byte takes at least a bit. Half a bit more is worth the time of a search
     // that finds many.
@@ -72,7 +72,7 @@ class PlaneCompressor {
     if (plane.size() < least_telling_size || searched.size() < worth_paying) return searched;
     const Bytes unsearched = without_search_.compress(plane);
     if (unsearched.size() > searched.size() + worth_paying) return searched;
-    habit.chunks_without_search = habit.last_pause = last_pause == 0 ? first_pause : later_pause;
+    habit = {.chunks_without_search = was_noisy ? later_pause : first_pause, .was_noisy = true};
     return unsearched;
   }
 
