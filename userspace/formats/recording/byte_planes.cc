@@ -7,14 +7,14 @@ namespace addrtop::recording {
 
 void Planes::add(std::span<const u64> values) {
   while (!values.empty()) {
-    const std::size_t size = std::min(values.size(), most_steps * plane_step);
+    const std::size_t size = std::min(values.size(), piece_size);
     add_piece(values.first(size));
     values = values.subspan(size);
   }
 }
 
 void Planes::add_piece(std::span<const u64> values) {
-  std::array<std::array<ByteVector, most_steps>, plane_count> piece;
+  std::array<std::array<ByteVector, piece_size / plane_step>, plane_count> piece;
   ByteTile used_bits{};
   std::size_t steps = 0;
   const auto split = [&](const u64* step) {

@@ -91,6 +91,9 @@ using PlaneHabits = std::array<PlaneCompressor::Habit, plane_count>;
 // Collects numbers as their byte planes. A plane that is all zero takes no memory.
 class Planes {
  public:
+  // So many numbers are split at once, which stay in the first-level cache.
+  static constexpr std::size_t piece_size = 16 * plane_step;
+
   void add(std::span<const u64> values);
   [[nodiscard]] bool are_all_zero() const { return mask_ == 0; }
   // Writes a mask of the planes that are not all zero, then those planes, and forgets them.
@@ -98,9 +101,6 @@ class Planes {
   void clear() { count_ = mask_ = 0; }
 
  private:
-  static constexpr std::size_t most_steps = 16;
-
-  // `values` has no more than most_steps, which stay in the first-level cache.
   void add_piece(std::span<const u64> values);
 
   std::array<std::vector<u8>, plane_count> planes_;

@@ -11,32 +11,9 @@ constexpr std::size_t max_dictionary = 2048;
 constexpr unsigned dictionary_slot_bits = 13;
 constexpr std::size_t dictionary_slot_count = std::size_t{1} << dictionary_slot_bits;
 
-// Zigzag: small steps in either direction become small numbers.
-void to_deltas(std::span<u64> values, u64 start) {
-  const auto zigzag = [](u64 step) { return (step << 1) ^ -(step >> 63); };
-  // A step at a time, so that the compiler sees that no delta waits for another.
-  std::size_t done = 0;
-  for (; done + plane_step <= values.size(); done += plane_step) {
-    u64* const step = &values[done];
-    std::array<u64, plane_step> deltas;
-    deltas[0] = step[0] - start;
-    for (std::size_t i = 1; i < plane_step; ++i) deltas[i] = step[i] - step[i - 1];
-    start = step[plane_step - 1];
-    for (std::size_t i = 0; i < plane_step; ++i) step[i] = zigzag(deltas[i]);
-  }
-  for (u64& value : values.subspan(done)) value = zigzag(value - std::exchange(start, value));
-}
-
 std::size_t steps_for(std::size_t count) { return (count + plane_step - 1) / plane_step; }
 
 }  // namespace
-
-void DeltaColumn::add(std::span<u64> values) {
-  if (values.empty()) return;
-  if (!first_) first_ = last_ = values[0];
-  to_deltas(values, std::exchange(last_, values.back()));
-  deltas_.add(values);
-}
 
 void DeltaColumn::write(PlaneCompressor& compressor, PlaneHabits& habits, ByteWriter& out) {
   const bool is_constant = deltas_.are_all_zero();
@@ -58,12 +35,13 @@ void ColumnEncoder::encode(std::span<u64> values, Encoding preferred, PlaneHabit
   } else if (preferred == Encoding::dictionary && index_by_dictionary(values)) {
     out.varint(static_cast<u64>(Encoding::dictionary));
     out.varint(dictionary_.size());
-    to_deltas(dictionary_, 0);
+    u64 last = 0;
+    for (u64& entry : dictionary_) entry = to_zigzag(entry - std::exchange(last, entry));
     PlaneHabits none{};
     write_planes(dictionary_, none, out);
     write_planes(values, habits, out);
   } else {
-    deltas_.add(values);
+    deltas_.add(values.size(), [values](std::size_t i) { return values[i]; });
     encode(deltas_, habits, out);
   }
 }

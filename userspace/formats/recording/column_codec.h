@@ -9,11 +9,29 @@
 // Packs and unpacks one column of numbers.
 namespace addrtop::recording {
 
+// Small steps in either direction become small numbers.
+inline u64 to_zigzag(u64 step) { return (step << 1) ^ -(step >> 63); }
+inline u64 from_zigzag(u64 stored) { return (stored >> 1) ^ -(stored & 1); }
+
 // A column of deltas, which are worked out while the values are still in the cache.
 class DeltaColumn {
  public:
-  // Uses `values` as scratch.
-  void add(std::span<u64> values);
+  // Adds `count` values, each of which `value_at` gives by its index.
+  void add(std::size_t count, const auto& value_at) {
+    if (count != 0 && !first_) first_ = last_ = value_at(0);
+    std::array<u64, Planes::piece_size> piece;
+    u64 last = last_;
+    for (std::size_t done = 0; done < count; done += piece.size()) {
+      const std::size_t size = std::min(piece.size(), count - done);
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < size; ++i) {
+        const u64 value = value_at(done + i);
+        piece[i] = to_zigzag(value - std::exchange(last, value));
+      }
+      deltas_.add(std::span(piece).first(size));
+    }
+    last_ = last;
+  }
   // Packs all that has been added, and forgets it.
   void write(PlaneCompressor& compressor, PlaneHabits& habits, ByteWriter& out);
 
@@ -108,8 +126,6 @@ class ColumnDecoder {
       for (std::size_t i = 0; i < count; ++i) take(i, stored[i]);
     }
   }
-
-  static u64 from_zigzag(u64 stored) { return (stored >> 1) ^ -(stored & 1); }
 
   void read_dictionary(ByteReader& in, std::size_t count, Decompressor& decompressor);
   void read_planes(ByteReader& in, std::size_t count, Decompressor& decompressor);

@@ -17,6 +17,7 @@ struct Column {
   Encoding encoding;
   u64 (*get)(const Sample&);
   void (*gather)(SampleBatch, u64*);
+  void (*gather_deltas)(SampleBatch, DeltaColumn&);
   void (*set)(Sample&, u64);
   void (*scatter)(ColumnDecoder&, std::span<Sample* const>);
 };
@@ -33,6 +34,10 @@ constexpr Column column(u64 id, Encoding encoding) {
               const bool is_derived = follows_from_data_src && has(*sample, AT_HAS_DATA_SRC);
               *values++ = is_derived ? 0 : sample->*member;
             }
+          },
+          [](SampleBatch samples, DeltaColumn& deltas) {
+            deltas.add(samples.size(),
+                       [samples](std::size_t i) -> u64 { return samples[i]->*member; });
           },
           [](Sample& sample, u64 value) { sample.*member = static_cast<Value>(value); },
           [](ColumnDecoder& values, std::span<Sample* const> samples) {
@@ -125,20 +130,6 @@ SampleBatch SampleChunkEncoder::add(SampleBatch batch) {
   return batch;
 }
 
-// `fill` writes `size` values of a column, which has `done` so far, where it is told.
-void SampleChunkEncoder::store(std::size_t index, std::size_t done, std::size_t size,
-                               const auto& fill) {
-  Store& store = stores_[index];
-  if (columns[index].encoding == Encoding::delta) {
-    std::array<u64, most_at_once> values;
-    fill(values.data());
-    store.deltas.add(std::span(values).first(size));
-  } else {
-    store.values.resize(chunk_samples);
-    fill(&store.values[done]);
-  }
-}
-
 // Gives values to the columns that have been constant so far, and are no longer.
 void SampleChunkEncoder::start_columns(Sample differences) {
   if (has(differences, AT_HAS_DATA_SRC)) differences.level = differences.op = 1;
@@ -148,9 +139,12 @@ void SampleChunkEncoder::start_columns(Sample differences) {
     if (column.get(differences) == 0 || std::ranges::count(varying_, index) != 0) continue;
     varying_.push_back(index);
     const u64 constant = stored_value(column, first_);
-    for (std::size_t done = 0; done < count_; done += most_at_once) {
-      const std::size_t size = std::min(most_at_once, count_ - done);
-      store(index, done, size, [&](u64* values) { std::fill_n(values, size, constant); });
+    Store& store = stores_[index];
+    if (column.encoding == Encoding::delta) {
+      store.deltas.add(count_, [constant](std::size_t) { return constant; });
+    } else {
+      store.values.resize(chunk_samples);
+      std::fill_n(store.values.begin(), count_, constant);
     }
   }
   for (const std::size_t index : varying_) columns[index].set(known_differences_, ~u64{0});
@@ -161,8 +155,11 @@ void SampleChunkEncoder::add_block(SampleBatch block) {
   const Sample differences = differences_from(first_, block, known_differences_);
   if (std::memcmp(&differences, &known_differences_, sizeof differences) != 0)
     start_columns(differences);
-  for (const std::size_t index : varying_)
-    store(index, count_, block.size(), [&](u64* values) { columns[index].gather(block, values); });
+  for (const std::size_t index : varying_) {
+    const Column& column = columns[index];
+    column.encoding == Encoding::delta ? column.gather_deltas(block, stores_[index].deltas)
+                                       : column.gather(block, &stores_[index].values[count_]);
+  }
   count_ += block.size();
   if ((first_.extra_words | differences.extra_words) == 0) return;
   for (const Sample* sample : block) {

@@ -36,7 +36,6 @@ class SampleChunkEncoder {
     PlaneHabits habits{};
   };
 
-  void store(std::size_t index, std::size_t done, std::size_t size, const auto& fill);
   void start_columns(Sample differences);
   void add_block(SampleBatch block);
 
