@@ -40,7 +40,8 @@ void Session::run(Capture& capture, Sink& sink, std::optional<u64> duration,
   Schedule schedule(ranges, duration, started);
   // The first samples should not wait a whole period to be seen.
   constexpr u64 first_pause = 1'000'000;
-  u64 next_checkpoint = started + first_pause;
+  u64 pause = first_pause;
+  u64 next_checkpoint = started + pause;
   for (u64 time = started; !capture.has_ended() && !is_stopped_; time = now()) {
     if (time >= schedule.next_turn()) {
       schedule.turn(time);
@@ -49,8 +50,8 @@ void Session::run(Capture& capture, Sink& sink, std::optional<u64> duration,
       continue;
     }
     if (time >= next_checkpoint) {
-      next_checkpoint =
-          time + std::min(checkpoint_period_, std::max(first_pause, (time - started) / 3));
+      pause = std::min(checkpoint_period_, std::max(first_pause, (time - started) / 3));
+      next_checkpoint = time + pause;
       capture.checkpoint(sink);
       continue;
     }
@@ -58,7 +59,11 @@ void Session::run(Capture& capture, Sink& sink, std::optional<u64> duration,
       loop_->wait(std::chrono::nanoseconds(std::min(next_checkpoint, schedule.next_turn()) - time));
     }
     const std::uint32_t ready = loop_->take_ready();
-    if ((ready & rings_tag) != 0) capture.drain(sink);
+    if ((ready & rings_tag) != 0) {
+      capture.drain(sink);
+      // Waking up costs more than a checkpoint, so one that is nearly due comes now.
+      if (now() + pause / 4 >= next_checkpoint) next_checkpoint = 0;
+    }
     if ((ready & signals_tag) != 0 && (stop_signals::stop_was_asked() || command_has_ended()))
       break;
   }
