@@ -47,6 +47,7 @@ struct at_settings {
   __u32 filter_needs_recovery; /* it tests what a timer sample gets from its recipe */
   __u32 aggregate;
   __u32 defers_clock;  /* the table reads the clock, for the samples that need it */
+  __u32 longest_tick;  /* the ns for which the kernel's count of ticks may stand still */
   __u32 filters_early; /* any of these three brings in shortcuts.bpf.h */
   __u32 counts_early;
   __u32 sends_early;

@@ -115,14 +115,12 @@ AT_INLINE struct at_set* table_of(__u32 lane) {
   return bpf_map_lookup_elem(&tables, &bank);
 }
 
-/* A tick is 10 ms at most, and can come late. */
-enum { LONGEST_TICK_NS = 30000000 };
-
 AT_INLINE __u64 read_clock(struct at_cpu* state, __u32 lane) {
   const __u64 tick = bpf_jiffies64();
   const __u64 time = bpf_ktime_get_ns();
   const __u64 start = at_interval_start(&settings.grouping, time);
-  state->clock_tick = settings.grouping.interval - (time - start) > LONGEST_TICK_NS ? tick : 0;
+  state->clock_tick =
+      settings.grouping.interval - (time - start) > settings.longest_tick ? tick : 0;
   state->clock_time = time;
   struct at_shortcut_lane* shortcut = settings.counts_early ? shortcut_lane_of(lane) : 0;
   if (shortcut) {

@@ -25,6 +25,14 @@ RingTable::Sizes ring_sizes_for(const CaptureOptions& options,
   return {std::bit_ceil(std::max(options.ring_size.value_or(usual), rings::page_size())), may_grow};
 }
 
+// A tick can come late: by a whole one if its CPU has gone idle, and by more in a virtual machine.
+u32 longest_tick() {
+  constexpr u64 least = 10'000'000;
+  timespec tick{};
+  ::clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+  return static_cast<u32>(std::max(3 * nanoseconds_of(tick), least));
+}
+
 at_settings complete_settings(const KernelPipeline::Layout& layout, const CaptureOptions& options,
                               const Filter& filter, std::size_t ring_size) {
   at_settings settings = layout.settings;
@@ -50,6 +58,7 @@ at_settings complete_settings(const KernelPipeline::Layout& layout, const Captur
       return program == Program::event || program == Program::follow_fork ||
              program == Program::follow_exit || program == Program::follow_end;
     });
+    settings.longest_tick = longest_tick();
     settings.grouping = grouping->table_settings(options.table_slots);
   }
   if (layout.has_many_hits) choose_shortcuts(settings);
