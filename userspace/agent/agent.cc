@@ -21,12 +21,13 @@ constexpr u64 least_between_checkpoints = 100'000'000;
 constexpr std::uint32_t first_source_tag = 1 << 8;  // the session has the low ones
 
 // On a quiet host, checkpoints are most of the agent's own cost, since each wakes all its threads
-// with cold caches. So they come as often as a tenth of `income`, which is in CPUs, pays for.
-u64 pause_within(double income) {
+// with cold caches. So they come as often as a twentieth of `income`, which is in CPUs, pays for. A
+// spool must be on the disk within a second, and so allows only half as long a pause.
+u64 pause_within(double income, bool has_spool) {
   constexpr double cost_of_checkpoint = 400'000;
-  constexpr double longest_pause = 500'000'000;
+  const double longest_pause = has_spool ? 0.5e9 : 1e9;
   return std::max(least_between_checkpoints,
-                  static_cast<u64>(std::min(10 * cost_of_checkpoint / income, longest_pause)));
+                  static_cast<u64>(std::min(20 * cost_of_checkpoint / income, longest_pause)));
 }
 
 // Each flag goes to the sources that it can be meant for.
@@ -200,7 +201,7 @@ class Agent {
     board_.target_ns = budget_.target_ns;
     checkpoint_time_ = time;
     members_->give_way(budget_.governor->is_filled());
-    usual_pause_ = pause_within(budget_.governor->income());
+    usual_pause_ = pause_within(budget_.governor->income(), spool_.has_value());
   }
 
   // Returns whether a dump was asked for.
