@@ -67,6 +67,8 @@ class PageLookup final : public CaptureStage {
   }
 
  private:
+  static constexpr std::size_t samples_in_group = 8;
+
   // What has been found for one sample of the batch.
   struct Finding {
     u8 page_shift = 0;
@@ -242,6 +244,25 @@ class PageLookup final : public CaptureStage {
                           : complete_from_answers<false>(editable);
   }
 
+  // Gives that size to the first samples, as far as they are in its piece, and returns how many. It
+  // goes by groups, since on some CPUs a load waits until each earlier store has its address.
+  static std::size_t give_size(SampleBatch editable, LastSize size, u32 piece_shift) {
+    std::array<const Sample*, samples_in_group> group{};
+    std::size_t done = 0;
+    for (; done + group.size() <= editable.size(); done += group.size()) {
+      u64 elsewhere = 0;
+#pragma GCC unroll 8
+      for (std::size_t i = 0; i < group.size(); ++i) {
+        group[i] = editable[done + i];
+        elsewhere |= group[i]->addr ^ size.piece << piece_shift;
+      }
+      if (elsewhere >> piece_shift != 0) break;
+#pragma GCC unroll 8
+      for (const Sample* sample : group) const_cast<Sample*>(sample)->page_shift = size.shift;
+    }
+    return done;
+  }
+
   template <bool all_need_sizes>
   bool complete_from_answers(SampleBatch editable) {
     const bool may_ask = size_ration_.left() != 0;
@@ -249,7 +270,11 @@ class PageLookup final : public CaptureStage {
     LastSize last{.piece = ~u64{0}};
     u8 common_bits = 0xff;
     u8 any_bits = 0;
-    for (const Sample* sample : editable) {
+    for (std::size_t index = 0; index < editable.size(); ++index) {
+      if (all_need_sizes && index % samples_in_group == 1)
+        index += give_size(editable.subspan(index), last, piece_shift);
+      if (index == editable.size()) break;
+      const Sample* const sample = editable[index];
       if (!all_need_sizes && (sample->page_shift != 0 || !is_in_process(*sample))) {
         common_bits &= sample->page_shift;
         any_bits |= sample->page_shift;
