@@ -24,15 +24,15 @@ AT_INLINE __u32 run_first_term(struct bpf_perf_event_data* ctx) {
 
 AT_INLINE bool add_to_present_row(struct bpf_perf_event_data* ctx,
                                   const struct at_shortcut_lane* lane) {
-  if (lane->counting_tick != bpf_jiffies64()) return false;
-  struct at_set* set = table_of(bpf_get_smp_processor_id());
-  if (!set) return false;
+  if (AT_SELDOM(lane->counting_tick != bpf_jiffies64())) return false;
   struct at_sample sample = {};
   add_ids(&sample);
   if (!(sample.flags & AT_HAS_PID)) return false;
+  struct at_set* set = table_of(bpf_get_smp_processor_id());
+  if (AT_SELDOM(!set)) return false;
   /* An event of page faults always asks for the address. */
   sample.addr = prepares_samples ? ctx->addr : read_addr(ctx);
-  if (sample.addr == 0) return false;
+  if (AT_SELDOM(sample.addr == 0)) return false;
   sample.flags = AT_EARLY_FIELDS; /* a constant, so that loading works out the row's shape */
   sample.time = AT_NEVER;         /* leaves the time of the row's first sample as it is */
   sample.period = ctx->sample_period;
@@ -62,9 +62,11 @@ AT_INLINE bool add_to_open_bundle(struct bpf_perf_event_data* ctx) {
 
 /* Returns whether the hit is dealt with. */
 AT_INLINE bool takes_shortcut(struct bpf_perf_event_data* ctx) {
-  if (!*(volatile __u32*)&control.armed || control.scope != AT_SCOPE_ANY) return false;
+  if (AT_SELDOM(!*(volatile __u32*)&control.armed || control.scope != AT_SCOPE_ANY)) return false;
   struct at_shortcut_lane* lane = shortcut_lane_of(bpf_get_smp_processor_id());
-  if (!lane) return false;
+  if (AT_SELDOM(!lane)) return false;
+  /* This keeps clang from working out the lane's address again at each use. */
+  asm volatile("" : "+r"(lane));
   const __u32 verdict = settings.filters_early ? run_first_term(ctx) : AT_FILTER_KEEP;
   if (verdict == AT_FILTER_DROP) {
     lane->dropped++;
@@ -79,6 +81,6 @@ AT_INLINE bool takes_shortcut(struct bpf_perf_event_data* ctx) {
 
 SEC("tailored_event")
 int try_shortcuts(struct bpf_perf_event_data* ctx) {
-  if (!takes_shortcut(ctx)) bpf_tail_call(ctx, &whole_pipeline, 0);
+  if (AT_SELDOM(!takes_shortcut(ctx))) bpf_tail_call(ctx, &whole_pipeline, 0);
   return 0;
 }

@@ -146,8 +146,7 @@ AT_INLINE __u64 at_interval_start(AT_SETTING struct at_grouping* grouping, __u64
 
 /* A field whose flag is clear is 0 in both, and need not be read. */
 AT_INLINE bool at_has_same_key(const struct at_slot* slot, const struct at_slot* row) {
-  if (slot->addr != row->addr || slot->task != row->task || slot->shape != row->shape) return false;
-  __u64 differs = 0;
+  __u64 differs = (slot->addr ^ row->addr) | (slot->task ^ row->task) | (slot->shape ^ row->shape);
   if (row->shape & AT_HAS_IP) differs |= slot->ip ^ row->ip;
   if (row->shape & AT_HAS_CGROUP) differs |= slot->cgroup ^ row->cgroup;
   if (row->shape & AT_HAS_CPU) differs |= (__u32)(slot->cpu ^ row->cpu);
@@ -159,14 +158,16 @@ AT_INLINE bool at_has_same_key(const struct at_slot* slot, const struct at_slot*
 /* Whether the slot holds a row to which samples of that interval can be added. */
 AT_INLINE bool at_is_open(AT_SETTING struct at_grouping* grouping, const struct at_slot* slot,
                           __u64 interval_start) {
-  return slot->count != 0 && slot->count != AT_SLOT_FULL &&
+  /* One comparison rules out both an empty slot and a full one. */
+  return slot->count - 1U < AT_SLOT_FULL - 1U &&
          slot->first_time - interval_start < grouping->interval;
 }
 
 /* Adds a row of one sample to the slot, if that has its key and its interval. */
 AT_INLINE bool at_slot_add(AT_SETTING struct at_grouping* grouping, struct at_slot* slot,
                            const struct at_slot* row, __u64 interval_start) {
-  if (!at_has_same_key(slot, row) || !at_is_open(grouping, slot, interval_start)) return false;
+  if (AT_SELDOM(!at_has_same_key(slot, row) || !at_is_open(grouping, slot, interval_start)))
+    return false;
   slot->count++;
   slot->period_sum += row->period_sum;
   slot->latency_sum += row->latency_sum;
