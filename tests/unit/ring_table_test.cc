@@ -194,7 +194,7 @@ TEST_CASE("A ring grows when its reader is late, and no sample is lost or change
   }
   CHECK(lane.ring_size() == small_ring);
 
-  feed(2500);
+  feed(1900);
   lane.drain();
   CHECK(lane.ring_size() == 4 * small_ring);
   feed(1500);  // into either ring, as the change comes
