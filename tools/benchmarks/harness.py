@@ -1,6 +1,7 @@
 """What the jobs share: pinned processes, what they used, and the table."""
 
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -39,9 +40,14 @@ class Bench:
         return int(count * self.scale)
 
     def interleave(self, *contenders: Callable[[], Result]) -> list[list[Result]]:
-        """Runs each in turn, round after round, and returns the results of each."""
-        rounds = [[contender() for contender in contenders] for _ in range(self.runs)]
-        return [list(results) for results in zip(*rounds)]
+        """Runs each in turn, round after round, and returns the results of each. The order changes from round to round,
+        so that none always gets the caches and the kernel's memory as the same other one has left them."""
+        results: list[list[Result]] = [[] for _ in contenders]
+        orders = random.Random(0)
+        for _ in range(self.runs):
+            for index in orders.sample(range(len(contenders)), len(contenders)):
+                results[index].append(contenders[index]())
+        return results
 
 
 @dataclass
