@@ -53,7 +53,10 @@ AT_INLINE __u32 event_index(struct bpf_perf_event_data* ctx) {
 /* How many periods a hit at this moment stands for; 0 outside the slices. */
 __noinline int slice_weight(struct at_cpu* state) {
   if (!state) return 0;
-  state->counters.hits_in_target++;
+  /* Hits that a filter drops fill no ring, so a burst must itself have the budget checked. */
+  enum { HITS_BETWEEN_CHECKS = 4096 };
+  if (++state->counters.hits_in_target % HITS_BETWEEN_CHECKS == 0 && control.slice.end == AT_NEVER)
+    control.tells_hit = 1;
   tell_reader(&control.tells_hit);
   if (!at_is_in_slice(&control.slice, bpf_ktime_get_ns())) return 0;
   return (int)at_weigh_hit(&control.slice, &state->tally);

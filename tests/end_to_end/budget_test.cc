@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <set>
 
-#include "support/known_faults.h"
+#include "support/agent.h"
 #include "support/sanitizers.h"
 #include "vm/guest.h"
 
@@ -81,6 +81,22 @@ TEST_CASE("under a budget, few faults are sampled, and their weights stand for a
   // The manual's bound for a busy host. The counts alone, without weights, stay below it.
   CHECK((weights.total > faults / 2 && weights.total < faults * 2));
   CHECK(weights.major_share() == Approx(0.8).margin(0.03));
+}
+
+TEST_CASE("a burst that the filter drops is paused long before the agent's next checkpoint",
+          "[budget][statistical]") {
+  NEEDS_ROOT();
+  constexpr int faults = 150'000;
+  Process target({steps_program(), "fault", std::to_string(faults), "1", "wait"});
+  target.wait_for("ready");
+  const RunningAgent agent(target, {"--source", "faults", "--filter", "addr == 1"});
+  // By then the agent has found the target quiet, and sleeps for a second at a time.
+  ::usleep(1'300'000);
+  target.send_line();
+  target.wait_for("done");
+  ::usleep(1'300'000);
+  const double seen = agent.value("addrtop_samples_total", "filtered");
+  CHECK((seen > 0 && seen < faults / 3.0));
 }
 
 TEST_CASE("slices lose no fault, and time none against another's entry", "[budget][live]") {
