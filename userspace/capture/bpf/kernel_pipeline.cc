@@ -25,12 +25,13 @@ RingTable::Sizes ring_sizes_for(const CaptureOptions& options,
   return {std::bit_ceil(std::max(options.ring_size.value_or(usual), rings::page_size())), may_grow};
 }
 
-// A tick can come late: by a whole one if its CPU has gone idle, and by more in a virtual machine.
+// The kernel lets its count of ticks stand still for five, before another CPU takes it over. In a
+// virtual machine a tick can also come late by some milliseconds.
 u32 longest_tick() {
   constexpr u64 least = 10'000'000;
   timespec tick{};
   ::clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-  return static_cast<u32>(std::max(3 * nanoseconds_of(tick), least));
+  return static_cast<u32>(std::max(7 * nanoseconds_of(tick), least));
 }
 
 at_settings complete_settings(const KernelPipeline::Layout& layout, const CaptureOptions& options,
