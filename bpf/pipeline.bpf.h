@@ -62,7 +62,8 @@ AT_INLINE void tell_reader(volatile __u32* flag) {
   bpf_ringbuf_discard(nothing, BPF_RB_FORCE_WAKEUP);
 }
 
-/* Returns false if the ring is full. The bundle then stays, and the reader still finds it. */
+/* Returns false if the ring is full, or if a CPU that has just come online has none yet. The bundle
+ * then stays, and the reader still finds it. */
 AT_INLINE bool send_bundle(struct at_cpu* state, __u32 lane) {
   const __u64 size = bytes_of_bundle(&state->bundle);
   if (size == 0) return true;

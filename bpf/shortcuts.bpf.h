@@ -22,8 +22,7 @@ AT_INLINE __u32 run_first_term(struct bpf_perf_event_data* ctx) {
   return at_filter_step(&settings.filter, settings.filter.entry, &sample, no_comm, 0);
 }
 
-AT_INLINE bool add_to_present_row(struct bpf_perf_event_data* ctx,
-                                  const struct at_shortcut_lane* lane) {
+AT_INLINE bool add_to_present_row(struct bpf_perf_event_data* ctx, struct at_shortcut_lane* lane) {
   if (AT_SELDOM(lane->counting_tick != bpf_jiffies64())) return false;
   struct at_sample sample = {};
   add_ids(&sample);
@@ -40,11 +39,13 @@ AT_INLINE bool add_to_present_row(struct bpf_perf_event_data* ctx,
   struct at_slot row;
   at_slot_from_sample(&row, &sample, 0);
   set += at_set_index(&settings.grouping, &row);
-  return at_set_add(&settings.grouping, set, &row, lane->interval_start);
+  if (!at_set_add(&settings.grouping, set, &row, lane->interval_start)) return false;
+  lane->kept++;
+  return true;
 }
 
 /* The bundle's first sample is a fault that on_event has made, so only a few fields can differ. */
-AT_INLINE bool add_to_open_bundle(struct bpf_perf_event_data* ctx) {
+AT_INLINE bool add_to_open_bundle(struct bpf_perf_event_data* ctx, struct at_shortcut_lane* lane) {
   const __u32 cpu = bpf_get_smp_processor_id();
   struct at_cpu* state = bpf_map_lookup_elem(&lanes, &cpu);
   if (!state || control.threshold.enabled) return false;
@@ -56,8 +57,12 @@ AT_INLINE bool add_to_open_bundle(struct bpf_perf_event_data* ctx) {
   if (sample.tid != first->tid || sample.pid != first->pid || sample.flags != first->flags ||
       sample.cgroup != first->cgroup || sample.period != first->period)
     return false;
+  /* The reader takes a sample that is counted and has not arrived as one that is under way. */
+  lane->kept++;
   sample.time = bpf_ktime_get_ns();
-  return add_brief(&state->bundle, &sample, AT_BRIEF_WORDS);
+  if (add_brief(&state->bundle, &sample, AT_BRIEF_WORDS)) return true;
+  lane->kept--;
+  return false;
 }
 
 /* Returns whether the hit is dealt with. */
@@ -73,10 +78,8 @@ AT_INLINE bool takes_shortcut(struct bpf_perf_event_data* ctx) {
     return true;
   }
   if (verdict != AT_FILTER_KEEP) return false;
-  const bool is_kept = settings.counts_early ? add_to_present_row(ctx, lane)
-                                             : settings.sends_early && add_to_open_bundle(ctx);
-  if (is_kept) lane->kept++;
-  return is_kept;
+  if (settings.counts_early) return add_to_present_row(ctx, lane);
+  return settings.sends_early && add_to_open_bundle(ctx, lane);
 }
 
 SEC("tailored_event")
