@@ -45,6 +45,12 @@ function(part folder)
   endif()
 endfunction()
 
+# Of the templates that several parts use, the linker keeps the first copy. With the parts of every
+# live run ahead, that run does not bring the code of the others into memory.
+set(live_parts run capture pipeline sources events filter system model rings formats binary symbols)
+list(TRANSFORM live_parts PREPEND addrtop_)
+target_link_libraries(addrtop PRIVATE ${live_parts})
+
 include(parts.cmake)
 
 add_subdirectory(html)
