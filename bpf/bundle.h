@@ -37,9 +37,3 @@ AT_INLINE __u32 at_bundle_words(__u64 progress) { return (__u32)progress; }
 AT_INLINE bool at_has_timed_briefs(const struct at_sample* first) {
   return (first->latency | first->data_src) != 0;
 }
-
-/* Briefs fill a ring several times more slowly than whole samples do, so half of their bytes do not
- * count toward how urgently it must be read. `size` is that of a bundle's record. */
-AT_INLINE __u32 at_bundle_discount(__u64 size) {
-  return (__u32)(size - sizeof(struct at_sample)) / 2;
-}

@@ -40,7 +40,7 @@ struct at_settings {
   struct at_filter filter;
   struct at_grouping grouping;
   __u64 fault_period; /* one completed fault in this many is a sample */
-  __u32 wakeup_bytes; /* the reader is woken each time a ring has taken this much, less discounts */
+  __u32 wakeup_bytes; /* the reader is woken each time a ring has taken this much */
   __u32 want;         /* at_want bits for kept samples */
   __u32 filter_wants; /* those that must be ready before the filter runs */
   __u32 recovers_addresses;

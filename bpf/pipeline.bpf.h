@@ -36,13 +36,11 @@ struct {
 
 enum { THRASH_WINDOW = 4096, BYPASS_SAMPLES = 16 * THRASH_WINDOW };
 
-/* `discount` is the part of the record that does not count toward waking the reader. */
-AT_INLINE bool ring_send(struct at_cpu* state, __u32 lane, void* record, __u32 size,
-                         __u32 discount) {
+AT_INLINE bool ring_send(struct at_cpu* state, __u32 lane, void* record, __u32 size) {
   void* ring = bpf_map_lookup_elem(&rings, &lane);
   if (!ring) return false;
   /* By default the kernel would interrupt a reader that keeps up once for every sample. */
-  const __u32 unannounced = state->bytes_since_wakeup + BPF_RINGBUF_HDR_SZ + size - discount;
+  const __u32 unannounced = state->bytes_since_wakeup + BPF_RINGBUF_HDR_SZ + size;
   const bool wake = unannounced >= settings.wakeup_bytes;
   if (bpf_ringbuf_output(ring, record, size, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) != 0) {
     return false;
@@ -67,7 +65,7 @@ AT_INLINE void tell_reader(volatile __u32* flag) {
 AT_INLINE bool send_bundle(struct at_cpu* state, __u32 lane) {
   const __u64 size = bytes_of_bundle(&state->bundle);
   if (size == 0) return true;
-  if (!ring_send(state, lane, &state->bundle.first, size, at_bundle_discount(size))) return false;
+  if (!ring_send(state, lane, &state->bundle.first, size)) return false;
   empty_bundle(&state->bundle);
   return true;
 }
@@ -81,7 +79,7 @@ AT_INLINE bool send_sample(struct at_cpu* state, __u32 lane, struct at_candidate
   /* Keeps clang from checking one copy of the value and passing on another. */
   asm volatile("" : "+r"(words));
   if (words > AT_MAX_EXTRA_WORDS) return false;
-  if (words != 0) return ring_send(state, lane, sample, sizeof *sample + words * 8, 0);
+  if (words != 0) return ring_send(state, lane, sample, sizeof *sample + words * 8);
   start_bundle(&state->bundle, sample);
   return true;
 }
@@ -162,7 +160,7 @@ AT_INLINE bool aggregate(struct at_cpu* state, __u32 lane, struct at_candidate* 
   struct at_slot* victim = at_set_victim(&settings.grouping, set, interval_start);
   if (victim->count != 0) {
     /* With the ring full, losing the new sample costs less than losing the old row. */
-    if (!ring_send(state, lane, victim, sizeof *victim, 0)) return false;
+    if (!ring_send(state, lane, victim, sizeof *victim)) return false;
     if (at_is_open(&settings.grouping, victim, interval_start)) count_eviction(state, lane);
   }
   if (settings.defers_clock) row.first_time = read_clock(state, lane);

@@ -59,7 +59,7 @@ TEST_CASE("a reader that was late once can then miss 80,000 samples of one CPU w
   const ScratchFolder folder;
   const Arguments consumers = GENERATE(Arguments{}, Arguments{"--consumers", "2"});
   Process target(Arguments{"taskset", "-c", std::to_string(::sched_getcpu())} + workload +
-                 Arguments{"halves", "50000", "10000", "wait"});
+                 Arguments{"halves", "55000", "15000", "wait"});
   target.wait_for("ready");
   Recording recording(Arguments{"-e", "page-faults", "-c", "1", "-p", target.pid_text()} +
                       consumers);
@@ -69,11 +69,11 @@ TEST_CASE("a reader that was late once can then miss 80,000 samples of one CPU w
     target.wait_for(std::string(end));
     recording.signal(SIGCONT);
     // A checkpoint in the file comes well after the larger ring.
-    wait_until([] { return traced_faults().size() >= 10'000; }, "the first samples are stored");
+    wait_until([] { return traced_faults().size() >= 15'000; }, "the first samples are stored");
   }
   recording.stop();
   CHECK(report()["totals"]["lost"] == 0);
-  check_equal(traced_faults(), expected_faults(50'000));
+  check_equal(traced_faults(), expected_faults(55'000));
 }
 
 TEST_CASE("trace hooks the changes of mappings only if a column names addresses", "[live]") {

@@ -189,12 +189,12 @@ TEST_CASE("A ring grows when its reader is late, and no sample is lost or change
     lane.feed(std::span(sent).subspan(std::exchange(fed, fed + count), count));
   };
   for (int round = 0; round < 5; ++round) {
-    feed(800);
+    feed(400);
     lane.drain();
   }
   CHECK(lane.ring_size() == small_ring);
 
-  feed(1900);
+  feed(1500);
   lane.drain();
   CHECK(lane.ring_size() == 4 * small_ring);
   feed(1500);  // into either ring, as the change comes

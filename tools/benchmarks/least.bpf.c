@@ -42,7 +42,7 @@ int record(struct bpf_perf_event_data* ctx) {
       .period = 1,
   };
   if (add_brief(&bundle, &sample, AT_BRIEF_WORDS)) return 0;
-  enum { BUNDLES_TO_WAKE = RING_BYTES / 2 / sizeof bundle };
+  enum { BUNDLES_TO_WAKE = RING_BYTES / 4 / sizeof bundle };
   const bool wakes = (at_bundle_number(bundle.progress) + 1) % BUNDLES_TO_WAKE == 0;
   const __u64 size = bytes_of_bundle(&bundle);
   if (size != 0) {

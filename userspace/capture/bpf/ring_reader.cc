@@ -133,8 +133,7 @@ u64 RingReader::pass_on_batch(rings::BpfRing::Cursor& cursor, BundlePlace& place
     if (record.size() >= sizeof(Sample) && sample->extra_words == 0) {
       copies.unpack({reinterpret_cast<const u64*>(sample), record.size() / sizeof(u64)},
                     place.words);
-      place = {.number = place.number + 1,
-               .discounts = place.discounts + at_bundle_discount(record.size())};
+      place = {.number = place.number + 1};
     } else if (record.size() > sizeof(Sample)) {
       list_copies();
       *mixed_end++ = sample;

@@ -8,9 +8,8 @@ namespace addrtop {
 
 // How far a lane's bundles have been read. It goes from call to call of a RingReader.
 struct BundlePlace {
-  u32 number = 0;     // of the first that has not come through a ring
-  u32 words = 0;      // of that bundle, which have been passed on from copies
-  u64 discounts = 0;  // the sum of at_bundle_discount() over those that have come through a ring
+  u32 number = 0;  // of the first that has not come through a ring
+  u32 words = 0;   // of that bundle, which have been passed on from copies
 };
 
 // Turns the records of BPF rings into batches: bundles are unpacked, samples with extra words stay

@@ -57,8 +57,8 @@ void LaneRing::watch(rings::IoLoop& loop, std::uint32_t tag) {
 }
 
 u64 LaneRing::drain(RingReader& reader, Sink& sink) {
-  const u64 unread = newest().size() - newest().free_bytes();
-  const u64 earlier_discounts = place_.discounts;
+  // The reader was woken at a quarter.
+  const bool is_late = newest().free_bytes() < newest().size() / 8 * 5;
   reader.copy_open_bundle(table_.states_[lane_].bundle, place_);
   // Bundles must be read in order. Once a ring has a record, the older rings are complete, so the
   // newest is asked first.
@@ -68,8 +68,6 @@ u64 LaneRing::drain(RingReader& reader, Sink& sink) {
   for (std::size_t index = 0; index < rings_.size(); ++index)
     samples += reader.drain(rings_[index], ends.at(index), place_, sink);
   samples += reader.drain_open_bundle(place_, sink);
-  // The reader was woken at a quarter.
-  const bool is_late = unread > newest().size() / 8 * 3 + (place_.discounts - earlier_discounts);
   if (is_late && may_grow_ && loop_ != nullptr) grow();
   return samples;
 }
