@@ -9,11 +9,13 @@ function(add_bpf_skeleton name source)
   endif()
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/${name})
   file(MAKE_DIRECTORY ${folder})
+  # Every run has the BTF in memory. Under the mapped path clang finds no source, and so puts only
+  # the numbers of the lines in.
   add_custom_command(
     OUTPUT ${folder}/${name}.skel.h
     COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -O2 -g ${ADDRTOP_WARNINGS} -D__TARGET_ARCH_${architecture}
             --sysroot=${CMAKE_SYSROOT}/ -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
-            -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=.
+            -gno-column-info -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=/addrtop
             -MD -MF ${folder}/${name}.d -MT ${folder}/${name}.skel.h
             -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${folder}/with-dwarf.o
     # Linking drops the DWARF and keeps the BTF.
@@ -23,7 +25,6 @@ function(add_bpf_skeleton name source)
     COMMAND sed -i s/_Bool/bool/ ${folder}/${name}.skel.h
     DEPENDS ${source}
     DEPFILE ${folder}/${name}.d
-    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     COMMENT "Building BPF skeleton ${name}")
   add_custom_target(${name}_skeleton DEPENDS ${folder}/${name}.skel.h)
   add_library(${name} INTERFACE)
