@@ -5,16 +5,25 @@
 #include "ibs.h"
 #include "kernel_types.bpf.h"
 
-const volatile bool can_cast_context = false;
+/* The kernel's ids of bpf_perf_event_data_kern and task_struct; 0 where it has no casts. */
+const volatile __u32 context_type = 0;
+const volatile __u32 task_type = 0;
 /* The kernel zeroes the fields that an event asks for and its driver has not filled. */
 const volatile bool prepares_samples = false;
-static void* (*const bpf_cast_to_kern_ctx)(void* ctx) = (void*)AT_CAST_CONTEXT_CALL;
+/* For each pointer that is read from a trusted object, the verifier searches all of the kernel's
+ * types, which takes milliseconds. It does not trust the result of this cast. */
+static void* (*const bpf_rdonly_cast)(void* object, __u32 type) = (void*)AT_CAST_CALL;
 
 /* Plain loads where the kernel allows them; on Linux 6.1, probe reads. */
-#define READ_KERNEL_CONTEXT(ctx, pointer, member)                                       \
-  (can_cast_context                                                                     \
-       ? ((struct bpf_perf_event_data_kern*)bpf_cast_to_kern_ctx(ctx))->pointer->member \
+#define READ_KERNEL_CONTEXT(ctx, pointer, member)                                                \
+  (context_type != 0                                                                             \
+       ? ((struct bpf_perf_event_data_kern*)bpf_rdonly_cast(ctx, context_type))->pointer->member \
        : BPF_CORE_READ((struct bpf_perf_event_data_kern*)(ctx), pointer, member))
+
+/* Use it to follow a task's pointers. Helpers do not take the result. */
+AT_INLINE const struct task_struct* task_to_read(struct task_struct* task) {
+  return task_type != 0 ? bpf_rdonly_cast(task, task_type) : task;
+}
 
 /* A field that the driver did not flag holds stack garbage on Linux 6.1; 0 stands for unknown. */
 #define READ_SAMPLE_FIELD(ctx, flag, member)               \

@@ -68,9 +68,9 @@ enum { AT_EARLY_FIELDS = AT_HAS_TIME | AT_HAS_PERIOD | AT_HAS_ADDR | AT_HAS_PID 
 
 enum { AT_MAX_EVENTS = 16 };
 
-/* Stands for the kfunc bpf_cast_to_kern_ctx, whose id the loader puts in. Declared as a kfunc, it
+/* Stands for the kfunc bpf_rdonly_cast, whose id the loader puts in. Declared as a kfunc, it
  * would make libbpf read all of the kernel's types. */
-enum { AT_CAST_CONTEXT_CALL = 0x7ca57 };
+enum { AT_CAST_CALL = 0x7ca57 };
 
 /* Written by userspace while the programs run. */
 struct at_control {

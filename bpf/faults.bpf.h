@@ -109,7 +109,7 @@ AT_INLINE __u64 version_of_mappings(const struct task_struct* task) {
 /* Where faults run programs with interrupts off, a look-up ends in an interrupt of its own, which
  * takes microseconds. So each thread remembers its last. `entry` may be null. */
 AT_INLINE __u32 traits_of_mapping(struct task_struct* task, struct fault_entry* entry, __u64 addr) {
-  struct known_mapping mapping = {.version = version_of_mappings(task)};
+  struct known_mapping mapping = {.version = version_of_mappings(task_to_read(task))};
   if (entry && mapping.version != 0 && entry->last_mapping.version == mapping.version &&
       addr >= entry->last_mapping.start && addr < entry->last_mapping.end) {
     return entry->last_mapping.traits;

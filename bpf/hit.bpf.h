@@ -27,6 +27,6 @@ AT_INLINE void add_ids(struct at_sample* sample) {
 
 AT_INLINE void add_cgroup(struct at_sample* sample) {
   if (!(settings.want & AT_WANT_CGROUP)) return;
-  sample->cgroup = bpf_get_current_task_btf()->cgroups->dfl_cgrp->kn->id;
+  sample->cgroup = task_to_read(bpf_get_current_task_btf())->cgroups->dfl_cgrp->kn->id;
   sample->flags |= AT_HAS_CGROUP;
 }

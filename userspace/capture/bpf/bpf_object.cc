@@ -38,11 +38,11 @@ bpf_program* find_program(const sampler_bpf& skeleton, Program program) {
   return nullptr;
 }
 
-void link_context_casts(bpf_program* program, u32 kfunc) {
+void link_casts(bpf_program* program, u32 kfunc) {
   const bpf_insn* first = bpf_program__insns(program);
   std::vector<bpf_insn> code(first, first + bpf_program__insn_cnt(program));
   for (bpf_insn& each : code) {
-    if (each.code != (BPF_JMP | BPF_CALL) || each.imm != AT_CAST_CONTEXT_CALL) continue;
+    if (each.code != (BPF_JMP | BPF_CALL) || each.imm != AT_CAST_CALL) continue;
     each.src_reg = BPF_PSEUDO_KFUNC_CALL;
     each.imm = static_cast<int>(kfunc);
   }
@@ -56,11 +56,11 @@ void supply_kernel_types(sampler_bpf& skeleton, int file) {
     const KernelTypes& types = own_kernel_types();
     store_kernel_types(types, file);
     skeleton.rodata->prepares_samples = types.prepares_samples;
-    if (!types.cast_to_kern_ctx) return;
-    skeleton.rodata->can_cast_context = true;
+    if (!types.rdonly_cast) return;
+    skeleton.rodata->context_type = types.event_context;
+    skeleton.rodata->task_type = types.task;
     bpf_program* each = nullptr;
-    bpf_object__for_each_program(each, skeleton.obj)
-        link_context_casts(each, *types.cast_to_kern_ctx);
+    bpf_object__for_each_program(each, skeleton.obj) link_casts(each, *types.rdonly_cast);
   } catch (const std::system_error& error) {
     throw cannot_load_bpf(error.code().value());
   }

@@ -41,15 +41,15 @@ class TypeExcerpt {
     for (u32 id = 1; id < kernel_.end_id(); ++id) {
       const btf_type& type = kernel_[id];
       if (btf_is_composite(&type) && type.name_off != 0 &&
-          wanted_records_.contains(name_at(type.name_off)))
+          wanted_records_.contains(name_at(type.name_off))) {
         copy(id);
-      if (!result.cast_to_kern_ctx && btf_is_func(&type) &&
-          std::strcmp(name_at(type.name_off), "bpf_cast_to_kern_ctx") == 0)
-        result.cast_to_kern_ctx = id;
-      if (btf_is_struct(&type) && std::strcmp(name_at(type.name_off), "perf_sample_data") == 0)
-        sample_data = &type;
-      if (btf_is_enum(&type) && std::strcmp(name_at(type.name_off), "bpf_func_id") == 0)
-        helpers = &type;
+        if (has_name(type, "perf_sample_data")) sample_data = &type;
+        if (has_name(type, "bpf_perf_event_data_kern")) result.event_context = id;
+        if (result.task == 0 && has_name(type, "task_struct")) result.task = id;
+      }
+      if (!result.rdonly_cast && btf_is_func(&type) && has_name(type, "bpf_rdonly_cast"))
+        result.rdonly_cast = id;
+      if (btf_is_enum(&type) && has_name(type, "bpf_func_id")) helpers = &type;
     }
     // The helpers' numbers only grow, and bpf_loop has the highest of those that the programs call.
     if (!has_part<struct btf_enum>(helpers, "BPF_FUNC_loop"))
@@ -71,6 +71,10 @@ class TypeExcerpt {
   }
 
   [[nodiscard]] const char* name_at(u32 offset) const { return kernel_.name_at(offset); }
+
+  [[nodiscard]] bool has_name(const btf_type& type, const char* name) const {
+    return std::strcmp(name_at(type.name_off), name) == 0;
+  }
 
   template <typename Part>
   [[nodiscard]] bool has_part(const btf_type* type, std::string_view name) const {

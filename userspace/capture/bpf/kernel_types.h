@@ -14,8 +14,10 @@ namespace addrtop {
 // copies megabytes and searches them once for each type, which takes longer than all else in a
 // run's start-up.
 struct KernelTypes {
-  std::string btf;                      // in the raw format
-  std::optional<u32> cast_to_kern_ctx;  // the id of that kfunc, which Linux 6.1 lacks
+  std::string btf;                 // in the raw format
+  std::optional<u32> rdonly_cast;  // the id of that kfunc, which Linux 6.1 lacks
+  u32 event_context = 0;           // the id of bpf_perf_event_data_kern
+  u32 task = 0;                    // the id of task_struct
   // What the sampler's programs need, and this kernel does not have.
   std::vector<std::string_view> missing;
   bool prepares_samples = false;  // it completes a sample before a program runs
