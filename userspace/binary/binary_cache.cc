@@ -132,7 +132,7 @@ bool have_same_bytes(int first, const ElfFile& second) {
   if (first < 0 || ::fstat(first, &status) != 0 ||
       static_cast<u64>(status.st_size) != second.size())
     return false;
-  constexpr std::size_t block_size = 64 << 10;
+  constexpr std::size_t block_size = 16 << 10;
   std::vector<char> ours(block_size);
   std::vector<char> theirs(block_size);
   for (off_t offset = 0; offset < status.st_size; offset += off_t{block_size}) {
