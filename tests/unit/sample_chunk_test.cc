@@ -96,6 +96,23 @@ TEST_CASE("A batch that tells its spread is stored as one that does not") {
   CHECK(are_same_bytes(decode_chunk(std::string(as_text(out.bytes()))), samples));
 }
 
+TEST_CASE("A dictionary that overflows in any block loses no value, and serves the next chunk") {
+  const std::size_t repeats = GENERATE(1U, 3U, 7U);
+  recording::SampleChunkEncoder encoder;
+  for (const std::size_t distinct : {2049U, 300U, 2048U, 2300U, 1U}) {
+    std::vector<Sample> samples(distinct * repeats);
+    SampleBuffer buffer;
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+      samples[i].ip = (i / repeats + distinct) * 0x9e3779b97f4a7c15;
+      buffer.add(samples[i], {});
+    }
+    REQUIRE(encoder.add(buffer.batch()).empty());
+    ByteWriter out;
+    encoder.encode(out);
+    CHECK(are_same_bytes(decode_chunk(std::string(as_text(out.bytes()))), samples));
+  }
+}
+
 TEST_CASE("a recording's column is read from any set of planes, at any length") {
   constexpr u64 latency_id = 8;
   std::mt19937_64 random(1);

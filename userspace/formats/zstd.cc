@@ -13,6 +13,7 @@ namespace {
 
 // Columns gain little from more, and the consumer's CPU time is the headline.
 constexpr int compression_level = 1;
+constexpr int nearby_hash_bits = 12;
 
 // The library's default, which is what its highest level needs.
 constexpr ReadLimit stream_window{u64{1} << ZSTD_WINDOWLOG_LIMIT_DEFAULT, "for a zstd window",
@@ -38,7 +39,8 @@ Compressor::Compressor(Repeats repeats) : context_(ZSTD_createCCtx(), ZSTD_freeC
     ZSTD_CCtx_setParameter(context_.get(), parameter, value);
   };
   set(ZSTD_c_compressionLevel, compression_level);
-  if (repeats == Repeats::sought) return;
+  if (repeats == Repeats::sought_nearby) set(ZSTD_c_hashLog, nearby_hash_bits);
+  if (repeats != Repeats::ignored) return;
   // The search then steps over everything, and what is left is the Huffman coding of single bytes.
   set(ZSTD_c_targetLength, ZSTD_TARGETLENGTH_MAX);
   set(ZSTD_c_hashLog, ZSTD_HASHLOG_MIN);

@@ -12,7 +12,8 @@ namespace addrtop {
 
 class Compressor {
  public:
-  enum class Repeats { sought, ignored };
+  // `sought_nearby` is for a few KiB, and has a smaller table.
+  enum class Repeats { sought, sought_nearby, ignored };
 
   explicit Compressor(Repeats repeats);
   Compressor() : Compressor(Repeats::sought) {}

@@ -45,6 +45,15 @@ void Planes::add_piece(std::span<const u64> values) {
   count_ += values.size();
 }
 
+u64 Planes::value_at(std::size_t index) const {
+  u64 value = 0;
+  for (unsigned rest = mask_; rest != 0; rest &= rest - 1) {
+    const auto plane = static_cast<std::size_t>(std::countr_zero(rest));
+    value |= u64{planes_.at(plane)[index]} << 8 * plane;
+  }
+  return value;
+}
+
 void Planes::write(PlaneCompressor& compressor, PlaneHabits& habits, ByteWriter& out) {
   out.varint(mask_);
   for (unsigned rest = mask_; rest != 0; rest &= rest - 1) {

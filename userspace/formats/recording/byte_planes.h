@@ -82,7 +82,7 @@ class PlaneCompressor {
   static constexpr u8 later_pause = 63;
   static constexpr std::size_t least_telling_size = 1024;
 
-  Compressor with_search_;
+  Compressor with_search_{Compressor::Repeats::sought_nearby};
   Compressor without_search_{Compressor::Repeats::ignored};
 };
 
@@ -95,6 +95,8 @@ class Planes {
   static constexpr std::size_t piece_size = 16 * plane_step;
 
   void add(std::span<const u64> values);
+  [[nodiscard]] std::size_t size() const { return count_; }
+  [[nodiscard]] u64 value_at(std::size_t index) const;
   [[nodiscard]] bool are_all_zero() const { return mask_ == 0; }
   // Writes a mask of the planes that are not all zero, then those planes, and forgets them.
   void write(PlaneCompressor& compressor, PlaneHabits& habits, ByteWriter& out);

@@ -15,6 +15,11 @@ std::size_t steps_for(std::size_t count) { return (count + plane_step - 1) / pla
 
 }  // namespace
 
+void write_constant_column(u64 value, ByteWriter& out) {
+  out.varint(static_cast<u64>(Encoding::constant));
+  out.varint(value);
+}
+
 void DeltaColumn::write(PlaneCompressor& compressor, PlaneHabits& habits, ByteWriter& out) {
   const bool is_constant = deltas_.are_all_zero();
   out.varint(static_cast<u64>(is_constant ? Encoding::constant : Encoding::delta));
@@ -23,36 +28,41 @@ void DeltaColumn::write(PlaneCompressor& compressor, PlaneHabits& habits, ByteWr
   deltas_.clear();
 }
 
-void ColumnEncoder::encode(std::span<u64> values, Encoding preferred, PlaneHabits& habits,
-                           ByteWriter& out) {
-  const u64 first = values[0];
-  if (std::ranges::all_of(values, [first](u64 value) { return value == first; })) {
-    out.varint(static_cast<u64>(Encoding::constant));
-    out.varint(first);
-  } else if (preferred == Encoding::plain) {
-    out.varint(static_cast<u64>(Encoding::plain));
-    write_planes(values, habits, out);
-  } else if (preferred == Encoding::dictionary && index_by_dictionary(values)) {
-    out.varint(static_cast<u64>(Encoding::dictionary));
-    out.varint(dictionary_.size());
-    u64 last = 0;
-    for (u64& entry : dictionary_) entry = to_zigzag(entry - std::exchange(last, entry));
-    PlaneHabits none{};
-    write_planes(dictionary_, none, out);
-    write_planes(values, habits, out);
-  } else {
-    deltas_.add(values.size(), [values](std::size_t i) { return values[i]; });
-    encode(deltas_, habits, out);
+void ColumnEncoder::add(std::span<u64> values) {
+  if (encoding_ != Encoding::delta) {
+    if (planes_.size() == 0) first_ = values[0];
+    u64 differences = differences_;
+    for (const u64 value : values) differences |= value ^ first_;
+    differences_ = differences;
+    if (encoding_ == Encoding::plain || index_by_dictionary(values)) return planes_.add(values);
+    deltas_.add(planes_.size(), [this](std::size_t i) { return dictionary_[planes_.value_at(i)]; });
+    encoding_ = Encoding::delta;
   }
+  deltas_.add(values.size(), [values](std::size_t i) { return values[i]; });
+}
+
+void ColumnEncoder::write(PlaneCompressor& compressor, ByteWriter& out) {
+  if (encoding_ == Encoding::delta) {
+    deltas_.write(compressor, habits_, out);
+  } else if (differences_ == 0) {
+    write_constant_column(first_, out);
+  } else {
+    out.varint(static_cast<u64>(encoding_));
+    if (encoding_ == Encoding::dictionary) write_dictionary(compressor, out);
+    planes_.write(compressor, habits_, out);
+  }
+  encoding_ = preferred_;
+  planes_.clear();
+  differences_ = dictionary_size_ = 0;
 }
 
 // Replaces each value by its index, or leaves them all as they were.
 bool ColumnEncoder::index_by_dictionary(std::span<u64> values) {
+  if (dictionary_size_ == 0) dictionary_slots_.assign(dictionary_slot_count, 0);
   dictionary_.resize(max_dictionary);
-  dictionary_slots_.assign(dictionary_slot_count, 0);
   u64* const entries = dictionary_.data();
-  u16* const slots = dictionary_slots_.data();  // an index plus one; 0 is empty
-  u16 size = 0;
+  u16* const slots = dictionary_slots_.data();
+  u16 size = dictionary_size_;
   for (std::size_t done = 0; done < values.size(); ++done) {
     const u64 value = values[done];
     std::size_t slot = top_bits_of_hash(value, dictionary_slot_bits);
@@ -68,14 +78,18 @@ bool ColumnEncoder::index_by_dictionary(std::span<u64> values) {
     }
     values[done] = slots[slot] - 1U;
   }
-  dictionary_.resize(size);
+  dictionary_size_ = size;
   return true;
 }
 
-void ColumnEncoder::write_planes(std::span<const u64> values, PlaneHabits& habits,
-                                 ByteWriter& out) {
-  planes_.add(values);
-  planes_.write(compressor_, habits, out);
+void ColumnEncoder::write_dictionary(PlaneCompressor& compressor, ByteWriter& out) {
+  const std::span entries = std::span(dictionary_).first(dictionary_size_);
+  out.varint(entries.size());
+  u64 last = 0;
+  for (u64& entry : entries) entry = to_zigzag(entry - std::exchange(last, entry));
+  PlaneHabits none{};
+  entry_planes_.add(entries);
+  entry_planes_.write(compressor, none, out);
 }
 
 void ColumnDecoder::open(Bytes encoded, std::size_t count, Decompressor& decompressor) {

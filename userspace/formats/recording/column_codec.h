@@ -44,24 +44,36 @@ class DeltaColumn {
 // How a column is packed. Recordings store these numbers.
 enum class Encoding : u8 { constant, plain, delta, dictionary };
 
+void write_constant_column(u64 value, ByteWriter& out);
+
+// Takes a column a block at a time, and keeps only its byte planes. A dictionary that grows too
+// large gives way to deltas until the next write().
 class ColumnEncoder {
  public:
-  // Packs a column, with `values` as scratch. A dictionary that grows too large gives way to
-  // deltas. `habits` go with the column from chunk to chunk.
-  void encode(std::span<u64> values, Encoding preferred, PlaneHabits& habits, ByteWriter& out);
-  void encode(DeltaColumn& column, PlaneHabits& habits, ByteWriter& out) {
-    column.write(compressor_, habits, out);
-  }
+  explicit ColumnEncoder(Encoding preferred) : preferred_(preferred), encoding_(preferred) {}
+
+  // Adds at least one value, and uses `values` as scratch.
+  void add(std::span<u64> values);
+  // A quicker way to add to a column that prefers deltas.
+  DeltaColumn& deltas() { return deltas_; }
+  // Packs all that has been added, and forgets it.
+  void write(PlaneCompressor& compressor, ByteWriter& out);
 
  private:
   bool index_by_dictionary(std::span<u64> values);
-  void write_planes(std::span<const u64> values, PlaneHabits& habits, ByteWriter& out);
+  void write_dictionary(PlaneCompressor& compressor, ByteWriter& out);
 
-  PlaneCompressor compressor_;
-  Planes planes_;
+  Encoding preferred_;
+  Encoding encoding_;
+  PlaneHabits habits_{};
   DeltaColumn deltas_;
+  Planes planes_;  // of the plain values, or of the indexes
+  u64 first_ = 0;
+  u64 differences_ = 0;  // the bits in which some value is not like the first
   std::vector<u64> dictionary_;
-  std::vector<u16> dictionary_slots_;
+  std::vector<u16> dictionary_slots_;  // an index plus one; 0 is empty
+  u16 dictionary_size_ = 0;
+  Planes entry_planes_;
 };
 
 // So many samples stay in the first-level cache while each column passes over them.

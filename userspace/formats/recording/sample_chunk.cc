@@ -114,7 +114,8 @@ void check_codes(const Sample& sample) {
 
 }  // namespace
 
-SampleChunkEncoder::SampleChunkEncoder() : stores_(columns.size()) {
+SampleChunkEncoder::SampleChunkEncoder() {
+  for (const Column& column : columns) encoders_.emplace_back(column.encoding);
   varying_.reserve(columns.size());
 }
 
@@ -139,12 +140,10 @@ void SampleChunkEncoder::start_columns(Sample differences) {
     if (column.get(differences) == 0 || std::ranges::count(varying_, index) != 0) continue;
     varying_.push_back(index);
     const u64 constant = stored_value(column, first_);
-    Store& store = stores_[index];
-    if (column.encoding == Encoding::delta) {
-      store.deltas.add(count_, [constant](std::size_t) { return constant; });
-    } else {
-      store.values.resize(chunk_samples);
-      std::fill_n(store.values.begin(), count_, constant);
+    std::array<u64, most_at_once> values;
+    for (std::size_t done = 0; done < count_; done += values.size()) {
+      values.fill(constant);
+      encoders_[index].add(std::span(values).first(std::min(values.size(), count_ - done)));
     }
   }
   for (const std::size_t index : varying_) columns[index].set(known_differences_, ~u64{0});
@@ -157,8 +156,13 @@ void SampleChunkEncoder::add_block(SampleBatch block) {
     start_columns(differences);
   for (const std::size_t index : varying_) {
     const Column& column = columns[index];
-    column.encoding == Encoding::delta ? column.gather_deltas(block, stores_[index].deltas)
-                                       : column.gather(block, &stores_[index].values[count_]);
+    if (column.encoding == Encoding::delta) {
+      column.gather_deltas(block, encoders_[index].deltas());
+    } else {
+      std::array<u64, most_at_once> values;
+      column.gather(block, values.data());
+      encoders_[index].add(std::span(values).first(block.size()));
+    }
   }
   count_ += block.size();
   if ((first_.extra_words | differences.extra_words) == 0) return;
@@ -171,16 +175,11 @@ void SampleChunkEncoder::encode(ByteWriter& out) {
   out.varint(count_);
   for (std::size_t index = 0; index < columns.size(); ++index) {
     const Column& column = columns[index];
-    Store& store = stores_[index];
     column_.clear();
     if (std::ranges::count(varying_, index) == 0) {
-      u64 constant = stored_value(column, first_);
-      column_encoder_.encode(std::span(&constant, 1), column.encoding, store.habits, column_);
-    } else if (column.encoding == Encoding::delta) {
-      column_encoder_.encode(store.deltas, store.habits, column_);
+      write_constant_column(stored_value(column, first_), column_);
     } else {
-      column_encoder_.encode(std::span(store.values).first(count_), column.encoding, store.habits,
-                             column_);
+      encoders_[index].write(plane_compressor_, column_);
     }
     out.varint(column.id);
     out.sized(column_.bytes());

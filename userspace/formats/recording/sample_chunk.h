@@ -29,24 +29,17 @@ class SampleChunkEncoder {
 
   static constexpr std::size_t most_at_once = 2 * block_samples;
 
-  // What a column holds, once it varies.
-  struct Store {
-    DeltaColumn deltas;       // if that is its encoding
-    std::vector<u64> values;  // otherwise
-    PlaneHabits habits{};
-  };
-
   void start_columns(Sample differences);
   void add_block(SampleBatch block);
 
   Sample first_{};
   std::size_t count_ = 0;
-  std::vector<Store> stores_;  // by column
+  std::vector<ColumnEncoder> encoders_;  // by column; only those that vary are fed
   std::vector<std::size_t> varying_;
   Sample known_differences_{};  // all bits of the columns that vary
   ByteWriter extra_;
   ByteWriter column_;
-  ColumnEncoder column_encoder_;
+  PlaneCompressor plane_compressor_;
   Compressor compressor_;
 };
 
