@@ -11,7 +11,8 @@ const volatile __u32 task_type = 0;
 /* The kernel zeroes the fields that an event asks for and its driver has not filled. */
 const volatile bool prepares_samples = false;
 /* For each pointer that is read from a trusted object, the verifier searches all of the kernel's
- * types, which takes milliseconds. It does not trust the result of this cast. */
+ * types, which takes milliseconds. It does not trust the result of this cast. The loader links the
+ * cast only in entry programs, so it must be inlined there. */
 static void* (*const bpf_rdonly_cast)(void* object, __u32 type) = (void*)AT_CAST_CALL;
 
 /* Plain loads where the kernel allows them; on Linux 6.1, probe reads. */

@@ -95,8 +95,8 @@ TEST_CASE("a burst that the filter drops is paused long before the agent's next 
   target.send_line();
   target.wait_for("done");
   ::usleep(1'300'000);
-  const double seen = agent.value("addrtop_samples_total", "filtered");
-  CHECK((seen > 0 && seen < faults / 3.0));
+  agent.wait_for_value("addrtop_samples_total", "filtered", 1);
+  CHECK(agent.value("addrtop_samples_total", "filtered") < faults / 3.0);
 }
 
 TEST_CASE("slices lose no fault, and time none against another's entry", "[budget][live]") {

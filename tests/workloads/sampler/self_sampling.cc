@@ -201,7 +201,7 @@ void check_counters() {
 }
 
 void check_loss() {
-  FreshPages pages(2000);
+  FreshPages pages(4000);
   std::mutex hold;
   Sampler sampler({.events = "page-faults",
                    .filter = pages.filter(),
@@ -210,12 +210,12 @@ void check_loss() {
   {
     const std::lock_guard lock(hold);
     sampler.start();
-    pages.touch(2000);
+    pages.touch(4000);
     sampler.pause();
   }
   sampler.stop();
   const addrtop_totals totals = sampler.totals();
-  EXPECT(totals.lost > 1000 && totals.seen >= 2000 && totals.seen < 2020);
+  EXPECT(totals.lost > 1000 && totals.seen >= 4000 && totals.seen < 4020);
   EXPECT(sampler.result().text().find("were lost") != std::string::npos);
 }
 
