@@ -6,7 +6,7 @@
 #define AT_INLINE static inline __attribute__((always_inline, unused))
 
 /* Lets the usual way run without a jump. */
-#define AT_SELDOM(condition) __builtin_expect(!!(condition), 0)
+#define AT_SELDOM(condition) __builtin_expect((bool)(condition), 0)
 
 /* Multiplying by it spreads a number over the top bits. */
 #define AT_GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
