@@ -215,7 +215,7 @@ void check_loss() {
   }
   sampler.stop();
   const addrtop_totals totals = sampler.totals();
-  EXPECT(totals.lost > 1000 && totals.seen >= 4000 && totals.seen < 4020);
+  EXPECT(totals.lost > 2000 && totals.seen >= 4000 && totals.seen < 4020);
   EXPECT(sampler.result().text().find("were lost") != std::string::npos);
 }
 
