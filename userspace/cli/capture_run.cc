@@ -130,8 +130,9 @@ void CaptureRun::plan_live_run() {
   source_ = std::move(live);
 }
 
-void CaptureRun::start() {
+void CaptureRun::start(const std::function<void()>& on_started) {
   session_->start(*capture_);
+  on_started();
   const std::string reason = live_ != nullptr ? live_->plan().reason : "";
   say(fmt::format("{}, io {}{}", describe_source(info()), loop().name(),
                   reason.empty() ? "" : " (auto: " + reason + ")"));

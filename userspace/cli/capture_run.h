@@ -28,7 +28,8 @@ class CaptureRun {
 
   [[nodiscard]] bool command_has_ended() { return command_ && command_->exit_status(); }
 
-  void start();
+  // `on_started` runs once the samples flow, and before the user is told so.
+  void start(const std::function<void()>& on_started = [] {});
   // Sends the run through a pipeline into `sink`, and says the outcome.
   void run(Sink& sink, const Needs& needs, ProcessTable& processes, bool shows_progress);
   // Sends the run to the entry of the caller's own pipeline.

@@ -128,8 +128,8 @@ void record(CaptureRun& capture, OutputFile& output, bool expects_rebuilds) {
   std::optional<RowFolder> folder;
   if (info.aggregated) folder.emplace(*info.aggregated, processes, store);
 
-  capture.start();
-  output.publish();
+  // A script that waits for the first message may then read the file.
+  capture.start([&output] { output.publish(); });
   capture.run(folder ? *folder : store, needs, processes, true);
   for (const std::string& warning : named.take_warnings()) say(as_warning(warning));
   for (const Message& remark : keeper.remarks()) say(remark);
