@@ -132,10 +132,11 @@ bool have_same_bytes(int first, const ElfFile& second) {
   if (first < 0 || ::fstat(first, &status) != 0 ||
       static_cast<u64>(status.st_size) != second.size())
     return false;
-  constexpr std::size_t block_size = 16 << 10;
+  // Small files are the usual ones, and need not cost the memory that speeds up large ones.
+  const auto block_size = std::clamp<std::size_t>(second.size() / 64, 16 << 10, 128 << 10);
   std::vector<char> ours(block_size);
   std::vector<char> theirs(block_size);
-  for (off_t offset = 0; offset < status.st_size; offset += off_t{block_size}) {
+  for (off_t offset = 0; offset < status.st_size; offset += static_cast<off_t>(block_size)) {
     const ssize_t size = ::pread(first, ours.data(), block_size, offset);
     if (size <= 0 || ::pread(second.fd(), theirs.data(), block_size, offset) != size ||
         ours != theirs)

@@ -21,11 +21,14 @@ void write_constant_column(u64 value, ByteWriter& out) {
 }
 
 void DeltaColumn::write(PlaneCompressor& compressor, PlaneHabits& habits, ByteWriter& out) {
-  const bool is_constant = deltas_.are_all_zero();
-  out.varint(static_cast<u64>(is_constant ? Encoding::constant : Encoding::delta));
-  out.varint(std::exchange(first_, {}).value_or(0));
-  if (!is_constant) deltas_.write(compressor, habits, out);
-  deltas_.clear();
+  const u64 first = std::exchange(first_, {}).value_or(0);
+  if (deltas_.are_all_zero()) {
+    deltas_.clear();
+    return write_constant_column(first, out);
+  }
+  out.varint(static_cast<u64>(Encoding::delta));
+  out.varint(first);
+  deltas_.write(compressor, habits, out);
 }
 
 void ColumnEncoder::add(std::span<u64> values) {
