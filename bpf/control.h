@@ -104,10 +104,16 @@ struct at_sleeper {
 /* A fault whose end has not been seen this long after its thread woke has ended unseen. */
 enum { AT_SLEEPERS = 512, AT_SLEEPER_WAYS = 4, AT_LONGEST_WAKING_NS = 10000000 };
 
-/* A process or thread has joined the target, or has left it for good. */
+enum at_member_step {
+  AT_MEMBER_JOINED,
+  AT_MEMBER_EXITING, /* told only where ledgers are kept, and without the CPU time */
+  AT_MEMBER_LEFT,    /* for good, once it has been reaped */
+};
+
+/* What has become of a process or thread of the target. */
 struct at_member_news {
   __u32 id;
-  __u32 has_left;
+  __u32 step;
   /* The news of a joining ends here. The rest is of the whole life. */
   __u64 cpu_ns;
   __u64 birth;

@@ -105,7 +105,15 @@ struct mm_struct {
   struct seqcount mm_lock_seq;
 };
 
+struct list_head {
+  struct list_head* next;
+};
+
 struct signal_struct {
+  struct {
+    int counter;
+  } live;
+  struct list_head thread_head;
   __u64 sum_sched_runtime;
   unsigned long min_flt;
   unsigned long maj_flt;
@@ -143,6 +151,7 @@ struct task_struct {
   __u64 start_time;
   char comm[16];
   struct task_struct* group_leader;
+  struct list_head thread_node;
   struct pid* thread_pid;
   __u64 parent_exec_id;
   __u64 self_exec_id;

@@ -109,7 +109,7 @@ AT_INLINE bool in_target(void) {
 }
 
 AT_INLINE void tell_joining(__u32 id) {
-  struct at_member_news news = {.id = id};
+  struct at_member_news news = {.id = id, .step = AT_MEMBER_JOINED};
   bpf_ringbuf_output(&member_news, &news, AT_JOINING_BYTES, BPF_RB_NO_WAKEUP);
 }
 
@@ -134,25 +134,76 @@ int follow_fork(struct bpf_raw_tracepoint_args* ctx) {
 }
 
 /* By its end a task has lost its number in a pid namespace, and is no longer the current one, whose
- * user and cgroup in_target() asks for. Where either is needed, this runs at sched_process_exit. */
-SEC("tailored_hook")
-int follow_exit(struct bpf_raw_tracepoint_args* ctx) {
-  const __u64 task = ctx->args[0];
-  if (!can_be_member(task)) return 0;
+ * user and cgroup in_target() asks for. */
+AT_INLINE bool must_remember_exits(void) {
+  return settings.pid_namespace || settings.joins_at_exit;
+}
+
+AT_INLINE void remember_exit(__u64 task) {
+  if (!can_be_member(task)) return;
   const __u32 id = number_of(task);
-  if (id == 0) return 0;
+  if (id == 0) return;
   const bool joins = settings.joins_at_exit && in_target();
   /* One that has left the target may still have a sum to be removed. */
   if (!joins && !is_member(id) &&
       !(settings.keeps_ledgers && bpf_map_lookup_elem(&filtered_faults, &id)))
-    return 0;
+    return;
   if (bpf_map_update_elem(&exited_members, &task, &id, BPF_ANY) == 0 && joins) tell_joining(id);
+}
+
+AT_INLINE __u64 faults_of_task(const struct task_struct* task) {
+  return BPF_CORE_READ(task, min_flt) + BPF_CORE_READ(task, maj_flt);
+}
+
+AT_INLINE __u64 faults_of_reaped_threads(const struct signal_struct* process) {
+  return BPF_CORE_READ(process, min_flt) + BPF_CORE_READ(process, maj_flt);
+}
+
+/* A thread that is reaped meanwhile is left out, and so never counted twice. */
+AT_INLINE __u64 least_faults_of_process(const struct signal_struct* process) {
+  enum { MOST_UNREAPED_THREADS = 64 };
+  __u64 faults = faults_of_reaped_threads(process);
+  const struct list_head* head = &process->thread_head;
+  const struct list_head* node = BPF_CORE_READ(head, next);
+  for (int count = 0; count < MOST_UNREAPED_THREADS && node != head; count++) {
+    faults +=
+        faults_of_task((const void*)node - bpf_core_field_offset(struct task_struct, thread_node));
+    node = BPF_CORE_READ(node, next);
+  }
+  return faults;
+}
+
+AT_INLINE void tell_whole_life(const struct task_struct* member, struct at_member_news* news) {
+  news->birth = BPF_CORE_READ(member, start_time);
+  bpf_core_read_str(news->comm, sizeof news->comm, &member->comm);
+  bpf_ringbuf_output(&member_news, news, sizeof *news, BPF_RB_NO_WAKEUP);
+}
+
+/* The final count never comes for a zombie, and on some kernels not for every other process. */
+AT_INLINE void tell_count_at_exit(const struct task_struct* task) {
+  const struct signal_struct* process = BPF_CORE_READ(task, signal);
+  if (!settings.targets_threads && BPF_CORE_READ(process, live.counter) != 0) return;
+  const struct task_struct* member =
+      settings.targets_threads ? task : BPF_CORE_READ(task, group_leader);
+  struct at_member_news news = {.id = number_of((__u64)member), .step = AT_MEMBER_EXITING};
+  if (news.id == 0 || !(settings.joins_at_exit ? in_target() : is_member(news.id))) return;
+  const __u64* filtered = bpf_map_lookup_elem(&filtered_faults, &news.id);
+  if (filtered) news.filtered_faults = *filtered;
+  news.faults = settings.targets_threads ? faults_of_task(task) : least_faults_of_process(process);
+  tell_whole_life(member, &news);
+}
+
+/* Runs at sched_process_exit, in the task that exits. */
+SEC("tailored_hook")
+int follow_exit(struct bpf_raw_tracepoint_args* ctx) {
+  if (must_remember_exits()) remember_exit(ctx->args[0]);
+  if (settings.keeps_ledgers) tell_count_at_exit((const struct task_struct*)ctx->args[0]);
   return 0;
 }
 
 /* The id of a task that has ended, if it was a member; else 0. */
 AT_INLINE __u32 take_ended_member(__u64 task) {
-  if (!settings.pid_namespace && !settings.joins_at_exit) {
+  if (!must_remember_exits()) {
     const __u32 id = can_be_member(task) ? number_of(task) : 0;
     return id != 0 && is_member(id) ? id : 0;
   }
@@ -178,18 +229,16 @@ int follow_end(struct bpf_raw_tracepoint_args* ctx) {
   const struct task_struct* task = (const struct task_struct*)ctx->args[0];
   const __u32 id = take_ended_member(ctx->args[0]);
   if (id == 0) return 0;
-  struct at_member_news news = {.id = id, .has_left = 1};
+  struct at_member_news news = {.id = id, .step = AT_MEMBER_LEFT};
   if (settings.keeps_ledgers) news.filtered_faults = take_filtered_faults(id);
   if (settings.targets_threads) {
     news.cpu_ns = BPF_CORE_READ(task, se.sum_exec_runtime);
-    news.faults = BPF_CORE_READ(task, min_flt) + BPF_CORE_READ(task, maj_flt);
+    news.faults = faults_of_task(task);
   } else {
     const struct signal_struct* process = BPF_CORE_READ(task, signal);
     news.cpu_ns = BPF_CORE_READ(process, sum_sched_runtime);
-    news.faults = BPF_CORE_READ(process, min_flt) + BPF_CORE_READ(process, maj_flt);
+    news.faults = faults_of_reaped_threads(process);
   }
-  news.birth = BPF_CORE_READ(task, start_time);
-  bpf_core_read_str(news.comm, sizeof news.comm, &task->comm);
-  bpf_ringbuf_output(&member_news, &news, sizeof news, BPF_RB_NO_WAKEUP);
+  tell_whole_life(task, &news);
   return 0;
 }

@@ -83,6 +83,16 @@ TEST_CASE("the weights of short-lived children add up", "[budget][statistical]")
   check_total(std::stod(recorded.out), 0.05);
 }
 
+TEST_CASE("the weights of children that are never reaped add up", "[budget][statistical]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  Server server({"zombies", "12", std::to_string(pages_of_burst)});
+  Recording recording(thinned_faults_on("bpf") + Arguments{"-p", server.pid_text()});
+  const double faults = server.work().faults;
+  INFO(recording.stop().err);
+  check_total(faults, 0.01);
+}
+
 TEST_CASE("the weights of short-lived processes add up in any target", "[budget][statistical]") {
   NEEDS_ROOT();
   const ScratchFolder folder;

@@ -66,7 +66,7 @@ struct SettlerBench final : Sink {
 
   void tell_ending(u32 pid, u64 faults, u64 filtered = 0) {
     endings.push_back({.id = pid,
-                       .has_left = 1,
+                       .step = AT_MEMBER_LEFT,
                        .cpu_ns = 0,
                        .birth = time,
                        .faults = faults,

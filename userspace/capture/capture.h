@@ -90,6 +90,8 @@ struct CaptureOptions {
   bool names_addresses = true;
   // The rings' reader does little more than store small samples, so the rings may start small.
   bool has_quick_reader = false;
+  // The events cannot go on the target's tasks, so BPF will have to pick it out on every CPU.
+  bool expects_restless_target = false;
   // What the user should know, but that is no failure.
   Notify notify = [](const Message& /*message*/) {};
   // KernelPipeline::start_shards() will be called, so descriptors are kept free for its threads.

@@ -7,6 +7,9 @@
 //   them, and STALLS faults that wait 40 ms each for another thread. The faults of a burst go to
 //   the two halves of its pages in turn.
 // - threaded-bursts COUNT PAGES MS: the same, each in a thread of its own.
+// - zombies COUNT PAGES: COUNT children in turn, which are never reaped. Each has a thread that
+// does
+//   30 bursts and is still there at the exit. Their faults are part of the printed count.
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <sched.h>
@@ -15,6 +18,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -140,10 +144,32 @@ std::function<void()> bursts(long count, std::size_t pages, long pause_ms, long 
   };
 }
 
+long faults_of_zombies = 0;
+
+std::function<void()> zombies(long count, std::size_t pages) {
+  return [=] {
+    for (long made = 0; made < count; ++made) {
+      const pid_t child = ::fork();
+      if (child == 0) {
+        std::thread([pages] {
+          bursts(30, pages, 0, 0, false)();
+          std::_Exit(0);
+        }).join();
+      }
+      siginfo_t ending{};
+      rusage usage{};
+      require(::syscall(SYS_waitid, P_PID, child, &ending, WEXITED | WNOWAIT, &usage) == 0,
+              "waitid");
+      faults_of_zombies += usage.ru_minflt + usage.ru_majflt;
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    }
+  };
+}
+
 long faults_so_far() {
   rusage usage{};
   ::getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_minflt + usage.ru_majflt;
+  return usage.ru_minflt + usage.ru_majflt + faults_of_zombies;
 }
 
 }  // namespace
@@ -154,6 +180,7 @@ int main(int argc, char** argv) {
   std::function<void()> batch;
   if (mode == "threads") batch = threads(number(2), number(3));
   if (mode == "answers") batch = answers(number(2));
+  if (mode == "zombies") batch = zombies(number(2), static_cast<std::size_t>(number(3)));
   if (mode.ends_with("bursts")) {
     batch = bursts(number(2), static_cast<std::size_t>(number(3)), number(4), number(5),
                    mode == "threaded-bursts");

@@ -117,7 +117,9 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   bpf_map__set_autocreate(maps.ledgers, settings.keeps_ledgers != 0);
   bpf_map__set_autocreate(maps.filtered_faults, settings.keeps_ledgers != 0);
   bpf_map__set_autocreate(maps.member_news, is_wanted(Program::follow_end));
-  bpf_map__set_autocreate(maps.exited_members, is_wanted(Program::follow_exit));
+  bpf_map__set_autocreate(maps.exited_members,
+                          is_wanted(Program::follow_exit) &&
+                              (settings.pid_namespace != 0 || settings.joins_at_exit != 0));
   int result = bpf_map__reuse_fd(maps.rings, rings_->fd());
   if (result == 0 && members_from != nullptr)
     result = bpf_map__reuse_fd(maps.members, bpf_map__fd(members_from->skeleton_->maps.members));

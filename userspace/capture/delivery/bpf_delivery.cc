@@ -41,6 +41,14 @@ Members* members_to_share(const DeliveryContext& context) {
   return context.filter.keeps_everything() && members->reserve_endings() ? members : nullptr;
 }
 
+// Whether BPF is to keep a list of the target's processes or threads.
+bool lists_members(const DeliveryContext& context) {
+  if (context.target.ids().empty())
+    return context.prefers_cpus && context.target.kind() == Target::Kind::command;
+  return context.prefers_cpus || context.options.budget != nullptr ||
+         context.options.expects_restless_target;
+}
+
 // Nothing if a CPU's samples may come at any rate, or be large.
 std::optional<u64> most_bytes_a_second(const SourcePlan& plan) {
   // A timer sample without a recipe takes its registers and its code along.
@@ -78,14 +86,14 @@ KernelPipeline::Layout layout_for(const DeliveryContext& context, bool shares_me
     if (event.role == EventRole::timer) settings.recovers_addresses = 1;
   }
   settings.keeps_ledgers = keeps_ledgers(context.plan, target, context.options);
-  const bool has_members =
-      !target.ids().empty() || (context.prefers_cpus && target.kind() == Target::Kind::command);
+  const bool has_members = lists_members(context);
   settings.joins_at_exit = !has_members && settings.keeps_ledgers != 0;
   if (shares_members) {
     layout.members_from = &context.sibling->kernel()->object();
   } else if (has_members) {
     layout.programs.insert(layout.programs.end(), {Program::follow_fork, Program::follow_end});
-    if (settings.pid_namespace != 0) layout.programs.push_back(Program::follow_exit);
+    if (settings.pid_namespace != 0 || settings.keeps_ledgers != 0)
+      layout.programs.push_back(Program::follow_exit);
   } else if (settings.joins_at_exit != 0) {
     layout.programs.insert(layout.programs.end(), {Program::follow_exit, Program::follow_end});
   }
@@ -179,6 +187,7 @@ class BpfDelivery final : public Delivery {
   }
 
   bool keep_only(MemberKind kind, const std::function<std::vector<u32>()>& list) override {
+    if (members_ == nullptr && !lists_members(context_)) throw RestlessTarget();
     object_.control().scope = kind == MemberKind::threads ? AT_SCOPE_THREADS : AT_SCOPE_PROCESSES;
     follow_members(list);
     return true;

@@ -27,6 +27,10 @@ struct DeliveryContext {
   Delivery* sibling;  // that of CaptureOptions::sibling, or null
 };
 
+// Asks for the capture to be opened again with CaptureOptions::expects_restless_target. Few runs
+// need what that takes: a MiB of maps, and two more programs.
+struct RestlessTarget : std::exception {};
+
 // What a budget pays for.
 struct Hits {
   u64 count = 0;           // in the slices or not, and whoever was running
@@ -73,7 +77,8 @@ class Delivery {
   virtual bool keep_only_user() { return false; }
   // `folder` is open on a cgroup v2.
   virtual bool keep_only_cgroup(int /*folder*/) { return false; }
-  // `list` gives the present members; their future children are members too.
+  // `list` gives the present members; their future children are members too. May throw
+  // RestlessTarget.
   virtual bool keep_only(MemberKind /*kind*/, const std::function<std::vector<u32>()>& /*list*/) {
     return false;
   }

@@ -32,26 +32,38 @@ class Members {
   // Whether the caller is the first to want the endings.
   bool reserve_endings() { return !std::exchange(are_endings_reserved_, true); }
   // The endings since the last call; before the first none are kept. The kernel tells one a moment
-  // after the process is gone, which `waits` allows for.
+  // after the process is gone, which `waits` allows for. If it does not, the count at the exit
+  // stands in.
   std::vector<Ending> take_endings(bool waits);
 
  private:
   struct Account {
     u64 counted = 0;
     u64 gone_since = 0;  // 0 while it lives
+    bool is_ending_told = false;
+  };
+
+  // A member that has exited, and whose ending is not yet told.
+  struct Exit {
+    Ending news;
+    u64 heard_at;
   };
 
   [[nodiscard]] std::optional<u64> time_of(u32 id) const;
   void count(Account& account, u64 time);
   void take_news();
+  void hear(const at_member_news& news, u64 time);
+  void end_exits_heard_by(u64 time);
 
   rings::BpfRing news_;
   bool are_threads_;
   std::unordered_map<u32, Account> accounts_;
+  std::unordered_map<u32, Exit> exits_;
   u64 total_ = 0;
   bool are_endings_reserved_ = false;
   Cadence sweeps_{10 * ns_per_second};
-  std::optional<std::vector<Ending>> endings_;
+  bool are_endings_kept_ = false;
+  std::vector<Ending> endings_;
 };
 
 }  // namespace addrtop

@@ -452,7 +452,13 @@ std::unique_ptr<Capture> open_live_capture(const SourcePlan& plan, const Target&
   if (!obstacle) obstacle = obstacle_to_perf(privileges, on_whole_cpus);
   if (obstacle) throw std::move(*obstacle);
 
-  auto capture = open_with_fitting_rings(plan, target, command, filter, options);
+  std::unique_ptr<LiveCapture> capture;
+  try {
+    capture = open_with_fitting_rings(plan, target, command, filter, options);
+  } catch (const RestlessTarget&) {
+    options.expects_restless_target = true;
+    capture = open_with_fitting_rings(plan, target, command, filter, options);
+  }
   if (plan.has(EventRole::timer) && plan.events[0].attr.exclude_kernel != 0)
     options.notify("this user may not sample the kernel, so the time spent there is left out");
   capture->add_stages(lookups, info);
