@@ -90,10 +90,4 @@ void BtfFile::index(std::string_view bytes) {
   }
 }
 
-const btf_type& BtfFile::operator[](u32 id) const {
-  static constexpr btf_type nothing{};
-  return id != 0 && id < end_id() ? *reinterpret_cast<const btf_type*>(types_.data() + offsets_[id])
-                                  : nothing;
-}
-
 }  // namespace addrtop::types

@@ -24,9 +24,19 @@ class BtfFile {
   // Ids run from 1 up to this.
   [[nodiscard]] u32 end_id() const { return static_cast<u32>(offsets_.size()); }
   // The id 0, and any that the file lacks, is void.
-  [[nodiscard]] const btf_type& operator[](u32 id) const;
+  [[nodiscard]] const btf_type& operator[](u32 id) const {
+    static constexpr btf_type nothing{};
+    return id != 0 && id < end_id() ? *reinterpret_cast<const btf_type*>(&types_[offsets_[id]])
+                                    : nothing;
+  }
   [[nodiscard]] const char* name_at(u32 offset) const {
     return offset < strings_.size() ? strings_.data() + offset : "";
+  }
+  // Quicker than name_at() for a search, since it need not find where the entry's name ends.
+  [[nodiscard]] bool has_name(const btf_type& type, std::string_view name) const {
+    return type.name_off + name.size() < strings_.size() &&
+           strings_[type.name_off + name.size()] == '\0' &&
+           strings_.substr(type.name_off).starts_with(name);
   }
 
   static u32 kind_of(const btf_type& type) { return BTF_INFO_KIND(type.info); }

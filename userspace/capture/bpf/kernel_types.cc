@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <cstring>
+#include <bitset>
 #include <memory>
 #include <span>
 #include <unordered_map>
@@ -27,7 +27,10 @@ class TypeExcerpt {
       const btf_type* type = btf__type_by_id(&object, id);
       if (!btf_is_composite(type)) continue;
       const std::string_view name = btf__name_by_offset(&object, type->name_off);
-      if (!name.empty()) wanted_records_.insert(name.substr(0, name.find("___")));
+      if (!name.empty()) {
+        const std::string record(*wanted_records_.insert(name.substr(0, name.find("___"))).first);
+        wanted_initials_.set(initials_of(record.c_str()));
+      }
       for (const btf_member& member : std::span(btf_members(type), btf_vlen(type)))
         wanted_members_.insert(btf__name_by_offset(&object, member.name_off));
     }
@@ -40,16 +43,15 @@ class TypeExcerpt {
     const btf_type* helpers = nullptr;
     for (u32 id = 1; id < kernel_.end_id(); ++id) {
       const btf_type& type = kernel_[id];
-      if (btf_is_composite(&type) && type.name_off != 0 &&
-          wanted_records_.contains(name_at(type.name_off))) {
+      if (is_wanted_record(type)) {
         copy(id);
-        if (has_name(type, "perf_sample_data")) sample_data = &type;
-        if (has_name(type, "bpf_perf_event_data_kern")) result.event_context = id;
-        if (result.task == 0 && has_name(type, "task_struct")) result.task = id;
+        if (kernel_.has_name(type, "perf_sample_data")) sample_data = &type;
+        if (kernel_.has_name(type, "bpf_perf_event_data_kern")) result.event_context = id;
+        if (result.task == 0 && kernel_.has_name(type, "task_struct")) result.task = id;
       }
-      if (!result.rdonly_cast && btf_is_func(&type) && has_name(type, "bpf_rdonly_cast"))
+      if (!result.rdonly_cast && btf_is_func(&type) && kernel_.has_name(type, "bpf_rdonly_cast"))
         result.rdonly_cast = id;
-      if (btf_is_enum(&type) && has_name(type, "bpf_func_id")) helpers = &type;
+      if (btf_is_enum(&type) && kernel_.has_name(type, "bpf_func_id")) helpers = &type;
     }
     // The helpers' numbers only grow, and bpf_loop has the highest of those that the programs call.
     if (!has_part<struct btf_enum>(helpers, "BPF_FUNC_loop"))
@@ -72,8 +74,16 @@ class TypeExcerpt {
 
   [[nodiscard]] const char* name_at(u32 offset) const { return kernel_.name_at(offset); }
 
-  [[nodiscard]] bool has_name(const btf_type& type, const char* name) const {
-    return std::strcmp(name_at(type.name_off), name) == 0;
+  // `name` is not empty.
+  static std::size_t initials_of(const char* name) {
+    return std::size_t{static_cast<u8>(name[0])} << 8 | static_cast<u8>(name[1]);
+  }
+
+  // Each start of a run asks this of over 10,000 records, and hashing them all would show.
+  [[nodiscard]] bool is_wanted_record(const btf_type& type) const {
+    if (!btf_is_composite(&type)) return false;
+    const char* name = name_at(type.name_off);
+    return name[0] != '\0' && wanted_initials_[initials_of(name)] && wanted_records_.contains(name);
   }
 
   template <typename Part>
@@ -122,6 +132,7 @@ class TypeExcerpt {
   }
 
   std::unordered_set<std::string_view> wanted_records_;
+  std::bitset<1 << 16> wanted_initials_;
   std::unordered_set<std::string_view> wanted_members_{""};
   types::BtfFile kernel_;
   std::unordered_map<u32, int> copies_{{0, 0}};
