@@ -6,6 +6,7 @@ import re
 import signal
 import statistics
 import subprocess
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -129,6 +130,18 @@ class FaultLoop:
                 cost.target_ns -= base
         return costs
 
+    def compare_briefly(self, *tools: Tool) -> list[list[Cost]]:
+        """Like compare(), for goals that turn on a few ns of the target's time. A guest's speed changes about once a second
+        by more than that, so the runs are short and many, and each is held against runs without a tool just before and after."""
+        brief = copy(self)
+        brief.faults = self.faults // 8
+
+        def added_by(tool: Tool) -> Cost:
+            before, cost, after = brief.measure(None), brief.measure(tool), brief.measure(None)
+            return replace(cost, target_ns=cost.target_ns - (before.target_ns + after.target_ns) / 2)
+
+        return replace(self.bench, runs=3 * self.bench.runs).interleave(*(partial(added_by, tool) for tool in tools))
+
 
 def figures(member: str, runs: list[Cost]) -> list[float]:
     return [getattr(cost, member) for cost in runs]
@@ -149,7 +162,7 @@ def filter_job(bench: Bench) -> None:
     trial = [bench.new_perf, "record", *EVENT, *terms, "-d", "-o", str(loop.file), "true"]
     if subprocess.run(trial, capture_output=True).returncode == 0:
         tools.append(loop.perf(*terms, program=bench.new_perf))
-    ours, floor, *peers = loop.compare(*tools)
+    ours, floor, *peers = loop.compare_briefly(*tools)
     print_cost(job, "target_ns", ours, "empty BPF program", floor)
     if peers:
         print_cost(job, "target_ns", ours, "`perf record --filter`", peers[0])
@@ -161,7 +174,9 @@ def filter_job(bench: Bench) -> None:
 def aggregate_job(bench: Bench) -> None:
     for pattern in ("sequential", "scattered"):
         loop = FaultLoop(bench, pattern)
-        ours, peer, floor = loop.compare(loop.addrtop("--by", "pid,page"), loop.bpftrace(), loop.floor("count"))
+        # Scattered faults need a long run to meet each page many times.
+        compare = loop.compare_briefly if pattern == "sequential" else loop.compare
+        ours, peer, floor = compare(loop.addrtop("--by", "pid,page"), loop.bpftrace(), loop.floor("count"))
         job, least = f"Count by pid and page, {pattern}", "the least program that counts"
         print_cost(f"{job}: ns added to a fault", "target_ns", ours, "bpftrace", peer)
         print_cost(f"{job}: ns added to a fault", "target_ns", ours, least, floor)
@@ -234,7 +249,7 @@ def start_up_job(bench: Bench) -> None:
     probe = f'software:page-faults:{rare} /pid == {target.pid}/ {{ printf("0x%lx\\n", ctx->addr); }}'
     trace: Command = [bench.addrtop, "trace", "-e", "page-faults", "-c", rare, "-p", target.pid]
     try:
-        ours, named, peer = bench.interleave(
+        ours, named, peer = replace(bench, runs=9 * bench.runs).interleave(
             lambda: first_line([*trace, "--fields", "addr"]),
             lambda: first_line(trace),
             lambda: first_line(["bpftrace", "-B", "line", "-e", probe]),
