@@ -222,6 +222,21 @@ TEST_CASE("with few descriptors, events go on CPUs instead of threads", "[churn]
   check_equal(traced_faults(), expected_faults(600));
 }
 
+TEST_CASE("a notice is given once, though the events go on CPUs only at a second attempt") {
+  NEEDS_ROOT();
+  SKIP_UNLESS(has_watchpoints(), "this machine has no debug registers");
+  const ScratchFolder folder;
+  Process target(workload + Arguments{"pages", "600", "300", "wait"});
+  target.wait_for("ready");
+  const std::string limit = std::to_string(64 + 8 * ::sysconf(_SC_NPROCESSORS_ONLN));
+  const Finished recorded = succeed(
+      Arguments{"prlimit", "--nofile=" + limit} + addrtop_cli +
+      Arguments{"record", "--watch", "relay:w", "--duration", "10ms", "-p", target.pid_text()});
+  CHECK_THAT(recorded.err, contains("sampling on every CPU"));
+  CHECK_THAT(recorded.err, contains("watching 8 of"));
+  CHECK(recorded.err.find("watching 8 of") == recorded.err.rfind("watching 8 of"));
+}
+
 TEST_CASE("a seccomp filter that kills for io_uring is survived", "[churn]") {
   NEEDS_ROOT();
   const ScratchFolder folder;

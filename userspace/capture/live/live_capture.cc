@@ -428,6 +428,24 @@ std::unique_ptr<LiveCapture> open_with_fitting_rings(const SourcePlan& plan, con
   }
 }
 
+// An attempt that is given up has said some of what the next one will, which is then left out.
+std::unique_ptr<LiveCapture> open_in_attempts(const SourcePlan& plan, const Target& target,
+                                              Command* command, const Filter& filter,
+                                              CaptureOptions options) {
+  const auto said = std::make_shared<std::set<std::string>>();
+  options.notify = [while_opening = std::weak_ptr(said),
+                    notify = options.notify](const Message& message) {
+    const auto earlier = while_opening.lock();
+    if (!earlier || earlier->insert(message.text).second) notify(message);
+  };
+  try {
+    return open_with_fitting_rings(plan, target, command, filter, options);
+  } catch (const RestlessTarget&) {
+    options.expects_restless_target = true;
+    return open_with_fitting_rings(plan, target, command, filter, options);
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Capture> open_live_capture(const SourcePlan& plan, const Target& target,
@@ -452,13 +470,7 @@ std::unique_ptr<Capture> open_live_capture(const SourcePlan& plan, const Target&
   if (!obstacle) obstacle = obstacle_to_perf(privileges, on_whole_cpus);
   if (obstacle) throw std::move(*obstacle);
 
-  std::unique_ptr<LiveCapture> capture;
-  try {
-    capture = open_with_fitting_rings(plan, target, command, filter, options);
-  } catch (const RestlessTarget&) {
-    options.expects_restless_target = true;
-    capture = open_with_fitting_rings(plan, target, command, filter, options);
-  }
+  auto capture = open_in_attempts(plan, target, command, filter, options);
   if (plan.has(EventRole::timer) && plan.events[0].attr.exclude_kernel != 0)
     options.notify("this user may not sample the kernel, so the time spent there is left out");
   capture->add_stages(lookups, info);
