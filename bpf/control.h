@@ -63,6 +63,12 @@ struct at_settings {
   __u32 joins_at_exit;   /* nobody lists the target's processes, so each is told as it exits */
 };
 
+/* By its end a task has lost its number in a pid namespace, and is no longer the current one, whose
+ * user and cgroup tell whether it is in the target. */
+AT_INLINE bool at_must_remember_exits(AT_SETTING struct at_settings* of_run) {
+  return of_run->pid_namespace != 0 || of_run->joins_at_exit != 0;
+}
+
 /* The flags that a row of the counting shortcut can have. */
 enum { AT_EARLY_FIELDS = AT_HAS_TIME | AT_HAS_PERIOD | AT_HAS_ADDR | AT_HAS_PID | AT_HAS_TID };
 
@@ -88,6 +94,8 @@ struct at_control {
    */
   __u32 tells_sleep; /* a fault falls asleep, or ends after a sleep */
   __u32 tells_hit;   /* the target has a hit */
+  /* Some source, this one or a sibling, wants the members' counts of faults as they exit. */
+  __u32 counts_at_exit;
 };
 
 /* A thread of the target that has fallen asleep in a page fault. */
@@ -106,7 +114,7 @@ enum { AT_SLEEPERS = 512, AT_SLEEPER_WAYS = 4, AT_LONGEST_WAKING_NS = 10000000 }
 
 enum at_member_step {
   AT_MEMBER_JOINED,
-  AT_MEMBER_EXITING, /* told only where ledgers are kept, and without the CPU time */
+  AT_MEMBER_EXITING, /* told only with at_control.counts_at_exit, and without the CPU time */
   AT_MEMBER_LEFT,    /* for good, once it has been reaped */
 };
 

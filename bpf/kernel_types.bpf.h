@@ -114,6 +114,10 @@ struct signal_struct {
     int counter;
   } live;
   struct list_head thread_head;
+  struct task_struct* group_exec_task;
+  struct {
+    unsigned int sequence;
+  } stats_lock;
   __u64 sum_sched_runtime;
   unsigned long min_flt;
   unsigned long maj_flt;

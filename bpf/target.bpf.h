@@ -133,12 +133,6 @@ int follow_fork(struct bpf_raw_tracepoint_args* ctx) {
   return 0;
 }
 
-/* By its end a task has lost its number in a pid namespace, and is no longer the current one, whose
- * user and cgroup in_target() asks for. */
-AT_INLINE bool must_remember_exits(void) {
-  return settings.pid_namespace || settings.joins_at_exit;
-}
-
 AT_INLINE void remember_exit(__u64 task) {
   if (!can_be_member(task)) return;
   const __u32 id = number_of(task);
@@ -159,9 +153,9 @@ AT_INLINE __u64 faults_of_reaped_threads(const struct signal_struct* process) {
   return BPF_CORE_READ(process, min_flt) + BPF_CORE_READ(process, maj_flt);
 }
 
-/* A thread that is reaped meanwhile is left out, and so never counted twice. */
-AT_INLINE __u64 least_faults_of_process(const struct signal_struct* process) {
+__noinline __u64 sum_faults_of_threads(__u64 process_address) {
   enum { MOST_UNREAPED_THREADS = 64 };
+  const struct signal_struct* process = (const void*)process_address;
   __u64 faults = faults_of_reaped_threads(process);
   const struct list_head* head = &process->thread_head;
   const struct list_head* node = BPF_CORE_READ(head, next);
@@ -173,37 +167,63 @@ AT_INLINE __u64 least_faults_of_process(const struct signal_struct* process) {
   return faults;
 }
 
+/* Odd while a thread is being reaped. It is the first word of the lock. */
+AT_INLINE __u32 reaping_sequence(const struct signal_struct* process) {
+  __u32 sequence = 0;
+  bpf_core_read(&sequence, sizeof sequence, &process->stats_lock);
+  return sequence;
+}
+
+/* The other threads are reaped at about this moment, and each must count exactly once. */
+AT_INLINE __u64 faults_of_exiting_process(const struct signal_struct* process) {
+  enum { MOST_TRIES = 32 };
+  __u64 faults = 0;
+  for (int tries = 0; tries < MOST_TRIES; tries++) {
+    const __u32 before = reaping_sequence(process);
+    faults = sum_faults_of_threads((__u64)process);
+    if (before % 2 == 0 && reaping_sequence(process) == before) break;
+  }
+  return faults;
+}
+
 AT_INLINE void tell_whole_life(const struct task_struct* member, struct at_member_news* news) {
   news->birth = BPF_CORE_READ(member, start_time);
   bpf_core_read_str(news->comm, sizeof news->comm, &member->comm);
   bpf_ringbuf_output(&member_news, news, sizeof *news, BPF_RB_NO_WAKEUP);
 }
 
-/* The final count never comes for a zombie, and on some kernels not for every other process. */
+/* Among threads that are targets, only a process's first can become a zombie. If another thread
+ * runs exec, that one lives on under the first's number. */
+AT_INLINE bool may_become_zombie(const struct task_struct* task) {
+  if (!settings.targets_threads) return BPF_CORE_READ(task, signal, live.counter) == 0;
+  return BPF_CORE_READ(task, group_leader) == task && !BPF_CORE_READ(task, signal, group_exec_task);
+}
+
+/* The last count never comes for a zombie, and some kernels skip it for a few other processes. */
 AT_INLINE void tell_count_at_exit(const struct task_struct* task) {
-  const struct signal_struct* process = BPF_CORE_READ(task, signal);
-  if (!settings.targets_threads && BPF_CORE_READ(process, live.counter) != 0) return;
-  const struct task_struct* member =
-      settings.targets_threads ? task : BPF_CORE_READ(task, group_leader);
+  if (!may_become_zombie(task)) return;
+  const struct task_struct* member = BPF_CORE_READ(task, group_leader);
   struct at_member_news news = {.id = number_of((__u64)member), .step = AT_MEMBER_EXITING};
   if (news.id == 0 || !(settings.joins_at_exit ? in_target() : is_member(news.id))) return;
-  const __u64* filtered = bpf_map_lookup_elem(&filtered_faults, &news.id);
+  const __u64* filtered =
+      settings.keeps_ledgers ? bpf_map_lookup_elem(&filtered_faults, &news.id) : 0;
   if (filtered) news.filtered_faults = *filtered;
-  news.faults = settings.targets_threads ? faults_of_task(task) : least_faults_of_process(process);
+  news.faults = settings.targets_threads ? faults_of_task(task)
+                                         : faults_of_exiting_process(BPF_CORE_READ(task, signal));
   tell_whole_life(member, &news);
 }
 
 /* Runs at sched_process_exit, in the task that exits. */
 SEC("tailored_hook")
 int follow_exit(struct bpf_raw_tracepoint_args* ctx) {
-  if (must_remember_exits()) remember_exit(ctx->args[0]);
-  if (settings.keeps_ledgers) tell_count_at_exit((const struct task_struct*)ctx->args[0]);
+  if (at_must_remember_exits(&settings)) remember_exit(ctx->args[0]);
+  if (control.counts_at_exit) tell_count_at_exit((const struct task_struct*)ctx->args[0]);
   return 0;
 }
 
 /* The id of a task that has ended, if it was a member; else 0. */
 AT_INLINE __u32 take_ended_member(__u64 task) {
-  if (!must_remember_exits()) {
+  if (!at_must_remember_exits(&settings)) {
     const __u32 id = can_be_member(task) ? number_of(task) : 0;
     return id != 0 && is_member(id) ? id : 0;
   }

@@ -181,3 +181,17 @@ TEST_CASE("the agent's sources count short-lived children through one hook on fo
   CHECK(agent.value("addrtop_faults_total") < 1.05 * faults);
   agent.stop();
 }
+
+TEST_CASE("the agent counts children that are never reaped, whichever source hooks their ends",
+          "[agent][budget][statistical]") {
+  NEEDS_ROOT();
+  const ScratchFolder folder;
+  const std::string sources = GENERATE("timer,faults", "faults,timer");
+  CAPTURE(sources);
+  Server server({"zombies", "12", std::to_string(pages_of_burst)});
+  RunningAgent agent(server, {"--source", sources, "--budget", "3%"});
+  const double faults = server.work().faults;
+  agent.wait_for_value("addrtop_faults_total", "", 0.98 * faults);
+  CHECK(agent.value("addrtop_faults_total") < 1.02 * faults);
+  agent.stop();
+}

@@ -205,6 +205,19 @@ TEST_CASE("a process that is reaped long after the pauses has its faults counted
   CHECK(bench.blank_weight == (has_met_pause ? 3000 : 0));
 }
 
+TEST_CASE("the samples of a process do not pay for the next one with its pid") {
+  SettlerBench bench;
+  const auto thinning = std::exchange(bench.thinning, {});
+  bench.see(young_pid, 500, 1);
+  bench.tell_ending(young_pid, 500);
+  bench.pass(100 * one_ms);
+  bench.thinning = thinning;
+  bench.tell_ending(young_pid, 300);
+  bench.pass(100 * one_ms);
+  bench.end();
+  CHECK(bench.weight_of(young_pid) + bench.weight_of(0) == 800);
+}
+
 TEST_CASE("with a filter, short-lived processes share only the faults that it could keep") {
   SettlerBench bench(true);
   bench.see(young_pid, 10, 500);

@@ -7,9 +7,8 @@
 //   them, and STALLS faults that wait 40 ms each for another thread. The faults of a burst go to
 //   the two halves of its pages in turn.
 // - threaded-bursts COUNT PAGES MS: the same, each in a thread of its own.
-// - zombies COUNT PAGES: COUNT children in turn, which are never reaped. Each has a thread that
-// does
-//   30 bursts and is still there at the exit. Their faults are part of the printed count.
+// - zombies COUNT PAGES: COUNT children in turn, which are never reaped. In each, a second thread
+//   does 30 bursts and then ends the process. Their faults are part of the printed count.
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <sched.h>

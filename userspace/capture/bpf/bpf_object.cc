@@ -118,8 +118,7 @@ BpfObject::BpfObject(const at_settings& settings, std::span<const Program> progr
   bpf_map__set_autocreate(maps.filtered_faults, settings.keeps_ledgers != 0);
   bpf_map__set_autocreate(maps.member_news, is_wanted(Program::follow_end));
   bpf_map__set_autocreate(maps.exited_members,
-                          is_wanted(Program::follow_exit) &&
-                              (settings.pid_namespace != 0 || settings.joins_at_exit != 0));
+                          is_wanted(Program::follow_exit) && at_must_remember_exits(&settings));
   int result = bpf_map__reuse_fd(maps.rings, rings_->fd());
   if (result == 0 && members_from != nullptr)
     result = bpf_map__reuse_fd(maps.members, bpf_map__fd(members_from->skeleton_->maps.members));
@@ -175,19 +174,28 @@ int BpfObject::program_fd(Program program) const {
 
 at_control& BpfObject::control() const { return skeleton_->bss->control; }
 
-rings::BpfRing BpfObject::follow_members() {
-  for (const auto& [tracepoint, program] : {std::pair{"task_newtask", Program::follow_fork},
-                                            {"sched_process_exit", Program::follow_exit},
-                                            {"sched_process_free", Program::follow_end}}) {
-    if (!bpf_program__autoload(find_program(*skeleton_, program))) continue;
-    const int link = bpf_raw_tracepoint_open(tracepoint, program_fd(program));
-    if (link < 0) {
-      throw failure(
-          fmt::format("cannot follow the target's children: {}: {}", tracepoint, errno_text(-link)),
-          "use --path mmap, or choose the target with -G");
-    }
-    member_links_.emplace_back(link);
+void BpfObject::hook(const char* tracepoint, Program program) {
+  if (!bpf_program__autoload(find_program(*skeleton_, program))) return;
+  const int link = bpf_raw_tracepoint_open(tracepoint, program_fd(program));
+  if (link < 0) {
+    throw failure(
+        fmt::format("cannot follow the target's children: {}: {}", tracepoint, errno_text(-link)),
+        "use --path mmap, or choose the target with -G");
   }
+  member_links_.emplace_back(link);
+}
+
+void BpfObject::count_at_exits() {
+  control().counts_at_exit = 1;
+  if (!at_must_remember_exits(&skeleton_->rodata->settings))
+    hook("sched_process_exit", Program::follow_exit);
+}
+
+rings::BpfRing BpfObject::follow_members() {
+  hook("task_newtask", Program::follow_fork);
+  if (at_must_remember_exits(&skeleton_->rodata->settings))
+    hook("sched_process_exit", Program::follow_exit);
+  hook("sched_process_free", Program::follow_end);
   const int news = ::fcntl(bpf_map__fd(skeleton_->maps.member_news), F_DUPFD_CLOEXEC, 0);
   return {rings::checked_fd(news, "dup"), AT_MEMBER_NEWS_BYTES};
 }

@@ -57,9 +57,11 @@ class BpfObject {
   // The timer's recipes; empty without Program::timer.
   [[nodiscard]] std::span<at_recipe_set> recipes() const { return recipes_; }
 
-  // Attaches those of Program::follow_fork, follow_exit and follow_end that are loaded, and returns
-  // their ring of at_member_news. The first makes the children of members members.
+  // Attaches the loaded programs that follow members, and returns their ring of at_member_news.
+  // Program::follow_fork makes the children of members members.
   rings::BpfRing follow_members();
+  // Has Program::follow_exit tell each member's count of faults too.
+  void count_at_exits();
   // Makes the cgroup v2 whose folder is open as `folder` the target of AT_SCOPE_CGROUP.
   void set_cgroup(int folder) const;
   // Adds a pid or tid to the target, and returns whether it was new.
@@ -79,6 +81,7 @@ class BpfObject {
   void run_spe() const;
 
  private:
+  void hook(const char* tracepoint, Program program);
   template <typename T>
   std::span<T> map_array(int fd, std::size_t count);
 

@@ -139,15 +139,22 @@ void FaultAccounts::close_ended(bool is_last) {
   Account unsampled;
   for (const Members::Ending& ending : source_.take_endings(is_last && was_thinned_lately())) {
     const auto found = accounts_.find(ending.id);
-    // The pool has an earlier process with the same id, or a later one has the account.
-    const bool has_account = found != accounts_.end() && !found->second.is_in_pool;
+    // An account that is in the pool, or has had its ending, is of another process with the same
+    // id.
+    const bool has_account =
+        found != accounts_.end() && !found->second.is_in_pool && !found->second.has_ending;
     Account& account = has_account ? found->second : unsampled = {};
     // The news comes only once the process is reaped, which may be long after the last pause.
     const bool may_have_met_pause =
         was_thinned_lately() || account.thinned_since ||
         (account.count ? account.read_at : ending.birth) <= last_thinned_at_;
     // One from before the run may have come into the target with the faults of a long life.
-    if (may_have_met_pause && (account.count || ending.birth >= opened_at_)) close(account, ending);
+    if (may_have_met_pause && (account.count || ending.birth >= opened_at_)) {
+      close(account, ending);
+    } else {
+      account.is_gone = account.has_ending = account.is_count_stale = true;
+      account.read_at = time_;
+    }
   }
 }
 
@@ -159,7 +166,7 @@ void FaultAccounts::close(Account& account, const Members::Ending& ending) {
   account.is_gone = account.is_count_stale = false;
   const bool has_own_count = account.count && account.held_samples != 0 && goes_by_count(account);
   account.count = {.faults = ending.faults, .filtered = ending.filtered_faults};
-  account.is_gone = true;
+  account.is_gone = account.has_ending = true;
   account.read_at = time_;
   if (has_own_count && !may_be_pooled) {
     account.thinned_since = account.thinned_since.value_or(time_);

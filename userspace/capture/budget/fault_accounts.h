@@ -95,6 +95,7 @@ class FaultAccounts {
     double rate = 0;  // faults for each ns, between the last two readings
     u64 last_exit = 0;
     bool is_gone = false;
+    bool has_ending = false;
     bool is_in_pool = false;      // its held samples are the pool's, at their weights times `scale`
     bool seemed_gone = false;     // at the last tidying
     bool is_count_stale = false;  // it went long after the last reading

@@ -92,7 +92,8 @@ KernelPipeline::Layout layout_for(const DeliveryContext& context, bool shares_me
     layout.members_from = &context.sibling->kernel()->object();
   } else if (has_members) {
     layout.programs.insert(layout.programs.end(), {Program::follow_fork, Program::follow_end});
-    if (settings.pid_namespace != 0 || settings.keeps_ledgers != 0)
+    // Under a budget, a sibling that comes later may want the counts at exits.
+    if (settings.pid_namespace != 0 || is_limited(context.options.budget))
       layout.programs.push_back(Program::follow_exit);
   } else if (settings.joins_at_exit != 0) {
     layout.programs.insert(layout.programs.end(), {Program::follow_exit, Program::follow_end});
@@ -241,7 +242,8 @@ class BpfDelivery final : public Delivery {
   void follow_members(const std::function<std::vector<u32>()>& list) {
     if (members_ != nullptr) return;
     members_ = &own_members_.emplace(object_.follow_members(),
-                                     context_.target.kind() == Target::Kind::threads);
+                                     context_.target.kind() == Target::Kind::threads,
+                                     [this] { object_.count_at_exits(); });
     // BPF adds the children of whoever is a member, so this ends when only they remain.
     for (bool added = true; added;) {
       added = false;

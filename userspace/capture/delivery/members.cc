@@ -34,32 +34,22 @@ void Members::take_news() {
 
 void Members::hear(const at_member_news& news, u64 time) {
   if (news.step == AT_MEMBER_JOINED) {
-    if (const auto earlier = exits_.extract(news.id)) endings_.push_back(earlier.mapped().news);
+    endings_.release_id(news.id);
     accounts_[news.id] = {};
-    return;
+  } else if (news.step == AT_MEMBER_EXITING) {
+    if (keeps_endings_ && accounts_.contains(news.id)) endings_.add_exit(news, time);
+  } else if (endings_.is_of_earlier_life(news)) {
+    endings_.add_last(news);
+  } else if (auto left = accounts_.extract(news.id)) {
+    count(left.mapped(), news.cpu_ns);
+    if (keeps_endings_) endings_.add_last(news);
   }
-  const auto account = accounts_.find(news.id);
-  if (account == accounts_.end()) return;
-  const bool is_wanted = are_endings_kept_ && !account->second.is_ending_told;
-  if (news.step == AT_MEMBER_EXITING) {
-    if (is_wanted) exits_.insert_or_assign(news.id, Exit{news, time});
-    return;
-  }
-  count(account->second, news.cpu_ns);
-  if (is_wanted) endings_.push_back(news);
-  exits_.erase(news.id);
-  accounts_.erase(account);
 }
 
-void Members::end_exits_heard_by(u64 time) {
-  std::erase_if(exits_, [&](const auto& entry) {
-    const auto& [id, exit] = entry;
-    if (exit.heard_at > time) return false;
-    endings_.push_back(exit.news);
-    if (const auto account = accounts_.find(id); account != accounts_.end())
-      account->second.is_ending_told = true;
-    return true;
-  });
+bool Members::reserve_endings() {
+  if (!follow_exits_) return false;
+  std::exchange(follow_exits_, nullptr)();
+  return true;
 }
 
 u64 Members::cpu_time() {
@@ -73,25 +63,27 @@ u64 Members::cpu_time() {
       account.gone_since = time;
     }
   }
-  std::erase_if(accounts_, [time](const auto& entry) {
-    return entry.second.gone_since != 0 && entry.second.gone_since + longest_wait_for_news < time;
+  std::erase_if(accounts_, [this, time](const auto& entry) {
+    const Account& account = entry.second;
+    if (account.gone_since == 0 || account.gone_since + longest_wait_for_news >= time) return false;
+    endings_.release_id(entry.first);
+    return true;
   });
   return total_;
 }
 
 std::vector<Members::Ending> Members::take_endings(bool waits) {
-  const auto is_gone = [](const auto& entry) {
-    return !entry.second.is_ending_told && !task_exists(entry.first);
+  const auto is_gone = [this](const auto& entry) {
+    return !endings_.has_ended(entry.first) && !task_exists(entry.first);
   };
   const u64 deadline = now() + usual_wait_for_news;
   for (take_news(); waits && now() < deadline && std::ranges::any_of(accounts_, is_gone);
        take_news())
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  end_exits_heard_by(waits ? end_of_time : now() - usual_wait_for_news);
   // Nobody may be asking for the CPU time, which finds those whose last news was lost.
   if (sweeps_.is_due(now())) cpu_time();
-  are_endings_kept_ = true;
-  return std::exchange(endings_, {});
+  keeps_endings_ = true;
+  return endings_.take(waits ? now() : now() - usual_wait_for_news);
 }
 
 std::vector<u32> Members::usable_cpus() {

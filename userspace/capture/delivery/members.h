@@ -1,11 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "bpf/control.h"
+#include "capture/delivery/member_endings.h"
 #include "model/clock.h"
 #include "rings/bpf_ring.h"
 
@@ -18,9 +19,9 @@ class Members {
   // The last news of a member that is gone.
   using Ending = at_member_news;
 
-  // `news` is BPF's ring of at_member_news.
-  Members(rings::BpfRing news, bool are_threads)
-      : news_(std::move(news)), are_threads_(are_threads) {}
+  // `news` is BPF's ring of at_member_news. `follow_exits` has BPF tell of exits too.
+  Members(rings::BpfRing news, bool are_threads, std::function<void()> follow_exits)
+      : news_(std::move(news)), are_threads_(are_threads), follow_exits_(std::move(follow_exits)) {}
 
   // Adds a member that was there before, and whose time counts from now.
   void add(u32 id) { accounts_[id] = {.counted = time_of(id).value_or(0)}; }
@@ -30,9 +31,9 @@ class Members {
   // The CPUs on which a living member may run.
   std::vector<u32> usable_cpus();
   // Whether the caller is the first to want the endings.
-  bool reserve_endings() { return !std::exchange(are_endings_reserved_, true); }
+  bool reserve_endings();
   // The endings since the last call; before the first none are kept. The kernel tells one a moment
-  // after the process is gone, which `waits` allows for. If it does not, the count at the exit
+  // after the process is gone, which `waits` allows for. Where it does not, the count at the exit
   // stands in.
   std::vector<Ending> take_endings(bool waits);
 
@@ -40,30 +41,21 @@ class Members {
   struct Account {
     u64 counted = 0;
     u64 gone_since = 0;  // 0 while it lives
-    bool is_ending_told = false;
-  };
-
-  // A member that has exited, and whose ending is not yet told.
-  struct Exit {
-    Ending news;
-    u64 heard_at;
   };
 
   [[nodiscard]] std::optional<u64> time_of(u32 id) const;
   void count(Account& account, u64 time);
   void take_news();
   void hear(const at_member_news& news, u64 time);
-  void end_exits_heard_by(u64 time);
 
   rings::BpfRing news_;
   bool are_threads_;
+  std::function<void()> follow_exits_;  // empty once the endings are reserved
   std::unordered_map<u32, Account> accounts_;
-  std::unordered_map<u32, Exit> exits_;
   u64 total_ = 0;
-  bool are_endings_reserved_ = false;
   Cadence sweeps_{10 * ns_per_second};
-  bool are_endings_kept_ = false;
-  std::vector<Ending> endings_;
+  bool keeps_endings_ = false;
+  MemberEndings endings_;
 };
 
 }  // namespace addrtop
