@@ -37,9 +37,9 @@ class Cost:
 
 
 class FaultLoop:
-    def __init__(self, bench: Bench, pattern: str) -> None:
-        # The goals on the sequential loop turn on a few ns, which is less than its runs differ by.
-        self.bench = replace(bench, runs=3 * bench.runs) if pattern == "sequential" else bench
+    def __init__(self, bench: Bench, pattern: str, has_goals: bool = False) -> None:
+        # The goals turn on a few ns, which is less than the runs differ by.
+        self.bench = replace(bench, runs=3 * bench.runs) if has_goals else bench
         self.pattern = pattern
         self.faults = bench.scaled(FAULTS)
         self.file: Path = bench.folder / "faults.data"
@@ -156,7 +156,7 @@ def cost_ratio(member: str, ours: list[Cost], its: list[Cost]) -> float:
 
 
 def filter_job(bench: Bench) -> None:
-    loop = FaultLoop(bench, "sequential")
+    loop = FaultLoop(bench, "sequential", has_goals=True)
     job, terms = "Filter drops all: ns added to a fault", ("--filter", "addr == 1")
     tools = [loop.addrtop(*terms), loop.floor("drop")]
     trial = [bench.new_perf, "record", *EVENT, *terms, "-d", "-o", str(loop.file), "true"]
@@ -173,7 +173,7 @@ def filter_job(bench: Bench) -> None:
 
 def aggregate_job(bench: Bench) -> None:
     for pattern in ("sequential", "scattered"):
-        loop = FaultLoop(bench, pattern)
+        loop = FaultLoop(bench, pattern, has_goals=pattern == "sequential")
         # Scattered faults need a long run to meet each page many times.
         compare = loop.compare_briefly if pattern == "sequential" else loop.compare
         ours, peer, floor = compare(loop.addrtop("--by", "pid,page"), loop.bpftrace(), loop.floor("count"))
@@ -190,7 +190,7 @@ def aggregate_job(bench: Bench) -> None:
 def record_job(bench: Bench) -> None:
     least = "the least recorder"
     for pattern in ("sequential", "scattered"):
-        loop = FaultLoop(bench, pattern)
+        loop = FaultLoop(bench, pattern, has_goals=True)
         ours, floor, plain, packed = loop.compare(loop.addrtop(), loop.floor("record"), loop.perf(), loop.perf("-z"))
         job = f"Record all, {pattern}"
         for what, member, peer, its, goal, most in (
