@@ -46,3 +46,20 @@ TEST_CASE("latency counts that are added in batches survive moving and overflowi
   for (const auto [bucket, samples] : counts.buckets(row, 0)) found[bucket] = samples;
   CHECK(found == expected);
 }
+
+TEST_CASE("two rows of latency counts add up, though a counter overflows only in their sum") {
+  using namespace addrtop;
+  LatencyCounts ours;
+  LatencyCounts theirs;
+  LatencyCounts::Row our_row;
+  LatencyCounts::Row their_row;
+  ours.add(our_row, 3, 40, 60'000);
+  ours.add(our_row, 3, 41, 2);
+  theirs.add(their_row, 9, 5, 70'000);
+  theirs.add(their_row, 9, 40, 50'000);
+  theirs.add(their_row, 9, 90, 7);
+  ours.add_row(our_row, 3, theirs, their_row, 9);
+  std::map<u32, u64> found;
+  for (const auto [bucket, samples] : ours.buckets(our_row, 3)) found[bucket] = samples;
+  CHECK(found == std::map<u32, u64>{{5, 70'000}, {40, 110'000}, {41, 2}, {90, 7}});
+}

@@ -22,8 +22,8 @@ std::string encode_chunk(recording::SampleChunkEncoder& encoder,
   return std::string(as_text(out.bytes()));
 }
 
-std::vector<Sample> decode_chunk(const std::string& payload) {
-  recording::SampleChunkDecoder decoder;
+std::vector<Sample> decode_chunk(const std::string& payload, u32 unread_fields = 0) {
+  recording::SampleChunkDecoder decoder(unread_fields);
   decoder.open(std::as_bytes(std::span(payload)));
   std::vector<Sample> samples;
   for (SampleBatch batch; !(batch = decoder.next_batch()).empty();) {
@@ -185,4 +185,20 @@ TEST_CASE("a recording's column that turns from noise to a pattern becomes small
     REQUIRE(are_same_bytes(decode_chunk(payload), samples));
   }
   CHECK(payload.size() < 400);
+}
+
+TEST_CASE("a decoder leaves out the fields that nobody reads, and no other") {
+  std::vector<Sample> samples(300);
+  for (u32 i = 0; i < samples.size(); ++i) {
+    Sample& sample = samples[i];
+    sample.ip = sample.addr = sample.time = sample.pid = sample.tid = sample.cgroup = i + 1;
+    sample.cpu = static_cast<u16>(i);
+  }
+  recording::SampleChunkEncoder encoder;
+  const std::string payload = encode_chunk(encoder, samples);
+  for (Sample& sample : samples) sample.ip = sample.cpu = 0;
+  CHECK(are_same_bytes(decode_chunk(payload, AT_HAS_IP | AT_HAS_CPU), samples));
+  for (Sample& sample : samples) sample.tid = sample.cgroup = 0;
+  CHECK(are_same_bytes(decode_chunk(payload, AT_HAS_IP | AT_HAS_CPU | AT_HAS_TID | AT_HAS_CGROUP),
+                       samples));
 }

@@ -32,6 +32,7 @@ int main(int argc, char** argv) {
   }
   addrtop::InputFile input(argv[1]);
   const auto reader = addrtop::open_reader(input);
-  reader->share_samples_among(counter_of_this_thread);
+  reader->share_samples_among(
+      {counter_of_this_thread, AT_HAS_IP | AT_HAS_TID | AT_HAS_CPU | AT_HAS_CGROUP});
   reader->read(*counter_of_this_thread());
 }

@@ -22,6 +22,8 @@ class KeyIndex {
     return std::span(keys_).subspan(index * key_words_, key_words_);
   }
 
+  void reserve(std::size_t keys) { keys_.reserve(keys * key_words_); }
+
   // The result equals the earlier size() if the key is new.
   std::size_t index_of(const u64* words) { return find_or_add(words, hash_of(words, key_words_)); }
 

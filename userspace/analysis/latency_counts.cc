@@ -2,13 +2,14 @@
 
 namespace addrtop {
 
-void LatencyCounts::stretch_to(Row& row, u32 bucket) {
+void LatencyCounts::stretch_to(Row& row, u32 lowest, u32 highest) {
   const Row old = row;
   const bool was_counted = old.listed == Row::counted;
   const auto listed = std::span(old.buckets).first(was_counted ? 0 : old.listed);
-  u32 lowest = was_counted ? std::min<u32>(bucket, old.stretch.first) : bucket;
-  u32 highest =
-      was_counted ? std::max<u32>(bucket, old.stretch.first + old.stretch.length - 1U) : bucket;
+  if (was_counted) {
+    lowest = std::min<u32>(lowest, old.stretch.first);
+    highest = std::max<u32>(highest, old.stretch.first + old.stretch.length - 1U);
+  }
   for (const u32 sample : listed) {
     lowest = std::min(lowest, sample);
     highest = std::max(highest, sample);
@@ -34,11 +35,18 @@ void LatencyCounts::add_row(Row& row, u32 id, const LatencyCounts& other, const 
   }
   const u32 first = theirs.stretch.first;
   const u32 last = first + theirs.stretch.length - 1;
-  for (const u32 end : {first, last}) {
-    if (!has_counter(row, end)) stretch_to(row, end);
+  if (!has_counter(row, first) || !has_counter(row, last)) stretch_to(row, first, last);
+  Counter* const sums = &counters_[index_of(row, first)];
+  const std::span added(&other.counters_[index_of(theirs, first)], theirs.stretch.length);
+  // Without a branch, the compiler adds many counters at once.
+  Counter carries = 0;
+  for (std::size_t i = 0; i < added.size(); ++i) {
+    sums[i] = static_cast<Counter>(sums[i] + added[i]);
+    carries |= static_cast<Counter>(sums[i] < added[i]);
   }
-  for (u32 bucket = first; bucket <= last; ++bucket)
-    count(row, id, bucket, other.counters_[index_of(theirs, bucket)]);
+  for (u32 i = 0; carries != 0 && i < added.size(); ++i) {
+    if (sums[i] < added[i]) overflows_[{id, first + i}] += counter_wrap;
+  }
   for (auto overflow = other.overflows_.lower_bound({their_id, 0});
        overflow != other.overflows_.end() && overflow->first.first == their_id; ++overflow)
     overflows_[{id, overflow->first.second}] += overflow->second;

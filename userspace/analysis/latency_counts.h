@@ -13,6 +13,7 @@ namespace addrtop {
 class LatencyCounts {
   // Small, so that more rows fit in a cache. What overflows is kept apart.
   using Counter = u16;
+  static constexpr u64 counter_wrap = u64{std::numeric_limits<Counter>::max()} + 1;
 
  public:
   // One row's share of the counts; only LatencyCounts reads it.
@@ -30,6 +31,9 @@ class LatencyCounts {
     };
   };
 
+  // Makes room for so many rows with a usual spread of latencies.
+  void reserve(std::size_t rows) { counters_.reserve(rows * 6 * step); }
+
   // `id` is the same for each call with this row.
   void add(Row& row, u32 id, u32 bucket, u64 samples) {
     if (has_counter(row, bucket)) {
@@ -37,7 +41,7 @@ class LatencyCounts {
     } else if (row.listed < row.buckets.size() && samples == 1) {
       row.buckets[row.listed++] = static_cast<u16>(bucket);
     } else {
-      stretch_to(row, bucket);
+      stretch_to(row, bucket, bucket);
       count(row, id, bucket, samples);
     }
   }
@@ -65,8 +69,7 @@ class LatencyCounts {
 
     void finish() {
       for (const auto [counter, id, bucket] : std::span(increments_).first(increment_count_)) {
-        if (++*counter == 0)
-          counts_.overflows_[{id, bucket}] += u64{std::numeric_limits<Counter>::max()} + 1;
+        if (++*counter == 0) counts_.overflows_[{id, bucket}] += counter_wrap;
       }
       // The other latencies go last, since they can move the counters.
       for (const auto [row, id, bucket, samples] : std::span(others_).first(other_count_))
@@ -115,7 +118,7 @@ class LatencyCounts {
     if (sum != counter) overflows_[{id, bucket}] += sum - counter;
   }
 
-  void stretch_to(Row& row, u32 bucket);
+  void stretch_to(Row& row, u32 lowest, u32 highest);
 
   LargeVector<Counter> counters_;
   std::map<std::pair<u32, u32>, u64> overflows_;  // by row and bucket

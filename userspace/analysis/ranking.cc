@@ -87,28 +87,46 @@ void Ranking::sum_up_lines() {
     earlier_reaches_[group].add(std::move(counts[group]), counted_unit(grouping_));
 }
 
+u32 Ranking::unread_fields() const {
+  u32 needs = 0;
+  for (const Field column : columns_) needs |= info_of(column).needs;
+  if ((needs & need::whole_sample) != 0) return 0;
+  return (AT_HAS_IP | AT_HAS_TID | AT_HAS_CPU | AT_HAS_CGROUP) & ~needs;
+}
+
 std::unique_ptr<Ranking> Ranking::make_shard() const {
   auto shard = std::make_unique<Ranking>(grouping_, processes_);
+  // Room that is not touched costs nothing, while each doubling would fault in fresh pages.
+  constexpr std::size_t usual_rows = std::size_t{1} << 15;
+  shard->groups_.reserve(usual_rows);
+  shard->sums_.reserve(usual_rows);
+  shard->latencies_.reserve(usual_rows);
   shard->nodes_ = nodes_;
   shard->rank_ = rank_;
   shard->run_ = run_;
   return shard;
 }
 
-void Ranking::add_shard(const Ranking& shard) {
-  for (u32 theirs = 0; theirs < shard.sums_.size(); ++theirs) {
-    const auto ours = static_cast<u32>(groups_.index_of(shard.groups_.key(theirs).data()));
+void Ranking::add_shard(std::unique_ptr<Ranking> shard) {
+  // No other thread works meanwhile, so the fewer rows are the ones to move.
+  if (shard->row_count() > row_count()) {
+    std::swap(groups_, shard->groups_);
+    std::swap(sums_, shard->sums_);
+    std::swap(latencies_, shard->latencies_);
+  }
+  for (u32 theirs = 0; theirs < shard->sums_.size(); ++theirs) {
+    const auto ours = static_cast<u32>(groups_.index_of(shard->groups_.key(theirs).data()));
     sums_.resize(groups_.size());
-    sums_[ours].tally += shard.sums_[theirs].tally;
-    latencies_.add_row(sums_[ours].latencies, ours, shard.latencies_, shard.sums_[theirs].latencies,
-                       theirs);
+    sums_[ours].tally += shard->sums_[theirs].tally;
+    latencies_.add_row(sums_[ours].latencies, ours, shard->latencies_,
+                       shard->sums_[theirs].latencies, theirs);
   }
   for (std::size_t level = 0; level < by_level_.size(); ++level)
-    by_level_[level] += shard.by_level_[level];
+    by_level_[level] += shard->by_level_[level];
   for (std::size_t fault = 0; fault < by_fault_.size(); ++fault)
-    by_fault_[fault] += shard.by_fault_[fault];
-  run_start_ = std::min(run_start_, shard.run_start_);
-  run_end_ = std::max(run_end_, shard.run_end_);
+    by_fault_[fault] += shard->by_fault_[fault];
+  run_start_ = std::min(run_start_, shard->run_start_);
+  run_end_ = std::max(run_end_, shard->run_end_);
 }
 
 u64 Ranking::sample_count() const {

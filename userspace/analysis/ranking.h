@@ -34,9 +34,11 @@ class Ranking final : public Sink {
   [[nodiscard]] bool can_be_sharded() const {
     return !has_details_ && !has_footprints_ && !rank_spreads_;
   }
+  // Those of SinkShards::unread_fields, if it can be sharded.
+  [[nodiscard]] u32 unread_fields() const;
   // An empty ranking that has begun the same run.
   [[nodiscard]] std::unique_ptr<Ranking> make_shard() const;
-  void add_shard(const Ranking& shard);
+  void add_shard(std::unique_ptr<Ranking> shard);
   [[nodiscard]] std::size_t row_count() const { return sums_.size(); }
   [[nodiscard]] u64 sample_count() const;
 

@@ -29,7 +29,7 @@ class RankingShards {
 
   // Adds the shards to the whole. No thread may be using one.
   void merge() {
-    for (const auto& [thread, shard] : std::exchange(shards_, {})) whole_.add_shard(*shard);
+    for (auto& [thread, shard] : std::exchange(shards_, {})) whole_.add_shard(std::move(shard));
   }
 
  private:

@@ -63,9 +63,9 @@ void ReportMaker::on_end(const Outcome& outcome) {
   ranking_.on_end(outcome);
 }
 
-SinkOfThread ReportMaker::shards() {
+SinkShards ReportMaker::shards() {
   if (needs_order() || time_split_ || !ranking_.can_be_sharded()) return {};
-  return [this] { return shards_.of_this_thread(); };
+  return {[this] { return shards_.of_this_thread(); }, ranking_.unread_fields()};
 }
 
 Report ReportMaker::report() const {

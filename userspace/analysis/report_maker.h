@@ -30,7 +30,7 @@ class ReportMaker final : public Sink {
   void on_end(const Outcome& outcome) override;
   // What may take the file's samples in the place of on_samples(), until on_end(). Empty if the
   // report needs to see all of them together.
-  [[nodiscard]] SinkOfThread shards();
+  [[nodiscard]] SinkShards shards();
 
   // The report's texts live as long as this object and the names do. Throws a usage error if the
   // samples cannot tell of its subject.

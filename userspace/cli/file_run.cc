@@ -117,7 +117,7 @@ void FileRun::require(const Grouping& wanted) const {
 }
 
 Outcome FileRun::read(Sink& sink, bool sink_needs_order, ProcessTable& processes,
-                      bool shows_progress, const SinkOfThread& shards) {
+                      bool shows_progress, const SinkShards& shards) {
   Pipeline pipeline(supply(), {.order = sink_needs_order}, processes, sink);
   if (pipeline.is_empty()) reader_->share_samples_among(shards);
   read_into(pipeline.entry(), shows_progress);

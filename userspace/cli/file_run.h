@@ -31,7 +31,7 @@ class FileRun {
 
   // Where no stage has to see them, samples may go to `shards` instead of `sink`.
   Outcome read(Sink& sink, bool sink_needs_order, ProcessTable& processes, bool shows_progress,
-               const SinkOfThread& shards = {});
+               const SinkShards& shards = {});
   // What reading leaves to a pipeline.
   [[nodiscard]] Supply supply() const {
     return {

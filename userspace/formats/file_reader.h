@@ -16,7 +16,7 @@ class FileReader {
   // Reads the file once, through on_end(). Damage shows in the outcome, and throws nothing.
   virtual void read(Sink& sink) = 0;
   // Lets read() give samples to these sinks instead of its own, on the threads that decode them.
-  virtual void share_samples_among(const SinkOfThread& /*sinks*/) {}
+  virtual void share_samples_among(const SinkShards& /*sinks*/) {}
   // Has read() give `take` each piece of the files inside an archive. It may throw Malformed.
   virtual void pass_embedded_files_to(const std::function<void(Bytes piece)>& /*take*/) {}
 };

@@ -24,8 +24,14 @@ class Sink {
   virtual void on_end(const Outcome& /*outcome*/) {}
 };
 
-// Gives the calling thread a sink of its own for samples in any order, or null if there is none.
-using SinkOfThread = std::function<Sink*()>;
+// Sinks that take samples in any order, in the place of another sink.
+struct SinkShards {
+  // Gives the calling thread a sink of its own, or null if there is none.
+  std::function<Sink*()> of_this_thread{};
+  // The fields that neither they nor that other sink read, which may be left 0. These are among
+  // AT_HAS_IP, AT_HAS_TID, AT_HAS_CPU and AT_HAS_CGROUP.
+  u32 unread_fields = 0;
+};
 
 // A sink that passes on whatever it does not override.
 class Stage : public Sink {

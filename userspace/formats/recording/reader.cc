@@ -62,7 +62,8 @@ class Reader final : public FileReader {
   [[nodiscard]] const RunInfo& info() const override { return info_; }
 
   void read(Sink& sink) override try {
-    const unsigned most_threads = shares_ ? most_sharing_threads : most_decoding_threads;
+    const unsigned most_threads =
+        shares_.of_this_thread ? most_sharing_threads : most_decoding_threads;
     decoding_threads_ = std::clamp(std::thread::hardware_concurrency(), 1U, most_threads + 1) - 1;
     workers_.emplace(decoding_threads_);
     for (read_ahead(); !pending_.empty(); read_ahead()) {
@@ -87,7 +88,7 @@ class Reader final : public FileReader {
     throw;
   }
 
-  void share_samples_among(const SinkOfThread& sinks) override { shares_ = sinks; }
+  void share_samples_among(const SinkShards& sinks) override { shares_ = sinks; }
 
   void pass_embedded_files_to(const std::function<void(Bytes)>& take) override {
     take_embedded_ = take;
@@ -97,7 +98,7 @@ class Reader final : public FileReader {
   // One whose samples are in use, one for each thread, and one for whichever is done first. Shared
   // chunks take this thread as long as the others, which need work meanwhile.
   [[nodiscard]] unsigned most_busy_decoders() const {
-    return decoding_threads_ == 0 ? 1 : (shares_ ? 2 : 1) * decoding_threads_ + 2;
+    return decoding_threads_ == 0 ? 1 : (shares_.of_this_thread ? 2 : 1) * decoding_threads_ + 2;
   }
 
   // A pipe is not read ahead, since what has come would then wait for what has not.
@@ -118,7 +119,8 @@ class Reader final : public FileReader {
   }
 
   void start_decoding(PendingChunk& chunk) {
-    if (idle_decoders_.empty()) idle_decoders_.push_back(std::make_unique<SampleChunkDecoder>());
+    if (idle_decoders_.empty())
+      idle_decoders_.push_back(std::make_unique<SampleChunkDecoder>(shares_.unread_fields));
     chunk.decoder = std::move(idle_decoders_.back());
     idle_decoders_.pop_back();
     ++busy_decoders_;
@@ -126,7 +128,8 @@ class Reader final : public FileReader {
     chunk.decoding = workers_->start(std::packaged_task<void()>([this, &chunk] {
       chunk.decoder->open(chunk.payload);
       // Counts could be past their limit, and only the chunk's turn tells.
-      if (Sink* sink = shares_ && !info_.aggregated ? shares_() : nullptr)
+      if (Sink* sink =
+              shares_.of_this_thread && !info_.aggregated ? shares_.of_this_thread() : nullptr)
         pass_on_samples(*chunk.decoder, *sink);
     }));
   }
@@ -246,7 +249,7 @@ class Reader final : public FileReader {
   InputFile& input_;
   RunInfo info_;
   std::optional<MissingRoles> missing_roles_;
-  SinkOfThread shares_;
+  SinkShards shares_;
   unsigned decoding_threads_ = 0;
   std::vector<std::unique_ptr<SampleChunkDecoder>> idle_decoders_;
   unsigned busy_decoders_ = 0;

@@ -194,6 +194,13 @@ void SampleChunkEncoder::encode(ByteWriter& out) {
   extra_.clear();
 }
 
+SampleChunkDecoder::SampleChunkDecoder(u32 unread_fields) {
+  unread_.ip = (unread_fields & AT_HAS_IP) != 0 ? 1 : 0;
+  unread_.tid = (unread_fields & AT_HAS_TID) != 0 ? 1 : 0;
+  unread_.cpu = (unread_fields & AT_HAS_CPU) != 0 ? 1 : 0;
+  unread_.cgroup = (unread_fields & AT_HAS_CGROUP) != 0 ? 1 : 0;
+}
+
 void SampleChunkDecoder::open(Bytes payload) {
   ByteReader in(payload);
   const u64 count = in.varint();
@@ -217,7 +224,8 @@ void SampleChunkDecoder::open_columns(std::span<const Bytes> stored) {
   columns_.resize(columns.size());
   constants_ = {};
   for (std::size_t index = 0; index < columns.size(); ++index) {
-    columns_[index].open(stored[columns[index].id], count_, decompressor_);
+    const bool is_read = columns[index].get(unread_) == 0;
+    columns_[index].open(is_read ? stored[columns[index].id] : Bytes(), count_, decompressor_);
     if (const auto value = columns_[index].constant()) columns[index].set(constants_, *value);
   }
 }

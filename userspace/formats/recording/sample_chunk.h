@@ -47,6 +47,9 @@ class SampleChunkEncoder {
 // time by the thread that uses them, so that they never leave its first-level cache.
 class SampleChunkDecoder {
  public:
+  // The columns of `unread_fields` are not unpacked, and give 0; see SinkShards.
+  explicit SampleChunkDecoder(u32 unread_fields = 0);
+
   // Only open() throws Malformed, so a damaged chunk yields nothing. It keeps no hold on `payload`.
   void open(Bytes payload);
   // How many samples the chunk stands for, since some may be rows.
@@ -63,6 +66,7 @@ class SampleChunkDecoder {
   std::span<Sample* const> make_block(bool is_for_checking);
   void place_block(std::span<Sample*> block);
 
+  Sample unread_{};  // is not 0 in those fields
   std::size_t count_ = 0;
   u64 represented_ = 0;
   Sample constants_{};
