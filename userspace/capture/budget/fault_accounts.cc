@@ -139,12 +139,11 @@ void FaultAccounts::close_ended(bool is_last) {
   Account unsampled;
   for (const Members::Ending& ending : source_.take_endings(is_last && was_thinned_lately())) {
     const auto found = accounts_.find(ending.id);
-    // An account that is in the pool, or has had its ending, is of another process with the same
-    // id.
+    // An account that is in the pool, or has had its ending, is another life's.
     const bool has_account =
         found != accounts_.end() && !found->second.is_in_pool && !found->second.has_ending;
     Account& account = has_account ? found->second : unsampled = {};
-    // The news comes only once the process is reaped, which may be long after the last pause.
+    // The process may have ended long after the last pause that it met.
     const bool may_have_met_pause =
         was_thinned_lately() || account.thinned_since ||
         (account.count ? account.read_at : ending.birth) <= last_thinned_at_;
