@@ -96,7 +96,9 @@ TEST_CASE("generated code is named from the perf map of its process", "[names]")
     CHECK(trace_jit("@ 10 planted\n", "give-away").at("function") == "[anon]+0x0");
   }
   SECTION("and not by one of two lines that could each be meant") {
-    CHECK(trace_jit("@ 10 first\n1 ffffffffffff second\n", "exit").at("function") == "[anon]+0x0");
+    const std::string then = GENERATE("exit", "late");
+    CAPTURE(then);
+    CHECK(trace_jit("@ 10 first\n1 ffffffffffff second\n", then).at("function") == "[anon]+0x0");
   }
 }
 

@@ -116,6 +116,7 @@ void PerfMapReader::read(const rings::UniqueFd& file, u64 time, bool writer_is_d
     before_position_ = text.substr(text.size() - std::min<std::size_t>(text.size(), 256));
   }
   last_reading_ = time;
+  first_used_now_.clear();
 }
 
 // "START SIZE name", with both numbers in hex.
@@ -140,12 +141,33 @@ void PerfMapReader::add_line(std::string_view line, u64 time, std::vector<Proces
                      .start = *start,
                      .length = *size};
   if (claim(*start, end)) {
+    if (last_reading_ > event.time) unname_fresh_lines(event, events);
     event.time = std::max(event.time, last_reading_);
     events.push_back(event);
     event.time = std::max(event.time, time);
+  } else {
+    first_used_now_.emplace(*start, end);
   }
   event.name = name;
   events.push_back(std::move(event));
+}
+
+// A map may be written long after its code ran. So where two lines come in one reading, the earlier
+// reading says nothing about which of them held before it.
+void PerfMapReader::unname_fresh_lines(const ProcessEvent& rival,
+                                       std::vector<ProcessEvent>& events) {
+  auto line = first_used_now_.upper_bound(rival.start);
+  if (line != first_used_now_.begin() && std::prev(line)->second > rival.start) --line;
+  const u64 end = rival.start + rival.length;
+  while (line != first_used_now_.end() && line->first < end) {
+    const auto [line_start, line_end] = *line;
+    line = first_used_now_.erase(line);
+    if (line_start < rival.start) first_used_now_.emplace(line_start, rival.start);
+    if (line_end > end) first_used_now_.emplace(end, line_end);
+    ProcessEvent& nameless = events.emplace_back(rival);
+    nameless.start = std::max(line_start, rival.start);
+    nameless.length = std::min(line_end, end) - nameless.start;
+  }
 }
 
 // Returns whether any of it was in use before.

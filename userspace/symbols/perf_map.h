@@ -51,6 +51,7 @@ class PerfMapReader {
  private:
   [[nodiscard]] bool continues(const rings::UniqueFd& file) const;
   void add_line(std::string_view line, u64 time, std::vector<ProcessEvent>& events);
+  void unname_fresh_lines(const ProcessEvent& rival, std::vector<ProcessEvent>& events);
   bool claim(u64 start, u64 end);
 
   u32 pid_;
@@ -60,6 +61,7 @@ class PerfMapReader {
   std::string before_position_;  // tells a file that was written anew
   SymbolMap current_;
   std::map<u64, u64> ever_used_;
+  std::map<u64, u64> first_used_now_;  // by the lines of this reading; each start has its end
 };
 
 }  // namespace addrtop
