@@ -153,20 +153,6 @@ AT_INLINE __u64 faults_of_reaped_threads(const struct signal_struct* process) {
   return BPF_CORE_READ(process, min_flt) + BPF_CORE_READ(process, maj_flt);
 }
 
-__noinline __u64 sum_faults_of_threads(__u64 process_address) {
-  enum { MOST_UNREAPED_THREADS = 64 };
-  const struct signal_struct* process = (const void*)process_address;
-  __u64 faults = faults_of_reaped_threads(process);
-  const struct list_head* head = &process->thread_head;
-  const struct list_head* node = BPF_CORE_READ(head, next);
-  for (int count = 0; count < MOST_UNREAPED_THREADS && node != head; count++) {
-    faults +=
-        faults_of_task((const void*)node - bpf_core_field_offset(struct task_struct, thread_node));
-    node = BPF_CORE_READ(node, next);
-  }
-  return faults;
-}
-
 /* Odd while a thread is being reaped. It is the first word of the lock. */
 AT_INLINE __u32 reaping_sequence(const struct signal_struct* process) {
   __u32 sequence = 0;
@@ -174,16 +160,42 @@ AT_INLINE __u32 reaping_sequence(const struct signal_struct* process) {
   return sequence;
 }
 
-/* The other threads are reaped at about this moment, and each must count exactly once. */
+struct thread_walk {
+  const struct signal_struct* process;
+  const struct list_head* node;
+  __u64 faults;
+};
+
+static long add_next_thread(__u32 index __attribute__((unused)), struct thread_walk* walk) {
+  const struct list_head* last = walk->node;
+  const struct list_head* node = BPF_CORE_READ(last, next);
+  const struct signal_struct* process = walk->process;
+  if (node == &process->thread_head) return 1;
+  walk->node = node;
+  walk->faults +=
+      faults_of_task((const void*)node - bpf_core_field_offset(struct task_struct, thread_node));
+  return 0;
+}
+
+/* Returns 1, which ends the tries, if no thread was reaped meanwhile. */
+static long try_to_sum_threads(__u32 index __attribute__((unused)), struct thread_walk* result) {
+  enum { MOST_UNREAPED_THREADS = 64 };
+  const struct signal_struct* process = result->process;
+  const __u32 before = reaping_sequence(process);
+  struct thread_walk walk = {process, &process->thread_head, faults_of_reaped_threads(process)};
+  bpf_loop(MOST_UNREAPED_THREADS, add_next_thread, &walk, 0);
+  result->faults = walk.faults;
+  if (before % 2 != 0 || reaping_sequence(process) != before) return 0;
+  return 1;
+}
+
+/* The other threads are reaped at about this moment, and each must count exactly once. Linux 6.1
+ * refuses the shape that clang gives to plain loops here. */
 AT_INLINE __u64 faults_of_exiting_process(const struct signal_struct* process) {
   enum { MOST_TRIES = 32 };
-  __u64 faults = 0;
-  for (int tries = 0; tries < MOST_TRIES; tries++) {
-    const __u32 before = reaping_sequence(process);
-    faults = sum_faults_of_threads((__u64)process);
-    if (before % 2 == 0 && reaping_sequence(process) == before) break;
-  }
-  return faults;
+  struct thread_walk result = {.process = process};
+  bpf_loop(MOST_TRIES, try_to_sum_threads, &result, 0);
+  return result.faults;
 }
 
 AT_INLINE void tell_whole_life(const struct task_struct* member, struct at_member_news* news) {
