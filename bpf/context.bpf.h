@@ -13,17 +13,17 @@ const volatile bool prepares_samples = false;
 /* For each pointer that is read from a trusted object, the verifier searches all of the kernel's
  * types, which takes milliseconds. It does not trust the result of this cast. The loader links the
  * cast only in entry programs, so it must be inlined there. */
-static void* (*const bpf_rdonly_cast)(void* object, __u32 type) = (void*)AT_CAST_CALL;
+static void* (*const cast_for_reading)(void* object, __u32 type) = (void*)AT_CAST_CALL;
 
 /* Plain loads where the kernel allows them; on Linux 6.1, probe reads. */
-#define READ_KERNEL_CONTEXT(ctx, pointer, member)                                                \
-  (context_type != 0                                                                             \
-       ? ((struct bpf_perf_event_data_kern*)bpf_rdonly_cast(ctx, context_type))->pointer->member \
+#define READ_KERNEL_CONTEXT(ctx, pointer, member)                                                 \
+  (context_type != 0                                                                              \
+       ? ((struct bpf_perf_event_data_kern*)cast_for_reading(ctx, context_type))->pointer->member \
        : BPF_CORE_READ((struct bpf_perf_event_data_kern*)(ctx), pointer, member))
 
 /* Use it to follow a task's pointers. Helpers do not take the result. */
 AT_INLINE const struct task_struct* task_to_read(struct task_struct* task) {
-  return task_type != 0 ? bpf_rdonly_cast(task, task_type) : task;
+  return task_type != 0 ? cast_for_reading(task, task_type) : task;
 }
 
 /* A field that the driver did not flag holds stack garbage on Linux 6.1; 0 stands for unknown. */
