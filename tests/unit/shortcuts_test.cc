@@ -4,7 +4,6 @@
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <sys/syscall.h>
 
 #include "capture/bpf/bpf_object.h"
@@ -133,7 +132,8 @@ TEST_CASE("A fault that takes the shortcut into a bundle keeps its own fields", 
     page = reinterpret_cast<u64>(start);
     times[turn] = now();
     if (!is_in_kernel(turn)) return read_byte(turn, start);
-    [[maybe_unused]] const ssize_t size = ::getrandom(start + turn, 1, 0);
+    // From glibc 2.41 on, getrandom() itself may not enter the kernel.
+    ::syscall(SYS_getrandom, start + turn, 1, 0);
   });
 
   struct Collector final : Sink {
